@@ -1,0 +1,44 @@
+#pragma once
+
+#include "protocol/raw.h"
+#include "protocol/x86_64/stub.h"
+
+#include <stdint.h>
+
+static inline uint64_t cpu_cycles(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+static inline long cpu_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+#define cpu_call_frame() ((uintptr_t)__builtin_frame_address(0) + sizeof(void *))
+
+static inline uintptr_t cpu_thread_handle(void)
+{
+    return (uintptr_t)__builtin_thread_pointer();
+}
+
+void cpu_ring_put(const union raw_slot *slots, unsigned count);
+
+// The stack as the slow entry leaves it, lowest address first.
+struct call {
+    uint64_t rbx, r11, r10, r9, r8;
+    uint64_t flags, rdi, rsi, rdx, rcx, rax;
+    uint8_t red_zone[STUB_RED_ZONE];
+    uintptr_t return_address;
+};
+
+static inline uint64_t call_argument(const struct call *call, unsigned index)
+{
+    const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->rcx, call->r8, call->r9};
+    return arguments[index];
+}

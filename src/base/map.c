@@ -1,0 +1,55 @@
+#include "base/map.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+static struct map_entry *find(const struct map *map, uint64_t key)
+{
+    size_t at = map_home(map, key);
+    while (map->entries[at].value && map->entries[at].key != key)
+        at = (at + 1) & (map->capacity - 1);
+    return &map->entries[at];
+}
+
+static void grow(struct map *map)
+{
+    struct map old = *map;
+    map->capacity = old.capacity ? old.capacity * 2 : 16;
+    map->entries = memory_zeroed(map->capacity, sizeof *map->entries);
+    MAP_EACH (entry, &old)
+        *find(map, entry->key) = *entry;
+    free(old.entries);
+}
+
+void map_put(struct map *map, uint64_t key, uint64_t value)
+{
+    if (2 * (map->count + 1) > map->capacity)
+        grow(map);
+    struct map_entry *entry = find(map, key);
+    map->count += !entry->value;
+    *entry = (struct map_entry){key, value};
+}
+
+void map_remove(struct map *map, uint64_t key)
+{
+    if (!map_get(map, key))
+        return;
+    // Later entries of the same run move up, so that no search stops early at the hole.
+    size_t mask = map->capacity - 1, hole = (size_t)(find(map, key) - map->entries);
+    for (size_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {
+        size_t home = map_home(map, map->entries[at].key);
+        if (((at - home) & mask) >= ((at - hole) & mask)) {
+            map->entries[hole] = map->entries[at];
+            hole = at;
+        }
+    }
+    map->entries[hole] = (struct map_entry){0, 0};
+    map->count--;
+}
+
+void map_fini(struct map *map)
+{
+    free(map->entries);
+    *map = (struct map){0};
+}

@@ -1,0 +1,70 @@
+// An ELF file: its functions, symbols and source lines. Addresses are the file's own, without the
+// load bias. The file is untrusted, and each part of it is read when first needed.
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct binary;
+
+struct binary_info {
+    const char *path;
+    const char *name;     // the soname, or else the file's name
+    const char *build_id; // in hex; "" when it has none
+    const char *const *needed;
+    size_t needed_count;
+    uint64_t start, end;           // of all loaded segments
+    uint64_t code_start, code_end; // of the executable ones
+    uint64_t unwind_header;        // PT_GNU_EH_FRAME, or 0
+    bool native;                   // 64-bit code for this CPU; nothing else is read otherwise
+    bool dynamic;                  // started by a loader
+    const char *interpreter;       // that loader, or ""
+    bool go;
+};
+
+struct function {
+    uint64_t address, size;
+    const char *symbol; // as in the file; NULL when only the unwind table knows the function
+};
+
+struct source_line {
+    const char *file; // "" when unknown; valid while the binary is open
+    unsigned line;
+};
+
+// Takes over `fd`, even on failure. `path` names the file and locates its debug file.
+bool binary_open(int fd, const char *path, struct binary **out, struct weft_error *err);
+void binary_free(struct binary *binary);
+const struct binary_info *binary_info(const struct binary *binary);
+
+// The address of a function or variable that the file defines (the default version), or 0. It is
+// quick for a stripped library and never opens a debug file. Indirect functions are not found.
+uint64_t binary_find_symbol(struct binary *binary, const char *symbol);
+
+// Sorted by address, from the symbol tables, a separate debug file and the unwind table. Cold
+// parts of functions and PLT entries are not functions.
+size_t binary_functions(struct binary *binary, const struct function **out);
+// The index of the function that holds the address (or whose cold part does), or -1.
+ptrdiff_t binary_function_at(struct binary *binary, uint64_t address);
+
+#define BINARY_NAME_MAX 1024
+
+// Demangled and without an argument list, or else "libfoo.so+0x1a40".
+void binary_function_name(struct binary *binary, size_t index, char name[BINARY_NAME_MAX]);
+// The same, but for an outlined body of a parallel construct it names the enclosing function.
+// False when the name does not tell.
+bool binary_enclosing_name(struct binary *binary, size_t index, char name[BINARY_NAME_MAX]);
+// The global or static variable at the address, as "locks[3]", "queue.lock" or "queue+0x28".
+bool binary_variable_name(struct binary *binary, uint64_t address, char name[BINARY_NAME_MAX]);
+
+// The line of the instruction at the address. For code inlined from a system header, such as
+// std::mutex::lock, it is the line of the program's own call.
+struct source_line binary_line_at(struct binary *binary, uint64_t address);
+// Where a function is declared.
+struct source_line binary_function_line(struct binary *binary, size_t index);
+
+// True for code that was compiled without unwind tables but is otherwise ordinary, so that a
+// missing FDE does not suggest a runtime that inspects its return addresses.
+bool binary_lacks_unwind_tables(struct binary *binary);

@@ -1,0 +1,89 @@
+#include "cli/command.h"
+
+#include "base/text.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_OPTIONS = 32,
+    LONG_ONLY = 256, // getopt's value for option i when it has no letter is LONG_ONLY + i
+    HELP_COLUMN = 26,
+};
+
+static void print_option(const struct command_option *option, FILE *out)
+{
+    int width = option->letter ? fprintf(out, "  -%c, ", option->letter) : fprintf(out, "      ");
+    width += fprintf(out, "--%s %s", option->name, option->value ? option->value : "");
+    for (const char *line = option->help; *line; width = 0) {
+        int length = (int)strcspn(line, "\n");
+        fprintf(out, "%*s%.*s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+void command_help(const struct command *command, FILE *out)
+{
+    fprintf(out, "Usage: weft %s %s\n\n%s\nOptions:\n", command->name, command->usage,
+            command->description);
+    for (const struct command_option *option = command->options; option->name; option++)
+        print_option(option, out);
+    print_option(&(struct command_option){"help", 'h', NULL, "show this text", NULL}, out);
+    fprintf(out, "\nExamples:\n%s", command->examples);
+}
+
+int command_fail(const struct weft_error *err)
+{
+    fputs("weft: ", stderr);
+    text_print(stderr, err->text);
+    fputc('\n', stderr);
+    return EXIT_USAGE;
+}
+
+static _Noreturn void reject(const struct command *command, const char *problem, const char *word)
+{
+    struct weft_error err;
+    error_set(&err, WEFT_ERR_USAGE, "%s '%s'; see 'weft %s --help'", problem, word, command->name);
+    exit(command_fail(&err));
+}
+
+int command_parse(const struct command *command, int argc, char **argv, void *settings)
+{
+    struct option table[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    char letters[2 * MAX_OPTIONS + 4];
+    char *letter = stpcpy(letters, command->options_first ? "+:h" : ":h");
+    int count = 0;
+    for (; count < MAX_OPTIONS && command->options[count].name; count++) {
+        const struct command_option *option = &command->options[count];
+        table[count + 1] = (struct option){option->name, option->value != NULL, NULL,
+                                           option->letter ? option->letter : LONG_ONLY + count};
+        if (option->letter) {
+            *letter++ = option->letter;
+            letter = stpcpy(letter, option->value ? ":" : "");
+        }
+    }
+
+    for (int found; (found = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
+        if (found == 'h') {
+            command_help(command, stdout);
+            exit(0);
+        }
+        if (found == ':')
+            reject(command, "a value must follow", argv[optind - 1]);
+        int index = 0;
+        while (index < count && table[index + 1].val != found)
+            index++;
+        if (index == count) {
+            bool is_letter = optopt > 0 && optopt < LONG_ONLY;
+            char spelled[] = {'-', (char)optopt, '\0'};
+            reject(command, "unknown option", is_letter ? spelled : argv[optind - 1]);
+        }
+        struct weft_error err;
+        if (!command->options[index].apply(settings, optarg, &err)) {
+            error_prefix(&err, "--%s", command->options[index].name);
+            exit(command_fail(&err));
+        }
+    }
+    return optind;
+}

@@ -1,0 +1,36 @@
+// What a command is: its help text, its options, each defined once, and its entry point.
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdio.h>
+
+#define EXIT_USAGE 2 // bad usage or bad input
+
+struct command_option {
+    const char *name;  // without the dashes
+    char letter;       // or 0
+    const char *value; // what its value is called in the help; NULL for a flag
+    const char *help;  // may hold line breaks
+    bool (*apply)(void *settings, const char *value, struct weft_error *err);
+};
+
+struct command {
+    const char *name, *summary;
+    const char *usage;                    // what follows "weft NAME"
+    const char *description, *examples;   // whole lines
+    const struct command_option *options; // ends with an empty row
+    bool options_first;                   // the first operand ends the options
+    int (*run)(int argc, char **argv);    // argv[0] is the command's name
+};
+
+extern const struct command command_run, command_report, command_doctor;
+
+// Applies the options and returns the index of the first operand. --help and bad usage end the
+// process.
+int command_parse(const struct command *command, int argc, char **argv, void *settings);
+void command_help(const struct command *command, FILE *out);
+
+// Prints the error and returns EXIT_USAGE.
+int command_fail(const struct weft_error *err);

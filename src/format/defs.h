@@ -1,0 +1,149 @@
+// Definitions: what the ids in events stand for, and what is known about the run as a whole.
+//
+// Each table is indexed by id. Id 0 means "none" and is a blank row. Rows may change while a run
+// goes on (a thread is renamed, a line is found); the writer stores a changed row again, and the
+// last copy wins. Strings are never NULL once added, belong to the defs, and may hold any bytes
+// but NUL. Times are in ticks since the run began.
+#pragma once
+
+#include "base/vector.h"
+#include "format/vocabulary.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum run_ending {
+    ENDING_UNKNOWN,  // still running, or not seen
+    ENDING_EXITED,   // with `status`
+    ENDING_SIGNALED, // by signal `status`; 0 when only the death itself was seen
+    ENDING_REPLACED, // by exec
+};
+
+struct def_run { // only row 1
+    const char *command, *directory, *host, *boot_id, *cpu, *weft_version;
+    uint64_t started_unix_ns;
+    uint64_t budget_ppm; // 0 when the budget is off
+    uint64_t end;        // how far the run had come when the row was written
+    uint64_t ending, status;
+    uint64_t finished;     // 1 once the monitor has written everything
+    uint64_t events;       // seen, whether stored or not
+    uint64_t events_until; // non-zero: events after this time were not stored; totals went on
+    uint64_t cost_ticks;   // estimate of the time that Weft added, summed over threads
+    uint64_t cost_ppm;     // estimate of the added time over the time without Weft
+};
+
+struct def_anchor { // one instant on both clocks, at least one a second
+    uint64_t ticks, monotonic_ns;
+};
+
+struct def_process {      // one program image: exec starts a new row with the same pid
+    uint64_t pid, parent; // `parent` is a process id of this table
+    const char *name, *command;
+    uint64_t begin, end, ending, status;
+};
+
+struct def_thread {
+    uint64_t process, tid;
+    uint64_t number; // 0 for its process's first thread, then in order of appearance
+    const char *name;
+    uint64_t entry; // the site of its start routine
+};
+
+struct def_module {
+    const char *path, *name, *build_id; // the build id in hex
+    uint64_t functions, selected, probed;
+};
+
+struct def_mapping {                            // the load map
+    uint64_t process, module, bias, begin, end; // `end` is 0 if it was never unloaded
+};
+
+struct def_site {             // a place in the code
+    uint64_t module, address; // as in the file, without the load bias
+    const char *function, *file;
+    uint64_t line;
+};
+
+struct def_region {
+    const char *name; // a function's is demangled, with no argument list
+    uint64_t site;    // a function's entry, or where a construct stands in its enclosing function
+    uint64_t role, model, state;
+};
+
+struct def_object { // a lock or another thing that threads wait on
+    uint64_t process, type;
+    uint64_t address; // 0 stands for all objects of this type that could not be told apart
+    const char *name; // of the variable, or ""
+};
+
+struct def_text {
+    const char *text;
+};
+
+struct def_skipped { // a selected function that could not be probed
+    uint64_t module, address;
+    const char *name, *reason;
+};
+
+struct def_dropped { // the budget took a function's probe out: later calls were not seen
+    uint64_t process, region, time;
+};
+
+enum note_level {
+    NOTE_INFO,    // worth knowing
+    NOTE_MISSING, // something was not measured
+    NOTE_LOST,    // the recording is incomplete
+};
+
+struct def_note {
+    uint64_t level;
+    const char *text;
+};
+
+// TABLE(stored number, NAME, row type, member)
+#define DEFS_TABLES(TABLE)                    \
+    TABLE(1, RUN, def_run, runs)              \
+    TABLE(2, ANCHOR, def_anchor, anchors)     \
+    TABLE(3, PROCESS, def_process, processes) \
+    TABLE(4, THREAD, def_thread, threads)     \
+    TABLE(5, MODULE, def_module, modules)     \
+    TABLE(6, MAPPING, def_mapping, mappings)  \
+    TABLE(7, SITE, def_site, sites)           \
+    TABLE(8, REGION, def_region, regions)     \
+    TABLE(9, OBJECT, def_object, objects)     \
+    TABLE(10, TEXT, def_text, texts)          \
+    TABLE(11, SKIPPED, def_skipped, skipped)  \
+    TABLE(12, DROPPED, def_dropped, dropped)  \
+    TABLE(13, NOTE, def_note, notes)
+
+enum defs_table {
+#define TABLE(number, name, type, member) DEFS_##name = number,
+    DEFS_TABLES(TABLE)
+#undef TABLE
+    DEFS_TABLE_LIMIT
+};
+
+struct defs {
+#define TABLE(number, name, type, member) VECTOR(struct type) member;
+    DEFS_TABLES(TABLE)
+#undef TABLE
+    struct defs_store *store; // strings, and which rows have changed
+};
+
+// Leaves the blank row in each table, and a blank run as row 1.
+void defs_init(struct defs *defs);
+void defs_fini(struct defs *defs);
+
+// Appends a copy of the row and of its strings (NULL becomes ""), and returns its id.
+uint32_t defs_add(struct defs *defs, enum defs_table table, const void *row);
+// Marks a row that was changed in place. A new string for it comes from defs_string().
+void defs_touch(struct defs *defs, enum defs_table table, uint32_t id);
+const char *defs_string(struct defs *defs, const char *text);
+
+static inline struct def_run *defs_run(const struct defs *defs)
+{
+    return &defs->runs.items[1];
+}
+
+// From the first and the last anchor.
+double defs_seconds_per_tick(const struct defs *defs);

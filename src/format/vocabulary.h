@@ -1,0 +1,99 @@
+// The words of a recording. Every number here is stored for ever: add, never renumber.
+// This header needs no library, so that the agent can use it.
+#pragma once
+
+enum event_kind {
+    // A thread's regions always nest: LEAVE and SUSPEND close the innermost open one.
+    EVENT_ENTER = 0,   // a call
+    EVENT_LEAVE = 1,   // its return
+    EVENT_RESUME = 2,  // opens a region without a call: it was entered earlier, or elsewhere
+    EVENT_SUSPEND = 3, // closes one without a return: unwound, switched out, or the thread ended
+    EVENT_CALL = 4,    // a call whose return could not be caught; its time stays with the caller
+    EVENT_FIRST_RECORD = 8,
+#define FIELD(name, type)
+#define RECORD(name, number, fields) EVENT_##name = number,
+#include "format/records.def"
+#undef RECORD
+#undef FIELD
+    EVENT_KIND_LIMIT
+};
+
+#define RECORD_MAX_FIELDS 8
+
+// What a field holds in a recording, and what the agent passes for the monitor to translate.
+enum field_type {
+    FIELD_NUMBER, // itself
+    FIELD_REGION, // a region id; only the monitor writes one
+    FIELD_SITE,   // a site id, from a return address
+    FIELD_OBJECT, // an object id, from raw_object()
+    FIELD_TID,    // a thread id, from the kernel's
+    FIELD_HANDLE, // a thread id, from a pthread_t
+    FIELD_TEXT,   // a text id, from text_intern()
+};
+
+// A thread is in the state of its innermost open region, and running when none is open.
+enum thread_state {
+    STATE_RUNNING,
+    STATE_SYNC,     // waiting for another thread or process
+    STATE_IO,       // in a call that transfers or waits for data
+    STATE_SLEEP,    // asked to do nothing for a while
+    STATE_IDLE,     // a runtime's worker with no work
+    STATE_OVERHEAD, // a runtime's own work: forking, scheduling, making tasks
+    STATE_TOOL,     // held up by Weft
+    STATE_LIMIT
+};
+
+enum region_model {
+    MODEL_PROGRAM, // the program's functions and annotations
+    MODEL_TOOL,
+    MODEL_POSIX,
+    MODEL_PTHREAD,
+    MODEL_OPENMP,
+    MODEL_LIMIT
+};
+
+enum region_role {
+    ROLE_FUNCTION,   // a probed function
+    ROLE_CALL,       // a call into a runtime
+    ROLE_ANNOTATION, // named by the program
+    ROLE_PSEUDO,     // a state with no call behind it: idling, or a pause of Weft's
+    ROLE_PARALLEL,   // this role and the later ones are constructs
+    ROLE_LOOP,
+    ROLE_SECTIONS,
+    ROLE_SINGLE,
+    ROLE_MASTER,
+    ROLE_BARRIER,
+    ROLE_CRITICAL,
+    ROLE_ORDERED,
+    ROLE_TASK,
+    ROLE_TASK_WAIT,
+    ROLE_TASK_LOOP,
+    ROLE_LIMIT
+};
+
+enum object_type {
+    OBJECT_NONE,
+    OBJECT_MUTEX,
+    OBJECT_RWLOCK,
+    OBJECT_SPINLOCK,
+    OBJECT_CONDITION,
+    OBJECT_BARRIER,
+    OBJECT_SEMAPHORE,
+    OBJECT_FUTEX,
+    OBJECT_OMP_LOCK,
+    OBJECT_CRITICAL,
+    OBJECT_ORDERED,
+    OBJECT_ATOMIC,
+    OBJECT_LIMIT
+};
+
+enum io_operation {
+    IO_READ,
+    IO_WRITE,
+};
+
+enum depend_mode {
+    DEPEND_IN,
+    DEPEND_OUT, // out and inout
+    DEPEND_MUTEX,
+};

@@ -1,0 +1,41 @@
+// The agent's catalogue: the runtimes that it knows, the functions that it hooks in them, and the
+// regions that its adapters report. Adapters declare the rows (agent/adapter.h), the linker
+// gathers them, and the first agent of a run shows them to the monitor. A row's index is its id.
+#pragma once
+
+#include <stdint.h>
+
+// A module is this runtime if it defines `marker` and not `veto`. The first such module is hooked.
+struct runtime {
+    _Alignas(128) char name[16];
+    char marker[40], veto[40];
+    uintptr_t start, end; // the module's code, once it is bound; else zero
+    // Its own locking and I/O belong to the calls that the program made into it.
+    uint8_t opaque;
+};
+
+enum hook_kind {
+    HOOK_WRAPPER, // `handler` runs instead, and calls the original through *real
+    HOOK_WATCHER, // `handler` sees the registers; then the function runs as if nothing had happened
+    HOOK_IMPORT,  // *real is set to the symbol's address, and nothing is patched
+};
+
+struct hook {
+    _Alignas(128) char symbol[64];
+    char runtime[16];
+    void *handler;
+    void **real;
+    uint8_t kind;
+    uint8_t in_launchers; // also needed in shells and launchers, which are followed, not measured
+};
+
+enum api_naming {
+    API_PLAIN, // one region
+    API_SITED, // one region for each place in the program
+    API_NAMED, // one region for each text
+};
+
+struct api {
+    _Alignas(64) char name[56];
+    uint8_t role, model, state, naming;
+};

@@ -1,0 +1,19 @@
+// Running totals of an event stream: call paths, thread states, locks and regions. The monitor
+// keeps them live and stores them; a report on part of a run feeds stored events to the same code.
+// Their size is bounded however long the run is.
+#pragma once
+
+#include "base/bytes.h"
+#include "format/defs.h"
+#include "format/event.h"
+
+struct totals;
+
+// The defs outlive the totals, and may grow between calls.
+struct totals *totals_new(const struct defs *defs);
+void totals_free(struct totals *totals);
+
+void totals_add_events(struct totals *totals, const struct event_batch *batch);
+
+// Appends the totals as they would be if every live thread ended at `now`.
+void totals_encode(const struct totals *totals, uint64_t now, struct buffer *out);
