@@ -139,6 +139,19 @@ uint32_t defs_add(struct defs *defs, enum defs_table table, const void *row);
 // Marks a row that was changed in place. A new string for it comes from defs_string().
 void defs_touch(struct defs *defs, enum defs_table table, uint32_t id);
 const char *defs_string(struct defs *defs, const char *text);
+// Adds a note, formatted as by printf.
+void defs_note(struct defs *defs, enum note_level level, const char *format, ...) WEFT_PRINTF(3);
+
+// For code that treats all tables alike. The count includes the blank row.
+size_t defs_count(const struct defs *defs, enum defs_table table);
+void *defs_row(const struct defs *defs, enum defs_table table, size_t id);
+
+// For the writer: the ids of the rows that were added or touched since the last call, ascending.
+struct id_list {
+    uint32_t *items;
+    size_t count, capacity;
+};
+void defs_take_changes(struct defs *defs, enum defs_table table, struct id_list *out);
 
 static inline struct def_run *defs_run(const struct defs *defs)
 {

@@ -1,0 +1,102 @@
+#include "format/schema.h"
+
+#include <stddef.h>
+
+// clang-format off
+#define NUMBER(row, field) {offsetof(struct def_##row, field), COLUMN_NUMBER, 0}
+#define STRING(row, field) {offsetof(struct def_##row, field), COLUMN_STRING, 0}
+#define ID(row, field, table) {offsetof(struct def_##row, field), COLUMN_ID, DEFS_##table}
+#define ENUM(row, field, limit) {offsetof(struct def_##row, field), COLUMN_ENUM, limit}
+
+// The order of each list is stored for ever: add at the end.
+static const struct column def_run_columns[] = {
+    STRING(run, command), STRING(run, directory), STRING(run, host), STRING(run, boot_id),
+    STRING(run, cpu), STRING(run, weft_version), NUMBER(run, started_unix_ns),
+    NUMBER(run, budget_ppm), NUMBER(run, end), ENUM(run, ending, ENDING_REPLACED + 1),
+    NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
+    NUMBER(run, cost_ticks), NUMBER(run, cost_ppm),
+};
+static const struct column def_anchor_columns[] = {
+    NUMBER(anchor, ticks), NUMBER(anchor, monotonic_ns),
+};
+static const struct column def_process_columns[] = {
+    NUMBER(process, pid), ID(process, parent, PROCESS), STRING(process, name),
+    STRING(process, command), NUMBER(process, begin), NUMBER(process, end),
+    ENUM(process, ending, ENDING_REPLACED + 1), NUMBER(process, status),
+};
+static const struct column def_thread_columns[] = {
+    ID(thread, process, PROCESS), NUMBER(thread, tid), NUMBER(thread, number),
+    STRING(thread, name), ID(thread, entry, SITE),
+};
+static const struct column def_module_columns[] = {
+    STRING(module, path), STRING(module, name), STRING(module, build_id),
+    NUMBER(module, functions), NUMBER(module, selected), NUMBER(module, probed),
+};
+static const struct column def_mapping_columns[] = {
+    ID(mapping, process, PROCESS), ID(mapping, module, MODULE), NUMBER(mapping, bias),
+    NUMBER(mapping, begin), NUMBER(mapping, end),
+};
+static const struct column def_site_columns[] = {
+    ID(site, module, MODULE), NUMBER(site, address), STRING(site, function), STRING(site, file),
+    NUMBER(site, line),
+};
+static const struct column def_region_columns[] = {
+    STRING(region, name), ID(region, site, SITE), ENUM(region, role, ROLE_LIMIT),
+    ENUM(region, model, MODEL_LIMIT), ENUM(region, state, STATE_LIMIT),
+};
+static const struct column def_object_columns[] = {
+    ID(object, process, PROCESS), ENUM(object, type, OBJECT_LIMIT), NUMBER(object, address),
+    STRING(object, name),
+};
+static const struct column def_text_columns[] = {
+    STRING(text, text),
+};
+static const struct column def_skipped_columns[] = {
+    ID(skipped, module, MODULE), NUMBER(skipped, address), STRING(skipped, name),
+    STRING(skipped, reason),
+};
+static const struct column def_dropped_columns[] = {
+    ID(dropped, process, PROCESS), ID(dropped, region, REGION), NUMBER(dropped, time),
+};
+static const struct column def_note_columns[] = {
+    ENUM(note, level, NOTE_LOST + 1), STRING(note, text),
+};
+// clang-format on
+
+#define TABLE(number, name, type, member)                                              \
+    _Static_assert(sizeof(struct type) == COUNT_OF(type##_columns) * sizeof(uint64_t), \
+                   "every field of " #type " needs a column");
+DEFS_TABLES(TABLE)
+#undef TABLE
+
+static const struct schema schemas[DEFS_TABLE_LIMIT] = {
+#define TABLE(number, name, type, member) \
+    [number] = {#member, sizeof(struct type), COUNT_OF(type##_columns), type##_columns},
+    DEFS_TABLES(TABLE)
+#undef TABLE
+};
+
+const struct schema *schema_of(uint64_t table)
+{
+    return table < DEFS_TABLE_LIMIT && schemas[table].name ? &schemas[table] : NULL;
+}
+
+enum defs_table schema_field_table(enum field_type type)
+{
+    switch (type) {
+    case FIELD_REGION:
+        return DEFS_REGION;
+    case FIELD_SITE:
+        return DEFS_SITE;
+    case FIELD_OBJECT:
+        return DEFS_OBJECT;
+    case FIELD_TID:
+    case FIELD_HANDLE:
+        return DEFS_THREAD;
+    case FIELD_TEXT:
+        return DEFS_TEXT;
+    case FIELD_NUMBER:
+        break;
+    }
+    return 0;
+}
