@@ -18,3 +18,15 @@ foreach(source ${unit_tests})
   target_link_libraries(${layer}_${name} PRIVATE weft_layers PkgConfig::CMOCKA)
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name})
 endforeach()
+
+# Each e2e/test_NAME.py is one CTest test, so that `ctest -j` runs them side by side.
+find_program(WEFT_PYTHON python3 HINTS /usr/bin DOC "A Python that has pytest")
+if(WEFT_RECORDER)
+  file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
+  foreach(source ${e2e_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_test(NAME e2e_${name} COMMAND ${WEFT_PYTHON} -m pytest -q ${source})
+    set_tests_properties(e2e_${name} PROPERTIES
+      LABELS e2e TIMEOUT 900 ENVIRONMENT "WEFT=$<TARGET_FILE:weft>")
+  endforeach()
+endif()
