@@ -1,0 +1,91 @@
+// A thread's allowance for tracing calls into runtimes. Rare calls are all traced. Hot ones are
+// sampled, and the rest of them are counted in the ring's tallies, so counts stay exact.
+//
+//     if (allowance_admit(&api, object))       or, when the outcome decides how to record it:
+//         ...trace the call...
+//                                              struct tally *tally = allowance_ask(&api, object);
+//                                              if (tally && uneventful)
+//                                                  tally_count(tally);
+//                                              else
+//                                                  ...trace the call...
+//
+// `object` comes from raw_object(), or is 0. All of this is signal-safe, and a refusal reads no
+// clock.
+#pragma once
+
+#include "agent/emit.h"
+#include "agent/thread.h"
+
+#include <stddef.h>
+
+// The first half of the table is kept for keys without an address, so that there is always
+// somewhere to count. The second half is a hash table of the others.
+#define ALLOWANCE_HALF_BITS 8
+#define ALLOWANCE_HALF (1u << ALLOWANCE_HALF_BITS)
+_Static_assert(2 * ALLOWANCE_HALF == RING_TALLIES, "the halves make up the table");
+
+enum {
+    TALLY_SKIPS,
+    TALLY_HISTORY
+}; // the private words
+
+struct tally *allowance_ask_slowly(uint64_t key);
+void allowance_count_slowly(uint64_t key);
+
+// A call that lasts this long pays for being traced, however hot its API is.
+uint64_t allowance_period_cycles(void);
+
+static inline unsigned allowance_home(uint32_t api, uint64_t object)
+{
+    if (!(object & RAW_WORD_MASK))
+        return api % ALLOWANCE_HALF;
+    uint64_t hash = tally_key(api, object) * UINT64_C(0x9e3779b97f4a7c15);
+    return ALLOWANCE_HALF + (unsigned)(hash >> (64 - ALLOWANCE_HALF_BITS));
+}
+
+// The key's tally if it is in its first place, and else NULL.
+static inline struct tally *allowance_peek(uint32_t api, uint64_t object)
+{
+    struct ring *ring = thread_self->ring;
+    if (__builtin_expect(!ring, 0))
+        return NULL;
+    struct tally *tally = &ring->tallies[allowance_home(api, object)];
+    return __builtin_expect(tally->key == tally_key(api, object), 1) ? tally : NULL;
+}
+
+// The sum goes unused, so this is one instruction, which a signal handler cannot split.
+static inline void tally_count(struct tally *tally)
+{
+    tally->calls++;
+}
+
+// NULL if the call should be traced. Otherwise the tally in which to count it, which is a dummy
+// when nothing is measured. Nothing is counted yet.
+static inline struct tally *allowance_ask(const struct api *api, uint64_t object)
+{
+    struct tally *tally = allowance_peek(api_id(api), object);
+    if (__builtin_expect(tally && tally->private[TALLY_SKIPS], 1)) {
+        tally->private[TALLY_SKIPS]--;
+        return tally;
+    }
+    return allowance_ask_slowly(tally_key(api_id(api), object));
+}
+
+// Counts a call that is not traced.
+static inline void allowance_count(const struct api *api, uint64_t object)
+{
+    struct tally *tally = allowance_peek(api_id(api), object);
+    if (__builtin_expect(tally != NULL, 1))
+        tally_count(tally);
+    else
+        allowance_count_slowly(tally_key(api_id(api), object));
+}
+
+// Whether to trace this call. If not, it has been counted.
+static inline bool allowance_admit(const struct api *api, uint64_t object)
+{
+    struct tally *tally = allowance_ask(api, object);
+    if (tally)
+        tally_count(tally);
+    return !tally;
+}
