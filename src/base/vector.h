@@ -41,4 +41,4 @@ void *vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 #define vector_fini(v) (free((v)->items), (v)->items = NULL, (void)((v)->count = (v)->capacity = 0))
 
 #define VECTOR_EACH(item, v) \
-    for (__typeof__((v)->items) item = (v)->items; item && item < (v)->items + (v)->count; item++)
+    for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
