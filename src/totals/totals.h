@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "format/defs.h"
 #include "format/event.h"
+#include "totals/tables.h"
 
 struct totals;
 
@@ -17,3 +18,14 @@ void totals_add_events(struct totals *totals, const struct event_batch *batch);
 
 // Appends the totals as they would be if every live thread ended at `now`.
 void totals_encode(const struct totals *totals, uint64_t now, struct buffer *out);
+
+// The same, as tables for the caller to free.
+void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *out);
+
+// For a selection that begins in the middle of things: the records that began the waits, holds
+// and teams still going on. Their time counts from here, but they add to no count.
+void totals_add_carried(struct totals *totals, const struct event_batch *batch);
+
+// Equal for regions that a user takes for one: the overloads and clones of a function in one
+// module and source file, or the calls of one name. Time in nested ones is in a total only once.
+uint64_t totals_family_key(const struct defs *defs, uint32_t region);

@@ -1,0 +1,27 @@
+#include "totals/strand.h"
+
+#define MAX_SPANS 1024
+
+struct span *span_open(const struct tally *tally, enum span_kind kind, size_t depth)
+{
+    struct strand *strand = tally->strand;
+    if (strand->spans.count >= MAX_SPANS)
+        return NULL;
+    vector_reserve(&strand->spans, strand->spans.count + 1);
+    struct span *span = &strand->spans.items[strand->spans.count++];
+    for (; span > strand->spans.items && span[-1].depth > depth; span--)
+        *span = span[-1];
+    *span = (struct span){.kind = kind,
+                          .depth = (uint32_t)depth,
+                          .began = strand_clock(strand),
+                          .began_raw = strand->now,
+                          .carried = tally->carried};
+    return span;
+}
+
+void span_remove(struct strand *strand, struct span *span)
+{
+    raise_to(&strand->longest_span, strand->now - span->began_raw);
+    memmove(span, span + 1, (size_t)(vector_last(&strand->spans) - span) * sizeof *span);
+    strand->spans.count--;
+}

@@ -1,0 +1,109 @@
+// What the totals know about one live thread. Private to this layer.
+#pragma once
+
+#include "format/event.h"
+#include "totals/tables.h"
+
+#define STATE_OFF STATE_LIMIT // measuring is switched off
+
+enum {
+    SLOT_OUTSIDE, // the time outside any region
+    SLOT_VOID,    // the time that belongs to no figure
+    SLOT_FIRST,
+};
+
+struct slot { // one region's figures on one thread
+    uint64_t self, total, calls;
+    uint32_t open; // in a family's slot: how many frames of the family are open
+    uint32_t region;
+    uint64_t untimed, untraced, resumed;
+};
+
+struct place { // where a frame's time goes
+    uint32_t node, slot;
+    uint32_t family; // the slot that its overloads and clones share, to count their nesting once
+    uint32_t state;
+};
+
+struct frame {
+    struct place place;
+    uint64_t entered; // by strand_clock()
+};
+
+enum span_kind {
+    SPAN_ASK,
+    SPAN_WAIT,
+    SPAN_TEAM,
+};
+
+// Something that a record began, and that ends at the latest with the frame that it began in.
+struct span {
+    enum span_kind kind;
+    uint32_t depth;
+    uint64_t began, began_raw; // by strand_clock(), and by the run's clock
+    uint32_t object, site, holder;
+    uint32_t region, seat; // a team's; the seat is 0 while the thread is no member
+    uint64_t team;
+    bool forked, carried;
+    uint64_t states[STATE_LIMIT]; // the thread's when it took the seat
+};
+
+struct hold {
+    uint64_t began, began_raw;
+    uint32_t object, site;
+    bool sampled; // it stands for untraced acquisitions too
+    bool nested;  // the thread held the lock already
+};
+
+struct strand {
+    uint32_t thread;
+    uint32_t serial; // never used again, unlike the thread's id in a faulty stream
+    uint64_t begin, now, longest_span;
+    uint64_t states[STATE_OFF + 1];
+    VECTOR(struct frame) frames; // the first stands for "outside any region"
+    VECTOR(struct slot) slots;
+    struct map slot_of_region;
+    VECTOR(struct span) spans; // by depth
+    VECTOR(struct hold) holds;
+    uint32_t task_site; // of the latest task that it made
+};
+
+// A clock that stands still while Weft holds the thread up.
+static inline uint64_t strand_clock(const struct strand *strand)
+{
+    return strand->now - strand->states[STATE_TOOL];
+}
+
+static inline uint32_t strand_region(const struct strand *strand, size_t depth)
+{
+    return strand->slots.items[strand->frames.items[depth].place.slot].region;
+}
+
+static inline void raise_to(uint64_t *maximum, uint64_t value)
+{
+    *maximum = value > *maximum ? value : *maximum;
+}
+
+// What the handlers of records work on.
+struct tally {
+    const struct defs *defs;
+    struct tables *tables;
+    struct strand *strand;
+    bool carried; // the record is from before the selection: it starts a clock but is not counted
+};
+
+// NULL when too many are open. The span is valid until the next one is opened or closed.
+struct span *span_open(const struct tally *tally, enum span_kind kind, size_t depth);
+void span_remove(struct strand *strand, struct span *span);
+
+// waiting.c: locks, conditions, barriers, semaphores and joins.
+void waiting_add_record(const struct tally *tally, const struct event_batch *batch,
+                        const struct event *event);
+void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls);
+void waiting_cut_span(const struct tally *tally, const struct span *span);
+void waiting_cut_holds(const struct tally *tally);
+
+// teams.c: parallel regions, worksharing and tasks.
+void teams_add_record(const struct tally *tally, const struct event_batch *batch,
+                      const struct event *event);
+void teams_end_span(const struct tally *tally, const struct span *span);

@@ -1,0 +1,133 @@
+#include "totals/tables.h"
+
+#include <math.h>
+
+#define KEY(name, type) KEY_##type,
+#define COUNT(name, merge) MERGE_##merge,
+#define REAL(name, merge) MERGE_##merge,
+#define TABLE(number, name, limit, columns) \
+    [number] = {#name, limit, sizeof(struct total_##name) / sizeof(uint64_t), {columns}},
+const struct table_layout table_layouts[TABLE_LIMIT] = {
+#include "totals/tables.def"
+};
+
+void tables_fini(struct tables *tables)
+{
+    for (size_t id = 0; id < TABLE_LIMIT; id++) {
+        vector_fini(&tables->of[id].cells);
+        map_fini(&tables->of[id].rows);
+    }
+}
+
+static void *duplicate(const void *items, size_t count, size_t size)
+{
+    return count ? memcpy(memory_resize(NULL, count, size), items, count * size) : NULL;
+}
+
+void tables_copy(struct tables *to, const struct tables *from)
+{
+    *to = *from;
+    for (struct table *table = to->of; table < to->of + TABLE_LIMIT; table++) {
+        table->cells.items = duplicate(table->cells.items, table->cells.count, sizeof(uint64_t));
+        table->cells.capacity = table->cells.count;
+        table->rows.entries =
+            duplicate(table->rows.entries, table->rows.capacity, sizeof(struct map_entry));
+    }
+}
+
+static size_t find_or_append(struct table *table, const struct table_layout *layout, uint64_t first,
+                             uint64_t second)
+{
+    size_t number = map_get(&table->rows, first << 32 | second);
+    if (number)
+        return number;
+    if (layout->limit && table->rows.count >= layout->limit) {
+        first = 0;
+        number = map_get(&table->rows, second);
+        if (number)
+            return number;
+    }
+    size_t start = table->cells.count;
+    vector_extend(&table->cells, start + layout->width);
+    table->cells.items[start] = first;
+    table->cells.items[start + 1] = second;
+    map_put(&table->rows, first << 32 | second, table->rows.count + 1);
+    return table->rows.count;
+}
+
+void *tables_row(struct tables *tables, enum table_id id, uint64_t first, uint64_t second)
+{
+    size_t number = find_or_append(&tables->of[id], &table_layouts[id], first, second);
+    return tables->of[id].cells.items + (number - 1) * table_layouts[id].width;
+}
+
+const void *tables_find(const struct tables *tables, enum table_id id, uint64_t first,
+                        uint64_t second)
+{
+    size_t number = map_get(&tables->of[id].rows, first << 32 | second);
+    return number ? tables->of[id].cells.items + (number - 1) * table_layouts[id].width : NULL;
+}
+
+static uint64_t merge_cell(enum column_kind kind, const uint64_t *ours, const uint64_t *theirs)
+{
+    union {
+        uint64_t bits;
+        double real;
+    } a = {*ours}, b = {*theirs};
+    switch (kind) {
+    case MERGE_MIN:
+        return a.bits < b.bits ? a.bits : b.bits;
+    case MERGE_MAX:
+        return a.bits > b.bits ? a.bits : b.bits;
+    case MERGE_LATEST:
+        return theirs[1] >= ours[1] ? b.bits : a.bits;
+    case MERGE_REAL_SUM:
+        a.real += b.real;
+        return a.bits;
+    case MERGE_REAL_MIN:
+        a.real = fmin(a.real, b.real);
+        return a.bits;
+    case MERGE_REAL_MAX:
+        a.real = fmax(a.real, b.real);
+        return a.bits;
+    default:
+        return a.bits + b.bits;
+    }
+}
+
+size_t tables_add(struct tables *tables, enum table_id id, const void *row)
+{
+    const struct table_layout *layout = &table_layouts[id];
+    struct table *table = &tables->of[id];
+    uint64_t theirs[TABLE_MAX_COLUMNS] = {0};
+    memcpy(theirs, row, layout->width * sizeof *theirs);
+
+    size_t before = table->rows.count;
+    size_t number = find_or_append(table, layout, theirs[0], theirs[1]);
+    uint64_t *ours = table->cells.items + (number - 1) * layout->width;
+    for (size_t i = 2; i < layout->width; i++)
+        ours[i] =
+            number > before ? theirs[i] : merge_cell(layout->columns[i], ours + i, theirs + i);
+    return number;
+}
+
+static void merge_paths(struct tables *into, const struct tables *from)
+{
+    size_t *numbers = memory_zeroed(TABLE_COUNT(from, paths) + 1, sizeof *numbers), count = 0;
+    TABLE_EACH (path, from, paths) {
+        struct total_paths moved = *path;
+        moved.parent = numbers[path->parent];
+        numbers[++count] = tables_add(into, TABLE_paths, &moved);
+    }
+    free(numbers);
+}
+
+void tables_merge(struct tables *into, const struct tables *from)
+{
+    merge_paths(into, from);
+    for (size_t id = 1; id < TABLE_LIMIT; id++) {
+        const struct table *table = &from->of[id];
+        for (size_t row = 0; id != TABLE_paths && row < table->rows.count; row++)
+            tables_add(into, id, table->cells.items + row * table_layouts[id].width);
+    }
+}

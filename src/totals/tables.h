@@ -1,0 +1,107 @@
+// Totals at rest: keyed tables of numbers, listed in tables.def. All of them are merged, stored
+// and checked by the same code. All zeroes is an empty set of tables.
+#pragma once
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/map.h"
+#include "format/defs.h"
+
+#define PATH_MAX_DEPTH 256
+#define SEAT_BITS 16
+
+#define KEY(name, type) uint64_t name;
+#define COUNT(name, merge) uint64_t name;
+#define REAL(name, merge) double name;
+#define TABLE(number, name, limit, columns)          \
+    struct __attribute__((may_alias)) total_##name { \
+        columns                                      \
+    };
+#include "totals/tables.def"
+#undef TABLE
+#undef REAL
+#undef COUNT
+#undef KEY
+
+enum table_id {
+#define TABLE(number, name, limit, columns) TABLE_##name = (number),
+#include "totals/tables.def"
+#undef TABLE
+    TABLE_LIMIT
+};
+
+enum column_kind {
+    KEY_NUMBER, // of 32 bits at most, like every key
+    KEY_THREAD,
+    KEY_REGION,
+    KEY_SITE,
+    KEY_OBJECT,
+    KEY_TEXT,
+    KEY_PATH,
+    MERGE_SUM,
+    MERGE_MIN,
+    MERGE_MAX,
+    MERGE_REAL_SUM,
+    MERGE_REAL_MIN,
+    MERGE_REAL_MAX,
+    MERGE_LATEST, // from the row whose next column is greater
+};
+
+#define TABLE_MAX_COLUMNS 24
+
+struct table_layout {
+    const char *name;
+    size_t limit, width;
+    uint8_t columns[TABLE_MAX_COLUMNS]; // enum column_kind
+};
+
+extern const struct table_layout table_layouts[TABLE_LIMIT];
+
+struct table {
+    VECTOR(uint64_t) cells; // row after row
+    struct map rows;        // both keys -> the row's number, from 1
+};
+
+struct tables {
+    struct table of[TABLE_LIMIT];
+};
+
+void tables_fini(struct tables *tables);
+void tables_copy(struct tables *to, const struct tables *from);
+// Adds up totals of different threads that share their defs.
+void tables_merge(struct tables *into, const struct tables *from);
+
+// Finds a row or makes one of zeroes. The table's earlier row pointers go stale.
+void *tables_row(struct tables *tables, enum table_id id, uint64_t first, uint64_t second);
+// NULL when there is none.
+const void *tables_find(const struct tables *tables, enum table_id id, uint64_t first,
+                        uint64_t second);
+// Merges a row into the one with its keys, and returns that one's number.
+size_t tables_add(struct tables *tables, enum table_id id, const void *row);
+
+void tables_encode(const struct tables *tables, struct buffer *out);
+// The bytes are untrusted. On success every id is inside its table of the defs, and every path's
+// parent comes before it. On failure `out` is empty.
+bool tables_decode(struct cursor in, const struct defs *defs, struct tables *out,
+                   struct weft_error *err);
+
+#define TABLE_ROWS(tables, name) ((struct total_##name *)(tables)->of[TABLE_##name].cells.items)
+#define TABLE_COUNT(tables, name) ((tables)->of[TABLE_##name].rows.count)
+#define TABLE_ROW(tables, name, first, second) \
+    ((struct total_##name *)tables_row(tables, TABLE_##name, first, second))
+#define TABLE_FIND(tables, name, first, second) \
+    ((const struct total_##name *)tables_find(tables, TABLE_##name, first, second))
+// clang-format off
+#define TABLE_EACH(row, tables, name)                               \
+    for (const struct total_##name *row = TABLE_ROWS(tables, name); \
+         row && row < TABLE_ROWS(tables, name) + TABLE_COUNT(tables, name); row++)
+
+// A row's state columns, as the initialiser of an array by enum thread_state.
+#define STATES_OF(row) \
+    {(row)->running, (row)->sync, (row)->io, (row)->sleep, (row)->idle, (row)->overhead, (row)->tool}
+#define STATES_FROM(ticks)                                                                 \
+    .running = (ticks)[STATE_RUNNING], .sync = (ticks)[STATE_SYNC], .io = (ticks)[STATE_IO], \
+    .sleep = (ticks)[STATE_SLEEP], .idle = (ticks)[STATE_IDLE],                              \
+    .overhead = (ticks)[STATE_OVERHEAD], .tool = (ticks)[STATE_TOOL]
+// clang-format on
+_Static_assert(STATE_LIMIT == 7, "a new state needs a column at the end of each row of states");

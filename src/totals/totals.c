@@ -1,0 +1,461 @@
+// The running totals. Between two events, a thread's time goes to its innermost frame's place:
+// a node of the shared tree, a slot of the thread's own, and a state.
+//
+// A call finds its place with one look into a direct-mapped cache. Everything else, including
+// every hash map, is off that path.
+#include "totals/totals.h"
+
+#include "totals/strand.h"
+#include "totals/tree.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#define CACHE_BITS 13
+#define MAX_CALL_EDGES (1u << 20)
+#define MAX_PROFILE_ROWS (1u << 17)
+#define THREADS_NEVER_FOLDED 256 // the earliest threads tend to be the long-lived ones
+
+struct cached_call {
+    uint64_t key; // the caller's node and the region
+    struct place place;
+    uint32_t serial; // of the strand whose slots these are; 0 when empty
+};
+
+struct totals {
+    const struct defs *defs;
+    struct tables tables; // everything but the live threads and the tree
+    struct tree tree;
+    VECTOR(struct strand *) strands; // by thread; NULL unless live
+    uint32_t serials;
+    VECTOR(uint32_t) families; // by region: the first region seen of its family, or 0
+    struct map family_of_name;
+    struct map call_edges; // caller's and callee's region
+    struct cached_call cache[1 << CACHE_BITS];
+};
+
+static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING};
+static const struct place place_off = {NODE_VOID, SLOT_VOID, SLOT_VOID, STATE_OFF};
+
+struct totals *totals_new(const struct defs *defs)
+{
+    struct totals *totals = NEW(struct totals);
+    totals->defs = defs;
+    tree_init(&totals->tree);
+    return totals;
+}
+
+static void strand_free(struct strand *strand)
+{
+    if (!strand)
+        return;
+    vector_fini(&strand->frames);
+    vector_fini(&strand->slots);
+    vector_fini(&strand->spans);
+    vector_fini(&strand->holds);
+    map_fini(&strand->slot_of_region);
+    free(strand);
+}
+
+void totals_free(struct totals *totals)
+{
+    if (!totals)
+        return;
+    VECTOR_EACH (strand, &totals->strands)
+        strand_free(*strand);
+    vector_fini(&totals->strands);
+    vector_fini(&totals->families);
+    map_fini(&totals->family_of_name);
+    map_fini(&totals->call_edges);
+    tree_fini(&totals->tree);
+    tables_fini(&totals->tables);
+    free(totals);
+}
+
+static struct strand *strand_of(struct totals *totals, uint32_t thread, uint64_t time)
+{
+    vector_extend(&totals->strands, (size_t)thread + 1);
+    if (totals->strands.items[thread])
+        return totals->strands.items[thread];
+    struct strand *strand = totals->strands.items[thread] = NEW(struct strand);
+    strand->thread = thread;
+    strand->serial = ++totals->serials;
+    strand->begin = strand->now = time;
+    vector_extend(&strand->slots, SLOT_FIRST);
+    vector_push(&strand->frames, (struct frame){place_outside, 0});
+    return strand;
+}
+
+static uint32_t slot_of(struct strand *strand, uint32_t region)
+{
+    uint32_t slot = (uint32_t)map_get(&strand->slot_of_region, region);
+    if (!slot) {
+        slot = (uint32_t)strand->slots.count;
+        map_put(&strand->slot_of_region, region, slot);
+        vector_push(&strand->slots, (struct slot){.region = region});
+    }
+    return slot;
+}
+
+static uint32_t family_of(struct totals *totals, uint32_t region)
+{
+    vector_extend(&totals->families, (size_t)region + 1);
+    uint32_t *family = &totals->families.items[region];
+    if (!*family && region) {
+        uint64_t key = totals_family_key(totals->defs, region);
+        if (!map_get(&totals->family_of_name, key))
+            map_put(&totals->family_of_name, key, region);
+        *family = (uint32_t)map_get(&totals->family_of_name, key);
+    }
+    return *family;
+}
+
+uint64_t totals_family_key(const struct defs *defs, uint32_t id)
+{
+    const struct def_region *region = &defs->regions.items[id];
+    const struct def_site *site = &defs->sites.items[region->site];
+    bool is_function = region->role == ROLE_FUNCTION;
+    uint64_t numbers[] = {region->role, region->model, is_function ? site->module : 0,
+                          region->role >= ROLE_PARALLEL ? region->site : 0};
+    uint64_t key = XXH3_64bits(numbers, sizeof numbers);
+    if (region->name)
+        key = XXH3_64bits_withSeed(region->name, strlen(region->name), key);
+    if (is_function && site->file && *site->file)
+        key = XXH3_64bits_withSeed(site->file, strlen(site->file), key);
+    return key;
+}
+
+static void prune(struct totals *totals)
+{
+    VECTOR_EACH (strand, &totals->strands)
+        if (*strand)
+            VECTOR_EACH (frame, &(*strand)->frames)
+                totals->tree.nodes.items[frame->place.node].open = true;
+    uint32_t *moved = tree_prune(&totals->tree);
+    VECTOR_EACH (strand, &totals->strands)
+        if (*strand)
+            VECTOR_EACH (frame, &(*strand)->frames)
+                frame->place.node = moved[frame->place.node];
+    free(moved);
+    memset(totals->cache, 0, sizeof totals->cache);
+}
+
+static inline uint64_t call_key(uint32_t node, uint32_t region)
+{
+    return (uint64_t)node << 32 | region;
+}
+
+static inline struct cached_call *cache_line(struct totals *totals, uint64_t key, uint32_t serial)
+{
+    uint64_t salt = (uint64_t)serial << 20;
+    return &totals->cache[(key + salt) * 0x9e3779b97f4a7c15u >> (64 - CACHE_BITS)];
+}
+
+// Where a call of the region from the innermost frame leads.
+static struct place find_place(struct totals *totals, struct strand *strand, uint32_t region)
+{
+    if (tree_is_full(&totals->tree))
+        prune(totals);
+    uint32_t from = vector_last(&strand->frames)->place.node;
+    uint64_t key = call_key(from, region);
+    struct cached_call *line = cache_line(totals, key, strand->serial);
+    if (line->key == key && line->serial == strand->serial)
+        return line->place;
+
+    uint64_t state = totals->defs->regions.items[region].state;
+    uint32_t family = family_of(totals, region), slot = slot_of(strand, region);
+    struct place place = {
+        .node = state == STATE_TOOL ? NODE_VOID : tree_step(&totals->tree, from, region),
+        .slot = slot,
+        .family = family == region ? slot : slot_of(strand, family),
+        .state = state < STATE_LIMIT ? (uint32_t)state : STATE_RUNNING,
+    };
+    uint32_t caller = strand_region(strand, strand->frames.count - 1);
+    if (caller && totals->call_edges.count < MAX_CALL_EDGES)
+        map_put(&totals->call_edges, call_key(caller, region), 1);
+    // A folded node stands for many callers, and each of them has to come by here.
+    if (totals->tree.nodes.items[from].region == caller)
+        *line = (struct cached_call){key, place, strand->serial};
+    return place;
+}
+
+static void open_frame(struct totals *totals, struct strand *strand, uint32_t region, bool called)
+{
+    struct frame frame = {find_place(totals, strand, region), strand_clock(strand)};
+    vector_push(&strand->frames, frame);
+    strand->slots.items[frame.place.family].open++;
+    strand->slots.items[frame.place.slot].calls += called;
+    strand->slots.items[frame.place.slot].resumed += !called;
+    totals->tree.nodes.items[frame.place.node].calls += called;
+}
+
+static void end_spans(const struct tally *tally, size_t from_depth)
+{
+    struct strand *strand = tally->strand;
+    while (strand->spans.count && vector_last(&strand->spans)->depth >= from_depth) {
+        struct span *span = vector_last(&strand->spans);
+        if (span->kind == SPAN_TEAM)
+            teams_end_span(tally, span);
+        else
+            waiting_cut_span(tally, span);
+        span_remove(strand, span);
+    }
+}
+
+static inline void count_return(struct slot *slots, const struct frame *frame, uint64_t clock)
+{
+    bool outermost = --slots[frame->place.family].open == 0;
+    slots[frame->place.slot].total += (clock - frame->entered) & -(uint64_t)outermost;
+}
+
+static void close_frame(const struct tally *tally)
+{
+    struct strand *strand = tally->strand;
+    if (strand->frames.count == 1)
+        return;
+    end_spans(tally, strand->frames.count - 1);
+    count_return(strand->slots.items, vector_last(&strand->frames), strand_clock(strand));
+    strand->frames.count--;
+}
+
+// Writes to the strand itself and to its slots, but to none of its other arrays.
+static void close_all(const struct tally *tally)
+{
+    while (tally->strand->frames.count > 1)
+        close_frame(tally);
+    end_spans(tally, 0);
+    waiting_cut_holds(tally);
+    tally->strand->holds.count = 0;
+}
+
+static void store_strand(const struct strand *strand, struct tables *tables)
+{
+    bool folded = strand->thread > THREADS_NEVER_FOLDED &&
+                  (TABLE_COUNT(tables, profile) + strand->slots.count > MAX_PROFILE_ROWS ||
+                   TABLE_COUNT(tables, threads) >= table_layouts[TABLE_threads].limit);
+    struct total_threads thread = {.thread = strand->thread,
+                                   .count = 1,
+                                   .begin = strand->begin,
+                                   .end = strand->now,
+                                   .folded = folded,
+                                   .off = strand->states[STATE_OFF],
+                                   .outside = strand->slots.items[SLOT_OUTSIDE].self,
+                                   .longest_span = strand->longest_span,
+                                   STATES_FROM(strand->states)};
+    tables_add(tables, TABLE_threads, &thread);
+    for (size_t i = SLOT_FIRST; i < strand->slots.count; i++) {
+        const struct slot *slot = &strand->slots.items[i];
+        struct total_profile row = {folded ? 0 : strand->thread,
+                                    slot->region,
+                                    slot->calls,
+                                    slot->untimed,
+                                    slot->untraced,
+                                    slot->resumed,
+                                    slot->self,
+                                    slot->total};
+        if (row.calls || row.untimed || row.untraced || row.resumed)
+            tables_add(tables, TABLE_profile, &row);
+    }
+}
+
+static void add_io(const struct tally *tally, const struct record_IO *record)
+{
+    const struct strand *strand = tally->strand;
+    struct total_io *io = TABLE_ROW(tally->tables, io, strand->thread,
+                                    strand_region(strand, strand->frames.count - 1));
+    if (record->operation == IO_READ) {
+        io->reads++;
+        io->read_bytes += record->bytes;
+    } else if (record->operation == IO_WRITE) {
+        io->writes++;
+        io->written_bytes += record->bytes;
+    }
+}
+
+static void add_value(const struct tally *tally, const struct record_VALUE *record)
+{
+    double value;
+    memcpy(&value, &record->bits, sizeof value);
+    struct total_values row = {0,     record->name,          1, 0, value, value, value,
+                               value, tally->strand->now + 1};
+    if (!isfinite(value))
+        row = (struct total_values){0, record->name, 0, 1, 0, INFINITY, -INFINITY, 0, 0};
+    tables_add(tally->tables, TABLE_values, &row);
+}
+
+static void add_untraced(const struct tally *tally, const struct record_UNTRACED *record)
+{
+    if (record->region) {
+        uint32_t slot = slot_of(tally->strand, (uint32_t)record->region);
+        tally->strand->slots.items[slot].untraced += record->calls;
+    }
+    if (record->object)
+        waiting_add_untraced(tally, (uint32_t)record->object, record->calls);
+}
+
+static void add_measured(struct totals *totals, const struct tally *tally,
+                         const struct event_batch *batch, const struct event *event)
+{
+    struct strand *strand = tally->strand;
+    switch (event->kind) {
+    case EVENT_ENTER:
+    case EVENT_RESUME:
+        open_frame(totals, strand, event->id, event->kind == EVENT_ENTER);
+        break;
+    case EVENT_LEAVE:
+    case EVENT_SUSPEND:
+        close_frame(tally);
+        break;
+    case EVENT_CALL: {
+        struct place place = find_place(totals, strand, event->id);
+        strand->slots.items[place.slot].untimed++;
+        totals->tree.nodes.items[place.node].untimed++;
+        break;
+    }
+    case EVENT_MEASURE_OFF:
+        close_all(tally);
+        strand->frames.items[0].place = place_off;
+        break;
+    case EVENT_UNTRACED:
+        add_untraced(tally, EVENT_FIELDS(batch, event, UNTRACED));
+        break;
+    case EVENT_IO:
+        add_io(tally, EVENT_FIELDS(batch, event, IO));
+        break;
+    case EVENT_VALUE:
+        add_value(tally, EVENT_FIELDS(batch, event, VALUE));
+        break;
+    default:
+        waiting_add_record(tally, batch, event);
+        teams_add_record(tally, batch, event);
+    }
+}
+
+// Takes the plain calls and returns from `event` on, and returns the first event that needs more.
+// The time up to that event is counted too.
+static const struct event *add_calls(struct totals *totals, struct strand *strand,
+                                     const struct event *event, const struct event *end)
+{
+    struct node *nodes = totals->tree.nodes.items;
+    struct slot *slots = strand->slots.items;
+    struct frame *top = vector_last(&strand->frames);
+    const struct frame *ceiling = strand->frames.items + strand->frames.capacity - 1;
+    const struct frame *floor =
+        strand->frames.items + (strand->spans.count ? vector_last(&strand->spans)->depth : 0);
+    const uint32_t serial = strand->serial;
+    uint64_t now = strand->now;
+
+    for (; event < end; event++) {
+        uint64_t ticks = event->time - now;
+        now = event->time;
+        nodes[top->place.node].self += ticks;
+        slots[top->place.slot].self += ticks;
+        strand->states[top->place.state] += ticks;
+        uint64_t clock = now - strand->states[STATE_TOOL];
+
+        if (event->kind == EVENT_ENTER) {
+            uint64_t key = call_key(top->place.node, event->id);
+            const struct cached_call *line = cache_line(totals, key, serial);
+            if (line->key != key || line->serial != serial || top == ceiling)
+                break;
+            *++top = (struct frame){line->place, clock};
+            slots[line->place.family].open++;
+            slots[line->place.slot].calls++;
+            nodes[line->place.node].calls++;
+        } else if (event->kind == EVENT_LEAVE && top != floor) {
+            count_return(slots, top--, clock);
+        } else {
+            break;
+        }
+    }
+    strand->now = now;
+    strand->frames.count = (size_t)(top - strand->frames.items) + 1;
+    return event;
+}
+
+static void add_batch(struct totals *totals, const struct event_batch *batch, bool carried)
+{
+    if (!batch->count)
+        return;
+    struct tally tally = {totals->defs, &totals->tables, NULL, carried};
+    const struct event *end = batch->events + batch->count;
+    for (const struct event *event = batch->events; event < end; event++) {
+        if (!tally.strand)
+            tally.strand = strand_of(totals, batch->thread, event->time);
+        struct strand *strand = tally.strand;
+        event = add_calls(totals, strand, event, end);
+        if (event == end)
+            break;
+        if (event->kind == EVENT_THREAD_END) {
+            close_all(&tally);
+            store_strand(strand, &totals->tables);
+            strand_free(strand);
+            tally.strand = totals->strands.items[batch->thread] = NULL;
+        } else if (event->kind == EVENT_MEASURE_ON) {
+            strand->frames.items[0].place = place_outside;
+        } else if (strand->frames.items[0].place.state != STATE_OFF) {
+            add_measured(totals, &tally, batch, event);
+        }
+    }
+}
+
+void totals_add_events(struct totals *totals, const struct event_batch *batch)
+{
+    add_batch(totals, batch, false);
+}
+
+void totals_add_carried(struct totals *totals, const struct event_batch *batch)
+{
+    add_batch(totals, batch, true);
+}
+
+static void store_live_strand(const struct totals *totals, const struct strand *live, uint64_t now,
+                              struct tables *out)
+{
+    struct strand copy = *live;
+    size_t size = live->slots.count * sizeof(struct slot);
+    copy.slots.items = memcpy(memory_resize(NULL, size, 1), live->slots.items, size);
+
+    uint64_t ticks = now > copy.now ? now - copy.now : 0;
+    struct place place = vector_last(&copy.frames)->place;
+    copy.now += ticks;
+    copy.states[place.state] += ticks;
+    copy.slots.items[place.slot].self += ticks;
+    if (place.node >= NODE_FIRST)
+        TABLE_ROWS(out, paths)[place.node - NODE_FIRST].self += ticks;
+
+    close_all(&(struct tally){totals->defs, out, &copy, false});
+    store_strand(&copy, out);
+    free(copy.slots.items);
+}
+
+static void store_callers(const struct totals *totals, struct tables *out)
+{
+    struct map dropped = {0};
+    VECTOR_EACH (row, &totals->defs->dropped)
+        if (row->region)
+            map_put(&dropped, row->region, 1);
+    if (dropped.count)
+        MAP_EACH (edge, &totals->call_edges)
+            if (map_get(&dropped, (uint32_t)edge->key))
+                tables_row(out, TABLE_callers, edge->key >> 32, (uint32_t)edge->key);
+    map_fini(&dropped);
+}
+
+void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *out)
+{
+    tables_copy(out, &totals->tables);
+    tree_store(&totals->tree, out);
+    store_callers(totals, out);
+    VECTOR_EACH (strand, &totals->strands)
+        if (*strand)
+            store_live_strand(totals, *strand, now, out);
+}
+
+void totals_encode(const struct totals *totals, uint64_t now, struct buffer *out)
+{
+    struct tables tables;
+    totals_snapshot(totals, now, &tables);
+    tables_encode(&tables, out);
+    tables_fini(&tables);
+}

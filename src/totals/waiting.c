@@ -1,0 +1,233 @@
+// Locks, and the other things that threads wait on.
+#include "totals/strand.h"
+
+#define MAX_HOLDS 1024
+
+static uint64_t object_type(const struct tally *tally, uint64_t object)
+{
+    uint64_t type = tally->defs->objects.items[object].type;
+    return type < OBJECT_LIMIT ? type : OBJECT_NONE;
+}
+
+static struct total_locks *lock_row(const struct tally *tally, uint64_t object)
+{
+    return TABLE_ROW(tally->tables, locks, object, object_type(tally, object));
+}
+
+static struct total_waits *wait_row(const struct tally *tally, uint64_t object)
+{
+    return TABLE_ROW(tally->tables, waits, object, object_type(tally, object));
+}
+
+static struct span *find_span(const struct strand *strand, enum span_kind kind, uint64_t object)
+{
+    for (size_t i = strand->spans.count; i--;)
+        if (strand->spans.items[i].kind == kind && strand->spans.items[i].object == object)
+            return &strand->spans.items[i];
+    return NULL;
+}
+
+static struct span *begin_wait(const struct tally *tally, enum span_kind kind, uint64_t object,
+                               uint64_t site)
+{
+    struct span *span = span_open(tally, kind, tally->strand->frames.count - 1);
+    if (span) {
+        span->object = (uint32_t)object;
+        span->site = (uint32_t)site;
+    }
+    return span;
+}
+
+static void count_ask(const struct tally *tally, const struct span *ask)
+{
+    uint64_t ticks = strand_clock(tally->strand) - ask->began;
+    struct total_locks *lock = lock_row(tally, ask->object);
+    lock->wait += ticks;
+    raise_to(&lock->wait_max, ticks);
+    struct total_lock_sites *site = TABLE_ROW(tally->tables, lock_sites, lock->object, ask->site);
+    site->waits++;
+    site->wait += ticks;
+    struct total_lock_holders *holder =
+        TABLE_ROW(tally->tables, lock_holders, ask->holder, lock->object);
+    holder->waits++;
+    holder->wait += ticks;
+}
+
+static bool end_ask(const struct tally *tally, uint64_t object)
+{
+    struct span *ask = find_span(tally->strand, SPAN_ASK, object);
+    if (ask) {
+        count_ask(tally, ask);
+        span_remove(tally->strand, ask);
+    }
+    return ask;
+}
+
+static struct total_waits *count_wait(const struct tally *tally, const struct span *span)
+{
+    uint64_t ticks = strand_clock(tally->strand) - span->began;
+    struct total_waits *row = wait_row(tally, span->object);
+    row->waits++;
+    row->wait += ticks;
+    raise_to(&row->wait_max, ticks);
+    struct total_wait_sites *site = TABLE_ROW(tally->tables, wait_sites, row->object, span->site);
+    site->waits++;
+    site->wait += ticks;
+    return row;
+}
+
+void waiting_cut_span(const struct tally *tally, const struct span *span)
+{
+    if (span->kind == SPAN_WAIT) {
+        count_wait(tally, span)->unfinished++;
+    } else {
+        count_ask(tally, span);
+        lock_row(tally, span->object)->unfinished++;
+    }
+}
+
+static struct hold *find_hold(const struct strand *strand, uint64_t object)
+{
+    for (size_t i = strand->holds.count; i--;)
+        if (strand->holds.items[i].object == object)
+            return &strand->holds.items[i];
+    return NULL;
+}
+
+static void count_hold(const struct tally *tally, const struct hold *hold)
+{
+    uint64_t ticks = hold->nested ? 0 : strand_clock(tally->strand) - hold->began;
+    raise_to(&tally->strand->longest_span, tally->strand->now - hold->began_raw);
+    struct total_locks *lock = lock_row(tally, hold->object);
+    lock->hold += ticks;
+    raise_to(&lock->hold_max, ticks);
+    if (hold->sampled) {
+        lock->samples++;
+        lock->sample_hold += ticks;
+        lock->sample_squares += (double)ticks * (double)ticks;
+    }
+    struct total_lock_sites *site = TABLE_ROW(tally->tables, lock_sites, lock->object, hold->site);
+    site->holds++;
+    site->hold += ticks;
+}
+
+static void remove_hold(struct strand *strand, struct hold *hold)
+{
+    memmove(hold, hold + 1, (size_t)(vector_last(&strand->holds) - hold) * sizeof *hold);
+    strand->holds.count--;
+}
+
+void waiting_cut_holds(const struct tally *tally)
+{
+    VECTOR_EACH (hold, &tally->strand->holds) {
+        struct hold cut = *hold;
+        cut.sampled = false; // its length says nothing about the others
+        count_hold(tally, &cut);
+    }
+}
+
+static void begin_hold(const struct tally *tally, const struct record_LOCK_HOLD *record)
+{
+    struct strand *strand = tally->strand;
+    bool waited = end_ask(tally, record->object);
+    if (!tally->carried) {
+        struct total_locks *lock = lock_row(tally, record->object);
+        lock->traced++;
+        lock->shared += record->shared != 0;
+        lock->contended += waited;
+    }
+    if (strand->holds.count >= MAX_HOLDS) {
+        lock_row(tally, strand->holds.items[0].object)->unpaired++;
+        remove_hold(strand, &strand->holds.items[0]);
+    }
+    // An object without an address stands for many locks, so holding it twice is no recursion.
+    struct hold hold = {.began = strand_clock(strand),
+                        .began_raw = strand->now,
+                        .object = (uint32_t)record->object,
+                        .site = (uint32_t)record->site,
+                        .sampled = !waited && !tally->carried,
+                        .nested = tally->defs->objects.items[record->object].address &&
+                                  find_hold(strand, record->object)};
+    vector_push(&strand->holds, hold);
+}
+
+static void end_hold(const struct tally *tally, uint64_t object)
+{
+    struct hold *hold = find_hold(tally->strand, object);
+    if (hold) {
+        count_hold(tally, hold);
+        remove_hold(tally->strand, hold);
+    }
+}
+
+static void end_wait(const struct tally *tally, const struct record_WAIT_END *record)
+{
+    struct span *span = find_span(tally->strand, SPAN_WAIT, record->object);
+    if (span) {
+        count_wait(tally, span)->failed += record->failed != 0;
+        span_remove(tally->strand, span);
+    }
+}
+
+// A join has no record for its start: it lasts as long as the call around it.
+static void count_join(const struct tally *tally, uint64_t thread)
+{
+    const struct frame *top = vector_last(&tally->strand->frames);
+    uint64_t ticks =
+        top->place.state == STATE_SYNC ? strand_clock(tally->strand) - top->entered : 0;
+    tables_add(tally->tables, TABLE_joins, &(struct total_joins){thread, 0, 1, ticks, ticks});
+}
+
+void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls)
+{
+    switch (object_type(tally, object)) {
+    case OBJECT_CONDITION:
+    case OBJECT_BARRIER:
+    case OBJECT_SEMAPHORE:
+    case OBJECT_FUTEX:
+        wait_row(tally, object)->untraced += calls;
+        break;
+    default:
+        lock_row(tally, object)->untraced += calls;
+    }
+}
+
+void waiting_add_record(const struct tally *tally, const struct event_batch *batch,
+                        const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_LOCK_ASK: {
+        const struct record_LOCK_ASK *record = EVENT_FIELDS(batch, event, LOCK_ASK);
+        struct span *ask = begin_wait(tally, SPAN_ASK, record->object, record->site);
+        if (ask)
+            ask->holder = (uint32_t)record->holder;
+        break;
+    }
+    case EVENT_LOCK_HOLD:
+        begin_hold(tally, EVENT_FIELDS(batch, event, LOCK_HOLD));
+        break;
+    case EVENT_LOCK_FAIL:
+        end_ask(tally, EVENT_FIELDS(batch, event, LOCK_FAIL)->object);
+        lock_row(tally, EVENT_FIELDS(batch, event, LOCK_FAIL)->object)->failed++;
+        break;
+    case EVENT_LOCK_RELEASE:
+        end_hold(tally, EVENT_FIELDS(batch, event, LOCK_RELEASE)->object);
+        break;
+    case EVENT_WAIT_BEGIN: {
+        const struct record_WAIT_BEGIN *record = EVENT_FIELDS(batch, event, WAIT_BEGIN);
+        begin_wait(tally, SPAN_WAIT, record->object, record->site);
+        break;
+    }
+    case EVENT_WAIT_END:
+        end_wait(tally, EVENT_FIELDS(batch, event, WAIT_END));
+        break;
+    case EVENT_NOTIFY:
+        wait_row(tally, EVENT_FIELDS(batch, event, NOTIFY)->object)->notifies++;
+        break;
+    case EVENT_THREAD_JOIN:
+        count_join(tally, EVENT_FIELDS(batch, event, THREAD_JOIN)->thread);
+        break;
+    default:
+        break;
+    }
+}
