@@ -1,0 +1,55 @@
+#include "agent/adapters/pthread/call.h"
+
+_Atomic uintptr_t program_sites[PROGRAM_SITES];
+
+IMPORT(libc, int *, __errno_location, (void));
+
+int *errno_address(void)
+{
+    return real___errno_location();
+}
+
+bool caller_examine(struct caller caller)
+{
+    if (site_is_internal(caller_site(caller)))
+        return false;
+    atomic_store_explicit(&program_sites[caller.return_address % PROGRAM_SITES],
+                          caller.return_address, memory_order_relaxed);
+    return true;
+}
+
+void quick_call(const struct api *api, struct caller caller)
+{
+    if (!caller_is_program(caller) || !allowance_admit(api, 0))
+        return;
+    struct emit e;
+    quick_begin(&e, api, caller, cpu_cycles());
+    quick_end(&e, caller);
+}
+
+void wait_begin(const struct api *api, struct caller caller, uint64_t object)
+{
+    struct emit e;
+    emit_begin(&e);
+    emit_enter(&e, api, caller.frame);
+    EMIT_RECORD(&e, WAIT_BEGIN, object, caller_site(caller));
+    emit_commit(&e);
+}
+
+void wait_end(struct caller caller, uint64_t object, bool failed)
+{
+    struct emit e;
+    emit_begin(&e);
+    EMIT_RECORD(&e, WAIT_END, object, failed);
+    emit_leave(&e, caller.frame);
+    emit_commit(&e);
+}
+
+void notify_record(const struct api *api, struct caller caller, uint64_t began, uint64_t object,
+                   bool all)
+{
+    struct emit e;
+    quick_begin(&e, api, caller, began);
+    EMIT_RECORD(&e, NOTIFY, object, all);
+    quick_end(&e, caller);
+}

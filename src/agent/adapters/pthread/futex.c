@@ -1,0 +1,71 @@
+// Locks that are built straight on futexes: Rust's and libstdc++'s, which go through syscall(),
+// and the C library's own. Only their waits and wakes can be seen.
+#include "agent/adapters/pthread/call.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+WAITING_API(futex);
+QUICK_API(futex);
+
+typedef long system_call(long number, long word, long operation, long value, long d, long e,
+                         long f);
+
+static __attribute__((noinline)) long futex_call(system_call *real, struct caller caller, long word,
+                                                 long operation, long value, long d, long e, long f)
+{
+    uint64_t object = raw_object(OBJECT_FUTEX, (uintptr_t)word);
+    long result;
+    switch ((int)operation & FUTEX_CMD_MASK) {
+    case FUTEX_WAIT:
+    case FUTEX_WAIT_BITSET:
+    case FUTEX_WAIT_REQUEUE_PI:
+    case FUTEX_LOCK_PI:
+    case FUTEX_LOCK_PI2:
+        wait_begin(&waiting_futex, caller, object);
+        result = real(SYS_futex, word, operation, value, d, e, f);
+        // EAGAIN: what it was to wait for had just happened.
+        wait_end(caller, object, result < 0 && *errno_address() != EAGAIN);
+        return result;
+    case FUTEX_WAKE:
+    case FUTEX_WAKE_BITSET:
+    case FUTEX_WAKE_OP:
+    case FUTEX_REQUEUE:
+    case FUTEX_CMP_REQUEUE: {
+        uint64_t began = cpu_cycles();
+        result = real(SYS_futex, word, operation, value, d, e, f);
+        if (result > 0)
+            notify_record(&quick_futex, caller, began, object, (int)value > 1);
+        else
+            quick_call(&quick_futex, caller);
+        return result;
+    }
+    default:
+        quick_call(&quick_futex, caller);
+        return real(SYS_futex, word, operation, value, d, e, f);
+    }
+}
+
+// Like the original, this reads a seventh argument whether or not there is one.
+WRAPPER(libc, long, syscall, (long number, long a, long b, long c, long d, long e, long f))
+{
+    if (number == SYS_futex && caller_is_program(CALLER()))
+        return futex_call(real_syscall, CALLER(), a, b, c, d, e, f);
+    return real_syscall(number, a, b, c, d, e, f);
+}
+
+// The slow path of the locks in malloc and stdio. A new thread may come here before it has been
+// announced, and must not join the run from here.
+WAITING_API(__lll_lock_wait_private);
+WRAPPER(libc, void, __lll_lock_wait_private, (int *word))
+{
+    struct caller caller = CALLER();
+    bool traced = thread_self->ring && caller_is_program(caller);
+    uint64_t object = raw_object(OBJECT_FUTEX, (uintptr_t)word);
+    if (traced)
+        wait_begin(&waiting___lll_lock_wait_private, caller, object);
+    real___lll_lock_wait_private(word);
+    if (traced)
+        wait_end(caller, object, false);
+}

@@ -1,0 +1,73 @@
+#include "agent/adapters/pthread/holds.h"
+
+#include "agent/adapter.h"
+
+#define HOLDER_SLOT_BITS 8
+#define TID_BITS 22 // the kernel's PID_MAX_LIMIT
+
+AGENT_TLS struct holds holds;
+
+// Each slot is a lock's address above a thread id, so that it is read and written whole.
+static _Atomic uint64_t holders[1 << HOLDER_SLOT_BITS];
+
+static _Atomic uint64_t *holder_slot(uint64_t object)
+{
+    return &holders[object * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HOLDER_SLOT_BITS)];
+}
+
+static uint64_t holder_word(uint64_t object, uint32_t tid)
+{
+    return object >> 2 << TID_BITS | tid;
+}
+
+static bool has_owner_field(uint64_t object)
+{
+    return object >> RAW_WORD_BITS == OBJECT_MUTEX;
+}
+
+uint32_t holds_holder(uint64_t object)
+{
+    uint64_t word = atomic_load_explicit(holder_slot(object), memory_order_relaxed);
+    uint32_t tid = word & ((1u << TID_BITS) - 1);
+    return word == holder_word(object, tid) ? tid : 0;
+}
+
+static int holds_find(uint64_t object)
+{
+    for (int i = (int)holds.count - 1; i >= 0; i--)
+        if (holds.objects[i] == object)
+            return i;
+    return -1;
+}
+
+bool holds_add(uint64_t object, bool shared)
+{
+    // Without a budget every release is traced. An exclusive lock is still listed if another
+    // thread released it.
+    if (agent_budget_ppm() && (shared || holds_find(object) < 0)) {
+        unsigned count = holds.count;
+        if (count == HOLDS_LIMIT)
+            return false;
+        holds.objects[count] = object;
+        holds.count = count + 1;
+    }
+    if (!has_owner_field(object))
+        atomic_store_explicit(holder_slot(object), holder_word(object, thread_self->tid),
+                              memory_order_relaxed);
+    return true;
+}
+
+bool holds_remove(uint64_t object)
+{
+    unsigned count = holds.count;
+    int index = holds_find(object);
+    if (index >= 0 && count) {
+        holds.objects[index] = holds.objects[count - 1];
+        holds.count = count - 1;
+    } else if (agent_budget_ppm()) {
+        return false;
+    }
+    if (!has_owner_field(object) && holds_holder(object) == thread_self->tid)
+        atomic_store_explicit(holder_slot(object), 0, memory_order_relaxed);
+    return true;
+}

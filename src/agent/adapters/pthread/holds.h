@@ -1,0 +1,27 @@
+// The locks that this thread holds and whose acquisition was traced. Their release must be traced
+// too, and no other need be.
+#pragma once
+
+#include "agent/thread.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define HOLDS_LIMIT 12
+#define HOLDS_SAMPLED_LIMIT 8 // the rest is kept for locks that were waited for
+
+struct holds {
+    unsigned count;
+    uint64_t objects[HOLDS_LIMIT];
+};
+
+extern AGENT_TLS struct holds holds;
+
+// False if the release will not be recognised.
+bool holds_add(uint64_t object, bool shared);
+// Whether the release of this lock is to be traced.
+bool holds_remove(uint64_t object);
+
+// A thread that holds a lock which has no owner field of its own, or 0. Only a holder whose
+// acquisition was traced is known.
+uint32_t holds_holder(uint64_t object);

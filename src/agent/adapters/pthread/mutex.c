@@ -1,0 +1,51 @@
+// Mutexes, and with them C11's mtx_t and C++'s std::mutex.
+#include "agent/adapters/pthread/lock.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+
+// Bits of glibc's __kind: robust, priority inheritance and priority ceiling.
+#define KIND_PROTOCOLS (16 | 32 | 64)
+
+static int mutex_attempt(void *lock);
+
+static uint32_t mutex_holder(const void *lock)
+{
+    const pthread_mutex_t *mutex = lock;
+    uint32_t owner = (uint32_t)__atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+    // Larger values are the states of a robust mutex whose owner died.
+    return owner <= FUTEX_TID_MASK ? owner : 0;
+}
+
+INLINE bool mutex_nested(const void *lock)
+{
+    const pthread_mutex_t *mutex = lock;
+    return __atomic_load_n(&mutex->__data.__count, __ATOMIC_RELAXED) > 1;
+}
+
+static const struct lock_kind mutex = {OBJECT_MUTEX, false, mutex_attempt, mutex_holder,
+                                       mutex_nested};
+
+TRY_LOCK(mutex, pthread_mutex_trylock)
+PLAIN_LOCK(mutex, pthread_mutex_lock)
+// A free mutex is taken whatever the deadline says.
+TIMED_LOCK(mutex, pthread_mutex_timedlock, true)
+CLOCK_LOCK(mutex, pthread_mutex_clocklock, clock_is_valid(clock))
+UNLOCK(mutex, pthread_mutex_unlock)
+
+// glibc's trylock leaves a robust mutex locked when it finds it not recoverable, and the next
+// caller would hang. A deadline in the past takes the same steps as the real call.
+static __attribute__((noinline)) int mutex_attempt_by_deadline(void *lock)
+{
+    static const struct timespec past;
+    int result = real_pthread_mutex_timedlock(lock, &past);
+    return result == ETIMEDOUT ? EBUSY : result;
+}
+
+static inline int mutex_attempt(void *lock)
+{
+    const pthread_mutex_t *typed = lock;
+    if (LIKELY(!(__atomic_load_n(&typed->__data.__kind, __ATOMIC_RELAXED) & KIND_PROTOCOLS)))
+        return real_pthread_mutex_trylock(lock);
+    return mutex_attempt_by_deadline(lock);
+}
