@@ -28,6 +28,18 @@ PROGRAMS = ROOT / "tests" / "programs"
 TIME_LIMIT_S = 60
 TRACE_ALL = ("--budget", "off", "--functions", "*")
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran", ".rs": "rustc", ".S": "gcc"}
+# Lets Open MPI run as root, on few cores, and without a network.
+MPI_ENV = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "UCX_TLS": "sm,self",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 def require(*tools):
