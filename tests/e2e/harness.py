@@ -26,6 +26,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 TIME_LIMIT_S = 60
+NOBODY = 65534  # the user and the group
 TRACE_ALL = ("--budget", "off", "--functions", "*")
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran", ".rs": "rustc", ".S": "gcc"}
 # Lets Open MPI run as root, on few cores, and without a network.
