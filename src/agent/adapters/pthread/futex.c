@@ -52,7 +52,10 @@ WRAPPER(libc, long, syscall, (long number, long a, long b, long c, long d, long 
 {
     if (number == SYS_futex && caller_is_program(CALLER()))
         return futex_call(real_syscall, CALLER(), a, b, c, d, e, f);
-    return real_syscall(number, a, b, c, d, e, f);
+    long result = real_syscall(number, a, b, c, d, e, f);
+    // A tail call would write that argument back, over what may be a variable of the caller's.
+    __asm__ volatile("");
+    return result;
 }
 
 // The slow path of the locks in malloc and stdio. A new thread may come here before it has been
