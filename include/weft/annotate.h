@@ -28,7 +28,7 @@
 #define WEFT_OP_START 4
 #define WEFT_OP_STOP 5
 
-#define WEFT_TERMINATED (~(size_t)0) /* as a length: the name ends at its first zero byte */
+#define WEFT_TERMINATED SIZE_MAX /* as a length: the name ends at its first zero byte */
 
 /* Returns 0; later operations may return more. */
 typedef uint64_t weft_entry(uint32_t operation, const char *name, size_t length, uint64_t bits);
