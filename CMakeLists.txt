@@ -20,7 +20,28 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 option(WEFT_RECORDER "Build the agent and the monitor" ${can_record})
 
+option(WEFT_FUZZ "Build the fuzz targets with clang's libFuzzer and sanitizers" OFF)
+if(WEFT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 add_subdirectory(src)
+add_subdirectory(examples)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
+
+install(DIRECTORY include/weft DESTINATION include)
+install(DIRECTORY docs DESTINATION share/doc/weft)
+install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Weft developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Performance tool for unmodified parallel programs")
+set(CPACK_PACKAGE_DESCRIPTION "Weft records a threaded or OpenMP program without recompiling it,
+and reports where its time goes.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)

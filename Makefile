@@ -1,0 +1,67 @@
+# Short names for the common jobs. CMake does the building; CONTRIBUTING.md lists the targets.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+FUZZ_SECONDS ?= 10
+CMAKE_FLAGS ?=
+BENCH ?=
+
+MAKEFLAGS += --no-print-directory
+CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
+
+.PHONY: all setup demo test test-offline bench install package lint format fuzz clean
+.NOTPARALLEL:
+
+all:
+	@command -v cmake >/dev/null && cmake -S . -B $(BUILD) $(CMAKE_FLAGS) --log-level=WARNING || \
+	    { echo "Cannot configure the build. 'make setup' installs what it needs." >&2; exit 1; }
+	@cmake --build $(BUILD) -j $(JOBS)
+
+setup:
+	@scripts/install-packages build
+
+demo: setup all
+	$(BUILD)/bin/weft run -q --overwrite -o $(BUILD)/demo -- $(BUILD)/examples/mandelbrot
+	$(BUILD)/bin/weft report $(BUILD)/demo
+
+test:
+	@scripts/install-packages build test
+	@$(MAKE) all
+	cd $(BUILD) && $(CTEST)
+	@grep -h '^SKIPPED' $(BUILD)/Testing/Temporary/LastTest.log || true
+
+# What a machine without an agent for its CPU builds.
+test-offline:
+	@$(MAKE) all BUILD=$(BUILD)-offline CMAKE_FLAGS='$(CMAKE_FLAGS) -DWEFT_RECORDER=OFF'
+	cd $(BUILD)-offline && $(CTEST)
+
+bench:
+	@scripts/install-packages build bench
+	@$(MAKE) all
+	python3 bench/run.py --weft $(BUILD)/bin/weft $(BENCH)
+
+install: all
+	cmake --install $(BUILD) --prefix '$(PREFIX)'
+
+package:
+	@scripts/install-packages build package
+	@$(MAKE) all
+	cd $(BUILD) && cpack
+
+lint:
+	@scripts/install-packages build test lint
+	@$(MAKE) all
+	scripts/lint $(BUILD)
+
+format:
+	scripts/lint --format
+
+fuzz:
+	@scripts/install-packages build fuzz
+	@CC=clang cmake -S . -B $(BUILD)-fuzz $(CMAKE_FLAGS) --log-level=WARNING \
+	    -DWEFT_FUZZ=ON -DWEFT_FUZZ_SECONDS=$(FUZZ_SECONDS)
+	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+	cd $(BUILD)-fuzz && $(CTEST) -L fuzz
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-offline $(BUILD)-fuzz
