@@ -76,7 +76,7 @@ FN struct triple by_value(struct triple in)
 
 FN long dynamic_frame(int n)
 {
-    volatile char bytes[n + 1];
+    volatile unsigned char bytes[n + 1];
     bytes[n] = 5;
     return sink = bytes[n];
 }
@@ -86,8 +86,8 @@ FN long aligned_frame(int n)
 {
     volatile _Alignas(64) char aligned[64], bytes[n + 1];
     aligned[0] = bytes[n] = 0;
-    sink = (uintptr_t)aligned;
-    return sink % 64 + aligned[0] + bytes[n];
+    volatile uintptr_t address = (uintptr_t)aligned;
+    return sink = address % 64 + aligned[0] + bytes[n];
 }
 
 FN __attribute__((cold)) void complain(void)

@@ -45,6 +45,7 @@ FN void resume(void)
     ucontext_t here;
     home = &here;
     swapcontext(&here, &fiber);
+    home = NULL;
     resumes++;
 }
 

@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     }
     if (status_of(pid) != 140)
         return 2;
-    if (!(pid = vfork())) {
+    if (!(pid = vfork())) { // NOLINT(clang-analyzer-security.insecureAPI.vfork): under test
         execv(argv[0], child);
         _exit(1);
     }
