@@ -22,6 +22,8 @@ struct binary_info {
     bool dynamic;                  // started by a loader
     const char *interpreter;       // that loader, or ""
     bool go;
+    uint64_t entry;              // where a program starts
+    const char *rpath, *runpath; // or ""
 };
 
 struct function {
@@ -68,3 +70,11 @@ struct source_line binary_function_line(struct binary *binary, size_t index);
 // True for code that was compiled without unwind tables but is otherwise ordinary, so that a
 // missing FDE does not suggest a runtime that inspects its return addresses.
 bool binary_lacks_unwind_tables(struct binary *binary);
+
+// Where the file's names and lines come from. This looks for the debug file.
+struct binary_sources {
+    bool symbols;           // a full symbol table, not only the exported names
+    bool lines;             // DWARF
+    const char *debug_file; // the separate one, or ""
+};
+struct binary_sources binary_sources(struct binary *binary);

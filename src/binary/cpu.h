@@ -1,0 +1,22 @@
+// What the portable parts of this layer need from the CPU's folder.
+#pragma once
+
+#if defined(__x86_64__)
+#include "binary/x86_64/cpu.h"
+#else
+#error "Weft cannot read code for this CPU"
+#endif
+
+#include "base/bytes.h"
+
+// Whether `code`, which lies at `address`, seems to hold a conditional branch into [start, end).
+bool cpu_branches_into(struct cursor code, uint64_t address, uint64_t start, uint64_t end);
+
+struct binary;
+struct layout;
+struct plan;
+struct stub_request;
+
+// Fills an empty plan. The ids in its tags are left at zero.
+void cpu_plan(struct plan *plan, struct binary *binary, const struct layout *layout,
+              const struct stub_request *requests, size_t count);
