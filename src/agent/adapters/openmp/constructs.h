@@ -1,0 +1,175 @@
+// OpenMP's constructs, as events. gomp/ and ompt/ find out what a runtime is doing and say so
+// through these functions, so that a program gives the same records on either.
+//
+// Every region is opened and closed by name, not tied to a frame: OMPT has no frame that spans a
+// construct, and OpenMP lets neither an exception nor longjmp out of one.
+#pragma once
+
+#include "agent/adapter.h"
+
+#define REGION(id, ...) extern struct api api_omp_##id __attribute__((visibility("hidden")));
+#include "agent/adapters/openmp/regions.def"
+#undef REGION
+
+// Where a construct stands: a return address in the program, an outlined body, or both.
+struct place {
+    uintptr_t site, body;
+};
+
+enum wait_mode {
+    WAIT_NONE,
+    WAIT_TRACED, // its region is open
+    WAIT_TIMED,  // it gets a region after all if it turns out to be long
+};
+
+// A stay in the runtime, during which the thread may run tasks.
+struct wait {
+    const struct api *api;
+    struct place place;
+    enum wait_mode mode;
+};
+
+// What belongs to the running task, implicit or explicit.
+struct context {
+    struct place place;
+    uint64_t task; // 0 if it is implicit or untraced
+    struct wait wait;
+};
+
+// The thread's part in its innermost team. All zero outside any.
+struct member {
+    struct team *team; // only the forking thread may follow this once the closing barrier is due
+    const struct api *api;
+    uint64_t team_id; // 0 if the team is untraced
+    uint32_t index, size;
+    uint64_t barriers;
+    const struct api *work; // the open worksharing region
+    struct place work_place;
+};
+
+struct worker {
+    struct worker *next;
+    struct ring *ring;
+};
+
+// One execution of a parallel region. The forking thread owns it from fork to join.
+struct team {
+    const struct api *api; // NULL for a team that the program did not ask for
+    struct place place;
+    const struct api *work; // the loop or sections of a combined construct
+    uint64_t id, began_cycles;
+    uint32_t forker_tid;
+    struct worker *_Atomic workers;
+    struct member outer_member;
+    struct context outer_context;
+};
+
+struct openmp_thread {
+    struct member member;
+    struct context context;
+    uint64_t quiet_since; // when a timed wait began, or last ran a task
+    struct worker worker;
+    bool idle;        // its idle region is open
+    bool dispatching; // it is inside a call that hands out a chunk
+};
+
+extern AGENT_TLS struct openmp_thread openmp_self __attribute__((visibility("hidden")));
+
+// regions.c
+
+// A body that ends in a construct jumps to the runtime, and leaves no return address of its own.
+static inline struct place place_of_call(uintptr_t site)
+{
+    return site && !site_is_internal(site) ? (struct place){site, 0} : openmp_self.context.place;
+}
+
+static inline struct place place_of_body(uintptr_t site, uintptr_t body)
+{
+    return (struct place){site_is_internal(site) ? 0 : site, body};
+}
+
+#define TALLY_SITE 30
+#define TALLY_BODY 31
+
+// What the allowance counts a sited region under.
+static inline uint64_t place_key(struct place place)
+{
+    return place.body ? raw_object(TALLY_BODY, place.body) : raw_object(TALLY_SITE, place.site);
+}
+
+static inline void emit_open_at(struct emit *e, const struct api *api, struct place place)
+{
+    emit_open(e, api, place.site, place.body);
+}
+
+void region_open(const struct api *api, struct place place);
+void region_close(const struct api *api);
+uint64_t unique_id(void);
+
+// team.c. The forking thread calls fork, begin, end and join. A worker calls begin, and is usually
+// asleep in the closing barrier when the region ends.
+
+// The caller has set `api`, `place` and `work`.
+void team_fork(struct team *team, unsigned requested);
+// `pooled`: a worker outlives the team. One that does not is never written to by the forker.
+void team_begin(struct team *team, unsigned index, unsigned size, bool pooled);
+void team_end(struct team *team);
+void team_join(struct team *team);
+void team_barrier_begin(const struct api *api, struct place place); // ended by wait_end()
+// For a call that turns out to have been a barrier.
+void team_barrier_passed(const struct api *api, struct place place, uint64_t began_cycles);
+void team_closing_barrier_begin(void);
+// A worker has learnt that its team is over.
+void worker_retire(void);
+
+// wait.c
+
+void wait_begin(const struct api *api, struct place place);
+void wait_begin_at(const struct api *api, struct place place, uint64_t cycles);
+void wait_begin_traced(const struct api *api, struct place place);
+void wait_end(void);
+
+// work.c
+
+// Worksharing constructs do not nest within a team, so each one ends the last.
+void work_begin(const struct api *api, struct place place);
+void work_end(void);
+// The loop region for a schedule as GOMP_loop_start and its kin number them.
+const struct api *work_for_gomp_schedule(long schedule);
+// These go around a request for a chunk. With no chunk, the construct is over for this thread.
+uint64_t chunk_begin(void);
+void chunk_end(uint64_t began, bool got, uint64_t first, uint64_t end);
+
+// lock.c. `object` is from raw_object(). Nothing else happens on a thread between its lock_ask()
+// and its lock_hold() or lock_reenter().
+
+void lock_ask(const struct api *api, uint64_t object, uintptr_t site);
+void lock_hold(const struct api *api, uint64_t object, uintptr_t site);
+void lock_reenter(const struct api *api, uint64_t object);
+// `depth` is what the test returned: 0 for failure, and above 1 for a lock that was already held.
+void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int depth);
+void lock_release(uint64_t object);
+
+// task.c
+
+// One stretch of a task on one thread.
+struct task_run {
+    const struct api *api; // the open region, if any
+    struct context outer;
+};
+
+// The new task's id, or 0 if it is only counted.
+uint64_t task_admit(struct place place);
+// Opens the region in which the runtime takes the task in. wait_end() closes it.
+void task_create_begin(uint64_t task, struct place place);
+void task_announce(uint64_t task, uint64_t parent, struct place place);
+void task_depend(uint64_t task, uintptr_t address, enum depend_mode mode);
+void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed);
+void task_end(const struct task_run *run, bool finished);
+
+// pool.c: blocks for what outlives the call that makes it.
+
+#define POOL_BLOCK_BYTES 256
+
+void *pool_take(void); // not zeroed; NULL when memory has run out
+void pool_give(void *block);

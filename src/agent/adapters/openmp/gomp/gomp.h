@@ -1,0 +1,13 @@
+// libgomp has no tool interface, so its entry points are wrapped, and the outlined bodies that it
+// is given are swapped for ours, which call them.
+#pragma once
+
+#include "agent/adapters/openmp/constructs.h"
+
+typedef void gomp_body(void *data);
+
+// A combined construct's loop or sections, until the thread's body first asks for a chunk.
+extern AGENT_TLS const struct api *gomp_work_due __attribute__((visibility("hidden")));
+
+#define UNPARENTHESIZED(...) __VA_ARGS__
+#define CALL_PLACE() place_of_call(CALL_SITE())

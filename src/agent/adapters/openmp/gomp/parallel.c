@@ -1,0 +1,160 @@
+// Parallel regions on libgomp.
+#include "agent/adapters/openmp/gomp/gomp.h"
+
+// libomp exports GCC's entry points too, and is measured through OMPT.
+RUNTIME(gomp, .marker = "GOMP_parallel", .veto = "__kmpc_fork_call", .opaque = 1);
+
+IMPORT(gomp, int, omp_get_thread_num, (void));
+IMPORT(gomp, int, omp_get_num_threads, (void));
+IMPORT(gomp, int, omp_get_max_threads, (void));
+IMPORT(gomp, int, omp_get_level, (void));
+
+// What libgomp gets in place of the body's data.
+struct launch {
+    void *reductions; // first: GOMP_parallel_reductions reads it there
+    gomp_body *body;
+    void *data;
+    int split_level; // the nesting level of a region that GOMP_parallel_end must end; else 0
+    const struct api *outer_work_due;
+    struct team team;
+};
+_Static_assert(sizeof(struct launch) <= POOL_BLOCK_BYTES, "a launch fits a block");
+
+AGENT_TLS const struct api *gomp_work_due;
+
+// A linker that drops unused code can leave these out of a program that contains libgomp.
+static bool team_queries_exist(void)
+{
+    if (real_omp_get_thread_num && real_omp_get_num_threads && real_omp_get_level)
+        return true;
+    agent_note(true, "OpenMP parallel regions were not measured: this copy of libgomp lacks "
+                     "omp_get_thread_num, omp_get_num_threads or omp_get_level.");
+    return false;
+}
+
+static void member_begin(struct launch *launch)
+{
+    // libgomp starts threads for each nested team, and they exit straight after its barrier.
+    team_begin(&launch->team, real_omp_get_thread_num(), real_omp_get_num_threads(),
+               real_omp_get_level() == 1);
+    gomp_work_due = launch->team.work;
+}
+
+static void member_run(void *argument)
+{
+    struct launch *launch = argument;
+    member_begin(launch);
+    launch->body(launch->data);
+    team_closing_barrier_begin();
+}
+
+static void launch_fork(struct launch *launch, const struct api *api, const struct api *work,
+                        uintptr_t site, gomp_body *body, void *data, unsigned threads)
+{
+    launch->body = body;
+    launch->data = data;
+    launch->split_level = 0;
+    launch->outer_work_due = gomp_work_due;
+    launch->team.api = api;
+    launch->team.work = work;
+    launch->team.place = place_of_body(site, (uintptr_t)body);
+    if (!threads && real_omp_get_max_threads)
+        threads = real_omp_get_max_threads();
+    team_fork(&launch->team, threads);
+}
+
+static void launch_join(struct launch *launch)
+{
+    team_end(&launch->team);
+    team_join(&launch->team);
+    gomp_work_due = launch->outer_work_due;
+}
+
+// `params` and `arguments` are what follows the thread count, with a comma before each.
+#define WRAP_PARALLEL(name, work, params, arguments)                                             \
+    WRAPPER(                                                                                     \
+        gomp, void, name,                                                                        \
+        (gomp_body * body, void *data, unsigned threads UNPARENTHESIZED params, unsigned flags)) \
+    {                                                                                            \
+        if (!team_queries_exist()) {                                                             \
+            real_##name(body, data, threads UNPARENTHESIZED arguments, flags);                   \
+            return;                                                                              \
+        }                                                                                        \
+        struct launch launch;                                                                    \
+        launch_fork(&launch, &api_omp_parallel, work, CALL_SITE(), body, data, threads);         \
+        real_##name(member_run, &launch, threads UNPARENTHESIZED arguments, flags);              \
+        launch_join(&launch);                                                                    \
+    }
+
+// Here the program itself calls the body on the forking thread, after this returns.
+#define WRAP_SPLIT(name, work, params, arguments)                                       \
+    WRAPPER(gomp, void, name,                                                           \
+            (gomp_body * body, void *data, unsigned threads UNPARENTHESIZED params))    \
+    {                                                                                   \
+        struct launch *launch = team_queries_exist() ? pool_take() : NULL;              \
+        if (!launch) {                                                                  \
+            real_##name(body, data, threads UNPARENTHESIZED arguments);                 \
+            return;                                                                     \
+        }                                                                               \
+        launch_fork(launch, &api_omp_parallel, work, CALL_SITE(), body, data, threads); \
+        real_##name(member_run, launch, threads UNPARENTHESIZED arguments);             \
+        launch->split_level = real_omp_get_level();                                     \
+        member_begin(launch);                                                           \
+    }
+
+#define CHUNKED_PARAMS (, long start, long end, long step, long chunk)
+#define CHUNKED_ARGUMENTS (, start, end, step, chunk)
+#define RUNTIME_PARAMS (, long start, long end, long step)
+#define RUNTIME_ARGUMENTS (, start, end, step)
+#define SECTIONS_PARAMS (, unsigned count)
+#define SECTIONS_ARGUMENTS (, count)
+
+WRAP_PARALLEL(GOMP_parallel, NULL, (), ())
+WRAP_SPLIT(GOMP_parallel_start, NULL, (), ())
+
+#define LOOP(name, shape, region)
+#define COMBINED(name, shape, region) \
+    WRAP_PARALLEL(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+#define SPLIT(name, shape, region) \
+    WRAP_SPLIT(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+#include "agent/adapters/openmp/gomp_calls.def"
+
+// libgomp also calls this at the end of every other kind of parallel region.
+WRAPPER(gomp, void, GOMP_parallel_end, (void))
+{
+    struct team *team = openmp_self.member.index ? NULL : openmp_self.member.team;
+    struct launch *launch =
+        team ? (struct launch *)((char *)team - offsetof(struct launch, team)) : NULL;
+    if (!launch || !launch->split_level || launch->split_level != real_omp_get_level()) {
+        real_GOMP_parallel_end();
+        return;
+    }
+    team_closing_barrier_begin();
+    real_GOMP_parallel_end();
+    launch_join(launch);
+    pool_give(launch);
+}
+
+WRAPPER(gomp, unsigned, GOMP_parallel_reductions,
+        (gomp_body * body, void *data, unsigned threads, unsigned flags))
+{
+    if (!team_queries_exist())
+        return real_GOMP_parallel_reductions(body, data, threads, flags);
+    struct launch launch;
+    launch.reductions = *(void **)data;
+    launch_fork(&launch, &api_omp_parallel, NULL, CALL_SITE(), body, data, threads);
+    unsigned size = real_GOMP_parallel_reductions(member_run, &launch, threads, flags);
+    launch_join(&launch);
+    return size;
+}
+
+// On the host, libgomp runs the teams of a league one after another on the calling thread.
+WRAPPER(gomp, void, GOMP_teams_reg,
+        (gomp_body * body, void *data, unsigned teams, unsigned thread_limit, unsigned flags))
+{
+    struct launch launch;
+    launch_fork(&launch, &api_omp_teams, NULL, CALL_SITE(), body, data, teams ? teams : 1);
+    team_begin(&launch.team, 0, 1, false);
+    real_GOMP_teams_reg(body, data, teams, thread_limit, flags);
+    launch_join(&launch);
+}

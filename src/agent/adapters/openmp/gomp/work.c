@@ -1,0 +1,235 @@
+// Loops, sections and single on libgomp. The calls that hand out chunks call one another, so the
+// inner ones pass straight through.
+#include "agent/adapters/openmp/gomp/gomp.h"
+
+#include <stdarg.h>
+
+// Both the signed and the unsigned loops pass their bounds as 64-bit words.
+typedef uint64_t bound;
+
+static uint64_t next_begin(void)
+{
+    if (gomp_work_due) {
+        work_begin(gomp_work_due, openmp_self.context.place);
+        gomp_work_due = NULL;
+    }
+    return chunk_begin();
+}
+
+// With no `first`, the compiler schedules the loop itself, and only needs reductions set up.
+#define WRAP_START(name, region, params, arguments)               \
+    WRAPPER(gomp, bool, name, params)                             \
+    {                                                             \
+        if (openmp_self.dispatching)                              \
+            return real_##name arguments;                         \
+        work_begin(region, CALL_PLACE());                         \
+        if (!first)                                               \
+            return real_##name arguments;                         \
+        uint64_t began = chunk_begin();                           \
+        bool got = real_##name arguments;                         \
+        chunk_end(began, got, got ? *first : 0, got ? *last : 0); \
+        return got;                                               \
+    }
+
+#define LONG_CHUNKED_PARAMS \
+    (bound start, bound end, bound step, bound chunk, bound * first, bound * last)
+#define LONG_CHUNKED_ARGUMENTS (start, end, step, chunk, first, last)
+#define LONG_RUNTIME_PARAMS (bound start, bound end, bound step, bound * first, bound * last)
+#define LONG_RUNTIME_ARGUMENTS (start, end, step, first, last)
+#define LONG_DOACROSS_PARAMS (unsigned depth, bound *counts, bound chunk, bound *first, bound *last)
+#define LONG_DOACROSS_ARGUMENTS (depth, counts, chunk, first, last)
+#define LONG_DOACROSS_RUNTIME_PARAMS (unsigned depth, bound *counts, bound *first, bound *last)
+#define LONG_DOACROSS_RUNTIME_ARGUMENTS (depth, counts, first, last)
+#define ULL_CHUNKED_PARAMS \
+    (bool up, bound start, bound end, bound step, bound chunk, bound *first, bound *last)
+#define ULL_CHUNKED_ARGUMENTS (up, start, end, step, chunk, first, last)
+#define ULL_RUNTIME_PARAMS (bool up, bound start, bound end, bound step, bound *first, bound *last)
+#define ULL_RUNTIME_ARGUMENTS (up, start, end, step, first, last)
+#define ULL_DOACROSS_PARAMS LONG_DOACROSS_PARAMS
+#define ULL_DOACROSS_ARGUMENTS LONG_DOACROSS_ARGUMENTS
+#define ULL_DOACROSS_RUNTIME_PARAMS LONG_DOACROSS_RUNTIME_PARAMS
+#define ULL_DOACROSS_RUNTIME_ARGUMENTS LONG_DOACROSS_RUNTIME_ARGUMENTS
+
+#define LOOP(name, shape, region) \
+    WRAP_START(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+#define COMBINED(name, shape, region)
+#define SPLIT(name, shape, region)
+#include "agent/adapters/openmp/gomp_calls.def"
+
+// The forms that take the schedule as a number, for task reductions, scans and conditional
+// lastprivate. The macro's arguments are the parameters before the schedule.
+#define WRAP_GENERAL_START(name, params, arguments)                                            \
+    WRAP_START(name, work_for_gomp_schedule(schedule),                                         \
+               (UNPARENTHESIZED params, long schedule, bound chunk, bound *first, bound *last, \
+                void *reductions, void *memory),                                               \
+               (UNPARENTHESIZED arguments, schedule, chunk, first, last, reductions, memory))
+
+// clang-format off
+WRAP_GENERAL_START(GOMP_loop_start, (bound start, bound end, bound step), (start, end, step))
+WRAP_GENERAL_START(GOMP_loop_ordered_start, (bound start, bound end, bound step),
+                   (start, end, step))
+WRAP_GENERAL_START(GOMP_loop_ull_start, (bool up, bound start, bound end, bound step),
+                   (up, start, end, step))
+WRAP_GENERAL_START(GOMP_loop_ull_ordered_start, (bool up, bound start, bound end, bound step),
+                   (up, start, end, step))
+WRAP_GENERAL_START(GOMP_loop_doacross_start, (unsigned depth, bound *counts), (depth, counts))
+WRAP_GENERAL_START(GOMP_loop_ull_doacross_start, (unsigned depth, bound *counts), (depth, counts))
+// clang-format on
+
+static bool chunk_next(bool (*real)(bound *, bound *), bound *first, bound *last)
+{
+    if (openmp_self.dispatching)
+        return real(first, last);
+    uint64_t began = next_begin();
+    bool got = real(first, last);
+    chunk_end(began, got, got ? *first : 0, got ? *last : 0);
+    return got;
+}
+
+#define WRAP_NEXT(name)                                      \
+    WRAPPER(gomp, bool, name, (bound * first, bound * last)) \
+    {                                                        \
+        return chunk_next(real_##name, first, last);         \
+    }
+#define WRAP_NEXTS(kind) WRAP_NEXT(GOMP_loop_##kind##_next) WRAP_NEXT(GOMP_loop_ull_##kind##_next)
+
+WRAP_NEXTS(static)
+WRAP_NEXTS(dynamic)
+WRAP_NEXTS(guided)
+WRAP_NEXTS(runtime)
+WRAP_NEXTS(nonmonotonic_dynamic)
+WRAP_NEXTS(nonmonotonic_guided)
+WRAP_NEXTS(nonmonotonic_runtime)
+WRAP_NEXTS(maybe_nonmonotonic_runtime)
+WRAP_NEXTS(ordered_static)
+WRAP_NEXTS(ordered_dynamic)
+WRAP_NEXTS(ordered_guided)
+WRAP_NEXTS(ordered_runtime)
+
+// Sections are numbered from 1.
+static unsigned section_take(uint64_t began, unsigned section)
+{
+    chunk_end(began, section, section, section + 1);
+    return section;
+}
+
+WRAPPER(gomp, unsigned, GOMP_sections_start, (unsigned count))
+{
+    work_begin(&api_omp_sections, CALL_PLACE());
+    uint64_t began = chunk_begin();
+    return section_take(began, real_GOMP_sections_start(count));
+}
+
+WRAPPER(gomp, unsigned, GOMP_sections2_start, (unsigned count, void *reductions, void *memory))
+{
+    work_begin(&api_omp_sections, CALL_PLACE());
+    uint64_t began = chunk_begin();
+    return section_take(began, real_GOMP_sections2_start(count, reductions, memory));
+}
+
+WRAPPER(gomp, unsigned, GOMP_sections_next, (void))
+{
+    uint64_t began = next_begin();
+    return section_take(began, real_GOMP_sections_next());
+}
+
+static void work_barrier_begin(void)
+{
+    team_barrier_begin(&api_omp_implicit_barrier, openmp_self.member.work_place);
+}
+
+// A construct that was cancelled, or scheduled by the compiler, is still open at these.
+#define WRAP_ENDS(construct)                                   \
+    WRAPPER(gomp, void, GOMP_##construct##_end, (void))        \
+    {                                                          \
+        work_barrier_begin();                                  \
+        real_GOMP_##construct##_end();                         \
+        wait_end();                                            \
+    }                                                          \
+    WRAPPER(gomp, bool, GOMP_##construct##_end_cancel, (void)) \
+    {                                                          \
+        work_barrier_begin();                                  \
+        bool cancelled = real_GOMP_##construct##_end_cancel(); \
+        wait_end();                                            \
+        return cancelled;                                      \
+    }                                                          \
+    WRAPPER(gomp, void, GOMP_##construct##_end_nowait, (void)) \
+    {                                                          \
+        work_end();                                            \
+        real_GOMP_##construct##_end_nowait();                  \
+    }
+
+WRAP_ENDS(loop)
+WRAP_ENDS(sections)
+
+// It waits for the construct's tasks, and then for the team unless that was cancelled.
+WRAPPER(gomp, void, GOMP_workshare_task_reduction_unregister, (bool cancelled))
+{
+    if (!cancelled)
+        work_barrier_begin();
+    real_GOMP_workshare_task_reduction_unregister(cancelled);
+    wait_end();
+}
+
+WRAPPER(gomp, bool, GOMP_single_start, (void))
+{
+    work_end();
+    bool chosen = real_GOMP_single_start();
+    if (chosen)
+        work_begin(&api_omp_single, CALL_PLACE());
+    return chosen;
+}
+
+// The chosen thread gets NULL at once. The others wait at a barrier for its values, and only
+// their return tells them apart.
+WRAPPER(gomp, void *, GOMP_single_copy_start, (void))
+{
+    struct place place = CALL_PLACE();
+    work_end();
+    uint64_t began = cpu_cycles();
+    void *values = real_GOMP_single_copy_start();
+    if (values)
+        team_barrier_passed(&api_omp_implicit_barrier, place, began);
+    else
+        work_begin(&api_omp_single, place);
+    return values;
+}
+
+WRAPPER(gomp, void, GOMP_single_copy_end, (void *values))
+{
+    work_barrier_begin();
+    real_GOMP_single_copy_end(values);
+    wait_end();
+}
+
+// The iteration that is waited for comes as one argument for each loop of the nest, with no count.
+// Reading and passing on more words than there were does no harm.
+#define DOACROSS_MAX_LOOPS 32
+#define REGISTER_ARGUMENTS 6
+
+static void doacross_wait(void (*real)(bound, ...), bound first, va_list others)
+{
+    bound in[REGISTER_ARGUMENTS] = {first};
+    struct {
+        bound words[DOACROSS_MAX_LOOPS - REGISTER_ARGUMENTS];
+    } stacked;
+    for (unsigned i = 1; i < REGISTER_ARGUMENTS; i++)
+        in[i] = va_arg(others, bound);
+    for (unsigned i = 0; i < DOACROSS_MAX_LOOPS - REGISTER_ARGUMENTS; i++)
+        stacked.words[i] = va_arg(others, bound);
+    wait_begin(&api_omp_doacross, openmp_self.member.work_place);
+    real(in[0], in[1], in[2], in[3], in[4], in[5], stacked);
+    wait_end();
+}
+
+#define WRAP_DOACROSS_WAIT(name)                   \
+    WRAPPER(gomp, void, name, (bound first, ...))  \
+    {                                              \
+        va_list others;                            \
+        va_start(others, first);                   \
+        doacross_wait(real_##name, first, others); \
+        va_end(others);                            \
+    }
+
+WRAP_DOACROSS_WAIT(GOMP_doacross_wait)
+WRAP_DOACROSS_WAIT(GOMP_doacross_ull_wait)

@@ -1,0 +1,182 @@
+// What OMPT does not tell, from hooks on libomp's entry points: schedules, chunks, outlined bodies,
+// the names of criticals, and the call sites that it loses for programs built by GCC.
+//
+// libomp takes a construct's site from its own return address, so wrappers are used only where
+// that does not matter, and jump to the original when another tool is listening.
+#include "agent/adapters/openmp/ompt/ompt.h"
+
+struct hint hint_take(enum region_role role, const void *code)
+{
+    struct hint hint = ompt_self.hint;
+    ompt_self.hint.api = NULL;
+    if (hint.api && hint.api->role == role)
+        return hint;
+    return (struct hint){.place = place_of_call(ompt_site(code))};
+}
+
+static uintptr_t call_site(const struct call *call)
+{
+    return thunk_true_return(call->return_address);
+}
+
+static void hint_call(const struct api *api, const struct call *call)
+{
+    ompt_self.hint = (struct hint){api, NULL, place_of_call(call_site(call))};
+}
+
+static void hint_body(const struct api *api, const struct api *work, const struct call *call)
+{
+    ompt_self.hint =
+        (struct hint){api, work, place_of_body(call_site(call), call_argument(call, 0))};
+}
+
+#define WATCH(name, statement)               \
+    static void on_##name(struct call *call) \
+    {                                        \
+        statement;                           \
+    }                                        \
+    WATCHER(omp, name, on_##name);
+
+// libomp's entry points for GCC call one another, and the first knows best.
+static void hint_loop(const struct api *api, const struct call *call)
+{
+    if (!site_is_internal(call_site(call)))
+        hint_call(api, call);
+}
+
+#define LOOP(name, shape, region) WATCH(name, hint_loop(&api_omp_##region, call))
+#define COMBINED(name, shape, region) \
+    WATCH(name, hint_body(&api_omp_parallel, &api_omp_##region, call))
+#define SPLIT COMBINED
+#include "agent/adapters/openmp/gomp_calls.def"
+
+#define WATCH_GENERAL_LOOP(name, schedule_at) \
+    WATCH(name, hint_loop(work_for_gomp_schedule((long)call_argument(call, schedule_at)), call))
+
+WATCH_GENERAL_LOOP(GOMP_loop_start, 3)
+WATCH_GENERAL_LOOP(GOMP_loop_ordered_start, 3)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_start, 4)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_ordered_start, 4)
+WATCH_GENERAL_LOOP(GOMP_loop_doacross_start, 2)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_doacross_start, 2)
+WATCH(GOMP_sections_start, hint_loop(&api_omp_sections, call))
+WATCH(GOMP_sections2_start, hint_loop(&api_omp_sections, call))
+WATCH(GOMP_parallel, hint_body(&api_omp_parallel, NULL, call))
+WATCH(GOMP_parallel_start, hint_body(&api_omp_parallel, NULL, call))
+WATCH(GOMP_parallel_reductions, hint_body(&api_omp_parallel, NULL, call))
+WATCH(GOMP_teams_reg, hint_body(&api_omp_teams, NULL, call))
+WATCH(GOMP_barrier, hint_call(&api_omp_barrier, call))
+WATCH(GOMP_barrier_cancel, hint_call(&api_omp_barrier, call))
+WATCH(GOMP_task, hint_body(&api_omp_task, NULL, call))
+WATCH(GOMP_taskloop, hint_body(&api_omp_taskloop, NULL, call))
+WATCH(GOMP_taskloop_ull, hint_body(&api_omp_taskloop, NULL, call))
+
+static void on_taskloop(struct call *call)
+{
+    if (ompt_self.hint.api != &api_omp_taskloop)
+        hint_call(&api_omp_taskloop, call);
+}
+WATCHER(omp, __kmpc_taskloop, on_taskloop);
+WATCHER(omp, __kmpc_taskloop_5, on_taskloop);
+
+// libomp numbers schedules from 33, the ordered ones 32 higher, with modifiers in higher bits.
+static const struct api *loop_for_schedule(uint64_t schedule)
+{
+    switch (schedule % 32) {
+    case 1:
+    case 2:
+    case 13:
+        return &api_omp_for_static;
+    case 3:
+        return &api_omp_for_dynamic;
+    case 4:
+    case 14:
+        return &api_omp_for_guided;
+    case 5:
+    case 15:
+        return &api_omp_for_runtime;
+    default:
+        return &api_omp_for_auto;
+    }
+}
+
+static void on_dispatch_init(struct call *call)
+{
+    hint_loop(loop_for_schedule(call_argument(call, 2)), call);
+}
+
+// The bounds that libomp hands out are inclusive.
+#define HOOK_DISPATCH(suffix, bound, step)                                                      \
+    WATCHER(omp, __kmpc_dispatch_init_##suffix, on_dispatch_init);                              \
+    WRAPPER(omp, int, __kmpc_dispatch_next_##suffix,                                            \
+            (void *source, int thread, int *is_last, bound *first, bound *last, step *stride))  \
+    {                                                                                           \
+        if (!ompt_active)                                                                       \
+            return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,     \
+                                                      stride);                                  \
+        uint64_t began = chunk_begin();                                                         \
+        int got =                                                                               \
+            real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride);   \
+        if (got)                                                                                \
+            chunk_end(began, true, *first, (uint64_t)*last + (stride && *stride < 0 ? -1 : 1)); \
+        else                                                                                    \
+            chunk_end(began, false, 0, 0);                                                      \
+        return got;                                                                             \
+    }
+
+HOOK_DISPATCH(4, int32_t, int32_t)
+HOOK_DISPATCH(4u, uint32_t, int32_t)
+HOOK_DISPATCH(8, int64_t, int64_t)
+HOOK_DISPATCH(8u, uint64_t, int64_t)
+
+WRAPPER(omp, void, __kmpc_doacross_wait, (void *source, int thread, const int64_t *iteration))
+{
+    if (!ompt_active) {
+        real___kmpc_doacross_wait(source, thread, iteration);
+        return;
+    }
+    wait_begin(&api_omp_doacross, openmp_self.member.work_place);
+    real___kmpc_doacross_wait(source, thread, iteration);
+    wait_end();
+}
+
+WRAPPER(omp, int, __kmpc_omp_taskyield, (void *source, int thread, int part))
+{
+    if (!ompt_active)
+        return real___kmpc_omp_taskyield(source, thread, part);
+    wait_begin(&api_omp_taskyield, place_of_call(CALL_SITE()));
+    int result = real___kmpc_omp_taskyield(source, thread, part);
+    wait_end();
+    return result;
+}
+
+WRAPPER(omp, void, GOMP_taskyield, (void))
+{
+    if (ompt_active)
+        wait_begin(&api_omp_taskyield, place_of_call(CALL_SITE()));
+    real_GOMP_taskyield();
+    wait_end();
+}
+
+// The callback that announces the task opens the region, and this closes it.
+#define WRAP_SUBMIT(name, params, arguments)                                                 \
+    WRAPPER(omp, int, name, params)                                                          \
+    {                                                                                        \
+        if (!ompt_active)                                                                    \
+            return real_##name arguments;                                                    \
+        if (ompt_self.hint.api != &api_omp_task)                                             \
+            ompt_self.hint = (struct hint){&api_omp_task, NULL, place_of_call(CALL_SITE())}; \
+        ompt_self.submitting = true;                                                         \
+        int result = real_##name arguments;                                                  \
+        ompt_self.submitting = false;                                                        \
+        ompt_self.hint.api = NULL;                                                           \
+        if (openmp_self.context.wait.api == &api_omp_task_create)                            \
+            wait_end();                                                                      \
+        return result;                                                                       \
+    }
+
+WRAP_SUBMIT(__kmpc_omp_task, (void *source, int thread, void *task), (source, thread, task))
+WRAP_SUBMIT(__kmpc_omp_task_with_deps,
+            (void *source, int thread, void *task, int count, void *list, int unaliased_count,
+             void *unaliased),
+            (source, thread, task, count, list, unaliased_count, unaliased))

@@ -1,0 +1,93 @@
+// OMPT's callbacks for locks, criticals, atomics and ordered sections.
+#include "agent/adapters/openmp/ompt/ompt.h"
+
+struct mutex {
+    const struct api *api; // NULL for one that the callbacks do not record
+    uint64_t object;
+};
+
+// OMPT identifies a critical by a lock on the heap. The program's variable has its name.
+static void on_critical(struct call *call)
+{
+    ompt_self.critical = call_argument(call, 2);
+}
+WATCHER(omp, __kmpc_critical, on_critical);
+WATCHER(omp, __kmpc_critical_with_hint, on_critical);
+WATCHER(omp, __kmpc_end_critical, on_critical);
+
+static struct mutex mutex_identify(int kind, uint64_t id)
+{
+    switch (ompt_self.testing ? 0 : kind) {
+    case OMPT_MUTEX_LOCK:
+        return (struct mutex){&api_omp_set_lock, raw_object(OBJECT_OMP_LOCK, id)};
+    case OMPT_MUTEX_NEST_LOCK:
+        return (struct mutex){&api_omp_set_nest_lock, raw_object(OBJECT_OMP_LOCK, id)};
+    case OMPT_MUTEX_CRITICAL:
+        return (struct mutex){&api_omp_critical, raw_object(OBJECT_CRITICAL, ompt_self.critical)};
+    case OMPT_MUTEX_ATOMIC:
+        return (struct mutex){&api_omp_atomic, raw_object(OBJECT_ATOMIC, id)};
+    case OMPT_MUTEX_ORDERED:
+        return (struct mutex){&api_omp_ordered, raw_object(OBJECT_ORDERED, 0)};
+    default:
+        return (struct mutex){0};
+    }
+}
+
+static void on_acquire(int kind, unsigned hint, unsigned method, uint64_t id, const void *code)
+{
+    (void)hint;
+    (void)method;
+    struct mutex mutex = mutex_identify(kind, id);
+    if (mutex.api)
+        lock_ask(mutex.api, mutex.object, ompt_site(code));
+}
+
+static void on_acquired(int kind, uint64_t id, const void *code)
+{
+    struct mutex mutex = mutex_identify(kind, id);
+    if (mutex.api)
+        lock_hold(mutex.api, mutex.object, ompt_site(code));
+}
+
+static void on_released(int kind, uint64_t id, const void *code)
+{
+    (void)code;
+    struct mutex mutex = mutex_identify(kind, id);
+    if (mutex.api)
+        lock_release(mutex.object);
+}
+
+static void on_nest_lock(int scope, uint64_t id, const void *code)
+{
+    (void)code;
+    struct mutex mutex = mutex_identify(OMPT_MUTEX_NEST_LOCK, id);
+    if (mutex.api && scope == OMPT_SCOPE_BEGIN)
+        lock_reenter(mutex.api, mutex.object);
+}
+
+// No callback says that a test failed. `depth` makes the result into one for lock_tested().
+#define WRAP_TEST(name, region, depth)                                                            \
+    WRAPPER(omp, int, name, (void *lock))                                                         \
+    {                                                                                             \
+        if (!ompt_active || ompt_self.testing)                                                    \
+            return real_##name(lock);                                                             \
+        ompt_self.testing = true;                                                                 \
+        int result = real_##name(lock);                                                           \
+        ompt_self.testing = false;                                                                \
+        lock_tested(&api_omp_##region, raw_object(OBJECT_OMP_LOCK, (uintptr_t)lock), CALL_SITE(), \
+                    depth);                                                                       \
+        return result;                                                                            \
+    }
+
+WRAP_TEST(omp_test_lock, test_lock, result != 0)
+WRAP_TEST(omp_test_lock_, test_lock, result != 0)
+WRAP_TEST(omp_test_nest_lock, test_nest_lock, result)
+WRAP_TEST(omp_test_nest_lock_, test_nest_lock, result)
+
+void ompt_locks_register(ompt_setter *set)
+{
+    set(OMPT_ON_MUTEX_ACQUIRE, (ompt_function *)on_acquire);
+    set(OMPT_ON_MUTEX_ACQUIRED, (ompt_function *)on_acquired);
+    set(OMPT_ON_MUTEX_RELEASED, (ompt_function *)on_released);
+    set(OMPT_ON_NEST_LOCK, (ompt_function *)on_nest_lock);
+}

@@ -1,0 +1,62 @@
+// Worksharing: loops, sections and single, and the chunks that the runtime hands out.
+#include "agent/adapters/openmp/constructs.h"
+#include "agent/allowance.h"
+
+void work_begin(const struct api *api, struct place place)
+{
+    struct member *member = &openmp_self.member;
+    work_end();
+    member->work_place = place;
+    if (allowance_admit(api, place_key(place))) {
+        member->work = api;
+        region_open(api, place);
+    }
+    // GCC never says where a single ends, and outside a team no barrier need follow.
+    if (api == &api_omp_single && !member->size)
+        work_end();
+}
+
+void work_end(void)
+{
+    struct member *member = &openmp_self.member;
+    if (member->work)
+        region_close(member->work);
+    member->work = NULL;
+}
+
+const struct api *work_for_gomp_schedule(long schedule)
+{
+    switch (schedule & INT32_MAX) { // the bit above says "monotonic"
+    case 1:
+        return &api_omp_for_static;
+    case 2:
+        return &api_omp_for_dynamic;
+    case 3:
+        return &api_omp_for_guided;
+    default:
+        return &api_omp_for_runtime;
+    }
+}
+
+uint64_t chunk_begin(void)
+{
+    openmp_self.dispatching = true;
+    return allowance_admit(&api_omp_next_chunk, 0) ? cpu_cycles() : 0;
+}
+
+void chunk_end(uint64_t began, bool got, uint64_t first, uint64_t end)
+{
+    openmp_self.dispatching = false;
+    if (began) {
+        struct emit e;
+        emit_begin_at(&e, began);
+        emit_open(&e, &api_omp_next_chunk, 0, 0);
+        e.cycles = cpu_cycles();
+        if (got)
+            EMIT_RECORD(&e, WORK_CHUNK, first, end);
+        emit_close(&e, &api_omp_next_chunk, 0);
+        emit_commit(&e);
+    }
+    if (!got)
+        work_end();
+}
