@@ -16,6 +16,20 @@ struct place {
     uintptr_t site, body;
 };
 
+// How a loop's variable runs, as 64-bit words. Chunks are recorded as iterations counted from 0.
+struct stepping {
+    uint64_t origin, step;
+};
+
+#define STEPPING_PLAIN ((struct stepping){0, 1})
+#define STEPPING_SECTIONS ((struct stepping){1, 1})
+
+// A loop or sections that a thread is about to join.
+struct work {
+    const struct api *api;
+    struct stepping stepping;
+};
+
 enum wait_mode {
     WAIT_NONE,
     WAIT_TRACED, // its region is open
@@ -45,6 +59,7 @@ struct member {
     uint64_t barriers;
     const struct api *work; // the open worksharing region
     struct place work_place;
+    struct stepping stepping;
 };
 
 struct worker {
@@ -56,7 +71,6 @@ struct worker {
 struct team {
     const struct api *api; // NULL for a team that the program did not ask for
     struct place place;
-    const struct api *work; // the loop or sections of a combined construct
     uint64_t id, began_cycles;
     uint32_t forker_tid;
     struct worker *_Atomic workers;
@@ -109,7 +123,7 @@ uint64_t unique_id(void);
 // team.c. The forking thread calls fork, begin, end and join. A worker calls begin, and is usually
 // asleep in the closing barrier when the region ends.
 
-// The caller has set `api`, `place` and `work`.
+// The caller has set `api` and `place`.
 void team_fork(struct team *team, unsigned requested);
 // `pooled`: a worker outlives the team. One that does not is never written to by the forker.
 void team_begin(struct team *team, unsigned index, unsigned size, bool pooled);
@@ -133,6 +147,7 @@ void wait_end(void);
 
 // Worksharing constructs do not nest within a team, so each one ends the last.
 void work_begin(const struct api *api, struct place place);
+void work_begin_shared(struct work work, struct place place);
 void work_end(void);
 // The loop region for a schedule as GOMP_loop_start and its kin number them.
 const struct api *work_for_gomp_schedule(long schedule);
@@ -169,7 +184,7 @@ void task_end(const struct task_run *run, bool finished);
 
 // pool.c: blocks for what outlives the call that makes it.
 
-#define POOL_BLOCK_BYTES 256
+#define POOL_BLOCK_BYTES 512
 
 void *pool_take(void); // not zeroed; NULL when memory has run out
 void pool_give(void *block);

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 #define SLAB_BYTES (16u << 10)
-#define BLOCK_BITS 8
+#define BLOCK_BITS 9
 #define ADDRESS_BITS (RAW_WORD_BITS - BLOCK_BITS)
 #define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
 _Static_assert(POOL_BLOCK_BYTES == 1 << BLOCK_BITS, "the head leaves out a block's low bits");

@@ -16,6 +16,12 @@ void work_begin(const struct api *api, struct place place)
         work_end();
 }
 
+void work_begin_shared(struct work work, struct place place)
+{
+    work_begin(work.api, place);
+    openmp_self.member.stepping = work.stepping;
+}
+
 void work_end(void)
 {
     struct member *member = &openmp_self.member;
@@ -38,6 +44,16 @@ const struct api *work_for_gomp_schedule(long schedule)
     }
 }
 
+// How many iterations come before the loop's variable reaches `value`.
+static uint64_t iterations_before(uint64_t value)
+{
+    struct stepping stepping = openmp_self.member.stepping;
+    bool down = (int64_t)stepping.step < 0;
+    uint64_t distance = down ? stepping.origin - value : value - stepping.origin;
+    uint64_t stride = down ? -stepping.step : stepping.step;
+    return stride > 1 ? distance / stride + (distance % stride != 0) : distance;
+}
+
 uint64_t chunk_begin(void)
 {
     openmp_self.dispatching = true;
@@ -53,7 +69,7 @@ void chunk_end(uint64_t began, bool got, uint64_t first, uint64_t end)
         emit_open(&e, &api_omp_next_chunk, 0, 0);
         e.cycles = cpu_cycles();
         if (got)
-            EMIT_RECORD(&e, WORK_CHUNK, first, end);
+            EMIT_RECORD(&e, WORK_CHUNK, iterations_before(first), iterations_before(end));
         emit_close(&e, &api_omp_next_chunk, 0);
         emit_commit(&e);
     }

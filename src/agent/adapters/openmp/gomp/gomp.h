@@ -7,7 +7,7 @@
 typedef void gomp_body(void *data);
 
 // A combined construct's loop or sections, until the thread's body first asks for a chunk.
-extern AGENT_TLS const struct api *gomp_work_due __attribute__((visibility("hidden")));
+extern AGENT_TLS const struct work *gomp_work_due __attribute__((visibility("hidden")));
 
 #define UNPARENTHESIZED(...) __VA_ARGS__
 #define CALL_PLACE() place_of_call(CALL_SITE())

@@ -14,13 +14,14 @@ struct launch {
     void *reductions; // first: GOMP_parallel_reductions reads it there
     gomp_body *body;
     void *data;
-    int split_level; // the nesting level of a region that GOMP_parallel_end must end; else 0
-    const struct api *outer_work_due;
+    int split_level;  // the nesting level of a region that GOMP_parallel_end must end; else 0
+    struct work work; // of a combined construct
+    const struct work *outer_work_due;
     struct team team;
 };
 _Static_assert(sizeof(struct launch) <= POOL_BLOCK_BYTES, "a launch fits a block");
 
-AGENT_TLS const struct api *gomp_work_due;
+AGENT_TLS const struct work *gomp_work_due;
 
 // A linker that drops unused code can leave these out of a program that contains libgomp.
 static bool team_queries_exist(void)
@@ -37,7 +38,7 @@ static void member_begin(struct launch *launch)
     // libgomp starts threads for each nested team, and they exit straight after its barrier.
     team_begin(&launch->team, real_omp_get_thread_num(), real_omp_get_num_threads(),
                real_omp_get_level() == 1);
-    gomp_work_due = launch->team.work;
+    gomp_work_due = launch->work.api ? &launch->work : NULL;
 }
 
 static void member_run(void *argument)
@@ -45,10 +46,11 @@ static void member_run(void *argument)
     struct launch *launch = argument;
     member_begin(launch);
     launch->body(launch->data);
+    gomp_work_due = NULL;
     team_closing_barrier_begin();
 }
 
-static void launch_fork(struct launch *launch, const struct api *api, const struct api *work,
+static void launch_fork(struct launch *launch, const struct api *api, struct work work,
                         uintptr_t site, gomp_body *body, void *data, unsigned threads)
 {
     launch->body = body;
@@ -56,7 +58,7 @@ static void launch_fork(struct launch *launch, const struct api *api, const stru
     launch->split_level = 0;
     launch->outer_work_due = gomp_work_due;
     launch->team.api = api;
-    launch->team.work = work;
+    launch->work = work;
     launch->team.place = place_of_body(site, (uintptr_t)body);
     if (!threads && real_omp_get_max_threads)
         threads = real_omp_get_max_threads();
@@ -108,15 +110,19 @@ static void launch_join(struct launch *launch)
 #define RUNTIME_ARGUMENTS (, start, end, step)
 #define SECTIONS_PARAMS (, unsigned count)
 #define SECTIONS_ARGUMENTS (, count)
+#define CHUNKED_WORK(api) ((struct work){api, {start, step}})
+#define RUNTIME_WORK CHUNKED_WORK
+#define SECTIONS_WORK(api) ((struct work){api, STEPPING_SECTIONS})
+#define NO_WORK ((struct work){0})
 
-WRAP_PARALLEL(GOMP_parallel, NULL, (), ())
-WRAP_SPLIT(GOMP_parallel_start, NULL, (), ())
+WRAP_PARALLEL(GOMP_parallel, NO_WORK, (), ())
+WRAP_SPLIT(GOMP_parallel_start, NO_WORK, (), ())
 
 #define LOOP(name, shape, region)
 #define COMBINED(name, shape, region) \
-    WRAP_PARALLEL(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+    WRAP_PARALLEL(name, shape##_WORK(&api_omp_##region), shape##_PARAMS, shape##_ARGUMENTS)
 #define SPLIT(name, shape, region) \
-    WRAP_SPLIT(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+    WRAP_SPLIT(name, shape##_WORK(&api_omp_##region), shape##_PARAMS, shape##_ARGUMENTS)
 #include "agent/adapters/openmp/gomp_calls.def"
 
 // libgomp also calls this at the end of every other kind of parallel region.
@@ -142,7 +148,7 @@ WRAPPER(gomp, unsigned, GOMP_parallel_reductions,
         return real_GOMP_parallel_reductions(body, data, threads, flags);
     struct launch launch;
     launch.reductions = *(void **)data;
-    launch_fork(&launch, &api_omp_parallel, NULL, CALL_SITE(), body, data, threads);
+    launch_fork(&launch, &api_omp_parallel, NO_WORK, CALL_SITE(), body, data, threads);
     unsigned size = real_GOMP_parallel_reductions(member_run, &launch, threads, flags);
     launch_join(&launch);
     return size;
@@ -153,7 +159,7 @@ WRAPPER(gomp, void, GOMP_teams_reg,
         (gomp_body * body, void *data, unsigned teams, unsigned thread_limit, unsigned flags))
 {
     struct launch launch;
-    launch_fork(&launch, &api_omp_teams, NULL, CALL_SITE(), body, data, teams ? teams : 1);
+    launch_fork(&launch, &api_omp_teams, NO_WORK, CALL_SITE(), body, data, teams ? teams : 1);
     team_begin(&launch.team, 0, 1, false);
     real_GOMP_teams_reg(body, data, teams, thread_limit, flags);
     launch_join(&launch);

@@ -10,25 +10,25 @@ typedef uint64_t bound;
 static uint64_t next_begin(void)
 {
     if (gomp_work_due) {
-        work_begin(gomp_work_due, openmp_self.context.place);
+        work_begin_shared(*gomp_work_due, openmp_self.context.place);
         gomp_work_due = NULL;
     }
     return chunk_begin();
 }
 
 // With no `first`, the compiler schedules the loop itself, and only needs reductions set up.
-#define WRAP_START(name, region, params, arguments)               \
-    WRAPPER(gomp, bool, name, params)                             \
-    {                                                             \
-        if (openmp_self.dispatching)                              \
-            return real_##name arguments;                         \
-        work_begin(region, CALL_PLACE());                         \
-        if (!first)                                               \
-            return real_##name arguments;                         \
-        uint64_t began = chunk_begin();                           \
-        bool got = real_##name arguments;                         \
-        chunk_end(began, got, got ? *first : 0, got ? *last : 0); \
-        return got;                                               \
+#define WRAP_START(name, region, stepping, params, arguments)             \
+    WRAPPER(gomp, bool, name, params)                                     \
+    {                                                                     \
+        if (openmp_self.dispatching)                                      \
+            return real_##name arguments;                                 \
+        work_begin_shared((struct work){region, stepping}, CALL_PLACE()); \
+        if (!first)                                                       \
+            return real_##name arguments;                                 \
+        uint64_t began = chunk_begin();                                   \
+        bool got = real_##name arguments;                                 \
+        chunk_end(began, got, got ? *first : 0, got ? *last : 0);         \
+        return got;                                                       \
     }
 
 #define LONG_CHUNKED_PARAMS \
@@ -50,31 +50,44 @@ static uint64_t next_begin(void)
 #define ULL_DOACROSS_RUNTIME_PARAMS LONG_DOACROSS_RUNTIME_PARAMS
 #define ULL_DOACROSS_RUNTIME_ARGUMENTS LONG_DOACROSS_RUNTIME_ARGUMENTS
 
+#define STEPPING_GIVEN ((struct stepping){start, step})
+#define LONG_CHUNKED_STEPPING STEPPING_GIVEN
+#define LONG_RUNTIME_STEPPING STEPPING_GIVEN
+#define LONG_DOACROSS_STEPPING STEPPING_PLAIN
+#define LONG_DOACROSS_RUNTIME_STEPPING STEPPING_PLAIN
+#define ULL_CHUNKED_STEPPING STEPPING_GIVEN
+#define ULL_RUNTIME_STEPPING STEPPING_GIVEN
+#define ULL_DOACROSS_STEPPING STEPPING_PLAIN
+#define ULL_DOACROSS_RUNTIME_STEPPING STEPPING_PLAIN
+
 #define LOOP(name, shape, region) \
-    WRAP_START(name, &api_omp_##region, shape##_PARAMS, shape##_ARGUMENTS)
+    WRAP_START(name, &api_omp_##region, shape##_STEPPING, shape##_PARAMS, shape##_ARGUMENTS)
 #define COMBINED(name, shape, region)
 #define SPLIT(name, shape, region)
 #include "agent/adapters/openmp/gomp_calls.def"
 
 // The forms that take the schedule as a number, for task reductions, scans and conditional
-// lastprivate. The macro's arguments are the parameters before the schedule.
-#define WRAP_GENERAL_START(name, params, arguments)                                            \
-    WRAP_START(name, work_for_gomp_schedule(schedule),                                         \
+// lastprivate. `params` are those before the schedule.
+#define WRAP_GENERAL_START(name, stepping, params, arguments)                                  \
+    WRAP_START(name, work_for_gomp_schedule(schedule), stepping,                               \
                (UNPARENTHESIZED params, long schedule, bound chunk, bound *first, bound *last, \
                 void *reductions, void *memory),                                               \
                (UNPARENTHESIZED arguments, schedule, chunk, first, last, reductions, memory))
+#define WRAP_GENERAL_LONG(name)                                                    \
+    WRAP_GENERAL_START(name, STEPPING_GIVEN, (bound start, bound end, bound step), \
+                       (start, end, step))
+#define WRAP_GENERAL_ULL(name)                                                              \
+    WRAP_GENERAL_START(name, STEPPING_GIVEN, (bool up, bound start, bound end, bound step), \
+                       (up, start, end, step))
+#define WRAP_GENERAL_DOACROSS(name) \
+    WRAP_GENERAL_START(name, STEPPING_PLAIN, (unsigned depth, bound *counts), (depth, counts))
 
-// clang-format off
-WRAP_GENERAL_START(GOMP_loop_start, (bound start, bound end, bound step), (start, end, step))
-WRAP_GENERAL_START(GOMP_loop_ordered_start, (bound start, bound end, bound step),
-                   (start, end, step))
-WRAP_GENERAL_START(GOMP_loop_ull_start, (bool up, bound start, bound end, bound step),
-                   (up, start, end, step))
-WRAP_GENERAL_START(GOMP_loop_ull_ordered_start, (bool up, bound start, bound end, bound step),
-                   (up, start, end, step))
-WRAP_GENERAL_START(GOMP_loop_doacross_start, (unsigned depth, bound *counts), (depth, counts))
-WRAP_GENERAL_START(GOMP_loop_ull_doacross_start, (unsigned depth, bound *counts), (depth, counts))
-// clang-format on
+WRAP_GENERAL_LONG(GOMP_loop_start)
+WRAP_GENERAL_LONG(GOMP_loop_ordered_start)
+WRAP_GENERAL_ULL(GOMP_loop_ull_start)
+WRAP_GENERAL_ULL(GOMP_loop_ull_ordered_start)
+WRAP_GENERAL_DOACROSS(GOMP_loop_doacross_start)
+WRAP_GENERAL_DOACROSS(GOMP_loop_ull_doacross_start)
 
 static bool chunk_next(bool (*real)(bound *, bound *), bound *first, bound *last)
 {
@@ -115,14 +128,14 @@ static unsigned section_take(uint64_t began, unsigned section)
 
 WRAPPER(gomp, unsigned, GOMP_sections_start, (unsigned count))
 {
-    work_begin(&api_omp_sections, CALL_PLACE());
+    work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS}, CALL_PLACE());
     uint64_t began = chunk_begin();
     return section_take(began, real_GOMP_sections_start(count));
 }
 
 WRAPPER(gomp, unsigned, GOMP_sections2_start, (unsigned count, void *reductions, void *memory))
 {
-    work_begin(&api_omp_sections, CALL_PLACE());
+    work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS}, CALL_PLACE());
     uint64_t began = chunk_begin();
     return section_take(began, real_GOMP_sections2_start(count, reductions, memory));
 }

@@ -21,13 +21,13 @@ static uintptr_t call_site(const struct call *call)
 
 static void hint_call(const struct api *api, const struct call *call)
 {
-    ompt_self.hint = (struct hint){api, NULL, place_of_call(call_site(call))};
+    ompt_self.hint = (struct hint){.api = api, .place = place_of_call(call_site(call))};
 }
 
 static void hint_body(const struct api *api, const struct api *work, const struct call *call)
 {
-    ompt_self.hint =
-        (struct hint){api, work, place_of_body(call_site(call), call_argument(call, 0))};
+    ompt_self.hint = (struct hint){
+        .api = api, .place = place_of_body(call_site(call), call_argument(call, 0)), .work = work};
 }
 
 #define WATCH(name, statement)               \
@@ -38,29 +38,50 @@ static void hint_body(const struct api *api, const struct api *work, const struc
     WATCHER(omp, name, on_##name);
 
 // libomp's entry points for GCC call one another, and the first knows best.
-static void hint_loop(const struct api *api, const struct call *call)
+static void hint_loop(const struct api *api, uint64_t origin, const struct call *call)
 {
-    if (!site_is_internal(call_site(call)))
-        hint_call(api, call);
+    if (site_is_internal(call_site(call)))
+        return;
+    hint_call(api, call);
+    ompt_self.hint.origin = origin;
 }
 
-#define LOOP(name, shape, region) WATCH(name, hint_loop(&api_omp_##region, call))
+static void hint_combined(const struct api *work, uint64_t origin, const struct call *call)
+{
+    hint_body(&api_omp_parallel, work, call);
+    ompt_self.hint.origin = origin;
+}
+
+#define LONG_CHUNKED_ORIGIN call_argument(call, 0)
+#define LONG_RUNTIME_ORIGIN call_argument(call, 0)
+#define LONG_DOACROSS_ORIGIN 0
+#define LONG_DOACROSS_RUNTIME_ORIGIN 0
+#define ULL_CHUNKED_ORIGIN call_argument(call, 1)
+#define ULL_RUNTIME_ORIGIN call_argument(call, 1)
+#define ULL_DOACROSS_ORIGIN 0
+#define ULL_DOACROSS_RUNTIME_ORIGIN 0
+#define CHUNKED_ORIGIN call_argument(call, 3)
+#define RUNTIME_ORIGIN call_argument(call, 3)
+#define SECTIONS_ORIGIN STEPPING_SECTIONS.origin
+
+#define LOOP(name, shape, region) WATCH(name, hint_loop(&api_omp_##region, shape##_ORIGIN, call))
 #define COMBINED(name, shape, region) \
-    WATCH(name, hint_body(&api_omp_parallel, &api_omp_##region, call))
+    WATCH(name, hint_combined(&api_omp_##region, shape##_ORIGIN, call))
 #define SPLIT COMBINED
 #include "agent/adapters/openmp/gomp_calls.def"
 
-#define WATCH_GENERAL_LOOP(name, schedule_at) \
-    WATCH(name, hint_loop(work_for_gomp_schedule((long)call_argument(call, schedule_at)), call))
+#define WATCH_GENERAL_LOOP(name, schedule_at, origin) \
+    WATCH(name,                                       \
+          hint_loop(work_for_gomp_schedule((long)call_argument(call, schedule_at)), origin, call))
 
-WATCH_GENERAL_LOOP(GOMP_loop_start, 3)
-WATCH_GENERAL_LOOP(GOMP_loop_ordered_start, 3)
-WATCH_GENERAL_LOOP(GOMP_loop_ull_start, 4)
-WATCH_GENERAL_LOOP(GOMP_loop_ull_ordered_start, 4)
-WATCH_GENERAL_LOOP(GOMP_loop_doacross_start, 2)
-WATCH_GENERAL_LOOP(GOMP_loop_ull_doacross_start, 2)
-WATCH(GOMP_sections_start, hint_loop(&api_omp_sections, call))
-WATCH(GOMP_sections2_start, hint_loop(&api_omp_sections, call))
+WATCH_GENERAL_LOOP(GOMP_loop_start, 3, LONG_CHUNKED_ORIGIN)
+WATCH_GENERAL_LOOP(GOMP_loop_ordered_start, 3, LONG_CHUNKED_ORIGIN)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_start, 4, ULL_CHUNKED_ORIGIN)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_ordered_start, 4, ULL_CHUNKED_ORIGIN)
+WATCH_GENERAL_LOOP(GOMP_loop_doacross_start, 2, LONG_DOACROSS_ORIGIN)
+WATCH_GENERAL_LOOP(GOMP_loop_ull_doacross_start, 2, ULL_DOACROSS_ORIGIN)
+WATCH(GOMP_sections_start, hint_loop(&api_omp_sections, SECTIONS_ORIGIN, call))
+WATCH(GOMP_sections2_start, hint_loop(&api_omp_sections, SECTIONS_ORIGIN, call))
 WATCH(GOMP_parallel, hint_body(&api_omp_parallel, NULL, call))
 WATCH(GOMP_parallel_start, hint_body(&api_omp_parallel, NULL, call))
 WATCH(GOMP_parallel_reductions, hint_body(&api_omp_parallel, NULL, call))
@@ -102,26 +123,32 @@ static const struct api *loop_for_schedule(uint64_t schedule)
 
 static void on_dispatch_init(struct call *call)
 {
-    hint_loop(loop_for_schedule(call_argument(call, 2)), call);
+    hint_loop(loop_for_schedule(call_argument(call, 2)), 0, call);
 }
 
 // The bounds that libomp hands out are inclusive.
-#define HOOK_DISPATCH(suffix, bound, step)                                                      \
-    WATCHER(omp, __kmpc_dispatch_init_##suffix, on_dispatch_init);                              \
-    WRAPPER(omp, int, __kmpc_dispatch_next_##suffix,                                            \
-            (void *source, int thread, int *is_last, bound *first, bound *last, step *stride))  \
-    {                                                                                           \
-        if (!ompt_active)                                                                       \
-            return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,     \
-                                                      stride);                                  \
-        uint64_t began = chunk_begin();                                                         \
-        int got =                                                                               \
-            real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride);   \
-        if (got)                                                                                \
-            chunk_end(began, true, *first, (uint64_t)*last + (stride && *stride < 0 ? -1 : 1)); \
-        else                                                                                    \
-            chunk_end(began, false, 0, 0);                                                      \
-        return got;                                                                             \
+static void chunk_take(uint64_t began, uint64_t first, uint64_t last, int64_t step)
+{
+    openmp_self.member.stepping.step = step;
+    chunk_end(began, true, first, step < 0 ? last - 1 : last + 1);
+}
+
+#define HOOK_DISPATCH(suffix, bound, step)                                                     \
+    WATCHER(omp, __kmpc_dispatch_init_##suffix, on_dispatch_init);                             \
+    WRAPPER(omp, int, __kmpc_dispatch_next_##suffix,                                           \
+            (void *source, int thread, int *is_last, bound *first, bound *last, step *stride)) \
+    {                                                                                          \
+        if (!ompt_active)                                                                      \
+            return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,    \
+                                                      stride);                                 \
+        uint64_t began = chunk_begin();                                                        \
+        int got =                                                                              \
+            real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride);  \
+        if (got)                                                                               \
+            chunk_take(began, *first, *last, stride ? *stride : 1);                            \
+        else                                                                                   \
+            chunk_end(began, false, 0, 0);                                                     \
+        return got;                                                                            \
     }
 
 HOOK_DISPATCH(4, int32_t, int32_t)
@@ -159,20 +186,21 @@ WRAPPER(omp, void, GOMP_taskyield, (void))
 }
 
 // The callback that announces the task opens the region, and this closes it.
-#define WRAP_SUBMIT(name, params, arguments)                                                 \
-    WRAPPER(omp, int, name, params)                                                          \
-    {                                                                                        \
-        if (!ompt_active)                                                                    \
-            return real_##name arguments;                                                    \
-        if (ompt_self.hint.api != &api_omp_task)                                             \
-            ompt_self.hint = (struct hint){&api_omp_task, NULL, place_of_call(CALL_SITE())}; \
-        ompt_self.submitting = true;                                                         \
-        int result = real_##name arguments;                                                  \
-        ompt_self.submitting = false;                                                        \
-        ompt_self.hint.api = NULL;                                                           \
-        if (openmp_self.context.wait.api == &api_omp_task_create)                            \
-            wait_end();                                                                      \
-        return result;                                                                       \
+#define WRAP_SUBMIT(name, params, arguments)                                              \
+    WRAPPER(omp, int, name, params)                                                       \
+    {                                                                                     \
+        if (!ompt_active)                                                                 \
+            return real_##name arguments;                                                 \
+        if (ompt_self.hint.api != &api_omp_task)                                          \
+            ompt_self.hint =                                                              \
+                (struct hint){.api = &api_omp_task, .place = place_of_call(CALL_SITE())}; \
+        ompt_self.submitting = true;                                                      \
+        int result = real_##name arguments;                                               \
+        ompt_self.submitting = false;                                                     \
+        ompt_self.hint.api = NULL;                                                        \
+        if (openmp_self.context.wait.api == &api_omp_task_create)                         \
+            wait_end();                                                                   \
+        return result;                                                                    \
     }
 
 WRAP_SUBMIT(__kmpc_omp_task, (void *source, int thread, void *task), (source, thread, task))

@@ -7,8 +7,9 @@
 
 struct hint {
     const struct api *api; // the construct that the program is entering
-    const struct api *work;
     struct place place;
+    const struct api *work; // the loop or sections of a combined construct
+    uint64_t origin;        // the first value of a loop's variable
 };
 
 struct ompt_thread {

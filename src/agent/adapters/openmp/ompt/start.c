@@ -43,7 +43,7 @@ WRAPPER(omp, struct ompt_tool *, ompt_start_tool, (unsigned version, const char 
 {
     static struct ompt_tool ours = {tool_initialize, tool_finalize, {0}};
     struct ompt_tool *theirs = real_ompt_start_tool(version, runtime);
-    return theirs || other_tool_is_due() ? theirs : &ours;
+    return theirs || other_tool_is_due() || !agent_measuring() ? theirs : &ours;
 }
 
 // The runtime has chosen its tool by the time that it runs a body, or ends a region of GCC's.

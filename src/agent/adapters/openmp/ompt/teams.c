@@ -6,6 +6,7 @@
 struct fork {
     struct team team;
     struct fork *outer;
+    struct hint work; // for every member of a combined construct
     const void *code;
     bool begun, outer_closing;
 };
@@ -35,7 +36,7 @@ static void on_parallel_begin(union ompt_word *task, const void *frame, union om
     }
     fork->team.api = fork_api(flags, code);
     fork->team.place = hint.place;
-    fork->team.work = hint.work;
+    fork->work = (struct hint){.api = hint.work, .place = hint.place, .origin = hint.origin};
     fork->outer = ompt_self.forks;
     fork->code = code;
     fork->begun = false;
@@ -73,8 +74,7 @@ static void implicit_task_begin(const union ompt_word *region, unsigned size, un
         return;
     team_begin(&fork->team, index, size, true);
     ompt_self.closing = false;
-    if (fork->team.work)
-        ompt_self.hint = (struct hint){fork->team.work, NULL, fork->team.place};
+    ompt_self.hint = fork->work;
 }
 
 // A worker usually hears of the end only when it wakes for its next region.
@@ -152,7 +152,8 @@ static void loop_begin(const void *code)
 {
     bool sections = ompt_self.hint.api == &api_omp_sections;
     struct hint hint = hint_take(sections ? ROLE_SECTIONS : ROLE_LOOP, code);
-    work_begin(hint.api ? hint.api : &api_omp_for_static, hint.place);
+    const struct api *api = hint.api ? hint.api : &api_omp_for_static;
+    work_begin_shared((struct work){api, {hint.origin, 1}}, hint.place);
 }
 
 static void on_work(int kind, int scope, union ompt_word *region, union ompt_word *task,
@@ -173,7 +174,8 @@ static void on_work(int kind, int scope, union ompt_word *region, union ompt_wor
                (kind >= OMPT_WORK_LOOP_STATIC && kind <= OMPT_WORK_LOOP_OTHER)) {
         loop_begin(code);
     } else if (kind == OMPT_WORK_SECTIONS) {
-        work_begin(&api_omp_sections, hint_take(ROLE_SECTIONS, code).place);
+        work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS},
+                          hint_take(ROLE_SECTIONS, code).place);
     } else if (kind == OMPT_WORK_SINGLE_EXECUTOR) {
         work_begin(&api_omp_single, place_of_call(ompt_site(code)));
     } else if (kind == OMPT_WORK_SINGLE_OTHER) {
