@@ -1,0 +1,241 @@
+#include "format/decoder.h"
+
+#include "format/schema.h"
+
+#include <endian.h>
+
+#define ID_MAX_BYTES 5
+#define FIELDS_MAX_BYTES (32u << 20)
+
+static enum decode_result parse_kinds(struct cursor *in, struct event_chunk *out)
+{
+    for (uint64_t kind; (kind = cursor_varint(in));) {
+        uint64_t shape = cursor_varint(in), fields = shape >> 1;
+        if (in->failed || kind <= EVENT_CALL || kind >= TOKEN_FIRST_REGION ||
+            fields > STORED_MAX_FIELDS)
+            return DECODE_DAMAGED;
+        const struct record_layout *layout = record_layout((uint32_t)kind);
+        if (shape & FLAG_MUST_UNDERSTAND && (!layout || fields > layout->field_count))
+            return DECODE_TOO_NEW;
+        out->stored_fields[kind] = (uint8_t)(fields + 1);
+    }
+    return DECODE_OK;
+}
+
+enum decode_result event_chunk_parse(struct cursor payload, struct event_chunk *out)
+{
+    *out = (struct event_chunk){0};
+    if (!summary_get(&payload, &out->summary))
+        return DECODE_DAMAGED;
+    for (uint64_t table; (table = cursor_varint(&payload));) {
+        uint64_t highest = cursor_varint(&payload);
+        if (schema_of(table))
+            out->highest_id[table] = highest;
+    }
+    enum decode_result result = parse_kinds(&payload, out);
+    if (result != DECODE_OK)
+        return result;
+    uint64_t depth = cursor_varint(&payload), count = out->summary.count;
+    out->opening_depth = (uint32_t)depth;
+    out->opening = block_get(&payload);
+    out->tokens = block_get(&payload);
+    out->times = block_get(&payload);
+    out->long_times = block_get(&payload);
+    out->fields = block_get(&payload);
+    // The ratio of the times bounds the count, and the count bounds every other column.
+    bool sound = !payload.failed && depth <= (out->summary.starts_off ? 0 : EVENT_MAX_DEPTH) &&
+                 out->times.size == count && count <= block_ratio_limit(&out->times) &&
+                 out->tokens.size == 2 * count && out->fields.size <= FIELDS_MAX_BYTES;
+    return sound ? DECODE_OK : DECODE_DAMAGED;
+}
+
+void decoder_fini(struct decoder *decoder)
+{
+    packer_fini(&decoder->packer);
+    buffer_fini(&decoder->tokens);
+    buffer_fini(&decoder->times);
+    buffer_fini(&decoder->long_times);
+    buffer_fini(&decoder->fields);
+    vector_fini(&decoder->events);
+    vector_fini(&decoder->values);
+}
+
+bool decoder_opening(struct decoder *decoder, const struct event_chunk *chunk,
+                     const struct defs *defs, struct id_list *out)
+{
+    struct cursor in;
+    if (!block_unpack(&decoder->packer, &chunk->opening,
+                      (uint64_t)ID_MAX_BYTES * chunk->opening_depth, &decoder->fields, &in))
+        return false;
+    for (out->count = 0; out->count < chunk->opening_depth;) {
+        uint64_t region = cursor_varint(&in);
+        if (in.failed || region >= defs->regions.count)
+            return false;
+        vector_push(out, (uint32_t)region);
+    }
+    return !cursor_left(&in);
+}
+
+// Where decoding stands in one chunk.
+struct reading {
+    const struct event_chunk *chunk;
+    const struct defs *defs;
+    struct cursor tokens, times, long_times, fields;
+    size_t at, depth;
+    uint64_t time;
+    bool off, ended;
+    struct event *out;
+    uint64_t previous[EVENT_KIND_LIMIT][RECORD_MAX_FIELDS];
+};
+
+static inline uint32_t load_token(const uint8_t *tokens, size_t at)
+{
+    uint16_t stored;
+    memcpy(&stored, tokens + 2 * at, sizeof stored);
+    return le16toh(stored);
+}
+
+// A time past the chunk's last fails the column, before any sum can overflow.
+static inline uint64_t next_time(struct reading *reading, uint64_t time, uint8_t byte)
+{
+    if (__builtin_expect(byte < SHORT_TIME_LIMIT, 1))
+        return time + byte;
+    uint64_t high = cursor_varint(&reading->long_times), last = reading->chunk->summary.last;
+    if (time > last || high > last >> LONG_TIME_SHIFT) {
+        reading->long_times.failed = true;
+        return time;
+    }
+    return time + byte + (high << LONG_TIME_SHIFT);
+}
+
+// The fast path: takes valid calls and returns, and stops at anything else.
+static void get_calls(struct reading *reading)
+{
+    const uint8_t *tokens = reading->tokens.at, *times = reading->times.at;
+    size_t at = reading->at, count = reading->chunk->summary.count, depth = reading->depth;
+    size_t regions = reading->defs->regions.count;
+    uint64_t time = reading->time;
+    struct event *out = reading->out;
+    for (; at < count; at++) {
+        uint32_t token = load_token(tokens, at), leaves = token == EVENT_LEAVE;
+        uint32_t region = (token - TOKEN_FIRST_REGION) & (leaves - 1); // huge for other kinds
+        size_t next_depth = depth + 1 - 2 * (size_t)leaves;
+        if (region >= regions || next_depth > EVENT_MAX_DEPTH)
+            break;
+        depth = next_depth;
+        time = next_time(reading, time, times[at]);
+        *out++ = (struct event){time, leaves, region};
+    }
+    reading->at = at;
+    reading->depth = depth;
+    reading->time = time;
+    reading->out = out;
+}
+
+static bool get_region_event(struct reading *reading, uint32_t kind)
+{
+    uint64_t region = 0;
+    if (kind == EVENT_LEAVE || kind == EVENT_SUSPEND) {
+        if (!reading->depth--)
+            return false;
+    } else {
+        region = cursor_varint(&reading->fields);
+        if (region >= reading->defs->regions.count ||
+            (kind != EVENT_CALL && (reading->off || ++reading->depth > EVENT_MAX_DEPTH)))
+            return false;
+    }
+    *reading->out++ = (struct event){reading->time, kind, (uint32_t)region};
+    return true;
+}
+
+static bool record_is_in_place(struct reading *reading, uint32_t kind)
+{
+    const struct summary *summary = &reading->chunk->summary;
+    switch (kind) {
+    case EVENT_THREAD_BEGIN:
+        return !summary->sequence && !reading->at && !reading->depth && !reading->off;
+    case EVENT_THREAD_END:
+        reading->ended = true;
+        return !reading->depth && reading->at + 1 == summary->count;
+    case EVENT_MEASURE_OFF:
+        reading->off = true;
+        return !reading->depth;
+    case EVENT_MEASURE_ON:
+        reading->off = false;
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool get_record(struct decoder *decoder, struct reading *reading, uint32_t kind)
+{
+    if (kind >= TOKEN_FIRST_REGION || !reading->chunk->stored_fields[kind])
+        return false;
+    const struct record_layout *layout = record_layout(kind);
+    size_t stored = reading->chunk->stored_fields[kind] - 1u;
+    size_t known = layout ? layout->field_count : 0, first = decoder->values.count;
+    vector_reserve(&decoder->values, first + known);
+    for (size_t i = 0; i < known; i++) {
+        uint64_t *value = &reading->previous[kind][i];
+        if (i < stored)
+            *value += zigzag_unfold(cursor_varint(&reading->fields));
+        enum field_type type = layout->fields[i].type;
+        if (type != FIELD_NUMBER && *value >= defs_count(reading->defs, schema_field_table(type)))
+            return false;
+        decoder->values.items[decoder->values.count++] = *value;
+    }
+    for (size_t i = known; i < stored; i++)
+        cursor_varint(&reading->fields);
+    if (layout)
+        *reading->out++ = (struct event){reading->time, kind, (uint32_t)first};
+    return record_is_in_place(reading, kind);
+}
+
+static bool unpack_columns(struct decoder *decoder, struct reading *reading)
+{
+    const struct event_chunk *chunk = reading->chunk;
+    struct packer *packer = &decoder->packer;
+    uint64_t count = chunk->summary.count;
+    return block_unpack(packer, &chunk->tokens, 2 * count, &decoder->tokens, &reading->tokens) &&
+           block_unpack(packer, &chunk->times, count, &decoder->times, &reading->times) &&
+           block_unpack(packer, &chunk->long_times, count * VARINT_MAX_BYTES, &decoder->long_times,
+                        &reading->long_times) &&
+           block_unpack(packer, &chunk->fields, count * STORED_MAX_FIELDS * VARINT_MAX_BYTES,
+                        &decoder->fields, &reading->fields);
+}
+
+bool decoder_events(struct decoder *decoder, const struct event_chunk *chunk,
+                    const struct defs *defs, struct event_batch *out)
+{
+    const struct summary *summary = &chunk->summary;
+    vector_reserve(&decoder->events, summary->count);
+    vector_reserve(&decoder->values, 1);
+    decoder->values.count = 0;
+    struct reading reading = {
+        .chunk = chunk,
+        .defs = defs,
+        .depth = chunk->opening_depth,
+        .time = summary->first,
+        .off = summary->starts_off,
+        .out = decoder->events.items,
+    };
+    if (summary->thread >= defs->threads.count || !unpack_columns(decoder, &reading))
+        return false;
+    for (;; reading.at++) {
+        if (!reading.off)
+            get_calls(&reading);
+        if (reading.at == summary->count)
+            break;
+        uint32_t token = load_token(reading.tokens.at, reading.at);
+        reading.time = next_time(&reading, reading.time, reading.times.at[reading.at]);
+        if (!(token <= EVENT_CALL ? get_region_event(&reading, token)
+                                  : get_record(decoder, &reading, token)))
+            return false;
+    }
+    *out = (struct event_batch){summary->thread, (size_t)(reading.out - decoder->events.items),
+                                decoder->events.items, decoder->values.items};
+    return reading.time == summary->last && reading.ended == summary->ends_thread &&
+           !reading.long_times.failed && !cursor_left(&reading.long_times) &&
+           !reading.fields.failed && !cursor_left(&reading.fields);
+}

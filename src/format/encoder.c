@@ -1,0 +1,271 @@
+#include "format/encoder.h"
+
+#include "format/chunk.h"
+#include "format/columns.h"
+
+#include <endian.h>
+
+#define USUAL_CHUNK_EVENTS 65536u
+#define FULL_FIELDS_BYTES (1u << 20)
+// Each chunk repeats the open regions, so a deep stack makes for longer chunks.
+#define EVENTS_PER_OPEN_REGION 8
+#define OVERHEAD_BOUND_BYTES (192 + 3 * EVENT_KIND_LIMIT)
+
+_Static_assert(EVENT_KIND_LIMIT <= TOKEN_FIRST_REGION, "every kind needs a token");
+_Static_assert(EVENT_ENTER == 0 && EVENT_LEAVE == 1, "add_calls() computes with these");
+
+struct encoder *encoder_new(uint32_t thread)
+{
+    struct encoder *encoder = NEW(struct encoder);
+    encoder->summary.thread = thread;
+    encoder->event_limit = USUAL_CHUNK_EVENTS;
+    return encoder;
+}
+
+void encoder_shrink(struct encoder *encoder)
+{
+    buffer_fini(&encoder->opening);
+    buffer_fini(&encoder->tokens);
+    buffer_fini(&encoder->times);
+    buffer_fini(&encoder->long_times);
+    buffer_fini(&encoder->fields);
+}
+
+void encoder_free(struct encoder *encoder)
+{
+    encoder_shrink(encoder);
+    vector_fini(&encoder->open);
+    free(encoder);
+}
+
+bool encoder_is_full(const struct encoder *encoder)
+{
+    return encoder->times.count >= encoder->event_limit || encoder->summary.ends_thread ||
+           encoder->fields.count >= FULL_FIELDS_BYTES;
+}
+
+size_t encoder_size_bound(const struct encoder *encoder)
+{
+    if (!encoder->times.count)
+        return 0;
+    return OVERHEAD_BOUND_BYTES + encoder->opening.count + encoder->tokens.count +
+           encoder->times.count + encoder->long_times.count + encoder->fields.count;
+}
+
+static void start_chunk(struct encoder *encoder, struct packer *packer, uint64_t time)
+{
+    struct summary *summary = &encoder->summary;
+    if (time > summary->last && time < TIME_LIMIT)
+        summary->last = time;
+    summary->first = summary->last;
+    summary->starts_off = encoder->off;
+
+    struct buffer *regions = &encoder->fields; // empty until the first event is in
+    VECTOR_EACH (region, &encoder->open)
+        buffer_varint(regions, *region);
+    encoder->opening.count = 0;
+    block_put(packer, &encoder->opening, regions, PACK_REPEATS);
+    regions->count = 0;
+    encoder->opening_depth = (uint32_t)encoder->open.count;
+
+    uint32_t limit = EVENTS_PER_OPEN_REGION * encoder->opening_depth;
+    limit = limit > USUAL_CHUNK_EVENTS ? limit : USUAL_CHUNK_EVENTS;
+    encoder->event_limit = limit < CHUNK_MAX_EVENTS ? limit : CHUNK_MAX_EVENTS;
+}
+
+static inline uint8_t time_byte(struct encoder *encoder, uint64_t ticks)
+{
+    if (__builtin_expect(ticks < SHORT_TIME_LIMIT, 1))
+        return (uint8_t)ticks;
+    ticks -= SHORT_TIME_LIMIT;
+    buffer_varint(&encoder->long_times, ticks >> LONG_TIME_SHIFT);
+    return (uint8_t)(SHORT_TIME_LIMIT + ticks % (1 << LONG_TIME_SHIFT));
+}
+
+static inline void store_token(uint8_t *out, uint32_t token)
+{
+    uint16_t stored = htole16((uint16_t)token);
+    memcpy(out, &stored, sizeof stored);
+}
+
+// The fast path: takes plain calls and returns, and stops at anything else. The tokens and times
+// have room for `count` more.
+static size_t add_calls(struct encoder *encoder, const struct event *events, size_t count)
+{
+    uint8_t *tokens = encoder->tokens.items + encoder->tokens.count;
+    uint8_t *times = encoder->times.items + encoder->times.count;
+    uint32_t *open = encoder->open.items;
+    size_t depth = encoder->open.count, room = encoder->off ? 0 : encoder->open.capacity, done = 0;
+    room = room < EVENT_MAX_DEPTH ? room : EVENT_MAX_DEPTH;
+    uint64_t last = encoder->summary.last;
+    for (; done < count; done++) {
+        struct event event = events[done];
+        size_t leaves = event.kind, next_depth = depth + 1 - 2 * leaves;
+        uint64_t ticks = event.time - last;
+        if (leaves > 1 || event.id >= TOKEN_REGION_LIMIT || next_depth >= room || depth >= room)
+            break;
+        if (__builtin_expect(ticks >= SHORT_TIME_LIMIT, 0) &&
+            (event.time < last || event.time >= TIME_LIMIT))
+            break;
+        open[depth] = event.id; // a return writes above the top, where it does no harm
+        depth = next_depth;
+        store_token(tokens + 2 * done, ((event.id + TOKEN_FIRST_REGION) & (leaves - 1)) | leaves);
+        times[done] = time_byte(encoder, ticks);
+        last = event.time;
+    }
+    encoder->open.count = depth;
+    encoder->summary.last = last;
+    encoder->tokens.count += 2 * done;
+    encoder->times.count += done;
+    return done;
+}
+
+static void put_event(struct encoder *encoder, uint32_t token, uint64_t time)
+{
+    if (time < encoder->summary.last || time >= TIME_LIMIT) {
+        time = encoder->summary.last;
+        encoder->faults++;
+    }
+    store_token(encoder->tokens.items + encoder->tokens.count, token);
+    encoder->tokens.count += 2;
+    encoder->times.items[encoder->times.count++] = time_byte(encoder, time - encoder->summary.last);
+    encoder->summary.last = time;
+}
+
+static void put_fields(struct encoder *encoder, uint32_t kind, const uint64_t *values, size_t count)
+{
+    struct buffer *fields = &encoder->fields;
+    vector_reserve(fields, fields->count + count * VARINT_MAX_BYTES);
+    uint8_t *at = fields->items + fields->count;
+    uint64_t *previous = encoder->previous[kind];
+    for (size_t i = 0; i < count; i++) {
+        at = varint_put(at, zigzag_fold(values[i] - previous[i]));
+        previous[i] = values[i];
+    }
+    fields->count = (size_t)(at - fields->items);
+}
+
+static bool add_region_event(struct encoder *encoder, const struct event *event)
+{
+    if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND) {
+        if (!encoder->open.count)
+            return false;
+        encoder->open.count--;
+        put_event(encoder, event->kind, event->time);
+        return true;
+    }
+    if (event->kind != EVENT_CALL) {
+        if (encoder->off || encoder->open.count == EVENT_MAX_DEPTH)
+            return false;
+        vector_push(&encoder->open, event->id);
+    }
+    if (event->kind == EVENT_ENTER && event->id < TOKEN_REGION_LIMIT) {
+        put_event(encoder, TOKEN_FIRST_REGION + event->id, event->time);
+    } else {
+        put_event(encoder, event->kind, event->time);
+        buffer_varint(&encoder->fields, event->id);
+    }
+    return true;
+}
+
+static bool add_record(struct encoder *encoder, const struct event *event, const uint64_t *fields)
+{
+    const struct record_layout *layout = record_layout(event->kind);
+    if (!layout ||
+        (event->kind == EVENT_THREAD_BEGIN && (encoder->summary.sequence || encoder->times.count)))
+        return false;
+    put_event(encoder, event->kind, event->time);
+    encoder->used[event->kind] = true;
+    if (layout->field_count)
+        put_fields(encoder, event->kind, fields + event->id, layout->field_count);
+    if (event->kind == EVENT_MEASURE_OFF || event->kind == EVENT_MEASURE_ON)
+        encoder->off = event->kind == EVENT_MEASURE_OFF;
+    encoder->summary.ends_thread = event->kind == EVENT_THREAD_END;
+    return true;
+}
+
+// Adds at most one event. A reader rejects a whole chunk that breaks the rules, so a caller's
+// mistake is mended here instead. Returns false if `event` has to be offered again.
+static bool add_any(struct encoder *encoder, const struct event *event, const uint64_t *fields)
+{
+    if (encoder->open.count &&
+        (event->kind == EVENT_THREAD_END || event->kind == EVENT_MEASURE_OFF)) {
+        encoder->faults++;
+        add_region_event(encoder, &(struct event){event->time, EVENT_SUSPEND, 0});
+        return false;
+    }
+    encoder->faults += !(event->kind <= EVENT_CALL ? add_region_event(encoder, event)
+                                                   : add_record(encoder, event, fields));
+    return true;
+}
+
+size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct event_batch *batch,
+                   size_t from)
+{
+    while (from < batch->count && !encoder_is_full(encoder)) {
+        const struct event *event = &batch->events[from];
+        if (!encoder->times.count)
+            start_chunk(encoder, packer, event->time);
+        size_t count = batch->count - from, room = encoder->event_limit - encoder->times.count;
+        count = count < room ? count : room;
+        vector_reserve(&encoder->tokens, encoder->tokens.count + 2 * count);
+        vector_reserve(&encoder->times, encoder->times.count + count);
+        size_t done = event->kind <= EVENT_LEAVE ? add_calls(encoder, event, count) : 0;
+        from += done ? done : add_any(encoder, event, batch->fields);
+    }
+    return from;
+}
+
+// With these sizes a reader can stand in for lost definitions without decoding any event.
+static void put_table_sizes(const struct defs *defs, struct buffer *out)
+{
+    static const enum defs_table tables[] = {DEFS_SITE, DEFS_REGION, DEFS_OBJECT, DEFS_TEXT,
+                                             DEFS_THREAD};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        if (defs_count(defs, tables[i]) > 1) {
+            buffer_varint(out, tables[i]);
+            buffer_varint(out, defs_count(defs, tables[i]) - 1);
+        }
+    }
+    buffer_varint(out, 0);
+}
+
+static void put_kinds(struct encoder *encoder, struct buffer *out)
+{
+    for (uint32_t kind = EVENT_FIRST_RECORD; kind < EVENT_KIND_LIMIT; kind++) {
+        if (encoder->used[kind]) {
+            buffer_varint(out, kind);
+            buffer_varint(out, (uint64_t)record_layout(kind)->field_count << 1);
+            encoder->used[kind] = false;
+            memset(encoder->previous[kind], 0, sizeof encoder->previous[kind]);
+        }
+    }
+    buffer_varint(out, 0);
+}
+
+static void put_column(struct packer *packer, struct buffer *out, struct buffer *column,
+                       enum packing packing)
+{
+    block_put(packer, out, column, packing);
+    column->count = 0;
+}
+
+void encoder_seal(struct encoder *encoder, struct packer *packer, const struct defs *defs,
+                  struct buffer *out)
+{
+    if (!encoder->times.count)
+        return;
+    size_t start = chunk_begin(out);
+    encoder->summary.count = (uint32_t)encoder->times.count;
+    summary_put(out, &encoder->summary);
+    put_table_sizes(defs, out);
+    put_kinds(encoder, out);
+    buffer_varint(out, encoder->opening_depth);
+    buffer_append(out, encoder->opening.items, encoder->opening.count);
+    put_column(packer, out, &encoder->tokens, PACK_REPEATS);
+    put_column(packer, out, &encoder->times, PACK_NOISE);
+    put_column(packer, out, &encoder->long_times, PACK_NOISE);
+    put_column(packer, out, &encoder->fields, PACK_REPEATS);
+    chunk_end(out, start, CHUNK_EVENTS, 0);
+    encoder->summary.sequence++;
+}

@@ -1,0 +1,57 @@
+#include "format/chunk.h"
+#include "trace/trace.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+// False if `name` is no recording.
+static bool last_written(int parent_fd, const char *name, struct timespec *out)
+{
+    static const char *const files[] = {EVENTS_FILE, TOTALS_FILE};
+    WEFT_SCOPED(descriptor_drop) int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool found = false;
+    for (size_t i = 0; fd >= 0 && i < COUNT_OF(files); i++) {
+        struct stat status;
+        if (fstatat(fd, files[i], &status, 0) != 0)
+            continue;
+        if (!found || is_later(status.st_mtim, *out))
+            *out = status.st_mtim;
+        found = true;
+    }
+    return found;
+}
+
+bool trace_find_newest(const char *folder, char **path, struct weft_error *err)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return weft_fail_errno(err, "cannot look for a recording in %s", folder);
+    WEFT_SCOPED(memory_drop) char *newest = NULL;
+    struct timespec newest_time = {0}, time;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (entry->d_type == DT_REG || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+            !last_written(dirfd(listing), name, &time))
+            continue;
+        // File times are coarse. Between equals, weft-10 is newer than weft-9.
+        if (!newest || is_later(time, newest_time) ||
+            (!is_later(newest_time, time) && strverscmp(name, newest) > 0)) {
+            free(newest);
+            newest = memory_text(name);
+            newest_time = time;
+        }
+    }
+    closedir(listing);
+    bool here = strcmp(folder, ".") == 0;
+    if (!newest)
+        return weft_fail(err, WEFT_ERR_USAGE, "no recording in %s; `weft run` makes one",
+                         here ? "this folder" : folder);
+    *path = here ? memory_text(newest) : memory_printf("%s/%s", folder, newest);
+    return true;
+}
