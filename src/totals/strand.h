@@ -53,6 +53,16 @@ struct hold {
     uint32_t object, site;
     bool sampled; // it stands for untraced acquisitions too
     bool nested;  // the thread held the lock already
+    bool carried;
+};
+
+// A thread's latest sampled holds of one lock, which stand for its untraced ones of the same time.
+struct sample {
+    uint64_t since; // by strand_clock(): the last report of untraced calls
+    uint64_t busy;  // the time since then in traced holds of the lock, and in waits for it
+    uint64_t count, ticks;
+    double squares;
+    bool used; // by a report; the next sampled hold starts afresh
 };
 
 struct strand {
@@ -65,7 +75,10 @@ struct strand {
     struct map slot_of_region;
     VECTOR(struct span) spans; // by depth
     VECTOR(struct hold) holds;
-    uint32_t task_site; // of the latest task that it made
+    VECTOR(struct sample) samples;
+    struct map sample_of_object; // counted from 1
+    uint64_t woke_at;            // 1 + the time of its latest WAIT_END
+    uint32_t task_site;          // of the latest task that it made
 };
 
 // A clock that stands still while Weft holds the thread up.

@@ -53,7 +53,9 @@ static void strand_free(struct strand *strand)
     vector_fini(&strand->slots);
     vector_fini(&strand->spans);
     vector_fini(&strand->holds);
+    vector_fini(&strand->samples);
     map_fini(&strand->slot_of_region);
+    map_fini(&strand->sample_of_object);
     free(strand);
 }
 
@@ -110,19 +112,23 @@ static uint32_t family_of(struct totals *totals, uint32_t region)
     return *family;
 }
 
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return text && *text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
+}
+
 uint64_t totals_family_key(const struct defs *defs, uint32_t id)
 {
     const struct def_region *region = &defs->regions.items[id];
     const struct def_site *site = &defs->sites.items[region->site];
-    bool is_function = region->role == ROLE_FUNCTION;
-    uint64_t numbers[] = {region->role, region->model, is_function ? site->module : 0,
-                          region->role >= ROLE_PARALLEL ? region->site : 0};
-    uint64_t key = XXH3_64bits(numbers, sizeof numbers);
-    if (region->name)
-        key = XXH3_64bits_withSeed(region->name, strlen(region->name), key);
-    if (is_function && site->file && *site->file)
-        key = XXH3_64bits_withSeed(site->file, strlen(site->file), key);
-    return key;
+    bool is_construct = region->role >= ROLE_PARALLEL;
+    if (!is_construct && region->role != ROLE_FUNCTION)
+        site = &defs->sites.items[0];
+    // The compiler may copy a construct, so its line says more than its address.
+    uint64_t numbers[] = {region->role, region->model, site->module, is_construct ? site->line : 0,
+                          is_construct && !site->line ? site->address : 0};
+    uint64_t key = hash_text(region->name, XXH3_64bits(numbers, sizeof numbers));
+    return hash_text(site->file, is_construct ? hash_text(site->function, key) : key);
 }
 
 static void prune(struct totals *totals)

@@ -1,7 +1,11 @@
 // Locks, and the other things that threads wait on.
+#include "totals/estimate.h"
 #include "totals/strand.h"
 
+#include <math.h>
+
 #define MAX_HOLDS 1024
+#define MAX_SAMPLED_LOCKS 1024
 
 static uint64_t object_type(const struct tally *tally, uint64_t object)
 {
@@ -53,11 +57,61 @@ static void count_ask(const struct tally *tally, const struct span *ask)
     holder->wait += ticks;
 }
 
+static struct sample *find_sample(const struct strand *strand, uint64_t object)
+{
+    size_t number = map_get(&strand->sample_of_object, object);
+    return number ? &strand->samples.items[number - 1] : NULL;
+}
+
+static void note_hold(struct strand *strand, const struct hold *hold, uint64_t ticks)
+{
+    struct sample *sample = find_sample(strand, hold->object);
+    if (!sample) {
+        if (strand->samples.count >= MAX_SAMPLED_LOCKS)
+            return;
+        vector_push(&strand->samples, (struct sample){.since = strand->begin});
+        map_put(&strand->sample_of_object, hold->object, strand->samples.count);
+        sample = vector_last(&strand->samples);
+    }
+    sample->busy += ticks;
+    if (!hold->sampled)
+        return;
+    if (sample->used)
+        *sample = (struct sample){.since = sample->since, .busy = sample->busy};
+    sample->count++;
+    sample->ticks += ticks;
+    sample->squares += (double)ticks * (double)ticks;
+}
+
+// Hot phases are sampled thinly and quiet ones in full, so one mean over the whole run would let a
+// few long holds stand for millions of short ones. The untraced holds must also fit into the time
+// that the thread had for them.
+static void estimate_holds(const struct tally *tally, struct total_locks *lock, uint64_t object,
+                           uint64_t calls)
+{
+    struct sample *sample = find_sample(tally->strand, object);
+    if (!sample || !sample->count)
+        return;
+    uint64_t clock = strand_clock(tally->strand);
+    double room = fmax((double)clock - (double)sample->since - (double)sample->busy, 0);
+    struct estimate estimate =
+        estimate_from_sample(calls, sample->count, sample->ticks, sample->squares);
+    lock->estimated += calls;
+    lock->estimate += (uint64_t)fmin(fmin(estimate.sum, room) + 0.5, 0x1p63);
+    lock->estimate_variance += fmin(estimate.variance, room * room);
+    sample->since = clock;
+    sample->busy = 0;
+    sample->used = true;
+}
+
 static bool end_ask(const struct tally *tally, uint64_t object)
 {
     struct span *ask = find_span(tally->strand, SPAN_ASK, object);
     if (ask) {
         count_ask(tally, ask);
+        struct sample *sample = find_sample(tally->strand, object);
+        if (sample)
+            sample->busy += strand_clock(tally->strand) - ask->began;
         span_remove(tally->strand, ask);
     }
     return ask;
@@ -94,7 +148,7 @@ static struct hold *find_hold(const struct strand *strand, uint64_t object)
     return NULL;
 }
 
-static void count_hold(const struct tally *tally, const struct hold *hold)
+static uint64_t count_hold(const struct tally *tally, const struct hold *hold)
 {
     uint64_t ticks = hold->nested ? 0 : strand_clock(tally->strand) - hold->began;
     raise_to(&tally->strand->longest_span, tally->strand->now - hold->began_raw);
@@ -107,8 +161,9 @@ static void count_hold(const struct tally *tally, const struct hold *hold)
         lock->sample_squares += (double)ticks * (double)ticks;
     }
     struct total_lock_sites *site = TABLE_ROW(tally->tables, lock_sites, lock->object, hold->site);
-    site->holds++;
+    site->holds += !hold->carried;
     site->hold += ticks;
+    return ticks;
 }
 
 static void remove_hold(struct strand *strand, struct hold *hold)
@@ -130,6 +185,7 @@ static void begin_hold(const struct tally *tally, const struct record_LOCK_HOLD 
 {
     struct strand *strand = tally->strand;
     bool waited = end_ask(tally, record->object);
+    bool retaken = strand->woke_at == strand->now + 1; // by a condition wait: always traced
     if (!tally->carried) {
         struct total_locks *lock = lock_row(tally, record->object);
         lock->traced++;
@@ -145,7 +201,8 @@ static void begin_hold(const struct tally *tally, const struct record_LOCK_HOLD 
                         .began_raw = strand->now,
                         .object = (uint32_t)record->object,
                         .site = (uint32_t)record->site,
-                        .sampled = !waited && !tally->carried,
+                        .carried = tally->carried,
+                        .sampled = !waited && !retaken && !tally->carried,
                         .nested = tally->defs->objects.items[record->object].address &&
                                   find_hold(strand, record->object)};
     vector_push(&strand->holds, hold);
@@ -155,7 +212,7 @@ static void end_hold(const struct tally *tally, uint64_t object)
 {
     struct hold *hold = find_hold(tally->strand, object);
     if (hold) {
-        count_hold(tally, hold);
+        note_hold(tally->strand, hold, count_hold(tally, hold));
         remove_hold(tally->strand, hold);
     }
 }
@@ -163,6 +220,7 @@ static void end_hold(const struct tally *tally, uint64_t object)
 static void end_wait(const struct tally *tally, const struct record_WAIT_END *record)
 {
     struct span *span = find_span(tally->strand, SPAN_WAIT, record->object);
+    tally->strand->woke_at = tally->strand->now + 1;
     if (span) {
         count_wait(tally, span)->failed += record->failed != 0;
         span_remove(tally->strand, span);
@@ -185,10 +243,13 @@ void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t c
     case OBJECT_BARRIER:
     case OBJECT_SEMAPHORE:
     case OBJECT_FUTEX:
-        wait_row(tally, object)->untraced += calls;
+        wait_row(tally, object)->untraced += calls; // notifications: waits are always traced
         break;
-    default:
-        lock_row(tally, object)->untraced += calls;
+    default: {
+        struct total_locks *lock = lock_row(tally, object);
+        lock->untraced += calls;
+        estimate_holds(tally, lock, object, calls);
+    }
     }
 }
 

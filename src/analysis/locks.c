@@ -1,0 +1,170 @@
+// Locks, and the other things that threads waited on.
+#include "analysis/pass.h"
+#include "totals/estimate.h"
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct site_row *a = left, *b = right;
+    int sign = compare_descending(a->wait_s, b->wait_s);
+    if (!sign)
+        sign = compare_descending(a->hold_s, b->hold_s);
+    return sign ? sign : (a->at.address > b->at.address) - (a->at.address < b->at.address);
+}
+
+static int compare_holders(const void *left, const void *right)
+{
+    const struct holder_row *a = left, *b = right;
+    int sign = compare_descending(a->wait_s, b->wait_s);
+    return sign ? sign : (a->id.number > b->id.number) - (a->id.number < b->id.number);
+}
+
+static int compare_locks(const void *left, const void *right)
+{
+    const struct lock_row *a = left, *b = right;
+    int sign = compare_descending(a->wait_s, b->wait_s);
+    if (!sign)
+        sign = compare_descending(a->hold_s, b->hold_s);
+    return sign ? sign : strcmp(a->id.label, b->id.label);
+}
+
+static int compare_waits(const void *left, const void *right)
+{
+    const struct wait_row *a = left, *b = right;
+    int sign = compare_descending(a->wait_s, b->wait_s);
+    return sign ? sign : strcmp(a->id.label, b->id.label);
+}
+
+// Every acquisition that waited was traced. The traced ones that did not wait are a sample of the
+// untraced ones, and stand in for them.
+static void estimate_hold(const struct analysis *analysis, const struct total_locks *lock,
+                          struct lock_row *row)
+{
+    uint64_t unseen = lock->untraced + lock->unpaired;
+    row->hold_s = row->hold_traced_s = seconds(analysis, lock->hold);
+    row->hold_max_s = seconds(analysis, lock->hold_max);
+    row->hold_error_s = row->hold_coverage = NAN;
+    row->hold_exact = row->acquisitions_exact && unseen == 0;
+    if (unseen == 0)
+        return;
+    row->hold_coverage = fmax(1 - (double)unseen / (double)row->acquisitions, 0);
+    if (!lock->samples) {
+        row->hold_s = NAN;
+        if (!lock->traced)
+            row->hold_traced_s = row->hold_max_s = NAN;
+        return;
+    }
+    // The totals have estimated most of them from samples of the same thread and time.
+    struct estimate rest =
+        estimate_from_sample(unseen - (lock->estimated < unseen ? lock->estimated : unseen),
+                             lock->samples, lock->sample_hold, lock->sample_squares);
+    row->hold_s += ((double)lock->estimate + rest.sum) * analysis->tick_s;
+    row->hold_error_s = sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s;
+    // One holder at a time cannot hold it for longer than the run lasted.
+    uint64_t end = defs_run(analysis->defs)->end;
+    end = end < analysis->scope->end ? end : analysis->scope->end;
+    if (row->id.address && !lock->shared && end > analysis->scope->begin)
+        row->hold_s = fmax(fmin(row->hold_s, seconds(analysis, end - analysis->scope->begin)),
+                           row->hold_traced_s);
+}
+
+static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock)
+{
+    const struct total_locks *whole = TABLE_FIND(analysis->whole, locks, lock->object, lock->type);
+    struct lock_row row = {
+        .id = object_name_of(analysis, lock->object, lock->type),
+        .acquisitions = lock->traced + lock->untraced,
+        .acquisitions_exact = !analysis->scope->cuts_threads || !whole || !whole->untraced,
+        .untraced = lock->untraced,
+        .shared = lock->shared,
+        .contended = lock->contended,
+        .failed = lock->failed,
+        .unfinished = lock->unfinished,
+        .wait_s = seconds(analysis, lock->wait),
+        .wait_max_s = seconds(analysis, lock->wait_max),
+    };
+    estimate_hold(analysis, lock, &row);
+    return row;
+}
+
+// Sites and holders under object 0 belong to no one row, and are left out.
+void pass_locks(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
+    TABLE_EACH (lock, analysis->totals, locks) {
+        vector_push(&report->locks, lock_row(analysis, lock));
+        numbers[lock->object] = lock->object ? report->locks.count : 0;
+    }
+    TABLE_EACH (site, analysis->totals, lock_sites) {
+        struct site_row row = {location_labelled(report, analysis->defs, site->site), site->waits,
+                               site->holds, seconds(analysis, site->wait),
+                               seconds(analysis, site->hold)};
+        if (numbers[site->object])
+            vector_push(&report->locks.items[numbers[site->object] - 1].sites, row);
+    }
+    TABLE_EACH (holder, analysis->totals, lock_holders) {
+        struct holder_row row = {thread_name_of(analysis->defs, holder->thread), holder->waits,
+                                 seconds(analysis, holder->wait)};
+        if (numbers[holder->object])
+            vector_push(&report->locks.items[numbers[holder->object] - 1].holders, row);
+    }
+    free(numbers);
+    VECTOR_EACH (lock, &report->locks) {
+        vector_sort(&lock->sites, compare_sites);
+        vector_sort(&lock->holders, compare_holders);
+    }
+    vector_sort(&report->locks, compare_locks);
+}
+
+// One row for the threads that share a start routine, or there would be one for every thread.
+static void add_joins(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    struct map numbers = {0};
+    TABLE_EACH (join, analysis->totals, joins) {
+        uint64_t entry = analysis->defs->threads.items[join->thread].entry;
+        if (!map_get(&numbers, entry)) {
+            const char *name = location_of(analysis->defs, entry).function;
+            struct object_name id = {name, "join", name ? name : "(threads)", UNKNOWN, 0};
+            vector_push(&report->waits, (struct wait_row){.id = id, .notifies_exact = true});
+            map_put(&numbers, entry, report->waits.count);
+        }
+        struct wait_row *row = &report->waits.items[map_get(&numbers, entry) - 1];
+        row->waits += join->waits;
+        row->wait_s += seconds(analysis, join->wait);
+        row->wait_max_s = fmax(row->wait_max_s, seconds(analysis, join->wait_max));
+    }
+    map_fini(&numbers);
+}
+
+void pass_waits(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
+    TABLE_EACH (wait, analysis->totals, waits) {
+        const struct total_waits *whole =
+            TABLE_FIND(analysis->whole, waits, wait->object, wait->type);
+        bool may_miss = analysis->scope->cuts_threads && whole && whole->untraced;
+        struct wait_row row = {.id = object_name_of(analysis, wait->object, wait->type),
+                               .waits = wait->waits,
+                               .failed = wait->failed,
+                               .unfinished = wait->unfinished,
+                               .notifies = wait->notifies + wait->untraced,
+                               .notifies_exact = !may_miss,
+                               .wait_s = seconds(analysis, wait->wait),
+                               .wait_max_s = seconds(analysis, wait->wait_max)};
+        vector_push(&report->waits, row);
+        numbers[wait->object] = wait->object ? report->waits.count : 0;
+    }
+    TABLE_EACH (site, analysis->totals, wait_sites) {
+        struct site_row row = {location_labelled(report, analysis->defs, site->site), site->waits,
+                               0, seconds(analysis, site->wait), NAN};
+        if (numbers[site->object])
+            vector_push(&report->waits.items[numbers[site->object] - 1].sites, row);
+    }
+    free(numbers);
+    add_joins(analysis);
+    VECTOR_EACH (wait, &report->waits)
+        vector_sort(&wait->sites, compare_sites);
+    vector_sort(&report->waits, compare_waits);
+}

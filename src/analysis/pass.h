@@ -1,0 +1,102 @@
+// What the passes that fill a report share. Private to this layer.
+#pragma once
+
+#include "analysis/report.h"
+#include "totals/tables.h"
+
+#include <math.h>
+
+// The regions that a user takes for one; see totals_family_key().
+struct subject {
+    const struct def_region *region; // the first of them
+    struct function_row row;
+    uint64_t state_ticks[STATE_LIMIT];
+    bool seen, timed;
+    bool sampled; // the selection may have missed some of its untraced calls
+    bool dropped;
+};
+
+// The part of a run that totals were taken of.
+struct scope {
+    uint64_t begin, end; // ticks
+    bool *threads;       // by id; NULL for all
+    bool *regions;       // by id: only the time inside these counts; NULL for all time
+    bool cuts_threads;   // it leaves out some of a selected thread's events
+};
+
+struct analysis {
+    const struct defs *defs;
+    const struct tables *totals;
+    const struct tables *whole; // of the whole run
+    const struct scope *scope;
+    double tick_s;
+    struct report *report;
+    VECTOR(struct subject) subjects; // the first is blank
+    uint32_t *subject_ids;           // by region
+    struct tables by_subject;        // rows of the totals, with subjects in place of regions
+    bool *processes;                 // by id: whether the scope holds one of its threads
+    struct time_row *process_times;  // by id
+};
+
+static inline double seconds(const struct analysis *analysis, uint64_t ticks)
+{
+    return (double)ticks * analysis->tick_s;
+}
+
+static inline struct subject *subject_of(const struct analysis *analysis, uint64_t region)
+{
+    return &analysis->subjects.items[analysis->subject_ids[region]];
+}
+
+static inline bool scope_has_drop(const struct analysis *analysis, const struct def_dropped *drop)
+{
+    return analysis->processes[drop->process] && drop->time < analysis->scope->end;
+}
+
+// For sorting the largest first, and what was not measured last.
+static inline int compare_descending(double a, double b)
+{
+    return isnan(a) || isnan(b) ? !!isnan(a) - !!isnan(b) : (a < b) - (a > b);
+}
+
+static inline const char *text_or_null(const char *text)
+{
+    return text && *text ? text : NULL;
+}
+
+// names.c
+const char *report_keep(struct report *report, char *text); // takes over the allocation
+#define report_printf(report, ...) report_keep(report, memory_printf(__VA_ARGS__))
+void report_note(struct report *report, enum note_level level, const char *text);
+int compare_texts(const char *a, const char *b); // either may be NULL
+const char *state_word(enum thread_state state);
+const char *base_name(const char *path);
+struct location location_of(const struct defs *defs, uint64_t site);
+struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
+struct thread_name thread_name_of(const struct defs *defs, uint64_t thread);
+struct object_name object_name_of(const struct analysis *analysis, uint64_t object, uint64_t type);
+void region_describe(struct report *report, const struct defs *defs, uint64_t region,
+                     struct function_row *row);
+
+// The passes, in the order in which they run.
+void pass_subjects(struct analysis *analysis);
+void pass_functions(struct analysis *analysis);
+void pass_paths(struct analysis *analysis);
+void pass_threads(struct analysis *analysis);
+void pass_parallel(struct analysis *analysis);
+void pass_locks(struct analysis *analysis);
+void pass_waits(struct analysis *analysis);
+void pass_io(struct analysis *analysis);
+void pass_values(struct analysis *analysis);
+void pass_probes(struct analysis *analysis);
+void pass_run(struct analysis *analysis);
+
+// selection.c: turns the user's words into a scope, and describes it in the report.
+bool selection_resolve(const struct selection *selection, const struct defs *defs,
+                       struct report *report, struct scope *out, struct weft_error *err);
+void scope_fini(struct scope *scope);
+
+// replay.c: the totals of the stored events inside a scope. It reads from `lead_in` ticks earlier,
+// to learn of the waits, holds and teams that are going on when the scope begins.
+bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead_in,
+                   struct tables *out, struct weft_error *err);

@@ -1,0 +1,92 @@
+// Call paths, depth first.
+#include "analysis/pass.h"
+
+struct branch {
+    const struct total_paths *path;
+    const char *label;
+    uint64_t total;
+    size_t first_child, children; // a range of the sorted order
+    bool has_folded_child;
+};
+
+static void merge_by_subject(struct analysis *analysis)
+{
+    size_t *numbers = memory_zeroed(TABLE_COUNT(analysis->totals, paths) + 1, sizeof *numbers);
+    size_t count = 0;
+    TABLE_EACH (path, analysis->totals, paths) {
+        struct total_paths merged = *path;
+        merged.parent = numbers[path->parent];
+        merged.region = analysis->subject_ids[path->region];
+        numbers[++count] = tables_add(&analysis->by_subject, TABLE_paths, &merged);
+    }
+    free(numbers);
+}
+
+static int compare_branches(const void *left, const void *right)
+{
+    const struct branch *a = *(const struct branch *const *)left;
+    const struct branch *b = *(const struct branch *const *)right;
+    if (a->path->parent != b->path->parent)
+        return a->path->parent < b->path->parent ? -1 : 1;
+    if (a->total != b->total)
+        return a->total > b->total ? -1 : 1;
+    return strcmp(a->label, b->label);
+}
+
+// Recurses no deeper than PATH_MAX_DEPTH.
+static void add_children(struct analysis *analysis, struct branch *const *order,
+                         const struct branch *parent, struct path_row above, bool whole)
+{
+    // A path beside a folded one may have been folded for a while too.
+    whole &= !parent->has_folded_child;
+    for (size_t i = 0; i < parent->children; i++) {
+        const struct branch *branch = order[parent->first_child + i];
+        const struct total_paths *path = branch->path;
+        const struct subject *subject = &analysis->subjects.items[path->region];
+        bool timed = path->calls || branch->total || !path->untimed;
+        struct path_row row = {
+            .id = analysis->report->paths.count + 1,
+            .parent = above.id,
+            .depth = above.id ? above.depth + 1 : 0,
+            .name = subject->row.name,
+            .module = subject->row.at.module,
+            .kind = subject->row.kind,
+            .label = subject->row.label,
+            .calls = path->calls + path->untimed,
+            .self_s = timed ? seconds(analysis, path->self) : NAN,
+            .total_s = timed ? seconds(analysis, branch->total) : NAN,
+            .exact = whole && subject->row.figures.calls_exact &&
+                     !subject->row.figures.untraced_calls && !(timed && path->untimed),
+            .self_has_dropped = subject->row.figures.self_has_dropped,
+            .recursive = path->reentered,
+            .calls_back = path->calls_back,
+            .folded = !path->region,
+        };
+        vector_push(&analysis->report->paths, row);
+        add_children(analysis, order, branch, row, whole);
+    }
+}
+
+void pass_paths(struct analysis *analysis)
+{
+    merge_by_subject(analysis);
+    size_t count = TABLE_COUNT(&analysis->by_subject, paths);
+    struct branch *branches = memory_zeroed(count + 1, sizeof *branches);
+    struct branch **order = memory_zeroed(count, sizeof *order);
+    for (size_t number = count; number; number--) {
+        struct branch *branch = order[number - 1] = &branches[number];
+        branch->path = &TABLE_ROWS(&analysis->by_subject, paths)[number - 1];
+        branch->label = analysis->subjects.items[branch->path->region].row.label;
+        branch->total += branch->path->self;
+        struct branch *parent = &branches[branch->path->parent];
+        parent->total += branch->total;
+        parent->children++;
+        parent->has_folded_child |= !branch->path->region;
+    }
+    qsort(order, count, sizeof *order, compare_branches);
+    for (size_t i = count; i--;)
+        branches[order[i]->path->parent].first_child = i;
+    add_children(analysis, order, &branches[0], (struct path_row){0}, true);
+    free(order);
+    free(branches);
+}

@@ -1,0 +1,258 @@
+// Feeds the stored events inside a scope to the totals.
+//
+// The reader picks the threads and cuts off the end. The start and the regions are cut here: what
+// lies outside becomes a stretch with measuring off. Where a thread comes inside, its open regions
+// are resumed, and the records that began its open waits, holds and teams are carried over.
+#include "analysis/pass.h"
+#include "totals/totals.h"
+#include "trace/trace.h"
+
+#define MAX_CARRIED 2048
+
+struct carried {
+    uint32_t kind;
+    size_t depth;
+    uint64_t fields[RECORD_MAX_FIELDS]; // the first is the object or the team
+};
+
+struct lane { // one thread
+    bool begun, started, inside;
+    bool off; // in the recording
+    VECTOR(uint32_t) stack;
+    size_t match_depth; // of the outermost selected region, or 0
+    VECTOR(struct carried) carried;
+    uint64_t stretch;         // counts the stretches inside the scope
+    uint64_t whole_stretch;   // the one that began with the thread itself, if any
+    struct map last_untraced; // region and object -> 1 + the stretch of their last record, or 1
+};
+
+struct replay {
+    const struct scope *scope;
+    struct totals *totals;
+    VECTOR(struct lane) lanes;
+    VECTOR(struct event) pending;
+    const struct event_batch *batch;
+};
+
+static void lane_fini(struct lane *lane)
+{
+    vector_fini(&lane->stack);
+    vector_fini(&lane->carried);
+    map_fini(&lane->last_untraced);
+    *lane = (struct lane){0};
+}
+
+static void emit(struct replay *replay, uint64_t time, uint32_t kind, uint32_t id)
+{
+    vector_push(&replay->pending, (struct event){time, kind, id});
+}
+
+static void flush(struct replay *replay)
+{
+    struct event_batch batch = {replay->batch->thread, replay->pending.count, replay->pending.items,
+                                replay->batch->fields};
+    totals_add_events(replay->totals, &batch);
+    replay->pending.count = 0;
+}
+
+static void carry(struct replay *replay, const struct carried *record, uint64_t time)
+{
+    flush(replay);
+    struct event event = {time, record->kind, 0};
+    totals_add_carried(replay->totals,
+                       &(struct event_batch){replay->batch->thread, 1, &event, record->fields});
+}
+
+// Resumes the regions from the depth `first` on, which may be past the innermost one.
+static void come_inside(struct replay *replay, struct lane *lane, size_t first, uint64_t time)
+{
+    emit(replay, time, EVENT_MEASURE_ON, 0);
+    size_t depth = first - 1;
+    VECTOR_EACH (record, &lane->carried) {
+        for (; record->kind != EVENT_LOCK_HOLD && depth < record->depth; depth++)
+            emit(replay, time, EVENT_RESUME, lane->stack.items[depth]);
+        if (record->kind == EVENT_LOCK_HOLD || !replay->scope->regions || record->depth >= first)
+            carry(replay, record, time);
+    }
+    for (; depth < lane->stack.count; depth++)
+        emit(replay, time, EVENT_RESUME, lane->stack.items[depth]);
+    lane->inside = true;
+    lane->stretch++;
+}
+
+static void go_outside(struct replay *replay, struct lane *lane, uint64_t time)
+{
+    emit(replay, time, EVENT_MEASURE_OFF, 0);
+    lane->inside = false;
+}
+
+static void start(struct replay *replay, struct lane *lane, const struct event *event)
+{
+    uint64_t time = lane->begun ? replay->scope->begin : event->time;
+    lane->started = true;
+    go_outside(replay, lane, time);
+    if (!lane->off && (!replay->scope->regions || lane->match_depth))
+        come_inside(replay, lane, lane->match_depth ? lane->match_depth : 1, time);
+    if (!lane->begun)
+        lane->whole_stretch = lane->stretch;
+}
+
+static void remember(struct lane *lane, const struct event_batch *batch, const struct event *event)
+{
+    struct carried record = {.kind = event->kind, .depth = lane->stack.count};
+    memcpy(record.fields, batch->fields + event->id,
+           record_layout(event->kind)->field_count * sizeof *record.fields);
+    if (lane->carried.count < MAX_CARRIED)
+        vector_push(&lane->carried, record);
+}
+
+static void forget_at(struct lane *lane, size_t index)
+{
+    struct carried *record = &lane->carried.items[index];
+    memmove(record, record + 1, (--lane->carried.count - index) * sizeof *record);
+}
+
+static void forget(struct lane *lane, uint32_t kind, uint64_t subject)
+{
+    for (size_t i = lane->carried.count; i--;) {
+        if (lane->carried.items[i].kind == kind && lane->carried.items[i].fields[0] == subject) {
+            forget_at(lane, i);
+            return;
+        }
+    }
+}
+
+static void pop(struct lane *lane)
+{
+    for (size_t i = lane->carried.count; i--;)
+        if (lane->carried.items[i].kind != EVENT_LOCK_HOLD &&
+            lane->carried.items[i].depth >= lane->stack.count)
+            forget_at(lane, i);
+    if (lane->match_depth == lane->stack.count)
+        lane->match_depth = 0;
+    lane->stack.count--;
+}
+
+static void track_record(struct lane *lane, const struct event_batch *batch,
+                         const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_LOCK_HOLD:
+        forget(lane, EVENT_LOCK_ASK, EVENT_FIELDS(batch, event, LOCK_HOLD)->object);
+        remember(lane, batch, event);
+        break;
+    case EVENT_LOCK_ASK:
+    case EVENT_WAIT_BEGIN:
+    case EVENT_TEAM_FORK:
+    case EVENT_TEAM_BEGIN:
+        remember(lane, batch, event);
+        break;
+    case EVENT_LOCK_FAIL:
+        forget(lane, EVENT_LOCK_ASK, EVENT_FIELDS(batch, event, LOCK_FAIL)->object);
+        break;
+    case EVENT_LOCK_RELEASE:
+        forget(lane, EVENT_LOCK_HOLD, EVENT_FIELDS(batch, event, LOCK_RELEASE)->object);
+        break;
+    case EVENT_WAIT_END:
+        forget(lane, EVENT_WAIT_BEGIN, EVENT_FIELDS(batch, event, WAIT_END)->object);
+        break;
+    case EVENT_TEAM_END:
+        forget(lane, EVENT_TEAM_BEGIN, EVENT_FIELDS(batch, event, TEAM_END)->team);
+        break;
+    default:
+        break;
+    }
+}
+
+// Such a record counts the calls since the last one. Keeping it only if all of that time was
+// inside the scope leaves a true lower bound.
+static bool untraced_is_inside(struct lane *lane, const struct record_UNTRACED *record)
+{
+    uint64_t key = record->region << 32 | record->object;
+    uint64_t last = map_get(&lane->last_untraced, key);
+    map_put(&lane->last_untraced, key, lane->inside ? lane->stretch + 1 : 1);
+    return lane->inside && (last ? last - 1 : lane->whole_stretch) == lane->stretch;
+}
+
+static void take(struct replay *replay, struct lane *lane, const struct event *event)
+{
+    const bool *regions = replay->scope->regions;
+    bool wanted = lane->inside;
+    switch (event->kind) {
+    case EVENT_ENTER:
+    case EVENT_RESUME:
+        if (regions && regions[event->id] && !lane->match_depth && !lane->off) {
+            lane->match_depth = lane->stack.count + 1;
+            if (lane->started)
+                come_inside(replay, lane, lane->match_depth, event->time);
+            wanted = lane->inside;
+        }
+        vector_push(&lane->stack, event->id);
+        break;
+    case EVENT_LEAVE:
+    case EVENT_SUSPEND:
+        if (lane->stack.count)
+            pop(lane);
+        break;
+    case EVENT_MEASURE_OFF:
+        lane->off = true;
+        lane->inside = false;
+        lane->stack.count = lane->carried.count = lane->match_depth = 0;
+        break;
+    case EVENT_MEASURE_ON:
+        if (lane->off && lane->started && !regions)
+            come_inside(replay, lane, 1, event->time);
+        lane->off = wanted = false;
+        break;
+    case EVENT_UNTRACED:
+        wanted = untraced_is_inside(lane, EVENT_FIELDS(replay->batch, event, UNTRACED));
+        break;
+    case EVENT_THREAD_END:
+        wanted = lane->started;
+        lane_fini(lane);
+        break;
+    default:
+        track_record(lane, replay->batch, event);
+    }
+    if (wanted)
+        vector_push(&replay->pending, *event);
+    if (regions && lane->inside && !lane->match_depth)
+        go_outside(replay, lane, event->time);
+}
+
+static void consume(void *state, const struct event_batch *batch)
+{
+    struct replay *replay = state;
+    if (!replay->scope->begin && !replay->scope->regions) {
+        totals_add_events(replay->totals, batch);
+        return;
+    }
+    vector_extend(&replay->lanes, (size_t)batch->thread + 1);
+    struct lane *lane = &replay->lanes.items[batch->thread];
+    replay->batch = batch;
+    for (const struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        if (!lane->started && event->time >= replay->scope->begin)
+            start(replay, lane, event);
+        lane->begun = true;
+        take(replay, lane, event);
+    }
+    flush(replay);
+}
+
+bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead_in,
+                   struct tables *out, struct weft_error *err)
+{
+    struct replay replay = {.scope = scope, .totals = totals_new(trace_defs(trace))};
+    // One tick more, so that a thread that was alive already is seen to begin before the scope.
+    struct trace_window window = {scope->begin > lead_in ? scope->begin - lead_in - 1 : 0,
+                                  scope->end, scope->threads};
+    bool done = trace_replay(trace, &window, consume, &replay, err);
+    if (done)
+        totals_snapshot(replay.totals, 0, out);
+    VECTOR_EACH (lane, &replay.lanes)
+        lane_fini(lane);
+    vector_fini(&replay.lanes);
+    vector_fini(&replay.pending);
+    totals_free(replay.totals);
+    return done;
+}

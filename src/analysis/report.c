@@ -1,0 +1,146 @@
+#include "analysis/pass.h"
+#include "trace/trace.h"
+
+static void (*const passes[])(struct analysis *) = {
+    pass_subjects, pass_functions, pass_paths,  pass_threads, pass_parallel, pass_locks,
+    pass_waits,    pass_io,        pass_values, pass_probes,  pass_run,
+};
+
+static const struct scope whole_run = {.end = UINT64_MAX};
+
+static void analyse(const struct defs *defs, const struct tables *totals,
+                    const struct tables *whole, const struct scope *scope, struct report *out)
+{
+    struct analysis analysis = {
+        .defs = defs,
+        .totals = totals,
+        .whole = whole,
+        .scope = scope,
+        .tick_s = defs_seconds_per_tick(defs),
+        .report = out,
+        .processes = memory_zeroed(defs->processes.count, sizeof(bool)),
+        .process_times = memory_zeroed(defs->processes.count, sizeof(struct time_row)),
+    };
+    for (size_t id = 0; id < defs->processes.count; id++)
+        analysis.processes[id] = !scope->threads;
+    for (size_t id = 0; scope->threads && id < defs->threads.count; id++)
+        analysis.processes[defs->threads.items[id].process] |= scope->threads[id];
+
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        passes[i](&analysis);
+
+    vector_fini(&analysis.subjects);
+    tables_fini(&analysis.by_subject);
+    free(analysis.subject_ids);
+    free(analysis.processes);
+    free(analysis.process_times);
+}
+
+void report_from_totals(const struct defs *defs, const struct tables *totals, struct report *out)
+{
+    *out = (struct report){0};
+    analyse(defs, totals, totals, &whole_run, out);
+}
+
+static bool load_whole(struct report *report, struct tables *out, bool *stored,
+                       struct weft_error *err)
+{
+    struct defs *defs = trace_defs(report->trace);
+    struct cursor bytes;
+    struct weft_error problem;
+    *stored = trace_totals(report->trace, &bytes);
+    if (*stored && !tables_decode(bytes, defs, out, &problem)) {
+        *stored = false;
+        report_note(report, NOTE_INFO,
+                    report_printf(report,
+                                  "The stored totals cannot be used (%s), so the figures come from "
+                                  "the events.",
+                                  problem.text));
+    }
+    if (!*stored && defs_run(defs)->events_until)
+        report_note(
+            report, NOTE_LOST,
+            report_printf(report, "The figures stop at %.3f s, where the stored events end.",
+                          (double)defs_run(defs)->events_until * defs_seconds_per_tick(defs)));
+    return *stored || replay_totals(report->trace, &whole_run, 0, out, err);
+}
+
+static bool selects_something(const struct selection *selection)
+{
+    return selection && (selection->has_from || selection->has_to || selection->threads.count ||
+                         selection->processes.count || selection->regions.count);
+}
+
+static bool analyse_selection(const struct selection *selection, const struct tables *whole,
+                              struct report *report, struct weft_error *err)
+{
+    const struct defs *defs = trace_defs(report->trace);
+    WEFT_SCOPED(scope_fini) struct scope scope = {0};
+    WEFT_SCOPED(tables_fini) struct tables part = {0};
+    uint64_t longest_span = 0;
+    TABLE_EACH (thread, whole, threads)
+        longest_span = thread->longest_span > longest_span ? thread->longest_span : longest_span;
+    if (!selection_resolve(selection, defs, report, &scope, err) ||
+        !replay_totals(report->trace, &scope, longest_span, &part, err))
+        return false;
+    analyse(defs, &part, whole, &scope, report);
+    if (!report->threads.count)
+        return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
+                         scope.regions ? "no selected thread was inside such a region at that time"
+                                       : "no selected thread has stored events at that time");
+    return true;
+}
+
+static bool fill(const struct selection *selection, struct report *report, struct weft_error *err)
+{
+    WEFT_SCOPED(tables_fini) struct tables whole = {0};
+    bool stored;
+    if (!trace_open(report->path, &report->trace, err) || !load_whole(report, &whole, &stored, err))
+        return false;
+    if (!selects_something(selection))
+        analyse(trace_defs(report->trace), &whole, &whole, &whole_run, report);
+    else if (!analyse_selection(selection, &whole, report, err))
+        return false;
+    report->run.source = stored && !report->selection.active ? "totals" : "events";
+    report->run.size_bytes = trace_size_bytes(report->trace);
+    return true;
+}
+
+bool report_open(const char *path, const struct selection *selection, struct report *out,
+                 struct weft_error *err)
+{
+    *out = (struct report){0};
+    out->path = report_keep(out, memory_text(path));
+    if (fill(selection, out, err))
+        return true;
+    report_fini(out);
+    return false;
+}
+
+void report_fini(struct report *report)
+{
+    VECTOR_EACH (thread, &report->threads)
+        vector_fini(&thread->functions);
+    VECTOR_EACH (region, &report->parallel_regions)
+        vector_fini(&region->members);
+    VECTOR_EACH (lock, &report->locks) {
+        vector_fini(&lock->sites);
+        vector_fini(&lock->holders);
+    }
+    VECTOR_EACH (wait, &report->waits)
+        vector_fini(&wait->sites);
+    VECTOR_EACH (text, &report->strings)
+        free(*text);
+    void *arrays[] = {
+        report->functions.items,  report->regions.items, report->constructs.items,
+        report->paths.items,      report->threads.items, report->parallel_regions.items,
+        report->task_sites.items, report->locks.items,   report->waits.items,
+        report->io.items,         report->values.items,  report->processes.items,
+        report->modules.items,    report->skipped.items, report->dropped.items,
+        report->notes.items,      report->strings.items,
+    };
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    trace_drop(&report->trace);
+    *report = (struct report){0};
+}

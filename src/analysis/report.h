@@ -1,0 +1,64 @@
+// A recording, or a selection of it, as tables of results.
+#pragma once
+
+#include "analysis/results.h"
+#include "base/error.h"
+
+typedef VECTOR(struct function_row) function_rows;
+
+enum report_order {
+    ORDER_SELF,
+    ORDER_TOTAL,
+    ORDER_CALLS,
+    ORDER_NAME,
+};
+
+// Each list holds alternatives, and an empty one selects everything.
+struct selection {
+    bool has_from, has_to;
+    double from_s, to_s;
+    VECTOR(const char *) threads;   // numbers, ranges and name globs, separated by commas
+    VECTOR(const char *) processes; // pids, ranges and name globs, likewise
+    VECTOR(const char *) regions;   // one glob each
+};
+
+struct report {
+    const char *path;
+    struct run_row run;
+    struct cost_row cost;
+    struct selection_row selection;
+    struct time_row time;
+    function_rows functions, regions, constructs;
+    VECTOR(struct path_row) paths;
+    VECTOR(struct thread_row) threads;
+    VECTOR(struct parallel_row) parallel_regions;
+    VECTOR(struct task_site_row) task_sites;
+    VECTOR(struct lock_row) locks;
+    VECTOR(struct wait_row) waits;
+    VECTOR(struct io_row) io;
+    VECTOR(struct value_row) values;
+    VECTOR(struct process_row) processes;
+    VECTOR(struct module_row) modules;
+    VECTOR(struct skipped_row) skipped;
+    VECTOR(struct dropped_row) dropped;
+    VECTOR(struct note_row) notes; // the gravest first
+
+    struct trace *trace;
+    VECTOR(char *) strings;
+};
+
+struct defs;
+struct tables;
+
+// `selection` may be NULL. One that matches nothing is an error.
+bool report_open(const char *path, const struct selection *selection, struct report *out,
+                 struct weft_error *err);
+// The report of a whole run's totals. The defs outlive it.
+void report_from_totals(const struct defs *defs, const struct tables *totals, struct report *out);
+// Also takes a report of all zeroes.
+void report_fini(struct report *report);
+
+// Functions, regions and constructs start out in ORDER_SELF, ORDER_TOTAL and ORDER_TOTAL.
+void report_sort(function_rows *rows, enum report_order order);
+
+void selection_fini(struct selection *selection);

@@ -1,0 +1,157 @@
+// The run as a whole: its processes, how it ended, what it cost, and the notes.
+#include "analysis/pass.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+struct ending {
+    const char *word;
+    int64_t exit_status, signal;
+};
+
+static struct ending ending_of(uint64_t ending, uint64_t status)
+{
+    switch (ending) {
+    case ENDING_EXITED:
+        return (struct ending){"exited", (int64_t)status, UNKNOWN};
+    case ENDING_SIGNALED:
+        return (struct ending){"signaled", UNKNOWN, status ? (int64_t)status : UNKNOWN};
+    case ENDING_REPLACED:
+        return (struct ending){"replaced", UNKNOWN, UNKNOWN};
+    default:
+        return (struct ending){"unknown", UNKNOWN, UNKNOWN};
+    }
+}
+
+static void add_process(struct analysis *analysis, size_t id, uint64_t threads)
+{
+    const struct defs *defs = analysis->defs;
+    const struct def_process *process = &defs->processes.items[id];
+    struct ending ending = ending_of(process->ending, process->status);
+    struct process_row row = {
+        .pid = (int64_t)process->pid,
+        .parent_pid =
+            process->parent ? (int64_t)defs->processes.items[process->parent].pid : UNKNOWN,
+        .exit_status = ending.exit_status,
+        .signal = ending.signal,
+        .name = process->name,
+        .command = process->command,
+        .ending = ending.word,
+        .threads = threads,
+        .begin_s = seconds(analysis, process->begin),
+        .end_s = process->end ? seconds(analysis, process->end) : NAN,
+        .time = analysis->process_times[id],
+    };
+    vector_push(&analysis->report->processes, row);
+}
+
+// An exec begins a new image, but no new process, and its first thread is no new thread.
+static void add_processes(struct analysis *analysis)
+{
+    const struct defs *defs = analysis->defs;
+    struct run_row *run = &analysis->report->run;
+    uint64_t *threads = memory_zeroed(defs->processes.count, sizeof *threads);
+    for (size_t id = 1; id < defs->threads.count; id++)
+        threads[defs->threads.items[id].process]++;
+    run->threads = defs->threads.count - 1;
+
+    struct map latest_image = {0};
+    for (size_t id = 1; id < defs->processes.count; id++) {
+        uint64_t pid = defs->processes.items[id].pid, before = map_get(&latest_image, pid);
+        bool continues = before && defs->processes.items[before].ending == ENDING_REPLACED;
+        map_put(&latest_image, pid, id);
+        run->processes += !continues;
+        run->threads -= continues && threads[before] && threads[id];
+        if (analysis->processes[id])
+            add_process(analysis, id, threads[id]);
+    }
+    map_fini(&latest_image);
+    free(threads);
+}
+
+static const char *date_text(struct report *report, uint64_t unix_ns)
+{
+    time_t when = (time_t)(unix_ns / 1000000000);
+    struct tm parts;
+    char text[40];
+    if (!unix_ns || !gmtime_r(&when, &parts) || !strftime(text, sizeof text, "%FT%TZ", &parts))
+        return NULL;
+    return report_keep(report, memory_text(text));
+}
+
+static void add_notes(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    const struct defs *defs = analysis->defs;
+    for (size_t id = 1; id < defs->notes.count; id++) {
+        uint64_t level = defs->notes.items[id].level;
+        report_note(report, level < NOTE_LOST ? level : NOTE_LOST, defs->notes.items[id].text);
+        report->run.complete &= level < NOTE_LOST;
+    }
+    size_t dropped = 0;
+    uint64_t untraced = 0;
+    VECTOR_EACH (subject, &analysis->subjects) {
+        dropped += subject->dropped;
+        untraced += subject->row.figures.untraced_calls;
+    }
+    if (dropped)
+        report_note(
+            report, NOTE_MISSING,
+            report_printf(report,
+                          "The budget dropped the probes of %zu hot function%s, whose later "
+                          "time counts as the caller's. --budget off keeps every probe.",
+                          dropped, dropped == 1 ? "" : "s"));
+    if (untraced)
+        report_note(report, NOTE_INFO,
+                    "Some hot, short calls into runtimes were counted but not timed, so their time "
+                    "counts as the caller's. --budget off times them all.");
+    if (report->skipped.count)
+        report_note(report, NOTE_INFO,
+                    report_printf(report,
+                                  "%zu function%s could not be probed; 'weft report --show probes' "
+                                  "says why.",
+                                  report->skipped.count, report->skipped.count == 1 ? "" : "s"));
+
+    size_t count = report->notes.count;
+    for (int level = NOTE_LOST; level >= NOTE_INFO; level--)
+        for (size_t i = 0; i < count; i++) {
+            struct note_row note = report->notes.items[i];
+            if (note.rank == (unsigned)level)
+                vector_push(&report->notes, note);
+        }
+    if (count)
+        memmove(report->notes.items, report->notes.items + count, count * sizeof(struct note_row));
+    report->notes.count = count;
+}
+
+void pass_run(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    const struct def_run *run = defs_run(analysis->defs);
+    struct ending ending = ending_of(run->ending, run->status);
+    report->run = (struct run_row){
+        .command = text_or_null(run->command),
+        .directory = text_or_null(run->directory),
+        .host = text_or_null(run->host),
+        .cpu = text_or_null(run->cpu),
+        .weft_version = text_or_null(run->weft_version),
+        .started = date_text(report, run->started_unix_ns),
+        .ending = ending.word,
+        .exit_status = ending.exit_status,
+        .signal = ending.signal,
+        .wall_s = seconds(analysis, run->end),
+        .events_until_s = run->events_until ? seconds(analysis, run->events_until) : NAN,
+        .events = run->events,
+        .complete = run->finished && run->ending != ENDING_SIGNALED && !run->events_until,
+    };
+    // A run that was cut off before its first estimate has no cost, which is not a cost of zero.
+    bool known = run->finished || run->cost_ticks || run->cost_ppm;
+    report->cost = (struct cost_row){
+        .budget = run->budget_ppm ? (double)run->budget_ppm / 1e6 : NAN,
+        .observed = known ? (double)run->cost_ppm / 1e6 : NAN,
+        .added_s = known ? seconds(analysis, run->cost_ticks) : NAN,
+        .estimate = true,
+    };
+    add_processes(analysis);
+    add_notes(analysis);
+}

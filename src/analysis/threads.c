@@ -1,0 +1,105 @@
+// Where each thread's and each process's time went.
+#include "analysis/pass.h"
+
+static void add_time(const struct analysis *analysis, struct time_row *time,
+                     const struct total_threads *thread)
+{
+    const uint64_t states[] = STATES_OF(thread);
+    for (size_t state = 0; state < STATE_LIMIT; state++) {
+        time->states_s[state] += seconds(analysis, states[state]);
+        time->measured_s += seconds(analysis, states[state]);
+    }
+    time->outside_s += seconds(analysis, thread->outside);
+    time->off_s += seconds(analysis, thread->off);
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+    const struct share_row *a = left, *b = right;
+    int sign = compare_descending(a->self_s, b->self_s);
+    return sign ? sign : strcmp(a->label, b->label);
+}
+
+static void add_share(const struct analysis *analysis, struct thread_row *thread,
+                      const struct total_profile *row)
+{
+    const struct subject *subject = &analysis->subjects.items[row->region];
+    if (!row->region || subject->region->role == ROLE_PSEUDO)
+        return;
+    bool timed = row->calls || row->resumed, exact = subject->row.figures.calls_exact;
+    struct share_row share = {.name = subject->row.name,
+                              .module = subject->row.at.module,
+                              .kind = subject->row.kind,
+                              .label = subject->row.label,
+                              .calls = row->calls + row->untimed + row->untraced,
+                              .calls_exact = exact,
+                              .times_exact = exact && !row->untimed && !row->untraced,
+                              .self_s = timed ? seconds(analysis, row->self) : NAN,
+                              .total_s = timed ? seconds(analysis, row->total) : NAN};
+    vector_push(&thread->functions, share);
+}
+
+static void add_thread(struct analysis *analysis, const struct total_threads *totals)
+{
+    const struct defs *defs = analysis->defs;
+    const struct def_thread *thread = &defs->threads.items[totals->thread];
+    struct thread_row row = {.id = thread_name_of(defs, totals->thread),
+                             .tid = totals->thread ? (int64_t)thread->tid : UNKNOWN,
+                             .process = text_or_null(defs->processes.items[thread->process].name),
+                             .entry = location_of(defs, thread->entry).function,
+                             .count = totals->count,
+                             .begin_s = seconds(analysis, totals->begin),
+                             .end_s = seconds(analysis, totals->end),
+                             .functions_folded = totals->folded};
+    add_time(analysis, &row.time, totals);
+    add_time(analysis, &analysis->report->time, totals);
+    add_time(analysis, &analysis->process_times[thread->process], totals);
+    analysis->report->selection.threads += totals->count;
+    vector_push(&analysis->report->threads, row);
+}
+
+static int compare_by_process(const void *left, const void *right, void *defs)
+{
+    const struct def_thread *threads = ((const struct defs *)defs)->threads.items;
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    if (!a || !b)
+        return !a - !b;
+    if (threads[a].process != threads[b].process)
+        return threads[a].process < threads[b].process ? -1 : 1;
+    if (threads[a].number != threads[b].number)
+        return threads[a].number < threads[b].number ? -1 : 1;
+    return (a > b) - (a < b);
+}
+
+void pass_threads(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    uint64_t *ids = memory_zeroed(TABLE_COUNT(analysis->totals, threads), sizeof *ids);
+    size_t count = 0;
+    TABLE_EACH (thread, analysis->totals, threads) {
+        bool never_selected =
+            analysis->scope->regions && thread->off == thread->end - thread->begin;
+        if (!never_selected && !thread->unused)
+            ids[count++] = thread->thread;
+    }
+    qsort_r(ids, count, sizeof *ids, compare_by_process, (void *)analysis->defs);
+
+    size_t *numbers = memory_zeroed(analysis->defs->threads.count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++) {
+        add_thread(analysis, TABLE_FIND(analysis->totals, threads, ids[i], 0));
+        numbers[ids[i]] = i + 1;
+    }
+    TABLE_EACH (row, &analysis->by_subject, profile)
+        if (row->thread && numbers[row->thread])
+            add_share(analysis, &report->threads.items[numbers[row->thread] - 1], row);
+    TABLE_EACH (io, analysis->totals, io) {
+        if (io->thread && numbers[io->thread]) {
+            report->threads.items[numbers[io->thread] - 1].read_bytes += io->read_bytes;
+            report->threads.items[numbers[io->thread] - 1].written_bytes += io->written_bytes;
+        }
+    }
+    VECTOR_EACH (thread, &report->threads)
+        vector_sort(&thread->functions, compare_shares);
+    free(numbers);
+    free(ids);
+}

@@ -1,0 +1,266 @@
+// weft report: explains a recording.
+#include "analysis/report.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "format/defs.h"
+#include "output/csv.h"
+#include "output/json.h"
+#include "output/sections.h"
+#include "trace/trace.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <unistd.h>
+
+#define DEFAULT_ROWS 15
+#define DEFAULT_TABLE "functions"
+
+struct settings {
+    struct selection selection;
+    struct text_options text;
+    bool json, sorted, rows_given;
+    const char *csv_table;
+    enum report_order order;
+};
+
+static void settings_fini(struct settings *settings)
+{
+    selection_fini(&settings->selection);
+}
+
+static bool set_sections(void *state, const char *value, struct weft_error *err)
+{
+    struct settings *settings = state;
+    WEFT_SCOPED(memory_drop) char *copy = memory_text(value);
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+        unsigned found = strcmp(word, "all") ? 0 : TEXT_ALL_SECTIONS;
+        for (size_t i = 0; i < TEXT_SECTION_COUNT; i++)
+            found |= (unsigned)!strcmp(word, text_sections[i].name) << i;
+        if (!found)
+            return weft_fail(err, WEFT_ERR_USAGE,
+                             "there is no section '%s'; 'weft report --help' lists them", word);
+        settings->text.sections |= found;
+    }
+    return true;
+}
+
+static bool set_order(void *state, const char *value, struct weft_error *err)
+{
+    static const char *const words[] = {[ORDER_SELF] = "self",
+                                        [ORDER_TOTAL] = "total",
+                                        [ORDER_CALLS] = "calls",
+                                        [ORDER_NAME] = "name"};
+    struct settings *settings = state;
+    for (size_t order = 0; order < COUNT_OF(words); order++) {
+        if (!strcmp(value, words[order])) {
+            settings->order = order;
+            settings->sorted = true;
+            return true;
+        }
+    }
+    return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not self, total, calls or name", value);
+}
+
+static bool set_rows(void *state, const char *value, struct weft_error *err)
+{
+    struct settings *settings = state;
+    char *end;
+    settings->rows_given = true;
+    settings->text.rows = strtoul(value, &end, 10);
+    if (!strcmp(value, "all"))
+        settings->text.rows = SIZE_MAX;
+    else if (!isdigit((unsigned char)*value) || *end || !settings->text.rows)
+        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is neither a number above 0 nor 'all'", value);
+    return true;
+}
+
+static bool parse_time(const char *text, double *time_s, struct weft_error *err)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1},      {"s", 1},  {"ms", 1e-3}, {"us", 1e-6}, {"\u00b5s", 1e-6},
+                 {"ns", 1e-9}, {"m", 60}, {"min", 60},  {"h", 3600}};
+    char *unit;
+    double value = strtod(text, &unit);
+    bool is_number = unit > text && (isdigit((unsigned char)*text) || *text == '.');
+    for (size_t i = 0; is_number && i < COUNT_OF(units); i++) {
+        *time_s = value * units[i].seconds;
+        if (!strcmp(unit + (*unit == ' '), units[i].name) && isfinite(*time_s))
+            return true;
+    }
+    return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time such as 1.5s, 200ms, 50us or 2min",
+                     text);
+}
+
+static bool set_from(void *state, const char *value, struct weft_error *err)
+{
+    struct selection *selection = &((struct settings *)state)->selection;
+    selection->has_from = true;
+    return parse_time(value, &selection->from_s, err);
+}
+
+static bool set_to(void *state, const char *value, struct weft_error *err)
+{
+    struct selection *selection = &((struct settings *)state)->selection;
+    selection->has_to = true;
+    return parse_time(value, &selection->to_s, err);
+}
+
+static bool add_thread(void *state, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct settings *)state)->selection.threads, value);
+    return true;
+}
+
+static bool add_process(void *state, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct settings *)state)->selection.processes, value);
+    return true;
+}
+
+static bool add_region(void *state, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct settings *)state)->selection.regions, value);
+    return true;
+}
+
+static bool set_json(void *state, const char *value, struct weft_error *err)
+{
+    (void)value;
+    (void)err;
+    ((struct settings *)state)->json = true;
+    return true;
+}
+
+static bool reject_table(const char *name, struct weft_error *err)
+{
+    WEFT_SCOPED(memory_drop) char *names = csv_table_names();
+    return weft_fail(err, WEFT_ERR_USAGE, "there is no table '%s'; the tables are %s", name, names);
+}
+
+static bool set_csv(void *state, const char *value, struct weft_error *err)
+{
+    ((struct settings *)state)->csv_table = value;
+    return csv_has_table(value) || reject_table(value, err);
+}
+
+// The table after --csv is optional, so the next word is taken for one unless it is an option or
+// looks like a recording.
+static void supply_default_table(int argc, char **argv)
+{
+    static char with_default[] = "--csv=" DEFAULT_TABLE;
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], "--csv") != 0 || (i + 1 < argc && csv_has_table(argv[i + 1])))
+            continue;
+        if (i + 1 == argc || *argv[i + 1] == '-' || strpbrk(argv[i + 1], "/.") ||
+            !access(argv[i + 1], F_OK))
+            argv[i] = with_default;
+    }
+}
+
+static bool check_settings(const struct settings *settings, int operands, struct weft_error *err)
+{
+    if (operands > 1)
+        return weft_fail(err, WEFT_ERR_USAGE, "report takes one recording, not %d", operands);
+    if (settings->json && settings->csv_table)
+        return weft_fail(err, WEFT_ERR_USAGE, "choose one of --json and --csv");
+    if ((settings->json || settings->csv_table) &&
+        (settings->text.sections || settings->rows_given))
+        return weft_fail(err, WEFT_ERR_USAGE,
+                         "--show and --rows are for text; --json and --csv never cut a table");
+    return true;
+}
+
+// A table of CSV has no room for notes.
+static void warn_of_losses(const struct report *report)
+{
+    VECTOR_EACH (note, &report->notes) {
+        if (note->rank == NOTE_LOST) {
+            fputs("weft: ", stderr);
+            text_print(stderr, note->text);
+            fputc('\n', stderr);
+        }
+    }
+}
+
+static bool print_report(const char *path, struct settings *settings, struct weft_error *err)
+{
+    WEFT_SCOPED(memory_drop) char *newest = NULL;
+    WEFT_SCOPED(report_fini) struct report report = {0};
+    if ((!path && !trace_find_newest(".", &newest, err)) ||
+        !report_open(path ? path : newest, &settings->selection, &report, err))
+        return false;
+    if (settings->sorted) {
+        report_sort(&report.functions, settings->order);
+        report_sort(&report.regions, settings->order);
+        report_sort(&report.constructs, settings->order);
+    }
+    if (settings->json) {
+        json_print_report(&report, stdout);
+    } else if (settings->csv_table) {
+        warn_of_losses(&report);
+        csv_print_table(&report, settings->csv_table, stdout);
+    } else {
+        if (!settings->text.sections)
+            settings->text.sections = TEXT_ALL_SECTIONS;
+        text_print_report(&report, &settings->text, stdout);
+    }
+    return (!fflush(stdout) && !ferror(stdout)) || weft_fail_errno(err, "cannot write the report");
+}
+
+static int run(int argc, char **argv)
+{
+    WEFT_SCOPED(settings_fini) struct settings settings = {.text.rows = DEFAULT_ROWS};
+    supply_default_table(argc, argv);
+    int first = command_parse(&command_report, argc, argv, &settings);
+    struct weft_error err;
+    if (!check_settings(&settings, argc - first, &err) ||
+        !print_report(first < argc ? argv[first] : NULL, &settings, &err))
+        return command_fail(&err);
+    return 0;
+}
+
+static const struct command_option options[] = {
+    {"show", 's', "SECTIONS",
+     "print only these, separated by commas: summary,\n"
+     "functions, paths, threads, regions, locks, io,\n"
+     "processes, probes, notes",
+     set_sections},
+    {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
+    {"rows", 'n', "N|all", "the rows in each table (default 15)", set_rows},
+    {"from", 0, "TIME", "only from this time after the start: 1.5s, 200ms", set_from},
+    {"to", 0, "TIME", "only up to this time", set_to},
+    {"thread", 't', "LIST",
+     "only these threads: numbers, ranges or name globs,\nas in 0,2-5,'worker*'", add_thread},
+    {"process", 'p', "LIST", "only these processes: pids, ranges or name globs", add_process},
+    {"region", 'r', "GLOB", "only the time inside matching functions or regions;\nmay be repeated",
+     add_region},
+    {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},
+    {"csv", 0, "[TABLE]",
+     "print one whole table as CSV: functions (default),\n"
+     "call_paths, threads, parallel_regions, locks, io,\n"
+     "or another key of the JSON",
+     set_csv},
+    {0},
+};
+
+const struct command command_report = {
+    .name = "report",
+    .summary = "explain a recording",
+    .usage = "[REC] [OPTION]...",
+    .description =
+        "Shows where a recorded program's time went: a summary, then functions, call paths,\n"
+        "threads, regions, locks and I/O. REC is a recording's folder; left out, it is the\n"
+        "newest one here.\n",
+    .examples = "  weft report\n"
+                "  weft report --show functions --sort total --rows 50\n"
+                "  weft report --from 2s --to 2.5s --thread 1-3\n"
+                "  weft report --region 'solve*' --show paths,locks\n"
+                "  weft report --csv locks > locks.csv\n",
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,83 @@
+#include "output/parts.h"
+
+#include "format/defs.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+const char *const state_labels[STATE_LIMIT] = {"running", "waiting",  "I/O", "asleep",
+                                               "idle",    "overhead", "Weft"};
+
+enum mark self_mark(const struct figures *figures)
+{
+    if (!figures->times_exact)
+        return figures->self_has_dropped ? MARK_ABOUT : MARK_AT_LEAST;
+    return figures->self_has_dropped ? MARK_AT_MOST : MARK_NONE;
+}
+
+struct word count_unless_zero(uint64_t count)
+{
+    return count ? word_count(count) : (struct word){""};
+}
+
+struct word seconds_unless_zero(double seconds)
+{
+    return seconds != 0 ? word_seconds(seconds) : (struct word){""};
+}
+
+struct word ending_word(const char *ending, int64_t exit_status, int64_t signal)
+{
+    struct word word = {"end not seen"};
+    const char *name = signal > 0 && signal < NSIG ? sigabbrev_np((int)signal) : NULL;
+    if (exit_status >= 0)
+        snprintf(word.text, sizeof word.text, "exit status %" PRId64, exit_status);
+    else if (name)
+        snprintf(word.text, sizeof word.text, "killed by SIG%s", name);
+    else if (signal > 0)
+        snprintf(word.text, sizeof word.text, "killed by signal %" PRId64, signal);
+    else if (!strcmp(ending, "signaled"))
+        word = (struct word){"killed"};
+    else if (!strcmp(ending, "replaced"))
+        word = (struct word){"exec"};
+    return word;
+}
+
+// Time in a call that does no work says so, or it would pass for a hot spot.
+void add_function_name(struct grid *grid, const struct function_row *function)
+{
+    if (function->state_id == STATE_RUNNING)
+        grid_text(grid, function->label);
+    else
+        grid_printf(grid, "%s [%s]", function->label, state_labels[function->state_id]);
+}
+
+void add_thread_name(struct grid *grid, const struct report *report, const struct thread_name *id)
+{
+    const char *name = id->name ? id->name : "";
+    if (id->number < 0)
+        grid_text(grid, "(others)");
+    else if (report->run.processes > 1)
+        grid_printf(grid, "%" PRId64 "/%" PRId64 "%s%s", id->pid, id->number, *name ? " " : "",
+                    name);
+    else
+        grid_printf(grid, "%" PRId64 "%s%s", id->number, *name ? " " : "", name);
+}
+
+void print_title(struct page *page, const char *title, size_t shown, size_t count)
+{
+    page_gap(page);
+    if (shown < count)
+        page_line(page, STYLE_BOLD, "%s (%s of %s)", title, word_count(shown).text,
+                  word_count(count).text);
+    else
+        page_line(page, STYLE_BOLD, "%s", title);
+}
+
+void print_note(struct page *page, const struct note_row *note)
+{
+    if (note->rank == NOTE_LOST)
+        page_paragraph(page, STYLE_ALARM, "Incomplete: ", "%s", note->text);
+    else
+        page_paragraph(page, note->rank == NOTE_MISSING ? STYLE_WARNING : STYLE_DIM, "Note: ", "%s",
+                       note->text);
+}

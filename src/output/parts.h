@@ -1,0 +1,47 @@
+// The pieces that the first screen and the sections share. Private to this layer.
+#pragma once
+
+#include "analysis/report.h"
+#include "output/page.h"
+
+#define NOTABLE_SHARE 0.001 // of all thread time
+
+static inline size_t at_most(size_t count, size_t limit)
+{
+    return count < limit ? count : limit;
+}
+
+static inline enum mark mark_unless(bool exact)
+{
+    return exact ? MARK_NONE : MARK_AT_LEAST;
+}
+
+// parts.c
+extern const char *const state_labels[STATE_LIMIT];
+enum mark self_mark(const struct figures *figures);
+struct word count_unless_zero(uint64_t count);
+struct word seconds_unless_zero(double seconds);
+struct word ending_word(const char *ending, int64_t exit_status, int64_t signal);
+void add_function_name(struct grid *grid, const struct function_row *function);
+void add_thread_name(struct grid *grid, const struct report *report, const struct thread_name *id);
+void print_title(struct page *page, const char *title, size_t shown, size_t count);
+void print_note(struct page *page, const struct note_row *note);
+
+// How many of the notes, from the first on, the summary shows.
+size_t summary_note_count(const struct report *report);
+
+// Tables without a title, of the first `rows` rows.
+void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
+void print_lock_grid(struct page *page, const struct report *report, size_t rows);
+
+// The sections: see struct text_section.
+bool print_summary(struct page *page, const struct report *report, size_t rows);
+bool print_functions(struct page *page, const struct report *report, size_t rows);
+bool print_paths(struct page *page, const struct report *report, size_t rows);
+bool print_threads(struct page *page, const struct report *report, size_t rows);
+bool print_regions(struct page *page, const struct report *report, size_t rows);
+bool print_locks(struct page *page, const struct report *report, size_t rows);
+bool print_io(struct page *page, const struct report *report, size_t rows);
+bool print_processes(struct page *page, const struct report *report, size_t rows);
+bool print_probes(struct page *page, const struct report *report, size_t rows);
+bool print_notes(struct page *page, const struct report *report, size_t rows);

@@ -1,0 +1,280 @@
+#include "output/schema.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+// Each list of columns below sets ROW to its row's type first.
+// clang-format off
+#define AS(type, name, member) {name, COLUMN_##type, offsetof(ROW, member), NULL}
+#define IS(type, member) AS(type, #member, member)
+#define CHILDREN(member, sheet) {#member, COLUMN_CHILDREN, offsetof(ROW, member), &(sheet)}
+#define END {NULL, COLUMN_TEXT, 0, NULL}
+
+#define PLACE                                                                             \
+    AS(TEXT, "module", at.module), AS(ADDRESS, "address", at.address),                    \
+    AS(TEXT, "file", at.file), AS(NONZERO, "line", at.line)
+#define LOCATION AS(TEXT, "function", at.function), PLACE
+#define STATES(states)                                                                    \
+    AS(REAL, "running_s", states[STATE_RUNNING]), AS(REAL, "sync_s", states[STATE_SYNC]), \
+    AS(REAL, "io_s", states[STATE_IO]), AS(REAL, "sleep_s", states[STATE_SLEEP]),         \
+    AS(REAL, "idle_s", states[STATE_IDLE]), AS(REAL, "overhead_s", states[STATE_OVERHEAD]), \
+    AS(REAL, "tool_s", states[STATE_TOOL])
+#define TIME                                                                              \
+    AS(REAL, "measured_s", time.measured_s), STATES(time.states_s),                       \
+    AS(REAL, "outside_s", time.outside_s), AS(REAL, "off_s", time.off_s)
+#define FIGURE(type, member) AS(type, #member, figures.member)
+#define FIGURES                                                                           \
+    FIGURE(COUNT, calls), FIGURE(FLAG, calls_exact), FIGURE(REAL, self_s),                \
+    FIGURE(REAL, total_s), FIGURE(FLAG, times_exact), FIGURE(MARK, self_has_dropped),     \
+    FIGURE(REAL, coverage), FIGURE(REAL, time_coverage), FIGURE(NONZERO, untimed_calls),  \
+    FIGURE(NONZERO, untraced_calls), FIGURE(NONZERO, threads), FIGURE(FLAG, spread_exact), \
+    AS(REAL, "self_min_s", figures.self.min_s), AS(REAL, "self_mean_s", figures.self.mean_s), \
+    AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
+    AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s)
+#define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
+#define OBJECT                                                                            \
+    AS(TEXT, "name", id.name), AS(TEXT, "type", id.type), AS(NUMBER, "pid", id.pid),      \
+    AS(ADDRESS, "address", id.address)
+
+#define ROW struct run_row
+static const struct column run[] = {
+    IS(TEXT, command), IS(REAL, wall_s), IS(COUNT, processes), IS(COUNT, threads),
+    IS(COUNT, events), IS(FLAG, complete), IS(TEXT, ending), IS(NUMBER, exit_status),
+    IS(NUMBER, signal), IS(REAL, events_until_s), IS(TEXT, source), IS(COUNT, size_bytes),
+    IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
+    END};
+#undef ROW
+
+#define ROW struct cost_row
+static const struct column cost[] = {
+    IS(REAL, budget), IS(REAL, observed), IS(REAL, added_s), IS(FLAG, estimate), END};
+#undef ROW
+
+#define ROW struct selection_row
+static const struct column selection[] = {
+    IS(REAL, from_s), IS(REAL, to_s), IS(TEXT, thread), IS(TEXT, process), IS(TEXT, region),
+    IS(COUNT, threads), IS(FLAG, complete), END};
+#undef ROW
+
+#define ROW struct time_row
+static const struct column thread_time[] = {
+    IS(REAL, measured_s), STATES(states_s), IS(REAL, outside_s), IS(REAL, off_s), END};
+#undef ROW
+
+#define ROW struct function_row
+static const struct column functions[] = {
+    IS(TEXT, name), PLACE, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), IS(COUNT, variants),
+    FIGURES, END};
+static const struct column regions[] = {IS(TEXT, name), FIGURES, END};
+static const struct column constructs[] = {
+    IS(TEXT, name), LOCATION, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), FIGURES,
+    IS(NONZERO, chunks), IS(NONZERO, iterations), IS(NONZERO, tasks), IS(FLAG, work_exact), END};
+#undef ROW
+
+#define ROW struct path_row
+static const struct column call_paths[] = {
+    IS(COUNT, id), IS(NONZERO, parent), IS(COUNT, depth), IS(TEXT, name), IS(TEXT, module),
+    IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls), IS(REAL, self_s), IS(REAL, total_s),
+    IS(FLAG, exact), IS(MARK, self_has_dropped), IS(MARK, recursive),
+    IS(MARK, calls_back), IS(MARK, folded), END};
+#undef ROW
+
+#define ROW struct share_row
+static const struct column shares[] = {
+    IS(TEXT, name), IS(TEXT, module), IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls),
+    IS(FLAG, calls_exact), IS(REAL, self_s), IS(REAL, total_s), IS(FLAG, times_exact), END};
+static const struct sheet thread_functions = {
+    .name = "thread_functions", .columns = shares, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define ROW struct thread_row
+static const struct column threads[] = {
+    THREAD, IS(NUMBER, tid), IS(TEXT, process), IS(TEXT, entry), IS(COUNT, count),
+    IS(REAL, begin_s), IS(REAL, end_s), TIME, IS(NONZERO, read_bytes), IS(NONZERO, written_bytes),
+    IS(MARK, functions_folded), CHILDREN(functions, thread_functions), END};
+#undef ROW
+
+#define ROW struct member_row
+static const struct column members[] = {
+    IS(COUNT, team_size), IS(COUNT, index), IS(COUNT, count), STATES(states_s), END};
+static const struct sheet team_members = {
+    .name = "team_members", .columns = members, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define ROW struct parallel_row
+static const struct column parallel_regions[] = {
+    LOCATION, IS(TEXT, name), IS(COUNT, count), IS(FLAG, count_exact), IS(REAL, total_s),
+    IS(REAL, max_s), IS(FLAG, times_exact), IS(REAL, time_coverage), IS(REAL, load_balance),
+    IS(NONZERO, team_min), IS(NONZERO, team_max), IS(NONZERO, nested_count), IS(TEXT, nested_in),
+    STATES(states_s), IS(NONZERO, chunks), IS(NONZERO, iterations), IS(FLAG, work_exact),
+    CHILDREN(members, team_members), END};
+#undef ROW
+
+#define ROW struct task_site_row
+static const struct column task_sites[] = {
+    LOCATION, IS(COUNT, created), IS(COUNT, dependences), IS(FLAG, exact), END};
+#undef ROW
+
+#define ROW struct site_row
+static const struct column holding_sites[] = {
+    LOCATION, IS(COUNT, waits), IS(REAL, wait_s), IS(COUNT, holds), IS(REAL, hold_s), END};
+static const struct column waiting_sites[] = {LOCATION, IS(COUNT, waits), IS(REAL, wait_s), END};
+static const struct sheet lock_sites = {
+    .name = "lock_sites", .columns = holding_sites, .row_size = sizeof(ROW)};
+static const struct sheet sync_sites = {
+    .name = "sync_sites", .columns = waiting_sites, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define ROW struct holder_row
+static const struct column holders[] = {THREAD, IS(COUNT, waits), IS(REAL, wait_s), END};
+static const struct sheet lock_holders = {
+    .name = "lock_holders", .columns = holders, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define ROW struct lock_row
+static const struct column locks[] = {
+    OBJECT, IS(COUNT, acquisitions), IS(FLAG, acquisitions_exact), IS(COUNT, untraced),
+    IS(COUNT, shared), IS(COUNT, contended), IS(COUNT, failed), IS(COUNT, unfinished),
+    IS(REAL, wait_s), IS(REAL, wait_max_s), IS(REAL, hold_s), IS(FLAG, hold_exact),
+    IS(REAL, hold_error_s), IS(REAL, hold_coverage), IS(REAL, hold_traced_s), IS(REAL, hold_max_s),
+    CHILDREN(sites, lock_sites), CHILDREN(holders, lock_holders), END};
+#undef ROW
+
+#define ROW struct wait_row
+static const struct column sync_objects[] = {
+    OBJECT, IS(COUNT, waits), IS(COUNT, failed), IS(COUNT, unfinished), IS(COUNT, notifies),
+    IS(FLAG, notifies_exact), IS(REAL, wait_s), IS(REAL, wait_max_s),
+    CHILDREN(sites, sync_sites), END};
+#undef ROW
+
+#define ROW struct io_row
+static const struct column io[] = {
+    IS(TEXT, name), IS(COUNT, calls), IS(FLAG, calls_exact), IS(REAL, total_s), IS(COUNT, reads),
+    IS(COUNT, read_bytes), IS(COUNT, writes), IS(COUNT, written_bytes), IS(FLAG, exact),
+    IS(REAL, coverage), END};
+#undef ROW
+
+#define ROW struct value_row
+static const struct column values[] = {
+    IS(TEXT, name), IS(COUNT, count), IS(NONZERO, not_finite), IS(REAL, sum), IS(REAL, min),
+    IS(REAL, mean), IS(REAL, max), IS(REAL, last), END};
+#undef ROW
+
+#define ROW struct process_row
+static const struct column processes[] = {
+    IS(NUMBER, pid), IS(NUMBER, parent_pid), IS(TEXT, name), IS(TEXT, command), IS(TEXT, ending),
+    IS(NUMBER, exit_status), IS(NUMBER, signal), IS(COUNT, threads), IS(REAL, begin_s),
+    IS(REAL, end_s), TIME, END};
+#undef ROW
+
+#define ROW struct module_row
+static const struct column modules[] = {
+    IS(TEXT, name), IS(TEXT, path), IS(TEXT, build_id), IS(COUNT, functions), IS(COUNT, selected),
+    IS(COUNT, probed), END};
+#undef ROW
+
+#define ROW struct skipped_row
+static const struct column skipped[] = {
+    IS(TEXT, name), IS(TEXT, module), IS(ADDRESS, address), IS(TEXT, reason), END};
+#undef ROW
+
+#define ROW struct dropped_row
+static const struct column dropped[] = {
+    IS(TEXT, name), IS(TEXT, module), IS(NUMBER, pid), IS(REAL, at_s), END};
+#undef ROW
+
+#define ROW struct note_row
+static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
+#undef ROW
+
+#define MEMBER(member) ((struct report *)NULL)->member
+#define SINGLE(name, member) \
+    {#name, name, sizeof MEMBER(member), offsetof(struct report, member), true, NULL, 0}
+#define PARENT(name, member, prefix, keys) \
+    {#name, name, sizeof *MEMBER(member).items, offsetof(struct report, member), false, prefix, keys}
+#define SHEET(name, member) PARENT(name, member, NULL, 0)
+
+const struct sheet report_sheets[] = {
+    SINGLE(run, run),
+    SINGLE(cost, cost),
+    SINGLE(selection, selection),
+    SINGLE(thread_time, time),
+    SHEET(notes, notes),
+    SHEET(functions, functions),
+    PARENT(parallel_regions, parallel_regions, "", 5),
+    SHEET(constructs, constructs),
+    SHEET(task_sites, task_sites),
+    SHEET(regions, regions),
+    SHEET(values, values),
+    PARENT(locks, locks, "lock_", 4),
+    PARENT(sync_objects, waits, "object_", 4),
+    SHEET(io, io),
+    PARENT(threads, threads, "thread_", 3),
+    SHEET(processes, processes),
+    SHEET(call_paths, paths),
+    SHEET(modules, modules),
+    SHEET(skipped, skipped),
+    SHEET(dropped, dropped),
+    {0},
+};
+// clang-format on
+
+static struct rows vector_rows(const void *vector)
+{
+    VECTOR(const char) view;
+    memcpy(&view, vector, sizeof view);
+    return (struct rows){view.items, view.count};
+}
+
+struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
+{
+    const char *member = (const char *)report + sheet->offset;
+    if (!sheet->single)
+        return vector_rows(member);
+    return (struct rows){member, sheet->columns != selection || report->selection.active};
+}
+
+struct rows column_children(const struct column *column, const void *row)
+{
+    return vector_rows((const char *)row + column->offset);
+}
+
+void column_read(const struct column *column, const void *row, struct cell *out)
+{
+    const void *field = (const char *)row + column->offset;
+    *out = (struct cell){CELL_ABSENT};
+    switch (column->type) {
+    case COLUMN_TEXT:
+        out->text = *(const char *const *)field;
+        out->type = out->text ? CELL_TEXT : CELL_ABSENT;
+        break;
+    case COLUMN_COUNT:
+    case COLUMN_NONZERO: {
+        uint64_t count = *(const uint64_t *)field;
+        out->integer = count > INT64_MAX ? INT64_MAX : (int64_t)count;
+        out->type = count || column->type == COLUMN_COUNT ? CELL_INTEGER : CELL_ABSENT;
+        break;
+    }
+    case COLUMN_ADDRESS:
+        snprintf(out->room, sizeof out->room, "0x%" PRIx64, *(const uint64_t *)field);
+        out->text = out->room;
+        out->type = *(const uint64_t *)field ? CELL_TEXT : CELL_ABSENT;
+        break;
+    case COLUMN_NUMBER:
+        out->integer = *(const int64_t *)field;
+        out->type = out->integer >= 0 ? CELL_INTEGER : CELL_ABSENT;
+        break;
+    case COLUMN_REAL:
+        out->real = *(const double *)field;
+        out->type = isfinite(out->real) ? CELL_REAL : CELL_ABSENT;
+        break;
+    case COLUMN_FLAG:
+    case COLUMN_MARK:
+        out->integer = *(const bool *)field;
+        out->type = out->integer || column->type == COLUMN_FLAG ? CELL_FLAG : CELL_ABSENT;
+        break;
+    case COLUMN_CHILDREN:
+        break;
+    }
+}

@@ -1,0 +1,199 @@
+// The first screen: about 25 lines, of which the functions get what the rest leaves.
+#include "output/screen.h"
+
+#include "base/text.h"
+#include "format/defs.h"
+#include "output/parts.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum {
+    SCREEN_LINES = 25,
+    HEADER_LINES = 4,
+    FOOTER_LINES = 3,
+    MIN_FUNCTIONS = 4,
+    MAX_FUNCTIONS = 10,
+    MAX_OTHER_ROWS = 3,
+    MAX_NOTES = 3,
+};
+
+static void print_run(struct page *page, const struct report *report)
+{
+    const struct run_row *run = &report->run;
+    page_line(page, STYLE_BOLD, "%s", run->command ? run->command : report->path);
+    char processes[64] = "";
+    if (run->processes > 1)
+        snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
+    page_paragraph(page, run->complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
+                   "%s, %s, %s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
+                   ending_word(run->ending, run->exit_status, run->signal).text,
+                   word_count(run->threads).text, plural(run->threads), processes,
+                   word_count(run->events).text, plural(run->events),
+                   run->complete ? "" : " (incomplete)");
+}
+
+static void print_selection(struct page *page, const struct selection_row *selection)
+{
+    const char *process = selection->process, *thread = selection->thread;
+    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s, %s thread%s%s%s%s%s%s%s",
+                   word_seconds(selection->from_s).text, word_seconds(selection->to_s).text,
+                   word_count(selection->threads).text, plural(selection->threads),
+                   thread ? " matching " : "", thread ? thread : "", process ? " of process " : "",
+                   process ? process : "", selection->region ? ", inside " : "",
+                   selection->region ? selection->region : "");
+}
+
+static void print_states(struct page *page, const struct time_row *time)
+{
+    if (!(time->measured_s > 0))
+        return;
+    char text[512] = "", *end = text;
+    bool done[STATE_LIMIT] = {false};
+    for (size_t printed = 0; printed < STATE_LIMIT; printed++) {
+        size_t largest = STATE_LIMIT;
+        for (size_t state = 0; state < STATE_LIMIT; state++)
+            if (!done[state] &&
+                (largest == STATE_LIMIT || time->states_s[state] > time->states_s[largest]))
+                largest = state;
+        done[largest] = true;
+        double share = time->states_s[largest] / time->measured_s;
+        if (share >= NOTABLE_SHARE)
+            end += sprintf(end, "%s%s %s", printed ? ", " : "", word_percent(share).text,
+                           largest == STATE_TOOL ? "paused by Weft" : state_labels[largest]);
+    }
+    page_paragraph(page, STYLE_DIM, "Threads  ", "%s in all: %s",
+                   word_seconds(time->measured_s).text, text);
+}
+
+static void print_cost(struct page *page, const struct cost_row *cost)
+{
+    char budget[64] = "no budget";
+    if (isfinite(cost->budget))
+        snprintf(budget, sizeof budget, "budget %g%%", cost->budget * 100);
+    if (isfinite(cost->observed))
+        page_paragraph(page, cost->observed > cost->budget ? STYLE_WARNING : STYLE_DIM, "Cost     ",
+                       "Weft added an estimated %s (%s)", word_percent(cost->observed).text,
+                       budget);
+    else
+        page_paragraph(page, STYLE_DIM, "Cost     ", "not known (%s)", budget);
+}
+
+static void print_top(struct page *page, const struct report *report, const function_rows *table,
+                      size_t rows, const char *heading)
+{
+    const char *const headings[] = {">self", ">share", ">total", ">calls", heading, NULL};
+    if (rows)
+        page_gap(page);
+    struct grid grid = grid_over(page, headings);
+    for (const struct function_row *row = table->items; rows--; row++) {
+        const struct figures *figures = &row->figures;
+        grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
+        grid_word(&grid, MARK_NONE, word_percent(figures->self_s / report->time.measured_s));
+        grid_word(&grid, mark_unless(figures->times_exact), word_seconds(figures->total_s));
+        grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
+        add_function_name(&grid, row);
+    }
+    grid_print(&grid);
+}
+
+static size_t notable_locks(const struct report *report)
+{
+    size_t count = 0;
+    while (count < at_most(report->locks.count, MAX_OTHER_ROWS) &&
+           report->locks.items[count].wait_s > NOTABLE_SHARE * report->time.measured_s)
+        count++;
+    return count;
+}
+
+static size_t notable_notes(const struct report *report)
+{
+    size_t count = 0;
+    while (count < report->notes.count && report->notes.items[count].rank != NOTE_INFO)
+        count++;
+    return count;
+}
+
+size_t summary_note_count(const struct report *report)
+{
+    return at_most(notable_notes(report), MAX_NOTES);
+}
+
+static size_t table_lines(size_t rows)
+{
+    return rows ? rows + 2 : 0;
+}
+
+bool print_summary(struct page *page, const struct report *report, size_t rows)
+{
+    (void)rows;
+    print_run(page, report);
+    if (report->selection.active)
+        print_selection(page, &report->selection);
+    print_states(page, &report->time);
+    print_cost(page, &report->cost);
+
+    size_t locks = notable_locks(report), notes = summary_note_count(report);
+    size_t kinds = !!report->parallel_regions.count + !!report->regions.count + !!locks;
+    size_t each = kinds > 2 ? MAX_OTHER_ROWS - 1 : MAX_OTHER_ROWS;
+    size_t parallel = at_most(report->parallel_regions.count, each);
+    size_t regions = at_most(report->regions.count, each);
+    locks = at_most(locks, each);
+    size_t taken = HEADER_LINES + table_lines(1) - 1 + table_lines(parallel) +
+                   table_lines(regions) + table_lines(locks) + 2 * notes + FOOTER_LINES;
+    size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
+
+    print_top(page, report, &report->functions,
+              at_most(report->functions.count, at_most(room, MAX_FUNCTIONS)), "*function");
+    print_top(page, report, &report->regions, regions, "*region");
+    if (parallel)
+        page_gap(page);
+    print_parallel_grid(page, report, parallel);
+    if (locks)
+        page_gap(page);
+    print_lock_grid(page, report, locks);
+    page_legend(page);
+
+    if (notes || !report->functions.count)
+        page_gap(page);
+    if (!report->functions.count && !notes)
+        page_paragraph(page, STYLE_WARNING, "Note: ", "No function calls were recorded.");
+    for (size_t i = 0; i < notes; i++)
+        print_note(page, &report->notes.items[i]);
+    if (notes < notable_notes(report))
+        page_line(page, STYLE_DIM, "%zu more: see --show notes", notable_notes(report) - notes);
+    return true;
+}
+
+// The caller frees the word.
+static char *shell_word(const char *text)
+{
+    size_t plain = 0;
+    while (isalnum((unsigned char)text[plain]) ||
+           (text[plain] && strchr("_./+,:=@%-", text[plain])))
+        plain++;
+    if (!text[plain])
+        return memory_printf("%s%s", *text == '-' ? "./" : "", text);
+    char *word = memory_zeroed(strlen(text) + 1, sizeof "'\\''"), *out = word;
+    out = stpcpy(out, *text == '-' ? "'./" : "'");
+    for (; *text; text++)
+        out = *text == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, text, 1);
+    *out = '\'';
+    return word;
+}
+
+bool screen_print_recording(const char *path, FILE *out, struct weft_error *err)
+{
+    WEFT_SCOPED(report_fini) struct report report = {0};
+    if (!report_open(path, NULL, &report, err))
+        return false;
+    struct page page = page_for(out);
+    print_summary(&page, &report, 0);
+    page_gap(&page);
+    // The command is for pasting, so it is never shortened.
+    WEFT_SCOPED(memory_drop) char *word = shell_word(path);
+    fputs("Call paths, threads, locks and more: weft report ", out);
+    text_print(out, word);
+    fputc('\n', out);
+    return (!fflush(out) && !ferror(out)) || weft_fail_errno(err, "cannot print the summary");
+}

@@ -1,0 +1,23 @@
+// The report as text, section by section.
+#pragma once
+
+#include "analysis/report.h"
+#include "output/page.h"
+
+struct text_options {
+    unsigned sections; // a bit for each of text_sections
+    size_t rows;       // of each table; SIZE_MAX for all
+};
+
+struct text_section {
+    const char *name;
+    // Returns false, having printed nothing, when there is nothing to show.
+    bool (*print)(struct page *page, const struct report *report, size_t rows);
+};
+
+#define TEXT_SECTION_COUNT 10
+#define TEXT_ALL_SECTIONS ((1u << TEXT_SECTION_COUNT) - 1)
+extern const struct text_section text_sections[TEXT_SECTION_COUNT];
+
+// The caller checks the stream for errors.
+void text_print_report(const struct report *report, const struct text_options *options, FILE *out);

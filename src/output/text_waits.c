@@ -1,0 +1,139 @@
+// The sections on what threads waited for: locks, other objects and I/O.
+#include "output/parts.h"
+
+#include <math.h>
+
+enum {
+    DETAILED_LOCKS = 3,
+    DETAIL_ROWS = 3,
+};
+
+static void add_object_name(struct grid *grid, const struct object_name *id, uint64_t unfinished)
+{
+    grid_printf(grid, "%s %s%s", id->type, id->label, unfinished ? " (still waiting)" : "");
+}
+
+void print_lock_grid(struct page *page, const struct report *report, size_t rows)
+{
+    static const char *const headings[] = {">waited", ">longest",   ">held",
+                                           ">taken",  ">contended", ">failed",
+                                           "*lock",   "*mostly at", NULL};
+    struct grid grid = grid_over(page, headings);
+    for (const struct lock_row *row = report->locks.items; rows--; row++) {
+        bool estimated = isfinite(row->hold_s) && isfinite(row->hold_coverage);
+        grid_word(&grid, MARK_NONE, word_seconds(row->wait_s));
+        grid_word(&grid, MARK_NONE, seconds_unless_zero(row->wait_max_s));
+        grid_word(&grid, estimated ? MARK_ABOUT : mark_unless(row->hold_exact),
+                  word_seconds(isfinite(row->hold_s) ? row->hold_s : row->hold_traced_s));
+        grid_word(&grid, mark_unless(row->acquisitions_exact), word_count(row->acquisitions));
+        grid_word(&grid, MARK_NONE, word_count(row->contended));
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
+        add_object_name(&grid, &row->id, row->unfinished);
+        grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
+    }
+    grid_print(&grid);
+}
+
+static int compare_holds(const void *left, const void *right)
+{
+    const struct site_row *a = left, *b = right;
+    return (a->hold_s < b->hold_s) - (a->hold_s > b->hold_s);
+}
+
+static void add_detail(struct grid *grid, enum mark mark, double time_s, uint64_t count,
+                       const char *what)
+{
+    grid_word(grid, mark, word_seconds(time_s));
+    grid_word(grid, mark, word_count(count));
+    grid_text(grid, what);
+}
+
+static void print_lock_detail(struct page *page, const struct report *report,
+                              const struct lock_row *lock, size_t rows)
+{
+    static const char *const headings[] = {">time", ">count", "<", "*", NULL};
+    page_gap(page);
+    page_line(page, STYLE_BOLD, "Contention on %s %s", lock->id.type, lock->id.label);
+    struct grid grid = grid_over(page, headings);
+    size_t count = lock->sites.count;
+    for (size_t i = 0; i < at_most(count, rows) && lock->sites.items[i].waits; i++) {
+        const struct site_row *site = &lock->sites.items[i];
+        add_detail(&grid, MARK_NONE, site->wait_s, site->waits, "waited in");
+        grid_text(&grid, site->at.label ? site->at.label : "(unknown)");
+    }
+    for (size_t i = 0; i < at_most(lock->holders.count, rows); i++) {
+        const struct holder_row *holder = &lock->holders.items[i];
+        add_detail(&grid, MARK_NONE, holder->wait_s, holder->waits, "waited for thread");
+        if (holder->id.number < 0)
+            grid_text(&grid, "(unknown)");
+        else
+            add_thread_name(&grid, report, &holder->id);
+    }
+    WEFT_SCOPED(memory_drop) struct site_row *sites = memory_zeroed(count, sizeof *sites);
+    for (size_t i = 0; i < count; i++)
+        sites[i] = lock->sites.items[i];
+    qsort(sites, count, sizeof *sites, compare_holds);
+    for (size_t i = 0; i < at_most(count, rows) && sites[i].hold_s > 0; i++) {
+        add_detail(&grid, mark_unless(lock->hold_exact), sites[i].hold_s, sites[i].holds,
+                   "held from");
+        grid_text(&grid, sites[i].at.label ? sites[i].at.label : "(unknown)");
+    }
+    grid_print(&grid);
+}
+
+static void print_other_waits(struct page *page, const struct report *report, size_t rows)
+{
+    static const char *const headings[] = {">waited",   ">longest", ">waits",     ">failed",
+                                           ">notified", "*object",  "*mostly at", NULL};
+    if (!report->waits.count)
+        return;
+    rows = at_most(report->waits.count, rows);
+    print_title(page, "Other waits", rows, report->waits.count);
+    struct grid grid = grid_over(page, headings);
+    for (const struct wait_row *row = report->waits.items; rows--; row++) {
+        grid_word(&grid, MARK_NONE, word_seconds(row->wait_s));
+        grid_word(&grid, MARK_NONE, seconds_unless_zero(row->wait_max_s));
+        grid_word(&grid, MARK_NONE, word_count(row->waits));
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
+        grid_word(&grid, mark_unless(row->notifies_exact), count_unless_zero(row->notifies));
+        add_object_name(&grid, &row->id, row->unfinished);
+        grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
+    }
+    grid_print(&grid);
+}
+
+bool print_locks(struct page *page, const struct report *report, size_t rows)
+{
+    size_t count = report->locks.count;
+    bool all = rows == SIZE_MAX;
+    if (count)
+        print_title(page, "Locks", at_most(count, rows), count);
+    print_lock_grid(page, report, at_most(count, rows));
+    for (size_t i = 0; i < at_most(count, all ? rows : at_most(rows, DETAILED_LOCKS)); i++) {
+        const struct lock_row *lock = &report->locks.items[i];
+        if (lock->wait_s > (all ? 0 : NOTABLE_SHARE * report->time.measured_s))
+            print_lock_detail(page, report, lock, all ? rows : DETAIL_ROWS);
+    }
+    print_other_waits(page, report, rows);
+    return count || report->waits.count;
+}
+
+bool print_io(struct page *page, const struct report *report, size_t rows)
+{
+    static const char *const headings[] = {">time", ">calls", ">read", ">written", "*call", NULL};
+    if (!report->io.count)
+        return false;
+    rows = at_most(report->io.count, rows);
+    print_title(page, "I/O", rows, report->io.count);
+    struct grid grid = grid_over(page, headings);
+    for (const struct io_row *row = report->io.items; rows--; row++) {
+        enum mark mark = mark_unless(row->exact);
+        grid_word(&grid, mark, word_seconds(row->total_s));
+        grid_word(&grid, mark_unless(row->calls_exact), word_count(row->calls));
+        grid_word(&grid, mark, row->reads ? word_bytes(row->read_bytes) : (struct word){""});
+        grid_word(&grid, mark, row->writes ? word_bytes(row->written_bytes) : (struct word){""});
+        grid_text(&grid, row->name);
+    }
+    grid_print(&grid);
+    return true;
+}

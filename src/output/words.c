@@ -1,0 +1,146 @@
+#include "output/words.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdbool.h>
+#include <string.h>
+#include <wchar.h>
+
+#define ELLIPSIS "..."
+#define ELLIPSIS_WIDTH (sizeof ELLIPSIS - 1)
+
+static struct word scaled(double value, const char *const *units, size_t unit_count)
+{
+    size_t unit = 0;
+    for (; value >= 999.5 && unit + 1 < unit_count; unit++)
+        value /= 1000;
+    int decimals = !unit || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    struct word word;
+    snprintf(word.text, sizeof word.text, "%.*f %s", decimals, value, units[unit]);
+    return word;
+}
+
+struct word word_seconds(double seconds)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    if (!isfinite(seconds))
+        return (struct word){""};
+    return seconds == 0 ? (struct word){"0"} : scaled(seconds * 1e9, units, COUNT_OF(units));
+}
+
+struct word word_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB"};
+    return scaled((double)bytes, units, COUNT_OF(units));
+}
+
+struct word word_percent(double fraction)
+{
+    struct word word = {""};
+    if (isfinite(fraction))
+        snprintf(word.text, sizeof word.text, "%.1f%%", fraction * 100);
+    return word;
+}
+
+struct word word_real(double value)
+{
+    struct word word = {""};
+    if (isfinite(value))
+        snprintf(word.text, sizeof word.text, "%.6g", value);
+    return word;
+}
+
+struct word word_count(uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    struct word word = {""};
+    char *out = word.text;
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *out++ = ',';
+        *out++ = digits[i];
+    }
+    return word;
+}
+
+// Returns the width of the character at `*text`, and steps over it.
+static size_t step(const char **text)
+{
+    static locale_t utf8; // names are UTF-8 whatever the user's locale is
+    uint32_t character = 0;
+    size_t length = text_decode(*text, &character);
+    *text += length ? length : 1;
+    if (length < 2)
+        return 1;
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    locale_t before = uselocale(utf8);
+    int width = wcwidth((wchar_t)character);
+    uselocale(before);
+    return width < 0 ? 1 : (size_t)width;
+}
+
+size_t text_width(const char *text)
+{
+    size_t width = 0;
+    while (*text)
+        width += step(&text);
+    return width;
+}
+
+// 0 unless the angle brackets pair up, as they do not in "operator<<".
+static size_t template_depth(const char *text)
+{
+    size_t depth = 0, deepest = 0;
+    for (; *text; text++) {
+        if (*text == '<' && ++depth > deepest)
+            deepest = depth;
+        else if (*text == '>' && !depth--)
+            return 0;
+    }
+    return depth ? 0 : deepest;
+}
+
+static void empty_brackets(char *text, size_t from_depth)
+{
+    size_t depth = 0;
+    char *out = text;
+    for (; *text; text++) {
+        depth -= *text == '>';
+        if (depth < from_depth)
+            *out++ = *text;
+        depth += *text == '<';
+    }
+    *out = '\0';
+}
+
+void text_shorten(char *text, size_t width)
+{
+    enum {
+        DEEPEST_KEPT = 8
+    };
+    size_t depth = template_depth(text);
+    for (depth = depth < DEEPEST_KEPT ? depth : DEEPEST_KEPT; depth && text_width(text) > width;)
+        empty_brackets(text, depth--);
+    size_t left = text_width(text);
+    if (left <= width || width <= ELLIPSIS_WIDTH)
+        return;
+
+    // The end of a name says more than its namespaces do.
+    size_t room = width - ELLIPSIS_WIDTH, head_width = 0;
+    const char *head = text;
+    for (const char *next = head; head_width + step(&next) <= room / 3; next = head)
+        head_width += step(&head);
+    const char *tail = head;
+    for (left -= head_width; *tail && head_width + left > room;)
+        left -= step(&tail);
+    // What goes is wider than the ellipsis, and so has at least as many bytes.
+    char *gap = text + (head - text);
+    memmove(gap + ELLIPSIS_WIDTH, tail, strlen(tail) + 1);
+    memcpy(gap, ELLIPSIS, ELLIPSIS_WIDTH);
+}
