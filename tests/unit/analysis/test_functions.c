@@ -1,0 +1,204 @@
+// The rows of functions, paths, threads and the run.
+#include "analysis/checks.h"
+
+static void overloads_merge_and_namesakes_do_not(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t outer = define_function(s, "add"), inner = define_function(s, "add");
+    uint32_t helpers[3];
+    for (size_t i = 0; i < 3; i++)
+        helpers[i] = define_function(s, "helper");
+    struct def_site *sites = s->defs.sites.items;
+    sites[helpers[0]].file = "src/a.c";
+    sites[helpers[1]].file = "src/b.c";
+    sites[helpers[2]].module =
+        defs_add(&s->defs, DEFS_MODULE, &(struct def_module){.name = "libx.so"});
+    begin_thread(s, 0, "");
+    enter(s, 0, outer);
+    call(s, 10, 30, inner);
+    leave(s, 35);
+    call(s, 40, 47, inner);
+    enter(s, 50, helpers[0]);
+    call(s, 51, 53, helpers[1]);
+    call(s, 53, 57, helpers[2]);
+    leave(s, 57);
+    REPORT(report, s);
+
+    assert_int_equal(report.functions.count, 4);
+    assert_int_equal(figures_of(&report, "add").calls, 3);
+    assert_ns(figures_of(&report, "add").self_s, 42);
+    assert_ns(figures_of(&report, "add").total_s, 42);
+    assert_int_equal(report.functions.items[0].variants, 2);
+    assert_ns(figures_of(&report, "helper (a.c)").total_s, 7);
+    assert_ns(figures_of(&report, "helper (b.c)").total_s, 2);
+    assert_ns(figures_of(&report, "helper (libx.so)").total_s, 4);
+}
+
+static void a_call_that_may_wait_is_one_function(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t quick = define_region(s, "lock", ROLE_CALL, STATE_RUNNING);
+    uint32_t waiting = define_region(s, "lock", ROLE_CALL, STATE_SYNC);
+    uint32_t idle = define_region(s, "idle", ROLE_PSEUDO, STATE_IDLE);
+    begin_thread(s, 0, "");
+    call(s, 0, 1, quick);
+    call(s, 1, 11, waiting);
+    call(s, 11, 111, idle);
+    REPORT(report, s);
+    assert_int_equal(report.functions.count, 1);
+    assert_int_equal(figures_of(&report, "lock").calls, 2);
+    assert_string_equal(report.functions.items[0].state, "sync");
+    assert_ns(report.time.states_s[STATE_SYNC], 10);
+    assert_ns(report.time.states_s[STATE_IDLE], 100);
+}
+
+static void calls_without_time_are_marked(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t untimed = define_function(s, "untimed");
+    uint32_t sampled = define_region(s, "read", ROLE_CALL, STATE_IO);
+    begin_thread(s, 0, "");
+    put(s, 1, EVENT_CALL, untimed);
+    enter(s, 2, sampled);
+    PUT(s, 12, IO, IO_READ, 0, 4096);
+    leave(s, 12);
+    PUT(s, 20, UNTRACED, sampled, 0, 3);
+    REPORT(report, s);
+
+    struct figures figures = figures_of(&report, "untimed");
+    assert_true(figures.calls == 1 && figures.calls_exact);
+    assert_true(isnan(figures.self_s) && isnan(figures.total_s) && isnan(figures.self.mean_s));
+    figures = figures_of(&report, "read");
+    assert_true(figures.calls == 4 && figures.calls_exact && !figures.times_exact);
+    assert_near(figures.time_coverage, 0.25);
+    assert_true(report.io.count == 1 && !report.io.items[0].exact);
+    assert_int_equal(report.io.items[0].read_bytes, 4096);
+}
+
+static void a_dropped_probe_marks_the_function_and_its_callers(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t top = define_function(s, "main"), hot = define_function(s, "hot");
+    uint32_t caller = define_function(s, "caller"), back = define_function(s, "back");
+    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 250});
+    begin_thread(s, 0, "");
+    enter(s, 0, top);
+    enter(s, 0, caller);
+    enter(s, 10, hot);
+    enter(s, 11, back);
+    call(s, 12, 13, hot); // folded in the tree, yet a caller
+    leave(s, 14);
+    leave(s, 20);
+    leave(s, 1000);
+    leave(s, 1000);
+    REPORT(report, s);
+
+    assert_false(figures_of(&report, "hot").calls_exact);
+    assert_near(figures_of(&report, "hot").coverage, 0.25);
+    assert_true(figures_of(&report, "caller").calls_exact);
+    assert_true(figures_of(&report, "caller").self_has_dropped);
+    assert_true(figures_of(&report, "back").self_has_dropped);
+    assert_false(figures_of(&report, "main").self_has_dropped);
+    assert_true(report.dropped.count == 1 && report.run.complete);
+}
+
+static void spread_is_over_the_threads_that_ran_it(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t work = define_function(s, "work"), leaf = define_function(s, "leaf");
+    const uint64_t lengths[] = {10, 20, 90};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        begin_thread(s, 0, "");
+        enter(s, 0, work);
+        call(s, 0, 5, leaf);
+        leave(s, lengths[i]);
+        end_thread(s, 100);
+    }
+    begin_thread(s, 0, "bystander");
+    REPORT(report, s);
+
+    struct figures figures = figures_of(&report, "work");
+    assert_int_equal(figures.threads, 3);
+    assert_ns(figures.total.min_s, 10);
+    assert_ns(figures.total.mean_s, 40);
+    assert_ns(figures.self.max_s, 85);
+    assert_int_equal(report.threads.count, 4);
+    assert_ns(report.threads.items[1].functions.items[0].self_s, 15);
+    assert_ns(report.time.outside_s, 280);
+    assert_int_equal(report.paths.count, 2);
+    assert_ns(report.paths.items[0].total_s, 120);
+    assert_int_equal(report.paths.items[1].parent, report.paths.items[0].id);
+}
+
+static void exec_makes_no_new_process(void **state)
+{
+    (void)state;
+    STREAM(s);
+    s->defs.processes.items[1].ending = ENDING_REPLACED;
+    const struct def_process later[] = {
+        {.pid = 100}, {.pid = 101, .ending = ENDING_EXITED}, {.pid = 101}}; // a pid used again
+    begin_thread(s, 0, "");
+    for (size_t i = 0; i < COUNT_OF(later); i++) {
+        uint32_t thread = begin_thread(s, 0, "");
+        s->defs.threads.items[thread].process = defs_add(&s->defs, DEFS_PROCESS, &later[i]);
+    }
+    REPORT(report, s);
+    assert_int_equal(report.run.processes, 3);
+    assert_int_equal(report.run.threads, 3);
+    assert_int_equal(report.processes.count, 4);
+}
+
+static void any_loss_makes_a_run_incomplete(void **state)
+{
+    (void)state;
+    for (int loss = 0; loss <= 4; loss++) {
+        STREAM(s);
+        struct def_run *run = defs_run(&s->defs);
+        run->status = 3;
+        run->finished = loss != 1;
+        run->ending = loss == 2 ? ENDING_SIGNALED : ENDING_EXITED;
+        run->events_until = loss == 3;
+        defs_add(&s->defs, DEFS_NOTE,
+                 &(struct def_note){loss == 4 ? NOTE_LOST : NOTE_MISSING, "x"});
+        REPORT(report, s);
+        assert_int_equal(report.run.complete, loss == 0);
+    }
+}
+
+static void values_leave_out_what_is_not_finite(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t name = defs_add(&s->defs, DEFS_TEXT, &(struct def_text){"residual"});
+    const double values[] = {NAN, 4, -2, 1, INFINITY};
+    begin_thread(s, 0, "");
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        uint64_t bits;
+        memcpy(&bits, &values[i], sizeof bits);
+        PUT(s, i, VALUE, name, bits);
+    }
+    REPORT(report, s);
+    const struct value_row *row = report.values.items;
+    assert_true(row->count == 3 && row->not_finite == 2);
+    assert_true(row->min == -2 && row->mean == 1 && row->max == 4 && row->last == 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(overloads_merge_and_namesakes_do_not),
+        cmocka_unit_test(a_call_that_may_wait_is_one_function),
+        cmocka_unit_test(calls_without_time_are_marked),
+        cmocka_unit_test(a_dropped_probe_marks_the_function_and_its_callers),
+        cmocka_unit_test(spread_is_over_the_threads_that_ran_it),
+        cmocka_unit_test(exec_makes_no_new_process),
+        cmocka_unit_test(any_loss_makes_a_run_incomplete),
+        cmocka_unit_test(values_leave_out_what_is_not_finite),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,291 @@
+// Reports of recordings on disk: stored against replayed totals, and selections against a model
+// that walks the events one interval at a time.
+#include "analysis/checks.h"
+#include "format/writer.h"
+#include "output/json.h"
+
+#include <unistd.h>
+
+#define FUNCTIONS 5
+#define MAX_DEPTH 2000
+
+enum stored {
+    STORE_TOTALS,
+    STORE_RUBBISH,
+};
+
+static char folder[] = "weft-selection-XXXXXX";
+
+static int make_folder(void **state)
+{
+    (void)state;
+    const char *base = getenv("TMPDIR");
+    return chdir(base ? base : "/tmp") || !mkdtemp(folder);
+}
+
+static int remove_folder(void **state)
+{
+    (void)state;
+    struct weft_error err;
+    return !recording_remove(folder, &err) || (rmdir(folder) && !access(folder, F_OK));
+}
+
+static void feed_writer(void *writer, const struct event_batch *batch)
+{
+    writer_add_events(writer, batch);
+}
+
+static void record(struct stream *s, enum stored stored)
+{
+    struct weft_error err;
+    struct writer *writer;
+    assert_true(!recording_exists(folder) || recording_remove(folder, &err));
+    assert_true(writer_open(folder, UINT64_C(1) << 30, &s->defs, &writer, &err));
+    stream_play(s, 100, feed_writer, writer);
+    TOTALS(totals, s);
+    WEFT_SCOPED(buffer_fini) struct buffer bytes = {0};
+    tables_encode(&totals, &bytes);
+    bytes.count /= stored == STORE_RUBBISH ? 2 : 1;
+    assert_true(writer_close(writer, &bytes, &err));
+}
+
+static struct report open_report(struct selection selection)
+{
+    struct report report;
+    struct weft_error err;
+    if (!report_open(folder, &selection, &report, &err))
+        fail_msg("%s", err.text);
+    selection_fini(&selection);
+    return report;
+}
+
+#define OPEN(name, ...) WEFT_SCOPED(report_fini) struct report name = open_report(__VA_ARGS__)
+
+static struct selection between(uint64_t from_ns, uint64_t to_ns)
+{
+    return (struct selection){.has_from = true,
+                              .has_to = true,
+                              .from_s = (double)from_ns * 1e-9,
+                              .to_s = (double)to_ns * 1e-9};
+}
+
+static char *json_of_tables(struct report *report)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    report->run = (struct run_row){0};
+    report->notes.count = 0;
+    json_print_report(report, out);
+    assert_int_equal(fclose(out), 0);
+    return text;
+}
+
+static void damaged_totals_give_way_to_equal_ones_from_the_events(void **state)
+{
+    (void)state;
+    STREAM(s);
+    stream_fill_at_random(s, FUNCTIONS, 3000);
+    record(s, STORE_TOTALS);
+    OPEN(stored, (struct selection){0});
+    record(s, STORE_RUBBISH);
+    OPEN(replayed, (struct selection){0});
+    assert_string_equal(stored.run.source, "totals");
+    assert_string_equal(replayed.run.source, "events");
+    assert_non_null(strstr(replayed.notes.items[0].text, "totals"));
+
+    WEFT_SCOPED(memory_drop) char *expected = json_of_tables(&stored);
+    WEFT_SCOPED(memory_drop) char *found = json_of_tables(&replayed);
+    assert_string_equal(found, expected);
+}
+
+struct model {
+    uint64_t begin, end;
+    uint32_t inside; // a function, or 0
+    uint64_t calls[FUNCTIONS + 1], self[FUNCTIONS + 1], total[FUNCTIONS + 1];
+    uint64_t measured, waited, held, acquisitions, team_wall;
+};
+
+struct walker {
+    uint32_t stack[MAX_DEPTH];
+    size_t depth;
+    bool off, asking, holding;
+};
+
+// The depth at which the selected part of the stack begins, or SIZE_MAX.
+static size_t selected_from(const struct model *model, const struct walker *walker)
+{
+    for (size_t i = 0; model->inside && i < walker->depth; i++)
+        if (walker->stack[i] == model->inside)
+            return i;
+    return model->inside || walker->off ? SIZE_MAX : 0;
+}
+
+static void model_interval(struct model *model, const struct walker *walker,
+                           const struct defs *defs, uint64_t begin, uint64_t end)
+{
+    size_t from = selected_from(model, walker);
+    begin = begin > model->begin ? begin : model->begin;
+    end = end < model->end ? end : model->end;
+    if (from == SIZE_MAX || end <= begin)
+        return;
+    uint64_t ticks = end - begin;
+    uint32_t top = walker->depth ? walker->stack[walker->depth - 1] : 0;
+    model->measured += ticks;
+    if (defs->regions.items[top].state == STATE_TOOL)
+        return;
+    model->waited += walker->asking ? ticks : 0;
+    model->held += walker->holding ? ticks : 0;
+    model->team_wall += defs->regions.items[top].role == ROLE_PARALLEL ? ticks : 0;
+    if (top <= FUNCTIONS)
+        model->self[top] += ticks;
+    for (uint32_t function = 1; function <= FUNCTIONS; function++) {
+        bool open = false;
+        for (size_t i = from; i < walker->depth; i++)
+            open |= walker->stack[i] == function;
+        model->total[function] += open ? ticks : 0;
+    }
+}
+
+static void model_thread(struct model *model, const struct script *script, const struct defs *defs)
+{
+    struct walker walker = {0};
+    VECTOR_EACH (event, &script->events) {
+        if (event > script->events.items)
+            model_interval(model, &walker, defs, event[-1].time, event->time);
+        if (event->kind == EVENT_ENTER)
+            walker.stack[walker.depth++] = event->id;
+        walker.depth -= event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND;
+        walker.off = event->kind == EVENT_MEASURE_OFF;
+        walker.asking = event->kind == EVENT_LOCK_ASK;
+        walker.holding |= event->kind == EVENT_LOCK_HOLD;
+        walker.holding &= event->kind != EVENT_LOCK_RELEASE && !walker.off;
+        if (event->time < model->begin || event->time >= model->end ||
+            selected_from(model, &walker) == SIZE_MAX)
+            continue;
+        if ((event->kind == EVENT_ENTER || event->kind == EVENT_CALL) && event->id <= FUNCTIONS)
+            model->calls[event->id]++;
+        model->acquisitions += event->kind == EVENT_LOCK_HOLD;
+    }
+}
+
+static double or_zero(double value)
+{
+    return isnan(value) ? 0 : value;
+}
+
+static void assert_like_model(const struct report *report, const struct model *model)
+{
+    for (uint32_t function = 1; function <= FUNCTIONS; function++) {
+        const char name[] = {'f', (char)('0' + function), '\0'};
+        struct figures figures = {0};
+        if (find_figures(report, name))
+            figures = figures_of(report, name);
+        assert_int_equal(figures.calls, model->calls[function]);
+        assert_ns(or_zero(figures.self_s), model->self[function]);
+        assert_ns(or_zero(figures.total_s), model->total[function]);
+    }
+    struct lock_row lock = report->locks.count ? report->locks.items[0] : (struct lock_row){0};
+    assert_ns(report->time.measured_s, model->measured);
+    assert_ns(lock.wait_s, model->waited);
+    assert_ns(lock.hold_s, model->held);
+    assert_int_equal(lock.acquisitions, model->acquisitions);
+    assert_ns(report->parallel_regions.count ? report->parallel_regions.items[0].total_s : 0,
+              model->team_wall);
+}
+
+static void selections_agree_with_the_model(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 5; seed++) {
+        STREAM(s);
+        s->random = seed;
+        stream_fill_at_random(s, FUNCTIONS, 1500);
+        record(s, STORE_TOTALS);
+        for (size_t trial = 0; trial < 40; trial++) {
+            struct model model = {.begin = trial % 4 ? stream_random(s, 15000) : 0,
+                                  .inside = trial % 3 ? 0 : 2};
+            model.end = model.begin + 2000 + stream_random(s, 2000);
+            struct selection selection = between(model.begin, model.end);
+            if (model.inside)
+                vector_push(&selection.regions, "f2");
+            if (trial % 5 == 0)
+                vector_push(&selection.threads, "0,2-");
+            for (size_t thread = 1; thread < s->scripts.count; thread++)
+                if (thread != 2 || !selection.threads.count)
+                    model_thread(&model, &s->scripts.items[thread], &s->defs);
+            OPEN(report, selection);
+            assert_like_model(&report, &model);
+        }
+    }
+}
+
+static void untraced_calls_count_only_when_all_are_inside(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t lock = define_region(s, "lock", ROLE_CALL, STATE_RUNNING);
+    begin_thread(s, 0, "");
+    PUT(s, 100, UNTRACED, lock, 0, 1);
+    PUT(s, 200, UNTRACED, lock, 0, 10);
+    PUT(s, 300, UNTRACED, lock, 0, 100);
+    PUT(s, 400, UNTRACED, lock, 0, 1000);
+    end_thread(s, 500);
+    record(s, STORE_TOTALS);
+    OPEN(middle, between(150, 350));
+    assert_int_equal(figures_of(&middle, "lock").calls, 100);
+    assert_false(figures_of(&middle, "lock").calls_exact);
+    OPEN(all, between(0, 1000));
+    assert_int_equal(figures_of(&all, "lock").calls, 1111);
+    assert_true(figures_of(&all, "lock").calls_exact);
+}
+
+static void assert_refused(struct selection selection, const char *cause)
+{
+    struct report report;
+    struct weft_error err;
+    assert_false(report_open(folder, &selection, &report, &err));
+    selection_fini(&selection);
+    if (!strstr(err.text, cause))
+        fail_msg("%s", err.text);
+}
+
+static void a_selection_says_when_it_finds_nothing(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t early = define_function(s, "early");
+    begin_thread(s, 0, "main");
+    call(s, 0, 100, early);
+    end_thread(s, 600);
+    defs_run(&s->defs)->end = 1000;
+    defs_run(&s->defs)->events_until = 600;
+    record(s, STORE_TOTALS);
+
+    assert_refused(between(1000, 2000), "the run ended");
+    assert_refused(between(700, 800), "--max-size");
+    assert_refused(between(20, 10), "empty");
+    struct selection selection = between(200, 300);
+    vector_push(&selection.regions, "ear*");
+    assert_refused(selection, "matches nothing");
+    selection = (struct selection){0};
+    vector_push(&selection.threads, "ma*,7");
+    assert_refused(selection, "no thread matches '7'");
+
+    OPEN(report, between(50, 900));
+    assert_false(report.selection.complete);
+    assert_ns(report.selection.to_s, 600);
+    assert_non_null(strstr(report.notes.items[0].text, "past the stored events"));
+    assert_ns(figures_of(&report, "early").total_s, 50);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(damaged_totals_give_way_to_equal_ones_from_the_events),
+        cmocka_unit_test(selections_agree_with_the_model),
+        cmocka_unit_test(untraced_calls_count_only_when_all_are_inside),
+        cmocka_unit_test(a_selection_says_when_it_finds_nothing),
+    };
+    return cmocka_run_group_tests(tests, make_folder, remove_folder);
+}

@@ -1,0 +1,204 @@
+// The rows of locks, other waits and parallel regions.
+#include "analysis/checks.h"
+
+static void hold(struct stream *s, uint64_t begin, uint64_t end, uint32_t lock)
+{
+    PUT(s, begin, LOCK_HOLD, lock, 0, 0);
+    PUT(s, end, LOCK_RELEASE, lock);
+}
+
+static void a_lock_names_who_waited_where_and_for_whom(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "queue_lock");
+    uint32_t pause = define_region(s, "pause", ROLE_PSEUDO, STATE_TOOL);
+    uint32_t push = define_site(s, "push", "q.c", 10), pop = define_site(s, "pop", "q.c", 20);
+    uint32_t holder = begin_thread(s, 0, "producer");
+    PUT(s, 0, LOCK_HOLD, mutex, 0, push);
+    PUT(s, 100, LOCK_RELEASE, mutex);
+    begin_thread(s, 0, "consumer");
+    PUT(s, 5, LOCK_FAIL, mutex);
+    PUT(s, 10, LOCK_ASK, mutex, 0, pop, holder);
+    PUT(s, 30, LOCK_FAIL, mutex);
+    PUT(s, 40, LOCK_ASK, mutex, 0, pop, holder);
+    PUT(s, 100, LOCK_HOLD, mutex, 0, pop);
+    call(s, 101, 151, pause);
+    PUT(s, 157, LOCK_RELEASE, mutex);
+    REPORT(report, s);
+
+    const struct lock_row *lock = report.locks.items;
+    assert_string_equal(lock->id.name, "queue_lock");
+    assert_true(lock->acquisitions == 2 && lock->contended == 1 && lock->failed == 2);
+    assert_ns(lock->wait_s, 80);
+    assert_ns(lock->wait_max_s, 60);
+    assert_ns(lock->hold_s, 107);
+    assert_ns(lock->hold_max_s, 100);
+    assert_true(lock->hold_exact && isnan(lock->hold_coverage));
+    assert_string_equal(lock->sites.items[0].at.label, "pop (q.c:20)");
+    assert_ns(lock->sites.items[0].wait_s, 80);
+    assert_ns(lock->sites.items[1].hold_s, 100);
+    assert_int_equal(lock->holders.count, 1);
+    assert_string_equal(lock->holders.items[0].id.name, "producer");
+}
+
+static void waits_that_never_end_count(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
+    uint32_t condition = define_object(s, OBJECT_CONDITION, "c");
+    uint32_t waiting = define_region(s, "wait", ROLE_CALL, STATE_SYNC);
+    begin_thread(s, 0, "deadlocked");
+    PUT(s, 100, LOCK_ASK, mutex, 0, 0, 0);
+    begin_thread(s, 0, "cancelled");
+    enter(s, 10, waiting);
+    PUT(s, 10, WAIT_BEGIN, condition, 0);
+    put(s, 50, EVENT_SUSPEND, 0);
+    PUT(s, 60, NOTIFY, condition, 0);
+    PUT(s, 70, UNTRACED, 0, condition, 4);
+    end_thread(s, 1000);
+    REPORT(report, s);
+
+    assert_ns(report.locks.items[0].wait_s, 900);
+    assert_true(report.locks.items[0].unfinished == 1 && !report.locks.items[0].acquisitions);
+    assert_ns(report.waits.items[0].wait_s, 40);
+    assert_true(report.waits.items[0].unfinished == 1 && report.waits.items[0].notifies == 5);
+}
+
+static void untraced_holds_are_estimated_from_their_own_phase(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
+    begin_thread(s, 0, "");
+    hold(s, 0, 10, mutex);
+    hold(s, 100, 130, mutex);
+    PUT(s, 200, LOCK_ASK, mutex, 0, 0, 0); // contended, and so no sample
+    hold(s, 300, 800, mutex);
+    PUT(s, 10000, UNTRACED, 0, mutex, 96);
+    hold(s, 20000, 70000, mutex); // a quiet phase, traced in full
+    end_thread(s, 10000000);
+    REPORT(report, s);
+
+    const struct lock_row *lock = report.locks.items;
+    assert_true(lock->acquisitions == 100 && lock->acquisitions_exact && !lock->hold_exact);
+    assert_near(lock->hold_coverage, 0.04);
+    assert_ns(lock->hold_traced_s, 50540);
+    assert_ns(lock->hold_s, 50540 + 96 * 20);
+    assert_ns(lock->hold_error_s, sqrt(200.0 * 96 * (1 + 96 / 2.0)));
+}
+
+static void an_estimate_fits_into_the_time_there_was(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m"),
+             other = define_object(s, OBJECT_MUTEX, "o");
+    begin_thread(s, 0, "");
+    hold(s, 0, 900, mutex);
+    PUT(s, 1000, UNTRACED, 0, mutex, 50);
+    PUT(s, 1000, UNTRACED, 0, other, 50);
+    end_thread(s, 1000000);
+    REPORT(report, s);
+    assert_ns(report.locks.items[0].hold_s, 1000);
+    assert_true(isnan(report.locks.items[1].hold_s)); // never sampled
+}
+
+static void a_join_lasts_as_long_as_its_call(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t join = define_region(s, "pthread_join", ROLE_CALL, STATE_SYNC);
+    uint32_t worker = begin_thread(s, 0, ""), entry = define_site(s, "work", NULL, 0);
+    s->defs.threads.items[worker].entry = entry;
+    begin_thread(s, 0, "");
+    enter(s, 20, join);
+    PUT(s, 90, THREAD_JOIN, worker);
+    leave(s, 90);
+    REPORT(report, s);
+    assert_string_equal(report.waits.items[0].id.type, "join");
+    assert_string_equal(report.waits.items[0].id.name, "work");
+    assert_ns(report.waits.items[0].wait_s, 70);
+}
+
+static void teams_give_wall_time_and_balance(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t outer = define_region(s, "outer", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t inner = define_region(s, "inner", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t barrier = define_region(s, "barrier", ROLE_BARRIER, STATE_SYNC);
+    uint32_t loop = define_region(s, "loop", ROLE_LOOP, STATE_RUNNING);
+    begin_thread(s, 0, "");
+    enter(s, 0, outer);
+    PUT(s, 0, TEAM_FORK, 1, 2);
+    PUT(s, 10, TEAM_BEGIN, 1, 0, 2);
+    enter(s, 20, inner);
+    PUT(s, 20, TEAM_FORK, 2, 1);
+    PUT(s, 20, TEAM_BEGIN, 2, 0, 1);
+    leave(s, 50);
+    PUT(s, 110, TEAM_END, 1);
+    PUT(s, 115, TEAM_JOIN, 1);
+    leave(s, 115);
+    // Alone this time, which is no imbalance.
+    enter(s, 200, outer);
+    PUT(s, 200, TEAM_FORK, 3, 1);
+    PUT(s, 200, TEAM_BEGIN, 3, 0, 1);
+    leave(s, 300);
+    begin_thread(s, 0, "");
+    enter(s, 10, outer);
+    PUT(s, 10, TEAM_BEGIN, 1, 1, 2);
+    enter(s, 10, loop);
+    PUT(s, 10, WORK_CHUNK, 0, 8);
+    PUT(s, 20, WORK_CHUNK, 8, 11);
+    leave(s, 30);
+    call(s, 30, 110, barrier);
+    leave(s, 110);
+    REPORT(report, s);
+
+    const struct parallel_row *row = report.parallel_regions.items;
+    assert_true(row->count == 2 && row->team_min == 1 && row->team_max == 2);
+    assert_ns(row->total_s, 215);
+    assert_ns(row->max_s, 115);
+    assert_near(row->load_balance, (60.0 + 100) / (100 + 100));
+    assert_int_equal(row->members.count, 3);
+    assert_ns(row->members.items[2].states_s[STATE_SYNC], 80);
+    assert_ns(row[1].total_s, 30);
+    assert_int_equal(row[1].nested_count, 1);
+    assert_string_equal(row[1].nested_in, row->label);
+    assert_true(report.constructs.items[1].chunks == 2 &&
+                report.constructs.items[1].iterations == 11);
+    assert_int_equal(report.functions.count, 0);
+}
+
+static void a_team_with_a_missing_member_has_no_balance(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t parallel = define_region(s, "omp parallel", ROLE_PARALLEL, STATE_RUNNING);
+    begin_thread(s, 0, "");
+    enter(s, 0, parallel);
+    PUT(s, 0, TEAM_FORK, 1, 2);
+    PUT(s, 0, TEAM_BEGIN, 1, 0, 2);
+    leave(s, 50);
+    PUT(s, 60, UNTRACED, parallel, 0, 9);
+    REPORT(report, s);
+    const struct parallel_row *row = report.parallel_regions.items;
+    assert_true(isnan(row->load_balance));
+    assert_true(row->count == 10 && row->count_exact && !row->times_exact);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_lock_names_who_waited_where_and_for_whom),
+        cmocka_unit_test(waits_that_never_end_count),
+        cmocka_unit_test(untraced_holds_are_estimated_from_their_own_phase),
+        cmocka_unit_test(an_estimate_fits_into_the_time_there_was),
+        cmocka_unit_test(a_join_lasts_as_long_as_its_call),
+        cmocka_unit_test(teams_give_wall_time_and_balance),
+        cmocka_unit_test(a_team_with_a_missing_member_has_no_balance),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
