@@ -160,9 +160,12 @@ bool layout_first_rules(const struct layout *layout, const struct region *region
 {
     if (region->fde == NO_INDEX)
         return false;
+    // GCC puts a nop before a landing pad that would start a cold part, and its rules after that.
+    const struct code_range *code = layout_code_at(layout, region->address);
+    uint64_t first = region->address + (code->bytes[region->address - code->address] == CPU_NOP);
     struct unwind_rows rows;
     unwind_rows_init(&rows, &layout->unwind, &layout->unwind.fdes.items[region->fde]);
-    while (rows.end <= region->address && unwind_rows_next(&rows))
+    while (rows.end <= first && unwind_rows_next(&rows))
         ;
     *rules = rows.rules;
     return true;

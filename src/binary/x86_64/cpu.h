@@ -10,3 +10,5 @@
 #define CPU_DWARF_FP 6
 // On entry the return address is on top of the stack, this far below the frame's address.
 #define CPU_RETURN_BYTES 8
+
+#define CPU_NOP 0x90

@@ -17,6 +17,27 @@ static void add_fixed(struct search *search, uint64_t target)
     vector_push(search->out, (struct entrance){target, 0, 0, 0});
 }
 
+// Hand-written functions may keep data after their last instruction, and it may decode as a branch.
+static bool is_reached(const struct layout *layout, const struct code_range *code,
+                       const struct region *region, uint64_t address)
+{
+    if (region->is_part || (region->fde != NO_INDEX && layout->unwind.fdes.items[region->fde].lsda))
+        return true; // a compiler made it
+    uint64_t furthest = region->address;
+    struct instruction instruction;
+    for (uint64_t at = furthest; at <= furthest && instruction_at(code, at, &instruction);
+         at += instruction.size) {
+        if (at >= address)
+            return at == address;
+        if (instruction.branch_bytes && instruction.target > furthest &&
+            instruction.target < region->end)
+            furthest = instruction.target;
+        if (instruction_falls_through(&instruction) && instruction_end(&instruction) > furthest)
+            furthest = instruction_end(&instruction);
+    }
+    return false;
+}
+
 // `source` holds what looks like the opcode of a branch.
 static void confirm(struct search *search, uint64_t source, uint64_t target, uint8_t branch_bytes)
 {
@@ -39,8 +60,9 @@ static void confirm(struct search *search, uint64_t source, uint64_t target, uin
     if (branch.branch_bytes != branch_bytes || branch.target != target ||
         (to_entry && branch.flow == FLOW_CALL))
         return;
-    // Bytes outside the known functions might be data, and so are never changed.
-    if (!inside || branch.is_immovable)
+    // What might be data is never changed.
+    if (!inside || branch.is_immovable ||
+        (before != search->entered && !is_reached(search->layout, code, before, branch.address)))
         add_fixed(search, target);
     else
         vector_push(search->out, (struct entrance){target, branch.address, instruction_end(&branch),
