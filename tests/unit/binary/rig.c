@@ -1,0 +1,201 @@
+#include "binary/rig.h"
+
+#include "binary/workshop.h"
+#include "protocol/raw.h"
+#include "protocol/x86_64/stub.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#define MAX_STEPS 100000
+#define PAGE_BYTES 4096
+
+uint64_t rig_step_through(uint64_t fuel, uint64_t function, uint64_t helper);
+void rig_resume(void);
+__asm__(".text\n"
+        "rig_step_through: mov %rdi,%rcx; xor %eax,%eax\n"
+        "    pushfq; orl $0x100,(%rsp); popfq\n" // the trap flag
+        "    call *%rsi\n"
+        "    pushfq; andl $~0x100,(%rsp); popfq; ret\n"
+        "rig_resume: xchg %rax,(%rsp); jmp *(%rsp)\n");
+
+static struct step {
+    uint64_t pc, sp, rax;
+} steps[MAX_STEPS];
+static volatile size_t step_count;
+
+static void note_step(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    if (step_count == MAX_STEPS)
+        abort(); // the code is lost in a loop
+    steps[step_count++] = (struct step){registers[REG_RIP], registers[REG_RSP], registers[REG_RAX]};
+}
+
+void rig_init(struct rig *rig, const char *assembly)
+{
+    static unsigned serial;
+    char path[32];
+    snprintf(path, sizeof path, "./rig%u.so", serial++);
+    workshop_write("rig.s", assembly);
+    workshop_run("cc -shared -nostdlib -Wl,-Bsymbolic -Wl,-z,notext rig.s -o %s", path);
+    *rig = (struct rig){.binary = workshop_binary(path), .library = dlopen(path, RTLD_NOW)};
+    struct link_map *loaded;
+    assert_non_null(rig->library);
+    assert_int_equal(dlinfo(rig->library, RTLD_DI_LINKMAP, &loaded), 0);
+    rig->place.bias = loaded->l_addr;
+    rig->function_count = binary_functions(rig->binary, &rig->functions);
+}
+
+void rig_fini(struct rig *rig)
+{
+    if (rig->place.image)
+        munmap((void *)rig->place.image, plan_shape(rig->plan).image_bytes);
+    plan_free(rig->plan);
+    dlclose(rig->library);
+    binary_free(rig->binary);
+    vector_fini(&rig->requests);
+    map_fini(&rig->visited);
+}
+
+size_t rig_function(struct rig *rig, const char *name)
+{
+    ptrdiff_t index = workshop_find(rig->binary, name);
+    if (index < 0)
+        fail_msg("no function is called %s", name);
+    return (size_t)index;
+}
+
+void rig_request(struct rig *rig, size_t function, enum stub_kind kind)
+{
+    vector_push(&rig->requests, (struct stub_request){.address = rig->functions[function].address,
+                                                      .kind = kind,
+                                                      .id = (uint32_t)function});
+}
+
+void rig_plan(struct rig *rig)
+{
+    rig->plan = plan_new(rig->binary, rig->requests.items, rig->requests.count);
+}
+
+static void apply(const struct poke *poke)
+{
+    uint64_t page = poke->address / PAGE_BYTES * PAGE_BYTES;
+    assert_int_equal(mprotect((void *)page, poke->address + poke->size - page,
+                              PROT_READ | PROT_WRITE | PROT_EXEC),
+                     0);
+    assert_memory_equal((void *)poke->address, poke->before, poke->size);
+    memcpy((void *)poke->address, poke->after, poke->size);
+}
+
+static uint8_t *map_near(uint64_t address, size_t size)
+{
+    for (uint64_t distance = 1 << 24; distance < 1 << 30; distance += 1 << 24) {
+        void *image = mmap((void *)(address - distance), size, PROT_READ | PROT_WRITE | PROT_EXEC,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        if (image != MAP_FAILED)
+            return image;
+    }
+    abort();
+}
+
+void rig_patch(struct rig *rig)
+{
+    struct plan_shape shape = plan_shape(rig->plan);
+    uint8_t *image = map_near(rig->place.bias, shape.image_bytes);
+    rig->place.image = (uintptr_t)image;
+    struct poke *pokes = memory_zeroed(shape.poke_count, sizeof *pokes);
+    plan_place(rig->plan, rig->place, image, pokes);
+    uint64_t *slots = (uint64_t *)image;
+    slots[STUB_SLOT_TRACED] = slots[STUB_SLOT_SLOW] = (uintptr_t)rig_resume;
+    VECTOR_EACH (request, &rig->requests)
+        if (request->kind == STUB_WRAPPER && !request->refusal)
+            slots[request->slot] = rig->place.image + request->body;
+    for (size_t i = 0; i < shape.poke_count; i++) {
+        assert_true(!i || pokes[i - 1].address + pokes[i - 1].size <= pokes[i].address);
+        apply(&pokes[i]);
+    }
+    free(pokes);
+}
+
+void rig_remove(struct rig *rig, size_t request)
+{
+    struct poke poke = plan_removal(rig->plan, rig->place, request);
+    assert_int_equal(poke.address / 16, (poke.address + poke.size - 1) / 16);
+    apply(&poke);
+}
+
+static uint64_t place_key(uint64_t pc, uint64_t sp)
+{
+    return pc << 16 ^ (steps[0].sp - sp);
+}
+
+static void count_call(struct run *run, uint64_t function)
+{
+    map_put(&run->calls, function, map_get(&run->calls, function) + 1);
+}
+
+// A function is called when its entry is reached by a call, or from the code of another.
+static void study_original(struct rig *rig, struct run *run)
+{
+    ptrdiff_t before = -1;
+    for (size_t i = 0; i < step_count; i++) {
+        uint64_t address = steps[i].pc - rig->place.bias;
+        ptrdiff_t now = binary_function_at(rig->binary, address);
+        map_put(&rig->visited, place_key(steps[i].pc, steps[i].sp), 1);
+        if (now >= 0 && address == rig->functions[now].address &&
+            (now != before || steps[i].sp < steps[i - 1].sp))
+            count_call(run, (uint64_t)now);
+        before = now;
+    }
+}
+
+static void check_row(const struct rig *rig, const struct step *step)
+{
+    struct plan_shape shape = plan_shape(rig->plan);
+    const struct stub_row *row = (const struct stub_row *)(rig->place.image + shape.rows_offset);
+    uint64_t offset = step->pc - rig->place.image;
+    for (size_t left = shape.row_count - 1; left && row[1].offset <= offset; left--)
+        row++;
+    uint64_t lower = row->shape == STUB_ROW_PUSHED ? 8 : 0, inside = offset - row->offset;
+    if (row->shape == STUB_ROW_PROLOGUE && inside >= STUB_PUSH_AT)
+        lower = STUB_RED_ZONE + (inside >= STUB_PUSHED_AT ? 8 : 0);
+    uint64_t origin = rig->place.image + (uint64_t)row->origin;
+    assert_true(map_get(&rig->visited, place_key(origin, step->sp + lower)));
+}
+
+static void study_patched(struct rig *rig, struct run *run)
+{
+    for (size_t i = 0; i < step_count; i++) {
+        if (steps[i].pc - rig->place.image < plan_shape(rig->plan).image_bytes)
+            check_row(rig, &steps[i]);
+        if (steps[i].pc != (uintptr_t)rig_resume)
+            continue;
+        uint32_t tag;
+        memcpy(&tag, (const char *)steps[i].rax + STUB_TAG_FROM_RESUME, sizeof tag);
+        if (tag >> RAW_KIND_SHIFT == STUB_TAG_GUARD)
+            run->guard_hits++;
+        else
+            count_call(run, tag & RAW_ID_MASK);
+    }
+}
+
+struct run rig_run(struct rig *rig, size_t function, uint64_t fuel, size_t helper)
+{
+    struct sigaction action = {.sa_sigaction = note_step, .sa_flags = SA_SIGINFO};
+    sigaction(SIGTRAP, &action, NULL);
+    step_count = 0;
+    struct run run = {.result =
+                          rig_step_through(fuel, rig->place.bias + rig->functions[function].address,
+                                           rig->place.bias + rig->functions[helper].address)};
+    assert_true(step_count > 0);
+    if (rig->place.image)
+        study_patched(rig, &run);
+    else
+        study_original(rig, &run);
+    return run;
+}
