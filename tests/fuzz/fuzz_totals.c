@@ -1,0 +1,80 @@
+// The input is tried as stored totals, and as a stream of events in any order. Whatever comes of
+// it goes through the analysis and every output.
+#include "output/csv.h"
+#include "output/json.h"
+#include "output/sections.h"
+#include "totals/totals.h"
+
+#define IDS 16 // of every table, with the blank row
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void define_everything(struct defs *defs)
+{
+    static const char *const names[] = {"f", "f", "a<b<c>>::d", "\xff\033,\"", ""};
+    defs_init(defs);
+    defs_run(defs)->end = 1000;
+    for (uint64_t id = 1; id < IDS; id++) {
+        const char *name = names[id % COUNT_OF(names)];
+        defs_add(defs, DEFS_PROCESS, &(struct def_process){.pid = id / 2, .name = name});
+        defs_add(defs, DEFS_MODULE, &(struct def_module){.name = name, .selected = id});
+        defs_add(defs, DEFS_SITE, &(struct def_site){id % 3, id, name, name, id % 2});
+        defs_add(defs, DEFS_THREAD, &(struct def_thread){id % 4, id, id, name, id});
+        defs_add(defs, DEFS_REGION,
+                 &(struct def_region){name, id, id % (ROLE_LIMIT - 6), 0, id % (STATE_LIMIT + 1)});
+        defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
+        defs_add(defs, DEFS_TEXT, &(struct def_text){name});
+    }
+    defs_add(defs, DEFS_DROPPED, &(struct def_dropped){1, ROLE_LIMIT - 6, 100});
+}
+
+static void print_everything(const struct defs *defs, const struct tables *tables)
+{
+    FILE *out = fopen("/dev/null", "w");
+    if (!out)
+        abort();
+    struct report report;
+    report_from_totals(defs, tables, &report);
+    text_print_report(&report, &(struct text_options){TEXT_ALL_SECTIONS, 3}, out);
+    json_print_report(&report, out);
+    csv_print_table(&report, "lock_sites", out);
+    report_fini(&report);
+    fclose(out);
+}
+
+static void add_as_events(struct totals *totals, struct cursor in)
+{
+    for (uint64_t time = 0; cursor_left(&in);) {
+        uint64_t head = cursor_fixed(&in, 1), fields[RECORD_MAX_FIELDS] = {0};
+        struct event event = {time += head % 2, (uint32_t)(head >> 2) % EVENT_KIND_LIMIT, 0};
+        const struct record_layout *layout = record_layout(event.kind);
+        if (!layout)
+            event.id = 1 + (uint32_t)cursor_fixed(&in, 1) % (IDS - 1);
+        for (unsigned i = 0; layout && i < layout->field_count; i++)
+            fields[i] = layout->fields[i].type == FIELD_NUMBER ? cursor_varint(&in)
+                                                               : cursor_fixed(&in, 1) % IDS;
+        totals_add_events(totals, &(struct event_batch){1 + (head >> 1) % 2, 1, &event, fields});
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct defs defs;
+    if (!defs.store)
+        define_everything(&defs);
+    struct tables tables;
+    struct weft_error err;
+    if (!tables_decode(cursor_over(data, size), &defs, &tables, &err)) {
+        struct totals *totals = totals_new(&defs);
+        add_as_events(totals, cursor_over(data, size));
+        struct buffer bytes = {0};
+        totals_encode(totals, 1000, &bytes);
+        totals_free(totals);
+        if (!tables_decode(cursor_over(bytes.items, bytes.count), &defs, &tables, &err))
+            abort(); // what Weft stores, it must be able to read
+        buffer_fini(&bytes);
+    }
+    print_everything(&defs, &tables);
+    tables_fini(&tables);
+    return 0;
+}
