@@ -243,7 +243,7 @@ struct rows column_children(const struct column *column, const void *row)
 void column_read(const struct column *column, const void *row, struct cell *out)
 {
     const void *field = (const char *)row + column->offset;
-    *out = (struct cell){CELL_ABSENT};
+    *out = (struct cell){.type = CELL_ABSENT};
     switch (column->type) {
     case COLUMN_TEXT:
         out->text = *(const char *const *)field;
