@@ -79,3 +79,4 @@ uint64_t bed_file_size(const struct bed *bed, const char *name);
 // The offset of the `skip`+1st chunk of this type.
 size_t find_chunk(const struct buffer *file, unsigned type, size_t skip);
 void expect_same_story(const struct story *heard, const struct story *expected);
+void expect_same_defs(const struct defs *read, const struct defs *written);

@@ -3,25 +3,6 @@
 
 #include <sys/stat.h>
 
-static void expect_same_defs(const struct defs *read, const struct defs *written)
-{
-    for (enum defs_table table = DEFS_RUN; table < DEFS_TABLE_LIMIT; table++) {
-        const struct schema *schema = schema_of(table);
-        assert_int_equal(defs_count(read, table), defs_count(written, table));
-        for (size_t id = 0; id < defs_count(read, table); id++) {
-            void *got = defs_row(read, table, id), *wanted = defs_row(written, table, id);
-            for (size_t i = 0; i < schema->column_count; i++) {
-                const struct column *column = &schema->columns[i];
-                if (column->type == COLUMN_STRING)
-                    assert_string_equal(*column_string(column, got),
-                                        *column_string(column, wanted));
-                else
-                    assert_int_equal(*column_number(column, got), *column_number(column, wanted));
-            }
-        }
-    }
-}
-
 static void finish_and_compare(struct bed *bed)
 {
     bed_close(bed);

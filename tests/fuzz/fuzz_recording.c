@@ -1,0 +1,101 @@
+// Opens and replays a recording. The input is an events file, then optionally a totals file from
+// the second file header on. Its checksums are mended first, or the fuzzer would test only those.
+#include "format/chunk.h"
+#include "format/writer.h"
+#include "trace/rules.h"
+
+#include <unistd.h>
+
+#define FILE_MAGIC "\x89WEFT"
+
+static char folder[256];
+
+static void remove_folder(void)
+{
+    struct weft_error err;
+    if (recording_remove(folder, &err))
+        rmdir(folder);
+}
+
+// A chunk runs to the next sync word, so that the fuzzer may insert and delete bytes. One with the
+// highest flag set stays as it is, to keep real damage in play.
+static void mend(const uint8_t *bytes, size_t size, struct buffer *out)
+{
+    const uint8_t *end = bytes + size, *at = bytes;
+    if (size >= FILE_HEADER_BYTES && !bytes[FILE_HEADER_BYTES / 2 - 1]) {
+        file_header_put(out, &(struct file_header){bytes[8], 0, bytes[16]});
+        at += FILE_HEADER_BYTES;
+    }
+    while (at < end) {
+        const uint8_t *next = memmem(at + 1, (size_t)(end - at - 1), CHUNK_SYNC, CHUNK_SYNC_BYTES);
+        size_t start = out->count, length = (size_t)((next ? next : end) - at);
+        buffer_append(out, at, length);
+        if (length >= CHUNK_HEADER_BYTES && at[5] < 0x80)
+            chunk_end(out, start, at[4], at[5]);
+        at += length;
+    }
+}
+
+static void save(const char *name, const struct buffer *bytes)
+{
+    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/%s", folder, name);
+    FILE *file = fopen(path, "wx");
+    RULE(file && (!bytes->count || fwrite(bytes->items, bytes->count, 1, file) == 1));
+    RULE(fclose(file) == 0);
+}
+
+static void read_back(uint64_t begin, uint64_t length)
+{
+    WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
+    struct weft_error err;
+    if (trace_open(folder, &trace, &err) &&
+        rules_replay(trace, &(struct trace_window){begin, begin + length, NULL}, NULL, NULL, &err))
+        rules_replay(trace, &(struct trace_window){0, UINT64_MAX, NULL}, NULL, NULL, &err);
+}
+
+// A totals file that vouches for the events, so that the reader takes the index's word.
+static void vouch_for(const struct buffer *events, struct buffer *totals)
+{
+    struct link link = {.events_bytes = events->count, .closed = true};
+    struct chunk_header header;
+    buffer_append(totals, events->items, FILE_HEADER_BYTES);
+    for (size_t at = FILE_HEADER_BYTES; at + CHUNK_HEADER_BYTES <= events->count &&
+                                        chunk_header_get(events->items + at, &header) &&
+                                        header.size <= events->count - at - CHUNK_HEADER_BYTES;
+         at += CHUNK_HEADER_BYTES + header.size) {
+        if (header.type == CHUNK_DEFS)
+            buffer_append(totals, events->items + at, CHUNK_HEADER_BYTES + header.size);
+        if (header.type == CHUNK_INDEX)
+            link.index_offset = at;
+    }
+    link_put(totals, &link);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < FILE_HEADER_BYTES)
+        return 0;
+    if (!*folder) {
+        const char *parent = getenv("TMPDIR");
+        snprintf(folder, sizeof folder, "%s/weft-fuzz-XXXXXX", parent ? parent : "/tmp");
+        RULE(mkdtemp(folder) && atexit(remove_folder) == 0);
+    }
+    WEFT_SCOPED(buffer_fini) struct buffer events = {0};
+    WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
+    const uint8_t *second =
+        memmem(data + FILE_HEADER_BYTES, size - FILE_HEADER_BYTES, FILE_MAGIC, strlen(FILE_MAGIC));
+    size_t events_size = second ? (size_t)(second - data) : size;
+    mend(data, events_size, &events);
+    if (second)
+        mend(second, size - events_size, &totals);
+    else if (data[24] & 1) // the header's checksum is free to choose these
+        vouch_for(&events, &totals);
+
+    struct weft_error err;
+    RULE(recording_remove(folder, &err));
+    save(EVENTS_FILE, &events);
+    if (totals.count)
+        save(TOTALS_FILE, &totals);
+    read_back((uint64_t)data[25] * data[26], (uint64_t)data[27] * data[28]);
+    return 0;
+}

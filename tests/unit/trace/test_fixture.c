@@ -1,0 +1,214 @@
+// tests/fixtures/v1 was written once and must read the same for ever. `--write FOLDER` makes the
+// same recording with today's writer, for the fixture of a later version.
+#include "bed.h"
+#include "rules.h"
+#include "totals/totals.h"
+
+#define FIXTURE TESTS_DIR "/fixtures/v1"
+
+// Kinds and enums are spelled as numbers here, so that renumbering one fails the test.
+// A tick is a microsecond. Regions: 1 main, 2 step, 3 pthread_mutex_lock, 4 a parallel region,
+// 5 its barrier, 6 a task, 7 write, 8 pthread_cond_wait.
+// clang-format off
+static struct plain_event main_opening[] = {
+    {0, 8, 0, {0}},                       // THREAD_BEGIN
+    {100, 0, 1, {0}},                     // ENTER main
+    {200, 10, 0, {77, 1}},                // THREAD_CREATE
+    {300, 17, 0, {1, 0, 1}},              // LOCK_HOLD
+    {900, 19, 0, {1}},                    // LOCK_RELEASE
+    {1500, 22, 0, {2, 1}},                // NOTIFY
+    {2000, 0, 4, {0}},                    // ENTER the parallel region
+    {2010, 25, 0, {5, 2}},                // TEAM_FORK
+    {2020, 26, 0, {5, 0, 2}},             // TEAM_BEGIN
+    {2030, 30, 0, {0, 50}},               // WORK_CHUNK
+    {2100, 31, 0, {9, 0, 2}},             // TASK_CREATE
+    {2110, 32, 0, {9, 0x7ffc0000beef, 1}}, // TASK_DEPEND
+    {3000, 0, 5, {0}},                    // ENTER the barrier
+    {3000, 29, 0, {5, 0, 1}},             // TEAM_BARRIER
+    {3500, 1, 0, {0}},                    // LEAVE
+    {3510, 27, 0, {5}},                   // TEAM_END
+    {3520, 28, 0, {5}},                   // TEAM_JOIN
+    {3600, 1, 0, {0}},
+};
+static struct plain_event main_closing[] = {
+    {20000, 11, 0, {2}},                  // THREAD_JOIN
+    {20100, 0, 7, {0}},
+    {20190, 23, 0, {1, 1, 4096}},         // IO
+    {20200, 1, 0, {0}},
+    {20300, 24, 0, {1, 0x3ff8000000000000}}, // VALUE 1.5
+    {20400, 4, 2, {0}},                   // CALL step
+    {20500, 15, 0, {2, 0, 1000000}},      // UNTRACED
+    {20600, 3, 0, {0}},                   // SUSPEND
+    {20600, 12, 0, {0}},                  // MEASURE_OFF
+    {25000, 13, 0, {0}},                  // MEASURE_ON
+    {25000, 14, 0, {0x7ffc00001000}},     // STACK_SWITCH
+    {25000, 2, 1, {0}},                   // RESUME main
+    {29000, 1, 0, {0}},
+    {30000, 9, 0, {0}},                   // THREAD_END
+};
+static struct plain_event worker_events[] = {
+    {250, 8, 0, {77}},
+    {400, 0, 3, {0}},
+    {400, 16, 0, {1, 0, 2, 1}},           // LOCK_ASK
+    {500, 18, 0, {1}},                    // LOCK_FAIL
+    {500, 1, 0, {0}},
+    {1000, 0, 8, {0}},
+    {1000, 20, 0, {2, 2}},                // WAIT_BEGIN
+    {1600, 21, 0, {2, 0}},                // WAIT_END
+    {1600, 1, 0, {0}},
+    {2050, 0, 4, {0}},
+    {2050, 26, 0, {5, 1, 2}},
+    {2200, 0, 6, {0}},
+    {2200, 33, 0, {9}},                   // TASK_BEGIN
+    {3300, 34, 0, {9}},                   // TASK_END
+    {3300, 1, 0, {0}},
+    {3400, 0, 5, {0}},
+    {3400, 29, 0, {5, 0, 1}},
+    {3500, 1, 0, {0}},
+    {3500, 1, 0, {0}},
+    {4000, 9, 0, {0}},
+};
+
+static const struct {
+    unsigned table;
+    union def_row row;
+} rows[] = {
+    {2, {.anchors = {0, 7000000000}}},
+    {2, {.anchors = {30000, 7030000000}}},
+    {3, {.processes = {4100, 0, "app", "./app --size 50", 0, 30000, 1, 3}}},
+    {4, {.threads = {1, 4100, 0, "app", 0}}},
+    {4, {.threads = {1, 4101, 1, "w\xf6rker", 2}}},
+    {5, {.modules = {"./app", "app", "0123abcd", 40, 4, 3}}},
+    {6, {.mappings = {1, 1, 0x555555554000, 0, 0}}},
+    {7, {.sites = {1, 0x1130, "main", "app.c", 31}}},
+    {7, {.sites = {1, 0x1200, "step", "app.c", 12}}},
+    {8, {.regions = {"main", 1, 0, 0, 0}}},
+    {8, {.regions = {"step", 2, 0, 0, 0}}},
+    {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1}}},
+    {8, {.regions = {"omp parallel", 1, 4, 4, 0}}},
+    {8, {.regions = {"omp barrier", 1, 9, 4, 1}}},
+    {8, {.regions = {"omp task", 2, 12, 4, 0}}},
+    {8, {.regions = {"write", 0, 1, 2, 2}}},
+    {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1}}},
+    {9, {.objects = {1, 1, 0x4040, "queue_lock"}}},
+    {9, {.objects = {1, 4, 0x4080, "queue_ready"}}},
+    {10, {.texts = {"residual"}}},
+    {11, {.skipped = {1, 0x1300, "tiny", "too short"}}},
+    {12, {.dropped = {1, 2, 20500}}},
+    {13, {.notes = {0, "a made-up run with every record kind"}}},
+};
+
+static const struct def_run run = {
+    "./app --size 50", ".", "node1", "boot", "a CPU", "0.1.0", 1700000000000000000, 50000, 30000,
+    1, 3, 1, 1252, 0, 60, 2000,
+};
+// clang-format on
+
+// Between its two lists the main thread calls `step` 600 times, which makes compressed columns.
+static void make_story(uint32_t thread, struct story *out)
+{
+    if (thread == 2) {
+        for (size_t i = 0; i < COUNT_OF(worker_events); i++)
+            vector_push(out, worker_events[i]);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(main_opening); i++)
+        vector_push(out, main_opening[i]);
+    for (uint64_t i = 0; i < 600; i++) {
+        vector_push(out, (struct plain_event){5000 + 20 * i, 0, 2, {0}});
+        vector_push(out, (struct plain_event){5000 + 20 * i + 1 + i * i % 13, 1, 0, {0}});
+    }
+    for (size_t i = 0; i < COUNT_OF(main_closing); i++)
+        vector_push(out, main_closing[i]);
+}
+
+static void make_defs(struct defs *defs)
+{
+    defs_init(defs);
+    *defs_run(defs) = run;
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        defs_add(defs, rows[i].table, &rows[i].row);
+}
+
+static void add_to_totals(void *totals, const struct event_batch *batch)
+{
+    totals_add_events(totals, batch);
+}
+
+static int write_fixture(char *folder)
+{
+    struct bed bed = {.folder = folder};
+    struct weft_error err;
+    make_defs(&bed.defs);
+    vector_extend(&bed.threads, 3);
+    RULE(writer_open(folder, NO_CAP, &bed.defs, &bed.writer, &err));
+    for (uint32_t thread = 1; thread <= 2; thread++) {
+        struct story story = {0};
+        make_story(thread, &story);
+        bed_tell(&bed, thread, story.items, 12);
+        bed_flush(&bed);
+        bed_tell(&bed, thread, story.items + 12, story.count - 12);
+        vector_fini(&story);
+    }
+    bed_flush(&bed);
+    bed_read(&bed, NULL);
+    struct totals *totals = totals_new(&bed.defs);
+    RULE(trace_replay(bed.trace, WHOLE_RUN, add_to_totals, totals, &err));
+    totals_encode(totals, run.end, &bed.totals);
+    RULE(writer_close(bed.writer, &bed.totals, &err));
+    return 0;
+}
+
+static void open_fixture(struct bed *bed)
+{
+    struct weft_error err;
+    if (!trace_open(FIXTURE, &bed->trace, &err))
+        fail_msg("%s", err.text);
+}
+
+static void the_events_have_their_known_values(void **state)
+{
+    struct bed *bed = *state;
+    bool seen[EVENT_KIND_LIMIT] = {false};
+    open_fixture(bed);
+    bed_replay(bed, WHOLE_RUN);
+    assert_int_equal(bed->threads.count, 3);
+    for (uint32_t thread = 1; thread <= 2; thread++) {
+        make_story(thread, &bed->threads.items[thread].told);
+        VECTOR_EACH (event, &bed->threads.items[thread].heard)
+            seen[event->kind] = true;
+    }
+    bed_expect_all_heard(bed);
+    assert_null(bed_loss(bed, ""));
+    for (uint32_t kind = 0; kind <= 34; kind++)
+        assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
+}
+
+static void the_definitions_have_their_known_values(void **state)
+{
+    struct bed *bed = *state;
+    open_fixture(bed);
+    make_defs(&bed->defs);
+    const struct defs *defs = trace_defs(bed->trace);
+    expect_same_defs(defs, &bed->defs);
+    for (enum defs_table table = 1; table <= 13; table++)
+        assert_true(defs_count(defs, table) > 1);
+    assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
+    assert_int_equal(defs->regions.items[6].role, ROLE_TASK);
+    assert_int_equal(defs->regions.items[6].model, MODEL_OPENMP);
+    assert_int_equal(defs->regions.items[7].state, STATE_IO);
+    assert_int_equal(defs->objects.items[2].type, OBJECT_CONDITION);
+    struct cursor totals;
+    assert_true(trace_totals(bed->trace, &totals));
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "--write") == 0)
+        return write_fixture(argv[2]);
+    const struct CMUnitTest tests[] = {
+        BED_TEST(the_events_have_their_known_values),
+        BED_TEST(the_definitions_have_their_known_values),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
