@@ -11,7 +11,9 @@
 #include <math.h>
 #include <xxhash.h>
 
-#define CACHE_BITS 13
+#define CACHE_MIN_BITS 11
+#define CACHE_MAX_BITS 17
+#define CACHE_SPARSENESS 8 // lines for each step of the tree, so that few of them collide
 #define MAX_CALL_EDGES (1u << 20)
 #define MAX_PROFILE_ROWS (1u << 17)
 #define THREADS_NEVER_FOLDED 256 // the earliest threads tend to be the long-lived ones
@@ -31,17 +33,26 @@ struct totals {
     VECTOR(uint32_t) families; // by region: the first region seen of its family, or 0
     struct map family_of_name;
     struct map call_edges; // caller's and callee's region
-    struct cached_call cache[1 << CACHE_BITS];
+    struct cached_call *cache;
+    unsigned cache_bits;
 };
 
 static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING};
 static const struct place place_off = {NODE_VOID, SLOT_VOID, SLOT_VOID, STATE_OFF};
+
+static void cache_reset(struct totals *totals, unsigned bits)
+{
+    free(totals->cache);
+    totals->cache = memory_zeroed((size_t)1 << bits, sizeof *totals->cache);
+    totals->cache_bits = bits;
+}
 
 struct totals *totals_new(const struct defs *defs)
 {
     struct totals *totals = NEW(struct totals);
     totals->defs = defs;
     tree_init(&totals->tree);
+    cache_reset(totals, CACHE_MIN_BITS);
     return totals;
 }
 
@@ -71,6 +82,7 @@ void totals_free(struct totals *totals)
     map_fini(&totals->call_edges);
     tree_fini(&totals->tree);
     tables_fini(&totals->tables);
+    free(totals->cache);
     free(totals);
 }
 
@@ -143,7 +155,7 @@ static void prune(struct totals *totals)
             VECTOR_EACH (frame, &(*strand)->frames)
                 frame->place.node = moved[frame->place.node];
     free(moved);
-    memset(totals->cache, 0, sizeof totals->cache);
+    cache_reset(totals, totals->cache_bits);
 }
 
 static inline uint64_t call_key(uint32_t node, uint32_t region)
@@ -151,10 +163,10 @@ static inline uint64_t call_key(uint32_t node, uint32_t region)
     return (uint64_t)node << 32 | region;
 }
 
-static inline struct cached_call *cache_line(struct totals *totals, uint64_t key, uint32_t serial)
+static inline size_t cache_index(unsigned bits, uint64_t key, uint32_t serial)
 {
     uint64_t salt = (uint64_t)serial << 20;
-    return &totals->cache[(key + salt) * 0x9e3779b97f4a7c15u >> (64 - CACHE_BITS)];
+    return (key + salt) * 0x9e3779b97f4a7c15u >> (64 - bits);
 }
 
 // Where a call of the region from the innermost frame leads.
@@ -162,12 +174,16 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
 {
     if (tree_is_full(&totals->tree))
         prune(totals);
+    if (totals->tree.steps.count * CACHE_SPARSENESS >> totals->cache_bits &&
+        totals->cache_bits < CACHE_MAX_BITS)
+        cache_reset(totals, totals->cache_bits + 1);
     uint32_t from = vector_last(&strand->frames)->place.node;
     uint64_t key = call_key(from, region);
-    struct cached_call *line = cache_line(totals, key, strand->serial);
+    struct cached_call *line = &totals->cache[cache_index(totals->cache_bits, key, strand->serial)];
     if (line->key == key && line->serial == strand->serial)
         return line->place;
 
+    size_t steps = totals->tree.steps.count;
     uint64_t state = totals->defs->regions.items[region].state;
     uint32_t family = family_of(totals, region), slot = slot_of(strand, region);
     struct place place = {
@@ -177,10 +193,13 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
         .state = state < STATE_LIMIT ? (uint32_t)state : STATE_RUNNING,
     };
     uint32_t caller = strand_region(strand, strand->frames.count - 1);
-    if (caller && totals->call_edges.count < MAX_CALL_EDGES)
-        map_put(&totals->call_edges, call_key(caller, region), 1);
     // A folded node stands for many callers, and each of them has to come by here.
-    if (totals->tree.nodes.items[from].region == caller)
+    bool folded = totals->tree.nodes.items[from].region != caller;
+    bool is_new =
+        folded || steps != totals->tree.steps.count || !totals->tree.nodes.items[place.node].region;
+    if (is_new && caller && totals->call_edges.count < MAX_CALL_EDGES)
+        map_put(&totals->call_edges, call_key(caller, region), 1);
+    if (!folded)
         *line = (struct cached_call){key, place, strand->serial};
     return place;
 }
@@ -339,8 +358,10 @@ static void add_measured(struct totals *totals, const struct tally *tally,
 
 // Takes the plain calls and returns from `event` on, and returns the first event that needs more.
 // The time up to that event is counted too.
-static const struct event *add_calls(struct totals *totals, struct strand *strand,
-                                     const struct event *event, const struct event *end)
+static __attribute__((noinline)) const struct event *add_calls(struct totals *totals,
+                                                               struct strand *strand,
+                                                               const struct event *event,
+                                                               const struct event *end)
 {
     struct node *nodes = totals->tree.nodes.items;
     struct slot *slots = strand->slots.items;
@@ -348,6 +369,8 @@ static const struct event *add_calls(struct totals *totals, struct strand *stran
     const struct frame *ceiling = strand->frames.items + strand->frames.capacity - 1;
     const struct frame *floor =
         strand->frames.items + (strand->spans.count ? vector_last(&strand->spans)->depth : 0);
+    const struct cached_call *cache = totals->cache;
+    const unsigned cache_bits = totals->cache_bits;
     const uint32_t serial = strand->serial;
     uint64_t now = strand->now;
 
@@ -361,7 +384,7 @@ static const struct event *add_calls(struct totals *totals, struct strand *stran
 
         if (event->kind == EVENT_ENTER) {
             uint64_t key = call_key(top->place.node, event->id);
-            const struct cached_call *line = cache_line(totals, key, serial);
+            const struct cached_call *line = &cache[cache_index(cache_bits, key, serial)];
             if (line->key != key || line->serial != serial || top == ceiling)
                 break;
             *++top = (struct frame){line->place, clock};
