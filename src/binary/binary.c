@@ -320,3 +320,10 @@ struct binary_sources binary_sources(struct binary *binary)
                                        own_lines || (debug && elf_file_has_dwarf(&debug->file)),
                                    .debug_file = debug ? debug->path : ""};
 }
+
+const void *binary_section(const struct binary *binary, const char *name, size_t *size)
+{
+    struct cursor bytes = elf_file_contents(&binary->file, elf_file_section(&binary->file, name));
+    *size = cursor_left(&bytes);
+    return *size ? bytes.at : NULL;
+}

@@ -78,3 +78,6 @@ struct binary_sources {
     const char *debug_file; // the separate one, or ""
 };
 struct binary_sources binary_sources(struct binary *binary);
+
+// The bytes of a section, valid while the binary is open. NULL when it has no such section.
+const void *binary_section(const struct binary *binary, const char *name, size_t *size);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "binary/dwarf_index.h"
+#include "binary/internal.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
@@ -122,21 +123,35 @@ void name_from_symbol(const char *symbol, char name[BINARY_NAME_MAX])
     append_suffixes(suffixes, name);
 }
 
-static bool is_fortran(struct binary *binary, uint64_t address)
+static bool links_fortran(struct binary *binary)
 {
-    Dwarf_Die unit;
-    if (dwarf_index_unit(binary, address, &unit)) {
-        int language = dwarf_srclang(&unit);
-        if (language >= 0)
-            return language == DW_LANG_Fortran77 || language == DW_LANG_Fortran90 ||
-                   language == DW_LANG_Fortran95 || language == DW_LANG_Fortran03 ||
-                   language == DW_LANG_Fortran08;
-    }
     const struct binary_info *info = binary_info(binary);
     for (size_t i = 0; i < info->needed_count; i++)
         if (starts_with(info->needed[i], "libgfortran"))
             return true;
     return binary_find_symbol(binary, "_gfortran_set_args") != 0;
+}
+
+static bool is_fortran(struct binary *binary, uint64_t address)
+{
+    bool likely = links_fortran(binary);
+    // A stray underscore in the C library is no reason to unpack its debug file.
+    Dwarf_Die unit;
+    if ((!likely && !elf_file_has_dwarf(&binary->file)) ||
+        !dwarf_index_unit(binary, address, &unit))
+        return likely;
+    switch (dwarf_srclang(&unit)) {
+    case DW_LANG_Fortran77:
+    case DW_LANG_Fortran90:
+    case DW_LANG_Fortran95:
+    case DW_LANG_Fortran03:
+    case DW_LANG_Fortran08:
+        return true;
+    case -1:
+        return likely;
+    default:
+        return false;
+    }
 }
 
 // Fortran compilers call the main program MAIN__, and add an underscore to external procedures.

@@ -26,7 +26,7 @@ struct plan *plan_new(struct binary *binary, struct stub_request *requests, size
         has_probes |= requests[i].kind == STUB_PROBE;
 
     struct plan *plan = NEW(struct plan);
-    struct plan_key key;
+    struct cache_key key;
     bool cached = count && plan_cache_key(binary, has_probes, requests, count, &key);
     if (!cached || !plan_cache_load(key, plan)) {
         cpu_plan(plan, binary, layout_get(binary, has_probes), requests, count);

@@ -20,7 +20,7 @@
 
 struct file_header {
     uint64_t checksum; // of all that follows it
-    struct plan_key key;
+    struct cache_key key;
     uint64_t counts[VECTOR_COUNT];
 };
 
@@ -36,7 +36,7 @@ static void describe_file(struct buffer *out, const struct stat *status, bool ha
 }
 
 bool plan_cache_key(struct binary *binary, bool with_debug_file,
-                    const struct stub_request *requests, size_t count, struct plan_key *key)
+                    const struct stub_request *requests, size_t count, struct cache_key *key)
 {
     struct stat planner; // another build of Weft may plan differently
     if (binary->info.code_end - binary->info.code_start < MIN_CODE_BYTES ||
@@ -52,7 +52,7 @@ bool plan_cache_key(struct binary *binary, bool with_debug_file,
         buffer_varint(&facts, requests[i].kind);
     }
     XXH128_hash_t hash = XXH3_128bits(facts.items, facts.count);
-    *key = (struct plan_key){{hash.low64, hash.high64}};
+    *key = (struct cache_key){{hash.low64, hash.high64}};
     return true;
 }
 
@@ -79,7 +79,7 @@ static int open_folder(bool create)
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static char *file_name(struct plan_key key)
+static char *file_name(struct cache_key key)
 {
     return memory_printf(PREFIX "%016" PRIx64 "%016" PRIx64, key.words[1], key.words[0]);
 }
@@ -107,7 +107,7 @@ static uint64_t checksum_of(const struct file_header *header, const struct parts
     return sum;
 }
 
-static bool read_plan(int fd, size_t size, struct plan_key key, struct plan *plan)
+static bool read_plan(int fd, size_t size, struct cache_key key, struct plan *plan)
 {
     struct file_header header;
     if (pread(fd, &header, sizeof header, 0) != sizeof header ||
@@ -126,7 +126,7 @@ static bool read_plan(int fd, size_t size, struct plan_key key, struct plan *pla
            checksum_of(&header, &parts) == header.checksum;
 }
 
-bool plan_cache_load(struct plan_key key, struct plan *plan)
+bool plan_cache_load(struct cache_key key, struct plan *plan)
 {
     WEFT_SCOPED(descriptor_drop) int folder = open_folder(false);
     if (folder < 0)
@@ -193,7 +193,7 @@ static bool may_write(size_t bytes)
            bytes <= limit.rlim_cur;
 }
 
-void plan_cache_store(struct plan_key key, const struct plan *plan)
+void plan_cache_store(struct cache_key key, const struct plan *plan)
 {
 #define COUNT(name) plan->name.count,
     struct file_header header = {0, key, {PLAN_VECTORS(COUNT)}};

@@ -3,13 +3,13 @@
 
 #include "binary/plan_data.h"
 
-struct plan_key {
+struct cache_key {
     uint64_t words[2];
 };
 
 // False when the plan is not worth keeping. The requests' ids are no part of the key.
 bool plan_cache_key(struct binary *binary, bool with_debug_file,
-                    const struct stub_request *requests, size_t count, struct plan_key *key);
+                    const struct stub_request *requests, size_t count, struct cache_key *key);
 // Fills an empty plan, or leaves it empty.
-bool plan_cache_load(struct plan_key key, struct plan *plan);
-void plan_cache_store(struct plan_key key, const struct plan *plan);
+bool plan_cache_load(struct cache_key key, struct plan *plan);
+void plan_cache_store(struct cache_key key, const struct plan *plan);

@@ -8,6 +8,8 @@
 #include "binary/x86_64/lanes.h"
 
 enum {
+    DWARF_R10 = 10,
+    DWARF_R13 = 13,
     SIB_OF_RSP = 0x24,
     OPCODE_LEA = 0x8d,
     // An FDE of one row is a leaf's, or else its author left the stack undescribed.
@@ -92,6 +94,8 @@ static bool row_uses_slot(const struct code_range *code, uint64_t start, uint64_
     case CPU_DWARF_FP:
         return row_touches(code, start, end, slot_from(REGISTER_RBP, displacement));
     case CFA_BY_EXPRESSION: // GCC realigned the stack, and left a copy in the usual place
+    case DWARF_R10:
+    case DWARF_R13:
         return row_touches(code, start, end, slot_from(REGISTER_RBP, 8));
     default:
         return false;

@@ -3,6 +3,7 @@
 #include "binary/names.h"
 #include "binary/workshop.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,6 +160,24 @@ static void a_debug_file_is_found_by_build_id(void **state)
     setenv("WEFT_DEBUG_DIR", "store", 1);
     assert_true(knows_hidden());
     unsetenv("WEFT_DEBUG_DIR");
+}
+
+static void debuginfod_is_asked_once_the_user_names_a_server(void **state)
+{
+    (void)state;
+    if (!dlopen("libdebuginfod.so.1", RTLD_LAZY))
+        skip();
+    workshop_write("c.c", c_source);
+    workshop_run("gcc -O2 -g -Wl,--build-id=0xabcdef01 c.c -o c && mkdir -p buildid/abcdef01 &&"
+                 "objcopy --only-keep-debug c buildid/abcdef01/debuginfo && strip c");
+    assert_false(knows_hidden());
+    WEFT_SCOPED(memory_drop) char *here = realpath(".", NULL);
+    WEFT_SCOPED(memory_drop) char *server = memory_printf("file://%s", here);
+    setenv("DEBUGINFOD_CACHE_PATH", "fetched", 1);
+    setenv("DEBUGINFOD_URLS", server, 1);
+    bool known = knows_hidden();
+    unsetenv("DEBUGINFOD_URLS");
+    assert_true(known);
 }
 
 static void a_library_exports_its_default_versions(void **state)
@@ -345,6 +364,7 @@ int main(void)
         cmocka_unit_test(stripping_loses_only_names),
         cmocka_unit_test(a_debug_link_is_followed_unless_stale),
         cmocka_unit_test(a_debug_file_is_found_by_build_id),
+        cmocka_unit_test(debuginfod_is_asked_once_the_user_names_a_server),
         cmocka_unit_test(a_library_exports_its_default_versions),
         cmocka_unit_test(code_without_unwind_tables_is_recognised),
         cmocka_unit_test(cxx_from_gcc),
