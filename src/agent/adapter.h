@@ -79,3 +79,7 @@ void agent_note(bool missing, const char *text);
 // cut at TEXT_MAX_BYTES. Signal-safe.
 #define TEXT_MAX_BYTES 1023
 uint32_t text_intern(const char *text, size_t length);
+
+// Call before the program installs a seccomp filter, which might kill it for one of the agent's
+// system calls. It ends measuring in this process, with a note.
+void agent_before_seccomp(void);

@@ -28,7 +28,7 @@
 #define RAW_FORK 13          // word: a token that the child will present
 #define RAW_EXIT 14          // word: the exit status
 #define RAW_PAUSE 15         // Weft held the thread for `word` cycles, up to now
-#define RAW_NOTE 16          // id: an enum note_level; word: a text id
+#define RAW_NOTE 16          // id: 1 if something went unmeasured; word: a text id
 #define RAW_SIGNAL_STACK 17  // + {low, high}
 
 #ifndef __ASSEMBLER__

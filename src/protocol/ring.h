@@ -1,8 +1,8 @@
 // One thread's channel to the monitor: a header and a set of blocks of raw events.
 //
 // Blocks form a chain, not a circle. A thread whose block is full takes the lowest free one, so a
-// quiet thread touches two blocks and only a busy one spreads over them all. A ring outlives its
-// thread: the next thread to use it starts with RAW_THREAD_BEGIN.
+// quiet thread touches two blocks and only a busy one spreads over them all. Once its thread is
+// gone the monitor wipes the ring, and another thread of that process may start it afresh.
 #pragma once
 
 #include "protocol/raw.h"
@@ -55,6 +55,7 @@ struct ring {
     _Atomic uint32_t freed;   // a futex; the monitor bumps it after it frees blocks
     _Atomic uint32_t waiting; // the thread sleeps on `freed`
     _Atomic uint32_t tallied; // set once any tally is in use
+    _Atomic uint32_t retired; // set by the monitor when it has wiped the ring
     struct handover handover;
     _Alignas(64) struct tally tallies[RING_TALLIES];
     _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];

@@ -27,7 +27,7 @@ void quick_call(const struct api *api, struct caller caller)
     quick_end(&e, caller);
 }
 
-void wait_begin(const struct api *api, struct caller caller, uint64_t object)
+void blocking_begin(const struct api *api, struct caller caller, uint64_t object)
 {
     struct emit e;
     emit_begin(&e);
@@ -36,7 +36,7 @@ void wait_begin(const struct api *api, struct caller caller, uint64_t object)
     emit_commit(&e);
 }
 
-void wait_end(struct caller caller, uint64_t object, bool failed)
+void blocking_end(struct caller caller, uint64_t object, bool failed)
 {
     struct emit e;
     emit_begin(&e);

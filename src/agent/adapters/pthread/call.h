@@ -65,8 +65,8 @@ INLINE void quick_end(struct emit *e, struct caller caller)
 void quick_call(const struct api *api, struct caller caller);
 
 // A wait for a condition variable, a semaphore, a barrier or a futex. It is always traced.
-void wait_begin(const struct api *api, struct caller caller, uint64_t object);
-void wait_end(struct caller caller, uint64_t object, bool failed);
+void blocking_begin(const struct api *api, struct caller caller, uint64_t object);
+void blocking_end(struct caller caller, uint64_t object, bool failed);
 
 // Records a call that began at `began` and has just notified those who wait for `object`.
 void notify_record(const struct api *api, struct caller caller, uint64_t began, uint64_t object,

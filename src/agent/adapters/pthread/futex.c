@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 WAITING_API(futex);
@@ -23,10 +24,10 @@ static __attribute__((noinline)) long futex_call(system_call *real, struct calle
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_LOCK_PI:
     case FUTEX_LOCK_PI2:
-        wait_begin(&waiting_futex, caller, object);
+        blocking_begin(&waiting_futex, caller, object);
         result = real(SYS_futex, word, operation, value, d, e, f);
         // EAGAIN: what it was to wait for had just happened.
-        wait_end(caller, object, result < 0 && *errno_address() != EAGAIN);
+        blocking_end(caller, object, result < 0 && *errno_address() != EAGAIN);
         return result;
     case FUTEX_WAKE:
     case FUTEX_WAKE_BITSET:
@@ -52,6 +53,8 @@ WRAPPER(libc, long, syscall, (long number, long a, long b, long c, long d, long 
 {
     if (number == SYS_futex && caller_is_program(CALLER()))
         return futex_call(real_syscall, CALLER(), a, b, c, d, e, f);
+    if (number == SYS_seccomp && (a == SECCOMP_SET_MODE_STRICT || a == SECCOMP_SET_MODE_FILTER))
+        agent_before_seccomp();
     long result = real_syscall(number, a, b, c, d, e, f);
     // A tail call would write that argument back, over what may be a variable of the caller's.
     __asm__ volatile("");
@@ -67,8 +70,8 @@ WRAPPER(libc, void, __lll_lock_wait_private, (int *word))
     bool traced = thread_self->ring && caller_is_program(caller);
     uint64_t object = raw_object(OBJECT_FUTEX, (uintptr_t)word);
     if (traced)
-        wait_begin(&waiting___lll_lock_wait_private, caller, object);
+        blocking_begin(&waiting___lll_lock_wait_private, caller, object);
     real___lll_lock_wait_private(word);
     if (traced)
-        wait_end(caller, object, false);
+        blocking_end(caller, object, false);
 }

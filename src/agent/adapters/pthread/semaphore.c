@@ -39,9 +39,9 @@ static bool semaphore_attempt(sem_t *semaphore, bool cancels)
             return 0;                                                         \
         }                                                                     \
         uint64_t object = raw_object(OBJECT_SEMAPHORE, (uintptr_t)semaphore); \
-        wait_begin(&waiting_##name, caller, object);                          \
+        blocking_begin(&waiting_##name, caller, object);                      \
         int result = real_##name arguments;                                   \
-        wait_end(caller, object, result != 0);                                \
+        blocking_end(caller, object, result != 0);                            \
         return result;                                                        \
     }
 

@@ -42,3 +42,11 @@ static inline uint64_t call_argument(const struct call *call, unsigned index)
     const uint64_t arguments[] = {call->rdi, call->rsi, call->rdx, call->rcx, call->r8, call->r9};
     return arguments[index];
 }
+
+// Where a longjmp to this buffer will make its next call: what cpu_call_frame() would be there.
+// glibc keeps the stack pointer in the seventh word, scrambled with the thread's pointer guard.
+static inline uintptr_t cpu_jump_frame(const uint64_t *buffer)
+{
+    uint64_t guard = ((const uint64_t *)cpu_thread_handle())[6];
+    return ((buffer[6] >> 17 | buffer[6] << 47) ^ guard) - sizeof(void *);
+}

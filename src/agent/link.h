@@ -1,0 +1,56 @@
+// This process's link to the monitor.
+#pragma once
+
+#include "agent/system.h"
+#include "protocol/channel.h"
+
+// What a forked child must not inherit. It lives in memory that a fork wipes.
+struct link_private {
+    struct channel *channel; // NULL until this process has said hello
+    uint32_t unit;
+    struct latch request_lock, code_lock;
+};
+
+struct link {
+    struct session *session;
+    struct link_private *own;
+    uint32_t serial;
+    uint32_t module_steps;
+    bool measured;
+    _Atomic bool closed;
+};
+
+extern struct link link_state;
+
+// Joins the run that `address`, the value of SESSION_VARIABLE, names.
+// `cycles` is when this program began.
+bool link_open(const char *address, uint64_t cycles);
+
+// Once closed, the link stays so, and the agent makes no more system calls.
+static inline bool link_is_closed(void)
+{
+    return atomic_load_explicit(&link_state.closed, memory_order_relaxed);
+}
+
+// Ends measuring in this process and its later children. Signals must be blocked.
+void link_close(void);
+
+// NULL in a forked child that has not joined yet.
+static inline struct channel *link_channel(void)
+{
+    return link_state.own ? link_state.own->channel : NULL;
+}
+
+// Makes sure that this process, which may be a new child, has joined. Signals must be blocked.
+bool link_join(uint64_t fork_token);
+
+// A request: begin, fill in the channel, ask (any number of times), end. Signals must be blocked.
+// link_begin() gives NULL, and link_ask() false, when there is no monitor.
+struct channel *link_begin(void);
+bool link_ask(struct channel *channel, enum request_kind kind);
+void link_end(void);
+
+void link_ring_bell(void);
+bool link_monitor_lives(void);
+// Takes and maps a unit; NULL if there is none to be had.
+void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit);

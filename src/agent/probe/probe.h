@@ -1,0 +1,24 @@
+// What the rest of the agent needs from the probes. The CPU's folder implements it.
+#pragma once
+
+#include "agent/probe/cpu.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Returns false if the kernel will not restart an interrupted write to a ring.
+bool probe_init(void);
+// Suits the thunks' unwind rules to libunwind.so.8, in place of libgcc's and LLVM's unwinders.
+void probe_suit_libunwind(void);
+
+// Fills a stub image's first slots, or sends its probes past the agent for good.
+void probe_connect(uintptr_t *slots);
+void probe_disconnect(const uintptr_t *slots);
+
+// If the call came as a tail call from a probed function, ends that function now and puts its true
+// return address back, for a callee that cares who called it.
+void probe_show_caller(struct call *call);
+
+// An .eh_frame_hdr that describes the one address `pc` in a stub image. It stays valid for the
+// moment that an unwinder needs it.
+void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc);

@@ -1,0 +1,85 @@
+// Unwind rules for a stub that a signal has interrupted, made up when an unwinder asks.
+//
+// The stub is described as a frame that "returns" to the instruction it stands for, so the
+// function's own rules and handlers apply from there. Registering tables with libgcc instead would
+// cost start-up time, and make every exception take a global lock.
+#include "agent/probe/probe.h"
+
+#include <stdatomic.h>
+
+struct __attribute__((packed)) description {
+    struct __attribute__((packed)) {
+        uint8_t version, frame_encoding, count_encoding, table_encoding;
+        uint64_t frame;
+    } header;
+    struct __attribute__((packed)) {
+        uint32_t length, id;
+        uint8_t version;
+        char augmentation[4];
+        uint8_t code_factor, data_factor, return_column, data_length, pointer_encoding, pad[2];
+    } cie;
+    struct __attribute__((packed)) {
+        uint32_t length, cie_distance;
+        uint64_t start, size;
+        uint8_t data_length;
+        uint8_t cfa[4], rsp[6], rip[4];
+        uint64_t origin;
+    } fde;
+    uint32_t end;
+};
+
+enum {
+    ABSOLUTE = 0,
+    OMITTED = 0xff,
+    RSP = 7,
+    RIP = 16,
+    CFA_DEF = 0x0c,
+    CFA_VAL_EXPRESSION = 0x16,
+    OP_CONST8U = 0x0e,
+    OP_RSP = 0x77,
+};
+
+static unsigned stack_depth(const struct stub_row *row, uintptr_t offset)
+{
+    if (row->shape != STUB_ROW_PROLOGUE)
+        return row->shape == STUB_ROW_PUSHED ? 8 : 0;
+    uintptr_t at = offset - row->offset;
+    if (at < STUB_PUSH_AT || at >= STUB_BODY_AT)
+        return 0;
+    return at < STUB_PUSHED_AT ? STUB_RED_ZONE : STUB_RED_ZONE + 8;
+}
+
+void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc)
+{
+    const struct stub_row *table = rows;
+    size_t low = 0, high = row_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (table[middle].offset <= pc - image)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        return NULL;
+    const struct stub_row *row = &table[low - 1];
+    unsigned depth = stack_depth(row, pc - image), cfa = depth + 1; // biased as a thunk's is
+
+    static struct description pool[256];
+    static _Atomic uint8_t turn;
+    struct description *out = &pool[atomic_fetch_add(&turn, 1)];
+    *out = (struct description){
+        .header = {1, ABSOLUTE, OMITTED, OMITTED, (uintptr_t)&out->cie},
+        // "S" makes the origin an exact address, not one that follows a call.
+        .cie = {sizeof out->cie - 4, 0, 1, "zRS", 1, 0x78, RIP, 1, ABSOLUTE, {0}},
+        .fde = {.length = sizeof out->fde - 4,
+                .cie_distance = sizeof out->cie + 4,
+                .start = pc,
+                .size = 2,
+                .cfa = {CFA_DEF, RSP, cfa | 0x80, cfa >> 7},
+                .rsp = {CFA_VAL_EXPRESSION, RSP, 3, OP_RSP, depth | 0x80, depth >> 7},
+                .rip = {CFA_VAL_EXPRESSION, RIP, 9, OP_CONST8U},
+                .origin = image + row->origin},
+    };
+    return out;
+}

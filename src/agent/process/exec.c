@@ -1,0 +1,134 @@
+// The agent has taken its variables out of the environment, so it puts them back at each exec. That
+// also follows a program that clears or rebuilds its environment.
+//
+// Context: often a vfork child, on a small stack and in its parent's memory.
+#include "agent/process/exec.h"
+
+#include "agent/adapter.h"
+#include "agent/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define PRELOAD "LD_PRELOAD="
+
+// A vfork child that succeeds cannot free memory, so its parent's thread keeps one buffer.
+static AGENT_TLS void *buffer;
+static AGENT_TLS size_t buffer_bytes;
+
+IMPORT(libc, int *, __errno_location, (void));
+
+void exec_forget_thread(void)
+{
+    if (buffer)
+        SYSCALL(munmap, buffer, buffer_bytes);
+    buffer = NULL;
+    buffer_bytes = 0;
+}
+
+static char *append(char *out, const char *text)
+{
+    size_t length = strlen(text);
+    return (char *)memcpy(out, text, length + 1) + length;
+}
+
+// Returns NULL if the environment is to stay as it is.
+static char **extend(char *const *environment, const struct exec_reply *reply)
+{
+    size_t count = 0;
+    const char *own = "";
+    for (; environment && environment[count]; count++) {
+        const char *list = text_after(environment[count], PRELOAD);
+        own = list ? list : own;
+        if (text_after(environment[count], SESSION_VARIABLE "="))
+            return NULL;
+    }
+    size_t table_bytes = (count + 3) * sizeof(char *);
+    size_t bytes = table_bytes + sizeof PRELOAD + strlen(own) + 1 + strlen(reply->preload) +
+                   sizeof reply->variable;
+    if (bytes > buffer_bytes) {
+        exec_forget_thread();
+        buffer = system_allocate(page_ceiling(bytes));
+        buffer_bytes = buffer ? page_ceiling(bytes) : 0;
+    }
+    char **extended = buffer;
+    if (!extended)
+        return NULL;
+    if (count)
+        memcpy(extended, environment, count * sizeof(char *));
+    extended[count] = (char *)buffer + table_bytes;
+    char *end = append(append(append(extended[count], PRELOAD), own), *own ? ":" : "");
+    extended[count + 1] = append(end, reply->preload) + 1;
+    append(extended[count + 1], reply->variable);
+    extended[count + 2] = NULL;
+    return extended;
+}
+
+// After a change of user or root, the loader would complain on the program's stderr.
+static bool can_read_agent(const char *preload)
+{
+    const char *path = preload;
+    for (const char *at = preload; *at; at++)
+        if (*at == ':')
+            path = at + 1;
+    return SYSCALL(access, path, R_OK) == 0;
+}
+
+static char *const *prepare(int directory, const char *path, char *const *environment)
+{
+    if (link_is_closed())
+        return environment;
+    // A search of PATH tries many names that do not exist. This also vets the pointer.
+    long found = SYSCALL(faccessat, directory, path, X_OK);
+    if (found && !(found == -ENOENT && !path[0]))
+        return environment;
+
+    char **extended = NULL;
+    uint64_t mask = signals_block();
+    struct channel *channel = link_begin();
+    if (channel) {
+        channel->request.exec.pid = SYSCALL(getpid);
+        channel->request.exec.directory = directory;
+        append(channel->request.exec.path, path);
+        const struct exec_reply *reply = &channel->reply.exec;
+        if (link_ask(channel, REQUEST_EXEC) && reply->follow && can_read_agent(reply->preload))
+            extended = extend(environment, reply);
+        link_end();
+    }
+    signals_restore(mask);
+    return extended ? extended : environment;
+}
+
+// Tries `call` with the agent, and again without it if the two variables were too many.
+#define EXEC_WITH_AGENT(directory, path, call)                          \
+    char *const *original = environment;                                \
+    environment = prepare(directory, path, original);                   \
+    int result = call;                                                  \
+    if (environment != original && *real___errno_location() == E2BIG) { \
+        environment = original;                                         \
+        result = call;                                                  \
+    }                                                                   \
+    return result
+
+WRAPPER_WITH(libc, int, execve, (const char *path, char *const *argv, char *const *environment),
+             .in_launchers = true)
+{
+    EXEC_WITH_AGENT(AT_FDCWD, path, real_execve(path, argv, environment));
+}
+
+WRAPPER_WITH(libc, int, execveat,
+             (int directory, const char *path, char *const *argv, char *const *environment,
+              int flags),
+             .in_launchers = true)
+{
+    EXEC_WITH_AGENT(directory, path, real_execveat(directory, path, argv, environment, flags));
+}
+
+WRAPPER_WITH(libc, int, fexecve, (int fd, char *const *argv, char *const *environment),
+             .in_launchers = true)
+{
+    if (!environment) // which fexecve alone refuses
+        return real_fexecve(fd, argv, environment);
+    EXEC_WITH_AGENT(fd, "", real_fexecve(fd, argv, environment));
+}

@@ -1,0 +1,314 @@
+// Keeps the table of modules in step with the loader, and installs what the monitor plans for each.
+//
+// The loader calls _dl_debug_state for debuggers, with its lock held, after it has mapped new
+// modules and before any of their code has run. That is the one moment when patching needs no care
+// for other threads, and watching it leaves the program as the caller of its own dlopen.
+#include "agent/process/modules.h"
+
+#include "agent/adapter.h"
+#include "agent/link.h"
+#include "agent/probe/code.h"
+#include "agent/probe/probe.h"
+#include "agent/process/unwind_table.h"
+#include "agent/ring.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+struct module {
+    uintptr_t dynamic; // identifies it; zero while the slot is free
+    _Atomic uintptr_t code_start, code_end;
+    const void *unwind_header;
+    struct stub_image stubs;
+    uint32_t loaded_at_step;
+    bool lacks_unwind_tables, still_loaded;
+};
+
+#pragma GCC visibility push(hidden)
+extern struct runtime __start_weft_runtimes[], __stop_weft_runtimes[];
+extern const struct hook __start_weft_hooks[];
+extern module_handler *const __start_weft_on_module[] __attribute__((weak));
+extern module_handler *const __stop_weft_on_module[] __attribute__((weak));
+extern const char __ehdr_start[], _etext[];
+#pragma GCC visibility pop
+extern void _Unwind_RaiseException(void) __attribute__((weak));
+
+static struct module modules[PROCESS_MAX_MODULES];
+static _Atomic uint32_t module_limit;
+static const struct r_debug_extended *loader;
+static bool unmapping; // the loader is removing modules; guarded by the code lock
+
+#define EACH_MODULE(module) \
+    for (struct module *module = modules; module < modules + module_limit; module++)
+
+bool address_in_agent(uintptr_t address)
+{
+    return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_etext;
+}
+
+bool site_is_internal(uintptr_t site)
+{
+    if (address_in_agent(site))
+        return true;
+    for (const struct runtime *runtime = __start_weft_runtimes; runtime < __stop_weft_runtimes;
+         runtime++)
+        if (site - runtime->start < runtime->end - runtime->start)
+            return runtime->opaque || runtime == &runtime_loader;
+    return false;
+}
+
+bool modules_hold_ordinary_code(uintptr_t return_address)
+{
+    if (address_in_agent(return_address))
+        return true;
+    EACH_MODULE (module)
+        if (return_address >= module->code_start && return_address < module->code_end)
+            // A new context "returns" to the very start of a routine, with no call before it.
+            return module->lacks_unwind_tables ||
+                   unwind_table_covers(module->unwind_header, return_address - 1) ||
+                   unwind_table_covers(module->unwind_header, return_address);
+    return false;
+}
+
+const struct stub_image *modules_find_stubs(uintptr_t address)
+{
+    EACH_MODULE (module)
+        if (address >= module->stubs.start && address < module->stubs.end)
+            return &module->stubs;
+    return NULL;
+}
+
+static bool fetch_parcel(struct channel *channel, uint32_t slot, char *parcel, size_t bytes)
+{
+    for (size_t offset = 0; offset < bytes; offset += CHANNEL_DATA_BYTES) {
+        channel->request.fetch = (struct fetch_request){slot, (uintptr_t)parcel, offset};
+        if (!link_ask(channel, REQUEST_FETCH))
+            return false;
+        size_t left = bytes - offset;
+        memcpy(parcel + offset, channel->data,
+               left < CHANNEL_DATA_BYTES ? left : CHANNEL_DATA_BYTES);
+    }
+    return true;
+}
+
+static void bind(const struct module *module, uintptr_t *slots, const struct binding *binding)
+{
+    if (binding->is_runtime) {
+        __start_weft_runtimes[binding->row].start = module->code_start;
+        __start_weft_runtimes[binding->row].end = module->code_end;
+        return;
+    }
+    const struct hook *hook = &__start_weft_hooks[binding->row];
+    if (hook->real)
+        *hook->real = (void *)binding->address;
+    if (hook->kind == HOOK_WRAPPER)
+        slots[binding->slot] = (uintptr_t)hook->handler;
+}
+
+static enum patch_outcome install(struct channel *channel, struct module *module,
+                                  struct code_module code, uintptr_t start, uintptr_t end)
+{
+    const struct load_reply *plan = &channel->reply.load;
+    size_t parcel_bytes = page_ceiling(plan->parcel_bytes);
+    char *parcel = code_allocate_near(start, end, parcel_bytes);
+    if (!parcel)
+        return PATCH_NO_ROOM;
+    SYSCALL(madvise, parcel, parcel_bytes, MADV_POPULATE_WRITE);
+
+    enum patch_outcome outcome = PATCH_NO_ROOM;
+    if (fetch_parcel(channel, module - modules, parcel, plan->parcel_bytes)) {
+        const struct binding *bindings = (const void *)(parcel + plan->bindings_offset);
+        for (size_t i = 0; i < plan->binding_count; i++)
+            bind(module, (uintptr_t *)parcel, &bindings[i]);
+        outcome = PATCH_DONE;
+    }
+    if (outcome == PATCH_DONE && plan->image_bytes) {
+        probe_connect((uintptr_t *)parcel);
+        outcome = SYSCALL(mprotect, parcel, plan->pokes_offset, PROT_READ | PROT_EXEC)
+                      ? PATCH_FORBIDDEN
+                      : code_patch(code, (void *)(parcel + plan->pokes_offset), plan->poke_count);
+    }
+    size_t kept = outcome == PATCH_DONE ? plan->pokes_offset : 0;
+    SYSCALL(munmap, parcel + kept, parcel_bytes - kept);
+    if (kept)
+        module->stubs = (struct stub_image){(uintptr_t)parcel, (uintptr_t)parcel + kept,
+                                            parcel + plan->rows_offset, plan->row_count};
+    return outcome;
+}
+
+static void add_module(struct channel *channel, const struct link_map *map, bool first)
+{
+    struct module *module = modules;
+    while (module < modules + module_limit && module->dynamic)
+        module++;
+    if (module == modules + PROCESS_MAX_MODULES) {
+        agent_note(true, "a process loaded more than 4096 libraries; later ones were not probed");
+        return;
+    }
+    uint32_t slot = module - modules;
+    *module = (struct module){.dynamic = (uintptr_t)map->l_ld,
+                              .loaded_at_step = ++link_state.module_steps,
+                              .still_loaded = true};
+    module_limit += slot == module_limit;
+
+    struct load_request *request = &channel->request.load;
+    request->slot = slot;
+    request->first = first;
+    request->bias = map->l_addr;
+    request->dynamic = module->dynamic;
+    size_t length = strlen(map->l_name);
+    length = length < sizeof request->name ? length : 0;
+    ((char *)memcpy(request->name, map->l_name, length))[length] = '\0';
+    const struct load_reply *reply = &channel->reply.load;
+    if (!link_ask(channel, REQUEST_LOAD) || !reply->header_count)
+        return;
+
+    struct code_module code = {map->l_addr, reply->headers, reply->header_count};
+    uintptr_t start = UINTPTR_MAX, end = 0, code_start = UINTPTR_MAX, code_end = 0;
+    for (const Elf64_Phdr *part = code.headers; part < code.headers + code.header_count; part++) {
+        uintptr_t low = code.bias + part->p_vaddr, high = low + part->p_memsz;
+        if (part->p_type == PT_GNU_EH_FRAME)
+            module->unwind_header = (const void *)low;
+        if (part->p_type != PT_LOAD)
+            continue;
+        start = low < start ? low : start;
+        end = high;
+        code_start = part->p_flags & PF_X && low < code_start ? low : code_start;
+        code_end = part->p_flags & PF_X ? high : code_end;
+    }
+    module->lacks_unwind_tables = reply->lacks_unwind_tables;
+    module->code_start = code_start;
+    module->code_end = code_end;
+    uintptr_t raise = (uintptr_t)_Unwind_RaiseException;
+    if (reply->is_libunwind && (!raise || (raise >= code_start && raise < code_end)))
+        probe_suit_libunwind();
+    for (module_handler *const *handler = __start_weft_on_module;
+         link_state.measured && handler < __stop_weft_on_module; handler++)
+        (*handler)(code.bias, code.headers, code.header_count);
+
+    if (reply->parcel_bytes) {
+        enum patch_outcome outcome = install(channel, module, code, start, end);
+        channel->request.patched = (struct patched_request){slot, outcome};
+        link_ask(channel, REQUEST_PATCHED);
+    }
+}
+
+static void remove_module(struct channel *channel, struct module *module)
+{
+    for (struct runtime *runtime = __start_weft_runtimes; runtime < __stop_weft_runtimes; runtime++)
+        if (runtime->end && runtime->start == module->code_start)
+            runtime->start = runtime->end = 0;
+    // The stubs can go too: a thread inside one would be about to run the unmapped module.
+    struct stub_image stubs = module->stubs;
+    module->code_end = 0;
+    *module = (struct module){0};
+    if (stubs.start)
+        SYSCALL(munmap, stubs.start, stubs.end - stubs.start);
+    link_state.module_steps++;
+    channel->request.unloaded_slot = module - modules;
+    link_ask(channel, REQUEST_UNLOAD);
+}
+
+static const struct r_debug_extended *next_namespace(const struct r_debug_extended *space)
+{
+    return space->base.r_version >= 2 ? space->r_next : NULL;
+}
+
+#define EACH_LINK_MAP(map)                                                                    \
+    for (const struct r_debug_extended *space = loader; space; space = next_namespace(space)) \
+        for (const struct link_map *map = space->base.r_map; map; map = map->l_next)
+
+static struct module *find_module(const struct link_map *map)
+{
+    EACH_MODULE (module)
+        if (module->dynamic == (uintptr_t)map->l_ld)
+            return module;
+    return NULL;
+}
+
+static void catch_up(struct channel *channel)
+{
+    EACH_MODULE (module)
+        module->still_loaded = false;
+    EACH_LINK_MAP (map) {
+        struct module *known = find_module(map);
+        if (known)
+            known->still_loaded = true;
+    }
+    EACH_MODULE (module)
+        if (module->dynamic && !module->still_loaded)
+            remove_module(channel, module);
+    bool first = true;
+    EACH_LINK_MAP (map)
+        if (map->l_ld && !find_module(map) && !address_in_agent(map->l_addr) && !link_is_closed()) {
+            add_module(channel, map, first);
+            first = false;
+        }
+}
+
+static void follow_loader(void)
+{
+    bool adding = false, removing = false;
+    for (const struct r_debug_extended *space = loader; space; space = next_namespace(space)) {
+        adding |= space->base.r_state == RT_ADD;
+        removing |= space->base.r_state == RT_DELETE;
+    }
+    struct channel *channel = link_begin();
+    if (!channel)
+        return;
+    latch_take(&link_state.own->code_lock);
+    unmapping = removing;
+    if (!adding && !removing)
+        catch_up(channel);
+    latch_release(&link_state.own->code_lock);
+    link_end();
+}
+
+static void watch_loader(struct call *call)
+{
+    (void)call;
+    if (link_is_closed())
+        return;
+    uint64_t began = cpu_cycles();
+    uint64_t mask = signals_block();
+    follow_loader();
+    ring_note_pause(began);
+    signals_restore(mask);
+}
+WATCHER(loader, _dl_debug_state, watch_loader);
+
+void modules_start(void)
+{
+    // A program that names _r_debug gets a stale copy of it; DT_DEBUG leads to the real one.
+    loader = (const struct r_debug_extended *)&_r_debug;
+    for (const ElfW(Dyn) *entry = _r_debug.r_map->l_ld; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
+            loader = (const struct r_debug_extended *)entry->d_un.d_ptr;
+    follow_loader();
+}
+
+bool modules_take_pokes(void)
+{
+    struct channel *channel = link_channel();
+    if (channel->pokes_taken == channel->pokes_given || !latch_try(&link_state.own->code_lock))
+        return false;
+    for (; !unmapping && channel->pokes_taken != channel->pokes_given; channel->pokes_taken++) {
+        const struct live_poke *order = &channel->pokes[channel->pokes_taken % CHANNEL_POKES];
+        if (modules[order->slot].loaded_at_step == order->loaded_at_step &&
+            !code_poke_live(&order->poke))
+            channel->pokes_failed++;
+    }
+    latch_release(&link_state.own->code_lock);
+    return true;
+}
+
+void modules_disconnect(void)
+{
+    // This thread may hold the lock already. Probes that stay connected are slower, not wrong.
+    if (!link_state.own || !latch_try(&link_state.own->code_lock))
+        return;
+    EACH_MODULE (module)
+        if (module->stubs.start)
+            probe_disconnect((const uintptr_t *)module->stubs.start);
+    latch_release(&link_state.own->code_lock);
+}

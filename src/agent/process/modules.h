@@ -1,0 +1,30 @@
+// The modules of this process, as the loader adds and removes them.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Shows the monitor what is loaded and patches it. Signals must be blocked.
+void modules_start(void);
+
+// Makes the pokes that the monitor has queued; false if there were none. Signals must be blocked.
+bool modules_take_pokes(void);
+
+// Lets every probe run past the agent. Signals must be blocked.
+void modules_disconnect(void);
+
+// Whether a call from this return address was compiled ahead of time, with unwind rules. Other
+// code belongs to a runtime that may read or change its return addresses. Signal-safe.
+bool modules_hold_ordinary_code(uintptr_t return_address);
+
+struct stub_image {
+    uintptr_t start, end;
+    const void *rows;
+    size_t row_count;
+};
+
+// The stub image that holds the address, or NULL. Signal-safe.
+const struct stub_image *modules_find_stubs(uintptr_t address);
+
+bool address_in_agent(uintptr_t address);

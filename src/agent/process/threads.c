@@ -1,0 +1,257 @@
+// Follows threads: their creation, stacks, names and ends.
+//
+// No hook runs after a thread's last destructor, so the agent only says that a thread is ending.
+// The monitor sees it go, and then hands its ring back.
+#include "agent/process/threads.h"
+
+#include "agent/adapter.h"
+#include "agent/link.h"
+#include "agent/process/exec.h"
+#include "agent/ring.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define MAX_THREADS SESSION_UNITS
+#define MAX_FIRST_STACK ((uint64_t)64 << 30) // stands in for "unlimited"
+#define BELL_ENDED_THREADS 16
+#define NAME_BYTES 16
+// What thrd_create passes to pthread_create in place of attributes.
+#define C11_ATTRIBUTES ((const pthread_attr_t *)-1)
+
+enum stage {
+    STAGE_FREE,
+    STAGE_IN_USE,
+    STAGE_ENDING,
+};
+
+static struct agent_thread blank, lost;
+static struct agent_thread *pool;
+
+AGENT_TLS struct agent_thread *thread_self = &blank;
+// Kept here, and not in the pool, because a forked child needs them too.
+static AGENT_TLS uintptr_t stack_low, stack_high;
+
+IMPORT(libc, int, pthread_attr_getstacksize, (const pthread_attr_t *, size_t *));
+
+bool threads_init(uintptr_t stack_top)
+{
+    struct rlimit limit = {0};
+    SYSCALL(getrlimit, RLIMIT_STACK, &limit);
+    stack_high = stack_top;
+    stack_low = stack_top - (limit.rlim_cur < MAX_FIRST_STACK ? limit.rlim_cur : MAX_FIRST_STACK);
+    pool = system_allocate(MAX_THREADS * sizeof *pool);
+    return pool && !SYSCALL(madvise, pool, MAX_THREADS * sizeof *pool, MADV_WIPEONFORK);
+}
+
+static struct agent_thread *take_thread(void)
+{
+    unsigned ended = 0;
+    for (uint32_t i = 0; i < MAX_THREADS; i++) {
+        struct agent_thread *thread = &pool[i];
+        uint32_t stage = thread->stage;
+        if (stage == STAGE_IN_USE)
+            continue;
+        // Clearing `retired` is what claims an ended thread's place.
+        if (stage == STAGE_ENDING &&
+            !(thread->ring->retired && atomic_exchange(&thread->ring->retired, 0))) {
+            ended++;
+            continue;
+        }
+        if (stage == STAGE_ENDING)
+            thread->stage = STAGE_IN_USE;
+        else if (!atomic_compare_exchange_strong(&thread->stage, &stage, STAGE_IN_USE))
+            continue;
+        if (ended >= BELL_ENDED_THREADS)
+            link_ring_bell();
+        thread->start = NULL;
+        thread->creation = 0;
+        return thread;
+    }
+    return NULL;
+}
+
+static void emit_name(struct emit *e, uintptr_t handle, const char *name)
+{
+    uint64_t words[2] = {0};
+    for (size_t i = 0; i < NAME_BYTES - 1 && name[i]; i++)
+        ((char *)words)[i] = name[i];
+    emit_raw(e, RAW_THREAD_NAME, 0, handle);
+    emit_words(e, words[0], words[1]);
+}
+
+static void emit_own_name(struct emit *e)
+{
+    char name[NAME_BYTES] = "";
+    SYSCALL(prctl, PR_GET_NAME, name);
+    emit_name(e, cpu_thread_handle(), name);
+}
+
+static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
+{
+    uint32_t unit;
+    if (thread && !thread->ring)
+        thread->ring = link_take_unit(UNIT_RING, link_state.own->unit, &unit);
+    if (!thread || !thread->ring) {
+        atomic_fetch_add(&link_channel()->threads_lost, 1);
+        thread_self = &lost;
+        return false;
+    }
+    thread->tid = SYSCALL(gettid);
+    ring_start(thread);
+    thread_self = thread;
+
+    struct emit e;
+    emit_begin_at(&e, cycles);
+    emit_raw(&e, RAW_THREAD_BEGIN, 0, thread->tid);
+    emit_words(&e, stack_low, stack_high);
+    emit_words(&e, cpu_thread_handle(), thread->creation);
+    emit_words(&e, (uintptr_t)thread->start, 0);
+    emit_own_name(&e);
+    ring_append(thread, e.slots, e.count);
+    return true;
+}
+
+bool thread_join(uint64_t cycles)
+{
+    return link_join(0) && begin_thread(take_thread(), cycles);
+}
+
+bool thread_is_lost(void)
+{
+    return thread_self == &lost;
+}
+
+struct ring *thread_ring(void)
+{
+    if (!thread_self->ring && agent_measuring() && !thread_is_lost()) {
+        uint64_t mask = signals_block();
+        if (!thread_self->ring)
+            thread_join(cpu_cycles());
+        signals_restore(mask);
+    }
+    return thread_self->ring;
+}
+
+static __attribute__((noinline)) void adopt(struct agent_thread *thread)
+{
+    if (link_is_closed())
+        return;
+    uint64_t mask = signals_block();
+    // glibc puts a thread's descriptor at the top of its stack.
+    stack_high = cpu_thread_handle();
+    stack_low = stack_high - thread->stack_bytes;
+    if (thread_self == &blank)
+        begin_thread(thread, cpu_cycles());
+    else // a signal handler's probe came first
+        thread->stage = STAGE_FREE;
+    signals_restore(mask);
+}
+
+static void *start_thread(void *argument)
+{
+    struct agent_thread *thread = argument;
+    void *(*start)(void *) = thread->start;
+    argument = thread->argument;
+    adopt(thread);
+    return start(argument); // a tail call, so the program's stack shows no trace of this
+}
+
+static size_t stack_bytes_for(const pthread_attr_t *attributes)
+{
+    static const pthread_attr_t defaults;
+    size_t bytes = 0;
+    bool given = attributes && attributes != C11_ATTRIBUTES;
+    if (real_pthread_attr_getstacksize)
+        real_pthread_attr_getstacksize(given ? attributes : &defaults, &bytes);
+    return bytes;
+}
+
+static API(api_create, "pthread_create", ROLE_CALL, MODEL_PTHREAD, STATE_OVERHEAD, API_PLAIN);
+
+WRAPPER(libc, int, pthread_create,
+        (pthread_t * handle, const pthread_attr_t *attributes, void *(*start)(void *),
+         void *argument))
+{
+    static _Atomic uint64_t creations;
+    struct agent_thread *child = agent_measuring() && thread_ring() ? take_thread() : NULL;
+    if (!child)
+        return real_pthread_create(handle, attributes, start, argument);
+    child->start = start;
+    child->argument = argument;
+    child->stack_bytes = stack_bytes_for(attributes);
+    child->creation = atomic_fetch_add(&creations, 1) + 1;
+
+    struct emit e;
+    emit_begin(&e);
+    emit_enter(&e, &api_create, CALL_FRAME());
+    EMIT_RECORD(&e, THREAD_CREATE, child->creation, CALL_SITE());
+    emit_commit(&e);
+    int result = real_pthread_create(handle, attributes, start_thread, child);
+    if (result)
+        child->stage = STAGE_FREE;
+    emit_begin(&e);
+    emit_leave(&e, CALL_FRAME());
+    emit_commit(&e);
+    return result;
+}
+
+// glibc calls this however a thread ends, and from exit().
+static void watch_ending(struct call *call)
+{
+    (void)call;
+    struct agent_thread *thread = thread_self;
+    if (!thread->ring || link_is_closed())
+        return;
+    exec_forget_thread();
+    struct emit e;
+    emit_begin(&e);
+    emit_own_name(&e);
+    emit_raw(&e, RAW_THREAD_ENDING, 0, 0);
+    emit_commit(&e);
+    thread->stage = STAGE_ENDING;
+}
+WATCHER(libc, __call_tls_dtors, watch_ending);
+
+static void record_name(uintptr_t handle, const char *name)
+{
+    struct emit e;
+    emit_begin(&e);
+    emit_name(&e, handle, name);
+    emit_commit(&e);
+}
+
+WRAPPER(libc, int, pthread_setname_np, (pthread_t handle, const char *name))
+{
+    int result = real_pthread_setname_np(handle, name);
+    if (!result)
+        record_name(handle, name);
+    return result;
+}
+
+WRAPPER_WITH(libc, int, prctl, (int option, long a, long b, long c, long d), .in_launchers = true)
+{
+    if (option == PR_SET_SECCOMP)
+        agent_before_seccomp();
+    int result = real_prctl(option, a, b, c, d);
+    if (!result && option == PR_SET_NAME)
+        record_name(cpu_thread_handle(), (const char *)a);
+    return result;
+}
+
+WRAPPER(libc, int, sigaltstack, (const stack_t *stack, stack_t *old))
+{
+    int result = real_sigaltstack(stack, old);
+    if (!result && stack) {
+        uintptr_t low = (uintptr_t)stack->ss_sp;
+        struct emit e;
+        emit_begin(&e);
+        emit_raw(&e, RAW_SIGNAL_STACK, 0, 0);
+        emit_words(&e, low, stack->ss_flags & SS_DISABLE ? low : low + stack->ss_size);
+        emit_commit(&e);
+    }
+    return result;
+}

@@ -1,0 +1,13 @@
+// How threads join the run.
+#pragma once
+
+#include "agent/thread.h"
+
+// Sets up the pool of threads. `stack_top` is an address at the top of the first thread's stack.
+bool threads_init(uintptr_t stack_top);
+
+// Gives the calling thread a ring, as of `cycles`. Signals must be blocked.
+bool thread_join(uint64_t cycles);
+
+// Whether this thread has tried to join and failed.
+bool thread_is_lost(void);

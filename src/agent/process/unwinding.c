@@ -1,0 +1,89 @@
+// Keeps probes out of sight of code that looks at the stack, and tells the monitor where a catch or
+// a longjmp lands, so that abandoned calls end then and not at the next probe.
+#include "agent/adapter.h"
+#include "agent/probe/probe.h"
+#include "agent/process/modules.h"
+
+#include <dlfcn.h>
+
+// The loader finds RUNPATH, the namespace and RTLD_NEXT from these functions' return address.
+WATCHER(libc, dlopen, probe_show_caller);
+WATCHER(libc, dlmopen, probe_show_caller);
+WATCHER(libc, dlsym, probe_show_caller);
+WATCHER(libc, dlvsym, probe_show_caller);
+WATCHER(libc, dl_iterate_phdr, probe_show_caller);
+
+static void record_landing(uintptr_t frame)
+{
+    union raw_slot slot = raw_event(cpu_cycles(), RAW_LANDING, 0, frame);
+    cpu_ring_put(&slot, 1);
+}
+
+static void watch_longjmp(struct call *call)
+{
+    record_landing(cpu_jump_frame((const uint64_t *)call_argument(call, 0)));
+}
+WATCHER(libc, siglongjmp, watch_longjmp); // longjmp and _longjmp are the same function
+WATCHER(libc, __longjmp_chk, watch_longjmp);
+
+RUNTIME(cxx, .marker = "__cxa_begin_catch");
+
+static void watch_catch(struct call *call)
+{
+    record_landing((uintptr_t)&call->return_address);
+}
+WATCHER(cxx, __cxa_begin_catch, watch_catch);
+
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+// libgcc asks this for the unwind table of each address.
+WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found))
+{
+    int result = real__dl_find_object(address, found);
+    const struct stub_image *stubs = result ? modules_find_stubs((uintptr_t)address) : NULL;
+    if (!stubs || real__dl_find_object(&runtime_cxx, found))
+        return result;
+    found->dlfo_map_start = (void *)stubs->start;
+    found->dlfo_map_end = (void *)stubs->end;
+    found->dlfo_eh_frame =
+        probe_describe_stub(stubs->start, stubs->rows, stubs->row_count, (uintptr_t)address);
+    return 0;
+}
+#endif
+
+typedef int frame_visitor(void *context, void *argument);
+
+struct walk {
+    frame_visitor *visit;
+    void *argument;
+    uintptr_t (*address_of)(void *context);
+};
+
+static int visit_program_frames(void *context, void *argument)
+{
+    const struct walk *walk = argument;
+    uintptr_t address = walk->address_of(context);
+    if (address_in_agent(address) || modules_find_stubs(address))
+        return 0; // _URC_NO_REASON
+    return walk->visit(context, walk->argument);
+}
+
+// backtrace() and Rust's backtraces come through here too. A program may have two unwinders: the
+// shared libgcc, which alone has the marker below, and one of its own.
+#define FILTER_BACKTRACES(id)                                                     \
+    static int (*id##_backtrace)(frame_visitor *, void *);                        \
+    static uintptr_t (*id##_address_of)(void *);                                  \
+    static int id##_filter(frame_visitor *visit, void *argument)                  \
+    {                                                                             \
+        struct walk walk = {visit, argument, id##_address_of};                    \
+        return walk.address_of ? id##_backtrace(visit_program_frames, &walk)      \
+                               : id##_backtrace(visit, argument);                 \
+    }                                                                             \
+    static struct hook id##_hooks[] CATALOG_ROW(hooks) = {                        \
+        {"_Unwind_Backtrace", #id, (void *)id##_filter, (void **)&id##_backtrace, \
+         .kind = HOOK_WRAPPER},                                                   \
+        {"_Unwind_GetIP", #id, NULL, (void **)&id##_address_of, .kind = HOOK_IMPORT}}
+
+RUNTIME(libgcc, .marker = "__emutls_get_address");
+FILTER_BACKTRACES(libgcc);
+RUNTIME(unwinder, .marker = "_Unwind_Backtrace", .veto = "__emutls_get_address");
+FILTER_BACKTRACES(unwinder);

@@ -1,0 +1,135 @@
+// One process's line to the monitor: the agent asks and waits, and the monitor answers in place.
+// The monitor copies a request before it looks at it, since the program can write here.
+#pragma once
+
+#include "protocol/poke.h"
+#include "protocol/session.h"
+
+#include <elf.h>
+#include <limits.h>
+
+#define CHANNEL_POKES 4096
+#define CHANNEL_DATA_BYTES (1u << 20)
+#define MODULE_MAX_HEADERS 64
+#define PROCESS_MAX_MODULES 4096
+
+enum request_kind {
+    REQUEST_CATALOG, // the rows are in `data`: runtimes, hooks, then APIs
+    REQUEST_HELLO,
+    REQUEST_LOAD,
+    REQUEST_FETCH, // the answer is in `data`
+    REQUEST_PATCHED,
+    REQUEST_UNLOAD,
+    REQUEST_EXEC,
+    REQUEST_SWITCH,
+};
+
+struct catalog_request {
+    uint32_t runtimes, hooks, apis;
+};
+
+struct hello_request {
+    uint32_t pid, parent_pid;
+    uint32_t forked_from;  // the parent's serial; 0 after exec
+    uint32_t module_steps; // how many loads and unloads the parent had made at the fork
+    uint64_t fork_token;   // see RAW_FORK; 0 if none
+    uint64_t cycles;
+};
+
+struct hello_reply {
+    uint32_t serial;
+    bool measured; // false for a launcher, which only passes the agent on
+};
+
+struct load_request {
+    uint32_t slot; // the module's index in the agent's table
+    bool first;    // of the modules that appeared together: the program, or what dlopen named
+    uint64_t bias, dynamic;
+    char name[PATH_MAX]; // as the loader has it
+};
+
+struct load_reply {
+    uint32_t header_count; // 0 for a module that has no file
+    Elf64_Phdr headers[MODULE_MAX_HEADERS];
+    bool lacks_unwind_tables; // see binary_lacks_unwind_tables()
+    bool is_libunwind;
+    // The parcel to fetch: the stub image, then from the next page on the pokes and the bindings.
+    uint64_t image_bytes, rows_offset, row_count;
+    uint64_t pokes_offset, poke_count;
+    uint64_t bindings_offset, binding_count;
+    uint64_t parcel_bytes;
+};
+
+struct binding {
+    bool is_runtime; // then `row` is a runtime; else a hook
+    uint32_t row;
+    uint32_t slot;    // a wrapper's, in the image
+    uint64_t address; // for the hook's `real`
+};
+
+struct fetch_request {
+    uint32_t slot;
+    uint64_t image; // where the parcel is mapped
+    uint64_t offset;
+};
+
+enum patch_outcome {
+    PATCH_DONE,
+    PATCH_NO_ROOM,   // no free address range near the module
+    PATCH_FORBIDDEN, // the system does not let code be written
+    PATCH_MISMATCH,  // the code in memory is not the file's
+};
+
+struct patched_request {
+    uint32_t slot, outcome;
+};
+
+struct exec_request {
+    uint32_t pid; // a vfork child uses its parent's channel
+    int directory;
+    char path[PATH_MAX];
+};
+
+struct exec_reply {
+    bool follow;
+    char variable[64];          // SESSION_VARIABLE=...
+    char preload[2 * PATH_MAX]; // to add after the program's own LD_PRELOAD
+};
+
+union request {
+    struct catalog_request catalog;
+    struct hello_request hello;
+    struct load_request load;
+    struct fetch_request fetch;
+    struct patched_request patched;
+    uint32_t unloaded_slot;
+    struct exec_request exec;
+    uint32_t switch_on;
+};
+
+union reply {
+    struct hello_reply hello;
+    struct load_reply load;
+    struct exec_reply exec;
+};
+
+// A poke to make while the program runs, if that module is still in that slot.
+struct live_poke {
+    uint32_t slot, loaded_at_step;
+    struct poke poke;
+};
+
+struct channel {
+    _Atomic uint32_t asked, answered; // counts; `answered` is a futex
+    uint32_t kind;
+    _Atomic uint32_t pokes_given, pokes_taken, pokes_failed;
+    _Atomic uint32_t threads_lost;  // that got no ring
+    _Atomic uint32_t lacks_restart; // the kernel will not restart an interrupted write
+    _Atomic uint32_t out_of_thunks;
+    union request request;
+    union reply reply;
+    struct live_poke pokes[CHANNEL_POKES];
+    _Alignas(SESSION_PAGE_BYTES) uint8_t data[CHANNEL_DATA_BYTES];
+};
+
+_Static_assert(sizeof(struct channel) <= SESSION_UNIT_BYTES, "a channel fits its unit");
