@@ -1,0 +1,178 @@
+#include "cli/command.h"
+#include "cli/run_folder.h"
+#include "format/writer.h"
+#include "monitor/launch.h"
+#include "monitor/monitor.h"
+#include "output/screen.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <unistd.h>
+
+#define DEFAULT_BUDGET_PPM 50000
+#define DEFAULT_MAX_BYTES ((uint64_t)2 << 30)
+#define MIN_MAX_BYTES (64 << 10)
+#define EXIT_CANNOT_RUN 126 // as a shell's
+#define EXIT_NOT_FOUND 127
+
+struct run_settings {
+    struct monitor_options monitor;
+    const char *output;
+    bool overwrite, quiet;
+};
+
+// Reads a plain decimal number, and returns what follows it; NULL if there is no number.
+static const char *read_number(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    if (end == text || strspn(text, " 0123456789.") < (size_t)(end - text))
+        return NULL;
+    return end + strspn(end, " ");
+}
+
+static bool set_budget(void *settings, const char *value, struct weft_error *err)
+{
+    double percent = 0;
+    if (strcasecmp(value, "off") != 0) {
+        const char *unit = read_number(value, &percent);
+        if (!unit || (*unit && strcmp(unit, "%") != 0) || percent < 0.01 || percent > 1000)
+            return weft_fail(err, WEFT_ERR_USAGE,
+                             "'%s' is neither 'off' nor a percentage from 0.01%% to 1000%%", value);
+    }
+    ((struct run_settings *)settings)->monitor.budget_ppm = (uint32_t)lround(percent * 1e4);
+    return true;
+}
+
+static bool set_max_size(void *settings, const char *value, struct weft_error *err)
+{
+    static const char prefixes[] = "KMGT";
+    double bytes;
+    const char *unit = read_number(value, &bytes);
+    const char *prefix = unit && *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        bytes = ldexp(bytes, 10 * (int)(prefix - prefixes + 1));
+        unit += strcasecmp(unit + 1, "iB") ? 1 : 2;
+    }
+    if (!unit || (*unit && strcasecmp(unit, "B") != 0) || bytes > 0x1p62)
+        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a size such as 500M or 2G", value);
+    if (bytes < MIN_MAX_BYTES)
+        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is less than the least size, 64K", value);
+    ((struct run_settings *)settings)->monitor.max_bytes = (uint64_t)bytes;
+    return true;
+}
+
+static bool add_functions(void *settings, const char *value, struct weft_error *err)
+{
+    struct patterns *include = &((struct run_settings *)settings)->monitor.choice.include;
+    size_t before = include->count;
+    return patterns_add(include, value, err) &&
+           (include->count > before ||
+            weft_fail(err, WEFT_ERR_USAGE, "%s names no function", value + 1));
+}
+
+static bool add_exclusion(void *settings, const char *value, struct weft_error *err)
+{
+    return patterns_add(&((struct run_settings *)settings)->monitor.choice.exclude, value, err);
+}
+
+static bool set_output(void *settings, const char *value, struct weft_error *err)
+{
+    ((struct run_settings *)settings)->output = value;
+    return *value || weft_fail(err, WEFT_ERR_USAGE, "the folder's name is empty");
+}
+
+#define FLAG_SETTER(name, member)                                               \
+    static bool name(void *settings, const char *value, struct weft_error *err) \
+    {                                                                           \
+        (void)value, (void)err;                                                 \
+        return ((struct run_settings *)settings)->member = true;                \
+    }
+FLAG_SETTER(set_overwrite, overwrite)
+FLAG_SETTER(set_quiet, quiet)
+FLAG_SETTER(set_paused, monitor.paused)
+FLAG_SETTER(set_launchers, monitor.measure_launchers)
+
+static const struct command_option options[] = {
+    {"output", 'o', "REC", "the recording's folder (default: weft-PROGRAM-DATE-TIME)", set_output},
+    {"overwrite", 0, NULL, "replace the recording that REC holds", set_overwrite},
+    {"budget", 0, "PERCENT",
+     "the slowdown that probes may cause (default: 5%);\n'off' traces every call", set_budget},
+    {"functions", 0, "GLOB",
+     "probe these functions instead of the program's own;\n"
+     "GLOB@LIBRARY looks in one library, and @FILE reads\none glob a line; may be repeated",
+     add_functions},
+    {"exclude", 0, "GLOB", "do not probe these; the same forms", add_exclusion},
+    {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
+     set_max_size},
+    {"paused", 0, NULL, "measure nothing until the program calls weft_start()", set_paused},
+    {"launchers", 0, NULL, "measure shells and launchers too", set_launchers},
+    {"quiet", 'q', NULL, "print no summary", set_quiet},
+    {0},
+};
+
+static int fail_to_run(const struct weft_error *err)
+{
+    command_fail(err);
+    return err->os_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static int record(struct run_settings *settings)
+{
+    struct weft_error err;
+    WEFT_SCOPED(memory_drop) char *program = NULL;
+    if (!launch_find_program(settings->monitor.command[0], &program, &err))
+        return fail_to_run(&err);
+    WEFT_SCOPED(memory_drop) char *folder = NULL;
+    if (!run_folder_make(settings->output, program, settings->overwrite, &folder, &err))
+        return command_fail(&err);
+    settings->monitor.program = program;
+    settings->monitor.folder = folder;
+
+    struct monitor_outcome outcome;
+    bool recorded = monitor_run(&settings->monitor, &outcome, &err);
+    if (!outcome.started) {
+        struct weft_error ignored;
+        recording_remove(folder, &ignored);
+        rmdir(folder);
+        return outcome.exec_failed ? fail_to_run(&err) : command_fail(&err);
+    }
+    // Whatever became of the recording, the status is the program's.
+    if (!recorded || (!settings->quiet && !screen_print_recording(folder, stderr, &err)))
+        command_fail(&err);
+    if (outcome.background_pid && !settings->quiet)
+        fprintf(stderr,
+                "weft: some processes are still running; process %d records them until they end\n",
+                outcome.background_pid);
+    return outcome.status;
+}
+
+static int run(int argc, char **argv)
+{
+    struct run_settings settings = {
+        .monitor = {.budget_ppm = DEFAULT_BUDGET_PPM, .max_bytes = DEFAULT_MAX_BYTES}};
+    int first = command_parse(&command_run, argc, argv, &settings);
+    settings.monitor.command = argv + first;
+    struct weft_error err;
+    error_set(&err, WEFT_ERR_USAGE, "name the command to record, as in: weft run -- ./app");
+    int status = first < argc ? record(&settings) : command_fail(&err);
+    choice_fini(&settings.monitor.choice);
+    return status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .summary = "record a program as it runs",
+    .usage = "[OPTION]... -- COMMAND [ARGUMENT]...",
+    .description = "Runs COMMAND as it is, and records its functions, threads, locks, I/O and\n"
+                   "OpenMP, with those of the programs that it starts. Its input, output, signals\n"
+                   "and exit status stay its own. A summary goes to stderr at the end.\n",
+    .examples = "  weft run -- ./app input.dat\n"
+                "  weft run -o before --budget 2% -- xz -T4 -k big.tar\n"
+                "  weft run --budget off --functions 'solver::*' --exclude '*::size' -- ./app\n"
+                "  weft run --functions @hot.txt --functions '*@libfoo.so*' -- ./app\n",
+    .options = options,
+    .options_first = true,
+    .run = run,
+};

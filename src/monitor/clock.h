@@ -1,0 +1,48 @@
+// The run's clock. The agent counts CPU cycles; a recording counts ticks since the run began.
+#pragma once
+
+#include "protocol/raw.h"
+
+#include <time.h>
+
+// A probe takes dozens of cycles, so their last bits are noise that would only cost space.
+#define CYCLES_PER_TICK_BITS 2
+
+struct clock {
+    uint64_t start_cycles;
+};
+
+static inline uint64_t clock_cycles(void)
+{
+    __builtin_ia32_lfence(); // what was read before this happened before it
+    uint64_t cycles = __builtin_ia32_rdtsc();
+    __builtin_ia32_lfence();
+    return cycles;
+}
+
+static inline uint64_t clock_ticks_at(struct clock clock, uint64_t cycles)
+{
+    return cycles > clock.start_cycles ? (cycles - clock.start_cycles) >> CYCLES_PER_TICK_BITS : 0;
+}
+
+static inline uint64_t clock_ticks(struct clock clock)
+{
+    return clock_ticks_at(clock, clock_cycles());
+}
+
+// A raw event keeps 48 bits of the cycle count. They stand for the count nearest to `now_cycles`.
+static inline uint64_t clock_ticks_of(struct clock clock, uint64_t now_cycles, union raw_slot slot)
+{
+    uint64_t low = slot.word >> RAW_WORD_BITS << 32 | slot.cycles_low;
+    int64_t ahead = (int64_t)((low - now_cycles) << (64 - RAW_WORD_BITS)) >> (64 - RAW_WORD_BITS);
+    return clock_ticks_at(clock, now_cycles + ahead);
+}
+
+static inline uint64_t clock_ns(clockid_t which)
+{
+    struct timespec now;
+    clock_gettime(which, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+#define MILLISECONDS ((uint64_t)1000000) // in nanoseconds

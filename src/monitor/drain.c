@@ -1,0 +1,86 @@
+// Most events concern one thread, so each ring is read on its own. The few that depend on other
+// threads wait until every ring has been read up to them. Whatever led to an event from before the
+// drain began was in its ring by then, so no cause is ever missed.
+#include "monitor/drain.h"
+
+#include "monitor/stream.h"
+
+#include <errno.h>
+#include <signal.h>
+
+// A binary heap of the streams that wait for their turn, earliest first.
+struct turns {
+    struct stream **items;
+    size_t count, capacity;
+};
+
+static void turns_add(struct turns *turns, struct stream *stream)
+{
+    vector_push(turns, stream);
+    size_t at = turns->count - 1;
+    for (; at && turns->items[(at - 1) / 2]->next_time > stream->next_time; at = (at - 1) / 2)
+        turns->items[at] = turns->items[(at - 1) / 2];
+    turns->items[at] = stream;
+}
+
+static struct stream *turns_take(struct turns *turns)
+{
+    struct stream **heap = turns->items, *first = heap[0], *last = heap[--turns->count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < turns->count; at = child) {
+        child += child + 1 < turns->count && heap[child + 1]->next_time < heap[child]->next_time;
+        if (heap[child]->next_time >= last->next_time)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return first;
+}
+
+uint64_t drain_process(struct monitor *monitor, struct process *process)
+{
+    uint64_t now_cycles = clock_cycles();
+    struct turns turns = {0};
+    VECTOR_EACH (stream, &process->streams)
+        if (stream_read(monitor, *stream, (struct stream_bounds){now_cycles, 0}))
+            turns_add(&turns, *stream);
+    while (turns.count) {
+        struct stream *stream = turns_take(&turns);
+        uint64_t turn_end = turns.count ? turns.items[0]->next_time + 1 : UINT64_MAX;
+        if (stream_read(monitor, stream, (struct stream_bounds){now_cycles, turn_end}))
+            turns_add(&turns, stream);
+    }
+    vector_fini(&turns);
+
+    VECTOR_EACH (each, &process->streams) {
+        struct stream *stream = *each;
+        if (stream->tid)
+            stack_flush(&stream->stack);
+        if (stream->ring->waiting)
+            shared_wake(&stream->ring->freed);
+    }
+    return clock_ticks_at(monitor->clock, now_cycles);
+}
+
+static void hand_back(struct ring *ring)
+{
+    if (ring->tallied)
+        memset(ring->tallies, 0, sizeof ring->tallies);
+    memset(ring, 0, offsetof(struct ring, tallies));
+    ring->retired = 1;
+}
+
+void drain_retire_threads(struct monitor *monitor, struct process *process)
+{
+    VECTOR(struct stream *) gone = {0};
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->ending && tgkill(process->pid, (int)(*stream)->tid, 0) && errno == ESRCH)
+            vector_push(&gone, *stream);
+    if (gone.count)
+        drain_process(monitor, process); // their destructors' last calls
+    VECTOR_EACH (stream, &gone) {
+        stream_end_thread(monitor, *stream, (*stream)->stack.time);
+        hand_back((*stream)->ring);
+    }
+    vector_fini(&gone);
+}

@@ -1,0 +1,9 @@
+// The programs and libraries that the run's processes load, each opened once.
+#pragma once
+
+#include "monitor/state.h"
+
+// The file behind a module that the process has just loaded, or NULL if it has none.
+struct module_file *files_open(struct monitor *monitor, const struct process *process,
+                               const struct load_request *request);
+void files_free(struct module_file *file);

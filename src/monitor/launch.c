@@ -1,0 +1,234 @@
+// A signal that is sent to the whole process group, as Ctrl-C is, has reached the command already.
+// One that is sent to weft alone has not. They look alike, so a third member of the group, the
+// witness, is asked whether it got the signal too.
+#include "monitor/launch.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define WITNESS_PATIENCE_NS 10000000
+
+static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2,
+                                SIGALRM, SIGCONT, SIGURG,  SIGWINCH, SIGPWR};
+
+static _Atomic uint64_t arrived;
+static _Atomic uint32_t *wake_up;
+
+void launch_init(struct launch *launch)
+{
+    *launch = (struct launch){.witness_socket = -1};
+    // A write past the limit on file sizes must fail, not end the monitor.
+    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &launch->file_size_action);
+    DIR *folder = opendir("/proc/self/fd");
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && fd != dirfd(folder))
+            vector_push(&launch->inherited, fd);
+    }
+    if (folder)
+        closedir(folder);
+    // If a standard descriptor is closed, no file of the recording may take its number.
+    int spare;
+    while ((spare = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && spare <= STDERR_FILENO)
+        continue;
+    descriptor_drop(&spare);
+}
+
+static bool is_runnable(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) || access(path, X_OK))
+        return false;
+    errno = EISDIR;
+    return !S_ISDIR(status.st_mode);
+}
+
+bool launch_find_program(const char *name, char **path, struct weft_error *err)
+{
+    if (strchr(name, '/')) {
+        *path = is_runnable(name) ? memory_text(name) : NULL;
+        return *path || weft_fail_errno(err, "cannot run %s", name);
+    }
+    const char *places = getenv("PATH");
+    WEFT_SCOPED(memory_drop) char *copy = memory_text(places ? places : "/bin:/usr/bin");
+    bool denied = false;
+    for (char *rest = copy, *place; *name && (place = strsep(&rest, ":"));) {
+        *path = memory_printf("%s/%s", *place ? place : ".", name);
+        if (is_runnable(*path))
+            return true;
+        denied |= errno == EACCES && !access(*path, F_OK);
+        free(*path);
+    }
+    *path = NULL;
+    errno = EACCES;
+    if (denied)
+        return weft_fail_errno(err, "cannot run %s", name);
+    error_set(err, WEFT_ERR_SYSTEM, "%s: command not found%s", name,
+              *name && !access(name, X_OK) ? "; to run the file here, put ./ before it" : "");
+    err->os_errno = ENOENT;
+    return false;
+}
+
+static void note_signal(int signal)
+{
+    arrived |= UINT64_C(1) << signal;
+    ++*wake_up;
+}
+
+static _Noreturn void be_witness(int socket)
+{
+    prctl(PR_SET_NAME, "signal-witness");
+    dup2(socket, STDIN_FILENO);
+    closefrom(STDOUT_FILENO);
+    for (unsigned char signal; read(STDIN_FILENO, &signal, 1) == 1;) {
+        sigset_t wanted;
+        sigemptyset(&wanted);
+        sigaddset(&wanted, signal);
+        char got =
+            (char)(sigtimedwait(&wanted, NULL, &(struct timespec){0, WITNESS_PATIENCE_NS}) > 0);
+        if (write(STDIN_FILENO, &got, 1) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+static void start_witness(struct launch *launch)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
+        return;
+    launch->witness_pid = fork();
+    if (!launch->witness_pid)
+        be_witness(sockets[1]);
+    close(sockets[1]);
+    launch->witness_socket = sockets[0];
+}
+
+static bool witness_got(const struct launch *launch, unsigned char signal)
+{
+    char got = 0;
+    return send(launch->witness_socket, &signal, 1, MSG_NOSIGNAL) == 1 &&
+           TEMP_FAILURE_RETRY(read(launch->witness_socket, &got, 1)) == 1 && got;
+}
+
+// The agent takes the two added variables out again; see agent/process/start.c.
+static char **environment_with(const struct exec_reply *agent)
+{
+    if (!agent->follow)
+        return environ;
+    VECTOR(char *) variables = {0};
+    const char *own = "";
+    for (char **variable = environ; *variable; variable++) {
+        own = strncmp(*variable, "LD_PRELOAD=", 11) ? own : *variable + 11;
+        vector_push(&variables, *variable);
+    }
+    vector_push(&variables,
+                memory_printf("LD_PRELOAD=%s%s%s", own, *own ? ":" : "", agent->preload));
+    vector_push(&variables, (char *)agent->variable);
+    vector_push(&variables, NULL);
+    return variables.items;
+}
+
+// While weft holds the command's pipes open, whoever is at the other end cannot see it close them.
+static void let_go_of_descriptors(const struct launch *launch)
+{
+    WEFT_SCOPED(descriptor_drop) int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    VECTOR_EACH (fd, &launch->inherited)
+        if (*fd > STDERR_FILENO)
+            close(*fd);
+        else if (*fd != STDERR_FILENO && nothing >= 0)
+            dup2(nothing, *fd);
+}
+
+static void handle_signals(void)
+{
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP};
+    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
+        sigaction(forwarded[i], &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+bool launch_start(struct launch *launch, const char *program, char **command,
+                  const struct exec_reply *agent, _Atomic uint32_t *bell, struct weft_error *err)
+{
+    int failure[2];
+    if (pipe2(failure, O_CLOEXEC))
+        return weft_fail_errno(err, "cannot make a pipe");
+    wake_up = bell;
+    sigset_t all, mask;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &mask);
+    struct sigaction child_action;
+    sigaction(SIGCHLD,
+              &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP},
+              &child_action);
+
+    launch->pid = fork();
+    int cause = errno;
+    if (!launch->pid) {
+        char **environment = environment_with(agent);
+        sigaction(SIGCHLD, &child_action, NULL);
+        sigaction(SIGXFSZ, &launch->file_size_action, NULL);
+        sigprocmask(SIG_SETMASK, &mask, NULL);
+        execvpe(program, command, environment); // which hands a plain text file to the shell
+        cause = errno;
+        _exit(write(failure[1], &cause, sizeof cause) < 0);
+    }
+    close(failure[1]);
+    start_witness(launch);
+    handle_signals();
+    sigemptyset(&mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+
+    bool failed = launch->pid < 0 || read(failure[0], &cause, sizeof cause) == sizeof cause;
+    close(failure[0]);
+    if (!failed) {
+        let_go_of_descriptors(launch);
+        return true;
+    }
+    if (launch->pid > 0)
+        waitpid(launch->pid, NULL, 0);
+    errno = cause;
+    return weft_fail_errno(err, "cannot run %s", command[0]);
+}
+
+bool launch_forward_signals(struct launch *launch)
+{
+    uint64_t signals = atomic_exchange(&arrived, 0);
+    bool any = false;
+    for (size_t i = 0; signals && i < COUNT_OF(forwarded); i++) {
+        int signal = forwarded[i];
+        if (!(signals >> signal & 1))
+            continue;
+        any |= signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+        if (launch->pid > 0 && (!witness_got(launch, signal) || getpgid(launch->pid) != getpgrp()))
+            kill(launch->pid, signal);
+    }
+    return any;
+}
+
+bool launch_reap(struct launch *launch, int *status)
+{
+    if (launch->pid <= 0 || waitpid(launch->pid, status, WNOHANG) != launch->pid)
+        return false;
+    launch->pid = 0;
+    return true;
+}
+
+void launch_fini(struct launch *launch)
+{
+    descriptor_drop(&launch->witness_socket);
+    launch->witness_socket = -1;
+    if (launch->witness_pid > 0)
+        waitpid(launch->witness_pid, NULL, 0);
+    launch->witness_pid = 0;
+    vector_fini(&launch->inherited);
+}

@@ -1,0 +1,33 @@
+// Starts the user's command and stands in for it: signals that are meant for it reach it, once.
+#pragma once
+
+#include "base/vector.h"
+#include "protocol/channel.h"
+
+#include <signal.h>
+
+struct launch {
+    int pid;
+    int witness_pid, witness_socket;
+    VECTOR(int) inherited; // the descriptors that weft was started with
+    struct sigaction file_size_action;
+};
+
+// Call before opening anything.
+void launch_init(struct launch *launch);
+
+// Finds the file that a shell would run for this name. The caller frees *path. On failure, the
+// error's os_errno tells whether there was no such file.
+bool launch_find_program(const char *name, char **path, struct weft_error *err);
+
+// From here on, a signal or the command's end bumps `bell`.
+bool launch_start(struct launch *launch, const char *program, char **command,
+                  const struct exec_reply *agent, _Atomic uint32_t *bell, struct weft_error *err);
+
+// Passes on the signals that have arrived; true if one of them asks a program to end.
+bool launch_forward_signals(struct launch *launch);
+
+// True, once, when the command has ended. `status` is waitpid's.
+bool launch_reap(struct launch *launch, int *status);
+
+void launch_fini(struct launch *launch);

@@ -1,0 +1,191 @@
+#include "monitor/modules.h"
+
+#include "monitor/files.h"
+#include "monitor/planner.h"
+
+// A child asks about its parent's modules straight after the fork, so few unloads can intervene.
+#define UNLOADED_KEPT_STEPS 256
+
+static bool is_loaded(const struct module *module)
+{
+    return !module->unloaded_at_step;
+}
+
+static struct module *module_in_slot(const struct process *process, uint32_t slot)
+{
+    VECTOR_EACH (module, &process->modules)
+        if (module->slot == slot && is_loaded(module))
+            return module;
+    return NULL;
+}
+
+const struct module *modules_find(const struct process *process, uint64_t address)
+{
+    VECTOR_EACH (module, &process->modules) {
+        const struct binary_info *info = module->file ? binary_info(module->file->binary) : NULL;
+        if (info && is_loaded(module) && address - module->bias >= info->start &&
+            address - module->bias < info->end)
+            return module;
+    }
+    return NULL;
+}
+
+static void record_mapping(struct monitor *monitor, const struct process *process,
+                           struct module *module)
+{
+    struct module_file *file = module->file;
+    if (!file || !process->def)
+        return;
+    const struct binary_info *info = binary_info(file->binary);
+    if (!file->def)
+        file->def = defs_add(&monitor->defs, DEFS_MODULE,
+                             &(struct def_module){info->path, info->name, info->build_id, 0, 0, 0});
+    module->mapping = defs_add(&monitor->defs, DEFS_MAPPING,
+                               &(struct def_mapping){process->def, file->def, module->bias,
+                                                     clock_ticks(monitor->clock), 0});
+}
+
+// An adapter calls one original, so only the first copy of a runtime is hooked.
+static uint64_t claim_runtimes(struct monitor *monitor, const struct process *process,
+                               const struct module_file *file)
+{
+    uint64_t taken = 0;
+    VECTOR_EACH (module, &process->modules)
+        taken |= is_loaded(module) ? module->runtimes : 0;
+    for (size_t i = 0; i < monitor->runtimes.count && process->def; i++)
+        if ((file->runtimes & taken) >> i & 1 && monitor->runtimes.items[i].opaque)
+            monitor_note(monitor, NOTE_MISSING,
+                         "%s is a second copy of a runtime; only calls into the first were seen",
+                         binary_info(file->binary)->path);
+    return file->runtimes & ~taken;
+}
+
+void modules_load(struct monitor *monitor, struct process *process,
+                  const struct load_request *request, struct load_reply *reply)
+{
+    *reply = (struct load_reply){0};
+    struct module module = {.file = files_open(monitor, process, request),
+                            .bias = request->bias,
+                            .slot = request->slot,
+                            .loaded_at_step = ++process->module_steps};
+    struct module_file *file = module.file;
+    if (file && file->header_count) {
+        const struct binary_info *info = binary_info(file->binary);
+        const struct module_file *program =
+            process->modules.count ? process->modules.items[0].file : NULL;
+        record_mapping(monitor, process, &module);
+        module.runtimes = claim_runtimes(monitor, process, file);
+        bool by_default =
+            choice_by_default(info, program ? binary_info(program->binary) : NULL, request->first);
+        module.plan = planner_plan(
+            monitor, file, (struct plan_key){module.runtimes, process->def != 0, by_default});
+        planner_describe(module.plan, reply);
+        reply->header_count = file->header_count;
+        memcpy(reply->headers, file->headers, sizeof file->headers);
+        reply->lacks_unwind_tables =
+            file->first_function && binary_lacks_unwind_tables(file->binary);
+        reply->is_libunwind = !strcmp(info->name, "libunwind.so.8");
+    }
+    vector_push(&process->modules, module);
+}
+
+void modules_fetch(const struct monitor *monitor, struct process *process,
+                   const struct fetch_request *request, uint8_t data[CHANNEL_DATA_BYTES])
+{
+    struct module *module = module_in_slot(process, request->slot);
+    if (!module || !module->plan)
+        return;
+    if (!request->offset) {
+        module->image = request->image;
+        planner_pack(monitor, module->plan, (struct plan_place){module->bias, module->image},
+                     &process->parcel);
+    }
+    if (request->offset >= process->parcel.count)
+        return;
+    size_t left = process->parcel.count - request->offset;
+    memcpy(data, process->parcel.items + request->offset,
+           left < CHANNEL_DATA_BYTES ? left : CHANNEL_DATA_BYTES);
+}
+
+void modules_patched(struct monitor *monitor, struct process *process,
+                     const struct patched_request *request)
+{
+    buffer_fini(&process->parcel);
+    struct module *module = module_in_slot(process, request->slot);
+    if (!module || !module->plan || request->outcome == PATCH_DONE)
+        return;
+    module->plan = NULL;
+    const char *reason = request->outcome == PATCH_NO_ROOM ? "there was no free memory near it"
+                         : request->outcome == PATCH_FORBIDDEN
+                             ? "this system does not let a program's code be changed"
+                             : "its code in memory differs from the file";
+    monitor_note(monitor, NOTE_MISSING, "%s was not probed: %s",
+                 binary_info(module->file->binary)->path, reason);
+}
+
+void modules_unload(struct monitor *monitor, struct process *process, uint32_t slot)
+{
+    struct module *module = module_in_slot(process, slot);
+    process->module_steps++;
+    if (!module)
+        return;
+    module->unloaded_at_step = process->module_steps;
+    if (module->mapping) {
+        monitor->defs.mappings.items[module->mapping].end = clock_ticks(monitor->clock);
+        defs_touch(&monitor->defs, DEFS_MAPPING, module->mapping);
+    }
+    map_fini(&process->sites); // its addresses may soon mean something else
+    if (module->file)
+        governor_forget_file(monitor, process, module->file);
+
+    size_t kept = 0;
+    VECTOR_EACH (each, &process->modules)
+        if (is_loaded(each) || each->unloaded_at_step + UNLOADED_KEPT_STEPS > process->module_steps)
+            process->modules.items[kept++] = *each;
+    process->modules.count = kept;
+}
+
+void modules_inherit(struct monitor *monitor, struct process *child, const struct process *parent,
+                     uint32_t steps)
+{
+    VECTOR_EACH (module, &parent->modules) {
+        if (module->loaded_at_step > steps ||
+            (!is_loaded(module) && module->unloaded_at_step <= steps))
+            continue;
+        vector_push(&child->modules, *module);
+        vector_last(&child->modules)->unloaded_at_step = 0;
+        record_mapping(monitor, child, vector_last(&child->modules));
+    }
+    child->module_steps = steps;
+    // Some may have been on their way at the fork. The agent skips those that are in place.
+    VECTOR_EACH (poke, &parent->pokes)
+        vector_push(&child->pokes, *poke);
+}
+
+void modules_remove_probe(struct process *process, struct region_origin function)
+{
+    const struct function *functions;
+    binary_functions(function.file->binary, &functions);
+    VECTOR_EACH (module, &process->modules) {
+        if (module->file != function.file || !module->plan || !is_loaded(module))
+            continue;
+        size_t request =
+            map_get(&module->plan->request_by_address, functions[function.function].address);
+        if (!request || module->plan->requests.items[request - 1].refusal)
+            continue;
+        struct plan_place place = {module->bias, module->image};
+        vector_push(&process->pokes,
+                    (struct live_poke){module->slot, module->loaded_at_step,
+                                       plan_removal(module->plan->plan, place, request - 1)});
+    }
+}
+
+void modules_give_pokes(struct process *process)
+{
+    struct channel *channel = process->channel;
+    for (; process->pokes_given < process->pokes.count &&
+           (uint32_t)process->pokes_given - channel->pokes_taken < CHANNEL_POKES;
+         channel->pokes_given = ++process->pokes_given)
+        channel->pokes[process->pokes_given % CHANNEL_POKES] =
+            process->pokes.items[process->pokes_given];
+}

@@ -1,0 +1,23 @@
+// The modules of one process: the answers to its agent's requests about them, and later changes.
+#pragma once
+
+#include "monitor/state.h"
+
+void modules_load(struct monitor *monitor, struct process *process,
+                  const struct load_request *request, struct load_reply *reply);
+void modules_fetch(const struct monitor *monitor, struct process *process,
+                   const struct fetch_request *request, uint8_t data[CHANNEL_DATA_BYTES]);
+void modules_patched(struct monitor *monitor, struct process *process,
+                     const struct patched_request *request);
+void modules_unload(struct monitor *monitor, struct process *process, uint32_t slot);
+
+// Gives a forked child the modules that its parent had after `steps` loads and unloads.
+void modules_inherit(struct monitor *monitor, struct process *child, const struct process *parent,
+                     uint32_t steps);
+
+// The loaded module, with a file, that holds the address; or NULL.
+const struct module *modules_find(const struct process *process, uint64_t address);
+
+// Queues the removal of a function's probe. modules_give_pokes() passes the queue to the agent.
+void modules_remove_probe(struct process *process, struct region_origin function);
+void modules_give_pokes(struct process *process);

@@ -1,0 +1,305 @@
+// The monitor's loop: answer the agents, drain their rings, and write the recording as it grows.
+#include "monitor/monitor.h"
+
+#include "format/writer.h"
+#include "monitor/agent_file.h"
+#include "monitor/drain.h"
+#include "monitor/files.h"
+#include "monitor/launch.h"
+#include "monitor/machine.h"
+#include "monitor/modules.h"
+#include "monitor/names.h"
+#include "monitor/process.h"
+#include "monitor/program.h"
+#include "monitor/requests.h"
+#include "monitor/stream.h"
+#include "totals/totals.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TICK_NS (20 * MILLISECONDS)
+#define SAVE_NS (1000 * MILLISECONDS)
+#define FIRST_SAVE_NS (250 * MILLISECONDS)
+#define LINES_NS (5 * MILLISECONDS)
+#define TOTALS_SHARE 200 // storing the totals takes at most one part in this many of the time
+// After the command has ended: how long a child may take to join, and how long the user waits for
+// processes that live on.
+#define FORK_PATIENCE_NS (200 * MILLISECONDS)
+#define LINGER_NS (1000 * MILLISECONDS)
+
+struct schedule {
+    uint64_t check_ns, save_ns, totals_ns;
+};
+
+static void add_anchor(struct monitor *monitor)
+{
+    // The tightest of a few tries, in case one is interrupted.
+    struct def_anchor anchor = {0};
+    uint64_t best = UINT64_MAX;
+    for (int i = 0; i < 3; i++) {
+        uint64_t before = clock_cycles(), ns = clock_ns(CLOCK_MONOTONIC);
+        uint64_t spread = clock_cycles() - before;
+        if (spread < best)
+            anchor = (struct def_anchor){clock_ticks_at(monitor->clock, before + spread / 2), ns};
+        best = spread < best ? spread : best;
+    }
+    defs_add(&monitor->defs, DEFS_ANCHOR, &anchor);
+}
+
+static void update_run(struct monitor *monitor, uint64_t end)
+{
+    add_anchor(monitor);
+    governor_report(monitor, end);
+    defs_run(&monitor->defs)->end = end;
+    defs_touch(&monitor->defs, DEFS_RUN, 1);
+}
+
+static void save(struct monitor *monitor, struct schedule *schedule)
+{
+    VECTOR_EACH (process, &monitor->living)
+        VECTOR_EACH (stream, &(*process)->streams)
+            if ((*stream)->tid) {
+                stream_report_tallies(monitor, *stream);
+                stack_flush(&(*stream)->stack);
+            }
+    uint64_t now = clock_ticks(monitor->clock);
+    update_run(monitor, now);
+    writer_flush(monitor->writer);
+
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    schedule->save_ns = began_ns + SAVE_NS - TICK_NS;
+    if (began_ns >= schedule->totals_ns) {
+        WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
+        totals_encode(monitor->totals, now, &totals);
+        struct weft_error retried_later;
+        writer_store_totals(monitor->writer, &totals, &retried_later);
+        schedule->totals_ns = began_ns + (clock_ns(CLOCK_MONOTONIC) - began_ns) * TOTALS_SHARE;
+    }
+    names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + LINES_NS);
+}
+
+static void work(struct monitor *monitor, struct schedule *schedule, int command_pid)
+{
+    requests_serve(monitor);
+    VECTOR_EACH (each, &monitor->living) {
+        struct process *process = *each;
+        if (!process->def)
+            continue;
+        drain_process(monitor, process);
+        drain_retire_threads(monitor, process);
+        modules_give_pokes(process);
+    }
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns >= schedule->check_ns || !command_pid) {
+        process_check_lives(monitor, command_pid);
+        requests_free_abandoned(monitor);
+        schedule->check_ns = now_ns + TICK_NS / 2;
+    }
+    if (now_ns >= schedule->save_ns)
+        save(monitor, schedule);
+}
+
+static int serve_command(struct monitor *monitor, struct launch *launch, struct schedule *schedule)
+{
+    int pid = launch->pid, status;
+    for (;;) {
+        uint32_t bell = monitor->shared.session->bell;
+        launch_forward_signals(launch);
+        if (launch_reap(launch, &status))
+            break;
+        work(monitor, schedule, pid);
+        shared_wait(&monitor->shared, bell, TICK_NS);
+    }
+    monitor->command_end = clock_ticks(monitor->clock);
+    process_reaped(monitor, pid, status);
+    return status;
+}
+
+// Serves the processes that outlive the command. False if some are left when `patience_ns` is up.
+static bool serve_survivors(struct monitor *monitor, struct launch *launch,
+                            struct schedule *schedule, uint64_t patience_ns)
+{
+    struct session *session = monitor->shared.session;
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC), seen_ns = began_ns;
+    for (;;) {
+        uint32_t bell = session->bell;
+        bool forking = session->forks_pending;
+        work(monitor, schedule, 0);
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (process_any_followed(monitor))
+            seen_ns = now_ns;
+        else if (!(forking || session->forks_pending) || now_ns - seen_ns > FORK_PATIENCE_NS)
+            return true;
+        if (launch_forward_signals(launch))
+            return true;
+        if (now_ns - began_ns > patience_ns)
+            return false;
+        shared_wait(&monitor->shared, bell, now_ns - began_ns < TICK_NS ? MILLISECONDS : TICK_NS);
+    }
+}
+
+// Returns the pid of the copy in the original, 0 in the copy, and -1 if there is none.
+static int move_to_background(struct monitor *monitor)
+{
+    int ready[2];
+    if (pipe2(ready, O_CLOEXEC))
+        return -1;
+    int pid = fork();
+    if (!pid) {
+        setsid();
+        shared_take_over(&monitor->shared);
+        dup2(STDIN_FILENO, STDERR_FILENO); // /dev/null by now
+    }
+    close(ready[1]);
+    char end_of_file;
+    if (pid > 0)
+        TEMP_FAILURE_RETRY(read(ready[0], &end_of_file, 1));
+    close(ready[0]);
+    return pid;
+}
+
+static void note_what_was_not_found(struct monitor *monitor)
+{
+    const struct choice *choice = &monitor->options->choice;
+    VECTOR_EACH (pattern, &choice->include)
+        if (!pattern->matched)
+            monitor_note(monitor, NOTE_MISSING, "--functions '%s' matched no function",
+                         pattern->text);
+    VECTOR_EACH (pattern, &choice->exclude)
+        if (!pattern->matched)
+            monitor_note(monitor, NOTE_INFO, "--exclude '%s' matched no function", pattern->text);
+    bool any_joined = false;
+    VECTOR_EACH (process, &monitor->processes)
+        any_joined |= (*process)->unit != 0;
+    if (any_joined && monitor->defs.processes.count == 1)
+        monitor_note(monitor, NOTE_MISSING,
+                     "only shells and launchers ran; --launchers measures them too");
+    else if (!any_joined && !monitor->notes.count)
+        monitor_note(monitor, NOTE_MISSING, "the program ended before Weft could get inside it");
+}
+
+static bool finish(struct monitor *monitor, struct weft_error *err)
+{
+    if (process_any_followed(monitor))
+        monitor_note(monitor, NOTE_LOST,
+                     "Weft was stopped while some processes were still running");
+    process_end_all(monitor);
+    uint64_t end = monitor->command_end;
+    VECTOR_EACH (process, &monitor->defs.processes)
+        end = process->end > end ? process->end : end;
+    note_what_was_not_found(monitor);
+    names_find_lines(monitor, UINT64_MAX);
+    defs_run(&monitor->defs)->finished = 1;
+    update_run(monitor, end);
+
+    WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
+    totals_encode(monitor->totals, end, &totals);
+    struct writer *writer = monitor->writer;
+    monitor->writer = NULL;
+    return writer_close(writer, &totals, err);
+}
+
+// The monitor holds a descriptor for each process and each library.
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static bool start(struct monitor *monitor, struct launch *launch, struct weft_error *err)
+{
+    struct monitor_options *options = monitor->options;
+    if (!agent_locate(&monitor->agent_path, err) ||
+        !shared_open(&monitor->shared, options->budget_ppm, err) ||
+        !writer_open(options->folder, options->max_bytes, &monitor->defs, &monitor->writer, err))
+        return false;
+    monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
+    monitor->totals = totals_new(&monitor->defs);
+    governor_init(&monitor->governor);
+    machine_describe(monitor);
+
+    struct exec_request request = {getpid(), AT_FDCWD, ""};
+    strncat(request.path, options->program, sizeof request.path - 1);
+    struct exec_reply agent;
+    program_inspect(monitor, &request, &agent);
+    monitor->clock.start_cycles = clock_cycles();
+    add_anchor(monitor);
+    if (!launch_start(launch, options->program, options->command, &agent,
+                      &monitor->shared.session->bell, err))
+        return false;
+    allow_many_descriptors();
+    return true;
+}
+
+static void monitor_fini(struct monitor *monitor)
+{
+    VECTOR_EACH (process, &monitor->processes)
+        process_free(*process);
+    VECTOR_EACH (file, &monitor->files)
+        files_free(*file);
+    if (monitor->totals)
+        totals_free(monitor->totals);
+    vector_fini(&monitor->processes);
+    vector_fini(&monitor->living);
+    vector_fini(&monitor->files);
+    vector_fini(&monitor->units);
+    vector_fini(&monitor->runtimes);
+    vector_fini(&monitor->hooks);
+    vector_fini(&monitor->apis);
+    vector_fini(&monitor->function_regions);
+    vector_fini(&monitor->region_origins);
+    vector_fini(&monitor->pending_lines);
+    map_fini(&monitor->api_regions);
+    map_fini(&monitor->texts);
+    map_fini(&monitor->notes);
+    defs_fini(&monitor->defs);
+    shared_close(&monitor->shared);
+    descriptor_drop(&monitor->agent_fd);
+    free(monitor->agent_path);
+}
+
+bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
+                 struct weft_error *err)
+{
+    WEFT_SCOPED(launch_fini) struct launch launch;
+    launch_init(&launch);
+    WEFT_SCOPED(monitor_fini)
+    struct monitor monitor = {.options = options, .agent_fd = -1, .shared.fd = -1};
+    defs_init(&monitor.defs);
+    *outcome = (struct monitor_outcome){0};
+    if (!start(&monitor, &launch, err)) {
+        outcome->exec_failed = launch.pid != 0;
+        return false;
+    }
+
+    outcome->started = true;
+    struct schedule schedule = {.save_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_SAVE_NS};
+    int status = serve_command(&monitor, &launch, &schedule);
+    struct def_run *run = defs_run(&monitor.defs);
+    run->ending = WIFSIGNALED(status) ? ENDING_SIGNALED : ENDING_EXITED;
+    run->status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    outcome->status = (int)run->status + (WIFSIGNALED(status) ? 128 : 0);
+
+    if (!serve_survivors(&monitor, &launch, &schedule, LINGER_NS)) {
+        schedule.totals_ns = 0;
+        save(&monitor, &schedule);
+        launch_fini(&launch);
+        int pid = move_to_background(&monitor);
+        if (pid > 0) {
+            outcome->background_pid = pid;
+            return true;
+        }
+        if (!pid) {
+            serve_survivors(&monitor, &launch, &schedule, UINT64_MAX);
+            _exit(!finish(&monitor, err));
+        }
+    }
+    return finish(&monitor, err);
+}

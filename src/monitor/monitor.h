@@ -1,0 +1,27 @@
+// Records one command: starts it with the agent inside, serves its processes, and writes the
+// recording.
+#pragma once
+
+#include "monitor/choice.h"
+
+struct monitor_options {
+    char **command;
+    const char *program; // the file that command[0] names
+    const char *folder;  // exists and is empty
+    uint64_t max_bytes;
+    uint32_t budget_ppm; // 0 traces everything
+    struct choice choice;
+    bool paused;
+    bool measure_launchers;
+};
+
+struct monitor_outcome {
+    bool started;
+    bool exec_failed;   // it did not start through its own fault, not Weft's
+    int status;         // the command's exit status, or 128 plus its signal
+    int background_pid; // of the copy of the monitor that still records a daemon, or 0
+};
+
+// False if the command did not start, or if the recording could not be finished.
+bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
+                 struct weft_error *err);

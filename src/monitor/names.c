@@ -1,0 +1,194 @@
+#include "monitor/names.h"
+
+#include "monitor/modules.h"
+
+#include <stdio.h>
+
+#define MAX_OBJECTS 65536
+#define TEXT_BYTES 1024
+
+// One address can be three different sites.
+enum site_kind {
+    SITE_CALL,      // a return address
+    SITE_ENTRY,     // a function's start
+    SITE_CONSTRUCT, // an outlined body's start, named after the function that it came from
+};
+
+static uint32_t add_region(struct monitor *monitor, struct def_region region,
+                           struct region_origin origin)
+{
+    uint32_t id = defs_add(&monitor->defs, DEFS_REGION, &region);
+    vector_extend(&monitor->region_origins, id + 1);
+    monitor->region_origins.items[id] = origin;
+    return id;
+}
+
+// `fallback` names the enclosing function of a construct whose body does not.
+static uint32_t site_in_file(struct monitor *monitor, struct module_file *file, uint64_t address,
+                             enum site_kind kind, const char *fallback)
+{
+    uint64_t key = address << 2 | kind;
+    uint32_t id = map_get(&file->sites, key);
+    if (id)
+        return id;
+    uint64_t inside = address - (kind == SITE_CALL);
+    ptrdiff_t function = binary_function_at(file->binary, inside);
+    char name[BINARY_NAME_MAX];
+    if (function < 0)
+        snprintf(name, sizeof name, "%s+0x%lx", binary_info(file->binary)->name, address);
+    else if (kind == SITE_ENTRY || !binary_enclosing_name(file->binary, function, name))
+        binary_function_name(file->binary, function, name);
+    else
+        fallback = NULL;
+
+    id = defs_add(&monitor->defs, DEFS_SITE,
+                  &(struct def_site){file->def, address, fallback ? fallback : name, NULL, 0});
+    map_put(&file->sites, key, id);
+    vector_push(&monitor->pending_lines,
+                (struct pending_line){file, id, kind == SITE_CALL ? -1 : function, inside});
+    return id;
+}
+
+static uint32_t site_in_process(struct monitor *monitor, struct process *process, uint64_t address,
+                                enum site_kind kind, uint64_t caller)
+{
+    uint64_t key = address << 2 | kind;
+    uint32_t id = address ? map_get(&process->sites, key) : 0;
+    const struct module *module = address && !id ? modules_find(process, address) : NULL;
+    if (!module)
+        return id;
+    uint32_t call = caller ? site_in_process(monitor, process, caller, SITE_CALL, 0) : 0;
+    id = site_in_file(monitor, module->file, address - module->bias, kind,
+                      call ? monitor->defs.sites.items[call].function : NULL);
+    map_put(&process->sites, key, id);
+    return id;
+}
+
+uint32_t names_call_site(struct monitor *monitor, struct process *process, uint64_t return_address)
+{
+    return site_in_process(monitor, process, return_address, SITE_CALL, 0);
+}
+
+uint32_t names_entry_site(struct monitor *monitor, struct process *process, uint64_t entry)
+{
+    return site_in_process(monitor, process, entry, SITE_ENTRY, 0);
+}
+
+uint32_t names_function(struct monitor *monitor, uint32_t raw_id)
+{
+    if (!raw_id || raw_id >= monitor->function_regions.count)
+        return 0;
+    uint32_t *region = &monitor->function_regions.items[raw_id];
+    if (*region)
+        return *region;
+    struct module_file *file = NULL;
+    VECTOR_EACH (each, &monitor->files)
+        if ((*each)->first_function && (*each)->first_function <= raw_id &&
+            (!file || (*each)->first_function > file->first_function))
+            file = *each;
+    if (!file)
+        return 0;
+
+    const struct function *functions;
+    binary_functions(file->binary, &functions);
+    uint32_t index = raw_id - file->first_function;
+    uint32_t site = site_in_file(monitor, file, functions[index].address, SITE_ENTRY, NULL);
+    *region = add_region(monitor,
+                         (struct def_region){monitor->defs.sites.items[site].function, site,
+                                             ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING},
+                         (struct region_origin){file, index});
+    return *region;
+}
+
+uint32_t names_text(struct monitor *monitor, uint64_t text_id)
+{
+    if (!text_id || text_id >= SESSION_TEXT_BYTES)
+        return 0;
+    uint32_t id = map_get(&monitor->texts, text_id);
+    if (!id) {
+        char text[TEXT_BYTES] = "";
+        size_t room = SESSION_TEXT_BYTES - text_id;
+        memcpy(text, &monitor->shared.session->texts[text_id],
+               room < sizeof text ? room : sizeof text - 1);
+        id = defs_add(&monitor->defs, DEFS_TEXT, &(struct def_text){text});
+        map_put(&monitor->texts, text_id, id);
+    }
+    return id;
+}
+
+uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t api, uint64_t site,
+                   uint64_t body)
+{
+    if (api >= monitor->apis.count)
+        return 0;
+    const struct api *row = &monitor->apis.items[api];
+    uint32_t detail = 0;
+    if (row->naming == API_NAMED)
+        detail = names_text(monitor, site);
+    else if (row->naming == API_SITED)
+        detail = body ? site_in_process(monitor, process, body, SITE_CONSTRUCT, site)
+                      : names_call_site(monitor, process, site);
+
+    uint64_t key = (uint64_t)api << 32 | detail;
+    uint32_t id = map_get(&monitor->api_regions, key);
+    if (!id) {
+        bool named = row->naming == API_NAMED;
+        const char *name = named && detail ? monitor->defs.texts.items[detail].text : row->name;
+        id = add_region(
+            monitor,
+            (struct def_region){name, named ? 0 : detail, row->role, row->model, row->state},
+            (struct region_origin){0});
+        map_put(&monitor->api_regions, key, id);
+    }
+    return id;
+}
+
+uint32_t names_pause(struct monitor *monitor)
+{
+    if (!monitor->pause_region)
+        monitor->pause_region =
+            add_region(monitor, (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL},
+                       (struct region_origin){0});
+    return monitor->pause_region;
+}
+
+uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t raw)
+{
+    uint32_t id = map_get(&process->objects, raw);
+    uint64_t type = raw >> RAW_WORD_BITS, address = raw & RAW_WORD_MASK;
+    if (id || type == OBJECT_NONE || type >= OBJECT_LIMIT)
+        return id;
+    const struct module *module = modules_find(process, address);
+    // A global is always told apart: there are only so many, and they have names.
+    if (address && !module && monitor->defs.objects.count > MAX_OBJECTS) {
+        monitor_note(monitor, NOTE_INFO,
+                     "the run used more than %d locks and the like; later ones on the heap are "
+                     "added up by type",
+                     MAX_OBJECTS);
+        return names_object(monitor, process, raw_object(type, 0));
+    }
+    char name[BINARY_NAME_MAX];
+    if (!module || !binary_variable_name(module->file->binary, address - module->bias, name))
+        name[0] = '\0';
+    id = defs_add(&monitor->defs, DEFS_OBJECT,
+                  &(struct def_object){process->def, type, address, name});
+    map_put(&process->objects, raw, id);
+    return id;
+}
+
+void names_find_lines(struct monitor *monitor, uint64_t deadline_ns)
+{
+    while (monitor->pending_lines.count && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+        struct pending_line pending = monitor->pending_lines.items[--monitor->pending_lines.count];
+        struct binary *binary = pending.file->binary;
+        struct source_line found = pending.function < 0
+                                       ? binary_line_at(binary, pending.address)
+                                       : binary_function_line(binary, pending.function);
+        if (!found.file || !*found.file)
+            continue;
+        struct def_site *site = &monitor->defs.sites.items[pending.site];
+        site->file = defs_string(&monitor->defs, found.file);
+        site->line = found.line;
+        defs_touch(&monitor->defs, DEFS_SITE, pending.site);
+    }
+}

@@ -1,0 +1,17 @@
+// Turns what the agent sees (raw ids and addresses) into definitions, each made on first use.
+#pragma once
+
+#include "monitor/state.h"
+
+// Each returns an id in the defs, or 0 for input that makes no sense.
+uint32_t names_function(struct monitor *monitor, uint32_t raw_id);
+uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t api, uint64_t site,
+                   uint64_t body);
+uint32_t names_call_site(struct monitor *monitor, struct process *process, uint64_t return_address);
+uint32_t names_entry_site(struct monitor *monitor, struct process *process, uint64_t entry);
+uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t raw_object);
+uint32_t names_text(struct monitor *monitor, uint64_t text_id);
+uint32_t names_pause(struct monitor *monitor);
+
+// Looks up source lines, which can be slow, until there are none left or the time is up.
+void names_find_lines(struct monitor *monitor, uint64_t deadline_ns);

@@ -1,0 +1,168 @@
+#include "monitor/planner.h"
+
+static bool add_request(struct module_plan *plan, uint64_t address, enum stub_kind kind,
+                        uint32_t id)
+{
+    if (map_get(&plan->request_by_address, address))
+        return false;
+    vector_push(&plan->requests, (struct stub_request){.address = address, .kind = kind, .id = id});
+    map_put(&plan->request_by_address, address, plan->requests.count);
+    return true;
+}
+
+static void request_hooks(const struct monitor *monitor, struct binary *binary,
+                          struct module_plan *plan, uint32_t runtime)
+{
+    vector_push(&plan->bindings, (struct binding){.is_runtime = true, .row = runtime});
+    for (uint32_t row = 0; row < monitor->hooks.count; row++) {
+        const struct hook *hook = &monitor->hooks.items[row];
+        if (strcmp(hook->runtime, monitor->runtimes.items[runtime].name) != 0 ||
+            !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
+            continue;
+        uint64_t address = binary_find_symbol(binary, hook->symbol);
+        if (hook->kind == HOOK_IMPORT)
+            vector_push(&plan->bindings, (struct binding){.row = row, .address = address});
+        else if (address)
+            add_request(plan, address, hook->kind == HOOK_WRAPPER ? STUB_WRAPPER : STUB_WATCHER,
+                        row);
+    }
+}
+
+static void request_probes(struct monitor *monitor, struct module_file *file,
+                           struct module_plan *plan)
+{
+    WEFT_SCOPED(memory_drop)
+    bool *chosen = choice_select(&monitor->options->choice, file->binary, plan->key.by_default);
+    if (!chosen)
+        return;
+    const struct function *functions;
+    size_t count = binary_functions(file->binary, &functions);
+    if (!file->first_function) {
+        size_t first = monitor->function_regions.count ? monitor->function_regions.count : 1;
+        if (first + count > RAW_ID_MASK) {
+            monitor_note(
+                monitor, NOTE_MISSING,
+                "the run loaded more than 16 million functions; later ones were not probed");
+            return;
+        }
+        file->first_function = first;
+        vector_extend(&monitor->function_regions, first + count);
+    }
+    // A hook comes first: its adapter reports the call.
+    for (size_t i = 0; i < count; i++)
+        if (chosen[i])
+            add_request(plan, functions[i].address, STUB_PROBE, file->first_function + i);
+}
+
+static void record_probes(struct monitor *monitor, struct module_file *file,
+                          const struct module_plan *plan)
+{
+    struct def_module *row = &monitor->defs.modules.items[file->def];
+    if (row->selected) // another plan has chosen the same ones
+        return;
+    VECTOR_EACH (request, &plan->requests) {
+        if (request->kind != STUB_PROBE)
+            continue;
+        row->selected++;
+        row->probed += !request->refusal;
+        if (request->refusal) {
+            char name[BINARY_NAME_MAX];
+            binary_function_name(file->binary, request->id - file->first_function, name);
+            defs_add(&monitor->defs, DEFS_SKIPPED,
+                     &(struct def_skipped){file->def, request->address, name, request->refusal});
+        }
+    }
+    if (row->selected) {
+        const struct function *functions;
+        row->functions = binary_functions(file->binary, &functions);
+        defs_touch(&monitor->defs, DEFS_MODULE, file->def);
+    }
+}
+
+static void bind_wrappers(struct monitor *monitor, const struct module_file *file,
+                          struct module_plan *plan)
+{
+    VECTOR_EACH (request, &plan->requests) {
+        if (request->kind == STUB_PROBE)
+            continue;
+        if (request->refusal)
+            monitor_note(monitor, NOTE_MISSING, "%s in %s could not be hooked: %s",
+                         monitor->hooks.items[request->id].symbol, binary_info(file->binary)->name,
+                         request->refusal);
+        else if (request->kind == STUB_WRAPPER)
+            vector_push(&plan->bindings,
+                        (struct binding){false, request->id, request->slot, request->body});
+    }
+}
+
+struct module_plan *planner_plan(struct monitor *monitor, struct module_file *file,
+                                 struct plan_key key)
+{
+    VECTOR_EACH (known, &file->plans) {
+        struct plan_key other = (*known)->key;
+        if (other.runtimes == key.runtimes && other.measured == key.measured &&
+            other.by_default == key.by_default)
+            return *known;
+    }
+    struct module_plan *plan = NEW(struct module_plan);
+    plan->key = key;
+    vector_push(&file->plans, plan);
+    for (uint32_t runtime = 0; runtime < monitor->runtimes.count; runtime++)
+        if (key.runtimes >> runtime & 1)
+            request_hooks(monitor, file->binary, plan, runtime);
+    if (key.measured)
+        request_probes(monitor, file, plan);
+    if (plan->requests.count) {
+        plan->plan = plan_new(file->binary, plan->requests.items, plan->requests.count);
+        bind_wrappers(monitor, file, plan);
+        if (key.measured)
+            record_probes(monitor, file, plan);
+    }
+    return plan;
+}
+
+void planner_free(struct module_plan *plan)
+{
+    if (plan->plan)
+        plan_free(plan->plan);
+    vector_fini(&plan->requests);
+    vector_fini(&plan->bindings);
+    map_fini(&plan->request_by_address);
+    free(plan);
+}
+
+void planner_describe(const struct module_plan *plan, struct load_reply *reply)
+{
+    struct plan_shape shape = plan->plan ? plan_shape(plan->plan) : (struct plan_shape){0};
+    reply->image_bytes = shape.image_bytes;
+    reply->rows_offset = shape.rows_offset;
+    reply->row_count = shape.row_count;
+    reply->pokes_offset =
+        (shape.image_bytes + SESSION_PAGE_BYTES - 1) & -(size_t)SESSION_PAGE_BYTES;
+    reply->poke_count = shape.poke_count;
+    reply->bindings_offset = reply->pokes_offset + shape.poke_count * sizeof(struct poke);
+    reply->binding_count = plan->bindings.count;
+    reply->parcel_bytes = reply->bindings_offset + plan->bindings.count * sizeof(struct binding);
+}
+
+void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
+                  struct plan_place place, struct buffer *parcel)
+{
+    struct load_reply layout;
+    planner_describe(plan, &layout);
+    buffer_fini(parcel);
+    *parcel = (struct buffer){memory_zeroed(layout.parcel_bytes, 1), layout.parcel_bytes,
+                              layout.parcel_bytes};
+    if (plan->plan)
+        plan_place(plan->plan, place, parcel->items,
+                   (struct poke *)(parcel->items + layout.pokes_offset));
+    struct binding *out = (struct binding *)(parcel->items + layout.bindings_offset);
+    VECTOR_EACH (binding, &plan->bindings) {
+        *out = *binding;
+        if (!binding->is_runtime && monitor->hooks.items[binding->row].kind == HOOK_WRAPPER)
+            out->address += place.image;
+        else if (binding->address)
+            out->address += place.bias;
+        out++;
+    }
+}

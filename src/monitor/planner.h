@@ -1,0 +1,29 @@
+// Decides what to patch in one file: the chosen functions, and the hooks of the runtimes that it
+// is.
+#pragma once
+
+#include "binary/plan.h"
+#include "monitor/state.h"
+
+// What a plan depends on, besides the file. Processes that agree on it share the plan.
+struct plan_key {
+    uint64_t runtimes;
+    bool measured, by_default;
+};
+
+struct module_plan {
+    struct plan_key key;
+    struct plan *plan; // NULL if nothing is patched
+    VECTOR(struct stub_request) requests;
+    struct map request_by_address;   // the index plus one
+    VECTOR(struct binding) bindings; // a wrapper's address is in the image, an import's in the file
+};
+
+struct module_plan *planner_plan(struct monitor *monitor, struct module_file *file,
+                                 struct plan_key key);
+void planner_free(struct module_plan *plan);
+
+// Fills in the sizes and offsets of the parcel.
+void planner_describe(const struct module_plan *plan, struct load_reply *reply);
+void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
+                  struct plan_place place, struct buffer *parcel);

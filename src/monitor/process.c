@@ -1,0 +1,290 @@
+#include "monitor/process.h"
+
+#include "monitor/drain.h"
+#include "monitor/modules.h"
+#include "monitor/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define COMMAND_BYTES 4096
+
+static struct process *find_living(const struct monitor *monitor, int pid)
+{
+    VECTOR_EACH (process, &monitor->living)
+        if ((*process)->pid == pid)
+            return *process;
+    return NULL;
+}
+
+static struct process *add_process(struct monitor *monitor, int pid)
+{
+    struct process *process = NEW(struct process);
+    process->pid = pid;
+    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    vector_push(&monitor->processes, process);
+    vector_push(&monitor->living, process);
+    process->serial = monitor->processes.count;
+    return process;
+}
+
+void process_find_rings(struct monitor *monitor)
+{
+    struct session *session = monitor->shared.session;
+    uint32_t limit = session->unit_limit;
+    vector_extend(&monitor->units, limit < SESSION_UNITS ? limit : SESSION_UNITS);
+    for (uint32_t unit = 1; unit < monitor->units.count; unit++) {
+        struct unit_use *use = &monitor->units.items[unit];
+        uint32_t word = use->memory ? UNIT_FREE : session->units[unit];
+        uint32_t owner = word >> UNIT_KIND_BITS;
+        if (word % (1 << UNIT_KIND_BITS) != UNIT_RING || owner >= monitor->units.count)
+            continue;
+        struct process *process = monitor->units.items[owner].process;
+        if (!process || process->unit != owner || !process->def)
+            continue;
+        *use = (struct unit_use){shared_map_unit(&monitor->shared, unit), process};
+        if (use->memory)
+            vector_push(&process->streams, stream_new(process, use->memory, unit));
+    }
+}
+
+static void note_troubles(struct monitor *monitor, const struct process *process)
+{
+    const struct channel *channel = process->channel;
+    if (channel->threads_lost)
+        monitor_note(monitor, NOTE_LOST,
+                     "some threads were not measured: there was no memory for their events, or "
+                     "more than %d were alive at once",
+                     SESSION_UNITS);
+    if (channel->out_of_thunks)
+        monitor_note(monitor, NOTE_MISSING,
+                     "a process used more than 131,071 call sites; calls from later ones were "
+                     "counted but not timed");
+    if (channel->pokes_failed)
+        monitor_note(monitor, NOTE_INFO,
+                     "some hot probes could not be taken out, so the run may have exceeded its "
+                     "budget");
+    if (channel->lacks_restart)
+        monitor_note(monitor, NOTE_INFO,
+                     "restartable sequences are off (they need glibc 2.35 and Linux 4.18), so a "
+                     "call in a signal handler can be missed");
+}
+
+static void free_unit(struct monitor *monitor, uint32_t unit)
+{
+    shared_free_unit(&monitor->shared, unit, monitor->units.items[unit].memory);
+    monitor->units.items[unit] = (struct unit_use){0};
+}
+
+// `ending` and `status` are what the monitor saw; the process's own events may know better.
+static void close_measurement(struct monitor *monitor, struct process *process,
+                              enum run_ending ending, int status)
+{
+    process_find_rings(monitor);
+    uint64_t end = drain_process(monitor, process), last_event = 0;
+    VECTOR_EACH (stream, &process->streams)
+        last_event = (*stream)->stack.time > last_event ? (*stream)->stack.time : last_event;
+    if (process->exited) {
+        ending = ENDING_EXITED;
+        status = process->exit_status;
+        end = last_event;
+    } else if (process->exec_time &&
+               (ending == ENDING_REPLACED || process->exec_time >= last_event)) {
+        ending = ENDING_REPLACED;
+        status = 0;
+        end = process->exec_time > last_event ? process->exec_time : last_event;
+    }
+    VECTOR_EACH (each, &process->streams) {
+        struct stream *stream = *each;
+        bool ended_alone =
+            stream->ending && (process->exited || stream->tid != (uint32_t)process->pid);
+        stream_end_thread(monitor, stream, ended_alone ? stream->stack.time : end);
+    }
+    struct def_process *row = &monitor->defs.processes.items[process->def];
+    row->end = end > row->begin ? end : row->begin;
+    row->ending = ending;
+    row->status = status;
+    defs_touch(&monitor->defs, DEFS_PROCESS, process->def);
+    governor_end_process(monitor, process, row->end - row->begin);
+    note_troubles(monitor, process);
+}
+
+// What a forked child may still ask for stays: the modules, the pokes and the fork points.
+static void end_process(struct monitor *monitor, struct process *process, enum run_ending ending,
+                        int status)
+{
+    if (process->def)
+        close_measurement(monitor, process, ending, status);
+    // A process that is still running at the end of the run keeps using its memory.
+    bool is_gone = ending != ENDING_UNKNOWN;
+    VECTOR_EACH (stream, &process->streams) {
+        if (is_gone)
+            free_unit(monitor, (*stream)->unit);
+        free(*stream);
+    }
+    if (process->channel && is_gone)
+        free_unit(monitor, process->unit);
+    descriptor_drop(&process->pidfd);
+    process->channel = NULL;
+    process->ended = true;
+    vector_fini(&process->streams);
+    buffer_fini(&process->parcel);
+    map_fini(&process->threads_by_tid);
+    map_fini(&process->threads_by_handle);
+    map_fini(&process->sites);
+    map_fini(&process->objects);
+    parking_fini(&process->parking);
+    VECTOR_EACH (each, &monitor->living)
+        if (*each == process)
+            *each = monitor->living.items[--monitor->living.count];
+}
+
+void process_free(struct process *process)
+{
+    VECTOR_EACH (point, &process->fork_points)
+        vector_fini(&point->frames);
+    vector_fini(&process->fork_points);
+    vector_fini(&process->inherited);
+    vector_fini(&process->modules);
+    vector_fini(&process->pokes);
+    vector_fini(&process->governor.functions);
+    free(process);
+}
+
+static void read_command(int pid, char command[COMMAND_BYTES], char program[PATH_MAX])
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    ssize_t length = readlink(path, program, PATH_MAX - 1);
+    program[length > 0 ? length : 0] = '\0';
+
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    WEFT_SCOPED(descriptor_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    length = fd < 0 ? 0 : read(fd, command, COMMAND_BYTES);
+    for (ssize_t i = 0; i < length; i++)
+        command[i] = (char)(command[i] ? command[i] : ' ');
+    command[length > 0 ? length - 1 : 0] = '\0';
+}
+
+static void inherit(struct monitor *monitor, struct process *child, struct process *parent,
+                    const struct hello_request *hello, uint64_t time)
+{
+    if (parent->def) {
+        if (!parent->ended)
+            drain_process(monitor, parent);
+        struct def_process row = monitor->defs.processes.items[parent->def];
+        child->def = defs_add(
+            &monitor->defs, DEFS_PROCESS,
+            &(struct def_process){hello->pid, parent->def, row.name, row.command, .begin = time});
+        child->silent = parent->silent;
+        governor_inherit(monitor, child, parent, time);
+    }
+    modules_inherit(monitor, child, parent, hello->module_steps);
+    VECTOR_EACH (point, &parent->fork_points)
+        if (hello->fork_token && point->token == hello->fork_token) {
+            child->inherited = point->frames;
+            *point = (struct fork_point){0};
+        }
+}
+
+struct process *process_hello(struct monitor *monitor, uint32_t unit, struct channel *channel,
+                              const struct hello_request *hello)
+{
+    struct process *earlier = find_living(monitor, (int)hello->pid);
+    uint32_t earlier_def = earlier ? earlier->def : 0;
+    if (earlier)
+        end_process(monitor, earlier, hello->forked_from ? ENDING_SIGNALED : ENDING_REPLACED, 0);
+    struct process *process = add_process(monitor, (int)hello->pid);
+    process->channel = channel;
+    process->unit = unit;
+    uint64_t time = clock_ticks_at(monitor->clock, hello->cycles);
+    if (hello->forked_from && hello->forked_from < process->serial) {
+        inherit(monitor, process, monitor->processes.items[hello->forked_from - 1], hello, time);
+        return process;
+    }
+
+    char command[COMMAND_BYTES], program[PATH_MAX];
+    read_command(process->pid, command, program);
+    if (choice_is_launcher(basename(program)) && !monitor->options->measure_launchers)
+        return process;
+    const struct process *parent = find_living(monitor, (int)hello->parent_pid);
+    process->silent = monitor->options->paused;
+    process->def = defs_add(&monitor->defs, DEFS_PROCESS,
+                            &(struct def_process){hello->pid,
+                                                  earlier_def ? earlier_def
+                                                  : parent    ? parent->def
+                                                              : 0,
+                                                  basename(program), command, .begin = time});
+    return process;
+}
+
+void process_expect(struct monitor *monitor, int pid, bool followed)
+{
+    struct process *process = find_living(monitor, pid);
+    if (!process && !followed)
+        return;
+    process = process ? process : add_process(monitor, pid);
+    process->exec_time = clock_ticks(monitor->clock);
+    process->unfollowed = !followed;
+}
+
+void process_switch(struct monitor *monitor, struct process *process, bool on)
+{
+    if (!process->def || process->silent == !on)
+        return;
+    uint64_t time = drain_process(monitor, process);
+    VECTOR_EACH (stream, &process->streams) {
+        stream_report_tallies(monitor, *stream);
+        if ((*stream)->tid)
+            stream_before_switch(*stream, time);
+    }
+    process->silent = !on;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid)
+            stream_after_switch(*stream);
+}
+
+static bool has_died(const struct process *process)
+{
+    if (process->pidfd < 0)
+        return kill(process->pid, 0) && errno == ESRCH;
+    return poll(&(struct pollfd){process->pidfd, POLLIN, 0}, 1, 0) > 0;
+}
+
+void process_check_lives(struct monitor *monitor, int except_pid)
+{
+    for (size_t i = monitor->living.count; i--;) {
+        struct process *process = monitor->living.items[i];
+        if (process->pid != except_pid && has_died(process))
+            end_process(monitor, process, ENDING_SIGNALED, 0);
+    }
+}
+
+void process_reaped(struct monitor *monitor, int pid, int status)
+{
+    struct process *process = find_living(monitor, pid);
+    if (process && WIFSIGNALED(status))
+        end_process(monitor, process, ENDING_SIGNALED, WTERMSIG(status));
+    else if (process)
+        end_process(monitor, process, ENDING_EXITED, WEXITSTATUS(status));
+}
+
+void process_end_all(struct monitor *monitor)
+{
+    while (monitor->living.count)
+        end_process(monitor, *vector_last(&monitor->living), ENDING_UNKNOWN, 0);
+}
+
+bool process_any_followed(const struct monitor *monitor)
+{
+    VECTOR_EACH (process, &monitor->living)
+        if (!(*process)->unfollowed)
+            return true;
+    return false;
+}

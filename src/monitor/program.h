@@ -1,0 +1,9 @@
+// Looks at a program that is about to be executed, and decides whether the agent can go with it.
+#pragma once
+
+#include "monitor/state.h"
+
+// `pid` is the process that will execute it, and the path is that process's. If the agent must stay
+// out, a note says why.
+void program_inspect(struct monitor *monitor, const struct exec_request *request,
+                     struct exec_reply *reply);

@@ -1,0 +1,143 @@
+#include "monitor/requests.h"
+
+#include "monitor/drain.h"
+#include "monitor/modules.h"
+#include "monitor/process.h"
+#include "monitor/program.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#define MAX_RUNTIMES 64 // one bit each
+#define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
+
+#define TAKE_ROWS(rows, wanted, in)                                \
+    ((rows)->items = take_rows(in, wanted, sizeof *(rows)->items), \
+     (rows)->count = (rows)->items ? (wanted) : 0)
+
+// A row's alignment is its size.
+static void *take_rows(struct cursor *in, size_t count, size_t row_bytes)
+{
+    const uint8_t *bytes = cursor_bytes(in, count * row_bytes);
+    void *rows = bytes && count ? aligned_alloc(row_bytes, count * row_bytes) : NULL;
+    return rows ? memcpy(rows, bytes, count * row_bytes) : NULL;
+}
+
+static void take_catalog(struct monitor *monitor, struct catalog_request counts,
+                         const uint8_t *data)
+{
+    if (monitor->runtimes.count || counts.runtimes > MAX_RUNTIMES)
+        return;
+    struct cursor in = cursor_over(data, CHANNEL_DATA_BYTES);
+    TAKE_ROWS(&monitor->runtimes, counts.runtimes, &in);
+    TAKE_ROWS(&monitor->hooks, counts.hooks, &in);
+    TAKE_ROWS(&monitor->apis, counts.apis, &in);
+    VECTOR_EACH (runtime, &monitor->runtimes) {
+        TERMINATE(runtime->name);
+        TERMINATE(runtime->marker);
+        TERMINATE(runtime->veto);
+    }
+    VECTOR_EACH (hook, &monitor->hooks) {
+        TERMINATE(hook->symbol);
+        TERMINATE(hook->runtime);
+    }
+    VECTOR_EACH (api, &monitor->apis) {
+        TERMINATE(api->name);
+        api->role %= ROLE_LIMIT;
+        api->model %= MODEL_LIMIT;
+        api->state %= STATE_LIMIT;
+    }
+    monitor->shared.session->catalog_known = 1;
+}
+
+static void answer_stranger(struct monitor *monitor, uint32_t unit, struct channel *channel,
+                            uint32_t kind, const union request *request)
+{
+    if (kind == REQUEST_CATALOG) {
+        take_catalog(monitor, request->catalog, channel->data);
+    } else if (kind == REQUEST_HELLO && (int)request->hello.pid > 0) {
+        struct process *process = process_hello(monitor, unit, channel, &request->hello);
+        monitor->units.items[unit].process = process;
+        channel->reply.hello = (struct hello_reply){process->serial, process->def != 0};
+    }
+}
+
+static void answer(struct monitor *monitor, struct process *process, uint32_t kind,
+                   union request *request)
+{
+    struct channel *channel = process->channel;
+    switch (kind) {
+    case REQUEST_LOAD:
+        TERMINATE(request->load.name);
+        modules_load(monitor, process, &request->load, &channel->reply.load);
+        break;
+    case REQUEST_FETCH:
+        modules_fetch(monitor, process, &request->fetch, channel->data);
+        break;
+    case REQUEST_PATCHED:
+        modules_patched(monitor, process, &request->patched);
+        break;
+    case REQUEST_UNLOAD:
+        drain_process(monitor, process); // its events may name addresses in that module
+        modules_unload(monitor, process, request->unloaded_slot);
+        break;
+    case REQUEST_EXEC:
+        TERMINATE(request->exec.path);
+        program_inspect(monitor, &request->exec, &channel->reply.exec);
+        if ((int)request->exec.pid > 0)
+            process_expect(monitor, (int)request->exec.pid, channel->reply.exec.follow);
+        break;
+    case REQUEST_SWITCH:
+        process_switch(monitor, process, request->switch_on);
+        break;
+    default:
+        break;
+    }
+}
+
+static bool is_channel(const struct monitor *monitor, uint32_t unit)
+{
+    const struct unit_use *use = &monitor->units.items[unit];
+    if (use->memory)
+        return !use->process || use->process->unit == unit;
+    return monitor->shared.session->units[unit] % (1 << UNIT_KIND_BITS) == UNIT_CHANNEL;
+}
+
+bool requests_serve(struct monitor *monitor)
+{
+    bool any = false;
+    process_find_rings(monitor);
+    for (uint32_t unit = 1; unit < monitor->units.count; unit++) {
+        if (!is_channel(monitor, unit))
+            continue;
+        struct unit_use *use = &monitor->units.items[unit];
+        use->memory = use->memory ? use->memory : shared_map_unit(&monitor->shared, unit);
+        struct channel *channel = use->memory;
+        uint32_t asked = channel ? channel->asked : 0;
+        if (!channel || asked == channel->answered)
+            continue;
+        struct process *process = use->process;
+        union request request = channel->request;
+        process_find_rings(monitor); // the request may concern a thread that has only just begun
+        if (process)
+            answer(monitor, process, channel->kind, &request);
+        else
+            answer_stranger(monitor, unit, channel, channel->kind, &request);
+        channel->answered = asked;
+        shared_wake(&channel->answered);
+        any = true;
+    }
+    return any;
+}
+
+void requests_free_abandoned(struct monitor *monitor)
+{
+    for (uint32_t unit = 1; unit < monitor->units.count; unit++) {
+        struct unit_use *use = &monitor->units.items[unit];
+        int pid = (int)(monitor->shared.session->units[unit] >> UNIT_KIND_BITS);
+        if (use->memory && !use->process && pid > 0 && kill(pid, 0) && errno == ESRCH) {
+            shared_free_unit(&monitor->shared, unit, use->memory);
+            use->memory = NULL;
+        }
+    }
+}

@@ -1,0 +1,90 @@
+// One thread's open regions, worked out from the stack pointers in its raw events.
+//
+// The agent keeps no shadow stack, so it never says that a frame was unwound or that the thread
+// moved to another stack. Both show here as a stack pointer that does not fit the open frames. The
+// frames that no longer apply are closed with SUSPEND and parked. If one of them returns after all,
+// on this thread or another, it was a fiber's, and they are opened again with RESUME.
+//
+// Frames on a foreign stack (a fiber's, or a signal stack) nest inside those on the thread's own.
+#pragma once
+
+#include "base/map.h"
+#include "base/vector.h"
+#include "format/event.h"
+
+#include <stdbool.h>
+
+struct frame {
+    uint64_t sp; // odd for a floating region, which no return closes
+    uint32_t region;
+    uint32_t api; // of a floating region
+};
+
+struct frames {
+    struct frame *items;
+    size_t count, capacity;
+};
+
+// A process's parked frames, by the page of their innermost one.
+struct parking {
+    struct map by_page;
+    size_t frame_count;
+};
+
+#define STACK_BATCH_EVENTS 512
+
+struct stack {
+    struct frames open;   // the first is a sentinel above the thread's own stack
+    struct frames lifted; // floating regions on their way to a new parent
+    size_t foreign_from;  // the first frame on a foreign stack, or 0
+    size_t floating, floating_refused;
+    uint64_t home_low, home_high, signal_low, signal_high;
+    struct parking *parking;
+
+    uint64_t time; // of the event being made
+    uint32_t thread;
+    size_t event_count, field_count;
+    struct event *events;
+    uint64_t *fields;
+    void (*deliver)(struct stack *stack, const struct event_batch *batch);
+    void *owner;
+};
+
+// The caller fills in the bounds, the parking, the thread and the delivery first.
+void stack_init(struct stack *stack);
+void stack_fini(struct stack *stack);
+void parking_fini(struct parking *parking);
+
+void stack_flush(struct stack *stack);
+
+static inline void stack_put(struct stack *stack, enum event_kind kind, uint32_t id)
+{
+    stack->events[stack->event_count++] = (struct event){stack->time, kind, id};
+    if (stack->event_count == STACK_BATCH_EVENTS)
+        stack_flush(stack);
+}
+
+void stack_put_record(struct stack *stack, enum event_kind kind, const uint64_t *fields,
+                      size_t count);
+
+static inline bool stack_is_home(const struct stack *stack, uint64_t sp)
+{
+    return sp >= stack->home_low && sp < stack->home_high &&
+           !(sp >= stack->signal_low && sp < stack->signal_high);
+}
+
+void stack_enter(struct stack *stack, uint64_t sp, uint32_t region, bool by_tail_call);
+void stack_leave(struct stack *stack, uint64_t sp);
+// The thread is about to make calls at `sp`; closes whatever cannot be open any more. With
+// `keep_level`, frames that were entered at that very address stay.
+void stack_land(struct stack *stack, uint64_t sp, bool keep_level);
+
+void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region);
+// Closes the innermost floating region of this API; if `region` is not 0, of that region.
+void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region);
+
+// Emit SUSPEND or RESUME for every open region, and leave the frames as they are.
+void stack_suspend_all(struct stack *stack);
+void stack_resume_all(struct stack *stack);
+// Opens the frames that another stack had, such as the parent's at a fork.
+void stack_inherit(struct stack *stack, const struct frames *frames);

@@ -1,0 +1,132 @@
+// The monitor's state, shared by its parts. The monitor has one thread.
+#pragma once
+
+#include "base/bytes.h"
+#include "base/map.h"
+#include "format/defs.h"
+#include "monitor/clock.h"
+#include "monitor/governor.h"
+#include "monitor/monitor.h"
+#include "monitor/shared.h"
+#include "monitor/stack.h"
+#include "protocol/catalog.h"
+#include "protocol/channel.h"
+
+// A program or library on disk. Every process that loads it shares this.
+struct module_file {
+    struct binary *binary;
+    uint64_t device, inode, changed_ns;
+    uint32_t def;
+    uint32_t first_function; // the raw id of function 0; 0 until a function is chosen
+    Elf64_Phdr headers[MODULE_MAX_HEADERS];
+    uint32_t header_count;
+    uint64_t runtimes; // a bit for each runtime of the catalogue that it is
+    struct map sites;
+    VECTOR(struct module_plan *) plans;
+};
+
+// A module in one process.
+struct module {
+    struct module_file *file; // NULL for one that has none, such as the vDSO
+    struct module_plan *plan; // NULL when it is not patched
+    uint64_t bias, image;
+    uint64_t runtimes; // those that are bound to it
+    uint32_t slot, loaded_at_step, unloaded_at_step;
+    uint32_t mapping;
+};
+
+// A thread's ring, and the events that are made of it.
+struct stream {
+    struct process *process;
+    struct ring *ring;
+    uint32_t unit;
+    uint32_t block, slot; // where reading goes on
+    uint64_t next_time;   // of the event that waits for its turn among the threads
+
+    uint32_t tid; // 0 while no thread has begun
+    bool ending;
+    struct stack stack;
+    uint64_t *tallies_seen;
+    struct governor_thread governor;
+};
+
+struct fork_point {
+    uint64_t token;
+    struct frames frames;
+};
+
+// One program image. A process that has ended stays, since a child may still ask about it.
+struct process {
+    uint32_t serial, def; // `def` is 0 for one that is not measured
+    int pid, pidfd;
+    struct channel *channel; // NULL for a pid that is only expected to join
+    uint32_t unit;
+    bool ended, unfollowed, silent, exited;
+    uint64_t exec_time, exit_time;
+    int exit_status;
+
+    VECTOR(struct module) modules; // the first is the program
+    uint32_t module_steps;
+    struct buffer parcel; // of the module that is being fetched
+    VECTOR(struct live_poke) pokes;
+    size_t pokes_given;
+
+    VECTOR(struct stream *) streams;
+    uint32_t threads_seen;
+    struct map threads_by_tid, threads_by_handle, sites, objects;
+    struct parking parking;
+    VECTOR(struct fork_point) fork_points;
+    struct frames inherited; // for its first thread
+    struct governor_process governor;
+};
+
+// What the monitor knows about a region beyond its definition.
+struct region_origin {
+    struct module_file *file; // NULL unless it is a probed function
+    uint32_t function;
+};
+
+struct pending_line {
+    struct module_file *file;
+    uint32_t site;
+    ptrdiff_t function; // whose declaration is wanted; -1 for the line at `address`
+    uint64_t address;
+};
+
+// What a unit of the shared memory is in use for.
+struct unit_use {
+    void *memory; // NULL until the monitor has mapped it
+    struct process *process;
+};
+
+struct monitor {
+    struct monitor_options *options;
+    char *agent_path;
+    int agent_fd;
+    struct shared shared;
+    struct clock clock;
+    uint64_t command_end;
+    struct defs defs;
+    struct writer *writer;
+    struct totals *totals;
+    struct governor governor;
+
+    VECTOR(struct runtime) runtimes;
+    VECTOR(struct hook) hooks;
+    VECTOR(struct api) apis;
+
+    VECTOR(struct module_file *) files;
+    VECTOR(struct process *) processes; // by serial, less one
+    VECTOR(struct process *) living;
+    VECTOR(struct unit_use) units;
+
+    VECTOR(uint32_t) function_regions; // by raw id; 0 until the first call
+    VECTOR(struct region_origin) region_origins;
+    struct map api_regions, texts, notes;
+    uint32_t pause_region;
+    VECTOR(struct pending_line) pending_lines;
+};
+
+// Adds a note to the recording, unless it has the same one already.
+void monitor_note(struct monitor *monitor, enum note_level level, const char *format, ...)
+    WEFT_PRINTF(3);

@@ -1,0 +1,473 @@
+// The program can write anything into a ring, so every index read from one is checked.
+#include "monitor/stream.h"
+
+#include "format/writer.h"
+#include "monitor/names.h"
+#include "totals/totals.h"
+
+#include <stddef.h>
+
+#define MAX_FORK_POINTS 64
+#define MAX_FOLLOWING_SLOTS ((RECORD_MAX_FIELDS + 1) / 2)
+
+static struct stream *stream_of(struct stack *stack)
+{
+    return (struct stream *)((char *)stack - offsetof(struct stream, stack));
+}
+
+static void deliver(struct stack *stack, const struct event_batch *batch)
+{
+    struct monitor *monitor = stack->owner;
+    struct stream *stream = stream_of(stack);
+    governor_charge(monitor, stream, batch);
+    if (stream->process->silent)
+        return;
+    defs_run(&monitor->defs)->events += batch->count;
+    totals_add_events(monitor->totals, batch);
+    writer_add_events(monitor->writer, batch);
+}
+
+struct stream *stream_new(struct process *process, struct ring *ring, uint32_t unit)
+{
+    struct stream *stream = NEW(struct stream);
+    *stream = (struct stream){.process = process, .ring = ring, .unit = unit};
+    return stream;
+}
+
+static void advance_time(struct stack *stack, uint64_t time)
+{
+    stack->time = time > stack->time ? time : stack->time;
+}
+
+// Delivers a thread's first or last event even while measuring is off.
+static void put_boundary(struct stream *stream, enum event_kind kind, uint64_t creation)
+{
+    struct stack *stack = &stream->stack;
+    bool silent = stream->process->silent, begins = kind == EVENT_THREAD_BEGIN;
+    stack_flush(stack);
+    stream->process->silent = false;
+    if (silent && !begins)
+        stack_put_record(stack, EVENT_MEASURE_ON, NULL, 0);
+    stack_put_record(stack, kind, &creation, begins);
+    if (silent && begins)
+        stack_put_record(stack, EVENT_MEASURE_OFF, NULL, 0);
+    stack_flush(stack);
+    stream->process->silent = silent;
+}
+
+static void begin_thread(struct monitor *monitor, struct stream *stream, uint64_t time,
+                         uint32_t tid, const union raw_slot *following)
+{
+    struct process *process = stream->process;
+    struct def_thread row = {process->def, tid, process->threads_seen++, NULL,
+                             names_entry_site(monitor, process, following[2].words[0])};
+    stream->tid = tid;
+    stream->stack = (struct stack){.home_low = following[0].words[0],
+                                   .home_high = following[0].words[1],
+                                   .parking = &process->parking,
+                                   .time = time,
+                                   .thread = defs_add(&monitor->defs, DEFS_THREAD, &row),
+                                   .deliver = deliver,
+                                   .owner = monitor};
+    stack_init(&stream->stack);
+    map_put(&process->threads_by_tid, tid, stream->stack.thread);
+    map_put(&process->threads_by_handle, following[1].words[0], stream->stack.thread);
+    governor_begin_thread(&stream->governor, time);
+    put_boundary(stream, EVENT_THREAD_BEGIN, following[1].words[1]);
+    stack_inherit(&stream->stack, &process->inherited);
+    vector_fini(&process->inherited);
+}
+
+static void name_thread(struct monitor *monitor, struct process *process, uint64_t handle,
+                        union raw_slot text)
+{
+    uint32_t thread = map_get(&process->threads_by_handle, handle);
+    char name[sizeof text + 1] = "";
+    memcpy(name, &text, sizeof text);
+    struct def_thread *row = &monitor->defs.threads.items[thread];
+    if (thread && strcmp(row->name, name) != 0) {
+        row->name = defs_string(&monitor->defs, name);
+        defs_touch(&monitor->defs, DEFS_THREAD, thread);
+    }
+}
+
+static void put_record(struct monitor *monitor, struct stream *stream, uint32_t kind, size_t count,
+                       const union raw_slot *following)
+{
+    const struct record_layout *layout = record_layout(kind);
+    if (!layout || kind <= EVENT_THREAD_END ||
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
+        return; // those are the monitor's to write
+    struct process *process = stream->process;
+    uint64_t fields[RECORD_MAX_FIELDS];
+    for (size_t i = 0; i < layout->field_count; i++) {
+        uint64_t raw = i < count ? following[i / 2].words[i % 2] : 0;
+        switch (layout->fields[i].type) {
+        case FIELD_NUMBER:
+            fields[i] = raw;
+            break;
+        case FIELD_SITE:
+            fields[i] = names_call_site(monitor, process, raw);
+            break;
+        case FIELD_OBJECT:
+            fields[i] = names_object(monitor, process, raw);
+            break;
+        case FIELD_TID:
+            fields[i] = map_get(&process->threads_by_tid, raw);
+            break;
+        case FIELD_HANDLE:
+            fields[i] = map_get(&process->threads_by_handle, raw);
+            break;
+        case FIELD_TEXT:
+            fields[i] = names_text(monitor, raw);
+            break;
+        default:
+            fields[i] = 0;
+        }
+    }
+    stack_put_record(&stream->stack, kind, fields, layout->field_count);
+}
+
+static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t end, uint64_t cycles)
+{
+    uint64_t ticks = cycles >> CYCLES_PER_TICK_BITS;
+    advance_time(&stream->stack, ticks < end ? end - ticks : 0);
+    uint64_t begin = stream->stack.time;
+    stack_put(&stream->stack, EVENT_ENTER, names_pause(monitor));
+    advance_time(&stream->stack, end);
+    stack_put(&stream->stack, EVENT_LEAVE, 0);
+    stream->governor.cost_ticks += stream->stack.time - begin;
+}
+
+static void remember_fork(struct stream *stream, uint64_t token)
+{
+    struct process *process = stream->process;
+    vector_extend(&process->fork_points, MAX_FORK_POINTS);
+    struct fork_point *point = &process->fork_points.items[token % MAX_FORK_POINTS];
+    point->token = token;
+    point->frames.count = 0;
+    VECTOR_EACH (frame, &stream->stack.open)
+        vector_push(&point->frames, *frame);
+}
+
+static void close_api(struct monitor *monitor, struct stream *stream, uint32_t api, uint64_t text)
+{
+    stack_close_floating(&stream->stack, api,
+                         text ? names_api(monitor, stream->process, api, text, 0) : 0);
+}
+
+static void open_api(struct monitor *monitor, struct stream *stream, uint32_t api,
+                     union raw_slot place)
+{
+    uint32_t region = names_api(monitor, stream->process, api, place.words[0], place.words[1]);
+    if (region)
+        stack_open_floating(&stream->stack, api, region);
+}
+
+static void apply_call(struct monitor *monitor, struct stream *stream, unsigned kind, uint32_t id,
+                       uint64_t sp, union raw_slot place)
+{
+    bool is_api = kind == RAW_API_ENTER || kind == RAW_API_ENTER_AT;
+    uint32_t region = is_api
+                          ? names_api(monitor, stream->process, id, place.words[0], place.words[1])
+                          : names_function(monitor, id);
+    if (!region)
+        return;
+    // A wrapper or a counted function may have been reached by a tail call too.
+    bool by_tail_call = kind == RAW_TAIL || (kind != RAW_ENTER && kind != RAW_UNTIMED);
+    if (kind == RAW_UNTIMED) {
+        stack_land(&stream->stack, sp, true);
+        stack_put(&stream->stack, EVENT_CALL, region);
+    } else {
+        stack_enter(&stream->stack, sp, region, by_tail_call);
+    }
+}
+
+static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
+                  union raw_slot slot, const union raw_slot *following)
+{
+    struct stack *stack = &stream->stack;
+    struct process *process = stream->process;
+    unsigned kind = slot.tag >> RAW_KIND_SHIFT;
+    uint32_t id = slot.tag & RAW_ID_MASK;
+    uint64_t word = slot.word & RAW_WORD_MASK;
+    if (!stream->tid) {
+        if (kind == RAW_THREAD_BEGIN && (uint32_t)word)
+            begin_thread(monitor, stream, time, word, following);
+        return;
+    }
+    if (kind == RAW_PAUSE) {
+        put_pause(monitor, stream, time, word);
+        return;
+    }
+    advance_time(stack, time);
+    switch (kind) {
+    case RAW_ENTER:
+    case RAW_TAIL:
+    case RAW_UNTIMED:
+    case RAW_API_ENTER:
+    case RAW_API_ENTER_AT:
+        apply_call(monitor, stream, kind, id, word, following[0]);
+        break;
+    case RAW_LEAVE:
+        stack_leave(stack, word);
+        break;
+    case RAW_LANDING:
+        stack_land(stack, word, false);
+        break;
+    case RAW_OPEN:
+        open_api(monitor, stream, id, following[0]);
+        break;
+    case RAW_CLOSE:
+        close_api(monitor, stream, id, word);
+        break;
+    case RAW_RECORD:
+        put_record(monitor, stream, id, word, following);
+        break;
+    case RAW_THREAD_NAME:
+        name_thread(monitor, process, word, following[0]);
+        break;
+    case RAW_THREAD_ENDING:
+        stream->ending = true;
+        break;
+    case RAW_FORK:
+        remember_fork(stream, word);
+        break;
+    case RAW_EXIT:
+        process->exited = true;
+        process->exit_time = stack->time;
+        process->exit_status = (int)word;
+        break;
+    case RAW_NOTE: {
+        uint32_t text = names_text(monitor, word);
+        if (text)
+            monitor_note(monitor, id ? NOTE_MISSING : NOTE_INFO, "%s",
+                         monitor->defs.texts.items[text].text);
+        break;
+    }
+    case RAW_SIGNAL_STACK:
+        stack->signal_low = following[0].words[0];
+        stack->signal_high = following[0].words[1];
+        break;
+    default:
+        break;
+    }
+}
+
+static size_t following_slots(union raw_slot slot)
+{
+    switch (slot.tag >> RAW_KIND_SHIFT) {
+    case RAW_API_ENTER_AT:
+    case RAW_OPEN:
+    case RAW_THREAD_NAME:
+    case RAW_SIGNAL_STACK:
+        return 1;
+    case RAW_THREAD_BEGIN:
+        return 3;
+    case RAW_RECORD:
+        return ((slot.word & RAW_WORD_MASK) + 1) / 2;
+    default:
+        return 0;
+    }
+}
+
+// Whether the event needs what other threads did before it: it names one of them, or concerns a
+// stack that one of them may have run on.
+static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
+{
+    unsigned kind = slot.tag >> RAW_KIND_SHIFT;
+    if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME)
+        return true;
+    if (kind <= RAW_API_ENTER_AT)
+        return stream->stack.foreign_from ||
+               !stack_is_home(&stream->stack, slot.word & RAW_WORD_MASK);
+    const struct record_layout *layout =
+        kind == RAW_RECORD ? record_layout(slot.tag & RAW_ID_MASK) : NULL;
+    for (size_t i = 0; layout && i < layout->field_count; i++)
+        if (layout->fields[i].type == FIELD_TID || layout->fields[i].type == FIELD_HANDLE)
+            return true;
+    return false;
+}
+
+// Nearly every event is a plain call or return on the thread's own stack. This loop reads those,
+// up to a full batch, and returns how many there were.
+static size_t read_plain_calls(const struct monitor *monitor, struct stack *stack,
+                               const union raw_slot *slots, size_t count, uint64_t now_cycles)
+{
+    size_t room = STACK_BATCH_EVENTS - stack->event_count;
+    count = count < room ? count : room;
+    if (stack->open.count + count >= EVENT_MAX_DEPTH)
+        return 0;
+    vector_reserve(&stack->open, stack->open.count + count);
+
+    const uint32_t *regions = monitor->function_regions.items;
+    const size_t function_count = monitor->function_regions.count;
+    const struct clock clock = monitor->clock;
+    const uint64_t horizon = clock_ticks_at(clock, now_cycles), home_low = stack->home_low;
+    struct frame *top = vector_last(&stack->open);
+    struct event *out = stack->events + stack->event_count;
+    uint64_t time = stack->time;
+    size_t done = 0;
+    for (; done < count; done++) {
+        union raw_slot slot = slots[done];
+        uint64_t sp = slot.word & (RAW_WORD_MASK - 1);
+        uint64_t ticks = clock_ticks_of(clock, now_cycles, slot);
+        if (ticks >= horizon)
+            break;
+        uint64_t later = ticks > time ? ticks : time;
+        if (slot.tag == RAW_LEAVE << RAW_KIND_SHIFT) {
+            if (sp != top->sp || top[-1].sp <= sp)
+                break;
+            top--;
+            *out++ = (struct event){later, EVENT_LEAVE, 0};
+        } else {
+            uint32_t region = slot.tag < function_count ? regions[slot.tag] : 0;
+            if (!region || sp >= top->sp || sp < home_low)
+                break;
+            *++top = (struct frame){sp, region, 0};
+            *out++ = (struct event){later, EVENT_ENTER, region};
+        }
+        time = later;
+    }
+    stack->open.count = top - stack->open.items + 1;
+    stack->event_count += done;
+    stack->time = time;
+    if (stack->event_count == STACK_BATCH_EVENTS)
+        stack_flush(stack);
+    return done;
+}
+
+enum stop {
+    STOP_AT_END,
+    STOP_AT_HORIZON,
+    STOP_FOR_TURN,
+};
+
+static enum stop read_block(struct monitor *monitor, struct stream *stream, size_t end,
+                            struct stream_bounds bounds)
+{
+    const union raw_slot *slots = stream->ring->blocks[stream->block];
+    while (stream->slot < end) {
+        if (stream->tid && !stream->stack.foreign_from &&
+            slots[stream->slot].tag >> RAW_KIND_SHIFT <= RAW_LEAVE) {
+            stream->slot += read_plain_calls(monitor, &stream->stack, slots + stream->slot,
+                                             end - stream->slot, bounds.now_cycles);
+            if (stream->slot == end)
+                break;
+        }
+        union raw_slot slot = slots[stream->slot], following[MAX_FOLLOWING_SLOTS] = {0};
+        uint64_t time = clock_ticks_of(monitor->clock, bounds.now_cycles, slot);
+        uint64_t horizon = clock_ticks_at(monitor->clock, bounds.now_cycles);
+        if (time >= horizon) {
+            // An event cannot really be from the future; one that says so must not block the rest.
+            if (time <= clock_ticks(monitor->clock))
+                return STOP_AT_HORIZON;
+            time = horizon - 1;
+        }
+        if (time >= bounds.turn_end && needs_its_turn(stream, slot)) {
+            stream->next_time = time;
+            return STOP_FOR_TURN;
+        }
+        size_t extra = following_slots(slot);
+        stream->slot++;
+        if (extra > MAX_FOLLOWING_SLOTS || extra > end - stream->slot)
+            continue;
+        for (size_t i = 0; i < extra; i++)
+            following[i] = slots[stream->slot++];
+        apply(monitor, stream, time, slot, following);
+    }
+    return STOP_AT_END;
+}
+
+bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
+{
+    struct ring *ring = stream->ring;
+    for (unsigned blocks = 0; blocks <= RING_BLOCKS; blocks++) {
+        struct ring_cursor *cursor = &ring->cursors[stream->block];
+        if (!atomic_load_explicit(&cursor->busy, memory_order_acquire))
+            break;
+        uint32_t next = atomic_load_explicit(&cursor->next, memory_order_acquire);
+        uint64_t bytes =
+            RING_BLOCK_BYTES + atomic_load_explicit(&cursor->offset, memory_order_acquire);
+        size_t end = bytes <= RING_BLOCK_BYTES ? bytes / RAW_SLOT_BYTES : 0;
+        enum stop stop = read_block(monitor, stream, end, bounds);
+        if (stop != STOP_AT_END || !next || next > RING_BLOCKS)
+            return stop == STOP_FOR_TURN;
+
+        stream->block = next - 1;
+        stream->slot = 0;
+        cursor->busy = 0;
+        ring->freed++;
+        // A waiting thread is let go once there is room for more than a moment's work.
+        if (ring->waiting && blocks % 8 == 7)
+            shared_wake(&ring->freed);
+    }
+    return false;
+}
+
+void stream_report_tallies(struct monitor *monitor, struct stream *stream)
+{
+    if (!stream->tid || !stream->ring->tallied)
+        return;
+    if (!stream->tallies_seen)
+        stream->tallies_seen = memory_zeroed(RING_TALLIES, sizeof(uint64_t));
+    for (size_t i = 0; i < RING_TALLIES; i++) {
+        const volatile struct tally *tally = &stream->ring->tallies[i];
+        uint64_t calls = tally->calls, key = tally->key;
+        if (!key || calls <= stream->tallies_seen[i])
+            continue;
+        uint64_t object = key & ((UINT64_C(1) << TALLY_API_SHIFT) - 1);
+        uint64_t fields[] = {
+            names_api(monitor, stream->process, (key >> TALLY_API_SHIFT) - 1, 0, 0),
+            names_object(monitor, stream->process, object), calls - stream->tallies_seen[i]};
+        stream->tallies_seen[i] = calls;
+        governor_charge_tallied(monitor, stream, fields[2]);
+        if (fields[0])
+            stack_put_record(&stream->stack, EVENT_UNTRACED, fields, COUNT_OF(fields));
+    }
+}
+
+void stream_before_switch(struct stream *stream, uint64_t time)
+{
+    advance_time(&stream->stack, time);
+    stack_suspend_all(&stream->stack);
+    stack_put_record(&stream->stack, EVENT_MEASURE_OFF, NULL, 0);
+    stack_flush(&stream->stack);
+}
+
+void stream_after_switch(struct stream *stream)
+{
+    stack_put_record(&stream->stack, EVENT_MEASURE_ON, NULL, 0);
+    stack_resume_all(&stream->stack);
+    stack_flush(&stream->stack);
+}
+
+static void apply_handover(struct monitor *monitor, struct stream *stream, uint64_t end)
+{
+    const struct handover *handover = &stream->ring->handover;
+    uint64_t cycles = handover->cycles, time = clock_ticks_at(monitor->clock, cycles);
+    if (!cycles)
+        return;
+    advance_time(&stream->stack, time < end ? time : end);
+    for (size_t i = 0; i < COUNT_OF(handover->closes); i++)
+        if (handover->closes[i])
+            close_api(monitor, stream, handover->closes[i] - 1, 0);
+    if (handover->opens)
+        open_api(monitor, stream, handover->opens - 1, (union raw_slot){0});
+}
+
+void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time)
+{
+    if (stream->tid) {
+        apply_handover(monitor, stream, time);
+        stream_report_tallies(monitor, stream);
+        advance_time(&stream->stack, time);
+        stack_suspend_all(&stream->stack);
+        put_boundary(stream, EVENT_THREAD_END, 0);
+        governor_end_thread(stream);
+        stack_fini(&stream->stack);
+    }
+    free(stream->tallies_seen);
+    *stream =
+        (struct stream){.process = stream->process, .ring = stream->ring, .unit = stream->unit};
+}

@@ -1,0 +1,24 @@
+// Reads one ring, and makes the events of format/event.h from its raw ones.
+#pragma once
+
+#include "monitor/state.h"
+
+struct stream *stream_new(struct process *process, struct ring *ring, uint32_t unit);
+
+struct stream_bounds {
+    uint64_t now_cycles; // events from this moment on are left for later
+    uint64_t turn_end;   // an event that depends on other threads is read only before this tick
+};
+
+// Returns true if it stopped at an event that must wait its turn, at stream->next_time.
+bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds);
+
+// Reports the calls that were only counted since the last time.
+void stream_report_tallies(struct monitor *monitor, struct stream *stream);
+
+// Marks the place where measuring goes off or on. The caller changes process->silent in between.
+void stream_before_switch(struct stream *stream, uint64_t time);
+void stream_after_switch(struct stream *stream);
+
+// Ends the stream's thread, and readies the stream for another one.
+void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time);
