@@ -19,7 +19,6 @@ struct ompt_thread {
     struct stint *stints, *spare_stints;
     bool testing;    // inside omp_test_lock, which libomp reports as if it waited
     bool submitting; // inside a call that takes a task in
-    bool closing;    // in the barrier that ends its region
 };
 
 extern AGENT_TLS struct ompt_thread ompt_self __attribute__((visibility("hidden")));

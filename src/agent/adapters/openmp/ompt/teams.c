@@ -8,7 +8,7 @@ struct fork {
     struct fork *outer;
     struct hint work; // for every member of a combined construct
     const void *code;
-    bool begun, outer_closing;
+    bool begun;
 };
 _Static_assert(sizeof(struct fork) <= POOL_BLOCK_BYTES, "a fork fits a block");
 
@@ -40,7 +40,6 @@ static void on_parallel_begin(union ompt_word *task, const void *frame, union om
     fork->outer = ompt_self.forks;
     fork->code = code;
     fork->begun = false;
-    fork->outer_closing = ompt_self.closing;
     ompt_self.forks = fork;
     team_fork(&fork->team, requested);
 }
@@ -58,7 +57,6 @@ static void on_parallel_end(union ompt_word *region, union ompt_word *task, int 
     } else if (fork) {
         team_join(&fork->team);
         ompt_self.forks = fork->outer;
-        ompt_self.closing = fork->outer_closing;
         pool_give(fork);
     }
 }
@@ -73,7 +71,6 @@ static void implicit_task_begin(const union ompt_word *region, unsigned size, un
     if (!fork)
         return;
     team_begin(&fork->team, index, size, true);
-    ompt_self.closing = false;
     ompt_self.hint = fork->work;
 }
 
@@ -115,7 +112,6 @@ static void barrier_begin(int kind, const void *code)
 {
     struct hint hint = hint_take(ROLE_BARRIER, code);
     if (barrier_is_closing(kind, code)) {
-        ompt_self.closing = true;
         team_closing_barrier_begin();
     } else if (hint.api || kind == OMPT_SYNC_EXPLICIT || kind == OMPT_SYNC_BARRIER) {
         team_barrier_begin(&api_omp_barrier, hint.place);
@@ -130,14 +126,13 @@ static void barrier_begin(int kind, const void *code)
 static void on_wait(int kind, int scope, union ompt_word *region, union ompt_word *task,
                     const void *code)
 {
-    (void)region;
     bool for_tasks = kind == OMPT_SYNC_TASKWAIT || kind == OMPT_SYNC_TASKGROUP;
     if (kind == OMPT_SYNC_REDUCTION)
         return;
     if (scope != OMPT_SCOPE_BEGIN) {
         ompt_tasks_settle(task);
-        // The closing barrier ends with the thread's part in the team.
-        if (for_tasks || !ompt_self.closing)
+        // The closing barrier has no region left to name. It ends with our part in the team.
+        if (for_tasks || region)
             wait_end();
     } else if (for_tasks) {
         wait_begin(kind == OMPT_SYNC_TASKWAIT ? &api_omp_taskwait : &api_omp_taskgroup,
