@@ -417,8 +417,10 @@ void stream_report_tallies(struct monitor *monitor, struct stream *stream)
         if (!key || calls <= stream->tallies_seen[i])
             continue;
         uint64_t object = key & ((UINT64_C(1) << TALLY_API_SHIFT) - 1);
+        uint64_t type = object >> RAW_WORD_BITS, address = object & RAW_WORD_MASK;
         uint64_t fields[] = {
-            names_api(monitor, stream->process, (key >> TALLY_API_SHIFT) - 1, 0, 0),
+            names_api(monitor, stream->process, (key >> TALLY_API_SHIFT) - 1,
+                      type == TALLY_SITE ? address : 0, type == TALLY_BODY ? address : 0),
             names_object(monitor, stream->process, object), calls - stream->tallies_seen[i]};
         stream->tallies_seen[i] = calls;
         governor_charge_tallied(monitor, stream, fields[2]);

@@ -35,6 +35,9 @@ struct tally {
 };
 
 #define TALLY_API_SHIFT 53
+// In place of an object's type, these say that the address is a sited API's call site or body.
+#define TALLY_SITE 30
+#define TALLY_BODY 31
 
 static inline uint64_t tally_key(uint32_t api, uint64_t raw_object)
 {

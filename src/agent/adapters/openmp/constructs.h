@@ -102,9 +102,6 @@ static inline struct place place_of_body(uintptr_t site, uintptr_t body)
     return (struct place){site_is_internal(site) ? 0 : site, body};
 }
 
-#define TALLY_SITE 30
-#define TALLY_BODY 31
-
 // What the allowance counts a sited region under.
 static inline uint64_t place_key(struct place place)
 {
