@@ -223,7 +223,8 @@ def test_tasks_run_once_each_with_their_data(tasking, chain):
     if chain is not MIXED:
         expected.update(objects=6, aligned=6, looped_objects=8, detached=2, depend_objects=4)
     assert {name: total(tasking, "omp task", name) for name in expected} == expected
-    assert total(tasking, "omp task create", "scalars") == 40
+    in_loops = sum(count for name, count in expected.items() if name.startswith("looped"))
+    assert tasking.calls("omp task create") == sum(expected.values()) - in_loops + 1  # discarded
     assert total(tasking, "omp taskloop", "looped") == 1
     assert total(tasking, "omp taskgroup", "grouped") == 1
     assert total(tasking, "omp taskwait", "chained") == 2

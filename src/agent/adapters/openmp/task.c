@@ -10,7 +10,7 @@ uint64_t task_admit(struct place place)
 void task_create_begin(uint64_t task, struct place place)
 {
     if (!task) {
-        allowance_count(&api_omp_task_create, place_key(place));
+        allowance_count(&api_omp_task_create, 0);
         return;
     }
     wait_begin_traced(&api_omp_task_create, place);
