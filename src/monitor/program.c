@@ -58,6 +58,17 @@ static const char *obstacle_in(const struct binary_info *info)
     return strstr(info->interpreter, "ld-linux") ? NULL : "does not use the GNU C library";
 }
 
+const char *program_obstacle(int fd, const char *path, const struct binary_info *info)
+{
+    if (choice_is_tool(basename(path)))
+        return "is a debugger or a tracer";
+    if (fd < 0 && access(path, F_OK) == 0)
+        return "may be executed but not read";
+    if (fd >= 0 && gains_privileges(fd))
+        return "is setuid, setgid or has file capabilities";
+    return info ? obstacle_in(info) : NULL;
+}
+
 static void write_preload(const struct monitor *monitor, const struct binary_info *info,
                           struct exec_reply *reply)
 {
@@ -87,17 +98,14 @@ void program_inspect(struct monitor *monitor, const struct exec_request *request
         fd = open_program(request->pid, AT_FDCWD, path);
     }
 
-    const char *obstacle = NULL;
-    if (choice_is_tool(basename(path)) || choice_is_tool(basename(request->path)))
-        obstacle = "is a debugger or a tracer";
-    else if (fd < 0 && access(path, F_OK) == 0)
-        obstacle = "may be executed but not read";
-    else if (fd >= 0 && gains_privileges(fd))
-        obstacle = "is setuid, setgid or has file capabilities";
     struct binary *binary = NULL;
     struct weft_error not_elf; // the kernel will say so, or a shell will take it for a script
-    if (fd >= 0 && binary_open(fd, path, &binary, &not_elf) && !obstacle)
-        obstacle = obstacle_in(binary_info(binary));
+    if (fd >= 0)
+        binary_open(dup(fd), path, &binary, &not_elf);
+    bool is_tool = choice_is_tool(basename(request->path)); // it may be a script
+    const char *obstacle =
+        program_obstacle(fd, is_tool ? request->path : path, binary ? binary_info(binary) : NULL);
+    descriptor_drop(&fd);
 
     reply->follow = !obstacle;
     if (obstacle)

@@ -7,3 +7,7 @@
 // out, a note says why.
 void program_inspect(struct monitor *monitor, const struct exec_request *request,
                      struct exec_reply *reply);
+
+// Why the agent cannot enter the program, as words that follow its name; or NULL. `info` is NULL
+// for a file that is not ELF.
+const char *program_obstacle(int fd, const char *path, const struct binary_info *info);
