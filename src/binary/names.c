@@ -58,7 +58,7 @@ static const char *suffixes_of(const char *symbol)
 static void drop_abi_tags(char *name)
 {
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 static bool demangle_cxx(const char *symbol, char *name)

@@ -1,0 +1,240 @@
+// weft doctor: what can be measured on this machine, or in a program.
+#include "cli/doctor.h"
+
+#include "cli/command.h"
+#include "output/page.h"
+
+#include <math.h>
+
+struct settings {
+    bool json, refusals;
+};
+
+static bool set_json(void *state, const char *value, struct weft_error *err)
+{
+    (void)value;
+    (void)err;
+    ((struct settings *)state)->json = true;
+    return true;
+}
+
+static bool set_refusals(void *state, const char *value, struct weft_error *err)
+{
+    (void)value;
+    (void)err;
+    ((struct settings *)state)->refusals = true;
+    return true;
+}
+
+#define EACH_IN(item, object, key)                                                                 \
+    for (size_t item##_at = 0; ((item) = json_array_get(json_object_get(object, key), item##_at)); \
+         item##_at++)
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static bool flag_of(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static uint64_t number_of(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static size_t length_of(const json_t *object, const char *key)
+{
+    return json_array_size(json_object_get(object, key));
+}
+
+static void print_machine(struct page *page, const json_t *machine)
+{
+    const json_t *check, *adapter;
+    page_line(page, STYLE_BOLD, "Weft %s %s on this machine", text_of(machine, "version"),
+              flag_of(machine, "ready") ? "can record" : "cannot record");
+    page_gap(page);
+    EACH_IN (check, machine, "checks") {
+        const char *status = text_of(check, "status");
+        enum style style = !strcmp(status, "ok")       ? STYLE_PLAIN
+                           : !strcmp(status, "failed") ? STYLE_ALARM
+                                                       : STYLE_WARNING;
+        char label[32];
+        snprintf(label, sizeof label, "%-8s  %-7s  ", text_of(check, "name"), status);
+        page_paragraph(page, style, label, "%s", text_of(check, "text"));
+    }
+    page_gap(page);
+    struct grid grid = grid_over(page, (const char *[]){"<adapter for", ">hooks", NULL});
+    EACH_IN (adapter, machine, "adapters") {
+        grid_text(&grid, text_of(adapter, "runtime"));
+        grid_word(&grid, MARK_NONE, word_count(number_of(adapter, "hooks")));
+    }
+    grid_print(&grid);
+}
+
+static void print_verdict(struct page *page, const json_t *program)
+{
+    const json_t *item;
+    EACH_IN (item, program, "scripts")
+        page_paragraph(page, STYLE_BOLD, "Script   ", "%s", json_string_value(item));
+    page_paragraph(page, STYLE_BOLD, "Program  ", "%s", text_of(program, "path"));
+    if (flag_of(program, "measurable") && flag_of(program, "launcher"))
+        page_paragraph(page, STYLE_BOLD, "Verdict  ",
+                       "It is a shell or a launcher: Weft measures the programs that it starts.");
+    else if (flag_of(program, "measurable"))
+        page_paragraph(page, STYLE_BOLD, "Verdict  ", "Weft can measure it.");
+    else
+        page_paragraph(page, STYLE_ALARM, "Verdict  ", "It will run, but unmeasured: it %s.",
+                       text_of(program, "obstacle"));
+    if (flag_of(program, "go"))
+        page_paragraph(page, STYLE_WARNING, "Go       ",
+                       "Go functions take no probes; C code in the program does.");
+    EACH_IN (item, program, "missing")
+        page_paragraph(page, STYLE_ALARM, "Missing  ", "%s was not found", json_string_value(item));
+    EACH_IN (item, program, "runtimes")
+        page_paragraph(page, STYLE_BOLD, "Runtime  ", "%s, in %s", text_of(item, "runtime"),
+                       text_of(item, "module"));
+}
+
+static void print_modules(struct page *page, const json_t *program)
+{
+    static const char *const headings[] = {"*module",    "<by default", "<names", "<lines",
+                                           ">functions", ">can probe",  ">share", NULL};
+    struct grid grid = grid_over(page, headings);
+    const json_t *module;
+    EACH_IN (module, program, "modules") {
+        grid_text(&grid, text_of(module, "name"));
+        grid_text(&grid, flag_of(module, "default") ? "probed" : "no");
+        grid_text(&grid, flag_of(module, "symbols") ? "all" : "exported");
+        grid_text(&grid, flag_of(module, "lines") ? "yes" : "no");
+        grid_word(&grid, MARK_NONE, word_count(number_of(module, "functions")));
+        grid_word(&grid, MARK_NONE, word_count(number_of(module, "can_probe")));
+        const json_t *share = json_object_get(module, "share");
+        if (share) // rounded down, so that 100% means all
+            grid_printf(&grid, "%.1f%%", floor(1000 * json_real_value(share) + 1e-9) / 10);
+        else
+            grid_text(&grid, NULL);
+    }
+    grid_print(&grid);
+}
+
+static void print_reasons(struct page *page, const json_t *program)
+{
+    json_t *counts = json_object(), *count;
+    const json_t *module, *refusal;
+    size_t untimed = 0;
+    EACH_IN (module, program, "modules") {
+        untimed += length_of(module, "untimed");
+        EACH_IN (refusal, module, "refusals") {
+            const char *reason = text_of(refusal, "reason");
+            uint64_t sum = number_of(counts, reason) + length_of(refusal, "functions");
+            json_object_set_new(counts, reason, json_integer((json_int_t)sum));
+        }
+    }
+    struct grid grid = grid_over(page, (const char *[]){">refused", "<reason", NULL});
+    const char *reason;
+    json_object_foreach (counts, reason, count) {
+        grid_word(&grid, MARK_NONE, word_count((uint64_t)json_integer_value(count)));
+        grid_text(&grid, reason);
+    }
+    grid_print(&grid);
+    page_gap(page);
+    if (untimed)
+        page_line(page, STYLE_PLAIN,
+                  "Counted but not timed, as they read their return address: %s.",
+                  word_count(untimed).text);
+    if (untimed || json_object_size(counts))
+        page_line(page, STYLE_DIM, "--refusals names these functions.");
+    json_decref(counts);
+}
+
+// Names are printed whole, one a line, so that they can be searched and copied.
+static void print_names(struct page *page, const json_t *module, const char *heading,
+                        const json_t *owner, const char *key)
+{
+    const json_t *function;
+    if (!length_of(owner, key))
+        return;
+    page_gap(page);
+    page_line(page, STYLE_BOLD, "%s: %s", text_of(module, "name"), heading);
+    EACH_IN (function, owner, key)
+        fprintf(page->out, "  %s\n", text_of(function, "name"));
+}
+
+static void print_program(struct page *page, const json_t *program, bool every_refusal)
+{
+    print_verdict(page, program);
+    if (!length_of(program, "modules"))
+        return;
+    page_gap(page);
+    print_modules(page, program);
+    if (!every_refusal) {
+        page_gap(page);
+        print_reasons(page, program);
+        return;
+    }
+    const json_t *module, *refusal;
+    EACH_IN (module, program, "modules") {
+        EACH_IN (refusal, module, "refusals")
+            print_names(page, module, text_of(refusal, "reason"), refusal, "functions");
+        print_names(page, module, "counted but not timed", module, "untimed");
+    }
+}
+
+static int run(int argc, char **argv)
+{
+    struct settings settings = {0};
+    struct weft_error err;
+    int first = command_parse(&command_doctor, argc, argv, &settings);
+    if (argc - first > 1 || (settings.refusals && first == argc)) {
+        error_set(&err, WEFT_ERR_USAGE, "%s; see 'weft doctor --help'",
+                  first == argc ? "--refusals needs a program"
+                                : "name one program, without its arguments");
+        return command_fail(&err);
+    }
+    WEFT_SCOPED(doctor_agent_fini) struct doctor_agent agent;
+    doctor_agent_init(&agent);
+    json_auto_t *findings = first == argc ? doctor_check_machine(&agent)
+                                          : doctor_check_program(argv[first], &agent, &err);
+    if (!findings)
+        return command_fail(&err);
+
+    struct page page = page_for(stdout);
+    if (settings.json) {
+        json_dumpf(findings, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+        putchar('\n');
+    } else if (first == argc) {
+        print_machine(&page, findings);
+    } else {
+        print_program(&page, findings, settings.refusals);
+    }
+    if (fflush(stdout) || ferror(stdout)) {
+        error_set_errno(&err, "cannot write the findings");
+        return command_fail(&err);
+    }
+    return 0;
+}
+
+static const struct command_option options[] = {
+    {"refusals", 0, NULL, "name every function that cannot be probed or timed", set_refusals},
+    {"json", 0, NULL, "print everything as one JSON object", set_json},
+    {0},
+};
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .summary = "check what can be measured, on this machine or in a program",
+    .usage = "[OPTION]... [PROGRAM]",
+    .description =
+        "Without PROGRAM, checks what this build and this machine support.\n"
+        "With it, reads the program and its libraries and says what Weft could measure:\n"
+        "its runtimes, its symbols, and which functions can take a probe. PROGRAM is\n"
+        "looked up on the PATH, and is never run.\n",
+    .examples = "  weft doctor                     is this machine ready?\n"
+                "  weft doctor ./app               what can be measured in ./app?\n"
+                "  weft doctor --refusals python3  which functions take no probe, and why?\n",
+    .options = options,
+    .run = run,
+};
