@@ -95,20 +95,8 @@ static inline uint32_t load_token(const uint8_t *tokens, size_t at)
     return le16toh(stored);
 }
 
-// A time past the chunk's last fails the column, before any sum can overflow.
-static inline uint64_t next_time(struct reading *reading, uint64_t time, uint8_t byte)
-{
-    if (__builtin_expect(byte < SHORT_TIME_LIMIT, 1))
-        return time + byte;
-    uint64_t high = cursor_varint(&reading->long_times), last = reading->chunk->summary.last;
-    if (time > last || high > last >> LONG_TIME_SHIFT) {
-        reading->long_times.failed = true;
-        return time;
-    }
-    return time + byte + (high << LONG_TIME_SHIFT);
-}
-
-// The fast path: takes valid calls and returns, and stops at anything else.
+// The fast path: takes valid calls and returns with short times, and stops at anything else. It
+// calls nothing, so its state stays in registers.
 static void get_calls(struct reading *reading)
 {
     const uint8_t *tokens = reading->tokens.at, *times = reading->times.at;
@@ -117,13 +105,13 @@ static void get_calls(struct reading *reading)
     uint64_t time = reading->time;
     struct event *out = reading->out;
     for (; at < count; at++) {
-        uint32_t token = load_token(tokens, at), leaves = token == EVENT_LEAVE;
+        uint32_t token = load_token(tokens, at), leaves = token == EVENT_LEAVE, ticks = times[at];
         uint32_t region = (token - TOKEN_FIRST_REGION) & (leaves - 1); // huge for other kinds
         size_t next_depth = depth + 1 - 2 * (size_t)leaves;
-        if (region >= regions || next_depth > EVENT_MAX_DEPTH)
+        if (region >= regions || next_depth > EVENT_MAX_DEPTH || ticks >= SHORT_TIME_LIMIT)
             break;
         depth = next_depth;
-        time = next_time(reading, time, times[at]);
+        time += ticks;
         *out++ = (struct event){time, leaves, region};
     }
     reading->at = at;
@@ -132,14 +120,27 @@ static void get_calls(struct reading *reading)
     reading->out = out;
 }
 
-static bool get_region_event(struct reading *reading, uint32_t kind)
+// A time past the chunk's last is refused before any sum can overflow.
+static bool get_time(struct reading *reading)
 {
+    uint64_t byte = reading->times.at[reading->at], last = reading->chunk->summary.last;
+    uint64_t high = byte < SHORT_TIME_LIMIT ? 0 : cursor_varint(&reading->long_times);
+    if (reading->time > last || high > last >> LONG_TIME_SHIFT)
+        return false;
+    reading->time += byte + (high << LONG_TIME_SHIFT);
+    return true;
+}
+
+static bool get_region_event(struct reading *reading, uint32_t token)
+{
+    uint32_t kind = token >= TOKEN_FIRST_REGION ? EVENT_ENTER : token;
     uint64_t region = 0;
     if (kind == EVENT_LEAVE || kind == EVENT_SUSPEND) {
         if (!reading->depth--)
             return false;
     } else {
-        region = cursor_varint(&reading->fields);
+        region = token >= TOKEN_FIRST_REGION ? token - TOKEN_FIRST_REGION
+                                             : cursor_varint(&reading->fields);
         if (region >= reading->defs->regions.count ||
             (kind != EVENT_CALL && (reading->off || ++reading->depth > EVENT_MAX_DEPTH)))
             return false;
@@ -170,7 +171,7 @@ static bool record_is_in_place(struct reading *reading, uint32_t kind)
 
 static bool get_record(struct decoder *decoder, struct reading *reading, uint32_t kind)
 {
-    if (kind >= TOKEN_FIRST_REGION || !reading->chunk->stored_fields[kind])
+    if (!reading->chunk->stored_fields[kind])
         return false;
     const struct record_layout *layout = record_layout(kind);
     size_t stored = reading->chunk->stored_fields[kind] - 1u;
@@ -228,9 +229,9 @@ bool decoder_events(struct decoder *decoder, const struct event_chunk *chunk,
         if (reading.at == summary->count)
             break;
         uint32_t token = load_token(reading.tokens.at, reading.at);
-        reading.time = next_time(&reading, reading.time, reading.times.at[reading.at]);
-        if (!(token <= EVENT_CALL ? get_region_event(&reading, token)
-                                  : get_record(decoder, &reading, token)))
+        bool is_record = token > EVENT_CALL && token < TOKEN_FIRST_REGION;
+        if (!get_time(&reading) ||
+            !(is_record ? get_record(decoder, &reading, token) : get_region_event(&reading, token)))
             return false;
     }
     *out = (struct event_batch){summary->thread, (size_t)(reading.out - decoder->events.items),

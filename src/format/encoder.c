@@ -73,9 +73,9 @@ static void start_chunk(struct encoder *encoder, struct packer *packer, uint64_t
     encoder->event_limit = limit < CHUNK_MAX_EVENTS ? limit : CHUNK_MAX_EVENTS;
 }
 
-static inline uint8_t time_byte(struct encoder *encoder, uint64_t ticks)
+static uint8_t time_byte(struct encoder *encoder, uint64_t ticks)
 {
-    if (__builtin_expect(ticks < SHORT_TIME_LIMIT, 1))
+    if (ticks < SHORT_TIME_LIMIT)
         return (uint8_t)ticks;
     ticks -= SHORT_TIME_LIMIT;
     buffer_varint(&encoder->long_times, ticks >> LONG_TIME_SHIFT);
@@ -88,30 +88,31 @@ static inline void store_token(uint8_t *out, uint32_t token)
     memcpy(out, &stored, sizeof stored);
 }
 
-// The fast path: takes plain calls and returns, and stops at anything else. The tokens and times
-// have room for `count` more.
-static size_t add_calls(struct encoder *encoder, const struct event *events, size_t count)
+// The fast path: takes plain calls and returns with short times, and stops at anything else. It
+// calls nothing, so its state stays in registers. The tokens and times have room for `count` more.
+__attribute__((noinline)) static size_t add_calls(struct encoder *encoder,
+                                                  const struct event *events, size_t count)
 {
     uint8_t *tokens = encoder->tokens.items + encoder->tokens.count;
     uint8_t *times = encoder->times.items + encoder->times.count;
     uint32_t *open = encoder->open.items;
-    size_t depth = encoder->open.count, room = encoder->off ? 0 : encoder->open.capacity, done = 0;
+    size_t depth = encoder->open.count, room = encoder->open.capacity, done = 0;
     room = room < EVENT_MAX_DEPTH ? room : EVENT_MAX_DEPTH;
     uint64_t last = encoder->summary.last;
-    for (; done < count; done++) {
-        struct event event = events[done];
-        size_t leaves = event.kind, next_depth = depth + 1 - 2 * leaves;
-        uint64_t ticks = event.time - last;
-        if (leaves > 1 || event.id >= TOKEN_REGION_LIMIT || next_depth >= room || depth >= room)
+    if (encoder->off || depth >= room || last + count * SHORT_TIME_LIMIT >= TIME_LIMIT)
+        return 0;
+    for (; done < count; done++, events++) {
+        uint32_t region = events->id;
+        size_t leaves = events->kind, next_depth = depth + 1 - 2 * leaves;
+        uint64_t ticks = events->time - last;
+        if (leaves > 1 || region >= TOKEN_REGION_LIMIT || next_depth >= room ||
+            ticks >= SHORT_TIME_LIMIT)
             break;
-        if (__builtin_expect(ticks >= SHORT_TIME_LIMIT, 0) &&
-            (event.time < last || event.time >= TIME_LIMIT))
-            break;
-        open[depth] = event.id; // a return writes above the top, where it does no harm
+        open[depth] = region; // a return writes above the top, where it does no harm
         depth = next_depth;
-        store_token(tokens + 2 * done, ((event.id + TOKEN_FIRST_REGION) & (leaves - 1)) | leaves);
-        times[done] = time_byte(encoder, ticks);
-        last = event.time;
+        store_token(tokens + 2 * done, ((region + TOKEN_FIRST_REGION) & (leaves - 1)) | leaves);
+        times[done] = (uint8_t)ticks;
+        last += ticks;
     }
     encoder->open.count = depth;
     encoder->summary.last = last;
@@ -203,15 +204,15 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
                    size_t from)
 {
     while (from < batch->count && !encoder_is_full(encoder)) {
-        const struct event *event = &batch->events[from];
         if (!encoder->times.count)
-            start_chunk(encoder, packer, event->time);
+            start_chunk(encoder, packer, batch->events[from].time);
         size_t count = batch->count - from, room = encoder->event_limit - encoder->times.count;
         count = count < room ? count : room;
         vector_reserve(&encoder->tokens, encoder->tokens.count + 2 * count);
         vector_reserve(&encoder->times, encoder->times.count + count);
-        size_t done = event->kind <= EVENT_LEAVE ? add_calls(encoder, event, count) : 0;
-        from += done ? done : add_any(encoder, event, batch->fields);
+        const struct event *events = &batch->events[from];
+        size_t done = events->kind <= EVENT_LEAVE ? add_calls(encoder, events, count) : 0;
+        from += done + (done < count && add_any(encoder, events + done, batch->fields));
     }
     return from;
 }

@@ -2,6 +2,7 @@
 // same recording with today's writer, for the fixture of a later version.
 #include "bed.h"
 #include "rules.h"
+#include "totals/tables.h"
 #include "totals/totals.h"
 
 #define FIXTURE TESTS_DIR "/fixtures/v1"
@@ -198,8 +199,23 @@ static void the_definitions_have_their_known_values(void **state)
     assert_int_equal(defs->regions.items[6].model, MODEL_OPENMP);
     assert_int_equal(defs->regions.items[7].state, STATE_IO);
     assert_int_equal(defs->objects.items[2].type, OBJECT_CONDITION);
-    struct cursor totals;
-    assert_true(trace_totals(bed->trace, &totals));
+}
+
+static void the_totals_have_their_known_values(void **state)
+{
+    struct bed *bed = *state;
+    WEFT_SCOPED(tables_fini) struct tables tables = {0};
+    struct cursor bytes;
+    struct weft_error err;
+    open_fixture(bed);
+    assert_true(trace_totals(bed->trace, &bytes));
+    assert_true(tables_decode(bytes, trace_defs(bed->trace), &tables, &err));
+    assert_int_equal(TABLE_ROW(&tables, threads, 1, 0)->off, 25000 - 20600);
+    assert_int_equal(TABLE_ROW(&tables, threads, 2, 0)->sync, 100 + 600 + 100);
+    assert_int_equal(TABLE_ROW(&tables, profile, 1, 2)->untraced, 1000000);
+    assert_int_equal(TABLE_ROW(&tables, profile, 2, 6)->total, 3300 - 2200);
+    assert_int_equal(TABLE_ROW(&tables, locks, 1, OBJECT_MUTEX)->hold, 900 - 300);
+    assert_int_equal(TABLE_ROW(&tables, io, 1, 7)->written_bytes, 4096);
 }
 
 int main(int argc, char **argv)
@@ -209,6 +225,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         BED_TEST(the_events_have_their_known_values),
         BED_TEST(the_definitions_have_their_known_values),
+        BED_TEST(the_totals_have_their_known_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

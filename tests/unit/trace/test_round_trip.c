@@ -178,6 +178,20 @@ static void a_callers_mistakes_are_mended_and_noted(void **state)
     assert_non_null(bed_loss(bed, "5 events were out of order"));
 }
 
+static void time_stops_at_its_limit(void **state)
+{
+    struct bed *bed = *state;
+    bed_begin(bed, 1, NO_CAP);
+    uint32_t thread = bed_add_thread(bed);
+    struct plain_event call[] = {{TIME_LIMIT - 1, EVENT_ENTER, 1, {0}},
+                                 {TIME_LIMIT, EVENT_LEAVE, 0, {0}}};
+    bed_tell(bed, thread, call, COUNT_OF(call));
+    bed_close(bed);
+    bed_read(bed, WHOLE_RUN);
+    assert_int_equal(bed->threads.items[thread].heard.count, 4);
+    assert_int_equal(bed->threads.items[thread].heard.items[2].time, TIME_LIMIT - 1);
+}
+
 static void files_are_private(void **state)
 {
     struct bed *bed = *state;
@@ -205,6 +219,7 @@ int main(void)
         BED_TEST(deep_recursion_adds_little_to_each_chunk),
         BED_TEST(many_threads_take_few_bytes_each),
         BED_TEST(a_callers_mistakes_are_mended_and_noted),
+        BED_TEST(time_stops_at_its_limit),
         BED_TEST(files_are_private),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
