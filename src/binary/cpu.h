@@ -11,6 +11,8 @@
 
 // Whether `code`, which lies at `address`, seems to hold a conditional branch into [start, end).
 bool cpu_branches_into(struct cursor code, uint64_t address, uint64_t start, uint64_t end);
+// Whether it seems to call `target`, jump to it or take its address.
+bool cpu_refers_to(struct cursor code, uint64_t address, uint64_t target);
 
 struct binary;
 struct layout;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "binary/dwarf_index.h"
 #include "binary/internal.h"
+#include "binary/outlined.h"
 
 #include <dwarf.h>
 #include <inttypes.h>
@@ -199,12 +200,12 @@ void binary_function_name(struct binary *binary, size_t index, char name[BINARY_
 bool binary_enclosing_name(struct binary *binary, size_t index, char name[BINARY_NAME_MAX])
 {
     const struct function *functions;
-    // Before version 17, clang calls every body ".omp_outlined." and a number.
-    if (index >= binary_functions(binary, &functions) || !functions[index].symbol ||
-        *functions[index].symbol == '.' || starts_with(functions[index].symbol, "__omp_outlined")) {
+    binary_functions(binary, &functions);
+    ptrdiff_t origin = outlined_origin(binary, index);
+    if (origin < 0 || !functions[origin].symbol) {
         binary_function_name(binary, index, name);
         return false;
     }
-    base_name(binary, &functions[index], name);
+    base_name(binary, &functions[origin], name);
     return true;
 }
