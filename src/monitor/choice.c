@@ -178,12 +178,22 @@ static bool glob_matches(const char *glob, bool plain, const char *name, bool an
            (!plain && !fnmatch(glob, name, any_case ? FNM_CASEFOLD : 0));
 }
 
+// Part of an OpenMP runtime that was linked statically. Probed, its waits would count as running.
+static bool is_runtime_function(const struct candidates *candidates, size_t index)
+{
+    const char *symbol = candidates->functions[index].symbol;
+    return symbol && (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "__kmp", 5)) &&
+           !is_runtime(binary_info(candidates->module));
+}
+
 static bool mark_matches(struct candidates *candidates, const char *glob, bool any_case,
                          bool *chosen, bool value)
 {
     bool all = !strcmp(glob, "*"), plain = !strpbrk(glob, "*?[\\"), found = false;
     for (size_t i = 0; i < candidates->count; i++) {
         const char *symbol = candidates->functions[i].symbol;
+        if (value && strchr("*?[", *glob) && is_runtime_function(candidates, i))
+            continue;
         if (all || glob_matches(glob, plain, name_of(candidates, i), any_case) ||
             (plain && symbol && glob_matches(glob, plain, symbol, any_case))) {
             chosen[i] = value;
@@ -228,8 +238,8 @@ bool *choice_select(struct choice *choice, struct binary *module, bool by_defaul
     candidates.count = binary_functions(module, &candidates.functions);
     candidates.names = memory_zeroed(candidates.count, sizeof(char *));
     bool *chosen = memory_zeroed(candidates.count, sizeof(bool));
-    if (!choice->include.count)
-        memset(chosen, true, candidates.count);
+    for (size_t i = 0; !choice->include.count && i < candidates.count; i++)
+        chosen[i] = !is_runtime_function(&candidates, i);
     apply(&choice->include, &candidates, chosen, true);
     apply(&choice->exclude, &candidates, chosen, false);
     for (size_t i = 0; i < candidates.count; i++)

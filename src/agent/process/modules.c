@@ -96,6 +96,8 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
     if (binding->is_runtime) {
         __start_weft_runtimes[binding->row].start = module->code_start;
         __start_weft_runtimes[binding->row].end = module->code_end;
+        // In a program that contains the runtime, most calls are the program's own.
+        __start_weft_runtimes[binding->row].opaque &= module != modules;
         return;
     }
     const struct hook *hook = &__start_weft_hooks[binding->row];
