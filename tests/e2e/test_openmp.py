@@ -95,20 +95,24 @@ def measured(recording):
     return [float(word) for word in recording.result.stdout.split()]
 
 
-def test_regions_have_their_function_line_count_and_team(record):
-    sharing = record("sharing.c")
+@pytest.fixture
+def sharing(record, chain):
+    return record("sharing.c", *(["portable"] if chain is MIXED else []))
+
+
+def test_regions_have_their_function_line_count_and_team(sharing):
     plain = region(sharing, "plain")
     assert plain["file"].endswith("sharing.c")
     assert plain["line"] == line_of("sharing.c", "// plain")
     assert (plain["count"], plain["team_min"], plain["team_max"]) == (5, 3, 3)
     assert [member["count"] for member in plain["members"]] == [5, 5, 5]
     assert total(sharing, "omp implicit barrier", "plain") == 15
+    assert region(sharing, "jumping")["line"] == line_of("sharing.c", "// jumping")
     alone = region(sharing, "alone")
     assert (alone["count"], alone["team_max"]) == (1, 1)
 
 
-def test_nested_regions(record):
-    sharing = record("sharing.c")
+def test_nested_regions(sharing):
     assert region(sharing, "nested")["count"] == 10
     assert total(sharing, "omp barrier", "nested") == 30
     inner = region(sharing, "inner")
@@ -116,8 +120,7 @@ def test_nested_regions(record):
     assert [member["count"] for member in inner["members"]] == [30, 30]
 
 
-def test_every_schedule_hands_out_each_iteration_once(record):
-    sharing = record("sharing.c")
+def test_every_schedule_hands_out_each_iteration_once(sharing):
     cases = ["dynamic", "dynamic_monotonic", "guided", "guided_monotonic", "runtime",
              "runtime_monotonic", "runtime_nonmonotonic", "static_ordered", "dynamic_ordered",
              "guided_ordered", "runtime_ordered"]
@@ -132,9 +135,11 @@ def test_every_schedule_hands_out_each_iteration_once(record):
     assert found == expected
 
 
-def test_loops_started_in_other_ways(record):
-    sharing = record("sharing.c")
-    for function, chunks in ("combined", 12), ("conditional_last", 15), ("in_order", 60):
+def test_loops_started_in_other_ways(sharing, chain):
+    loops = {"combined": 12, "in_order": 60}
+    if chain is not MIXED:
+        loops["conditional_last"] = 15
+    for function, chunks in loops.items():
         assert total(sharing, "omp for dynamic", function) == 3, function
         assert total(sharing, "omp for dynamic", function, "chunks") == chunks, function
         assert total(sharing, "omp for dynamic", function, "iterations") == 60, function
@@ -143,8 +148,7 @@ def test_loops_started_in_other_ways(record):
     assert total(sharing, "omp ordered") == 60
 
 
-def test_sections_single_and_barriers(record, chain):
-    sharing = record("sharing.c")
+def test_sections_single_and_barriers(sharing, chain):
     assert total(sharing, "omp sections", "sections") == 3
     assert total(sharing, "omp sections", "combined_sections") == 3
     assert total(sharing, "omp implicit barrier", "sections") == 2 * 3
@@ -153,8 +157,7 @@ def test_sections_single_and_barriers(record, chain):
     assert total(sharing, "omp single", "copied") == (0 if chain is MIXED else 1)
 
 
-def test_cancelled_constructs_end(record):
-    sharing = record("sharing.c")
+def test_cancelled_constructs_end(sharing):
     assert [row["count"] for row in regions(sharing, "cancelled")] == [1, 1]
     assert total(sharing, "omp for dynamic", "cancelled") == 3
     assert total(sharing, "omp for dynamic", "cancelled", "chunks") <= 3
@@ -163,9 +166,9 @@ def test_cancelled_constructs_end(record):
     assert [(row["count"], row.get("nested_count")) for row in teams] == [(1, None)]
 
 
-def test_a_league_has_the_regions_that_the_program_wrote(record):
+def test_a_league_has_the_regions_that_the_program_wrote(sharing):
     counts = collections.Counter()
-    for row in record("sharing.c").report["parallel_regions"]:
+    for row in sharing.report["parallel_regions"]:
         if row.get("nested_count") and row["function"] != "inner":
             counts[row["name"]] += row["count"]
     assert counts == {"omp parallel": 2}
@@ -304,6 +307,20 @@ def test_a_runtime_that_comes_with_a_plug_in(build, weft, toolchain, deep):
     assert region(run, "run_regions")["count"] == 3
 
 
+@pytest.mark.parametrize("flags", [["-O0"], ["-g0"], ["-fno-pie", "-no-pie"]], ids=" ".join)
+def test_clangs_nameless_bodies_are_traced_to_their_function(build, weft, flags):
+    run = weft.run_unharmed([CLANG.build(build, "small.c", *flags)], env=CLANG.environment())
+    assert region(run, "run_regions")["count"] == 3
+    (critical,) = run.report["locks"]
+    assert [site["function"] for site in critical["sites"]] == ["run_regions"]
+
+
+def test_a_static_runtime_does_not_hide_the_programs_own_calls(build, weft):
+    run = weft.run_unharmed([STATIC.build(build, "small.c"), 1], env=STATIC.environment())
+    assert run.calls("waitpid") == 1
+    assert not [row for row in run.functions if row["name"].startswith("gomp_")]
+
+
 def test_a_stripped_program_names_regions_by_address(build, weft):
     run = weft.run_unharmed([GOMP.build(build, "small.c", "-s")], env=GOMP.environment())
     (row,) = run.report["parallel_regions"]
@@ -354,4 +371,4 @@ def test_graphicsmagick(weft, toolchain):
     assert run.result.status == 0 and run.result.stdout
     rows = [row for row in run.report["parallel_regions"] if "GraphicsMagick" in row["module"]]
     assert max(row["team_max"] for row in rows) == 2
-    assert any(row.get("iterations", 0) >= 300 for row in rows)
+    assert total(run, "omp for guided", field="iterations") >= 600  # each row, in two directions

@@ -226,6 +226,13 @@ CASE cancelled(void)
     }
 }
 
+// With nothing to share, the call into the runtime is the function's last instruction.
+CASE jumping(void)
+{
+#pragma omp parallel // jumping
+    __atomic_fetch_add(&cells[0], 1, __ATOMIC_RELAXED);
+}
+
 CASE league(void)
 {
     int seen[2] = {0};
@@ -237,15 +244,19 @@ CASE league(void)
 
 #define BOTH(name) name(), name##_ull()
 
-int main(void)
+// With an argument, it leaves out what libomp cannot do for GCC's code.
+int main(int count, char **arguments)
 {
+    (void)arguments;
     omp_set_num_threads(3);
     omp_set_schedule(omp_sched_dynamic, 4);
     BOTH(dynamic), BOTH(dynamic_monotonic), BOTH(guided), BOTH(guided_monotonic);
     BOTH(runtime), BOTH(runtime_monotonic), BOTH(runtime_nonmonotonic);
     BOTH(static_ordered), BOTH(dynamic_ordered), BOTH(guided_ordered), BOTH(runtime_ordered);
     plain(), alone(), nested(), combined(), combined_sections(), sections(), barriers();
-    single(), copied(), in_order(), doacross(), orphaned(), cancelled(), league();
+    single(), copied(), in_order(), doacross(), cancelled(), jumping(), league();
+    if (count == 1)
+        orphaned();
     puts("ok");
     return 0;
 }

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-int run_regions(int threads)
+__attribute__((noinline)) int run_regions(int threads)
 {
     int members = 0;
     for (int i = 0; i < 3; i++) {

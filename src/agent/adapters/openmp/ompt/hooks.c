@@ -92,13 +92,35 @@ WATCH(GOMP_task, hint_body(&api_omp_task, NULL, call))
 WATCH(GOMP_taskloop, hint_body(&api_omp_taskloop, NULL, call))
 WATCH(GOMP_taskloop_ull, hint_body(&api_omp_taskloop, NULL, call))
 
-static void on_taskloop(struct call *call)
+// Clang's bodies, which name a construct even when its call is a jump.
+static void hint_microtask(const struct api *api, const struct call *call)
 {
-    if (ompt_self.hint.api != &api_omp_taskloop)
-        hint_call(&api_omp_taskloop, call);
+    struct place place = place_of_body(call_site(call), call_argument(call, 2));
+    ompt_self.hint = (struct hint){.api = api, .place = place};
 }
-WATCHER(omp, __kmpc_taskloop, on_taskloop);
-WATCHER(omp, __kmpc_taskloop_5, on_taskloop);
+
+WATCH(__kmpc_fork_call, hint_microtask(&api_omp_parallel, call))
+WATCH(__kmpc_fork_teams, hint_microtask(&api_omp_teams, call))
+
+// How a task starts in libomp's ABI.
+struct task_head {
+    void *shared;
+    uintptr_t body;
+};
+
+// GCC's entry points come through the same calls, and have left a better hint.
+static void hint_task(const struct api *api, uintptr_t site, const struct task_head *task)
+{
+    if (ompt_self.hint.api != api)
+        ompt_self.hint = (struct hint){.api = api, .place = place_of_body(site, task->body)};
+}
+
+#define WATCH_TASK(name, api) \
+    WATCH(name, hint_task(api, call_site(call), (const struct task_head *)call_argument(call, 2)))
+
+WATCH_TASK(__kmpc_omp_task_begin_if0, &api_omp_task)
+WATCH_TASK(__kmpc_taskloop, &api_omp_taskloop)
+WATCH_TASK(__kmpc_taskloop_5, &api_omp_taskloop)
 
 // libomp numbers schedules from 33, the ordered ones 32 higher, with modifiers in higher bits.
 static const struct api *loop_for_schedule(uint64_t schedule)
@@ -186,21 +208,19 @@ WRAPPER(omp, void, GOMP_taskyield, (void))
 }
 
 // The callback that announces the task opens the region, and this closes it.
-#define WRAP_SUBMIT(name, params, arguments)                                              \
-    WRAPPER(omp, int, name, params)                                                       \
-    {                                                                                     \
-        if (!ompt_active)                                                                 \
-            return real_##name arguments;                                                 \
-        if (ompt_self.hint.api != &api_omp_task)                                          \
-            ompt_self.hint =                                                              \
-                (struct hint){.api = &api_omp_task, .place = place_of_call(CALL_SITE())}; \
-        ompt_self.submitting = true;                                                      \
-        int result = real_##name arguments;                                               \
-        ompt_self.submitting = false;                                                     \
-        ompt_self.hint.api = NULL;                                                        \
-        if (openmp_self.context.wait.api == &api_omp_task_create)                         \
-            wait_end();                                                                   \
-        return result;                                                                    \
+#define WRAP_SUBMIT(name, params, arguments)                      \
+    WRAPPER(omp, int, name, params)                               \
+    {                                                             \
+        if (!ompt_active)                                         \
+            return real_##name arguments;                         \
+        hint_task(&api_omp_task, CALL_SITE(), task);              \
+        ompt_self.submitting = true;                              \
+        int result = real_##name arguments;                       \
+        ompt_self.submitting = false;                             \
+        ompt_self.hint.api = NULL;                                \
+        if (openmp_self.context.wait.api == &api_omp_task_create) \
+            wait_end();                                           \
+        return result;                                            \
     }
 
 WRAP_SUBMIT(__kmpc_omp_task, (void *source, int thread, void *task), (source, thread, task))
