@@ -11,7 +11,7 @@
 // build: clang -O0 {src} -o {exe}
 // build: clang -O3 {src} -o {exe}
 // build: clang -Oz -fno-pie -no-pie {src} -o {exe}
-// calls: main=1 empty=100 dispatch=100 variadic=100 on_stack=100 by_value=100 dynamic_frame=100
+// calls: main=1 dispatch=100 variadic=100 on_stack=100 by_value=100 dynamic_frame=100
 //   aligned_frame=100 with_cold_part=100 complain=10 fibonacci=177
 // exit: 0
 #include "case.h"
@@ -24,11 +24,6 @@ struct triple {
 };
 
 static volatile long sink, zero;
-
-FN void empty(void)
-{
-    __asm__ volatile("");
-}
 
 FN long dispatch(int n)
 {
@@ -114,7 +109,6 @@ FN long fibonacci(int n)
 int main(void)
 {
     for (int i = 0; i < 100; i++) {
-        empty();
         CHECK(dispatch(i) == i);
         CHECK(variadic(3, i, 0.5, i, 1.5, i, 2.0) == 3 * i + 4);
         CHECK(on_stack(i, i, i, i, i, i, i + 1, i + 2) == 116 * i + 210);

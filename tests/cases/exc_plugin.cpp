@@ -6,6 +6,9 @@
 //   && gcc -O2 -fno-exceptions {src} -o {exe} -pthread
 // build: g++ -O2 -fPIC -shared -DPLUGIN {src} -o {dir}/plugin.so -Wl,--no-as-needed
 //   -l:libunwind.so.8 && gcc -O2 -fno-exceptions {src} -o {exe} -pthread
+// build: g++ -O2 -fPIC -shared -DPLUGIN {src} -o {dir}/plugin.so
+//   && gcc -shared -o {dir}/other.so -Wl,--no-as-needed -l:libunwind.so.8
+//   && gcc -O2 -fno-exceptions -DSECOND_UNWINDER {src} -o {exe} -pthread
 // calls: host_relay=401 host_inner=401 attempt=400 sort_pair=400 compare=400
 // exit: 0
 #include "case.h"
@@ -67,6 +70,9 @@ int main()
     host_relay([] {});
     void *plugin = dlopen("./plugin.so", RTLD_NOW);
     CHECK(plugin);
+#ifdef SECOND_UNWINDER
+    CHECK(dlopen("./other.so", RTLD_NOW));
+#endif
     attempt = reinterpret_cast<int (*)(relay_fn *)>(dlsym(plugin, "attempt"));
     pthread_t threads[4];
     for (pthread_t &thread : threads)

@@ -71,6 +71,13 @@ def test_star_leaves_out_the_c_library_unless_named(weft, calls):
     assert weft.run([calls, 100], *TRACE_ALL, "--functions", "strtol").calls("strtol") == 1
 
 
+def test_function_without_room_for_a_probe_is_listed_with_the_reason(weft, build):
+    recording = weft.run_unharmed([build("command/one_byte.c")], *TRACE_ALL)
+    reasons = {row["name"]: row["reason"] for row in recording.report["skipped"]}
+    assert "too short" in reasons["hemmed_in"]
+    assert counts(recording, ["hemmed_in", "neighbour", "padded"]) == {"neighbour": 1, "padded": 1}
+
+
 def test_budget_drops_a_hot_function_and_keeps_rare_ones(weft, calls):
     recording = weft.run_unharmed([calls, 100_000_000])
     assert recording.function("hot_leaf")["calls_exact"] is False

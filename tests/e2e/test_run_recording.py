@@ -93,8 +93,8 @@ def test_full_disk_leaves_the_program_unharmed(weft, calls, tmp_path):
     command = weft.command("disk/recording", [calls, MANY], *TRACE_ALL)
     result = execute([*on_small_disk, *command], cwd=tmp_path)
     assert result == execute([calls, MANY])
-    assert "No space left" in result.stderr
     recording = weft.open(tmp_path / "saved" / "recording")
+    assert "No space left" in recording.notes
     assert recording.calls("hot_leaf") == MANY or not recording.report["run"]["complete"]
 
 
