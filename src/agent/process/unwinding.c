@@ -39,6 +39,9 @@ WATCHER(cxx, __cxa_begin_catch, watch_catch);
 WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found))
 {
     int result = real__dl_find_object(address, found);
+    const void *thunk_rules = probe_describe_thunk((uintptr_t)address);
+    if (thunk_rules)
+        found->dlfo_eh_frame = (void *)thunk_rules;
     const struct stub_image *stubs = result ? modules_find_stubs((uintptr_t)address) : NULL;
     if (!stubs || real__dl_find_object(&runtime_cxx, found))
         return result;

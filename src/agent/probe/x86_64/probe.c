@@ -23,6 +23,7 @@ _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "lay
 
 #pragma GCC visibility push(hidden)
 extern const char thunk_code[], probe_enter[], probe_enter_slow[], probe_bypass[];
+extern const char thunk_rules_for_libgcc[];
 extern const struct hook __start_weft_hooks[];
 #pragma GCC visibility pop
 
@@ -54,6 +55,13 @@ bool probe_init(void)
 void probe_suit_libunwind(void)
 {
     thunk_bias = 0;
+    for (uint32_t i = 1; i < thunks_used && i < THUNK_COUNT; i++)
+        thunk_slots[i].bias = 0;
+}
+
+const void *probe_describe_thunk(uintptr_t pc)
+{
+    return pc - (uintptr_t)thunk_code < THUNK_COUNT * THUNK_BYTES ? thunk_rules_for_libgcc : NULL;
 }
 
 void probe_connect(uintptr_t *slots)

@@ -41,6 +41,8 @@
 #define SLOT OP_PC, OP_CONST1S, 0xe0, OP_AND, OP_PLUS_UCONST, PUSHED_AT - 4, \
     OP_DUP, OP_DEREF_SIZE, 4, OP_PLUS, OP_PLUS_UCONST, 4
 #define SLOT_BYTES 13
+#define REGISTER_RULES CFA_VAL_EXPRESSION, 7, CALLER_RSP_BYTES, CALLER_RSP, \
+    CFA_VAL_EXPRESSION, 11, SLOT_BYTES + 1, SLOT, OP_DEREF
 
     .section .text.thunks, "ax", @progbits
     .balign 4096
@@ -55,8 +57,7 @@ thunk_code:
     .cfi_return_column 11
     .cfi_escape CFA_DEF_EXPRESSION, CALLER_RSP_BYTES + SLOT_BYTES + 5, \
         CALLER_RSP, SLOT, OP_PLUS_UCONST, SLOT_BIAS, OP_DEREF_SIZE, 4, OP_PLUS
-    .cfi_escape CFA_VAL_EXPRESSION, 7, CALLER_RSP_BYTES, CALLER_RSP
-    .cfi_escape CFA_VAL_EXPRESSION, 11, SLOT_BYTES + 1, SLOT, OP_DEREF
+    .cfi_escape REGISTER_RULES
     .set .Loffset, 0
     .rept THUNK_COUNT
     lea rsp, [rsp + DROP]
@@ -68,5 +69,31 @@ thunk_code:
     .endr
     .cfi_endproc
     .size thunk_code, . - thunk_code
+
+    // The same rules with the bias fixed, as an .eh_frame_hdr and its frames. A libgcc that asks
+    // _dl_find_object gets these, so it works in a process that also has libunwind.so.8.
+#define RELATIVE_4 0x1b
+#define OMITTED 0xff
+    .section .rodata
+    .balign 4
+    .globl thunk_rules_for_libgcc
+    .hidden thunk_rules_for_libgcc
+thunk_rules_for_libgcc:
+    .byte 1, RELATIVE_4, OMITTED, OMITTED
+    .long .Lcie - .
+.Lcie:
+    .long .Lfde - . - 4, 0
+    .byte 1, 'z', 'R', 0, 1, 0x78, 11, 1, RELATIVE_4
+    .balign 4, 0
+.Lfde:
+    .long .Lend - . - 4
+    .long . - .Lcie
+    .long thunk_code - .
+    .long THUNK_COUNT * THUNK_BYTES
+    .byte 0, CFA_DEF_EXPRESSION, CALLER_RSP_BYTES + 2, CALLER_RSP, OP_PLUS_UCONST, 1
+    .byte REGISTER_RULES
+    .balign 4, 0
+.Lend:
+    .long 0
 
     .section .note.GNU-stack, "", @progbits
