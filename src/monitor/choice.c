@@ -182,7 +182,9 @@ static bool glob_matches(const char *glob, bool plain, const char *name, bool an
 static bool is_runtime_function(const struct candidates *candidates, size_t index)
 {
     const char *symbol = candidates->functions[index].symbol;
-    return symbol && (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "__kmp", 5)) &&
+    return symbol &&
+           (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "omp_get_", 8) ||
+            !strncmp(symbol, "__kmp", 5)) &&
            !is_runtime(binary_info(candidates->module));
 }
 

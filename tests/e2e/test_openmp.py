@@ -120,7 +120,7 @@ def test_nested_regions(sharing):
     assert [member["count"] for member in inner["members"]] == [30, 30]
 
 
-def test_every_schedule_hands_out_each_iteration_once(sharing):
+def test_every_schedule_hands_out_each_iteration_once(sharing, chain):
     cases = ["dynamic", "dynamic_monotonic", "guided", "guided_monotonic", "runtime",
              "runtime_monotonic", "runtime_nonmonotonic", "static_ordered", "dynamic_ordered",
              "guided_ordered", "runtime_ordered"]
@@ -129,7 +129,8 @@ def test_every_schedule_hands_out_each_iteration_once(sharing):
         name = f"omp for {function.split('_')[0]}"
         found[function] = [total(sharing, name, function, key) for key in ("calls", "iterations")]
         expected[function] = [3, 60]
-        if "guided" not in function:
+        # libomp gives GCC's static loops one chunk a thread, whatever they ask for.
+        if "guided" not in function and not (chain is MIXED and "static" in function):
             found[function].append(total(sharing, name, function, "chunks"))
             expected[function].append(15)
     assert found == expected
@@ -311,14 +312,20 @@ def test_a_runtime_that_comes_with_a_plug_in(build, weft, toolchain, deep):
 def test_clangs_nameless_bodies_are_traced_to_their_function(build, weft, flags):
     run = weft.run_unharmed([CLANG.build(build, "small.c", *flags)], env=CLANG.environment())
     assert region(run, "run_regions")["count"] == 3
-    (critical,) = run.report["locks"]
-    assert [site["function"] for site in critical["sites"]] == ["run_regions"]
+    assert [site["function"] for site in lock(run, "critical")["sites"]] == ["run_regions"]
 
 
 def test_a_static_runtime_does_not_hide_the_programs_own_calls(build, weft):
     run = weft.run_unharmed([STATIC.build(build, "small.c"), 1], env=STATIC.environment())
     assert run.calls("waitpid") == 1
-    assert not [row for row in run.functions if row["name"].startswith("gomp_")]
+    assert not [row for row in run.functions if row["name"].startswith(("gomp_", "omp_get_"))]
+
+
+def test_probes_in_the_runtime_leave_idle_time_idle(build, weft):
+    program = GOMP.build(build, "uneven.c")
+    run = weft.run([program], "--functions", "omp_get_*", env=GOMP.environment())
+    assert run.calls("omp_get_thread_num") >= 4
+    assert run.report["thread_time"]["idle_s"] >= measured(run)[4] * 0.99
 
 
 def test_a_stripped_program_names_regions_by_address(build, weft):

@@ -254,9 +254,10 @@ int main(int count, char **arguments)
     BOTH(runtime), BOTH(runtime_monotonic), BOTH(runtime_nonmonotonic);
     BOTH(static_ordered), BOTH(dynamic_ordered), BOTH(guided_ordered), BOTH(runtime_ordered);
     plain(), alone(), nested(), combined(), combined_sections(), sections(), barriers();
-    single(), copied(), in_order(), doacross(), cancelled(), jumping(), league();
+    single(), copied(), in_order(), doacross(), cancelled(), jumping();
     if (count == 1)
         orphaned();
+    league();
     puts("ok");
     return 0;
 }

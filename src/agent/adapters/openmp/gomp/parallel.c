@@ -14,6 +14,7 @@ struct launch {
     void *reductions; // first: GOMP_parallel_reductions reads it there
     gomp_body *body;
     void *data;
+    const struct openmp_thread *forker;
     int split_level;  // the nesting level of a region that GOMP_parallel_end must end; else 0
     struct work work; // of a combined construct
     const struct work *outer_work_due;
@@ -35,6 +36,9 @@ static bool team_queries_exist(void)
 
 static void member_begin(struct launch *launch)
 {
+    // The queries may be probed, and no event may come before the backdated ones.
+    if (launch->forker != &openmp_self)
+        worker_retire();
     // libgomp starts threads for each nested team, and they exit straight after its barrier.
     team_begin(&launch->team, real_omp_get_thread_num(), real_omp_get_num_threads(),
                real_omp_get_level() == 1);
@@ -55,6 +59,7 @@ static void launch_fork(struct launch *launch, const struct api *api, struct wor
 {
     launch->body = body;
     launch->data = data;
+    launch->forker = &openmp_self;
     launch->split_level = 0;
     launch->outer_work_due = gomp_work_due;
     launch->team.api = api;

@@ -92,11 +92,13 @@ WATCH(GOMP_task, hint_body(&api_omp_task, NULL, call))
 WATCH(GOMP_taskloop, hint_body(&api_omp_taskloop, NULL, call))
 WATCH(GOMP_taskloop_ull, hint_body(&api_omp_taskloop, NULL, call))
 
-// Clang's bodies, which name a construct even when its call is a jump.
+// Clang's bodies, which name a construct even when its call is a jump. GCC's entry points come
+// through some of the same calls, and have then left a better hint.
 static void hint_microtask(const struct api *api, const struct call *call)
 {
     struct place place = place_of_body(call_site(call), call_argument(call, 2));
-    ompt_self.hint = (struct hint){.api = api, .place = place};
+    if (ompt_self.hint.api != api)
+        ompt_self.hint = (struct hint){.api = api, .place = place};
 }
 
 WATCH(__kmpc_fork_call, hint_microtask(&api_omp_parallel, call))
@@ -108,7 +110,6 @@ struct task_head {
     uintptr_t body;
 };
 
-// GCC's entry points come through the same calls, and have left a better hint.
 static void hint_task(const struct api *api, uintptr_t site, const struct task_head *task)
 {
     if (ompt_self.hint.api != api)
