@@ -210,7 +210,7 @@ CASE cancelled(void)
     int after = 0;
 #pragma omp parallel
     {
-#pragma omp for schedule(dynamic)
+#pragma omp for schedule(monotonic : dynamic) // libomp 14 aborts after a nonmonotonic one
         for (int i = 0; i < size; i++) {
 #pragma omp cancel for
             CHECK(!omp_get_cancellation());
