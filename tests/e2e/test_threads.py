@@ -1,0 +1,200 @@
+"""Locks and waits: known counts, planted delays, and behaviour that must not change."""
+
+import pytest
+
+from harness import execute, require, require_library
+
+OFF = ("--budget", "off")
+both_budgets = pytest.mark.parametrize("budget", [(), OFF], ids=["default", "off"])
+
+
+def named(recording, section, name):
+    rows = [row for row in recording.report[section] if row.get("name") == name]
+    assert len(rows) == 1, recording.report[section]
+    return rows[0]
+
+
+def main_thread(recording):
+    return min(recording.report["threads"], key=lambda row: row["begin_s"])
+
+
+@pytest.fixture
+def run(build, weft):
+    def run_scenario(program, scenario, *options):
+        recording = weft.run([build(f"threads/{program}.c", "-pthread"), scenario], *options)
+        assert recording.result.status == 0, recording.result.stderr
+        return recording
+
+    return run_scenario
+
+
+@both_budgets
+def test_every_kind_is_counted_exactly(run, budget):
+    recording = run("counts", "every_kind", *budget)
+    once = """pthread_mutex_lock pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock
+        pthread_rwlock_trywrlock pthread_spin_lock pthread_spin_unlock pthread_cond_signal
+        sem_post sem_wait""".split()
+    expected = {**dict.fromkeys(once, 30000), "pthread_rwlock_unlock": 60000}
+    assert {name: recording.function(name)["calls"] for name in expected} == expected
+    for name, count in ("hot_mutex", 30000), ("hot_rwlock", 60000), ("hot_spinlock", 30000):
+        lock = named(recording, "locks", name)
+        assert (lock["acquisitions"], lock["contended"]) == (count, 0)
+        assert lock["hold_exact"] == (budget == OFF)
+    assert main_thread(recording)["sync_s"] == 0
+
+
+def test_a_hot_lock_is_sampled_and_a_rare_one_is_not(run):
+    recording = run("counts", "rare_among_hot")
+    hot, rare = (named(recording, "locks", name) for name in ("hot_mutex", "rare_mutex"))
+    assert (hot["acquisitions"], rare["acquisitions"]) == (300000, 20)
+    assert rare["hold_exact"] and not hot["hold_exact"]
+    # The first burst, and then one call in 40,960 cycles of a clock of at most 6 GHz.
+    traced = hot["acquisitions"] - hot["untraced"]
+    assert 4000 < traced < 8192 + recording.report["run"]["wall_s"] * 6e9 / 40960
+
+
+@both_budgets
+def test_contended_and_free_acquisitions_add_up(run, budget):
+    recording = run("counts", "four_threads", *budget)
+    assert recording.result.stdout == "120000\n"
+    assert named(recording, "locks", "hot_mutex")["acquisitions"] == 120000
+    assert recording.function("pthread_mutex_lock")["calls"] == 120000
+    assert recording.function("pthread_mutex_unlock")["calls"] == 120000
+    assert recording.function("pthread_join")["calls"] == 4
+
+
+@pytest.mark.parametrize(
+    "scenario, count",
+    [("threads_in_turn", 1200000), ("forked", 90000), ("more_locks_than_tallies", 300000)],
+)
+def test_no_acquisition_is_lost_or_repeated(run, scenario, count):
+    recording = run("counts", scenario)
+    assert recording.function("pthread_mutex_lock")["calls"] == count
+    assert sum(lock["acquisitions"] for lock in recording.report["locks"]) == count
+
+
+@both_budgets
+def test_every_hold_ends_when_many_overlap(run, budget):
+    recording = run("counts", "all_held_at_once", *budget)
+    locks = recording.report["locks"]
+    assert sum(lock["acquisitions"] for lock in locks) == 100
+    awake_s = recording.report["run"]["wall_s"] - 0.3
+    assert max(lock.get("hold_max_s", 0) for lock in locks) < awake_s
+
+
+@both_budgets
+def test_a_recursive_mutex_is_held_from_first_lock_to_last_unlock(run, budget):
+    recording = run("counts", "recursive", *budget)
+    lock = named(recording, "locks", "recursive_mutex")
+    assert lock["acquisitions"] == 1
+    assert 0.049 < lock["hold_s"] < recording.report["run"]["wall_s"]
+    assert recording.function("pthread_mutex_lock")["calls"] == 30001
+
+
+def test_c11_mutexes_are_seen(run):
+    assert named(run("counts", "c11"), "locks", "c11_mutex")["acquisitions"] == 25
+
+
+def assert_is_planted_wait(seconds, recording):
+    assert 0.055 < seconds <= float(recording.result.stdout) * 1.02
+
+
+@pytest.mark.parametrize(
+    "scenario, name, function",
+    [
+        ("mutex", "the_mutex", "pthread_mutex_lock"),
+        ("hot_mutex", "the_mutex", "pthread_mutex_lock"),
+        ("robust_mutex", "the_mutex", "pthread_mutex_lock"),
+        ("inheriting_mutex", "the_mutex", "pthread_mutex_lock"),
+        ("timed_mutex", "the_mutex", "pthread_mutex_timedlock"),
+        ("clock_mutex", "the_mutex", "pthread_mutex_clocklock"),
+        ("reader", "the_rwlock", "pthread_rwlock_rdlock"),
+        ("writer", "the_rwlock", "pthread_rwlock_wrlock"),
+        ("spinlock", "the_spinlock", "pthread_spin_lock"),
+    ],
+)
+def test_a_wait_for_a_lock_names_its_holder(run, scenario, name, function):
+    recording = run("waits", scenario)
+    lock = named(recording, "locks", name)
+    assert lock["contended"] == 1
+    assert_is_planted_wait(lock["wait_s"], recording)
+    assert lock["hold_max_s"] > 0.059
+    assert [holder["name"] for holder in lock["holders"]] == ["holder"]
+    assert recording.function(function)["total_s"] >= lock["wait_s"] * 0.99
+    assert main_thread(recording)["sync_s"] >= lock["wait_s"] * 0.99
+    assert [site["file"].endswith("waits.c") for site in lock["sites"] if site["waits"]] == [True]
+
+
+def test_a_wait_that_times_out_is_no_acquisition(run):
+    recording = run("waits", "timeout")
+    lock = named(recording, "locks", "the_mutex")
+    assert (lock["acquisitions"], lock["failed"]) == (1, 1)
+    assert 0 < lock["wait_s"] <= float(recording.result.stdout) * 1.02
+
+
+@pytest.mark.parametrize(
+    "kind, waits, notifies",
+    [("condition", 1, 1), ("barrier", 2, 0), ("semaphore", 1, 1), ("futex", 1, 1)],
+)
+def test_other_waits(run, kind, waits, notifies):
+    recording = run("waits", kind)
+    row = named(recording, "sync_objects", f"the_{kind}")
+    assert (row["waits"], row["notifies"], row["failed"]) == (waits, notifies, 0)
+    assert_is_planted_wait(row["wait_max_s"], recording)
+    assert main_thread(recording)["sync_s"] >= row["wait_max_s"] * 0.99
+
+
+def test_a_mutex_is_not_held_during_a_wait_for_a_condition(run):
+    recording = run("waits", "condition")
+    lock = named(recording, "locks", "the_mutex")
+    waited_s = named(recording, "sync_objects", "the_condition")["wait_s"]
+    assert lock["acquisitions"] == 2
+    assert lock["hold_s"] + waited_s < recording.report["run"]["wall_s"]
+
+
+@pytest.mark.parametrize(
+    "scenario, function", [("join", "pthread_join"), ("stream", "__lll_lock_wait_private")]
+)
+def test_waits_inside_the_c_library(run, scenario, function):
+    recording = run("waits", scenario)
+    assert_is_planted_wait(recording.function(function)["total_s"], recording)
+    assert main_thread(recording)["sync_s"] > 0.055
+
+
+@both_budgets
+@pytest.mark.parametrize(
+    "scenario",
+    """mutex_kinds robust rwlock_kinds waiting_errors cancellation interruption
+    between_processes""".split(),
+)
+def test_results_and_errno_are_unchanged(build, weft, scenario, budget):
+    recording = weft.run_unharmed([build("threads/behaviour.c", "-pthread"), scenario], *budget)
+    assert recording.result.status == 0 and "errno" in recording.result.stdout
+    assert any(row["name"].startswith(("pthread_", "sem_")) for row in recording.functions)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_jump_from_a_parallel_body_is_the_programs_call(build, weft, compiler):
+    if compiler == "clang":
+        require_library("libomp.so.5")
+    recording = weft.run([build("threads/tail_call.c", "-fopenmp", compiler=compiler)])
+    names = "usleep", "pthread_mutex_lock", "pthread_mutex_unlock"
+    assert [recording.calls(name) for name in names] == [2, 2, 2]
+
+
+def test_rust_mutex_waits_on_a_futex(build, weft):
+    recording = weft.run_unharmed([build("threads/mutex.rs", "-O")])
+    assert max(row["wait_s"] for row in recording.report["sync_objects"]) > 0.02
+    assert recording.function("futex")["total_s"] > 0.02
+
+
+@pytest.mark.parametrize("tool, options", [("xz", ["-0"]), ("zstd", ["-3", "-B1M"])])
+def test_stock_compressors(weft, tmp_path, tool, options):
+    require(tool)
+    text = "".join(f"{n}\n" for n in range(500000))
+    (tmp_path / "numbers").write_text(text)
+    recording = weft.run([tool, "-T2", *options, "-c", "numbers"])
+    assert recording.result == execute([tool, "-T2", *options, "-c", "numbers"], cwd=tmp_path)
+    assert recording.report["run"]["threads"] >= 3
+    assert recording.report["locks"] and recording.calls("pthread_cond_wait") > 0
+    assert named(recording, "io", "read")["read_bytes"] >= len(text)
