@@ -88,7 +88,7 @@ def test_unbalanced_regions_and_odd_names(weft, program):
     found = counts(recording)
     assert (found["first"], found["second"], found["never ended"]) == (1, 1, 100)
     assert "never begun" not in found and "from the future" not in found
-    text = recording.text("--all")
+    text = recording.text("--show", "regions")
     assert "escape" in text and "\033[2J" not in text
 
 
