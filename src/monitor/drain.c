@@ -3,6 +3,7 @@
 // drain began was in its ring by then, so no cause is ever missed.
 #include "monitor/drain.h"
 
+#include "monitor/process.h"
 #include "monitor/stream.h"
 
 #include <errno.h>
@@ -40,6 +41,7 @@ static struct stream *turns_take(struct turns *turns)
 uint64_t drain_process(struct monitor *monitor, struct process *process)
 {
     uint64_t now_cycles = clock_cycles();
+    process_find_rings(monitor); // an event before this moment may name any thread begun by now
     struct turns turns = {0};
     VECTOR_EACH (stream, &process->streams)
         if (stream_read(monitor, *stream, (struct stream_bounds){now_cycles, 0}))
