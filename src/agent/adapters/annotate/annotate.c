@@ -34,8 +34,9 @@ static uint32_t name_intern(const char *name, size_t length)
 // A hot region is sampled only while it has a tally to itself, so that counts by name stay exact.
 static bool region_admit(uint32_t text)
 {
-    struct tally *tally = allowance_ask(&api_annotation, text);
-    if (!tally || tally->key != tally_key(api_id(&api_annotation), text))
+    uint64_t object = raw_object(TALLY_SITE, text);
+    struct tally *tally = allowance_ask(&api_annotation, object);
+    if (!tally || tally->key != tally_key(api_id(&api_annotation), object))
         return true;
     tally_count(tally);
     return false;
