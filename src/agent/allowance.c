@@ -4,6 +4,7 @@
 #include "agent/allowance.h"
 
 #include "agent/adapter.h"
+#include "agent/ring.h"
 
 #define CALL_CYCLES 512    // the cost of tracing one call, its release and the monitor's part
 #define BUDGET_DIVISOR 4   // adapters get this share of the budget
@@ -38,6 +39,7 @@ union history {
 
 static AGENT_TLS struct bucket bucket;
 static AGENT_TLS struct tally nowhere;
+static AGENT_TLS uintptr_t deferred_frame;
 static _Atomic uint32_t threads_seen;
 
 uint64_t allowance_period_cycles(void)
@@ -166,4 +168,53 @@ void allowance_count_slowly(uint64_t key)
     struct tally *tally = ring ? table_find(ring, key, true) : NULL;
     if (tally)
         tally_count(tally);
+}
+
+// While a call is deferred the thread has no cursor, so whatever it writes next comes by
+// allowance_settle(). The handover names the call, for the monitor to find if nothing ever does.
+bool allowance_defer(const struct api *api, uintptr_t frame, uint64_t began)
+{
+    struct agent_thread *thread = thread_self;
+    struct ring *ring = thread->ring;
+    if (!ring || atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&ring->handover.cycles, began, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    ring->handover.closes[0] = ring->handover.closes[1] = 0;
+    ring->handover.opens = api_id(api) + 1;
+    deferred_frame = frame;
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->cursor = NULL;
+    return true;
+}
+
+static union raw_slot deferred_take(struct handover *handover)
+{
+    union raw_slot entry = raw_event(atomic_load_explicit(&handover->cycles, memory_order_relaxed),
+                                     RAW_API_ENTER, handover->opens - 1, deferred_frame);
+    atomic_store_explicit(&handover->cycles, 0, memory_order_release);
+    return entry;
+}
+
+void allowance_settle(struct agent_thread *thread)
+{
+    thread->cursor = thread->block;
+    union raw_slot entry = deferred_take(&thread->ring->handover);
+    ring_append(thread, &entry, 1);
+}
+
+bool allowance_conclude(struct tally *tally, uint64_t lasted_cycles)
+{
+    struct agent_thread *thread = thread_self;
+    struct ring_cursor *none = NULL;
+    if (!thread->ring || !__atomic_compare_exchange_n(&thread->cursor, &none, thread->block, false,
+                                                      __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+        return true;
+    union raw_slot entry = deferred_take(&thread->ring->handover);
+    if (lasted_cycles < allowance_period_cycles()) {
+        tally_count(tally);
+        return false;
+    }
+    cpu_ring_put(&entry, 1);
+    return true;
 }

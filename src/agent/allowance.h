@@ -35,6 +35,16 @@ void allowance_count_slowly(uint64_t key);
 // A call that lasts this long pays for being traced, however hot its API is.
 uint64_t allowance_period_cycles(void);
 
+// A refused call that may yet block is deferred: it is traced after all if it lasts a period, if
+// another event comes before its return, or if it never returns. False if it cannot be deferred,
+// and must be traced now.
+bool allowance_defer(const struct api *api, uintptr_t frame, uint64_t began);
+// For its return. True if its entry has been written, so that the caller must write the rest;
+// otherwise it has been counted.
+bool allowance_conclude(struct tally *tally, uint64_t lasted_cycles);
+// Writes the deferred call's entry, and gives the thread its cursor back. Signals must be blocked.
+void allowance_settle(struct agent_thread *thread);
+
 static inline unsigned allowance_home(uint32_t api, uint64_t object)
 {
     if (!(object & RAW_WORD_MASK))

@@ -1,6 +1,7 @@
 #include "agent/ring.h"
 
 #include "agent/adapter.h"
+#include "agent/allowance.h"
 #include "agent/link.h"
 #include "agent/process/modules.h"
 #include "agent/process/threads.h"
@@ -21,7 +22,7 @@ static struct ring_cursor *open_block(struct ring *ring, unsigned index)
 
 void ring_start(struct agent_thread *thread)
 {
-    thread->cursor = open_block(thread->ring, 0);
+    thread->cursor = thread->block = open_block(thread->ring, 0);
 }
 
 // Returns RING_BLOCKS if none is free.
@@ -66,6 +67,8 @@ static union raw_slot pause_since(uint64_t since)
 
 void ring_append(struct agent_thread *thread, const union raw_slot *slots, unsigned count)
 {
+    if (!thread->cursor)
+        allowance_settle(thread);
     if (thread->cursor->offset + (int64_t)(count * sizeof *slots) <= 0) {
         write_slots(thread->cursor, slots, count);
         return;
@@ -81,7 +84,7 @@ void ring_append(struct agent_thread *thread, const union raw_slot *slots, unsig
         return;
     }
     struct ring_cursor *full = thread->cursor;
-    thread->cursor = open_block(ring, index);
+    thread->cursor = thread->block = open_block(ring, index);
     atomic_store_explicit(&full->next, index + 1, memory_order_release);
     write_slots(thread->cursor, slots, count);
 

@@ -13,6 +13,7 @@
 struct agent_thread {
     _Alignas(64) struct ring_cursor *cursor; // first: the probe reads it. NULL until joined.
     struct ring *ring;                       // NULL until joined
+    struct ring_cursor *block;               // `cursor`, even while allowance_defer() hides that
     uint32_t tid;
     _Atomic uint32_t stage; // the rest belongs to process/threads.c
     void *(*start)(void *);

@@ -178,8 +178,9 @@ def test_a_jump_from_a_parallel_body_is_the_programs_call(build, weft, compiler)
     if compiler == "clang":
         require_library("libomp.so.5")
     recording = weft.run([build("threads/tail_call.c", "-fopenmp", compiler=compiler)])
-    names = "usleep", "pthread_mutex_lock", "pthread_mutex_unlock"
-    assert [recording.calls(name) for name in names] == [2, 2, 2]
+    assert (recording.calls("usleep"), recording.calls("nanosleep")) == (2, 0)
+    assert named(recording, "locks", "the_mutex")["acquisitions"] == 2
+    assert recording.calls("pthread_mutex_unlock") == recording.calls("pthread_mutex_lock")
 
 
 def test_rust_mutex_waits_on_a_futex(build, weft):

@@ -2,10 +2,9 @@
 //
 // All of them take at most six integer arguments, so one untyped wrapper serves. A call that the
 // allowance refuses is still timed, which costs little beside a system call, and if it turns out
-// to have blocked it is traced after all. Meanwhile the ring's handover names it, so that it is
-// not lost if it never returns.
-#include "agent/adapter.h"
-#include "agent/allowance.h"
+// to have blocked it is traced after all.
+#include "agent/adapters/pthread/call.h"
+#include "agent/process/modules.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -34,11 +33,10 @@ struct posix_call {
     untyped_function *real;
     const struct api *api;
     enum shape shape;
-    uintptr_t site, frame;
+    struct caller caller;
 };
 
 static AGENT_TLS uintptr_t running_frame; // of the call that is in the C library, or was left there
-static AGENT_TLS uintptr_t pending_frame; // of the call that the handover names
 
 static long call_real(const struct posix_call *call)
 {
@@ -48,22 +46,26 @@ static long call_real(const struct posix_call *call)
 
 static long call_outermost(const struct posix_call *call)
 {
-    running_frame = call->frame;
+    running_frame = call->caller.frame;
     long result = call_real(call);
     running_frame = 0;
     return result;
 }
 
-static bool call_is_recorded(const struct posix_call *call)
+static bool call_may_block(const struct posix_call *call)
 {
     int command = (int)call->arguments[1];
-    if (call->shape == SHAPE_LOCKS_FILE && command != F_SETLKW && command != F_OFD_SETLKW)
+    return call->shape != SHAPE_LOCKS_FILE || command == F_SETLKW || command == F_OFD_SETLKW;
+}
+
+// usleep calls nanosleep, and waitpid jumps to wait4. The frame alone proves nothing, since the
+// running call may have been left by a jump.
+static bool call_is_nested(const struct posix_call *call)
+{
+    if (running_frame - call->caller.frame >= NESTING_BYTES)
         return false;
-    // usleep calls nanosleep, which calls clock_nanosleep.
-    if (running_frame - call->frame < NESTING_BYTES && call->site >= runtime_libc.start &&
-        call->site < runtime_libc.end)
-        return false;
-    return !site_is_internal(call->site);
+    uintptr_t site = thunk_true_return(call->caller.return_address);
+    return address_in_agent(site) || (site >= runtime_libc.start && site < runtime_libc.end);
 }
 
 static uint64_t messages_bytes(long messages, int count)
@@ -115,77 +117,40 @@ static void emit_transfers(struct emit *e, const struct posix_call *call, long r
     }
 }
 
-static void trace_enter(const struct api *api, uintptr_t frame, uint64_t cycles)
-{
-    struct emit e;
-    emit_begin_at(&e, cycles);
-    emit_enter(&e, api, frame);
-    emit_commit(&e);
-}
-
 static void trace_leave(const struct posix_call *call, long result, uint64_t cycles)
 {
     struct emit e;
     emit_begin_at(&e, cycles);
     emit_transfers(&e, call, result);
-    emit_leave(&e, call->frame);
+    emit_leave(&e, call->caller.frame);
     emit_commit(&e);
 }
 
-// A signal handler interrupted the pending call, or a jump left it. Either way it is traced now.
-static void pending_trace(struct ring *ring)
+static long call_timed(const struct posix_call *call, struct tally *tally, uint64_t began)
 {
-    uintptr_t frame = pending_frame;
-    pending_frame = 0;
-    uint64_t began = ring ? atomic_exchange(&ring->handover.cycles, 0) : 0;
-    if (began)
-        trace_enter(&__start_weft_apis[ring->handover.opens - 1], frame, began);
-}
-
-static long call_timed(const struct posix_call *call, struct ring *ring, struct tally *tally)
-{
-    struct handover *handover = &ring->handover;
-    uint64_t began = cpu_cycles();
-    handover->closes[0] = handover->closes[1] = 0;
-    handover->opens = api_id(call->api) + 1;
-    atomic_store_explicit(&handover->cycles, began, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-    pending_frame = call->frame;
-
     long result = call_outermost(call);
-
     uint64_t ended = cpu_cycles();
-    bool pending = pending_frame == call->frame;
-    pending_frame = 0;
-    atomic_signal_fence(memory_order_seq_cst);
-    if (thread_self->ring != ring) // a signal handler forked
-        return result;
-    atomic_store_explicit(&handover->cycles, 0, memory_order_release);
-    if (pending && ended - began < allowance_period_cycles()) {
-        tally_count(tally);
-        return result;
-    }
-    if (pending)
-        trace_enter(call->api, call->frame, began);
-    trace_leave(call, result, ended);
+    if (allowance_conclude(tally, ended - began))
+        trace_leave(call, result, ended);
     return result;
 }
 
 static __attribute__((noinline)) long call_measure(const struct posix_call *call)
 {
-    if (!call_is_recorded(call))
+    if (call_is_nested(call) || !call_may_block(call))
         return call_real(call);
-    if (pending_frame)
-        pending_trace(thread_self->ring);
+    if (!caller_is_program(call->caller))
+        return call_outermost(call);
 
     struct tally *tally = allowance_ask(call->api, 0);
-    struct ring *ring = thread_self->ring;
-    if (tally && !ring)
-        return call_real(call);
-    if (tally && !atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
-        return call_timed(call, ring, tally);
+    uint64_t began = cpu_cycles();
+    if (tally && allowance_defer(call->api, call->caller.frame, began))
+        return call_timed(call, tally, began);
 
-    trace_enter(call->api, call->frame, cpu_cycles());
+    struct emit e;
+    emit_begin_at(&e, began);
+    emit_enter(&e, call->api, call->caller.frame);
+    emit_commit(&e);
     long result = call_outermost(call);
     trace_leave(call, result, cpu_cycles());
     return result;
@@ -194,13 +159,12 @@ static __attribute__((noinline)) long call_measure(const struct posix_call *call
 #define POSIX_API(id, name, state) \
     static API(id, name, ROLE_CALL, MODEL_POSIX, STATE_##state, API_PLAIN)
 
-#define POSIX_WRAPPER(symbol, which_api, its_shape)                                 \
-    WRAPPER(libc, long, symbol, (long a, long b, long c, long d, long e, long f))   \
-    {                                                                               \
-        struct posix_call call = {{a, b, c, d, e, f}, real_##symbol, NULL,          \
-                                  its_shape,          CALL_SITE(),   CALL_FRAME()}; \
-        call.api = which_api;                                                       \
-        return call_measure(&call);                                                 \
+#define POSIX_WRAPPER(symbol, which_api, its_shape)                                              \
+    WRAPPER(libc, long, symbol, (long a, long b, long c, long d, long e, long f))                \
+    {                                                                                            \
+        struct posix_call call = {{a, b, c, d, e, f}, real_##symbol, NULL, its_shape, CALLER()}; \
+        call.api = which_api;                                                                    \
+        return call_measure(&call);                                                              \
     }
 
 #define CALL(symbol, name, state, shape)  \

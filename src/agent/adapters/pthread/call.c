@@ -1,5 +1,7 @@
 #include "agent/adapters/pthread/call.h"
 
+#include "agent/process/modules.h"
+
 _Atomic uintptr_t program_sites[PROGRAM_SITES];
 
 IMPORT(libc, int *, __errno_location, (void));
@@ -9,13 +11,23 @@ int *errno_address(void)
     return real___errno_location();
 }
 
+// A parallel body, a task or a constructor that ends in a call jumps to it, so the return address
+// is in whatever called back: the agent, a runtime or the loader. The agent makes no calls of its
+// own, and the others make theirs directly.
 bool caller_examine(struct caller caller)
 {
-    if (site_is_internal(caller_site(caller)))
+    uintptr_t site = thunk_true_return(caller.return_address);
+    if (site_is_internal(site) && !address_in_agent(site) && cpu_call_is_direct(site))
         return false;
     atomic_store_explicit(&program_sites[caller.return_address % PROGRAM_SITES],
                           caller.return_address, memory_order_relaxed);
     return true;
+}
+
+uintptr_t caller_site(struct caller caller)
+{
+    uintptr_t site = thunk_true_return(caller.return_address);
+    return site_is_internal(site) ? 0 : site;
 }
 
 void quick_call(const struct api *api, struct caller caller)

@@ -41,10 +41,8 @@ INLINE bool caller_is_program(struct caller caller)
     return LIKELY(caller_is_known(caller)) || caller_examine(caller);
 }
 
-INLINE uintptr_t caller_site(struct caller caller)
-{
-    return thunk_true_return(caller.return_address);
-}
+// 0 if the program jumped here and left no return address of its own.
+uintptr_t caller_site(struct caller caller);
 
 // A call that does not wait is recorded in one piece once it has returned. quick_begin() opens
 // the region at `began`, records may follow, and quick_end() closes it now.

@@ -3,6 +3,7 @@
 #include "protocol/raw.h"
 #include "protocol/x86_64/stub.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 static inline uint64_t cpu_cycles(void)
@@ -25,6 +26,14 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
 static inline uintptr_t cpu_thread_handle(void)
 {
     return (uintptr_t)__builtin_thread_pointer();
+}
+
+// Whether the call before this return address names its target, itself or through a slot of its
+// module, and so is no callback.
+static inline bool cpu_call_is_direct(uintptr_t return_address)
+{
+    const uint8_t *end = (const uint8_t *)return_address;
+    return end[-5] == 0xe8 || (end[-6] == 0xff && end[-5] == 0x15);
 }
 
 void cpu_ring_put(const union raw_slot *slots, unsigned count);
