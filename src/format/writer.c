@@ -322,8 +322,9 @@ static size_t encode_tail(struct writer *writer, struct buffer *out)
     uint64_t until = writer->marked;
     if (writer->stopped_by) { // the events file has to explain its early end, even when alone
         until = defs_run(writer->defs)->events_until;
-        defs_encode_tables(writer->defs, DEFS_TABLE_BIT(DEFS_RUN) | DEFS_TABLE_BIT(DEFS_NOTE),
-                           &writer->packer, out);
+        uint32_t tables =
+            DEFS_TABLE_BIT(DEFS_RUN) | DEFS_TABLE_BIT(DEFS_ANCHOR) | DEFS_TABLE_BIT(DEFS_NOTE);
+        defs_encode_tables(writer->defs, tables, &writer->packer, out);
         mark_put(out, until);
     }
     size_t start = chunk_begin(out);
@@ -333,13 +334,37 @@ static size_t encode_tail(struct writer *writer, struct buffer *out)
     return start;
 }
 
-// Events are not thrown away for totals that would not fit even then.
+// Events are not thrown away for something that would not fit even then.
 static bool could_make_room(const struct writer *writer, uint64_t bytes)
 {
     struct statvfs disk;
     if (fstatvfs(writer->folder_fd, &disk) != 0)
         return true;
     return (uint64_t)disk.f_bavail * disk.f_frsize + writer->file.size >= bytes;
+}
+
+static bool is_out_of_room(int failure)
+{
+    return failure == ENOSPC || failure == EDQUOT;
+}
+
+static bool can_have_tail(const struct event_file *file)
+{
+    return file->size && file->index.count < CHUNK_MAX_BYTES - VARINT_MAX_BYTES;
+}
+
+// With no room for the last totals, the events file at least says how the run ended.
+static void end_events_alone(struct writer *writer)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer tail = {0};
+    while (can_have_tail(&writer->file)) {
+        tail.count = 0;
+        encode_tail(writer, &tail);
+        int failure = event_file_append(&writer->file, &tail);
+        if (!is_out_of_room(failure) || !could_make_room(writer, 2 * tail.count) ||
+            !give_up_events(writer, tail.count, failure))
+            break;
+    }
 }
 
 // One try. Returns 0 or an errno value; EAGAIN after making room under the cap.
@@ -350,7 +375,7 @@ static int write_totals_file(struct writer *writer, const struct buffer *totals_
     struct event_file *file = &writer->file;
     encode_totals_file(writer, totals_chunk, closing, &bytes);
     writer->totals_file_bytes = bytes.count + LINK_BOUND_BYTES;
-    bool indexed = closing && file->size && file->index.count < CHUNK_MAX_BYTES - VARINT_MAX_BYTES;
+    bool indexed = closing && can_have_tail(file);
     size_t index_start = indexed ? encode_tail(writer, &tail) : 0;
 
     uint64_t size = file->size;
@@ -365,7 +390,7 @@ static int write_totals_file(struct writer *writer, const struct buffer *totals_
     if (folder_replace_totals(writer->folder_fd, &bytes))
         return 0;
     int failure = errno == EAGAIN ? EIO : errno;
-    if (link.index_offset && (failure == ENOSPC || failure == EDQUOT))
+    if (link.index_offset && is_out_of_room(failure))
         event_file_rewind(file, size); // the next try writes it again
     return failure;
 }
@@ -387,7 +412,7 @@ static bool store_totals(struct writer *writer, const struct buffer *totals, boo
     for (uint64_t given_up = 0; (failure = write_totals_file(writer, &chunk, closing));) {
         if (failure == EAGAIN)
             continue;
-        if (failure != ENOSPC && failure != EDQUOT)
+        if (!is_out_of_room(failure))
             break;
         if (writer->reserve_fd >= 0) {
             release_reserve(writer);
@@ -398,6 +423,8 @@ static bool store_totals(struct writer *writer, const struct buffer *totals, boo
             !give_up_events(writer, given_up, failure))
             break;
     }
+    if (closing && is_out_of_room(failure))
+        end_events_alone(writer);
     errno = failure;
     return !failure || weft_fail_errno(err, "cannot write %s/%s", writer->folder, TOTALS_FILE);
 }
@@ -450,18 +477,20 @@ static uint64_t new_pair_number(void)
 bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, struct writer **out,
                  struct weft_error *err)
 {
-    WEFT_SCOPED(descriptor_drop) int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder_fd < 0)
         return weft_fail_errno(err, "cannot open %s", folder);
     int fd = folder_create(folder_fd, EVENTS_FILE);
-    if (fd < 0)
-        return weft_fail_errno(err, "cannot create %s/%s", folder, EVENTS_FILE);
+    if (fd < 0) {
+        error_set_errno(err, "cannot create %s/%s", folder, EVENTS_FILE);
+        close(folder_fd);
+        return false;
+    }
 
     struct writer *writer = NEW(struct writer);
     writer->defs = defs;
     writer->folder = memory_text(folder);
     writer->folder_fd = folder_fd;
-    folder_fd = -1; // the writer owns it now
     writer->max_bytes = max_bytes;
     writer->header = (struct file_header){FORMAT_MAJOR, FORMAT_MINOR, new_pair_number()};
     writer->reserve_fd = -1;

@@ -58,6 +58,8 @@ static void round_trip(struct cursor in)
 {
     VECTOR(struct event) events = {0};
     VECTOR(uint64_t) fields = {0};
+    vector_reserve(&events, 1);
+    vector_reserve(&fields, 1);
     for (uint64_t time = 0; cursor_left(&in);) {
         uint32_t kind = (uint32_t)cursor_fixed(&in, 1) % 64, id = 0;
         kind = kind < EVENT_KIND_LIMIT ? kind : kind % 2;

@@ -321,7 +321,7 @@ size_t bed_expect_nothing_invented(const struct bed *bed)
             if (repairs_make(event->kind))
                 continue;
             for (bool found = false; !found; at++) {
-                assert_true(at < actor->told.count);
+                RULE(at < actor->told.count);
                 found = follow_path(&told_path, &actor->told.items[at]) == path &&
                         memcmp(event, &actor->told.items[at], sizeof *event) == 0;
             }

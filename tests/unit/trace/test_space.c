@@ -5,10 +5,11 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// A small disk, played by this program's own pwrite() and fallocate(), which the writer links to.
+// A small disk, played by this program's own versions of the calls that the writer links to.
 static struct {
     const struct bed *bed; // NULL while the disk is the real one
     uint64_t bytes;
@@ -50,6 +51,13 @@ int fallocate(int fd, int mode, off_t offset, off_t len)
     }
     disk.reserve_fd = fd;
     disk.reserved_bytes = (uint64_t)len;
+    return 0;
+}
+
+int fstatvfs(int fildes, struct statvfs *buf)
+{
+    (void)fildes;
+    *buf = (struct statvfs){.f_frsize = 1, .f_bavail = disk.bed ? free_bytes() : UINT32_MAX};
     return 0;
 }
 
@@ -206,6 +214,24 @@ static void reserved_room_saves_the_events_on_a_full_disk(void **state)
     assert_int_equal(expect_clean_stop(bed, strerror(ENOSPC)), until);
 }
 
+static void events_stay_and_explain_themselves_if_the_totals_can_never_fit(void **state)
+{
+    struct bed *bed = *state;
+    struct weft_error err;
+    begin_on_small_disk(bed, 30000, ENOSPC, false);
+    bed_play(bed, 300, 200);
+    grow_totals(bed, 40000);
+    bool closed = writer_close(bed->writer, &bed->totals, &err);
+    bed->writer = NULL;
+    assert_false(closed);
+    assert_int_equal(err.os_errno, ENOSPC);
+    bed_read(bed, WHOLE_RUN);
+    assert_true(bed_expect_nothing_invented(bed) > 3000);
+    assert_non_null(bed_loss(bed, strerror(ENOSPC)));
+    assert_non_null(bed_loss(bed, "0.totals is missing"));
+    assert_null(bed_loss(bed, "unfinished"));
+}
+
 static void a_failing_disk_stops_events_and_keeps_the_old_totals(void **state)
 {
     struct bed *bed = *state;
@@ -249,6 +275,7 @@ int main(void)
         BED_TEST(a_file_size_limit_leaves_no_torn_chunk),
         DISK_TEST(a_full_disk_gives_up_the_end_of_the_events_for_the_totals),
         DISK_TEST(reserved_room_saves_the_events_on_a_full_disk),
+        DISK_TEST(events_stay_and_explain_themselves_if_the_totals_can_never_fit),
         DISK_TEST(a_failing_disk_stops_events_and_keeps_the_old_totals),
         DISK_TEST(a_disk_that_is_full_from_the_start_stops_no_run),
     };

@@ -71,7 +71,7 @@ static void compare_random_windows(struct bed *bed)
         uint64_t a = random_edge(bed), b = round % 4 ? random_edge(bed) : a + bed_random(bed, 3);
         struct trace_window window = {a < b ? a : b, a < b ? b : a, round % 3 ? NULL : chosen};
         for (size_t thread = 0; thread < bed->threads.count; thread++)
-            chosen[thread] = !window.threads || bed_random(bed, 2);
+            chosen[thread] = round % 3 || bed_random(bed, 2);
         bed_replay(bed, &window);
         for (size_t thread = 0; thread < bed->threads.count; thread++) {
             const struct actor *actor = &bed->threads.items[thread];
