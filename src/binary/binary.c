@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #define VERSION_HIDDEN 0x8000
+#define MAX_COPIED_BYTES (8 << 20)
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
 static void widen(uint64_t *start, uint64_t *end, const Elf64_Phdr *segment)
@@ -173,6 +174,16 @@ void binary_free(struct binary *binary)
     vector_fini(&binary->needed);
     free(binary->path);
     free(binary);
+}
+
+void binary_secure_bytes(struct binary *binary)
+{
+    struct elf_file *file = &binary->file;
+    bool installed = !strncmp(binary->path, "/usr/", 5) || !strncmp(binary->path, "/lib", 4);
+    // libdw finds shared DWARF relative to the file that it was given.
+    if (!file->copied && !installed && file->size <= MAX_COPIED_BYTES &&
+        !elf_file_section(file, ".gnu_debugaltlink"))
+        elf_file_copy(file);
 }
 
 const struct binary_info *binary_info(const struct binary *binary)

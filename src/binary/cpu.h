@@ -9,6 +9,8 @@
 
 #include "base/bytes.h"
 
+// Whether `code` starts with the instruction that a compiler leaves on an impossible path.
+bool cpu_traps(struct cursor code);
 // Whether `code`, which lies at `address`, seems to hold a conditional branch into [start, end).
 bool cpu_branches_into(struct cursor code, uint64_t address, uint64_t start, uint64_t end);
 // Whether it seems to call `target`, jump to it or take its address.

@@ -18,6 +18,7 @@ struct spans {
 };
 
 struct dwarf_index {
+    Elf *copy; // what `handle` reads, if not a file
     Dwarf *handle;
     struct spans units;
     struct map functions; // a unit's address in memory -> its struct spans
@@ -41,7 +42,14 @@ static struct dwarf_index *index_get(struct binary *binary)
     struct dwarf_index *index = binary->dwarf = NEW(struct dwarf_index);
     const struct debug_file *debug = binary->fd < 0 ? debug_file_find(binary) : NULL;
     int fd = debug ? debug->fd : binary->fd;
-    index->handle = fd < 0 ? NULL : dwarf_begin(fd, DWARF_C_READ);
+    binary_secure_bytes(binary);
+    if (binary->fd >= 0 && binary->file.copied) {
+        elf_version(EV_CURRENT);
+        index->copy = elf_memory((char *)binary->file.bytes, binary->file.size);
+        index->handle = index->copy ? dwarf_begin_elf(index->copy, DWARF_C_READ, NULL) : NULL;
+    } else if (fd >= 0) {
+        index->handle = dwarf_begin(fd, DWARF_C_READ);
+    }
     Dwarf_Die entry;
     uint8_t type;
     for (Dwarf_CU *unit = NULL;
@@ -67,6 +75,7 @@ void dwarf_index_free(struct dwarf_index *index)
     map_fini(&index->paths);
     vector_fini(&index->units);
     dwarf_end(index->handle);
+    elf_end(index->copy);
     free(index);
 }
 

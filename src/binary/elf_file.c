@@ -168,6 +168,19 @@ bool elf_file_map(struct elf_file *file, int fd, struct weft_error *err)
     return false;
 }
 
+void elf_file_copy(struct elf_file *file)
+{
+    void *copy = mmap(NULL, file->size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (copy == MAP_FAILED)
+        return;
+    memcpy(copy, file->bytes, file->size);
+    file->copied = mremap(copy, file->size, file->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                          (void *)file->bytes) != MAP_FAILED;
+    if (!file->copied)
+        munmap(copy, file->size);
+}
+
 void elf_file_fini(struct elf_file *file)
 {
     if (file->bytes)

@@ -12,6 +12,7 @@ struct elf_file {
     const uint8_t *bytes;
     size_t size;
     struct stat status;
+    bool copied;              // the bytes no longer depend on the file
     const Elf64_Ehdr *header; // NULL unless it is 64-bit and for this CPU
     const Elf64_Phdr *segments;
     const Elf64_Shdr *sections;
@@ -28,6 +29,8 @@ struct symbol_table {
 // Leaves `fd` open.
 bool elf_file_map(struct elf_file *file, int fd, struct weft_error *err);
 void elf_file_fini(struct elf_file *file);
+// Replaces the mapping with a writable copy at the same address, if there is memory for it.
+void elf_file_copy(struct elf_file *file);
 
 // Each cursor is empty where the file has no such bytes.
 struct cursor elf_file_range(const struct elf_file *file, uint64_t offset, uint64_t size);

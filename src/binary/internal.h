@@ -38,6 +38,10 @@ struct binary {
     struct variables *variables;
 };
 
+// A program may unload a plug-in and write another over it before the first one's names are read.
+// So a file whose functions are wanted is copied, unless it is large or belongs to the system.
+void binary_secure_bytes(struct binary *binary);
+
 struct symbol_table binary_exported(const struct binary *binary);
 // The file's own full symbol table, or else its debug file's.
 struct symbol_table binary_full_symbols(struct binary *binary);

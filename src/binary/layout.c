@@ -155,14 +155,21 @@ static void make_regions(struct layout *layout, const struct marks *marks)
     }
 }
 
+static struct cursor bytes_of(const struct layout *layout, const struct region *region)
+{
+    const struct code_range *code = layout_code_at(layout, region->address);
+    return cursor_over(code->bytes + (region->address - code->address),
+                       region->end - region->address);
+}
+
 bool layout_first_rules(const struct layout *layout, const struct region *region,
                         struct frame_rules *rules)
 {
     if (region->fde == NO_INDEX)
         return false;
     // GCC puts a nop before a landing pad that would start a cold part, and its rules after that.
-    const struct code_range *code = layout_code_at(layout, region->address);
-    uint64_t first = region->address + (code->bytes[region->address - code->address] == CPU_NOP);
+    struct cursor bytes = bytes_of(layout, region);
+    uint64_t first = region->address + (cursor_fixed(&bytes, 1) == CPU_NOP);
     struct unwind_rows rows;
     unwind_rows_init(&rows, &layout->unwind, &layout->unwind.fdes.items[region->fde]);
     while (rows.end <= first && unwind_rows_next(&rows))
@@ -193,10 +200,9 @@ static bool looks_cold(const struct layout *layout, const struct region *region)
     if (!region->fde || fde[-1].start < region->address)
         return false; // linkers put cold code first
     const struct region *hot = emitted_before(layout, region);
-    const struct code_range *code = hot ? layout_code_at(layout, hot->address) : NULL;
-    return code && cpu_branches_into(cursor_over(code->bytes + (hot->address - code->address),
-                                                 hot->end - hot->address),
-                                     hot->address, region->address, region->end);
+    return hot &&
+           (cpu_traps(bytes_of(layout, region)) ||
+            cpu_branches_into(bytes_of(layout, hot), hot->address, region->address, region->end));
 }
 
 static uint32_t find_owner(const struct layout *layout, const struct region *part,
@@ -254,8 +260,9 @@ static void number_functions(struct layout *layout)
     }
 }
 
-static struct layout *layout_new(const struct binary *binary, struct symbol_table symbols)
+static struct layout *layout_new(struct binary *binary, struct symbol_table symbols)
 {
+    binary_secure_bytes(binary);
     struct layout *layout = NEW(struct layout);
     layout->start = binary->info.start;
     layout->end = binary->info.end;

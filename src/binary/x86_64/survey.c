@@ -262,6 +262,11 @@ bool survey_is_relocated(const struct survey *survey, uint64_t start, uint64_t e
     return last && *last + sizeof(uint64_t) > start;
 }
 
+bool cpu_traps(struct cursor code)
+{
+    return cursor_fixed(&code, 2) == 0x0b0f; // ud2
+}
+
 bool cpu_branches_into(struct cursor code, uint64_t address, uint64_t start, uint64_t end)
 {
     for (const uint8_t *at = code.at; code.end - at >= 6; at++) {

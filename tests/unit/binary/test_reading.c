@@ -122,6 +122,44 @@ static void stripping_loses_only_names(void **state)
     binary_free(full);
 }
 
+static void a_file_that_is_overwritten_keeps_its_names(void **state)
+{
+    (void)state;
+    struct binary *binary = build_c("gcc -O2 -g c.c -o c");
+    const struct function *functions;
+    assert_true(binary_functions(binary, &functions) > 0);
+    workshop_write("c", "");
+    expect_line(binary_function_line(binary, workshop_find(binary, "checked")), "c.c", 6);
+    expect_variable(binary, "locks", 40, "locks[1]");
+    binary_free(binary);
+}
+
+// Each part is in the entry state at its first byte, so only its place and its code give it away.
+static void stripped_cold_parts_are_not_functions(void **state)
+{
+    (void)state;
+    static const char *const shapes[][2] = {
+        {"jz 1f", "xor %eax,%eax; ret"},
+        {"jmp 1f", "ud2"},
+        {"nop", "nop; .cfi_def_cfa_offset 16; pop %rax; ret"},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        WEFT_SCOPED(memory_drop)
+        char *source =
+            memory_printf(".text; .cfi_startproc; %s; ret; .cfi_endproc\n"
+                          ".section .text.unlikely,\"ax\"; 1: .cfi_startproc; %s; .cfi_endproc\n"
+                          ".section .note.GNU-stack,\"\"\n",
+                          shapes[i][0], shapes[i][1]);
+        workshop_write("cold.s", source);
+        workshop_run("gcc -shared -nostdlib -s cold.s -o cold.so");
+        struct binary *binary = workshop_binary("cold.so");
+        const struct function *functions;
+        assert_int_equal(binary_functions(binary, &functions), 1);
+        assert_int_equal(binary_function_at(binary, binary_info(binary)->code_start), 0);
+        binary_free(binary);
+    }
+}
+
 static bool knows_hidden(void)
 {
     struct binary *binary = workshop_binary("c");
@@ -362,6 +400,8 @@ int main(void)
         cmocka_unit_test(c_from_gcc),
         cmocka_unit_test(c_from_clang),
         cmocka_unit_test(stripping_loses_only_names),
+        cmocka_unit_test(a_file_that_is_overwritten_keeps_its_names),
+        cmocka_unit_test(stripped_cold_parts_are_not_functions),
         cmocka_unit_test(a_debug_link_is_followed_unless_stale),
         cmocka_unit_test(a_debug_file_is_found_by_build_id),
         cmocka_unit_test(debuginfod_is_asked_once_the_user_names_a_server),
