@@ -37,6 +37,8 @@ void pass_functions(struct analysis *analysis)
         uint64_t role = subject->region->role;
         if (!subject->seen)
             continue;
+        if (role != ROLE_PSEUDO)
+            vector_push(&report->profile, subject->row);
         if (role == ROLE_FUNCTION || role == ROLE_CALL)
             vector_push(&report->functions, subject->row);
         else if (role == ROLE_ANNOTATION)
@@ -44,6 +46,7 @@ void pass_functions(struct analysis *analysis)
         else if (role > ROLE_PARALLEL)
             vector_push(&report->constructs, subject->row);
     }
+    report_sort(&report->profile, ORDER_SELF);
     report_sort(&report->functions, ORDER_SELF);
     report_sort(&report->regions, ORDER_TOTAL);
     report_sort(&report->constructs, ORDER_TOTAL);

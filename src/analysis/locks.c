@@ -67,13 +67,18 @@ static void estimate_hold(const struct analysis *analysis, const struct total_lo
                            row->hold_traced_s);
 }
 
+static bool may_miss(const struct analysis *analysis, bool has_untraced)
+{
+    return analysis->scope->has_losses || (analysis->scope->cuts_threads && has_untraced);
+}
+
 static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock)
 {
     const struct total_locks *whole = TABLE_FIND(analysis->whole, locks, lock->object, lock->type);
     struct lock_row row = {
         .id = object_name_of(analysis, lock->object, lock->type),
         .acquisitions = lock->traced + lock->untraced,
-        .acquisitions_exact = !analysis->scope->cuts_threads || !whole || !whole->untraced,
+        .acquisitions_exact = !may_miss(analysis, whole && whole->untraced),
         .untraced = lock->untraced,
         .shared = lock->shared,
         .contended = lock->contended,
@@ -144,13 +149,13 @@ void pass_waits(struct analysis *analysis)
     TABLE_EACH (wait, analysis->totals, waits) {
         const struct total_waits *whole =
             TABLE_FIND(analysis->whole, waits, wait->object, wait->type);
-        bool may_miss = analysis->scope->cuts_threads && whole && whole->untraced;
+
         struct wait_row row = {.id = object_name_of(analysis, wait->object, wait->type),
                                .waits = wait->waits,
                                .failed = wait->failed,
                                .unfinished = wait->unfinished,
                                .notifies = wait->notifies + wait->untraced,
-                               .notifies_exact = !may_miss,
+                               .notifies_exact = !may_miss(analysis, whole && whole->untraced),
                                .wait_s = seconds(analysis, wait->wait),
                                .wait_max_s = seconds(analysis, wait->wait_max)};
         vector_push(&report->waits, row);

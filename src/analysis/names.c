@@ -65,8 +65,7 @@ static const char *location_label(struct report *report, const struct location *
     if (at->file && at->line)
         return report_printf(report, "%s (%s:%" PRIu64 ")", function, base_name(at->file),
                              at->line);
-    return report_printf(report, at->function ? "%s (0x%" PRIx64 ")" : "%s+0x%" PRIx64, function,
-                         at->address);
+    return function;
 }
 
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site)

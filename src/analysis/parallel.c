@@ -96,6 +96,7 @@ void pass_parallel(struct analysis *analysis)
         const struct function_row *named = &analysis->subjects.items[id].row;
         rows[id] = (struct parallel_row){.name = named->name,
                                          .label = named->label,
+                                         .under = named->under,
                                          .at = named->at,
                                          .total_s = NAN,
                                          .max_s = NAN,

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-// The regions that a user takes for one; see totals_family_key().
+// The regions that a user takes for one; see family_branch_key().
 struct subject {
     const struct def_region *region; // the first of them
     struct function_row row;
@@ -14,6 +14,8 @@ struct subject {
     bool seen, timed;
     bool sampled; // the selection may have missed some of its untraced calls
     bool dropped;
+    bool has_relatives; // other subjects that were seen are of its family
+    bool total_short;   // and so its total time is only a lower bound
 };
 
 // The part of a run that totals were taken of.
@@ -22,6 +24,7 @@ struct scope {
     bool *threads;       // by id; NULL for all
     bool *regions;       // by id: only the time inside these counts; NULL for all time
     bool cuts_threads;   // it leaves out some of a selected thread's events
+    bool has_losses;     // events inside it may be lost, which makes every count a lower bound
 };
 
 struct analysis {
@@ -71,15 +74,16 @@ void report_note(struct report *report, enum note_level level, const char *text)
 int compare_texts(const char *a, const char *b); // either may be NULL
 const char *state_word(enum thread_state state);
 const char *base_name(const char *path);
-struct location location_of(const struct defs *defs, uint64_t site);
+struct location location_of(const struct defs *defs, uint64_t id);
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
-struct thread_name thread_name_of(const struct defs *defs, uint64_t thread);
-struct object_name object_name_of(const struct analysis *analysis, uint64_t object, uint64_t type);
-void region_describe(struct report *report, const struct defs *defs, uint64_t region,
+struct thread_name thread_name_of(const struct defs *defs, uint64_t id);
+struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type);
+void region_describe(struct report *report, const struct defs *defs, uint64_t id,
                      struct function_row *row);
 
 // The passes, in the order in which they run.
 void pass_subjects(struct analysis *analysis);
+void pass_labels(struct analysis *analysis);
 void pass_functions(struct analysis *analysis);
 void pass_paths(struct analysis *analysis);
 void pass_threads(struct analysis *analysis);

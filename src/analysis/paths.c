@@ -43,6 +43,9 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
         const struct branch *branch = order[parent->first_child + i];
         const struct total_paths *path = branch->path;
         const struct subject *subject = &analysis->subjects.items[path->region];
+        // What a call that was not traced went on to call lies under its caller instead.
+        bool traced =
+            whole && subject->row.figures.calls_exact && !subject->row.figures.untraced_calls;
         bool timed = path->calls || branch->total || !path->untimed;
         struct path_row row = {
             .id = analysis->report->paths.count + 1,
@@ -55,15 +58,14 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
             .calls = path->calls + path->untimed,
             .self_s = timed ? seconds(analysis, path->self) : NAN,
             .total_s = timed ? seconds(analysis, branch->total) : NAN,
-            .exact = whole && subject->row.figures.calls_exact &&
-                     !subject->row.figures.untraced_calls && !(timed && path->untimed),
+            .exact = traced && !(timed && path->untimed),
             .self_has_dropped = subject->row.figures.self_has_dropped,
             .recursive = path->reentered,
             .calls_back = path->calls_back,
             .folded = !path->region,
         };
         vector_push(&analysis->report->paths, row);
-        add_children(analysis, order, branch, row, whole);
+        add_children(analysis, order, branch, row, traced);
     }
 }
 

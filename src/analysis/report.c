@@ -2,8 +2,8 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_subjects, pass_functions, pass_paths,  pass_threads, pass_parallel, pass_locks,
-    pass_waits,    pass_io,        pass_values, pass_probes,  pass_run,
+    pass_subjects, pass_labels, pass_functions, pass_paths,  pass_threads, pass_parallel,
+    pass_locks,    pass_waits,  pass_io,        pass_values, pass_probes,  pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -51,18 +51,27 @@ static bool load_whole(struct report *report, struct tables *out, bool *stored,
     *stored = trace_totals(report->trace, &bytes);
     if (*stored && !tables_decode(bytes, defs, out, &problem)) {
         *stored = false;
-        report_note(report, NOTE_INFO,
-                    report_printf(report,
-                                  "The stored totals cannot be used (%s), so the figures come from "
-                                  "the events.",
-                                  problem.text));
+        report_note(
+            report, NOTE_INFO,
+            report_printf(
+                report,
+                "the stored totals cannot be used (%s), so the figures come from the events",
+                problem.text));
     }
     if (!*stored && defs_run(defs)->events_until)
         report_note(
             report, NOTE_LOST,
-            report_printf(report, "The figures stop at %.3f s, where the stored events end.",
+            report_printf(report, "the figures stop at %.3f s, where the stored events end",
                           (double)defs_run(defs)->events_until * defs_seconds_per_tick(defs)));
     return *stored || replay_totals(report->trace, &whole_run, 0, out, err);
+}
+
+static size_t count_losses(const struct defs *defs)
+{
+    size_t count = 0;
+    VECTOR_EACH (note, &defs->notes)
+        count += note->level >= NOTE_LOST;
+    return count;
 }
 
 static bool selects_something(const struct selection *selection)
@@ -72,17 +81,19 @@ static bool selects_something(const struct selection *selection)
 }
 
 static bool analyse_selection(const struct selection *selection, const struct tables *whole,
-                              struct report *report, struct weft_error *err)
+                              bool has_losses, struct report *report, struct weft_error *err)
 {
     const struct defs *defs = trace_defs(report->trace);
     WEFT_SCOPED(scope_fini) struct scope scope = {0};
     WEFT_SCOPED(tables_fini) struct tables part = {0};
+    size_t losses_before = count_losses(defs);
     uint64_t longest_span = 0;
     TABLE_EACH (thread, whole, threads)
         longest_span = thread->longest_span > longest_span ? thread->longest_span : longest_span;
     if (!selection_resolve(selection, defs, report, &scope, err) ||
         !replay_totals(report->trace, &scope, longest_span, &part, err))
         return false;
+    scope.has_losses = has_losses || count_losses(defs) > losses_before;
     analyse(defs, &part, whole, &scope, report);
     if (!report->threads.count)
         return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
@@ -97,9 +108,12 @@ static bool fill(const struct selection *selection, struct report *report, struc
     bool stored;
     if (!trace_open(report->path, &report->trace, err) || !load_whole(report, &whole, &stored, err))
         return false;
+    const struct defs *defs = trace_defs(report->trace);
+    struct scope scope = whole_run;
+    scope.has_losses = !stored && (count_losses(defs) || defs_run(defs)->events_until);
     if (!selects_something(selection))
-        analyse(trace_defs(report->trace), &whole, &whole, &whole_run, report);
-    else if (!analyse_selection(selection, &whole, report, err))
+        analyse(defs, &whole, &whole, &scope, report);
+    else if (!analyse_selection(selection, &whole, scope.has_losses, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.size_bytes = trace_size_bytes(report->trace);
@@ -132,12 +146,24 @@ void report_fini(struct report *report)
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {
-        report->functions.items,  report->regions.items, report->constructs.items,
-        report->paths.items,      report->threads.items, report->parallel_regions.items,
-        report->task_sites.items, report->locks.items,   report->waits.items,
-        report->io.items,         report->values.items,  report->processes.items,
-        report->modules.items,    report->skipped.items, report->dropped.items,
-        report->notes.items,      report->strings.items,
+        report->functions.items,
+        report->profile.items,
+        report->regions.items,
+        report->constructs.items,
+        report->paths.items,
+        report->threads.items,
+        report->parallel_regions.items,
+        report->task_sites.items,
+        report->locks.items,
+        report->waits.items,
+        report->io.items,
+        report->values.items,
+        report->processes.items,
+        report->modules.items,
+        report->skipped.items,
+        report->dropped.items,
+        report->notes.items,
+        report->strings.items,
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);

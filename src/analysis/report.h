@@ -29,6 +29,7 @@ struct report {
     struct selection_row selection;
     struct time_row time;
     function_rows functions, regions, constructs;
+    function_rows profile; // all of those and the parallel regions: whatever has self time
     VECTOR(struct path_row) paths;
     VECTOR(struct thread_row) threads;
     VECTOR(struct parallel_row) parallel_regions;
@@ -58,7 +59,7 @@ void report_from_totals(const struct defs *defs, const struct tables *totals, st
 // Also takes a report of all zeroes.
 void report_fini(struct report *report);
 
-// Functions, regions and constructs start out in ORDER_SELF, ORDER_TOTAL and ORDER_TOTAL.
+// Functions and the profile start out in ORDER_SELF, regions and constructs in ORDER_TOTAL.
 void report_sort(function_rows *rows, enum report_order order);
 
 void selection_fini(struct selection *selection);

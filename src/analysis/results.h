@@ -69,6 +69,7 @@ struct function_row { // also a region that the program named, or a construct
     const char *name, *kind, *model, *state;
     enum thread_state state_id;
     const char *label; // the name, with what it takes to tell it from its namesakes
+    const char *under; // for code without a symbol: the named function that it mostly ran under
     struct location at;
     uint64_t variants; // overloads and clones in this row
     struct figures figures;
@@ -109,7 +110,7 @@ struct member_row {
 };
 
 struct parallel_row {
-    const char *name, *label, *nested_in;
+    const char *name, *label, *under, *nested_in;
     struct location at;
     uint64_t count, nested_count, team_min, team_max;
     bool count_exact, times_exact;

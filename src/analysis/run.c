@@ -79,39 +79,24 @@ static const char *date_text(struct report *report, uint64_t unix_ns)
     return report_keep(report, memory_text(text));
 }
 
-static void add_notes(struct analysis *analysis)
+static void note_missed_regions(struct analysis *analysis)
 {
-    struct report *report = analysis->report;
-    const struct defs *defs = analysis->defs;
-    for (size_t id = 1; id < defs->notes.count; id++) {
-        uint64_t level = defs->notes.items[id].level;
-        report_note(report, level < NOTE_LOST ? level : NOTE_LOST, defs->notes.items[id].text);
-        report->run.complete &= level < NOTE_LOST;
+    for (size_t id = 1; analysis->scope->regions && id < analysis->defs->regions.count; id++) {
+        const struct subject *subject = subject_of(analysis, id);
+        if (analysis->scope->regions[id] && (subject->dropped || subject->sampled)) {
+            report_note(analysis->report, NOTE_MISSING,
+                        report_printf(analysis->report,
+                                      "not every call of %s was traced, and the selection lacks "
+                                      "the time inside the others",
+                                      subject->row.label));
+            return;
+        }
     }
-    size_t dropped = 0;
-    uint64_t untraced = 0;
-    VECTOR_EACH (subject, &analysis->subjects) {
-        dropped += subject->dropped;
-        untraced += subject->row.figures.untraced_calls;
-    }
-    if (dropped)
-        report_note(
-            report, NOTE_MISSING,
-            report_printf(report,
-                          "The budget dropped the probes of %zu hot function%s, whose later "
-                          "time counts as the caller's. --budget off keeps every probe.",
-                          dropped, dropped == 1 ? "" : "s"));
-    if (untraced)
-        report_note(report, NOTE_INFO,
-                    "Some hot, short calls into runtimes were counted but not timed, so their time "
-                    "counts as the caller's. --budget off times them all.");
-    if (report->skipped.count)
-        report_note(report, NOTE_INFO,
-                    report_printf(report,
-                                  "%zu function%s could not be probed; 'weft report --show probes' "
-                                  "says why.",
-                                  report->skipped.count, report->skipped.count == 1 ? "" : "s"));
+}
 
+// Keeps the order within each level.
+static void put_gravest_first(struct report *report)
+{
     size_t count = report->notes.count;
     for (int level = NOTE_LOST; level >= NOTE_INFO; level--)
         for (size_t i = 0; i < count; i++) {
@@ -122,6 +107,42 @@ static void add_notes(struct analysis *analysis)
     if (count)
         memmove(report->notes.items, report->notes.items + count, count * sizeof(struct note_row));
     report->notes.count = count;
+}
+
+static void add_notes(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    const struct defs *defs = analysis->defs;
+    for (size_t id = 1; id < defs->notes.count; id++) {
+        uint64_t level = defs->notes.items[id].level;
+        report_note(report, level < NOTE_LOST ? level : NOTE_LOST, defs->notes.items[id].text);
+        report->run.complete &= level < NOTE_LOST;
+    }
+    note_missed_regions(analysis);
+    size_t dropped = 0;
+    uint64_t untraced = 0;
+    VECTOR_EACH (subject, &analysis->subjects) {
+        dropped += subject->dropped;
+        untraced += subject->row.figures.untraced_calls;
+    }
+    if (dropped)
+        report_note(
+            report, NOTE_MISSING,
+            report_printf(report,
+                          "the budget dropped the probes of %zu hot function%s, whose later time "
+                          "counts as the caller's; --budget off keeps every probe",
+                          dropped, dropped == 1 ? "" : "s"));
+    if (untraced)
+        report_note(report, NOTE_INFO,
+                    "some hot, short calls into runtimes were counted but not timed, so their time "
+                    "counts as the caller's; --budget off times them all");
+    if (report->skipped.count)
+        report_note(report, NOTE_INFO,
+                    report_printf(
+                        report,
+                        "%zu function%s could not be probed; 'weft report --show probes' says why",
+                        report->skipped.count, report->skipped.count == 1 ? "" : "s"));
+    put_gravest_first(report);
 }
 
 void pass_run(struct analysis *analysis)

@@ -167,8 +167,8 @@ static bool resolve_times(const struct selection *selection, const struct defs *
     if (!row->complete) {
         report_note(report, NOTE_LOST,
                     report_printf(report,
-                                  "The selection reaches past the stored events: its figures stop "
-                                  "at %.4g s of %.4g s.",
+                                  "the selection reaches past the stored events: its figures stop "
+                                  "at %.4g s of %.4g s",
                                   stored_s, wall_s));
         row->to_s = stored_s;
         out->end = run->events_until;

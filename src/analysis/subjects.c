@@ -1,30 +1,27 @@
 // Merges regions into the subjects that a user knows, and works out each one's figures.
 #include "analysis/pass.h"
-#include "totals/totals.h"
-
-#include <inttypes.h>
-#include <xxhash.h>
+#include "totals/family.h"
 
 static void group_regions(struct analysis *analysis)
 {
     const struct defs *defs = analysis->defs;
-    struct map families = {0};
+    struct map branches = {0};
     analysis->subject_ids = memory_zeroed(defs->regions.count, sizeof *analysis->subject_ids);
     vector_push(&analysis->subjects,
                 (struct subject){.region = defs->regions.items,
                                  .row = {.name = "(other calls)", .label = "(other calls)"}});
     for (uint32_t region = 1; region < defs->regions.count; region++) {
-        uint64_t key = totals_family_key(defs, region);
-        if (!map_get(&families, key)) {
+        uint64_t key = family_branch_key(defs, region);
+        if (!map_get(&branches, key)) {
             struct subject subject = {.region = &defs->regions.items[region]};
             region_describe(analysis->report, defs, region, &subject.row);
-            map_put(&families, key, analysis->subjects.count);
+            map_put(&branches, key, analysis->subjects.count);
             vector_push(&analysis->subjects, subject);
         }
-        analysis->subject_ids[region] = (uint32_t)map_get(&families, key);
+        analysis->subject_ids[region] = (uint32_t)map_get(&branches, key);
         subject_of(analysis, region)->row.variants++;
     }
-    map_fini(&families);
+    map_fini(&branches);
 }
 
 static void spread_add(struct spread *spread, double value_s, bool first)
@@ -34,15 +31,36 @@ static void spread_add(struct spread *spread, double value_s, bool first)
     spread->mean_s += value_s; // divided when all are in
 }
 
-// Adds up each thread's rows of a subject, keyed by the subject instead of the region.
+static void find_relatives(struct analysis *analysis)
+{
+    struct map first_of_family = {0};
+    for (uint32_t region = 1; region < analysis->defs->regions.count; region++) {
+        uint64_t key = family_key(analysis->defs, region), id = analysis->subject_ids[region];
+        uint64_t first = map_get(&first_of_family, key);
+        if (!first)
+            map_put(&first_of_family, key, id);
+        else if (first != id)
+            analysis->subjects.items[first].has_relatives =
+                analysis->subjects.items[id].has_relatives = true;
+    }
+    map_fini(&first_of_family);
+}
+
+// Adds up each thread's rows of a subject. The time that one overload spent inside another is in
+// both totals, and is taken out once. If it may have been inside a namesake from another file
+// instead, what is left is a lower bound.
 static void merge_profile(struct analysis *analysis)
 {
     TABLE_EACH (row, analysis->totals, profile) {
+        struct subject *subject = subject_of(analysis, row->region);
         uint64_t state = analysis->defs->regions.items[row->region].state;
-        subject_of(analysis, row->region)->state_ticks[state < STATE_LIMIT ? state : 0] +=
-            row->self;
+        subject->state_ticks[state < STATE_LIMIT ? state : STATE_RUNNING] += row->self;
         struct total_profile merged = *row;
         merged.region = analysis->subject_ids[row->region];
+        if (subject->row.variants > 1 && row->overlap) {
+            merged.total -= row->overlap;
+            subject->total_short |= subject->has_relatives;
+        }
         tables_add(&analysis->by_subject, TABLE_profile, &merged);
     }
 }
@@ -62,11 +80,12 @@ static void add_profile(struct analysis *analysis)
             continue;
         subject->timed = true;
         figures->self_s += seconds(analysis, row->self);
-        figures->total_s += seconds(analysis, row->total);
+        uint64_t total = row->total > row->self ? row->total : row->self;
+        figures->total_s += seconds(analysis, total);
         figures->spread_exact &= row->thread != 0;
         if (row->thread) {
             spread_add(&figures->self, seconds(analysis, row->self), !figures->threads);
-            spread_add(&figures->total, seconds(analysis, row->total), !figures->threads);
+            spread_add(&figures->total, seconds(analysis, total), !figures->threads);
             figures->threads++;
         }
     }
@@ -132,13 +151,13 @@ static void mark_sampled(struct analysis *analysis)
             subject_of(analysis, row->region)->sampled = true;
 }
 
-static void finish_figures(struct subject *subject)
+static void finish_figures(const struct analysis *analysis, struct subject *subject)
 {
     static const struct spread no_spread = {NAN, NAN, NAN};
     struct figures *figures = &subject->row.figures;
     uint64_t without_time = figures->untimed_calls + figures->untraced_calls;
-    figures->calls_exact = !subject->dropped && !subject->sampled;
-    figures->times_exact = figures->calls_exact && !without_time;
+    figures->calls_exact = !subject->dropped && !subject->sampled && !analysis->scope->has_losses;
+    figures->times_exact = figures->calls_exact && !without_time && !subject->total_short;
     figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)
@@ -173,47 +192,15 @@ static void add_work(struct analysis *analysis)
                                   (runtime_traced || subject->region->role == ROLE_TASK);
 }
 
-static uint64_t name_key(const struct function_row *row, bool with_module)
-{
-    const char *module = with_module && row->at.module ? row->at.module : "";
-    return XXH3_64bits_withSeed(row->name, strlen(row->name), XXH3_64bits(module, strlen(module)));
-}
-
-static void tell_namesakes_apart(struct analysis *analysis)
-{
-    struct map counts[2] = {{0}};
-    VECTOR_EACH (subject, &analysis->subjects)
-        for (int with_module = 0; subject->seen && with_module < 2; with_module++) {
-            uint64_t key = name_key(&subject->row, with_module);
-            map_put(&counts[with_module], key, map_get(&counts[with_module], key) + 1);
-        }
-    VECTOR_EACH (subject, &analysis->subjects) {
-        struct function_row *row = &subject->row;
-        if (subject->region->role != ROLE_FUNCTION || !row->at.module ||
-            map_get(&counts[0], name_key(row, false)) < 2)
-            continue;
-        if (map_get(&counts[1], name_key(row, true)) < 2)
-            row->label = report_printf(analysis->report, "%s (%s)", row->name, row->at.module);
-        else if (row->at.file)
-            row->label =
-                report_printf(analysis->report, "%s (%s)", row->name, base_name(row->at.file));
-        else
-            row->label = report_printf(analysis->report, "%s (%s+0x%" PRIx64 ")", row->name,
-                                       row->at.module, row->at.address);
-    }
-    map_fini(&counts[0]);
-    map_fini(&counts[1]);
-}
-
 void pass_subjects(struct analysis *analysis)
 {
     group_regions(analysis);
+    find_relatives(analysis);
     merge_profile(analysis);
     add_profile(analysis);
     mark_dropped(analysis);
     mark_sampled(analysis);
     VECTOR_EACH (subject, &analysis->subjects)
-        finish_figures(subject);
+        finish_figures(analysis, subject);
     add_work(analysis);
-    tell_namesakes_apart(analysis);
 }

@@ -12,13 +12,12 @@
 #include <math.h>
 #include <unistd.h>
 
-#define DEFAULT_ROWS 15
 #define DEFAULT_TABLE "functions"
 
 struct settings {
     struct selection selection;
     struct text_options text;
-    bool json, sorted, rows_given;
+    bool json, sorted;
     const char *csv_table;
     enum report_order order;
 };
@@ -65,7 +64,7 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
 {
     struct settings *settings = state;
     char *end;
-    settings->rows_given = true;
+
     settings->text.rows = strtoul(value, &end, 10);
     if (!strcmp(value, "all"))
         settings->text.rows = SIZE_MAX;
@@ -168,8 +167,7 @@ static bool check_settings(const struct settings *settings, int operands, struct
         return weft_fail(err, WEFT_ERR_USAGE, "report takes one recording, not %d", operands);
     if (settings->json && settings->csv_table)
         return weft_fail(err, WEFT_ERR_USAGE, "choose one of --json and --csv");
-    if ((settings->json || settings->csv_table) &&
-        (settings->text.sections || settings->rows_given))
+    if ((settings->json || settings->csv_table) && (settings->text.sections || settings->text.rows))
         return weft_fail(err, WEFT_ERR_USAGE,
                          "--show and --rows are for text; --json and --csv never cut a table");
     return true;
@@ -195,6 +193,7 @@ static bool print_report(const char *path, struct settings *settings, struct wef
         !report_open(path ? path : newest, &settings->selection, &report, err))
         return false;
     if (settings->sorted) {
+        report_sort(&report.profile, settings->order);
         report_sort(&report.functions, settings->order);
         report_sort(&report.regions, settings->order);
         report_sort(&report.constructs, settings->order);
@@ -205,6 +204,7 @@ static bool print_report(const char *path, struct settings *settings, struct wef
         warn_of_losses(&report);
         csv_print_table(&report, settings->csv_table, stdout);
     } else {
+
         if (!settings->text.sections)
             settings->text.sections = TEXT_ALL_SECTIONS;
         text_print_report(&report, &settings->text, stdout);
@@ -214,7 +214,7 @@ static bool print_report(const char *path, struct settings *settings, struct wef
 
 static int run(int argc, char **argv)
 {
-    WEFT_SCOPED(settings_fini) struct settings settings = {.text.rows = DEFAULT_ROWS};
+    WEFT_SCOPED(settings_fini) struct settings settings = {0};
     supply_default_table(argc, argv);
     int first = command_parse(&command_report, argc, argv, &settings);
     struct weft_error err;
@@ -231,7 +231,7 @@ static const struct command_option options[] = {
      "processes, probes, notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
-    {"rows", 'n', "N|all", "the rows in each table (default 15)", set_rows},
+    {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
     {"from", 0, "TIME", "only from this time after the start: 1.5s, 200ms", set_from},
     {"to", 0, "TIME", "only up to this time", set_to},
     {"thread", 't', "LIST",

@@ -10,6 +10,7 @@ enum {
     PAGE_MIN_WIDTH = 60,
     COLUMN_GAP = 2,
     NAME_MIN_WIDTH = 10,
+    OPTIONAL_MIN_WIDTH = 20,
 };
 
 static const char *const mark_signs[MARK_LIMIT] = {"", ">=", "<=", "~"};
@@ -60,7 +61,7 @@ void page_line(struct page *page, enum style style, const char *format, ...)
     va_start(args, format);
     WEFT_SCOPED(memory_drop) char *text = format_printable(format, args);
     va_end(args);
-    text_shorten(text, page->width);
+    text_cut(text, page->width);
     put(page, style, text);
     fputc('\n', page->out);
 }
@@ -147,6 +148,14 @@ static void measure(const struct grid *grid, size_t *widths)
         widths[column] = widths[column] > PAGE_MAX_WIDTH ? PAGE_MAX_WIDTH : widths[column];
         total += widths[column] + (total ? COLUMN_GAP : 0);
     }
+    for (size_t column = grid->column_count; column-- && total > grid->page->width;) {
+        if (*grid->headings[column] != '?' || !widths[column])
+            continue;
+        size_t excess = total - grid->page->width;
+        bool stays = widths[column] >= excess + OPTIONAL_MIN_WIDTH;
+        total -= stays ? excess : widths[column] + COLUMN_GAP;
+        widths[column] = stays ? widths[column] - excess : 0;
+    }
     for (; total > grid->page->width; total--) {
         size_t *widest = NULL;
         for (size_t column = 0; column < grid->column_count; column++)
@@ -165,7 +174,9 @@ static void print_row(const struct grid *grid, const size_t *widths, char **cell
         if (!widths[column])
             continue;
         size_t indent = strspn(cells[column], " ");
-        if (indent < widths[column])
+        if (*grid->headings[column] == '?')
+            text_cut(cells[column], widths[column]);
+        else if (indent < widths[column])
             text_shorten(cells[column] + indent, widths[column] - indent);
         size_t width = text_width(cells[column]);
         size_t padding = widths[column] > width ? widths[column] - width : 0;

@@ -31,6 +31,7 @@ struct page {
     size_t width;
     bool colour;
     bool written;
+    bool brief; // leave out rows that say little
     bool marks_used[MARK_LIMIT];
 };
 
@@ -39,7 +40,7 @@ struct page page_for(FILE *out);
 
 // An empty line, unless nothing has been printed yet.
 void page_gap(struct page *page);
-// One line, shortened if need be.
+// One line, cut if need be.
 void page_line(struct page *page, enum style style, const char *format, ...) WEFT_PRINTF(3);
 // A paragraph that hangs from a label.
 void page_paragraph(struct page *page, enum style label_style, const char *label,
@@ -55,7 +56,8 @@ struct grid {
 };
 
 // The headings end with NULL. Each starts with '>' for a column of figures, '<' for one of words,
-// or '*' for one of names, which are shortened to fit. A column of empty cells is left out.
+// '*' for one of names, which are shortened to fit, or '?' for one that is cut to what is left. A
+// column of empty cells is left out.
 struct grid grid_over(struct page *page, const char *const *headings);
 
 // Cells are added row by row.

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#define NOTABLE_OUTSIDE_SHARE 0.05
+
 const char *const state_labels[STATE_LIMIT] = {"running", "waiting",  "I/O", "asleep",
                                                "idle",    "overhead", "Weft"};
 
@@ -42,11 +44,16 @@ struct word ending_word(const char *ending, int64_t exit_status, int64_t signal)
     return word;
 }
 
+void add_under(struct grid *grid, const char *label, const char *under)
+{
+    grid_printf(grid, "%s%s%s", label, under ? " under " : "", under ? under : "");
+}
+
 // Time in a call that does no work says so, or it would pass for a hot spot.
 void add_function_name(struct grid *grid, const struct function_row *function)
 {
     if (function->state_id == STATE_RUNNING)
-        grid_text(grid, function->label);
+        add_under(grid, function->label, function->under);
     else
         grid_printf(grid, "%s [%s]", function->label, state_labels[function->state_id]);
 }
@@ -71,6 +78,14 @@ void print_title(struct page *page, const char *title, size_t shown, size_t coun
                   word_count(count).text);
     else
         page_line(page, STYLE_BOLD, "%s", title);
+}
+
+void print_time_outside(struct page *page, const struct time_row *time)
+{
+    double share = time->outside_s / time->measured_s;
+    if (share >= NOTABLE_OUTSIDE_SHARE)
+        page_line(page, STYLE_DIM, "%s (%s) ran outside every probed function and region.",
+                  word_seconds(time->outside_s).text, word_percent(share).text);
 }
 
 void print_note(struct page *page, const struct note_row *note)

@@ -23,12 +23,16 @@ struct word count_unless_zero(uint64_t count);
 struct word seconds_unless_zero(double seconds);
 struct word ending_word(const char *ending, int64_t exit_status, int64_t signal);
 void add_function_name(struct grid *grid, const struct function_row *function);
+void add_under(struct grid *grid, const char *label, const char *under);
 void add_thread_name(struct grid *grid, const struct report *report, const struct thread_name *id);
 void print_title(struct page *page, const char *title, size_t shown, size_t count);
+void print_time_outside(struct page *page, const struct time_row *time);
 void print_note(struct page *page, const struct note_row *note);
 
 // How many of the notes, from the first on, the summary shows.
 size_t summary_note_count(const struct report *report);
+
+void print_notes_from(struct page *page, const struct report *report, size_t first);
 
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);

@@ -65,11 +65,12 @@ static const struct column thread_time[] = {
 #define ROW struct function_row
 static const struct column functions[] = {
     IS(TEXT, name), PLACE, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), IS(COUNT, variants),
-    FIGURES, END};
+    IS(TEXT, under), FIGURES, END};
 static const struct column regions[] = {IS(TEXT, name), FIGURES, END};
 static const struct column constructs[] = {
     IS(TEXT, name), LOCATION, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), FIGURES,
-    IS(NONZERO, chunks), IS(NONZERO, iterations), IS(NONZERO, tasks), IS(FLAG, work_exact), END};
+    IS(NONZERO, chunks), IS(NONZERO, iterations), IS(NONZERO, tasks), IS(FLAG, work_exact),
+    IS(TEXT, under), END};
 #undef ROW
 
 #define ROW struct path_row
@@ -108,7 +109,7 @@ static const struct column parallel_regions[] = {
     IS(REAL, max_s), IS(FLAG, times_exact), IS(REAL, time_coverage), IS(REAL, load_balance),
     IS(NONZERO, team_min), IS(NONZERO, team_max), IS(NONZERO, nested_count), IS(TEXT, nested_in),
     STATES(states_s), IS(NONZERO, chunks), IS(NONZERO, iterations), IS(FLAG, work_exact),
-    CHILDREN(members, team_members), END};
+    IS(TEXT, under), CHILDREN(members, team_members), END};
 #undef ROW
 
 #define ROW struct task_site_row

@@ -18,6 +18,8 @@ enum {
     MAX_NOTES = 3,
 };
 
+#define NOTABLE_STATE_SHARE 0.005
+
 static void print_run(struct page *page, const struct report *report)
 {
     const struct run_row *run = &report->run;
@@ -36,11 +38,11 @@ static void print_run(struct page *page, const struct report *report)
 static void print_selection(struct page *page, const struct selection_row *selection)
 {
     const char *process = selection->process, *thread = selection->thread;
-    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s, %s thread%s%s%s%s%s%s%s",
+    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s on %s thread%s%s%s%s%s%s%s",
                    word_seconds(selection->from_s).text, word_seconds(selection->to_s).text,
                    word_count(selection->threads).text, plural(selection->threads),
-                   thread ? " matching " : "", thread ? thread : "", process ? " of process " : "",
-                   process ? process : "", selection->region ? ", inside " : "",
+                   thread ? ", --thread " : "", thread ? thread : "", process ? ", --process " : "",
+                   process ? process : "", selection->region ? ", --region " : "",
                    selection->region ? selection->region : "");
 }
 
@@ -58,7 +60,7 @@ static void print_states(struct page *page, const struct time_row *time)
                 largest = state;
         done[largest] = true;
         double share = time->states_s[largest] / time->measured_s;
-        if (share >= NOTABLE_SHARE)
+        if (share >= NOTABLE_STATE_SHARE)
             end += sprintf(end, "%s%s %s", printed ? ", " : "", word_percent(share).text,
                            largest == STATE_TOOL ? "paused by Weft" : state_labels[largest]);
     }
@@ -95,6 +97,23 @@ static void print_top(struct page *page, const struct report *report, const func
         add_function_name(&grid, row);
     }
     grid_print(&grid);
+}
+
+// An OpenMP loop's time is its own, so constructs rank with the functions. Annotated regions have
+// their own table.
+static void print_hot_spots(struct page *page, const struct report *report, size_t rows)
+{
+    function_rows top = {0};
+    VECTOR_EACH (row, &report->profile)
+        if (top.count < rows && strcmp(row->kind, "annotation") != 0 &&
+            (top.count <= MIN_FUNCTIONS ||
+             row->figures.self_s >= NOTABLE_SHARE * report->time.measured_s))
+            vector_push(&top, *row);
+    print_top(page, report, &top, top.count,
+              report->parallel_regions.count ? "*function or construct" : "*function");
+    if (top.count)
+        print_time_outside(page, &report->time);
+    vector_fini(&top);
 }
 
 static size_t notable_locks(const struct report *report)
@@ -143,8 +162,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    table_lines(regions) + table_lines(locks) + 2 * notes + FOOTER_LINES;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
-    print_top(page, report, &report->functions,
-              at_most(report->functions.count, at_most(room, MAX_FUNCTIONS)), "*function");
+    print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
     print_top(page, report, &report->regions, regions, "*region");
     if (parallel)
         page_gap(page);
@@ -154,10 +172,10 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     print_lock_grid(page, report, locks);
     page_legend(page);
 
-    if (notes || !report->functions.count)
+    if (notes || !report->profile.count)
         page_gap(page);
-    if (!report->functions.count && !notes)
-        page_paragraph(page, STYLE_WARNING, "Note: ", "No function calls were recorded.");
+    if (!report->profile.count && !notes)
+        page_paragraph(page, STYLE_WARNING, "Note: ", "no function calls were recorded");
     for (size_t i = 0; i < notes; i++)
         print_note(page, &report->notes.items[i]);
     if (notes < notable_notes(report))

@@ -3,20 +3,17 @@
 #include "format/defs.h"
 #include "output/parts.h"
 
+enum {
+    WHOLE_REPORT_ROWS = 10,
+    CHOSEN_SECTION_ROWS = 30,
+};
+
 const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"summary", print_summary}, {"functions", print_functions}, {"paths", print_paths},
     {"threads", print_threads}, {"regions", print_regions},     {"locks", print_locks},
     {"io", print_io},           {"processes", print_processes}, {"probes", print_probes},
     {"notes", print_notes},
 };
-
-// What the whole report can do without, because the summary has said it.
-static bool adds_nothing(const struct text_section *section, const struct report *report)
-{
-    if (section->print == print_processes)
-        return report->processes.count < 2;
-    return section->print == print_notes && summary_note_count(report) == report->notes.count;
-}
 
 static bool has_section(unsigned sections, const char *name)
 {
@@ -30,6 +27,8 @@ void text_print_report(const struct report *report, const struct text_options *o
 {
     struct page page = page_for(out);
     bool whole = options->sections == TEXT_ALL_SECTIONS;
+    page.brief = whole && !options->rows;
+    size_t rows = options->rows ? options->rows : whole ? WHOLE_REPORT_ROWS : CHOSEN_SECTION_ROWS;
     // No choice of sections hides that the figures are incomplete.
     if (!has_section(options->sections, "summary") && !has_section(options->sections, "notes"))
         VECTOR_EACH (note, &report->notes)
@@ -38,9 +37,13 @@ void text_print_report(const struct report *report, const struct text_options *o
 
     for (size_t i = 0; i < TEXT_SECTION_COUNT; i++) {
         const struct text_section *section = &text_sections[i];
-        if (!(options->sections >> i & 1) || (whole && adds_nothing(section, report)))
+        // The whole report does without what its summary has said.
+        bool is_known = whole && section->print == print_processes && report->processes.count < 2;
+        if (!(options->sections >> i & 1) || is_known)
             continue;
-        if (!section->print(&page, report, options->rows) && !whole) {
+        if (whole && section->print == print_notes) {
+            print_notes_from(&page, report, summary_note_count(report));
+        } else if (!section->print(&page, report, rows) && !whole) {
             page_gap(&page);
             page_line(&page, STYLE_DIM, "There is nothing to show under '%s'.", section->name);
         }

@@ -6,7 +6,7 @@
 
 struct text_options {
     unsigned sections; // a bit for each of text_sections
-    size_t rows;       // of each table; SIZE_MAX for all
+    size_t rows;       // of each table; SIZE_MAX for all, and 0 to leave the choice
 };
 
 struct text_section {

@@ -8,16 +8,28 @@ enum {
     MAX_INDENT = 32,
 };
 
+static bool has_several_modules(const struct function_row *rows, size_t count)
+{
+    const char *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        first = first ? first : rows[i].at.module;
+        if (rows[i].at.module && strcmp(rows[i].at.module, first) != 0)
+            return true;
+    }
+    return false;
+}
+
 bool print_functions(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">self",     ">share",    ">total",  ">calls",
-                                           ">per call", "*function", "*module", NULL};
-    if (!report->functions.count)
+    static const char *const headings[] = {">self",     ">share", ">total",  ">calls",
+                                           ">per call", "*name",  "?module", NULL};
+    if (!report->profile.count)
         return false;
-    rows = at_most(report->functions.count, rows);
-    print_title(page, "Functions", rows, report->functions.count);
+    rows = at_most(report->profile.count, rows);
+    print_title(page, "Flat profile", rows, report->profile.count);
+    bool several_modules = has_several_modules(report->profile.items, rows);
     struct grid grid = grid_over(page, headings);
-    for (const struct function_row *row = report->functions.items; rows--; row++) {
+    for (const struct function_row *row = report->profile.items; rows--; row++) {
         const struct figures *figures = &row->figures;
         uint64_t timed = figures->calls - figures->untimed_calls - figures->untraced_calls;
         grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
@@ -28,14 +40,11 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
                   word_seconds(figures->total_s / (double)timed));
         add_function_name(&grid, row);
         // A function without a symbol is named after its module already.
-        const char *module = row->at.module;
+        const char *module = several_modules ? row->at.module : NULL;
         grid_text(&grid, module && strstr(row->label, module) ? NULL : module);
     }
     grid_print(&grid);
-    if (report->time.outside_s >= 0.01 * report->time.measured_s && report->time.outside_s > 0)
-        page_line(page, STYLE_DIM, "%s (%s) was outside every probed function and region.",
-                  word_seconds(report->time.outside_s).text,
-                  word_percent(report->time.outside_s / report->time.measured_s).text);
+    print_time_outside(page, &report->time);
     return true;
 }
 
@@ -139,10 +148,10 @@ static void add_thread_spread(struct grid *grid, const struct report *report, co
 
 static void print_function_spread(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">min", ">mean", ">max", ">threads", "*function", NULL};
+    static const char *const headings[] = {">min", ">mean", ">max", ">threads", "*name", NULL};
     size_t count = 0;
     struct grid grid = grid_over(page, headings);
-    VECTOR_EACH (row, &report->functions) {
+    VECTOR_EACH (row, &report->profile) {
         const struct figures *figures = &row->figures;
         if (figures->threads < 2 || count++ >= rows)
             continue;
@@ -154,8 +163,8 @@ static void print_function_spread(struct page *page, const struct report *report
         add_function_name(&grid, row);
     }
     if (count)
-        print_title(page, "Self time a thread, where several ran a function", at_most(count, rows),
-                    count);
+        print_title(page, "Self time a thread, where several ran the same code",
+                    at_most(count, rows), count);
     grid_print(&grid);
 }
 
@@ -172,7 +181,7 @@ bool print_threads(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {"*thread", ">time",         ">running", ">waiting",
                                            ">I/O",    ">asleep",       ">idle",    ">overhead",
-                                           ">Weft",   "*most time in", NULL};
+                                           ">Weft",   "?most time in", NULL};
     size_t count = report->threads.count, shown_count = at_most(count, rows);
     if (!count)
         return false;

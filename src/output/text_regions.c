@@ -14,8 +14,8 @@ static double member_time_s(const struct parallel_row *row)
 
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">wall",    ">count",           ">team", ">balance",
-                                           ">running", "*parallel region", NULL};
+    static const char *const headings[] = {
+        ">wall", ">count", ">team", ">balance", ">running", ">nested", "*parallel region", NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct parallel_row *row = report->parallel_regions.items; rows--; row++) {
         enum mark sampled = row->times_exact ? MARK_NONE : MARK_ABOUT;
@@ -27,8 +27,8 @@ void print_parallel_grid(struct page *page, const struct report *report, size_t 
             grid_printf(&grid, "%" PRIu64 "-%" PRIu64, row->team_min, row->team_max);
         grid_word(&grid, sampled, word_percent(row->load_balance));
         grid_word(&grid, sampled, word_percent(row->states_s[STATE_RUNNING] / member_time_s(row)));
-        grid_printf(&grid, "%s%s", row->at.label ? row->at.label : row->name,
-                    row->nested_count ? " (nested)" : "");
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->nested_count));
+        add_under(&grid, row->at.label ? row->at.label : row->name, row->under);
     }
     grid_print(&grid);
 }
@@ -55,7 +55,7 @@ static void print_spread_rows(struct page *page, const function_rows *table, siz
         grid_word(&grid, spread, word_seconds(several ? figures->total.min_s : NAN));
         grid_word(&grid, spread, word_seconds(several ? figures->total.max_s : NAN));
         grid_word(&grid, mark_unless(row->work_exact), count_unless_zero(row->chunks));
-        grid_text(&grid, row->label);
+        add_under(&grid, row->label, row->under);
     }
     grid_print(&grid);
 }

@@ -6,7 +6,7 @@
 bool print_processes(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {">pid",     ">parent", ">began",   ">lasted", ">threads",
-                                           ">running", "<ending", "*command", NULL};
+                                           ">running", "<ending", "?command", NULL};
     if (!report->processes.count)
         return false;
     rows = at_most(report->processes.count, rows);
@@ -88,12 +88,17 @@ bool print_probes(struct page *page, const struct report *report, size_t rows)
     return modules || report->dropped.count || report->skipped.count;
 }
 
+void print_notes_from(struct page *page, const struct report *report, size_t first)
+{
+    if (first < report->notes.count)
+        page_gap(page);
+    for (size_t i = first; i < report->notes.count; i++)
+        print_note(page, &report->notes.items[i]);
+}
+
 bool print_notes(struct page *page, const struct report *report, size_t rows)
 {
     (void)rows;
-    if (report->notes.count)
-        print_title(page, "Notes", 0, 0);
-    VECTOR_EACH (note, &report->notes)
-        print_note(page, note);
+    print_notes_from(page, report, 0);
     return report->notes.count;
 }

@@ -1,23 +1,30 @@
 // The sections on what threads waited for: locks, other objects and I/O.
 #include "output/parts.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum {
     DETAILED_LOCKS = 3,
     DETAIL_ROWS = 3,
+    BRIEF_LOCKS = 3, // shown even though no thread waited for them
 };
 
-static void add_object_name(struct grid *grid, const struct object_name *id, uint64_t unfinished)
+static void add_object_name(struct grid *grid, const struct report *report,
+                            const struct object_name *id)
 {
-    grid_printf(grid, "%s %s%s", id->type, id->label, unfinished ? " (still waiting)" : "");
+    if (report->run.processes > 1 && id->pid >= 0)
+        grid_printf(grid, "%" PRId64, id->pid);
+    else
+        grid_text(grid, NULL);
+    grid_printf(grid, "%s %s", id->type, id->label);
 }
 
 void print_lock_grid(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">waited", ">longest",   ">held",
-                                           ">taken",  ">contended", ">failed",
-                                           "*lock",   "*mostly at", NULL};
+    static const char *const headings[] = {">waited",    ">longest",   ">held",    ">taken",
+                                           ">contended", ">failed",    ">unended", ">pid",
+                                           "*lock",      "?mostly at", NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct lock_row *row = report->locks.items; rows--; row++) {
         bool estimated = isfinite(row->hold_s) && isfinite(row->hold_coverage);
@@ -28,7 +35,8 @@ void print_lock_grid(struct page *page, const struct report *report, size_t rows
         grid_word(&grid, mark_unless(row->acquisitions_exact), word_count(row->acquisitions));
         grid_word(&grid, MARK_NONE, word_count(row->contended));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
-        add_object_name(&grid, &row->id, row->unfinished);
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
+        add_object_name(&grid, report, &row->id);
         grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
     }
     grid_print(&grid);
@@ -48,10 +56,18 @@ static void add_detail(struct grid *grid, enum mark mark, double time_s, uint64_
     grid_text(grid, what);
 }
 
+static void add_site(struct grid *grid, const struct location *at)
+{
+    if (at->label && !at->line)
+        grid_printf(grid, "%s (0x%" PRIx64 ")", at->label, at->address);
+    else
+        grid_text(grid, at->label ? at->label : "(unknown)");
+}
+
 static void print_lock_detail(struct page *page, const struct report *report,
                               const struct lock_row *lock, size_t rows)
 {
-    static const char *const headings[] = {">time", ">count", "<", "*", NULL};
+    static const char *const headings[] = {">time", ">count", "<what", "*where", NULL};
     page_gap(page);
     page_line(page, STYLE_BOLD, "Contention on %s %s", lock->id.type, lock->id.label);
     struct grid grid = grid_over(page, headings);
@@ -59,7 +75,7 @@ static void print_lock_detail(struct page *page, const struct report *report,
     for (size_t i = 0; i < at_most(count, rows) && lock->sites.items[i].waits; i++) {
         const struct site_row *site = &lock->sites.items[i];
         add_detail(&grid, MARK_NONE, site->wait_s, site->waits, "waited in");
-        grid_text(&grid, site->at.label ? site->at.label : "(unknown)");
+        add_site(&grid, &site->at);
     }
     for (size_t i = 0; i < at_most(lock->holders.count, rows); i++) {
         const struct holder_row *holder = &lock->holders.items[i];
@@ -76,18 +92,21 @@ static void print_lock_detail(struct page *page, const struct report *report,
     for (size_t i = 0; i < at_most(count, rows) && sites[i].hold_s > 0; i++) {
         add_detail(&grid, mark_unless(lock->hold_exact), sites[i].hold_s, sites[i].holds,
                    "held from");
-        grid_text(&grid, sites[i].at.label ? sites[i].at.label : "(unknown)");
+        add_site(&grid, &sites[i].at);
     }
     grid_print(&grid);
 }
 
 static void print_other_waits(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">waited",   ">longest", ">waits",     ">failed",
-                                           ">notified", "*object",  "*mostly at", NULL};
-    if (!report->waits.count)
-        return;
+    static const char *const headings[] = {">waited",    ">longest", ">waits", ">failed",
+                                           ">notified",  ">unended", ">pid",   "*object",
+                                           "?mostly at", NULL};
     rows = at_most(report->waits.count, rows);
+    while (page->brief && rows && !report->waits.items[rows - 1].waits)
+        rows--;
+    if (!rows)
+        return;
     print_title(page, "Other waits", rows, report->waits.count);
     struct grid grid = grid_over(page, headings);
     for (const struct wait_row *row = report->waits.items; rows--; row++) {
@@ -96,7 +115,8 @@ static void print_other_waits(struct page *page, const struct report *report, si
         grid_word(&grid, MARK_NONE, word_count(row->waits));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
         grid_word(&grid, mark_unless(row->notifies_exact), count_unless_zero(row->notifies));
-        add_object_name(&grid, &row->id, row->unfinished);
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
+        add_object_name(&grid, report, &row->id);
         grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
     }
     grid_print(&grid);
@@ -106,9 +126,12 @@ bool print_locks(struct page *page, const struct report *report, size_t rows)
 {
     size_t count = report->locks.count;
     bool all = rows == SIZE_MAX;
+    size_t shown = at_most(count, rows);
+    while (page->brief && shown > BRIEF_LOCKS && report->locks.items[shown - 1].wait_s == 0)
+        shown--;
     if (count)
-        print_title(page, "Locks", at_most(count, rows), count);
-    print_lock_grid(page, report, at_most(count, rows));
+        print_title(page, "Locks", shown, count);
+    print_lock_grid(page, report, shown);
     for (size_t i = 0; i < at_most(count, all ? rows : at_most(rows, DETAILED_LOCKS)); i++) {
         const struct lock_row *lock = &report->locks.items[i];
         if (lock->wait_s > (all ? 0 : NOTABLE_SHARE * report->time.measured_s))

@@ -93,6 +93,16 @@ size_t text_width(const char *text)
     return width;
 }
 
+void text_cut(char *text, size_t width)
+{
+    if (text_width(text) <= width || width <= ELLIPSIS_WIDTH)
+        return;
+    const char *end = text, *next = text;
+    for (size_t used = ELLIPSIS_WIDTH; (used += step(&next)) <= width;)
+        end = next;
+    memcpy(text + (end - text), ELLIPSIS, sizeof ELLIPSIS);
+}
+
 // 0 unless the angle brackets pair up, as they do not in "operator<<".
 static size_t template_depth(const char *text)
 {

@@ -23,6 +23,9 @@ static inline const char *plural(uint64_t count)
 // The terminal columns that printable text takes.
 size_t text_width(const char *text);
 
-// Shortens printable text in place to `width` columns: first a C++ name's template arguments go,
+// Cuts the end off printable text that is wider than `width` columns.
+void text_cut(char *text, size_t width);
+
+// Shortens a printable name in place to `width` columns: first a C++ name's template arguments go,
 // from the innermost outwards, and then its middle.
 void text_shorten(char *text, size_t width);

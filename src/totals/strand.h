@@ -14,14 +14,16 @@ enum {
 
 struct slot { // one region's figures on one thread
     uint64_t self, total, calls;
-    uint32_t open; // in a family's slot: how many frames of the family are open
-    uint32_t region;
+    uint64_t family_total; // the part of `total` that was inside no other region of its family
+    uint32_t open;         // how many of its frames are open
+    uint32_t family_open;  // the same for a whole family, in its first region's slot
     uint64_t untimed, untraced, resumed;
+    uint32_t region;
 };
 
 struct place { // where a frame's time goes
     uint32_t node, slot;
-    uint32_t family; // the slot that its overloads and clones share, to count their nesting once
+    uint32_t family; // the slot of the first region of its family
     uint32_t state;
 };
 

@@ -5,11 +5,11 @@
 // every hash map, is off that path.
 #include "totals/totals.h"
 
+#include "totals/family.h"
 #include "totals/strand.h"
 #include "totals/tree.h"
 
 #include <math.h>
-#include <xxhash.h>
 
 #define CACHE_MIN_BITS 11
 #define CACHE_MAX_BITS 17
@@ -116,31 +116,12 @@ static uint32_t family_of(struct totals *totals, uint32_t region)
     vector_extend(&totals->families, (size_t)region + 1);
     uint32_t *family = &totals->families.items[region];
     if (!*family && region) {
-        uint64_t key = totals_family_key(totals->defs, region);
+        uint64_t key = family_key(totals->defs, region);
         if (!map_get(&totals->family_of_name, key))
             map_put(&totals->family_of_name, key, region);
         *family = (uint32_t)map_get(&totals->family_of_name, key);
     }
     return *family;
-}
-
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return text && *text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
-}
-
-uint64_t totals_family_key(const struct defs *defs, uint32_t id)
-{
-    const struct def_region *region = &defs->regions.items[id];
-    const struct def_site *site = &defs->sites.items[region->site];
-    bool is_construct = region->role >= ROLE_PARALLEL;
-    if (!is_construct && region->role != ROLE_FUNCTION)
-        site = &defs->sites.items[0];
-    // The compiler may copy a construct, so its line says more than its address.
-    uint64_t numbers[] = {region->role, region->model, site->module, is_construct ? site->line : 0,
-                          is_construct && !site->line ? site->address : 0};
-    uint64_t key = hash_text(region->name, XXH3_64bits(numbers, sizeof numbers));
-    return hash_text(site->file, is_construct ? hash_text(site->function, key) : key);
 }
 
 static void prune(struct totals *totals)
@@ -208,7 +189,8 @@ static void open_frame(struct totals *totals, struct strand *strand, uint32_t re
 {
     struct frame frame = {find_place(totals, strand, region), strand_clock(strand)};
     vector_push(&strand->frames, frame);
-    strand->slots.items[frame.place.family].open++;
+    strand->slots.items[frame.place.family].family_open++;
+    strand->slots.items[frame.place.slot].open++;
     strand->slots.items[frame.place.slot].calls += called;
     strand->slots.items[frame.place.slot].resumed += !called;
     totals->tree.nodes.items[frame.place.node].calls += called;
@@ -229,8 +211,10 @@ static void end_spans(const struct tally *tally, size_t from_depth)
 
 static inline void count_return(struct slot *slots, const struct frame *frame, uint64_t clock)
 {
-    bool outermost = --slots[frame->place.family].open == 0;
-    slots[frame->place.slot].total += (clock - frame->entered) & -(uint64_t)outermost;
+    struct slot *slot = &slots[frame->place.slot];
+    uint64_t ticks = clock - frame->entered;
+    slot->total += ticks & -(uint64_t)(--slot->open == 0);
+    slot->family_total += ticks & -(uint64_t)(--slots[frame->place.family].family_open == 0);
 }
 
 static void close_frame(const struct tally *tally)
@@ -277,7 +261,8 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->untraced,
                                     slot->resumed,
                                     slot->self,
-                                    slot->total};
+                                    slot->total,
+                                    slot->total - slot->family_total};
         if (row.calls || row.untimed || row.untraced || row.resumed)
             tables_add(tables, TABLE_profile, &row);
     }
@@ -388,7 +373,8 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
             if (line->key != key || line->serial != serial || top == ceiling)
                 break;
             *++top = (struct frame){line->place, clock};
-            slots[line->place.family].open++;
+            slots[line->place.family].family_open++;
+            slots[line->place.slot].open++;
             slots[line->place.slot].calls++;
             nodes[line->place.node].calls++;
         } else if (event->kind == EVENT_LEAVE && top != floor) {

@@ -25,7 +25,3 @@ void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *o
 // For a selection that begins in the middle of things: the records that began the waits, holds
 // and teams still going on. Their time counts from here, but they add to no count.
 void totals_add_carried(struct totals *totals, const struct event_batch *batch);
-
-// Equal for regions that a user takes for one: the overloads and clones of a function in one
-// module and source file, or the calls of one name. Time in nested ones is in a total only once.
-uint64_t totals_family_key(const struct defs *defs, uint32_t region);

@@ -35,6 +35,46 @@ static void overloads_merge_and_namesakes_do_not(void **state)
     assert_ns(figures_of(&report, "helper (libx.so)").total_s, 4);
 }
 
+// The monitor finds source files after the calls have been added up.
+static void namesakes_keep_their_totals_when_files_come_late(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t outer = define_function(s, "helper"), inner = define_function(s, "helper");
+    begin_thread(s, 0, "");
+    enter(s, 0, outer);
+    call(s, 10, 30, inner);
+    leave(s, 35);
+    TOTALS(totals, s);
+    s->defs.sites.items[outer].file = "a.c";
+    s->defs.sites.items[inner].file = "b.c";
+    WEFT_SCOPED(report_fini) struct report report;
+    report_from_totals(&s->defs, &totals, &report);
+    assert_ns(figures_of(&report, "helper (a.c)").total_s, 35);
+    assert_ns(figures_of(&report, "helper (b.c)").total_s, 20);
+    assert_true(figures_of(&report, "helper (b.c)").times_exact);
+}
+
+static void code_without_a_symbol_is_placed_under_its_heaviest_named_caller(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t blur = define_function(s, "blur"), crop = define_function(s, "crop");
+    uint32_t between = define_function(s, "app+0x10"), hot = define_function(s, "app+0x20");
+    begin_thread(s, 0, "");
+    enter(s, 0, blur);
+    enter(s, 0, between);
+    call(s, 0, 90, hot);
+    leave(s, 90);
+    leave(s, 90);
+    enter(s, 90, crop);
+    call(s, 90, 99, hot);
+    leave(s, 100);
+    REPORT(report, s);
+    assert_string_equal(report.functions.items[0].under, "blur");
+    assert_null(report.functions.items[1].under);
+}
+
 static void a_call_that_may_wait_is_one_function(void **state)
 {
     (void)state;
@@ -192,6 +232,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(overloads_merge_and_namesakes_do_not),
+        cmocka_unit_test(namesakes_keep_their_totals_when_files_come_late),
+        cmocka_unit_test(code_without_a_symbol_is_placed_under_its_heaviest_named_caller),
         cmocka_unit_test(a_call_that_may_wait_is_one_function),
         cmocka_unit_test(calls_without_time_are_marked),
         cmocka_unit_test(a_dropped_probe_marks_the_function_and_its_callers),

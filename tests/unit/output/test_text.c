@@ -52,7 +52,7 @@ static void shortened_text_fits_and_stays_whole(void **state)
         for (size_t left = stream_random(s, 60); left; left--)
             end = stpcpy(end, pieces[stream_random(s, COUNT_OF(pieces))]);
         size_t width = 4 + stream_random(s, 40);
-        text_shorten(text, width);
+        (trial % 2 ? text_shorten : text_cut)(text, width);
         assert_true(text_width(text) <= width);
         WEFT_SCOPED(memory_drop) char *printable = text_printable(text);
         assert_string_equal(printable, text);

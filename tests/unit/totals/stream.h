@@ -23,7 +23,7 @@ struct stream {
 static inline uint64_t stream_random(struct stream *s, uint64_t limit)
 {
     s->random = s->random * 6364136223846793005u + 1442695040888963407u;
-    return (s->random >> 33) % limit;
+    return (s->random >> 32) * limit >> 32;
 }
 
 // It starts with process 1 and module 1.

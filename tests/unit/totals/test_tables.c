@@ -86,7 +86,7 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     begin_thread(s, 0, "");
     // clang-format off
     const uint8_t bytes[] = {
-        2 << 1, 13, 10, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 77, 77, // two columns more
+        2 << 1, 13, 10, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9, 77,  // a column more
         60 << 1, 2, 0xff, 0xff,                                      // a table of the future
         10 << 1, 5, 3, 1, 1, 0, 4,                                   // two columns fewer
         0,
@@ -95,10 +95,11 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     WEFT_SCOPED(tables_fini) struct tables tables;
     struct weft_error err;
     assert_true(decode(s, bytes, sizeof bytes, &tables, &err));
-    assert_memory_equal(TABLE_FIND(&tables, profile, 1, 1),
-                        (&(struct total_profile){1, 1, .calls = 5, .untimed = 6, .untraced = 7,
-                                                 .resumed = 8, .self = 300, .total = 99}),
-                        sizeof(struct total_profile));
+    assert_memory_equal(
+        TABLE_FIND(&tables, profile, 1, 1),
+        (&(struct total_profile){1, 1, .calls = 5, .untimed = 6, .untraced = 7, .resumed = 8,
+                                 .self = 300, .total = 99, .overlap = 9}),
+        sizeof(struct total_profile));
     assert_int_equal(TABLE_FIND(&tables, joins, 1, 0)->waits, 4);
     assert_int_equal(TABLE_FIND(&tables, joins, 1, 0)->wait, 0);
 }
