@@ -13,16 +13,24 @@ void *system_allocate(size_t bytes)
                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
 }
 
+#define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
+#define WAS_STEPPING SIGNAL_BIT(SIGKILL) // which no real mask holds
+
+// A fault kills a thread that has its signal blocked. So a stack that overflows in here still
+// reaches the program's handler, and a program that single-steps itself skips this part.
 uint64_t signals_block(void)
 {
-    uint64_t all = UINT64_MAX, before = 0;
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-    return before;
+    bool was_stepping = cpu_set_stepping(false);
+    uint64_t most = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)), before = 0;
+    SYSCALL(rt_sigprocmask, SIG_BLOCK, &most, &before, sizeof most);
+    return before | (was_stepping ? WAS_STEPPING : 0);
 }
 
 void signals_restore(uint64_t mask)
 {
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    if (mask & WAS_STEPPING)
+        cpu_set_stepping(true);
 }
 
 bool futex_wait(_Atomic uint32_t *word, uint32_t seen, unsigned timeout_ms)

@@ -84,7 +84,6 @@ void modules_load(struct monitor *monitor, struct process *process,
         memcpy(reply->headers, file->headers, sizeof file->headers);
         reply->lacks_unwind_tables =
             file->first_function && binary_lacks_unwind_tables(file->binary);
-        reply->is_libunwind = !strcmp(info->name, "libunwind.so.8");
     }
     vector_push(&process->modules, module);
 }

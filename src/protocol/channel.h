@@ -52,7 +52,6 @@ struct load_reply {
     uint32_t header_count; // 0 for a module that has no file
     Elf64_Phdr headers[MODULE_MAX_HEADERS];
     bool lacks_unwind_tables; // see binary_lacks_unwind_tables()
-    bool is_libunwind;
     // The parcel to fetch: the stub image, then from the next page on the pokes and the bindings.
     uint64_t image_bytes, rows_offset, row_count;
     uint64_t pokes_offset, poke_count;

@@ -8,10 +8,6 @@
 
 // Returns false if the kernel will not restart an interrupted write to a ring.
 bool probe_init(void);
-// Suits the thunks' unwind rules to libunwind.so.8, in place of libgcc's and LLVM's unwinders.
-void probe_suit_libunwind(void);
-// An .eh_frame_hdr that suits libgcc whatever else is loaded, or NULL if `pc` is not in a thunk.
-const void *probe_describe_thunk(uintptr_t pc);
 
 // Fills a stub image's first slots, or sends its probes past the agent for good.
 void probe_connect(uintptr_t *slots);

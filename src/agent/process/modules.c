@@ -31,7 +31,6 @@ extern module_handler *const __start_weft_on_module[] __attribute__((weak));
 extern module_handler *const __stop_weft_on_module[] __attribute__((weak));
 extern const char __ehdr_start[], _etext[];
 #pragma GCC visibility pop
-extern void _Unwind_RaiseException(void) __attribute__((weak));
 
 static struct module modules[PROCESS_MAX_MODULES];
 static _Atomic uint32_t module_limit;
@@ -181,9 +180,6 @@ static void add_module(struct channel *channel, const struct link_map *map, bool
     module->lacks_unwind_tables = reply->lacks_unwind_tables;
     module->code_start = code_start;
     module->code_end = code_end;
-    uintptr_t raise = (uintptr_t)_Unwind_RaiseException;
-    if (reply->is_libunwind && (!raise || (raise >= code_start && raise < code_end)))
-        probe_suit_libunwind();
     for (module_handler *const *handler = __start_weft_on_module;
          link_state.measured && handler < __stop_weft_on_module; handler++)
         (*handler)(code.bias, code.headers, code.header_count);

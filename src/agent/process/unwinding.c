@@ -39,9 +39,6 @@ WATCHER(cxx, __cxa_begin_catch, watch_catch);
 WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found))
 {
     int result = real__dl_find_object(address, found);
-    const void *thunk_rules = probe_describe_thunk((uintptr_t)address);
-    if (thunk_rules)
-        found->dlfo_eh_frame = (void *)thunk_rules;
     const struct stub_image *stubs = result ? modules_find_stubs((uintptr_t)address) : NULL;
     if (!stubs || real__dl_find_object(&runtime_cxx, found))
         return result;
@@ -61,11 +58,15 @@ struct walk {
     uintptr_t (*address_of)(void *context);
 };
 
+static bool is_wefts(uintptr_t address)
+{
+    return address_in_agent(address) || modules_find_stubs(address);
+}
+
 static int visit_program_frames(void *context, void *argument)
 {
     const struct walk *walk = argument;
-    uintptr_t address = walk->address_of(context);
-    if (address_in_agent(address) || modules_find_stubs(address))
+    if (is_wefts(walk->address_of(context)))
         return 0; // _URC_NO_REASON
     return walk->visit(context, walk->argument);
 }
@@ -90,3 +91,21 @@ RUNTIME(libgcc, .marker = "__emutls_get_address");
 FILTER_BACKTRACES(libgcc);
 RUNTIME(unwinder, .marker = "_Unwind_Backtrace", .veto = "__emutls_get_address");
 FILTER_BACKTRACES(unwinder);
+
+// libunwind.so.8 brings a backtrace() of its own, which is this function.
+RUNTIME(libunwind, .marker = "unw_backtrace");
+WRAPPER(libunwind, int, unw_backtrace, (void **frames, int capacity))
+{
+    // Up to every other frame is a thunk's. A long list is sifted in place, to spare the stack.
+    enum {
+        SHORT_LIST = 128
+    };
+    bool is_short = capacity > 0 && capacity <= SHORT_LIST;
+    void *spare[is_short ? 2 * capacity + 2 : 1];
+    void **all = is_short ? spare : frames;
+    int count = real_unw_backtrace(all, is_short ? 2 * capacity + 2 : capacity), kept = 0;
+    for (int i = 0; i < count && kept < capacity; i++)
+        if (!is_wefts((uintptr_t)all[i]))
+            frames[kept++] = all[i];
+    return kept;
+}

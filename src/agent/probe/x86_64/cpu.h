@@ -36,6 +36,9 @@ static inline bool cpu_call_is_direct(uintptr_t return_address)
     return end[-5] == 0xe8 || (end[-6] == 0xff && end[-5] == 0x15);
 }
 
+// Sets the trap flag, and returns what it was.
+bool cpu_set_stepping(bool on);
+
 void cpu_ring_put(const union raw_slot *slots, unsigned count);
 
 // The stack as the slow entry leaves it, lowest address first.

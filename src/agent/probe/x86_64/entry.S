@@ -212,6 +212,19 @@ ROUTINE probe_leave
     jmp .Lreturn
 END probe_leave
 
+// bool cpu_set_stepping(bool on)
+#define TRAP_FLAG_BIT 8
+ROUTINE cpu_set_stepping
+    pushfq
+    .cfi_adjust_cfa_offset 8
+    btr qword ptr [rsp], TRAP_FLAG_BIT
+    setc al
+    or [rsp + TRAP_FLAG_BIT / 8], dil
+    popfq
+    .cfi_adjust_cfa_offset -8
+    ret
+END cpu_set_stepping
+
 // void cpu_ring_put(const union raw_slot *slots, unsigned count)
 ROUTINE cpu_ring_put
     mov edx, esi

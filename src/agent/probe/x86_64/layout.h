@@ -11,7 +11,6 @@
 #define SLOT_BODY 8
 #define SLOT_RESUME 16
 #define SLOT_NEXT 24
-#define SLOT_BIAS 28
 
 #define CURSOR_OFFSET 0
 #define CURSOR_BLOCK_END 8

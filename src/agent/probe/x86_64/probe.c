@@ -11,19 +11,16 @@
 struct thunk_slot {
     uintptr_t return_address, body, resume;
     uint32_t next; // the offset of the next slot in this bucket, or 0
-    uint32_t bias;
 };
 
 _Static_assert(sizeof(struct thunk_slot) == THUNK_BYTES, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, body) == SLOT_BODY, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, resume) == SLOT_RESUME, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, next) == SLOT_NEXT, "layout.h");
-_Static_assert(offsetof(struct thunk_slot, bias) == SLOT_BIAS, "layout.h");
 _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "layout.h");
 
 #pragma GCC visibility push(hidden)
 extern const char thunk_code[], probe_enter[], probe_enter_slow[], probe_bypass[];
-extern const char thunk_rules_for_libgcc[];
 extern const struct hook __start_weft_hooks[];
 #pragma GCC visibility pop
 
@@ -32,7 +29,6 @@ extern const struct hook __start_weft_hooks[];
 _Alignas(64) struct thunk_slot thunk_slots[THUNK_COUNT];
 _Atomic uint32_t thunk_buckets[1 << THUNK_BUCKET_BITS];
 static _Atomic uint32_t thunks_used = 1;
-static uint32_t thunk_bias = 1;
 
 // From the thread pointer to the word that names the current restartable sequence.
 ptrdiff_t restart_pointer_offset;
@@ -50,18 +46,6 @@ bool probe_init(void)
     restart_pointer_offset = restarts ? __rseq_offset + RSEQ_CS_AT
                                       : (ptrdiff_t)((uintptr_t)&ignored - cpu_thread_handle());
     return restarts;
-}
-
-void probe_suit_libunwind(void)
-{
-    thunk_bias = 0;
-    for (uint32_t i = 1; i < thunks_used && i < THUNK_COUNT; i++)
-        thunk_slots[i].bias = 0;
-}
-
-const void *probe_describe_thunk(uintptr_t pc)
-{
-    return pc - (uintptr_t)thunk_code < THUNK_COUNT * THUNK_BYTES ? thunk_rules_for_libgcc : NULL;
 }
 
 void probe_connect(uintptr_t *slots)
@@ -106,8 +90,7 @@ static uint32_t thunk_for(uintptr_t return_address, uintptr_t resume)
         return 0;
     }
     struct thunk_slot *slot = &thunk_slots[index];
-    *slot = (struct thunk_slot){return_address, resume + STUB_BODY_FROM_RESUME, resume, head,
-                                thunk_bias};
+    *slot = (struct thunk_slot){return_address, resume + STUB_BODY_FROM_RESUME, resume, head};
     while (!atomic_compare_exchange_weak(bucket, &slot->next, index * THUNK_BYTES))
         continue;
     return index * THUNK_BYTES;

@@ -28,6 +28,10 @@
 #define OP_RSP 0x77, 0
 #define OP_PC 0x80, 0
 #define OP_DEREF_SIZE 0x94
+#define RSP_COLUMN 7
+#define R11_COLUMN 11
+#define PC_RELATIVE_SIGNED_4 0x1b
+#define CFA_ADVANCE_4 0x04
 #define CFA_DEF_EXPRESSION 0x0f
 #define CFA_VAL_EXPRESSION 0x16
 
@@ -41,8 +45,6 @@
 #define SLOT OP_PC, OP_CONST1S, 0xe0, OP_AND, OP_PLUS_UCONST, PUSHED_AT - 4, \
     OP_DUP, OP_DEREF_SIZE, 4, OP_PLUS, OP_PLUS_UCONST, 4
 #define SLOT_BYTES 13
-#define REGISTER_RULES CFA_VAL_EXPRESSION, 7, CALLER_RSP_BYTES, CALLER_RSP, \
-    CFA_VAL_EXPRESSION, 11, SLOT_BYTES + 1, SLOT, OP_DEREF
 
     .section .text.thunks, "ax", @progbits
     .balign 4096
@@ -50,14 +52,6 @@
     .hidden thunk_code
     .type thunk_code, @function
 thunk_code:
-    // libgcc tells frames apart by their CFA, and a thunk has no frame, so its CFA is biased by one
-    // and rsp gets a rule of its own. libunwind.so.8 takes the CFA for rsp, and gets no bias. The
-    // return column is r11 because the rules read rip.
-    .cfi_startproc simple
-    .cfi_return_column 11
-    .cfi_escape CFA_DEF_EXPRESSION, CALLER_RSP_BYTES + SLOT_BYTES + 5, \
-        CALLER_RSP, SLOT, OP_PLUS_UCONST, SLOT_BIAS, OP_DEREF_SIZE, 4, OP_PLUS
-    .cfi_escape REGISTER_RULES
     .set .Loffset, 0
     .rept THUNK_COUNT
     lea rsp, [rsp + DROP]
@@ -67,33 +61,35 @@ thunk_code:
     .fill THUNK_BYTES - PUSHED_AT - 5, 1, 0xcc
     .set .Loffset, .Loffset + THUNK_BYTES
     .endr
-    .cfi_endproc
     .size thunk_code, . - thunk_code
 
-    // The same rules with the bias fixed, as an .eh_frame_hdr and its frames. A libgcc that asks
-    // _dl_find_object gets these, so it works in a process that also has libunwind.so.8.
-#define RELATIVE_4 0x1b
-#define OMITTED 0xff
-    .section .rodata
-    .balign 4
-    .globl thunk_rules_for_libgcc
-    .hidden thunk_rules_for_libgcc
-thunk_rules_for_libgcc:
-    .byte 1, RELATIVE_4, OMITTED, OMITTED
-    .long .Lcie - .
+// libgcc tells frames apart by their CFA, and a thunk has no frame of its own. So libgcc must see a
+// CFA that is off by one, and a separate rule for rsp. libunwind.so.8 ignores that rule and takes
+// the CFA for rsp, so it must see the true one. One process can use both.
+//
+// The CIE therefore ends by advancing past all the thunks. libgcc and gdb keep that location, and
+// so never reach the FDE's rule. Other unwinders start each FDE afresh, and apply it.
+    .section .eh_frame, "a", @progbits
+    .balign 8
 .Lcie:
-    .long .Lfde - . - 4, 0
-    .byte 1, 'z', 'R', 0, 1, 0x78, 11, 1, RELATIVE_4
-    .balign 4, 0
-.Lfde:
-    .long .Lend - . - 4
-    .long . - .Lcie
-    .long thunk_code - .
+    .long .Lfde - .Lcie - 4, 0
+    .byte 1
+    .asciz "zR"
+    .byte 1, 0x78 // the code and data factors
+    .byte R11_COLUMN // holds the return address, because the rules themselves read rip
+    .byte 1, PC_RELATIVE_SIGNED_4
+    .byte CFA_DEF_EXPRESSION, CALLER_RSP_BYTES + 2, CALLER_RSP, OP_PLUS_UCONST, 1
+    .byte CFA_VAL_EXPRESSION, RSP_COLUMN, CALLER_RSP_BYTES, CALLER_RSP
+    .byte CFA_VAL_EXPRESSION, R11_COLUMN, SLOT_BYTES + 1, SLOT, OP_DEREF
+    .byte CFA_ADVANCE_4
     .long THUNK_COUNT * THUNK_BYTES
-    .byte 0, CFA_DEF_EXPRESSION, CALLER_RSP_BYTES + 2, CALLER_RSP, OP_PLUS_UCONST, 1
-    .byte REGISTER_RULES
-    .balign 4, 0
+    .balign 8, 0
+.Lfde:
+    .long .Lend - .Lfde - 4, .Lfde + 4 - .Lcie
+    .long thunk_code - ., THUNK_COUNT * THUNK_BYTES
+    .byte 0
+    .byte CFA_DEF_EXPRESSION, CALLER_RSP_BYTES, CALLER_RSP
+    .balign 8, 0
 .Lend:
-    .long 0
 
     .section .note.GNU-stack, "", @progbits
