@@ -19,4 +19,5 @@ void probe_show_caller(struct call *call);
 
 // An .eh_frame_hdr that describes the one address `pc` in a stub image. It stays valid for the
 // moment that an unwinder needs it.
+#define STUB_RULES_MAX_BYTES 128
 void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc);

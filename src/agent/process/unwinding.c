@@ -5,13 +5,13 @@
 #include "agent/process/modules.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 // The loader finds RUNPATH, the namespace and RTLD_NEXT from these functions' return address.
 WATCHER(libc, dlopen, probe_show_caller);
 WATCHER(libc, dlmopen, probe_show_caller);
 WATCHER(libc, dlsym, probe_show_caller);
 WATCHER(libc, dlvsym, probe_show_caller);
-WATCHER(libc, dl_iterate_phdr, probe_show_caller);
 
 static void record_landing(uintptr_t frame)
 {
@@ -49,6 +49,31 @@ WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found
     return 0;
 }
 #endif
+
+RUNTIME(libunwind, .marker = "unw_backtrace");
+
+typedef int module_visitor(struct dl_phdr_info *module, size_t size, void *data);
+
+// libunwind.so.8 searches the modules instead, with data that starts with the address it wants.
+WRAPPER(libc, int, dl_iterate_phdr, (module_visitor * visit, void *data))
+{
+    uintptr_t site = CALL_SITE();
+    bool unwinds = data && site >= runtime_libunwind.start && site < runtime_libunwind.end;
+    uintptr_t address = unwinds ? *(const uintptr_t *)data : 0;
+    const struct stub_image *stubs = address ? modules_find_stubs(address) : NULL;
+    uintptr_t rules =
+        stubs ? (uintptr_t)probe_describe_stub(stubs->start, stubs->rows, stubs->row_count, address)
+              : 0;
+    if (!rules)
+        return real_dl_iterate_phdr(visit, data);
+    const ElfW(Phdr) headers[] = {
+        {.p_type = PT_LOAD, .p_vaddr = stubs->start, .p_memsz = stubs->end - stubs->start},
+        {.p_type = PT_LOAD, .p_vaddr = rules, .p_filesz = STUB_RULES_MAX_BYTES},
+        {.p_type = PT_GNU_EH_FRAME, .p_vaddr = rules},
+    };
+    struct dl_phdr_info module = {.dlpi_name = "", .dlpi_phdr = headers, .dlpi_phnum = 3};
+    return visit(&module, sizeof module, data);
+}
 
 typedef int frame_visitor(void *context, void *argument);
 
@@ -93,7 +118,6 @@ RUNTIME(unwinder, .marker = "_Unwind_Backtrace", .veto = "__emutls_get_address")
 FILTER_BACKTRACES(unwinder);
 
 // libunwind.so.8 brings a backtrace() of its own, which is this function.
-RUNTIME(libunwind, .marker = "unw_backtrace");
 WRAPPER(libunwind, int, unw_backtrace, (void **frames, int capacity))
 {
     // Up to every other frame is a thunk's. A long list is sifted in place, to spare the stack.

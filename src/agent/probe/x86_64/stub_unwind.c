@@ -15,18 +15,20 @@ struct __attribute__((packed)) description {
     struct __attribute__((packed)) {
         uint32_t length, id;
         uint8_t version;
-        char augmentation[4];
-        uint8_t code_factor, data_factor, return_column, data_length, pointer_encoding, pad[2];
+        char augmentation[3];
+        uint8_t code_factor, data_factor, return_column, data_length, pointer_encoding, pad[3];
     } cie;
     struct __attribute__((packed)) {
         uint32_t length, cie_distance;
         uint64_t start, size;
         uint8_t data_length;
-        uint8_t cfa[4], rsp[6], rip[4];
+        uint8_t cfa[4], pad[2], rip[4];
         uint64_t origin;
     } fde;
     uint32_t end;
 };
+
+_Static_assert(sizeof(struct description) <= STUB_RULES_MAX_BYTES, "probe.h");
 
 enum {
     ABSOLUTE = 0,
@@ -36,7 +38,6 @@ enum {
     CFA_DEF = 0x0c,
     CFA_VAL_EXPRESSION = 0x16,
     OP_CONST8U = 0x0e,
-    OP_RSP = 0x77,
 };
 
 static unsigned stack_depth(const struct stub_row *row, uintptr_t offset)
@@ -63,23 +64,22 @@ void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, u
     if (!low)
         return NULL;
     const struct stub_row *row = &table[low - 1];
-    unsigned depth = stack_depth(row, pc - image), cfa = depth + 1; // biased as a thunk's is
+    unsigned depth = stack_depth(row, pc - image);
 
     static struct description pool[256];
     static _Atomic uint8_t turn;
     struct description *out = &pool[atomic_fetch_add(&turn, 1)];
     *out = (struct description){
         .header = {1, ABSOLUTE, OMITTED, OMITTED, (uintptr_t)&out->cie},
-        // "S" makes the origin an exact address, not one that follows a call.
-        .cie = {sizeof out->cie - 4, 0, 1, "zRS", 1, 0x78, RIP, 1, ABSOLUTE, {0}},
+        .cie = {sizeof out->cie - 4, 0, 1, "zR", 1, 0x78, RIP, 1, ABSOLUTE, {0}},
         .fde = {.length = sizeof out->fde - 4,
                 .cie_distance = sizeof out->cie + 4,
                 .start = pc,
                 .size = 2,
-                .cfa = {CFA_DEF, RSP, cfa | 0x80, cfa >> 7},
-                .rsp = {CFA_VAL_EXPRESSION, RSP, 3, OP_RSP, depth | 0x80, depth >> 7},
+                .cfa = {CFA_DEF, RSP, depth | 0x80, depth >> 7},
                 .rip = {CFA_VAL_EXPRESSION, RIP, 9, OP_CONST8U},
-                .origin = image + row->origin},
+                // An unwinder looks up the byte before a return address.
+                .origin = image + row->origin + 1},
     };
     return out;
 }
