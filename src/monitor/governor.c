@@ -87,6 +87,7 @@ static void drop_hottest(struct monitor *monitor, struct process *process, doubl
         if (uses[region].calls < MIN_CALLS_TO_DROP)
             break;
         calls -= uses[region].calls;
+        uses[region].calls = 0; // or the next round in this window would drop it again
         modules_remove_probe(process, monitor->region_origins.items[region]);
         mark_dropped(monitor, process, region, time);
     }
