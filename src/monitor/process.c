@@ -87,7 +87,7 @@ static void close_measurement(struct monitor *monitor, struct process *process,
                               enum run_ending ending, int status)
 {
     process_find_rings(monitor);
-    uint64_t end = drain_process(monitor, process), last_event = 0;
+    uint64_t end = drain_process(monitor, process), last_event = process->last_thread_end;
     VECTOR_EACH (stream, &process->streams)
         last_event = (*stream)->stack.time > last_event ? (*stream)->stack.time : last_event;
     if (process->exited) {

@@ -63,6 +63,7 @@ struct process {
     uint32_t unit;
     bool ended, unfollowed, silent, exited;
     uint64_t exec_time, exit_time;
+    uint64_t last_thread_end;
     int exit_status;
 
     VECTOR(struct module) modules; // the first is the program

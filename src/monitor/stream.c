@@ -466,6 +466,8 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         advance_time(&stream->stack, time);
         stack_suspend_all(&stream->stack);
         put_boundary(stream, EVENT_THREAD_END, 0);
+        if (stream->stack.time > stream->process->last_thread_end)
+            stream->process->last_thread_end = stream->stack.time;
         governor_end_thread(stream);
         stack_fini(&stream->stack);
     }

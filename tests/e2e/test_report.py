@@ -185,6 +185,14 @@ def test_overloads_are_one_row_and_long_names_fit(build, weft):
     assert any("holder<" in line and ">::visit" in line for line in lines)
 
 
+def test_a_process_lasts_as_long_as_its_threads(weft):
+    report = weft.run(["sh", "-c", "sleep 0.05; sleep 0.05; sleep 0.05; true"]).report
+    ends = {process["pid"]: process["end_s"] for process in report["processes"]}
+    assert len(report["threads"]) >= 3
+    for thread in report["threads"]:
+        assert thread["end_s"] <= ends[thread["pid"]]
+
+
 def on_terminal(weft, recording, columns, env):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
