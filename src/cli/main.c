@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#pragma weak command_doctor
-
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
     &command_run,

@@ -97,6 +97,21 @@ static char *trim(char *line)
     return line;
 }
 
+void patterns_add_lines(struct patterns *patterns, char *text)
+{
+    char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3);
+    for (char *line; (line = strsep(&rest, "\r\n"));) {
+        for (char *hash = line; (hash = strchr(hash, '#')); hash++)
+            if (hash == line || isspace((unsigned char)hash[-1])) { // not the # of {lambda()#1}
+                *hash = '\0';
+                break;
+            }
+        line = trim(line);
+        if (*line)
+            add_pattern(patterns, line);
+    }
+}
+
 static bool add_file(struct patterns *patterns, const char *path, struct weft_error *err)
 {
     FILE *file = fopen(path, "re");
@@ -114,17 +129,7 @@ static bool add_file(struct patterns *patterns, const char *path, struct weft_er
         return weft_fail(err, WEFT_ERR_USAGE,
                          "%s holds NUL bytes; if it is UTF-16, save it as UTF-8", path);
 
-    char *rest = text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3);
-    for (char *line; (line = strsep(&rest, "\r\n"));) {
-        for (char *hash = line; (hash = strchr(hash, '#')); hash++)
-            if (hash == line || isspace((unsigned char)hash[-1])) { // not the # of {lambda()#1}
-                *hash = '\0';
-                break;
-            }
-        line = trim(line);
-        if (*line)
-            add_pattern(patterns, line);
-    }
+    patterns_add_lines(patterns, text);
     return true;
 }
 

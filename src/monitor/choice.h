@@ -21,6 +21,8 @@ struct choice {
 
 // Adds a glob, or those in the file that "@FILE" names.
 bool patterns_add(struct patterns *patterns, const char *argument, struct weft_error *err);
+// Adds one glob for each line of the text, which it overwrites.
+void patterns_add_lines(struct patterns *patterns, char *text);
 void choice_fini(struct choice *choice);
 
 // Whether a module is probed when the user names no functions. `named` is true for the program
