@@ -74,7 +74,10 @@ def size(bench: Bench) -> Iterator[Row]:
 
     command = [shared_python(bench), PROGRAMS / "work.py", 5]
     bench.weft(command, *TRACE_ALL)
-    events = bench.report()["run"]["events"]
+    run = bench.report()["run"]
+    if not run["complete"]:
+        raise Failed("the recording does not hold every event")
+    events = run["events"]
     bench.uftrace(command, "--no-libcall", "-P", ".@libpython")
     peer = bytes_in(bench.peer_recording) / (2 * bench.peer_calls())
     beside = f"{events / 1e6:.1f} million events; uftrace {peer:.1f}"
@@ -155,8 +158,8 @@ def slowdown(bench: Bench, name: str, command: Command) -> Row:
 
 
 def budget(bench: Bench) -> Iterator[Row]:
-    (bench.folder / "numbers").write_text("".join(f"{n}\n" for n in range(1, 3_000_001)))
-    yield slowdown(bench, "hot tiny function", [bench.compile("loop", "-pthread"), "call", 10**9])
+    (bench.folder / "numbers").write_text("".join(f"{n}\n" for n in range(1_500_000)))
+    yield slowdown(bench, "hot tiny function", [bench.compile("loop", "-pthread"), "call", 2**29])
     yield slowdown(bench, "python3", [program("/usr/bin/python3"), PROGRAMS / "work.py", 60])
     for line in (
         "gm convert -size 2000x2000 gradient: -blur 0x8 -resize 50% null:",

@@ -13,9 +13,10 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static volatile unsigned long long sink, entered, left;
 
+// The arithmetic comes first because uftrace does not move a store to a global.
 __attribute__((noinline)) void leaf(long n)
 {
-    sink = n;
+    sink = 3 * n + 1;
 }
 
 static double now_ns(void)
