@@ -69,7 +69,8 @@ static bool bucket_draw(int64_t period, int64_t calls_to_leave)
     return true;
 }
 
-static struct tally *table_probe(struct ring *ring, uint64_t key, bool claim)
+static inline __attribute__((always_inline)) struct tally *table_probe(struct ring *ring,
+                                                                       uint64_t key, bool claim)
 {
     unsigned home = allowance_home((uint32_t)(key >> TALLY_API_SHIFT) - 1,
                                    key & ((UINT64_C(1) << TALLY_API_SHIFT) - 1));
@@ -93,10 +94,18 @@ static struct tally *table_probe(struct ring *ring, uint64_t key, bool claim)
 }
 
 // NULL if there is no room. Without `claim`, `nowhere` stands for an entry that is still free.
-static struct tally *table_find(struct ring *ring, uint64_t key, bool claim)
+static inline __attribute__((always_inline)) struct tally *table_find(struct ring *ring,
+                                                                      uint64_t key, bool claim)
 {
     struct tally *tally = table_probe(ring, key, claim);
     return tally ? tally : table_probe(ring, key & ~RAW_WORD_MASK, claim);
+}
+
+struct tally *allowance_search(uint64_t key)
+{
+    struct ring *ring = thread_self->ring;
+    struct tally *tally = ring ? table_find(ring, key, false) : NULL;
+    return tally == &nowhere ? NULL : tally;
 }
 
 static struct ring *measured_ring(void)

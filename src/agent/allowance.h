@@ -29,6 +29,8 @@ enum {
     TALLY_HISTORY
 }; // the private words
 
+// The tally that counts this key, wherever it is, or NULL if there is none yet.
+struct tally *allowance_search(uint64_t key);
 struct tally *allowance_ask_slowly(uint64_t key);
 void allowance_count_slowly(uint64_t key);
 

@@ -32,14 +32,6 @@ uint32_t holds_holder(uint64_t object)
     return word == holder_word(object, tid) ? tid : 0;
 }
 
-static int holds_find(uint64_t object)
-{
-    for (int i = (int)holds.count - 1; i >= 0; i--)
-        if (holds.objects[i] == object)
-            return i;
-    return -1;
-}
-
 bool holds_add(uint64_t object, bool shared)
 {
     // Without a budget every release is traced. An exclusive lock is still listed if another

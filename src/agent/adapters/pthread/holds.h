@@ -17,6 +17,15 @@ struct holds {
 
 extern AGENT_TLS struct holds holds;
 
+// The lock's place in the list, or -1.
+static inline int holds_find(uint64_t object)
+{
+    for (int i = (int)holds.count - 1; i >= 0; i--)
+        if (holds.objects[i] == object)
+            return i;
+    return -1;
+}
+
 // False if the release will not be recognised.
 bool holds_add(uint64_t object, bool shared);
 // Whether the release of this lock is to be traced.

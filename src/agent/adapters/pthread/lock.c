@@ -2,8 +2,11 @@
 
 void lock_emit_hold(struct emit *e, uint64_t object, bool shared, struct caller caller)
 {
-    EMIT_RECORD(e, LOCK_HOLD, object, shared, caller_site(caller));
-    if (holds_add(object, shared))
+    uintptr_t site = caller_site(caller);
+    bool followed = holds_add(object, shared);
+    e->cycles = cpu_cycles(); // late, since a short hold is multiplied up into an estimate
+    EMIT_RECORD(e, LOCK_HOLD, object, shared, site);
+    if (followed)
         return;
     EMIT_RECORD(e, LOCK_RELEASE, object);
     agent_note(true, "a thread held too many locks at once, so some hold times are missing; "
@@ -53,7 +56,8 @@ int lock_acquire_further(const struct lock_function *function, const struct lock
 
 int lock_acquire_slowly(const struct lock_function *function, const struct lock_call *call)
 {
-    if (!caller_is_program(call->caller))
+    // The hot path needs a tally, and the first of those is made past this test.
+    if (!caller_is_program(call->caller) || !function->kind->can_attempt())
         return function->call(call->lock, call->clock, call->deadline);
 
     const struct lock_kind *kind = function->kind;
@@ -71,7 +75,6 @@ int lock_acquire_slowly(const struct lock_function *function, const struct lock_
     }
     struct emit e;
     quick_begin(&e, function->quick, call->caller, began);
-    e.cycles = cpu_cycles();
     lock_emit_hold(&e, object, kind->shared, call->caller);
     emit_leave(&e, call->caller.frame);
     emit_commit(&e);

@@ -13,6 +13,7 @@
 struct lock_kind {
     enum object_type type;
     bool shared;
+    bool (*can_attempt)(void);            // false if a function that `attempt` needs was not hooked
     int (*attempt)(void *lock);           // EBUSY, or what the real call would have returned
     uint32_t (*holder)(const void *lock); // a thread id, or 0
     bool (*nested)(const void *lock);     // its holder took it more than once; may be NULL
@@ -42,7 +43,7 @@ INLINE bool lock_is_nested(const struct lock_kind *kind, const void *lock)
     return kind->nested && kind->nested(lock);
 }
 
-// Adds the record of an acquisition, and sees to it that the release will be traced.
+// Moves on to now, records an acquisition, and sees to it that the release will be traced.
 void lock_emit_hold(struct emit *e, uint64_t object, bool shared, struct caller caller);
 
 int lock_acquire_slowly(const struct lock_function *function, const struct lock_call *call);
@@ -57,8 +58,10 @@ INLINE int lock_acquire(const struct lock_function *function, void *lock, struct
                         clockid_t clock, const struct timespec *deadline)
 {
     const struct lock_kind *kind = function->kind;
-    struct tally *tally =
-        allowance_peek(api_id(function->quick), raw_object(kind->type, (uintptr_t)lock));
+    uint64_t object = raw_object(kind->type, (uintptr_t)lock);
+    struct tally *tally = allowance_peek(api_id(function->quick), object);
+    if (!LIKELY(tally))
+        tally = allowance_search(tally_key(api_id(function->quick), object));
     if (!LIKELY(tally && tally->private[TALLY_SKIPS] && caller_is_known(caller)))
         return lock_acquire_slowly(function, &(struct lock_call){lock, caller, clock, deadline});
     int result = function->waiting ? kind->attempt(lock) : function->call(lock, clock, deadline);
@@ -74,7 +77,8 @@ INLINE int lock_release(const struct lock_kind *kind, const struct api *api, int
                         void *lock, struct caller caller)
 {
     struct tally *tally = allowance_peek(api_id(api), 0);
-    if (!LIKELY(tally && !holds.count && caller_is_known(caller)))
+    if (!LIKELY(tally && caller_is_known(caller) &&
+                holds_find(raw_object(kind->type, (uintptr_t)lock)) < 0))
         return lock_release_slowly(kind, api, real, lock, caller);
     tally_count(tally);
     return real(lock);

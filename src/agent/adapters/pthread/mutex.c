@@ -7,6 +7,7 @@
 // Bits of glibc's __kind: robust, priority inheritance and priority ceiling.
 #define KIND_PROTOCOLS (16 | 32 | 64)
 
+static bool mutex_can_attempt(void);
 static int mutex_attempt(void *lock);
 
 static uint32_t mutex_holder(const void *lock)
@@ -23,8 +24,8 @@ INLINE bool mutex_nested(const void *lock)
     return __atomic_load_n(&mutex->__data.__count, __ATOMIC_RELAXED) > 1;
 }
 
-static const struct lock_kind mutex = {OBJECT_MUTEX, false, mutex_attempt, mutex_holder,
-                                       mutex_nested};
+static const struct lock_kind mutex = {OBJECT_MUTEX,  false,        mutex_can_attempt,
+                                       mutex_attempt, mutex_holder, mutex_nested};
 
 TRY_LOCK(mutex, pthread_mutex_trylock)
 PLAIN_LOCK(mutex, pthread_mutex_lock)
@@ -32,6 +33,11 @@ PLAIN_LOCK(mutex, pthread_mutex_lock)
 TIMED_LOCK(mutex, pthread_mutex_timedlock, true)
 CLOCK_LOCK(mutex, pthread_mutex_clocklock, clock_is_valid(clock))
 UNLOCK(mutex, pthread_mutex_unlock)
+
+static bool mutex_can_attempt(void)
+{
+    return real_pthread_mutex_trylock && real_pthread_mutex_timedlock;
+}
 
 // glibc's trylock leaves a robust mutex locked when it finds it not recoverable, and the next
 // caller would hang. A deadline in the past takes the same steps as the real call.

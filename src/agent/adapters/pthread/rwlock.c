@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+static bool rwlock_can_attempt(void);
 static int call_pthread_rwlock_tryrdlock(void *, clockid_t, const struct timespec *);
 static int call_pthread_rwlock_trywrlock(void *, clockid_t, const struct timespec *);
 
@@ -24,8 +25,10 @@ static uint32_t rwlock_holder(const void *lock)
     return writer ? writer : holds_holder(raw_object(OBJECT_RWLOCK, (uintptr_t)lock));
 }
 
-static const struct lock_kind reader = {OBJECT_RWLOCK, true, reader_attempt, rwlock_holder, NULL};
-static const struct lock_kind writer = {OBJECT_RWLOCK, false, writer_attempt, rwlock_holder, NULL};
+static const struct lock_kind reader = {OBJECT_RWLOCK,  true,          rwlock_can_attempt,
+                                        reader_attempt, rwlock_holder, NULL};
+static const struct lock_kind writer = {OBJECT_RWLOCK,  false,         rwlock_can_attempt,
+                                        writer_attempt, rwlock_holder, NULL};
 
 TRY_LOCK(reader, pthread_rwlock_tryrdlock)
 PLAIN_LOCK(reader, pthread_rwlock_rdlock)
@@ -40,3 +43,8 @@ CLOCK_LOCK(writer, pthread_rwlock_clockwrlock,
            !deadline || (clock_is_valid(clock) && deadline_is_valid(deadline)))
 
 UNLOCK(writer, pthread_rwlock_unlock)
+
+static bool rwlock_can_attempt(void)
+{
+    return real_pthread_rwlock_tryrdlock && real_pthread_rwlock_trywrlock;
+}

@@ -19,7 +19,7 @@ static bool semaphore_attempt(sem_t *semaphore, bool cancels)
         real_pthread_testcancel();
     int *error = errno_address();
     int saved = *error;
-    bool taken = real_sem_trywait(semaphore) == 0;
+    bool taken = real_sem_trywait && real_sem_trywait(semaphore) == 0;
     *error = saved;
     return taken;
 }

@@ -4,6 +4,7 @@
 
 static AGENT_TLS unsigned spinlocks_held;
 
+static bool spinlock_can_attempt(void);
 static int spinlock_attempt(void *lock);
 static int spinlock_try(void *lock, clockid_t clock, const struct timespec *deadline);
 static int spinlock_wait(void *lock, clockid_t clock, const struct timespec *deadline);
@@ -13,8 +14,8 @@ static uint32_t spinlock_holder(const void *lock)
     return holds_holder(raw_object(OBJECT_SPINLOCK, (uintptr_t)lock));
 }
 
-static const struct lock_kind spinlock = {OBJECT_SPINLOCK, false, spinlock_attempt, spinlock_holder,
-                                          NULL};
+static const struct lock_kind spinlock = {OBJECT_SPINLOCK,  false,           spinlock_can_attempt,
+                                          spinlock_attempt, spinlock_holder, NULL};
 
 QUICK_API(pthread_spin_trylock);
 WRAPPER(libc, int, pthread_spin_trylock, (void *lock))
@@ -46,6 +47,11 @@ WRAPPER(libc, int, pthread_spin_unlock, (void *lock))
         return real_pthread_spin_unlock(lock);
     return lock_release(&spinlock, &quick_pthread_spin_unlock, real_pthread_spin_unlock, lock,
                         CALLER());
+}
+
+static bool spinlock_can_attempt(void)
+{
+    return real_pthread_spin_trylock;
 }
 
 static int spinlock_attempt(void *lock)
