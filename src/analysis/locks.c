@@ -72,13 +72,36 @@ static bool may_miss(const struct analysis *analysis, bool has_untraced)
     return analysis->scope->has_losses || (analysis->scope->cuts_threads && has_untraced);
 }
 
-static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock)
+// A thread with too many hot objects counts the rest without their address, and any object of
+// that type may be among them. Returns one bit for each such type.
+static uint64_t pooled_types(const struct analysis *analysis)
+{
+    const struct def_object *objects = analysis->defs->objects.items;
+    uint64_t types = 0;
+    TABLE_EACH (lock, analysis->whole, locks)
+        if (lock->object && lock->untraced && !objects[lock->object].address)
+            types |= UINT64_C(1) << lock->type % 64;
+    TABLE_EACH (wait, analysis->whole, waits)
+        if (wait->object && wait->untraced && !objects[wait->object].address)
+            types |= UINT64_C(1) << wait->type % 64;
+    return types;
+}
+
+static bool may_be_pooled(const struct analysis *analysis, uint64_t pooled, uint64_t object,
+                          uint64_t type)
+{
+    return pooled >> type % 64 & 1 && analysis->defs->objects.items[object].address;
+}
+
+static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock,
+                                uint64_t pooled)
 {
     const struct total_locks *whole = TABLE_FIND(analysis->whole, locks, lock->object, lock->type);
     struct lock_row row = {
         .id = object_name_of(analysis, lock->object, lock->type),
         .acquisitions = lock->traced + lock->untraced,
-        .acquisitions_exact = !may_miss(analysis, whole && whole->untraced),
+        .acquisitions_exact = !may_miss(analysis, whole && whole->untraced) &&
+                              !may_be_pooled(analysis, pooled, lock->object, lock->type),
         .untraced = lock->untraced,
         .shared = lock->shared,
         .contended = lock->contended,
@@ -96,8 +119,9 @@ void pass_locks(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
+    uint64_t pooled = pooled_types(analysis);
     TABLE_EACH (lock, analysis->totals, locks) {
-        vector_push(&report->locks, lock_row(analysis, lock));
+        vector_push(&report->locks, lock_row(analysis, lock, pooled));
         numbers[lock->object] = lock->object ? report->locks.count : 0;
     }
     TABLE_EACH (site, analysis->totals, lock_sites) {
@@ -146,16 +170,18 @@ void pass_waits(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
+    uint64_t pooled = pooled_types(analysis);
     TABLE_EACH (wait, analysis->totals, waits) {
         const struct total_waits *whole =
             TABLE_FIND(analysis->whole, waits, wait->object, wait->type);
-
+        bool missing = may_miss(analysis, whole && whole->untraced) ||
+                       may_be_pooled(analysis, pooled, wait->object, wait->type);
         struct wait_row row = {.id = object_name_of(analysis, wait->object, wait->type),
                                .waits = wait->waits,
                                .failed = wait->failed,
                                .unfinished = wait->unfinished,
                                .notifies = wait->notifies + wait->untraced,
-                               .notifies_exact = !may_miss(analysis, whole && whole->untraced),
+                               .notifies_exact = !missing,
                                .wait_s = seconds(analysis, wait->wait),
                                .wait_max_s = seconds(analysis, wait->wait_max)};
         vector_push(&report->waits, row);

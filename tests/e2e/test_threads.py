@@ -73,6 +73,12 @@ def test_no_acquisition_is_lost_or_repeated(run, scenario, count):
     assert sum(lock["acquisitions"] for lock in recording.report["locks"]) == count
 
 
+def test_a_lock_that_was_counted_with_others_claims_no_exact_count(run):
+    locks = run("counts", "more_locks_than_tallies").report["locks"]
+    short = [lock for lock in locks if "address" in lock and lock["acquisitions"] != 100]
+    assert short and not any(lock["acquisitions_exact"] for lock in short)
+
+
 @both_budgets
 def test_every_hold_ends_when_many_overlap(run, budget):
     recording = run("counts", "all_held_at_once", *budget)
