@@ -72,3 +72,11 @@ def test_every_call_is_traced_without_a_budget(run):
     recording = run("hot_then_slow", "--budget", "off")
     (row,) = [row for row in recording.report["io"] if row["name"] == "read"]
     assert (row["calls"], row["read_bytes"], row["exact"]) == (HOT + 1, HOT + 1, True)
+
+
+@pytest.mark.parametrize("functions", ["write_byte", "main"], ids=["probed", "unprobed"])
+def test_counts_hold_when_signal_handlers_do_io_too(run, functions):
+    recording = run("hot_under_signals", "--functions", functions)
+    handled = int(recording.result.stdout)
+    assert handled > 0
+    assert_calls(recording, read=5 * HOT, write=handled + 1)

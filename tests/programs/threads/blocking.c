@@ -135,5 +135,25 @@ static void hot_then_jump(void)
     spin_ms(300);
 }
 
-SCENARIOS(SCENARIO(sleeps), SCENARIO(nested), SCENARIO(transfers), SCENARIO(hot_then_slow),
-          SCENARIO(hot_then_stuck), SCENARIO(hot_then_cancelled), SCENARIO(hot_then_jump))
+static volatile sig_atomic_t handled;
+static int sink;
+
+static void write_byte(int signal)
+{
+    handled += write(sink, &signal, 1) == 1;
+}
+
+static void hot_under_signals(void)
+{
+    sink = open("/dev/null", O_WRONLY);
+    signal(SIGALRM, write_byte);
+    ualarm(50, 50);
+    for (int i = 0; i < 5; i++)
+        reads_heat();
+    signal(SIGALRM, SIG_IGN);
+    printf("%d\n", handled);
+}
+
+SCENARIOS(SCENARIO(hot_under_signals), SCENARIO(sleeps), SCENARIO(nested), SCENARIO(transfers),
+          SCENARIO(hot_then_slow), SCENARIO(hot_then_stuck), SCENARIO(hot_then_cancelled),
+          SCENARIO(hot_then_jump))
