@@ -107,9 +107,7 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
 
     read_headers(fd, &key);
     struct weft_error err;
-    int owned = fd;
-    fd = -1;
-    if (!binary_open(owned, path, &key.binary, &err)) {
+    if (!binary_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, &key.binary, &err)) {
         monitor_note(monitor, NOTE_MISSING, "%s was not probed: %s", path, err.text);
         return NULL;
     }

@@ -97,6 +97,9 @@ static void work(struct monitor *monitor, struct schedule *schedule, int command
     if (now_ns >= schedule->check_ns || !command_pid) {
         process_check_lives(monitor, command_pid);
         requests_free_abandoned(monitor);
+        // Without a second anchor, a recording that is cut short has no clock rate.
+        if (schedule->check_ns && monitor->defs.anchors.count == 2)
+            add_anchor(monitor);
         schedule->check_ns = now_ns + TICK_NS / 2;
     }
     if (now_ns >= schedule->save_ns)

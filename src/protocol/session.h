@@ -44,8 +44,8 @@ struct session {
     _Alignas(64) _Atomic uint32_t bell; // a futex: agents bump it when there is work
     _Atomic uint32_t asleep;            // the monitor waits on the bell
 
-    _Alignas(64) _Atomic uint32_t unit_limit; // no unit at or above this was ever taken
-    _Atomic uint32_t units[SESSION_UNITS];    // agents take them; the monitor wipes and frees them
+    _Atomic uint32_t unit_limit;           // no unit at or above this was ever taken
+    _Atomic uint32_t units[SESSION_UNITS]; // agents take them; the monitor wipes and frees them
 
     // A text's id is its offset. Texts end with a NUL and never change.
     _Atomic uint32_t text_used;
