@@ -152,6 +152,18 @@ uint32_t names_pause(struct monitor *monitor)
     return monitor->pause_region;
 }
 
+// Compilers keep the lock of critical(NAME) in a variable with this prefix. Clang adds ".var".
+static void name_critical(char name[BINARY_NAME_MAX], uint64_t address)
+{
+    static const char prefix[] = ".gomp_critical_user_";
+    if (address && strncmp(name, prefix, strlen(prefix)) != 0)
+        return;
+    const char *given = address ? name + strlen(prefix) : "";
+    size_t length = strcspn(given, ".");
+    memmove(name, given, length);
+    snprintf(name + length, BINARY_NAME_MAX - length, "%s", length ? "" : "(unnamed)");
+}
+
 uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t raw)
 {
     uint32_t id = map_get(&process->objects, raw);
@@ -170,6 +182,8 @@ uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t
     char name[BINARY_NAME_MAX];
     if (!module || !binary_variable_name(module->file->binary, address - module->bias, name))
         name[0] = '\0';
+    if (type == OBJECT_CRITICAL)
+        name_critical(name, address);
     id = defs_add(&monitor->defs, DEFS_OBJECT,
                   &(struct def_object){process->def, type, address, name});
     map_put(&process->objects, raw, id);
