@@ -181,8 +181,8 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
         uint64_t *value = &reading->previous[kind][i];
         if (i < stored)
             *value += zigzag_unfold(cursor_varint(&reading->fields));
-        enum field_type type = layout->fields[i].type;
-        if (type != FIELD_NUMBER && *value >= defs_count(reading->defs, schema_field_table(type)))
+        enum defs_table table = schema_field_table(layout->fields[i].type);
+        if (table && *value >= defs_count(reading->defs, table))
             return false;
         decoder->values.items[decoder->values.count++] = *value;
     }

@@ -96,6 +96,7 @@ enum defs_table schema_field_table(enum field_type type)
     case FIELD_TEXT:
         return DEFS_TEXT;
     case FIELD_NUMBER:
+    case FIELD_DURATION:
         break;
     }
     return 0;

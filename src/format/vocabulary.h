@@ -22,13 +22,14 @@ enum event_kind {
 
 // What a field holds in a recording, and what the agent passes for the monitor to translate.
 enum field_type {
-    FIELD_NUMBER, // itself
-    FIELD_REGION, // a region id; only the monitor writes one
-    FIELD_SITE,   // a site id, from a return address
-    FIELD_OBJECT, // an object id, from raw_object()
-    FIELD_TID,    // a thread id, from the kernel's
-    FIELD_HANDLE, // a thread id, from a pthread_t
-    FIELD_TEXT,   // a text id, from text_intern()
+    FIELD_NUMBER,   // itself
+    FIELD_REGION,   // a region id; only the monitor writes one
+    FIELD_SITE,     // a site id, from a return address
+    FIELD_OBJECT,   // an object id, from raw_object()
+    FIELD_TID,      // a thread id, from the kernel's
+    FIELD_HANDLE,   // a thread id, from a pthread_t
+    FIELD_TEXT,     // a text id, from text_intern()
+    FIELD_DURATION, // ticks, from cycles
 };
 
 // A thread is in the state of its innermost open region, and running when none is open.

@@ -106,6 +106,9 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
         case FIELD_NUMBER:
             fields[i] = raw;
             break;
+        case FIELD_DURATION:
+            fields[i] = raw >> CYCLES_PER_TICK_BITS;
+            break;
         case FIELD_SITE:
             fields[i] = names_call_site(monitor, process, raw);
             break;

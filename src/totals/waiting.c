@@ -253,6 +253,36 @@ void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t c
     }
 }
 
+// Their time has been counted in the state of the region around them, so it is moved from there.
+static void add_brief_waits(const struct tally *tally, const struct record_LOCK_BRIEF *record)
+{
+    struct strand *strand = tally->strand;
+    uint32_t state = vector_last(&strand->frames)->place.state;
+    uint64_t counted = strand->states[state];
+    VECTOR_EACH (span, &strand->spans)
+        if (span->kind == SPAN_TEAM && span->seat)
+            counted = strand->states[state] - span->states[state];
+    uint64_t ticks = record->ticks < counted ? record->ticks : counted;
+    if (state != STATE_TOOL) {
+        strand->states[state] -= ticks;
+        strand->states[STATE_SYNC] += ticks;
+    }
+
+    struct total_locks *lock = lock_row(tally, record->object);
+    lock->contended += record->waits;
+    lock->wait += ticks;
+    struct total_lock_sites *site =
+        TABLE_ROW(tally->tables, lock_sites, lock->object, record->site);
+    site->waits += record->waits;
+    site->wait += ticks;
+    struct total_lock_holders *holder = TABLE_ROW(tally->tables, lock_holders, 0, lock->object);
+    holder->waits += record->waits;
+    holder->wait += ticks;
+    struct sample *sample = find_sample(strand, record->object);
+    if (sample)
+        sample->busy += ticks;
+}
+
 void waiting_add_record(const struct tally *tally, const struct event_batch *batch,
                         const struct event *event)
 {
@@ -266,6 +296,9 @@ void waiting_add_record(const struct tally *tally, const struct event_batch *bat
     }
     case EVENT_LOCK_HOLD:
         begin_hold(tally, EVENT_FIELDS(batch, event, LOCK_HOLD));
+        break;
+    case EVENT_LOCK_BRIEF:
+        add_brief_waits(tally, EVENT_FIELDS(batch, event, LOCK_BRIEF));
         break;
     case EVENT_LOCK_FAIL:
         end_ask(tally, EVENT_FIELDS(batch, event, LOCK_FAIL)->object);

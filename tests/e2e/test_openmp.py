@@ -81,7 +81,7 @@ def region(recording, function):
 
 
 def lock(recording, name):
-    (row,) = [row for row in recording.report["locks"] if name in row.get("name", "")]
+    (row,) = [row for row in recording.report["locks"] if row.get("name", "").split("::")[-1] == name]
     return row
 
 
@@ -258,6 +258,18 @@ def test_fine_grained_constructs_are_counted_exactly_but_not_all_traced(record):
     assert "counted but not timed" in fine.notes
 
 
+def test_waits_for_a_hot_critical_are_added_up(record):
+    count = 200_000
+    fine = record("fine.c", count, options=())
+    busy, team = lock(fine, "busy"), region(fine, "contended")
+    assert (busy["acquisitions"], busy["unfinished"]) == (2 * count, 0)
+    if busy["contended"] < count / 2:
+        pytest.skip("the two threads hardly ran at the same time")
+    assert busy["contended"] > busy["acquisitions"] - busy["untraced"]
+    closing_s = total(fine, "omp implicit barrier", "contended", "total_s")
+    assert team["sync_s"] == pytest.approx(busy["wait_s"] + closing_s, rel=0.01)
+
+
 def test_with_the_budget_off_everything_is_traced(record):
     fine = record("fine.c", 10_000)
     rows = fine.report["constructs"] + [row for row in fine.functions if "omp" in row["name"]]
@@ -312,7 +324,7 @@ def test_a_runtime_that_comes_with_a_plug_in(build, weft, toolchain, deep):
 def test_clangs_nameless_bodies_are_traced_to_their_function(build, weft, flags):
     run = weft.run_unharmed([CLANG.build(build, "small.c", *flags)], env=CLANG.environment())
     assert region(run, "run_regions")["count"] == 3
-    assert [site["function"] for site in lock(run, "critical")["sites"]] == ["run_regions"]
+    assert [site["function"] for site in lock(run, "(unnamed)")["sites"]] == ["run_regions"]
 
 
 def test_a_static_runtime_does_not_hide_the_programs_own_calls(build, weft):

@@ -26,6 +26,17 @@ CASE criticals(void)
     CHECK(sum == count);
 }
 
+CASE contended(void)
+{
+    int sum = 0;
+#pragma omp parallel
+    for (int i = 0; i < count; i++) {
+#pragma omp critical(busy)
+        sum++;
+    }
+    CHECK(sum == 2 * count);
+}
+
 CASE locks(void)
 {
     omp_init_lock(&own_locks[0]);
@@ -71,6 +82,7 @@ int main(int argument_count, char **arguments)
     name()
     RUN(chunks);
     RUN(criticals);
+    RUN(contended);
     RUN(locks);
     RUN(tasks);
     RUN(regions);

@@ -4,24 +4,44 @@
 // locks that counts who holds or wants each. Looking at the lock alone would miss the commonest
 // case: threads that leave a barrier together all see it free. A lock whose slot is in use for
 // another is timed instead, as are ordered sections, which wait for a turn and not for a holder.
+//
+// A team can contend for a tiny critical millions of times a second, and tracing each wait would
+// make the next ones longer. Those that the allowance refuses are timed and added up.
 #include "agent/adapters/openmp/constructs.h"
 #include "agent/allowance.h"
 
 #define SLOT_BITS 10
-#define USER_BITS (64 - TALLY_API_SHIFT)
-#define USER_MASK ((UINT64_C(1) << USER_BITS) - 1)
-#define UNCONTENDED_CYCLES 1000 // a timed acquisition that took longer has waited
+#define USER_LIMIT 1023
+#define UNCONTENDED_CYCLES 1000 // an acquisition that took longer has waited
 #define COUNTED_HOLDS 3
+#define BRIEF_SUMS 2
+#define BRIEF_SUM_CYCLES (1u << 21) // a sum is written once it reaches this
+
+union users {
+    struct {
+        uint64_t count : 10;
+        uint64_t tids : 22; // their exclusive or, which with one user is that user
+        uint64_t lock : 32; // more bits of the hash that chose the slot
+    };
+    uint64_t word;
+};
 
 struct slot {
-    _Alignas(64) _Atomic uint64_t users; // object << USER_BITS | how many
+    _Alignas(64) _Atomic uint64_t users;
     _Atomic uint32_t holder;
 };
 
 enum asking {
     ASKING_FREE,
-    ASKING_WAITING, // its region is open
-    ASKING_TIMED,
+    ASKING_TRACED,    // it waits, and its region is open
+    ASKING_TIMED,     // it waits, and the allowance has refused
+    ASKING_UNTRACKED, // only the clock can tell whether it waits
+};
+
+struct brief_sum {
+    uint64_t object;
+    uintptr_t site;
+    uint32_t waits, cycles;
 };
 
 static struct slot slots[1 << SLOT_BITS];
@@ -29,43 +49,60 @@ static struct slot slots[1 << SLOT_BITS];
 static AGENT_TLS struct {
     uint64_t asked_cycles;
     enum asking asking;
+    uint32_t holder;
     uint64_t counted[COUNTED_HOLDS]; // locks that it holds with no record of it
+    struct brief_sum briefs[BRIEF_SUMS];
 } locker;
+
+static uint64_t object_hash(uint64_t object)
+{
+    return object * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 static struct slot *slot_of(uint64_t object)
 {
-    return &slots[object * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SLOT_BITS)];
+    return &slots[object_hash(object) >> (64 - SLOT_BITS)];
 }
 
-// How many users the lock had, or -1 if it cannot be tracked.
-static int slot_join(uint64_t object)
+static uint32_t slot_tag(uint64_t object)
+{
+    return (uint32_t)(object_hash(object) >> (32 - SLOT_BITS));
+}
+
+// Gives the lock's users before this one. False if it cannot be tracked.
+static bool slot_join(uint64_t object, union users *before)
 {
     if (object >> RAW_WORD_BITS == OBJECT_ORDERED)
-        return -1;
+        return false;
     struct slot *slot = slot_of(object);
-    uint64_t seen = atomic_load_explicit(&slot->users, memory_order_relaxed), users;
+    union users after;
+    before->word = atomic_load_explicit(&slot->users, memory_order_relaxed);
     do {
-        users = seen & USER_MASK;
-        if (users == USER_MASK || (users && seen >> USER_BITS != object))
-            return -1;
-    } while (!atomic_compare_exchange_weak(&slot->users, &seen, object << USER_BITS | (users + 1)));
-    return (int)users;
+        if (before->count == USER_LIMIT || (before->count && before->lock != slot_tag(object)))
+            return false;
+        after = (union users){.count = before->count + 1,
+                              .tids = (before->count ? before->tids : 0) ^ thread_self->tid,
+                              .lock = slot_tag(object)};
+    } while (!atomic_compare_exchange_weak(&slot->users, &before->word, after.word));
+    return true;
 }
 
 static void slot_leave(uint64_t object)
 {
     struct slot *slot = slot_of(object);
-    uint64_t seen = atomic_load_explicit(&slot->users, memory_order_relaxed);
-    while (seen >> USER_BITS == object && seen & USER_MASK &&
-           !atomic_compare_exchange_weak(&slot->users, &seen, seen - 1))
-        continue;
+    union users after, before = {.word = atomic_load_explicit(&slot->users, memory_order_relaxed)};
+    do {
+        if (!before.count || before.lock != slot_tag(object))
+            return;
+        after = before;
+        after.count--;
+        after.tids ^= thread_self->tid;
+    } while (!atomic_compare_exchange_weak(&slot->users, &before.word, after.word));
 }
 
-static void wait_open(struct emit *e, const struct api *api, uint64_t object, uintptr_t site,
-                      uint32_t holder)
+static void slot_claim(uint64_t object)
 {
-    emit_open(e, api, 0, 0);
-    EMIT_RECORD(e, LOCK_ASK, object, 0, site, holder);
+    atomic_store_explicit(&slot_of(object)->holder, thread_self->tid, memory_order_relaxed);
 }
 
 // The site of a construct that ends a body is not known, and the body's stands in for it.
@@ -75,23 +112,70 @@ static uintptr_t site_in_program(uintptr_t site)
     return place.body ? place.body + 1 : place.site;
 }
 
+static void brief_write(struct brief_sum *sum)
+{
+    struct emit e;
+    emit_begin(&e);
+    EMIT_RECORD(&e, LOCK_BRIEF, sum->object, site_in_program(sum->site), sum->waits, sum->cycles);
+    emit_commit(&e);
+    *sum = (struct brief_sum){0};
+}
+
+void lock_flush(void)
+{
+    for (unsigned i = 0; i < BRIEF_SUMS; i++)
+        if (locker.briefs[i].waits)
+            brief_write(&locker.briefs[i]);
+}
+
+static void brief_add(uint64_t object, uintptr_t site, uint32_t cycles)
+{
+    struct brief_sum *sum = locker.briefs, *last = sum + BRIEF_SUMS - 1;
+    while (sum < last && sum->waits && (sum->object != object || sum->site != site))
+        sum++;
+    if (sum->waits && (sum->object != object || sum->site != site))
+        brief_write(sum);
+    *sum = (struct brief_sum){object, site, sum->waits + 1, sum->cycles + cycles};
+    if (sum->cycles >= BRIEF_SUM_CYCLES)
+        brief_write(sum);
+}
+
+static void ask_write(const struct api *api, uint64_t object, uintptr_t site)
+{
+    struct emit e;
+    emit_begin_at(&e, locker.asked_cycles);
+    emit_open(&e, api, 0, 0);
+    EMIT_RECORD(&e, LOCK_ASK, object, 0, site_in_program(site), locker.holder);
+    emit_commit(&e);
+}
+
+// Only a traced team is sure to write the last sums, at its closing barrier.
+static bool wait_may_be_summed(const struct api *api, uint64_t object)
+{
+    return openmp_self.member.size > 1 && openmp_self.member.team_id && allowance_ask(api, object);
+}
+
 void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
 {
-    int users = slot_join(object);
+    union users users;
     locker.asking = ASKING_FREE;
-    if (users < 0) {
-        locker.asking = ASKING_TIMED;
+    if (!slot_join(object, &users)) {
+        locker.asking = ASKING_UNTRACKED;
+        locker.holder = 0;
         locker.asked_cycles = cpu_cycles();
-    } else if (users) {
-        uint32_t holder = atomic_load_explicit(&slot_of(object)->holder, memory_order_relaxed);
-        if (holder && holder == thread_self->tid)
-            return;
-        struct emit e;
-        emit_begin(&e);
-        wait_open(&e, api, object, site_in_program(site), holder);
-        emit_commit(&e);
-        locker.asking = ASKING_WAITING;
+        return;
     }
+    if (!users.count)
+        return;
+    locker.holder = users.count == 1
+                        ? users.tids
+                        : atomic_load_explicit(&slot_of(object)->holder, memory_order_relaxed);
+    if (locker.holder && locker.holder == thread_self->tid)
+        return;
+    locker.asking = wait_may_be_summed(api, object) ? ASKING_TIMED : ASKING_TRACED;
+    locker.asked_cycles = cpu_cycles();
+    if (locker.asking == ASKING_TRACED)
+        ask_write(api, object, site);
 }
 
 static bool counted_replace(uint64_t old, uint64_t new)
@@ -105,42 +189,52 @@ static bool counted_replace(uint64_t old, uint64_t new)
     return false;
 }
 
-static bool hold_count(const struct api *api, uint64_t object)
-{
-    struct tally *tally = allowance_ask(api, object);
-    if (!tally || !counted_replace(0, object))
-        return false;
-    tally_count(tally);
-    return true;
-}
-
-static void hold_trace(const struct api *api, uint64_t object, uintptr_t site, bool waited)
+static void hold_write(const struct api *api, uint64_t object, uintptr_t site, bool waited)
 {
     struct emit e;
-    site = site_in_program(site);
     emit_begin(&e);
-    if (!waited) {
+    if (!waited)
         emit_open(&e, api, 0, 0);
-    } else if (locker.asking == ASKING_TIMED) {
-        uint64_t now = e.cycles;
-        e.cycles = locker.asked_cycles;
-        wait_open(&e, api, object, site, 0);
-        e.cycles = now;
-    }
-    EMIT_RECORD(&e, LOCK_HOLD, object, 0, site);
+    EMIT_RECORD(&e, LOCK_HOLD, object, 0, site_in_program(site));
     emit_close(&e, api, 0);
     emit_commit(&e);
 }
 
+static void hold_at_once(const struct api *api, uint64_t object, uintptr_t site)
+{
+    struct tally *tally = allowance_ask(api, object);
+    if (tally && counted_replace(0, object))
+        tally_count(tally);
+    else
+        hold_write(api, object, site, false);
+}
+
+static void hold_after_timing(const struct api *api, uint64_t object, uintptr_t site)
+{
+    uint64_t cycles = cpu_cycles() - locker.asked_cycles;
+    bool refused = locker.asking == ASKING_TIMED;
+    if (!refused && cycles <= UNCONTENDED_CYCLES) {
+        hold_at_once(api, object, site);
+    } else if (cycles < allowance_period_cycles() && cycles < BRIEF_SUM_CYCLES &&
+               (refused || wait_may_be_summed(api, object)) && counted_replace(0, object)) {
+        allowance_count(api, object);
+        brief_add(object, site, (uint32_t)cycles);
+    } else {
+        ask_write(api, object, site);
+        hold_write(api, object, site, true);
+    }
+}
+
 void lock_hold(const struct api *api, uint64_t object, uintptr_t site)
 {
-    bool timed = locker.asking == ASKING_TIMED;
-    bool waited = locker.asking == ASKING_WAITING ||
-                  (timed && cpu_cycles() - locker.asked_cycles > UNCONTENDED_CYCLES);
-    if (waited || !hold_count(api, object))
-        hold_trace(api, object, site, waited);
-    if (!timed)
-        atomic_store_explicit(&slot_of(object)->holder, thread_self->tid, memory_order_relaxed);
+    if (locker.asking != ASKING_UNTRACKED)
+        slot_claim(object);
+    if (locker.asking == ASKING_FREE)
+        hold_at_once(api, object, site);
+    else if (locker.asking == ASKING_TRACED)
+        hold_write(api, object, site, true);
+    else
+        hold_after_timing(api, object, site);
 }
 
 // A call that leaves the lock's holder as it was.
@@ -157,9 +251,9 @@ static void call_record(const struct api *api)
 
 void lock_reenter(const struct api *api, uint64_t object)
 {
-    if (locker.asking != ASKING_TIMED)
+    if (locker.asking != ASKING_UNTRACKED)
         slot_leave(object);
-    if (locker.asking != ASKING_WAITING) {
+    if (locker.asking != ASKING_TRACED) {
         call_record(api);
         return;
     }
@@ -177,10 +271,10 @@ void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int dep
         call_record(api);
         return;
     }
-    if (!hold_count(api, object))
-        hold_trace(api, object, site, false);
-    if (slot_join(object) >= 0)
-        atomic_store_explicit(&slot_of(object)->holder, thread_self->tid, memory_order_relaxed);
+    union users users;
+    if (slot_join(object, &users))
+        slot_claim(object);
+    hold_at_once(api, object, site);
 }
 
 void lock_release(uint64_t object)

@@ -46,6 +46,8 @@ void task_begin(struct task_run *run, uint64_t task, struct place place, bool re
 {
     run->api = task_region(task, resumed);
     run->outer = openmp_self.context;
+    if (!task && resumed)
+        allowance_count(&api_omp_task_resumed, place_key(place));
     openmp_self.context = (struct context){.place = place, .task = task};
     if (!run->api)
         return;
@@ -60,6 +62,9 @@ void task_begin(struct task_run *run, uint64_t task, struct place place, bool re
 void task_end(const struct task_run *run, bool finished)
 {
     uint64_t task = openmp_self.context.task;
+    // This may be the last that a worker in the closing barrier writes.
+    if (run->api)
+        lock_flush();
     openmp_self.context = run->outer;
     if (run->api) {
         struct emit e;

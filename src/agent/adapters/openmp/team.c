@@ -134,6 +134,7 @@ void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
 
 void team_barrier_begin(const struct api *api, struct place place)
 {
+    lock_flush();
     work_end();
     openmp_self.member.barriers++;
     wait_begin(api, place);
@@ -150,6 +151,7 @@ void team_closing_barrier_begin(void)
 {
     struct member *member = &openmp_self.member;
     struct place place = openmp_self.context.place;
+    lock_flush();
     work_end();
     if (member->size < 2)
         return;
