@@ -29,6 +29,7 @@ enum unit_kind {
 };
 #define UNIT_KIND_BITS 2
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the bell starts a cache line
 struct session {
     uint64_t magic;
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
