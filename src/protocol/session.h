@@ -42,8 +42,8 @@ struct session {
     _Atomic uint32_t life_in_use;
     pthread_mutex_t life[2];
 
-    _Alignas(64) _Atomic uint32_t bell; // a futex: agents bump it when there is work
-    _Atomic uint32_t asleep;            // the monitor waits on the bell
+    _Atomic uint32_t bell;   // a futex: agents bump it when there is work
+    _Atomic uint32_t asleep; // the monitor waits on the bell
 
     _Atomic uint32_t unit_limit;           // no unit at or above this was ever taken
     _Atomic uint32_t units[SESSION_UNITS]; // agents take them; the monitor wipes and frees them
