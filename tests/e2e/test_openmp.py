@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import signal
 
 import pytest
 from harness import PROGRAMS, Weft, execute, require, require_library
@@ -259,15 +260,13 @@ def test_fine_grained_constructs_are_counted_exactly_but_not_all_traced(record):
 
 
 def test_waits_for_a_hot_critical_are_added_up(record):
-    count = 200_000
-    fine = record("fine.c", count, options=())
+    count = 30_000
+    fine = record("fine.c", count, "contended", options=())
     busy, team = lock(fine, "busy"), region(fine, "contended")
     assert (busy["acquisitions"], busy["unfinished"]) == (2 * count, 0)
-    if busy["contended"] < count / 2:
-        pytest.skip("the two threads hardly ran at the same time")
-    assert busy["contended"] > busy["acquisitions"] - busy["untraced"]
     closing_s = total(fine, "omp implicit barrier", "contended", "total_s")
     assert team["sync_s"] == pytest.approx(busy["wait_s"] + closing_s, rel=0.01)
+    assert sum(holder["waits"] for holder in busy["holders"]) == busy["contended"]
 
 
 def test_with_the_budget_off_everything_is_traced(record):
@@ -365,6 +364,25 @@ def test_the_users_own_tool_keeps_working(build, weft, way):
     assert run.result.stdout.count("the tool saw a region") == 3
     assert NOT_MEASURED in run.notes
     assert not run.report.get("parallel_regions")
+
+
+def test_a_killed_program_keeps_its_idle_time(build, weft):
+    program = GOMP.build(build, "uneven.c")
+    run = weft.run([program, "kill"], env=GOMP.environment())
+    assert run.result.status == 128 + signal.SIGKILL
+    assert run.report["thread_time"]["idle_s"] >= measured(run)[4] * 0.99
+
+
+def test_archer_still_serves_thread_sanitizer(build, weft):
+    program = CLANG.build(build, "small.c", "-fsanitize=thread")
+    environment = {**CLANG.environment(), "ARCHER_OPTIONS": "verbose=1",
+                   "TSAN_OPTIONS": "ignore_noninstrumented_modules=1"}
+    alone = execute([program], env=environment)
+    if alone.status or "Archer detected" not in alone.stdout:
+        pytest.skip("Archer does not run here")
+    run = weft.run([program], env=environment)
+    assert run.result == alone
+    assert NOT_MEASURED in run.notes
 
 
 @pytest.mark.parametrize("toolchain", [CLANG, MIXED], ids=lambda chain: chain.name)

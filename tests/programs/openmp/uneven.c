@@ -1,7 +1,9 @@
 // A planted imbalance, with serial stretches after it. It prints the times that it measured.
+// With an argument it then kills itself.
 #include "check.h"
 
 #include <omp.h>
+#include <signal.h>
 
 #define ROUNDS 2
 #define WORK_S 0.06
@@ -23,13 +25,16 @@ CASE uneven(void)
     waited_s += now_s() - finished;
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
+    (void)arguments;
     double serial_s = 0;
     for (int i = 0; i < ROUNDS; i++) {
         uneven();
         serial_s += spin_s(0.1);
     }
     printf("%f %f %f %f %f\n", worked_s[0], worked_s[1], region_s, waited_s, serial_s);
+    if (count > 1 && fflush(stdout) == 0)
+        raise(SIGKILL);
     return 0;
 }

@@ -42,6 +42,26 @@ static void a_lock_names_who_waited_where_and_for_whom(void **state)
     assert_string_equal(lock->holders.items[0].id.name, "producer");
 }
 
+static void brief_waits_count_as_waiting(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t critical = define_object(s, OBJECT_CRITICAL, "ledger");
+    uint32_t site = define_site(s, "post", "l.c", 10);
+    begin_thread(s, 0, "worker");
+    PUT(s, 100, LOCK_BRIEF, critical, site, 7, 30);
+    PUT(s, 100, UNTRACED, 0, critical, 9);
+    end_thread(s, 100);
+    REPORT(report, s);
+
+    const struct lock_row *lock = report.locks.items;
+    assert_true(lock->acquisitions == 9 && lock->contended == 7);
+    assert_ns(lock->wait_s, 30);
+    assert_int_equal(lock->sites.items[0].waits, 7);
+    assert_ns(report.time.states_s[STATE_SYNC], 30);
+    assert_ns(report.time.states_s[STATE_RUNNING], 70);
+}
+
 static void waits_that_never_end_count(void **state)
 {
     (void)state;
@@ -193,6 +213,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lock_names_who_waited_where_and_for_whom),
+        cmocka_unit_test(brief_waits_count_as_waiting),
         cmocka_unit_test(waits_that_never_end_count),
         cmocka_unit_test(untraced_holds_are_estimated_from_their_own_phase),
         cmocka_unit_test(an_estimate_fits_into_the_time_there_was),

@@ -35,7 +35,8 @@ enum asking {
     ASKING_FREE,
     ASKING_TRACED,    // it waits, and its region is open
     ASKING_TIMED,     // it waits, and the allowance has refused
-    ASKING_UNTRACKED, // only the clock can tell whether it waits
+    ASKING_UNSURE,    // others want it too, but may be asleep: the clock tells whether it waits
+    ASKING_UNTRACKED, // likewise, and it has no slot
 };
 
 struct brief_sum {
@@ -167,12 +168,15 @@ void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
     }
     if (!users.count)
         return;
-    locker.holder = users.count == 1
-                        ? users.tids
-                        : atomic_load_explicit(&slot_of(object)->holder, memory_order_relaxed);
-    if (locker.holder && locker.holder == thread_self->tid)
+    locker.holder = atomic_load_explicit(&slot_of(object)->holder, memory_order_relaxed);
+    if (!locker.holder) {
+        locker.asking = ASKING_UNSURE;
+        locker.holder = users.count == 1 ? users.tids : 0;
+    } else if (locker.holder == thread_self->tid) {
         return;
-    locker.asking = wait_may_be_summed(api, object) ? ASKING_TIMED : ASKING_TRACED;
+    } else {
+        locker.asking = wait_may_be_summed(api, object) ? ASKING_TIMED : ASKING_TRACED;
+    }
     locker.asked_cycles = cpu_cycles();
     if (locker.asking == ASKING_TRACED)
         ask_write(api, object, site);

@@ -10,10 +10,26 @@ struct mutex {
 static void on_critical(struct call *call)
 {
     ompt_self.critical = call_argument(call, 2);
+    uintptr_t site = thunk_true_return(call->return_address);
+    if (!site_is_internal(site))
+        ompt_self.critical_site = site;
 }
 WATCHER(omp, __kmpc_critical, on_critical);
 WATCHER(omp, __kmpc_critical_with_hint, on_critical);
-WATCHER(omp, __kmpc_end_critical, on_critical);
+
+static void on_critical_end(struct call *call)
+{
+    ompt_self.critical = call_argument(call, 2);
+    ompt_self.critical_site = 0;
+}
+WATCHER(omp, __kmpc_end_critical, on_critical_end);
+
+// In libomp 14, any thread that leaves a critical can wipe the first thread's code address.
+static uintptr_t mutex_site(int kind, const void *code)
+{
+    return kind == OMPT_MUTEX_CRITICAL && ompt_self.critical_site ? ompt_self.critical_site
+                                                                  : ompt_site(code);
+}
 
 static struct mutex mutex_identify(int kind, uint64_t id)
 {
@@ -39,14 +55,14 @@ static void on_acquire(int kind, unsigned hint, unsigned method, uint64_t id, co
     (void)method;
     struct mutex mutex = mutex_identify(kind, id);
     if (mutex.api)
-        lock_ask(mutex.api, mutex.object, ompt_site(code));
+        lock_ask(mutex.api, mutex.object, mutex_site(kind, code));
 }
 
 static void on_acquired(int kind, uint64_t id, const void *code)
 {
     struct mutex mutex = mutex_identify(kind, id);
     if (mutex.api)
-        lock_hold(mutex.api, mutex.object, ompt_site(code));
+        lock_hold(mutex.api, mutex.object, mutex_site(kind, code));
 }
 
 static void on_released(int kind, uint64_t id, const void *code)

@@ -15,6 +15,7 @@ struct hint {
 struct ompt_thread {
     struct hint hint;
     uintptr_t critical; // the variable that names the critical being entered or left
+    uintptr_t critical_site;
     struct fork *forks; // the regions that it has forked and not joined, innermost first
     struct stint *stints, *spare_stints;
     bool testing;    // inside omp_test_lock, which libomp reports as if it waited

@@ -54,8 +54,10 @@ static void on_work_under_way(struct call *call)
     if (ompt_active || noted)
         return;
     noted = true;
-    agent_note(true, "OpenMP constructs were not measured: OMP_TOOL is disabled, the program has "
-                     "its own OMPT tool, or its OpenMP runtime was built without OMPT.");
+    agent_note(
+        true,
+        "OpenMP constructs were not measured: OMP_TOOL is disabled, the program has "
+        "its own OMPT tool or ThreadSanitizer's, or its OpenMP runtime was built without OMPT.");
 }
 WATCHER(omp, __kmp_invoke_microtask, on_work_under_way);
 WATCHER(omp, GOMP_parallel_end, on_work_under_way);
