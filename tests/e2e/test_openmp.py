@@ -82,7 +82,7 @@ def region(recording, function):
 
 
 def lock(recording, name):
-    (row,) = [row for row in recording.report["locks"] if row.get("name", "").split("::")[-1] == name]
+    (row,) = [row for row in recording.report["locks"] if row.get("name") == name]
     return row
 
 

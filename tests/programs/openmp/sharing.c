@@ -258,6 +258,9 @@ int main(int count, char **arguments)
     if (count == 1)
         orphaned();
     league();
+#ifdef __clang__
+    CHECK(omp_control_tool(omp_control_tool_flush, 0, NULL) == omp_control_tool_notool);
+#endif
     puts("ok");
     return 0;
 }

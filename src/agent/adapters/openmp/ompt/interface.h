@@ -12,6 +12,7 @@
     CONSTANT(ON_TASK_CREATE, ompt_callback_task_create, 5)                        \
     CONSTANT(ON_TASK_SCHEDULE, ompt_callback_task_schedule, 6)                    \
     CONSTANT(ON_IMPLICIT_TASK, ompt_callback_implicit_task, 7)                    \
+    CONSTANT(ON_CONTROL_TOOL, ompt_callback_control_tool, 11)                     \
     CONSTANT(ON_WAIT, ompt_callback_sync_region_wait, 16)                         \
     CONSTANT(ON_MUTEX_RELEASED, ompt_callback_mutex_released, 17)                 \
     CONSTANT(ON_DEPENDENCES, ompt_callback_dependences, 18)                       \

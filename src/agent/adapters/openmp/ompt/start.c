@@ -14,6 +14,12 @@ IMPORT(libc, char *, getenv, (const char *name));
 AGENT_TLS struct ompt_thread ompt_self;
 bool ompt_active;
 
+// The program hears from omp_control_tool what it would without us.
+static int on_control_tool(void)
+{
+    return -2; // omp_control_tool_notool
+}
+
 static int tool_initialize(ompt_lookup *lookup, int initial_device, union ompt_word *tool)
 {
     (void)initial_device;
@@ -21,6 +27,7 @@ static int tool_initialize(ompt_lookup *lookup, int initial_device, union ompt_w
     ompt_setter *set = (ompt_setter *)lookup("ompt_set_callback");
     if (!set)
         return 0;
+    set(OMPT_ON_CONTROL_TOOL, (ompt_function *)on_control_tool);
     ompt_teams_register(set);
     ompt_locks_register(set);
     ompt_tasks_register(set);
