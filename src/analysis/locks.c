@@ -145,25 +145,17 @@ void pass_locks(struct analysis *analysis)
     vector_sort(&report->locks, compare_locks);
 }
 
-// One row for the threads that share a start routine, or there would be one for every thread.
 static void add_joins(struct analysis *analysis)
 {
-    struct report *report = analysis->report;
-    struct map numbers = {0};
     TABLE_EACH (join, analysis->totals, joins) {
-        uint64_t entry = analysis->defs->threads.items[join->thread].entry;
-        if (!map_get(&numbers, entry)) {
-            const char *name = location_of(analysis->defs, entry).function;
-            struct object_name id = {name, "join", name ? name : "(threads)", UNKNOWN, 0};
-            vector_push(&report->waits, (struct wait_row){.id = id, .notifies_exact = true});
-            map_put(&numbers, entry, report->waits.count);
-        }
-        struct wait_row *row = &report->waits.items[map_get(&numbers, entry) - 1];
-        row->waits += join->waits;
-        row->wait_s += seconds(analysis, join->wait);
-        row->wait_max_s = fmax(row->wait_max_s, seconds(analysis, join->wait_max));
+        const char *name = location_of(analysis->defs, join->entry).function;
+        struct wait_row row = {.id = {name, "join", name ? name : "(threads)", UNKNOWN, 0},
+                               .waits = join->waits,
+                               .notifies_exact = true,
+                               .wait_s = seconds(analysis, join->wait),
+                               .wait_max_s = seconds(analysis, join->wait_max)};
+        vector_push(&analysis->report->waits, row);
     }
-    map_fini(&numbers);
 }
 
 void pass_waits(struct analysis *analysis)

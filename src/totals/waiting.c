@@ -233,7 +233,8 @@ static void count_join(const struct tally *tally, uint64_t thread)
     const struct frame *top = vector_last(&tally->strand->frames);
     uint64_t ticks =
         top->place.state == STATE_SYNC ? strand_clock(tally->strand) - top->entered : 0;
-    tables_add(tally->tables, TABLE_joins, &(struct total_joins){thread, 0, 1, ticks, ticks});
+    uint64_t entry = tally->defs->threads.items[thread].entry;
+    tables_add(tally->tables, TABLE_joins, &(struct total_joins){entry, 0, 1, ticks, ticks});
 }
 
 void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls)
