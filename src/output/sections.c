@@ -37,11 +37,11 @@ void text_print_report(const struct report *report, const struct text_options *o
 
     for (size_t i = 0; i < TEXT_SECTION_COUNT; i++) {
         const struct text_section *section = &text_sections[i];
-        // The whole report does without what its summary has said.
+        // What the summary has said is not said again.
         bool is_known = whole && section->print == print_processes && report->processes.count < 2;
         if (!(options->sections >> i & 1) || is_known)
             continue;
-        if (whole && section->print == print_notes) {
+        if (section->print == print_notes && has_section(options->sections, "summary")) {
             print_notes_from(&page, report, summary_note_count(report));
         } else if (!section->print(&page, report, rows) && !whole) {
             page_gap(&page);
