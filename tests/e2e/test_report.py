@@ -29,7 +29,7 @@ LEAF_CALLS = 100 + 20 + 3 + 4000
 @pytest.fixture(scope="module")
 def phases(build, weft_binary, tmp_path_factory):
     weft = Weft(weft_binary, tmp_path_factory.mktemp("report"))
-    recording = weft.run([build("report/phases.c", "-pthread"), *HOSTILE], *TRACE_ALL)
+    recording = weft.run([build("report/phases.c", "-O0", "-pthread"), *HOSTILE], *TRACE_ALL)
     assert recording.result.status == 0, recording.result.stderr
     return recording
 
@@ -175,7 +175,7 @@ def test_sections_order_and_rows(phases):
 
 
 def test_overloads_are_one_row_and_long_names_fit(build, weft):
-    recording = weft.run([build("report/overloads.cpp")], *TRACE_ALL)
+    recording = weft.run([build("report/overloads.cpp", "-O0")], *TRACE_ALL)
     store = recording.function("store")
     assert (store["calls"], store["variants"]) == (21, 2)
     assert store["total_s"] == pytest.approx(store["self_s"])

@@ -1,5 +1,5 @@
-// The input is tried as stored totals, and as a stream of events in any order. Whatever comes of
-// it goes through the analysis and every output.
+// The input is tried as stored totals, then as well-formed rows of any values or as a stream of
+// events in any order. Whatever comes of it goes through the analysis and every output.
 #include "output/csv.h"
 #include "output/json.h"
 #include "output/sections.h"
@@ -57,6 +57,32 @@ static void add_as_events(struct totals *totals, struct cursor in)
     }
 }
 
+static void encode_as_events(const struct defs *defs, struct cursor in, struct buffer *out)
+{
+    struct totals *totals = totals_new(defs);
+    add_as_events(totals, in);
+    totals_encode(totals, 1000, out);
+    totals_free(totals);
+}
+
+static void encode_as_rows(struct cursor in, struct buffer *out)
+{
+    struct tables tables = {0};
+    while (cursor_left(&in) && TABLE_COUNT(&tables, paths) < PATH_MAX_DEPTH) {
+        enum table_id id = 1 + cursor_fixed(&in, 1) % (TABLE_LIMIT - 1);
+        uint64_t row[TABLE_MAX_COLUMNS] = {0};
+        row[0] = cursor_fixed(&in, 1) % (id == TABLE_paths ? TABLE_COUNT(&tables, paths) + 1 : IDS);
+        row[1] = cursor_fixed(&in, 1) % IDS;
+        for (size_t column = 2; column < table_layouts[id].width; column++) {
+            uint64_t byte = cursor_fixed(&in, 1);
+            row[column] = byte < 0x80 ? byte : UINT64_MAX >> (byte % 64);
+        }
+        tables_add(&tables, id, row);
+    }
+    tables_encode(&tables, out);
+    tables_fini(&tables);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct defs defs;
@@ -65,11 +91,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct tables tables;
     struct weft_error err;
     if (!tables_decode(cursor_over(data, size), &defs, &tables, &err)) {
-        struct totals *totals = totals_new(&defs);
-        add_as_events(totals, cursor_over(data, size));
         struct buffer bytes = {0};
-        totals_encode(totals, 1000, &bytes);
-        totals_free(totals);
+        struct cursor in = cursor_over(data, size);
+        if (cursor_fixed(&in, 1) % 2)
+            encode_as_rows(in, &bytes);
+        else
+            encode_as_events(&defs, in, &bytes);
         if (!tables_decode(cursor_over(bytes.items, bytes.count), &defs, &tables, &err))
             abort(); // what Weft stores, it must be able to read
         buffer_fini(&bytes);

@@ -5,19 +5,19 @@
 
 static volatile int sink;
 
-__attribute__((noipa)) void store(int value)
+__attribute__((noinline)) void store(int value)
 {
     sink = value;
 }
 
-__attribute__((noipa)) void store(double value)
+__attribute__((noinline)) void store(double value)
 {
     store(static_cast<int>(value));
     sink = 0;
 }
 
 template <typename T> struct holder {
-    __attribute__((noipa)) static void visit()
+    __attribute__((noinline)) static void visit()
     {
         sink = 1;
     }

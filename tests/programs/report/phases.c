@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEEP __attribute__((noipa))
+#define KEEP __attribute__((noinline))
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t taken;

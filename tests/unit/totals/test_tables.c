@@ -104,6 +104,42 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     assert_int_equal(TABLE_FIND(&tables, joins, 1, 0)->wait, 0);
 }
 
+static void columns_are_only_ever_added_at_the_end(void **state)
+{
+    (void)state;
+    static const char *const version_1[] = {
+        [1] = ("thread unused count begin end folded off outside longest_span running sync io "
+               "sleep idle overhead tool "),
+        [2] = "thread region calls untimed untraced resumed self total overlap ",
+        [3] = "parent region calls untimed self reentered calls_back ",
+        [4] = "caller callee ",
+        [5] = ("object type traced untraced shared contended failed unfinished wait wait_max "
+               "hold hold_max unpaired samples sample_hold sample_squares estimated estimate "
+               "estimate_variance "),
+        [6] = "object site waits wait holds hold ",
+        [7] = "thread object waits wait ",
+        [8] = "object type waits failed unfinished notifies wait wait_max untraced ",
+        [9] = "object site waits wait ",
+        [10] = "entry unused waits wait wait_max ",
+        [11] = "thread region reads read_bytes writes written_bytes ",
+        [12] = "outer region forks wall wall_max ",
+        [13] = "seat region count running sync io sleep idle overhead tool ",
+        [14] = "unused region chunks iterations tasks ",
+        [15] = "unused site created dependences ",
+        [16] = "unused name count not_finite sum min max last last_time ",
+    };
+    static const char *const today[TABLE_LIMIT] = {
+#define KEY(name, type) #name " "
+#define COUNT(name, merge) #name " "
+#define REAL(name, merge) #name " "
+#define TABLE(number, name, limit, columns) [number] = (columns),
+#include "totals/tables.def"
+    };
+    for (size_t id = 1; id < COUNT_OF(version_1); id++)
+        if (strncmp(today[id], version_1[id], strlen(version_1[id])) != 0)
+            fail_msg("table %zu is now: %s", id, today[id]);
+}
+
 static void bad_bytes_are_refused_with_the_cause(void **state)
 {
     (void)state;
@@ -169,6 +205,7 @@ int main(void)
         cmocka_unit_test(batches_and_merging_change_nothing),
         cmocka_unit_test(a_full_table_folds_new_rows_into_one),
         cmocka_unit_test(other_versions_may_add_or_lack_columns_and_tables),
+        cmocka_unit_test(columns_are_only_ever_added_at_the_end),
         cmocka_unit_test(bad_bytes_are_refused_with_the_cause),
         cmocka_unit_test(damage_is_refused_or_survives_another_trip),
     };
