@@ -12,6 +12,7 @@
     .text
 
 #define RESTART_SIGNATURE 0x53053053 // the one that glibc registers
+#define PREFETCH_BYTES 512
 
 .macro ROUTINE name
     .balign 64
@@ -102,6 +103,7 @@
     jrcxz \name\()_divert
     mov rax, [rsi + CURSOR_BLOCK_END]
     lea rcx, [rcx + rax]
+    prefetchw [rcx + PREFETCH_BYTES] // the monitor read this line last, on another core
     rdtsc
     mov [rcx], eax
     mov eax, \tag
