@@ -8,6 +8,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
 
 // A binary heap of the streams that wait for their turn, earliest first.
 struct turns {
@@ -72,11 +74,21 @@ static void hand_back(struct ring *ring)
     ring->retired = 1;
 }
 
+static bool thread_is_gone(const struct process *process, int tid)
+{
+    if (tid != process->pid || process->streams.count == 1)
+        return tgkill(process->pid, tid, 0) && errno == ESRCH;
+    // A main thread keeps its id for as long as the others run, but lets go of the program.
+    char path[64], target;
+    snprintf(path, sizeof path, "/proc/%d/exe", tid);
+    return readlink(path, &target, 1) < 0 && errno == ENOENT;
+}
+
 void drain_retire_threads(struct monitor *monitor, struct process *process)
 {
     VECTOR(struct stream *) gone = {0};
     VECTOR_EACH (stream, &process->streams)
-        if ((*stream)->ending && tgkill(process->pid, (int)(*stream)->tid, 0) && errno == ESRCH)
+        if ((*stream)->ending && thread_is_gone(process, (int)(*stream)->tid))
             vector_push(&gone, *stream);
     if (gone.count)
         drain_process(monitor, process); // their destructors' last calls

@@ -199,7 +199,8 @@ WRAPPER(libc, int, pthread_create,
     return result;
 }
 
-// glibc calls this however a thread ends, and from exit().
+// glibc runs a thread's destructors however it ends, and from exit(). The exception is a main
+// thread that calls pthread_exit.
 static void watch_ending(struct call *call)
 {
     (void)call;
@@ -215,6 +216,7 @@ static void watch_ending(struct call *call)
     thread->stage = STAGE_ENDING;
 }
 WATCHER(libc, __call_tls_dtors, watch_ending);
+WATCHER(libc, pthread_exit, watch_ending);
 
 static void record_name(uintptr_t handle, const char *name)
 {
