@@ -89,7 +89,7 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
                                const struct load_request *request)
 {
     WEFT_SCOPED(memory_drop) char *path = NULL;
-    WEFT_SCOPED(descriptor_drop) int fd = open_module(process->pid, request, &path);
+    WEFT_SCOPED(descriptor_drop) int fd = open_module((int)request->tid, request, &path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode)) {
         if (path && process->def)

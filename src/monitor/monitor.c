@@ -228,7 +228,7 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     governor_init(&monitor->governor);
     machine_describe(monitor);
 
-    struct exec_request request = {getpid(), AT_FDCWD, ""};
+    struct exec_request request = {getpid(), gettid(), AT_FDCWD, ""};
     strncat(request.path, options->program, sizeof request.path - 1);
     struct exec_reply agent;
     program_inspect(monitor, &request, &agent);

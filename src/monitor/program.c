@@ -91,11 +91,11 @@ void program_inspect(struct monitor *monitor, const struct exec_request *request
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", request->path);
-    int fd = open_program(request->pid, request->directory, path);
+    int fd = open_program(request->tid, request->directory, path);
     for (int depth = 0; fd >= 0 && depth < MAX_INTERPRETERS && read_interpreter(fd, path);
          depth++) {
         close(fd);
-        fd = open_program(request->pid, AT_FDCWD, path);
+        fd = open_program(request->tid, AT_FDCWD, path);
     }
 
     struct binary *binary = NULL;

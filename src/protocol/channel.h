@@ -44,6 +44,7 @@ struct hello_reply {
 struct load_request {
     uint32_t slot; // the module's index in the agent's table
     bool first;    // of the modules that appeared together: the program, or what dlopen named
+    uint32_t tid;  // /proc shows no files or memory under the id of a main thread that has ended
     uint64_t bias, dynamic;
     char name[PATH_MAX]; // as the loader has it
 };
@@ -85,6 +86,7 @@ struct patched_request {
 
 struct exec_request {
     uint32_t pid; // a vfork child uses its parent's channel
+    uint32_t tid; // as in a load_request
     int directory;
     char path[PATH_MAX];
 };

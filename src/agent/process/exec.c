@@ -89,6 +89,7 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     struct channel *channel = link_begin();
     if (channel) {
         channel->request.exec.pid = SYSCALL(getpid);
+        channel->request.exec.tid = SYSCALL(gettid);
         channel->request.exec.directory = directory;
         append(channel->request.exec.path, path);
         const struct exec_reply *reply = &channel->reply.exec;

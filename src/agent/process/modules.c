@@ -155,6 +155,7 @@ static void add_module(struct channel *channel, const struct link_map *map, bool
     struct load_request *request = &channel->request.load;
     request->slot = slot;
     request->first = first;
+    request->tid = SYSCALL(gettid);
     request->bias = map->l_addr;
     request->dynamic = module->dynamic;
     size_t length = strlen(map->l_name);
