@@ -123,20 +123,30 @@ static bool show_catalog(struct channel *channel)
     return link_ask(channel, REQUEST_CATALOG);
 }
 
-static bool shares_pid_namespace(void)
+void link_note_escape(enum escape reason)
+{
+    atomic_fetch_or(&link_state.session->escapes, 1u << reason);
+}
+
+bool link_check_pid_namespace(void)
 {
     struct stat status = {0};
-    if (SYSCALL(stat, "/proc/self/ns/pid", &status) == 0)
-        return status.st_ino == link_state.session->pid_namespace;
-    return SYSCALL(getppid) != 0; // a parent outside the namespace has no pid in it
+    bool shared = SYSCALL(stat, "/proc/self/ns/pid", &status) == 0
+                      ? status.st_ino == link_state.session->pid_namespace
+                      : SYSCALL(getppid) != 0; // a parent outside the namespace has no pid in it
+    if (!shared)
+        link_note_escape(ESCAPE_PID_NAMESPACE);
+    return shared;
 }
 
 static bool say_hello(uint64_t fork_token, uint64_t cycles)
 {
     uint32_t pid = SYSCALL(getpid), unit = 0;
-    struct channel *channel = NULL;
-    if (link_monitor_lives() && shares_pid_namespace())
-        channel = link_take_unit(UNIT_CHANNEL, pid, &unit);
+    if (!link_monitor_lives() || !link_check_pid_namespace())
+        return false;
+    struct channel *channel = link_take_unit(UNIT_CHANNEL, pid, &unit);
+    if (!channel)
+        link_note_escape(ESCAPE_NO_MEMORY);
     if (!channel || (!link_state.session->catalog_known && !show_catalog(channel)))
         return false;
     channel->lacks_restart = !restarts_writes;

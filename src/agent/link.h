@@ -50,6 +50,11 @@ struct channel *link_begin(void);
 bool link_ask(struct channel *channel, enum request_kind kind);
 void link_end(void);
 
+// Has the recording say that a process went unmeasured.
+void link_note_escape(enum escape reason);
+// False, with a note, if this process's pid would mean another process to the monitor.
+bool link_check_pid_namespace(void);
+
 void link_ring_bell(void);
 bool link_monitor_lives(void);
 // Takes and maps a unit; NULL if there is none to be had.

@@ -58,6 +58,22 @@ static void update_run(struct monitor *monitor, uint64_t end)
     defs_touch(&monitor->defs, DEFS_RUN, 1);
 }
 
+static void note_escapes(struct monitor *monitor)
+{
+    static const char *const texts[ESCAPE_LIMIT] = {
+        [ESCAPE_PID_NAMESPACE] = "a process in a new PID namespace was not measured",
+        [ESCAPE_NO_ACCESS] = "a program was started after a change of user, root or namespace "
+                             "that put Weft out of its reach, so it was not measured",
+        [ESCAPE_NO_MEMORY] = "a process was not measured: its memory or its environment had no "
+                             "room for Weft",
+        [ESCAPE_SECCOMP] =
+            "a process installed a seccomp filter, and was not measured from then on",
+    };
+    for (unsigned reason = 0; reason < ESCAPE_LIMIT; reason++)
+        if (monitor->shared.session->escapes >> reason & 1)
+            monitor_note(monitor, NOTE_MISSING, "%s", texts[reason]);
+}
+
 static void save(struct monitor *monitor, struct schedule *schedule)
 {
     VECTOR_EACH (process, &monitor->living)
@@ -67,6 +83,7 @@ static void save(struct monitor *monitor, struct schedule *schedule)
                 stack_flush(&(*stream)->stack);
             }
     uint64_t now = clock_ticks(monitor->clock);
+    note_escapes(monitor);
     update_run(monitor, now);
     writer_flush(monitor->writer);
 
@@ -194,6 +211,7 @@ static bool finish(struct monitor *monitor, struct weft_error *err)
     uint64_t end = monitor->command_end;
     VECTOR_EACH (process, &monitor->defs.processes)
         end = process->end > end ? process->end : end;
+    note_escapes(monitor);
     note_what_was_not_found(monitor);
     names_find_lines(monitor, UINT64_MAX);
     defs_run(&monitor->defs)->finished = 1;

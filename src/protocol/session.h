@@ -30,12 +30,22 @@ enum unit_kind {
 #define UNIT_KIND_BITS 2
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the bell starts a cache line
+// Why a process was not measured. It may have no channel or ring to say so in.
+enum escape {
+    ESCAPE_PID_NAMESPACE,
+    ESCAPE_NO_ACCESS,
+    ESCAPE_NO_MEMORY,
+    ESCAPE_SECCOMP,
+    ESCAPE_LIMIT,
+};
+
 struct session {
     uint64_t magic;
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
     uint32_t budget_ppm;
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
+    _Atomic uint32_t escapes;       // a bit for each enum escape
 
     // The monitor holds one of these robust locks, so the kernel marks its death. There are two so
     // that it can hand the run over to a background copy of itself.

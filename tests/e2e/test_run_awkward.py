@@ -5,6 +5,8 @@ import os
 import pytest
 from harness import TRACE_ALL
 
+NOT_ALLOWED = 77
+
 
 @pytest.fixture
 def awkward(build):
@@ -22,3 +24,27 @@ def test_relative_paths_are_followed_after_the_main_thread_ends(weft, awkward, b
     command = ["./awkward", "main_exits", os.path.relpath(plugin, awkward.parent)]
     recording = weft.run_unharmed(command, *TRACE_ALL, cwd=awkward.parent)
     assert (recording.calls("plugged"), recording.calls("leaf")) == (1, 2)
+
+
+def test_program_started_as_another_user_gets_a_note(weft, awkward):
+    recording = weft.run_unharmed([awkward, "changes_user"])
+    if recording.result.status == NOT_ALLOWED:
+        pytest.skip("only root can change its user")
+    assert recording.result.stderr == ""
+    assert "change of user" in recording.notes
+
+
+@pytest.mark.parametrize("how", ["fork", "vfork"])
+def test_child_in_a_new_pid_namespace_gets_a_note(weft, awkward, how):
+    recording = weft.run_unharmed([awkward, "new_pid_namespace", how])
+    if recording.result.status == NOT_ALLOWED:
+        pytest.skip("this machine allows no user namespaces")
+    assert "PID namespace" in recording.notes
+    assert recording.report["run"]["complete"] is True
+
+
+def test_seccomp_filter_in_a_launcher_gets_a_note(weft, build):
+    launcher = build("command/awkward.c", "-pthread", name="setpriv")
+    recording = weft.run_unharmed([launcher, "filters_calls"])
+    assert recording.result.stdout.startswith("leaf")
+    assert "seccomp" in recording.notes

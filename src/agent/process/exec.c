@@ -53,8 +53,10 @@ static char **extend(char *const *environment, const struct exec_reply *reply)
         buffer_bytes = buffer ? page_ceiling(bytes) : 0;
     }
     char **extended = buffer;
-    if (!extended)
+    if (!extended) {
+        link_note_escape(ESCAPE_NO_MEMORY);
         return NULL;
+    }
     if (count)
         memcpy(extended, environment, count * sizeof(char *));
     extended[count] = (char *)buffer + table_bytes;
@@ -65,14 +67,20 @@ static char **extend(char *const *environment, const struct exec_reply *reply)
     return extended;
 }
 
-// After a change of user or root, the loader would complain on the program's stderr.
-static bool can_read_agent(const char *preload)
+// After a change of user or root, the agent or the session may be out of reach. Without the agent,
+// the loader would complain on the program's stderr.
+static bool check_access(const struct exec_reply *reply)
 {
-    const char *path = preload;
-    for (const char *at = preload; *at; at++)
+    const char *agent = reply->preload;
+    for (const char *at = agent; *at; at++)
         if (*at == ':')
-            path = at + 1;
-    return SYSCALL(access, path, R_OK) == 0;
+            agent = at + 1;
+    const char *session = text_after(reply->variable, SESSION_VARIABLE "=");
+    bool allowed = session && !SYSCALL(access, agent, R_OK) &&
+                   (session[0] != '/' || !SYSCALL(access, session, R_OK | W_OK));
+    if (!allowed)
+        link_note_escape(ESCAPE_NO_ACCESS);
+    return allowed;
 }
 
 static char *const *prepare(int directory, const char *path, char *const *environment)
@@ -82,6 +90,8 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     // A search of PATH tries many names that do not exist. This also vets the pointer.
     long found = SYSCALL(faccessat, directory, path, X_OK);
     if (found && !(found == -ENOENT && !path[0]))
+        return environment;
+    if (!link_check_pid_namespace()) // a vfork child has not been through this yet
         return environment;
 
     char **extended = NULL;
@@ -93,7 +103,7 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
         channel->request.exec.directory = directory;
         append(channel->request.exec.path, path);
         const struct exec_reply *reply = &channel->reply.exec;
-        if (link_ask(channel, REQUEST_EXEC) && reply->follow && can_read_agent(reply->preload))
+        if (link_ask(channel, REQUEST_EXEC) && reply->follow && check_access(reply))
             extended = extend(environment, reply);
         link_end();
     }
@@ -107,6 +117,7 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     environment = prepare(directory, path, original);                   \
     int result = call;                                                  \
     if (environment != original && *real___errno_location() == E2BIG) { \
+        link_note_escape(ESCAPE_NO_MEMORY);                             \
         environment = original;                                         \
         result = call;                                                  \
     }                                                                   \

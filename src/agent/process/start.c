@@ -96,7 +96,7 @@ void agent_before_seccomp(void)
 {
     if (link_is_closed())
         return;
-    agent_note(true, "a process installed a seccomp filter, and was not measured from then on");
+    link_note_escape(ESCAPE_SECCOMP);
     uint64_t mask = signals_block();
     link_close();
     signals_restore(mask);

@@ -1,12 +1,15 @@
 // Processes that start, stop and end in awkward ways. The first argument names the scenario.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -108,6 +111,15 @@ static int changes_user(void)
     return 1;
 }
 
+static int filters_calls(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+        !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}))
+        run_leaf();
+    return 1;
+}
+
 static int call_leaf(void)
 {
     printf("leaf %d\n", leaf(1));
@@ -126,6 +138,7 @@ int main(int argc, char **argv)
         {"signals_parent", signals_parent},
         {"orphans_vfork", orphans_vfork},
         {"new_pid_namespace", new_pid_namespace},
+        {"filters_calls", filters_calls},
         {"changes_user", changes_user},
     };
     arguments = argv;
