@@ -72,6 +72,12 @@ void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit)
 bool link_monitor_lives(void)
 {
     const struct session *session = link_state.session;
+    // A vfork child borrows its parent's units, which the monitor frees when that parent ends.
+    const struct link_private *own = link_state.own;
+    if (own->channel && session->units[own->unit] != (own->pid << UNIT_KIND_BITS | UNIT_CHANNEL)) {
+        link_note_escape(ESCAPE_ORPHANED);
+        return false;
+    }
     const volatile int *word = &session->life[session->life_in_use & 1].__data.__lock;
     return *word & FUTEX_TID_MASK;
 }
@@ -157,6 +163,7 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
     link_state.serial = channel->reply.hello.serial;
     link_state.measured = channel->reply.hello.measured;
     link_state.own->unit = unit;
+    link_state.own->pid = pid;
     link_state.own->channel = channel;
     return true;
 }
@@ -188,8 +195,11 @@ struct channel *link_begin(void)
 {
     if (!link_join(0))
         return NULL;
-    latch_take(&link_state.own->request_lock);
-    return link_channel();
+    while (link_monitor_lives())
+        if (latch_take_within(&link_state.own->request_lock, LIFE_CHECK_MS))
+            return link_channel();
+    link_close();
+    return NULL;
 }
 
 void link_end(void)

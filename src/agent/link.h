@@ -7,7 +7,7 @@
 // What a forked child must not inherit. It lives in memory that a fork wipes.
 struct link_private {
     struct channel *channel; // NULL until this process has said hello
-    uint32_t unit;
+    uint32_t unit, pid;
     struct latch request_lock, code_lock;
 };
 
@@ -56,6 +56,7 @@ void link_note_escape(enum escape reason);
 bool link_check_pid_namespace(void);
 
 void link_ring_bell(void);
+// Whether the monitor still serves this process.
 bool link_monitor_lives(void);
 // Takes and maps a unit; NULL if there is none to be had.
 void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit);

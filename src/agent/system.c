@@ -56,12 +56,20 @@ bool latch_try(struct latch *lock)
     return atomic_compare_exchange_strong(&lock->state, &expected, LOCKED);
 }
 
-void latch_take(struct latch *lock)
+bool latch_take_within(struct latch *lock, unsigned timeout_ms)
 {
     if (latch_try(lock))
-        return;
+        return true;
     while (atomic_exchange(&lock->state, WANTED) != UNLOCKED)
-        futex_wait(&lock->state, WANTED, 1000);
+        if (!futex_wait(&lock->state, WANTED, timeout_ms))
+            return false;
+    return true;
+}
+
+void latch_take(struct latch *lock)
+{
+    while (!latch_take_within(lock, 1000))
+        continue;
 }
 
 void latch_release(struct latch *lock)

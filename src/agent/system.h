@@ -48,6 +48,7 @@ struct latch {
 
 void latch_take(struct latch *lock);
 bool latch_try(struct latch *lock);
+bool latch_take_within(struct latch *lock, unsigned timeout_ms);
 void latch_release(struct latch *lock);
 
 // What follows `prefix` in `text`, or NULL if it does not start so.

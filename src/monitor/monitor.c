@@ -68,6 +68,7 @@ static void note_escapes(struct monitor *monitor)
                              "room for Weft",
         [ESCAPE_SECCOMP] =
             "a process installed a seccomp filter, and was not measured from then on",
+        [ESCAPE_ORPHANED] = "a process was not measured: its parent ended during the vfork",
     };
     for (unsigned reason = 0; reason < ESCAPE_LIMIT; reason++)
         if (monitor->shared.session->escapes >> reason & 1)

@@ -82,6 +82,16 @@ static void free_unit(struct monitor *monitor, uint32_t unit)
     monitor->units.items[unit] = (struct unit_use){0};
 }
 
+static void free_ring(struct monitor *monitor, const struct stream *stream)
+{
+    if (!stream->ring->lent) {
+        free_unit(monitor, stream->unit);
+        return;
+    }
+    shared_spoil_unit(&monitor->shared, stream->unit, stream->ring);
+    monitor->units.items[stream->unit] = (struct unit_use){0};
+}
+
 // `ending` and `status` are what the monitor saw; the process's own events may know better.
 static void close_measurement(struct monitor *monitor, struct process *process,
                               enum run_ending ending, int status)
@@ -123,13 +133,14 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
         close_measurement(monitor, process, ending, status);
     // A process that is still running at the end of the run keeps using its memory.
     bool is_gone = ending != ENDING_UNKNOWN;
-    VECTOR_EACH (stream, &process->streams) {
-        if (is_gone)
-            free_unit(monitor, (*stream)->unit);
-        free(*stream);
-    }
+    // The channel goes first: that is how a vfork child learns to leave the wiped ring alone.
     if (process->channel && is_gone)
         free_unit(monitor, process->unit);
+    VECTOR_EACH (stream, &process->streams) {
+        if (is_gone)
+            free_ring(monitor, *stream);
+        free(*stream);
+    }
     descriptor_drop(&process->pidfd);
     process->channel = NULL;
     process->ended = true;

@@ -111,6 +111,13 @@ void shared_free_unit(struct shared *shared, uint32_t unit, void *memory)
     munmap(memory, SESSION_UNIT_BYTES);
 }
 
+void shared_spoil_unit(struct shared *shared, uint32_t unit, void *memory)
+{
+    shared->session->units[unit] = UNIT_SPOILED;
+    madvise(memory, SESSION_UNIT_BYTES, MADV_REMOVE);
+    munmap(memory, SESSION_UNIT_BYTES);
+}
+
 void shared_wait(struct shared *shared, uint32_t bell, uint64_t timeout_ns)
 {
     struct timespec timeout = {(time_t)(timeout_ns / 1000000000), (long)(timeout_ns % 1000000000)};

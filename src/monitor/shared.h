@@ -18,6 +18,7 @@ void shared_variable(const struct shared *shared, char *out, size_t size);
 void *shared_map_unit(struct shared *shared, uint32_t unit);
 // Zeroes the unit and lets an agent take it again. `memory` may be NULL.
 void shared_free_unit(struct shared *shared, uint32_t unit, void *memory);
+void shared_spoil_unit(struct shared *shared, uint32_t unit, void *memory);
 
 // Sleeps until an agent or a signal handler rings, unless that happened since `bell` was read.
 void shared_wait(struct shared *shared, uint32_t bell, uint64_t timeout_ns);

@@ -59,6 +59,7 @@ struct ring {
     _Atomic uint32_t waiting; // the thread sleeps on `freed`
     _Atomic uint32_t tallied; // set once any tally is in use
     _Atomic uint32_t retired; // set by the monitor when it has wiped the ring
+    _Atomic uint32_t lent;    // to a vfork child, which may outlive the thread
     struct handover handover;
     _Alignas(64) struct tally tallies[RING_TALLIES];
     _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];

@@ -26,6 +26,7 @@ enum unit_kind {
     UNIT_FREE,
     UNIT_CHANNEL, // the rest of the word is the pid
     UNIT_RING,    // the rest of the word is the unit of its process's channel
+    UNIT_SPOILED, // wiped, but a process may still write to it, so it is never used again
 };
 #define UNIT_KIND_BITS 2
 
@@ -36,6 +37,7 @@ enum escape {
     ESCAPE_NO_ACCESS,
     ESCAPE_NO_MEMORY,
     ESCAPE_SECCOMP,
+    ESCAPE_ORPHANED,
     ESCAPE_LIMIT,
 };
 

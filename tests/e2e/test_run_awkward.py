@@ -1,9 +1,10 @@
 """Processes that start, stop and end in awkward ways."""
 
 import os
+import signal
 
 import pytest
-from harness import TRACE_ALL
+from harness import TRACE_ALL, Job
 
 NOT_ALLOWED = 77
 
@@ -48,3 +49,16 @@ def test_seccomp_filter_in_a_launcher_gets_a_note(weft, build):
     recording = weft.run_unharmed([launcher, "filters_calls"])
     assert recording.result.stdout.startswith("leaf")
     assert "seccomp" in recording.notes
+
+
+def test_vfork_child_goes_on_after_its_parent_is_killed(weft, awkward, tmp_path):
+    path = weft.new_path()
+    os.mkfifo(tmp_path / "end")
+    script = f"{awkward} orphans_vfork; sleep 0.3; : > go; read _ < end"
+    with Job(weft.command(path, ["sh", "-c", script], *TRACE_ALL), cwd=tmp_path) as job:
+        job.wait_for_output("child")
+        os.kill(int(job.stdout.split()[1]), signal.SIGKILL)
+        job.wait_for_output("leaf")
+        (tmp_path / "end").write_text("\n")
+        assert job.wait().status == 0
+    assert "vfork" in weft.open(path).notes

@@ -27,6 +27,19 @@ void exec_forget_thread(void)
     buffer_bytes = 0;
 }
 
+void exec_set_ring_lent(bool lent)
+{
+    if (thread_self->ring && !link_is_closed())
+        thread_self->ring->lent = lent;
+}
+
+static void watch_vfork(struct call *call)
+{
+    (void)call;
+    exec_set_ring_lent(true);
+}
+WATCHER(libc, vfork, watch_vfork);
+
 static char *append(char *out, const char *text)
 {
     size_t length = strlen(text);
@@ -94,6 +107,7 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     if (!link_check_pid_namespace()) // a vfork child has not been through this yet
         return environment;
 
+    exec_set_ring_lent(false);
     char **extended = NULL;
     uint64_t mask = signals_block();
     struct channel *channel = link_begin();

@@ -2,6 +2,7 @@
 // splits.
 #include "agent/adapter.h"
 #include "agent/link.h"
+#include "agent/process/exec.h"
 #include "agent/process/modules.h"
 #include "agent/process/threads.h"
 #include "agent/ring.h"
@@ -82,6 +83,7 @@ WRAPPER_WITH(libc, pid_t, _Fork, (void), .in_launchers = true)
 
 static void watch_exit(struct call *call)
 {
+    exec_set_ring_lent(false);
     // A vfork child that gives up writes to its parent's ring.
     if (!thread_self->ring || link_is_closed() || SYSCALL(gettid) != thread_self->tid)
         return;
