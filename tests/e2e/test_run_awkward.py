@@ -62,3 +62,7 @@ def test_vfork_child_goes_on_after_its_parent_is_killed(weft, awkward, tmp_path)
         (tmp_path / "end").write_text("\n")
         assert job.wait().status == 0
     assert "vfork" in weft.open(path).notes
+
+
+def test_ldd_does_not_list_the_agent(weft, awkward):
+    weft.run_unharmed(["sh", "-c", 'ldd "$0" | cut -d"(" -f1', awkward])

@@ -96,9 +96,18 @@ static bool check_access(const struct exec_reply *reply)
     return allowed;
 }
 
+// This is how ldd works: the loader prints the libraries, the agent among them, and runs nothing.
+static bool only_lists_libraries(char *const *environment)
+{
+    for (; environment && *environment; environment++)
+        if (text_after(*environment, "LD_TRACE_LOADED_OBJECTS="))
+            return true;
+    return false;
+}
+
 static char *const *prepare(int directory, const char *path, char *const *environment)
 {
-    if (link_is_closed())
+    if (link_is_closed() || only_lists_libraries(environment))
         return environment;
     // A search of PATH tries many names that do not exist. This also vets the pointer.
     long found = SYSCALL(faccessat, directory, path, X_OK);
