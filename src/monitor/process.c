@@ -131,6 +131,11 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
 {
     if (process->def)
         close_measurement(monitor, process, ending, status);
+    bool never_joined = process->exec_time && !process->unfollowed && ending != ENDING_REPLACED;
+    if (never_joined && !monitor->shared.session->escapes) // which would give the very reason
+        monitor_note(monitor, NOTE_MISSING,
+                     "a program was not measured: it ended as it started, or had no memory to "
+                     "spare for Weft");
     // A process that is still running at the end of the run keeps using its memory.
     bool is_gone = ending != ENDING_UNKNOWN;
     // The channel goes first: that is how a vfork child learns to leave the wiped ring alone.
@@ -243,6 +248,15 @@ void process_expect(struct monitor *monitor, int pid, bool followed)
     process = process ? process : add_process(monitor, pid);
     process->exec_time = clock_ticks(monitor->clock);
     process->unfollowed = !followed;
+}
+
+void process_expect_nothing(struct monitor *monitor, int pid)
+{
+    struct process *process = find_living(monitor, pid);
+    if (process) {
+        process->exec_time = 0;
+        process->unfollowed = false;
+    }
 }
 
 void process_switch(struct monitor *monitor, struct process *process, bool on)

@@ -9,6 +9,8 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
 
 // This pid is about to execute a program, which will say hello if it is followed.
 void process_expect(struct monitor *monitor, int pid, bool followed);
+// That exec failed, so the process goes on as it was.
+void process_expect_nothing(struct monitor *monitor, int pid);
 
 // Starts reading the rings that threads have taken since the last time.
 void process_find_rings(struct monitor *monitor);

@@ -87,6 +87,9 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
         if ((int)request->exec.pid > 0)
             process_expect(monitor, (int)request->exec.pid, channel->reply.exec.follow);
         break;
+    case REQUEST_EXEC_FAILED:
+        process_expect_nothing(monitor, (int)request->exec.pid);
+        break;
     case REQUEST_SWITCH:
         process_switch(monitor, process, request->switch_on);
         break;

@@ -21,6 +21,7 @@ enum request_kind {
     REQUEST_PATCHED,
     REQUEST_UNLOAD,
     REQUEST_EXEC,
+    REQUEST_EXEC_FAILED, // only the pid is filled in
     REQUEST_SWITCH,
 };
 

@@ -1,6 +1,7 @@
 """Processes that start, stop and end in awkward ways."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -66,3 +67,18 @@ def test_vfork_child_goes_on_after_its_parent_is_killed(weft, awkward, tmp_path)
 
 def test_ldd_does_not_list_the_agent(weft, awkward):
     weft.run_unharmed(["sh", "-c", 'ldd "$0" | cut -d"(" -f1', awkward])
+
+
+def test_program_with_no_memory_for_the_agent_gets_a_note(weft, awkward):
+    script = '"$0" leaf; ulimit -v 8000; "$0" leaf'
+    recording = weft.run_unharmed(["sh", "-c", script, awkward])
+    assert recording.calls("leaf") == 1
+    assert re.search("not measured.*memory", recording.notes)
+
+
+def test_failed_exec_is_no_loss(weft, awkward, tmp_path):
+    (tmp_path / "text").write_text("true\n")
+    (tmp_path / "text").chmod(0o755)
+    recording = weft.run_unharmed(["sh", "-c", '"$0" fails_to_exec; true', awkward])
+    assert recording.calls("leaf") == 1
+    assert "not measured" not in recording.notes

@@ -105,7 +105,9 @@ static bool only_lists_libraries(char *const *environment)
     return false;
 }
 
-static char *const *prepare(int directory, const char *path, char *const *environment)
+// Sets *announced if the monitor was told to expect the program.
+static char *const *prepare(int directory, const char *path, char *const *environment,
+                            bool *announced)
 {
     if (link_is_closed() || only_lists_libraries(environment))
         return environment;
@@ -121,6 +123,7 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     uint64_t mask = signals_block();
     struct channel *channel = link_begin();
     if (channel) {
+        *announced = true;
         channel->request.exec.pid = SYSCALL(getpid);
         channel->request.exec.tid = SYSCALL(gettid);
         channel->request.exec.directory = directory;
@@ -134,16 +137,31 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     return extended ? extended : environment;
 }
 
+static void report_failure(void)
+{
+    uint64_t mask = signals_block();
+    struct channel *channel = link_begin();
+    if (channel) {
+        channel->request.exec.pid = SYSCALL(getpid);
+        link_ask(channel, REQUEST_EXEC_FAILED);
+        link_end();
+    }
+    signals_restore(mask);
+}
+
 // Tries `call` with the agent, and again without it if the two variables were too many.
 #define EXEC_WITH_AGENT(directory, path, call)                          \
     char *const *original = environment;                                \
-    environment = prepare(directory, path, original);                   \
+    bool announced = false;                                             \
+    environment = prepare(directory, path, original, &announced);       \
     int result = call;                                                  \
     if (environment != original && *real___errno_location() == E2BIG) { \
         link_note_escape(ESCAPE_NO_MEMORY);                             \
         environment = original;                                         \
         result = call;                                                  \
     }                                                                   \
+    if (announced)                                                      \
+        report_failure();                                               \
     return result
 
 WRAPPER_WITH(libc, int, execve, (const char *path, char *const *argv, char *const *environment),

@@ -126,6 +126,12 @@ static int call_leaf(void)
     return 0;
 }
 
+static int fails_to_exec(void)
+{
+    execl("./text", "text", NULL);
+    return call_leaf();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -139,6 +145,7 @@ int main(int argc, char **argv)
         {"orphans_vfork", orphans_vfork},
         {"new_pid_namespace", new_pid_namespace},
         {"filters_calls", filters_calls},
+        {"fails_to_exec", fails_to_exec},
         {"changes_user", changes_user},
     };
     arguments = argv;
