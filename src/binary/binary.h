@@ -59,7 +59,9 @@ void binary_function_name(struct binary *binary, size_t index, char name[BINARY_
 // False when the name does not tell.
 bool binary_enclosing_name(struct binary *binary, size_t index, char name[BINARY_NAME_MAX]);
 // The global or static variable at the address, as "locks[3]", "queue.lock" or "queue+0x28".
-bool binary_variable_name(struct binary *binary, uint64_t address, char name[BINARY_NAME_MAX]);
+// Fields and indices need the debug information.
+bool binary_variable_name(struct binary *binary, uint64_t address, bool with_fields,
+                          char name[BINARY_NAME_MAX]);
 
 // The line of the instruction at the address. For code inlined from a system header, such as
 // std::mutex::lock, it is the line of the program's own call.

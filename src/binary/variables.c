@@ -182,7 +182,8 @@ static bool enter(Dwarf_Die *type, uint64_t *offset, char *name)
            enter_member(type, offset, name);
 }
 
-bool binary_variable_name(struct binary *binary, uint64_t address, char name[BINARY_NAME_MAX])
+bool binary_variable_name(struct binary *binary, uint64_t address, bool with_fields,
+                          char name[BINARY_NAME_MAX])
 {
     const struct variables *variables = variables_get(binary);
     const struct variable *variable = last_up_to(&variables->symbols, address);
@@ -191,7 +192,7 @@ bool binary_variable_name(struct binary *binary, uint64_t address, char name[BIN
     name_from_symbol(variable->symbol, name);
     uint64_t offset = address - variable->address;
     Dwarf_Die type;
-    if (find_type(binary, variable->address, &type))
+    if (with_fields && find_type(binary, variable->address, &type))
         for (int depth = 0; depth < MAX_TYPE_DEPTH && enter(&type, &offset, name);)
             depth++;
     if (offset)

@@ -51,7 +51,7 @@ static bool is_loader(const struct binary_info *module)
     return !fnmatch("ld-linux*", module->name, 0);
 }
 
-static bool is_runtime(const struct binary_info *module)
+bool choice_is_runtime(const struct binary_info *module)
 {
     return is_loader(module) || strstr(module->path, "/gconv/") ||
            matches_any(runtime_modules, COUNT_OF(runtime_modules), module->name);
@@ -70,7 +70,7 @@ static bool is_system_library(const char *path)
 bool choice_by_default(const struct binary_info *module, const struct binary_info *program,
                        bool named)
 {
-    if (is_runtime(module))
+    if (choice_is_runtime(module))
         return false;
     for (size_t i = 0; program && i < program->needed_count; i++)
         named |= !strcmp(program->needed[i], module->name);
@@ -190,7 +190,7 @@ static bool is_runtime_function(const struct candidates *candidates, size_t inde
     return symbol &&
            (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "omp_get_", 8) ||
             !strncmp(symbol, "__kmp", 5)) &&
-           !is_runtime(binary_info(candidates->module));
+           !choice_is_runtime(binary_info(candidates->module));
 }
 
 static bool mark_matches(struct candidates *candidates, const char *glob, bool any_case,
@@ -215,7 +215,7 @@ static bool reaches(const struct pattern *pattern, const struct binary_info *mod
     if (pattern->module)
         return !fnmatch(pattern->module, module->name, 0) ||
                !fnmatch(pattern->module, basename(module->path), 0);
-    return !includes || !is_runtime(module) || !strchr("*?[", pattern->function[0]);
+    return !includes || !choice_is_runtime(module) || !strchr("*?[", pattern->function[0]);
 }
 
 static void apply(struct patterns *patterns, struct candidates *candidates, bool *chosen,
@@ -227,7 +227,7 @@ static void apply(struct patterns *patterns, struct candidates *candidates, bool
             continue;
         // Fortran ignores case, so a glob that finds nothing as written gets a second try.
         pattern->matched |= mark_matches(candidates, pattern->function, false, chosen, includes) ||
-                            (!is_runtime(module) &&
+                            (!choice_is_runtime(module) &&
                              mark_matches(candidates, pattern->function, true, chosen, includes));
     }
 }

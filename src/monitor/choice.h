@@ -25,6 +25,9 @@ bool patterns_add(struct patterns *patterns, const char *argument, struct weft_e
 void patterns_add_lines(struct patterns *patterns, char *text);
 void choice_fini(struct choice *choice);
 
+// The C library, a language's runtime, or one that an adapter covers.
+bool choice_is_runtime(const struct binary_info *module);
+
 // Whether a module is probed when the user names no functions. `named` is true for the program
 // itself and for a library that it passed to dlopen.
 bool choice_by_default(const struct binary_info *module, const struct binary_info *program,

@@ -2,6 +2,8 @@
 
 #include "monitor/modules.h"
 
+#include <math.h>
+
 // Measured against the cost of reading the clock, which dominates both: bench/ checks them.
 #define EVENT_COST_IN_READS 1.4
 #define MONITOR_COST_IN_READS 0.7
@@ -9,6 +11,9 @@
 
 #define FUNCTION_SHARE 0.6 // of the budget; the adapters and start-up need the rest
 #define TARGET_SHARE 0.5   // of that, after dropping probes, so that it is not soon needed again
+
+// Of what a thread earns. A dropped probe stays out, so a long start-up must not starve them all.
+#define REPAYMENT_SHARE 0.75
 
 // These count calls, not time.
 #define RESERVE_CALLS 50000
@@ -134,7 +139,10 @@ void governor_charge(struct monitor *monitor, struct stream *stream,
     }
 
     double share = FUNCTION_SHARE * monitor->options->budget_ppm / 1e6;
-    double credit = thread->credit_ticks + share * (double)(time - thread->credited_until);
+    double earned = share * (double)(time - thread->credited_until);
+    double repaid = fmin(thread->debt_ticks, REPAYMENT_SHARE * earned);
+    thread->debt_ticks -= repaid;
+    double credit = thread->credit_ticks + earned - repaid;
     double most = MAX_CREDIT_CALLS * governor->call_ticks;
     credit = (credit < most ? credit : most) - (double)calls * governor->call_ticks;
     if (credit < 0) {
@@ -154,6 +162,12 @@ void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uin
 {
     double each = monitor->governor.event_ticks / EVENT_COST_IN_READS * TALLY_COST_IN_READS;
     stream->governor.cost_ticks += (uint64_t)((double)calls * each);
+}
+
+void governor_charge_pause(struct governor_thread *thread, uint64_t ticks)
+{
+    thread->cost_ticks += ticks;
+    thread->debt_ticks += (double)ticks;
 }
 
 void governor_end_thread(struct stream *stream)

@@ -24,6 +24,7 @@ struct governor {
 
 struct governor_thread {
     double credit_ticks;
+    double debt_ticks; // for pauses, such as start-up
     uint64_t credited_until, window;
     uint64_t cost_ticks;
 };
@@ -46,6 +47,7 @@ void governor_begin_thread(struct governor_thread *thread, uint64_t time);
 void governor_charge(struct monitor *monitor, struct stream *stream,
                      const struct event_batch *batch);
 void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls);
+void governor_charge_pause(struct governor_thread *thread, uint64_t ticks);
 void governor_end_thread(struct stream *stream);
 
 // A forked child starts with its parent's probes, so it lacks the same ones.

@@ -24,6 +24,8 @@
 #define TICK_NS (20 * MILLISECONDS)
 #define SAVE_NS (1000 * MILLISECONDS)
 #define FIRST_SAVE_NS (250 * MILLISECONDS)
+// Opening debug information can hold the program up, so a short run leaves that to its end.
+#define FIRST_LINES_NS (5000 * MILLISECONDS)
 #define LINES_NS (5 * MILLISECONDS)
 #define TOTALS_SHARE 200 // storing the totals takes at most one part in this many of the time
 // After the command has ended: how long a child may take to join, and how long the user waits for
@@ -32,7 +34,7 @@
 #define LINGER_NS (1000 * MILLISECONDS)
 
 struct schedule {
-    uint64_t check_ns, save_ns, totals_ns;
+    uint64_t check_ns, save_ns, totals_ns, lines_ns;
 };
 
 static void add_anchor(struct monitor *monitor)
@@ -97,7 +99,8 @@ static void save(struct monitor *monitor, struct schedule *schedule)
         writer_store_totals(monitor->writer, &totals, &retried_later);
         schedule->totals_ns = began_ns + (clock_ns(CLOCK_MONOTONIC) - began_ns) * TOTALS_SHARE;
     }
-    names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + LINES_NS);
+    if (began_ns >= schedule->lines_ns)
+        names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + LINES_NS);
 }
 
 static void work(struct monitor *monitor, struct schedule *schedule, int command_pid)
@@ -302,7 +305,9 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
     }
 
     outcome->started = true;
-    struct schedule schedule = {.save_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_SAVE_NS};
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    struct schedule schedule = {.save_ns = began_ns + FIRST_SAVE_NS,
+                                .lines_ns = began_ns + FIRST_LINES_NS};
     int status = serve_command(&monitor, &launch, &schedule);
     struct def_run *run = defs_run(&monitor.defs);
     run->ending = WIFSIGNALED(status) ? ENDING_SIGNALED : ENDING_EXITED;
@@ -310,7 +315,7 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
     outcome->status = (int)run->status + (WIFSIGNALED(status) ? 128 : 0);
 
     if (!serve_survivors(&monitor, &launch, &schedule, LINGER_NS)) {
-        schedule.totals_ns = 0;
+        schedule.totals_ns = schedule.lines_ns = 0;
         save(&monitor, &schedule);
         launch_fini(&launch);
         int pid = move_to_background(&monitor);

@@ -14,6 +14,12 @@ enum site_kind {
     SITE_CONSTRUCT, // an outlined body's start, named after the function that it came from
 };
 
+// A runtime's debug file can take a tenth of a second to open, and its lines help nobody.
+static bool wants_debug_info(const struct module_file *file)
+{
+    return file->first_function || !choice_is_runtime(binary_info(file->binary));
+}
+
 static uint32_t add_region(struct monitor *monitor, struct def_region region,
                            struct region_origin origin)
 {
@@ -44,8 +50,9 @@ static uint32_t site_in_file(struct monitor *monitor, struct module_file *file, 
     id = defs_add(&monitor->defs, DEFS_SITE,
                   &(struct def_site){file->def, address, fallback ? fallback : name, NULL, 0});
     map_put(&file->sites, key, id);
-    vector_push(&monitor->pending_lines,
-                (struct pending_line){file, id, kind == SITE_CALL ? -1 : function, inside});
+    if (wants_debug_info(file))
+        vector_push(&monitor->pending_lines,
+                    (struct pending_line){file, id, kind == SITE_CALL ? -1 : function, inside});
     return id;
 }
 
@@ -180,7 +187,8 @@ uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t
         return names_object(monitor, process, raw_object(type, 0));
     }
     char name[BINARY_NAME_MAX];
-    if (!module || !binary_variable_name(module->file->binary, address - module->bias, name))
+    if (!module || !binary_variable_name(module->file->binary, address - module->bias,
+                                         wants_debug_info(module->file), name))
         name[0] = '\0';
     if (type == OBJECT_CRITICAL)
         name_critical(name, address);

@@ -62,7 +62,7 @@ static inline bool exercise_file(const uint8_t *bytes, size_t size)
         exercise_require(binary_function_line(binary, i).file &&
                          binary_line_at(binary, functions[i].address).file);
     }
-    binary_variable_name(binary, binary_find_symbol(binary, "table") + 12, name);
+    binary_variable_name(binary, binary_find_symbol(binary, "table") + 12, true, name);
     exercise_plan(binary, functions, count);
     binary_free(binary);
     return true;

@@ -53,7 +53,8 @@ static void expect_variable(struct binary *binary, const char *symbol, uint64_t 
                             const char *expected)
 {
     char name[BINARY_NAME_MAX];
-    assert_true(binary_variable_name(binary, binary_find_symbol(binary, symbol) + offset, name));
+    assert_true(
+        binary_variable_name(binary, binary_find_symbol(binary, symbol) + offset, true, name));
     assert_string_equal(name, expected);
 }
 
