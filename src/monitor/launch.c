@@ -16,11 +16,21 @@
 
 #define WITNESS_PATIENCE_NS 10000000
 
-static const int forwarded[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,  SIGUSR1, SIGUSR2,
-                                SIGALRM, SIGCONT, SIGURG,  SIGWINCH, SIGPWR};
+#define BIT(signal) (UINT64_C(1) << ((signal)-1))
+#define ENDING_SIGNALS (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM))
 
-static _Atomic uint64_t arrived;
+static _Atomic uint64_t arrived, from_outside;
 static _Atomic uint32_t *wake_up;
+static volatile sig_atomic_t command_pid;
+
+// All but faults, and those that report on weft's own limits, pipes, children and terminal.
+static bool is_forwarded(int signal)
+{
+    const uint64_t others = BIT(SIGUSR1) | BIT(SIGUSR2) | BIT(SIGALRM) | BIT(SIGCONT) |
+                            BIT(SIGURG) | BIT(SIGWINCH) | BIT(SIGPWR) | BIT(SIGABRT) |
+                            BIT(SIGVTALRM) | BIT(SIGPROF) | BIT(SIGIO) | BIT(SIGSTKFLT);
+    return signal >= SIGRTMIN || BIT(signal) & (ENDING_SIGNALS | others);
+}
 
 void launch_init(struct launch *launch)
 {
@@ -77,11 +87,18 @@ bool launch_find_program(const char *name, char **path, struct weft_error *err)
     return false;
 }
 
-static void note_signal(int signal)
+static void note_signal(int signal, siginfo_t *info, void *context)
 {
-    arrived |= UINT64_C(1) << signal;
+    (void)context;
+    // A command that signals its parent, to say that it is ready, does not mean itself.
+    if (info->si_pid != command_pid || BIT(signal) & ENDING_SIGNALS)
+        from_outside |= BIT(signal);
+    arrived |= BIT(signal);
     ++*wake_up;
 }
+
+static const struct sigaction noting = {.sa_sigaction = note_signal,
+                                        .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP};
 
 static _Noreturn void be_witness(int socket)
 {
@@ -94,6 +111,8 @@ static _Noreturn void be_witness(int socket)
         sigaddset(&wanted, signal);
         char got =
             (char)(sigtimedwait(&wanted, NULL, &(struct timespec){0, WITNESS_PATIENCE_NS}) > 0);
+        while (sigtimedwait(&wanted, NULL, &(struct timespec){0}) > 0) // real-time ones queue
+            continue;
         if (write(STDIN_FILENO, &got, 1) != 1)
             break;
     }
@@ -150,9 +169,9 @@ static void let_go_of_descriptors(const struct launch *launch)
 
 static void handle_signals(void)
 {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP};
-    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
-        sigaction(forwarded[i], &action, NULL);
+    for (int signal = 1; signal <= SIGRTMAX; signal++)
+        if (is_forwarded(signal))
+            sigaction(signal, &noting, NULL);
     signal(SIGPIPE, SIG_IGN);
 }
 
@@ -167,9 +186,7 @@ bool launch_start(struct launch *launch, const char *program, char **command,
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &mask);
     struct sigaction child_action;
-    sigaction(SIGCHLD,
-              &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP},
-              &child_action);
+    sigaction(SIGCHLD, &noting, &child_action);
 
     launch->pid = fork();
     int cause = errno;
@@ -183,6 +200,7 @@ bool launch_start(struct launch *launch, const char *program, char **command,
         _exit(write(failure[1], &cause, sizeof cause) < 0);
     }
     close(failure[1]);
+    command_pid = launch->pid;
     start_witness(launch);
     handle_signals();
     sigemptyset(&mask);
@@ -203,16 +221,15 @@ bool launch_start(struct launch *launch, const char *program, char **command,
 bool launch_forward_signals(struct launch *launch)
 {
     uint64_t signals = atomic_exchange(&arrived, 0);
-    bool any = false;
-    for (size_t i = 0; signals && i < COUNT_OF(forwarded); i++) {
-        int signal = forwarded[i];
-        if (!(signals >> signal & 1))
+    uint64_t wanted = atomic_fetch_and(&from_outside, ~signals);
+    for (int signal = 1; signals && launch->pid > 0 && signal <= SIGRTMAX; signal++) {
+        if (!(signals & BIT(signal)) || !is_forwarded(signal))
             continue;
-        any |= signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
-        if (launch->pid > 0 && (!witness_got(launch, signal) || getpgid(launch->pid) != getpgrp()))
+        bool has_it = witness_got(launch, signal) && getpgid(launch->pid) == getpgrp();
+        if (!has_it && wanted & BIT(signal))
             kill(launch->pid, signal);
     }
-    return any;
+    return signals & ENDING_SIGNALS;
 }
 
 bool launch_reap(struct launch *launch, int *status)

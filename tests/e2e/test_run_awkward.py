@@ -82,3 +82,7 @@ def test_failed_exec_is_no_loss(weft, awkward, tmp_path):
     recording = weft.run_unharmed(["sh", "-c", '"$0" fails_to_exec; true', awkward])
     assert recording.calls("leaf") == 1
     assert "not measured" not in recording.notes
+
+
+def test_signal_to_the_parent_does_not_come_back(weft, awkward):
+    assert weft.run([awkward, "signals_parent"]).result.status == 0
