@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -15,20 +16,24 @@
 #include <unistd.h>
 
 #define WITNESS_PATIENCE_NS 10000000
+#define WITNESS_WATCH 0 // in place of a signal's number
+#define WITNESS_WATCH_MS 50
 
 #define BIT(signal) (UINT64_C(1) << ((signal)-1))
 #define ENDING_SIGNALS (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM))
+#define JOB_SIGNALS (BIT(SIGTSTP) | BIT(SIGCONT)) // each cancels the other
 
 static _Atomic uint64_t arrived, from_outside;
 static _Atomic uint32_t *wake_up;
-static volatile sig_atomic_t command_pid;
+static volatile sig_atomic_t command_pid, witness_pid;
 
 // All but faults, and those that report on weft's own limits, pipes, children and terminal.
 static bool is_forwarded(int signal)
 {
     const uint64_t others = BIT(SIGUSR1) | BIT(SIGUSR2) | BIT(SIGALRM) | BIT(SIGCONT) |
                             BIT(SIGURG) | BIT(SIGWINCH) | BIT(SIGPWR) | BIT(SIGABRT) |
-                            BIT(SIGVTALRM) | BIT(SIGPROF) | BIT(SIGIO) | BIT(SIGSTKFLT);
+                            BIT(SIGVTALRM) | BIT(SIGPROF) | BIT(SIGIO) | BIT(SIGSTKFLT) |
+                            BIT(SIGTSTP);
     return signal >= SIGRTMIN || BIT(signal) & (ENDING_SIGNALS | others);
 }
 
@@ -91,21 +96,47 @@ static void note_signal(int signal, siginfo_t *info, void *context)
 {
     (void)context;
     // A command that signals its parent, to say that it is ready, does not mean itself.
-    if (info->si_pid != command_pid || BIT(signal) & ENDING_SIGNALS)
+    bool is_ours = info->si_pid == command_pid || info->si_pid == witness_pid;
+    if (!is_ours || BIT(signal) & ENDING_SIGNALS)
         from_outside |= BIT(signal);
+    if (BIT(signal) & JOB_SIGNALS)
+        arrived &= ~JOB_SIGNALS;
     arrived |= BIT(signal);
     ++*wake_up;
 }
 
 static const struct sigaction noting = {.sa_sigaction = note_signal,
-                                        .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP};
+                                        .sa_flags = SA_SIGINFO | SA_RESTART};
 
-static _Noreturn void be_witness(int socket)
+static bool command_is_stopped(void)
+{
+    char path[64], text[128] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)command_pid);
+    WEFT_SCOPED(descriptor_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *name_end =
+        fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    return name_end && !strncasecmp(name_end, ") T", 3);
+}
+
+// Until weft speaks again: wakes it if the command is continued or killed without it.
+static void watch_stopped_command(int weft_pid)
+{
+    while (!poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, WITNESS_WATCH_MS))
+        if (!command_is_stopped())
+            kill(weft_pid, SIGCONT);
+}
+
+static _Noreturn void be_witness(int socket, int weft_pid)
 {
     prctl(PR_SET_NAME, "signal-witness");
     dup2(socket, STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     for (unsigned char signal; read(STDIN_FILENO, &signal, 1) == 1;) {
+        if (signal == WITNESS_WATCH) {
+            watch_stopped_command(weft_pid);
+            TEMP_FAILURE_RETRY(read(STDIN_FILENO, &signal, 1));
+            continue;
+        }
         sigset_t wanted;
         sigemptyset(&wanted);
         sigaddset(&wanted, signal);
@@ -124,9 +155,10 @@ static void start_witness(struct launch *launch)
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
         return;
-    launch->witness_pid = fork();
+    int weft_pid = getpid();
+    witness_pid = launch->witness_pid = fork();
     if (!launch->witness_pid)
-        be_witness(sockets[1]);
+        be_witness(sockets[1], weft_pid);
     close(sockets[1]);
     launch->witness_socket = sockets[0];
 }
@@ -226,16 +258,44 @@ bool launch_forward_signals(struct launch *launch)
         if (!(signals & BIT(signal)) || !is_forwarded(signal))
             continue;
         bool has_it = witness_got(launch, signal) && getpgid(launch->pid) == getpgrp();
-        if (!has_it && wanted & BIT(signal))
+        bool cancelled = BIT(signal) & JOB_SIGNALS && arrived & JOB_SIGNALS;
+        if (!has_it && !cancelled && wanted & BIT(signal))
             kill(launch->pid, signal);
     }
     return signals & ENDING_SIGNALS;
 }
 
+static bool holds_terminal(void)
+{
+    WEFT_SCOPED(descriptor_drop) int fd = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd >= 0 && tcgetpgrp(fd) == getpgrp();
+}
+
+// The shell waits for weft, so it gets its terminal back only if weft stops too. After a SIGSTOP
+// elsewhere weft goes on, since other processes of the run may need it.
+static void stop_with_command(const struct launch *launch, int cause)
+{
+    unsigned char watch = WITNESS_WATCH;
+    if (!(cause == SIGTSTP || holds_terminal()) ||
+        send(launch->witness_socket, &watch, 1, MSG_NOSIGNAL) != 1)
+        return;
+    signal(SIGTSTP, SIG_DFL);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &noting, NULL);
+    send(launch->witness_socket, &watch, 1, MSG_NOSIGNAL);
+}
+
 bool launch_reap(struct launch *launch, int *status)
 {
-    if (launch->pid <= 0 || waitpid(launch->pid, status, WNOHANG) != launch->pid)
+    if (launch->pid <= 0 || waitpid(launch->pid, status, WNOHANG | WUNTRACED) != launch->pid)
         return false;
+    if (WIFSTOPPED(*status)) {
+        // Weft has had a terminal's SIGTTIN or SIGTTOU itself.
+        if (WSTOPSIG(*status) == SIGTSTP || WSTOPSIG(*status) == SIGSTOP)
+            stop_with_command(launch, WSTOPSIG(*status));
+        return false;
+    }
+    signal(SIGTSTP, SIG_DFL);
     launch->pid = 0;
     return true;
 }

@@ -27,7 +27,8 @@ bool launch_start(struct launch *launch, const char *program, char **command,
 // Passes on the signals that have arrived; true if one of them asks a program to end.
 bool launch_forward_signals(struct launch *launch);
 
-// True, once, when the command has ended. `status` is waitpid's.
+// True, once, when the command has ended. `status` is waitpid's. While the command is suspended,
+// this suspends weft too.
 bool launch_reap(struct launch *launch, int *status);
 
 void launch_fini(struct launch *launch);

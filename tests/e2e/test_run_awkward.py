@@ -3,9 +3,10 @@
 import os
 import re
 import signal
+import subprocess
 
 import pytest
-from harness import TRACE_ALL, Job
+from harness import TIME_LIMIT_S, TRACE_ALL, Job, wait_until
 
 NOT_ALLOWED = 77
 
@@ -86,3 +87,20 @@ def test_failed_exec_is_no_loss(weft, awkward, tmp_path):
 
 def test_signal_to_the_parent_does_not_come_back(weft, awkward):
     assert weft.run([awkward, "signals_parent"]).result.status == 0
+
+
+@pytest.mark.parametrize("continued", ["group", "weft", "command"])
+def test_weft_is_suspended_with_the_command(weft, awkward, continued):
+    path = weft.new_path()
+    command = weft.command(path, [awkward, "stops_itself"], *TRACE_ALL)
+    # As a shell's job: in a session of its own, the kernel would ignore SIGTSTP.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, process_group=0) as job:
+        try:
+            pid = int(job.stdout.readline().split()[1])
+            wait_until(lambda: os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WNOHANG), "the stop")
+            os.kill({"group": -job.pid, "weft": job.pid, "command": pid}[continued], signal.SIGCONT)
+            assert job.wait(TIME_LIMIT_S) == 0
+        finally:
+            if job.poll() is None:
+                os.killpg(job.pid, signal.SIGKILL)
+    assert weft.open(path).calls("leaf") == 1

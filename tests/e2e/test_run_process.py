@@ -135,7 +135,9 @@ def test_ctrl_c_at_a_terminal_arrives_once(weft, build):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to_weft", "to_the_group"])
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGABRT", "SIGRTMAX"])
+@pytest.mark.parametrize(
+    "name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGABRT", "SIGRTMAX", "SIGTSTP"]
+)
 def test_signal_arrives_once(weft, build, name, send):
     with signal_counter(weft, build, signal.Signals[name]) as job:
         send(job.pid, signal.Signals[name])
