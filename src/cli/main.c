@@ -1,6 +1,11 @@
 #include "cli/command.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <ucontext.h>
+
+#define STACK_BYTES ((size_t)4 << 20)
 
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
@@ -35,6 +40,36 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
+static struct {
+    const struct command *command;
+    int argc, status;
+    char **argv;
+} job;
+
+static void run_job(void)
+{
+    job.status = job.command->run(job.argc, job.argv);
+}
+
+// A small limit on the stack is meant for the user's program, and libdw needs far more.
+static void run_job_with_room(void)
+{
+    struct rlimit limit;
+    ucontext_t here, roomy;
+    void *stack = getrlimit(RLIMIT_STACK, &limit) || limit.rlim_cur >= STACK_BYTES
+                      ? MAP_FAILED
+                      : mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED || getcontext(&roomy)) {
+        run_job();
+        return;
+    }
+    roomy.uc_stack = (stack_t){.ss_sp = stack, .ss_size = STACK_BYTES};
+    roomy.uc_link = &here;
+    makecontext(&roomy, run_job, 0);
+    swapcontext(&here, &roomy);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -62,5 +97,9 @@ int main(int argc, char **argv)
         command_help(command, stdout);
         return 0;
     }
-    return command->run(argc - 1, argv + 1);
+    job.command = command;
+    job.argc = argc - 1;
+    job.argv = argv + 1;
+    run_job_with_room();
+    return job.status;
 }

@@ -125,3 +125,12 @@ def test_installed_copy_serves_a_plain_user(weft_binary, calls):
         )
         assert recording.result.stderr == ""
         assert recording.calls("hot_leaf") == 1000
+
+
+def test_small_stack_limit_is_the_programs_alone(weft, calls):
+    def limit_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, (96 << 10, 96 << 10))
+
+    recording = weft.run([calls, 100], *TRACE_ALL, preexec_fn=limit_stack)
+    assert recording.result.status == 0
+    assert recording.function("hot_leaf")["file"].endswith("calls.c")
