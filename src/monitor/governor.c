@@ -9,7 +9,7 @@
 #define MONITOR_COST_IN_READS 0.7
 #define TALLY_COST_IN_READS 0.3
 
-#define FUNCTION_SHARE 0.6 // of the budget; the adapters and start-up need the rest
+#define FUNCTION_SHARE 0.5 // of the budget; the adapters and fixed costs need the rest
 #define TARGET_SHARE 0.5   // of that, after dropping probes, so that it is not soon needed again
 
 // Of what a thread earns. A dropped probe stays out, so a long start-up must not starve them all.
