@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 from harness import TIME_LIMIT_S, TRACE_ALL, Job, wait_until
@@ -104,3 +105,16 @@ def test_weft_is_suspended_with_the_command(weft, awkward, continued):
             if job.poll() is None:
                 os.killpg(job.pid, signal.SIGKILL)
     assert weft.open(path).calls("leaf") == 1
+
+
+def test_program_outlives_a_monitor_that_is_killed_during_dlopen(weft, awkward, build, tmp_path):
+    plugin = build("command/awkward.c", "-shared", "-fPIC", name="plugin.so")
+    command = weft.command(weft.new_path(), [awkward, "reuses_addresses", plugin], *TRACE_ALL)
+    with Job(command, cwd=tmp_path) as job:
+        job.wait_for_output("loaded")
+        job.process.send_signal(signal.SIGSTOP)
+        (tmp_path / "go").touch()
+        job.wait_for_output("loading")
+        time.sleep(0.1)  # for the request to be made
+        job.process.kill()
+        wait_until(lambda: "leaf 13023" in job.stdout, "the result", timeout=10)

@@ -261,6 +261,8 @@ static void follow_loader(void)
         catch_up(channel);
     latch_release(&link_state.own->code_lock);
     link_end();
+    if (link_is_closed()) // it closed while this thread held the lock
+        modules_disconnect();
 }
 
 static void watch_loader(struct call *call)

@@ -6,9 +6,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -120,6 +122,27 @@ static int filters_calls(void)
     return 1;
 }
 
+// The test kills the monitor during the second dlopen. Generated code then takes the place of a
+// library that the agent did not see go.
+static int reuses_addresses(void)
+{
+    static const char calls_argument[] = "\x50\xff\xd6\x59\xc3"; // push, call *%rsi, pop, ret
+    void *library = dlopen(arguments[2], RTLD_NOW);
+    char *code = dlsym(library, "plugged");
+    say("loaded");
+    wait_for_file("go");
+    say("loading");
+    dlopen("libm.so.6", RTLD_NOW);
+    dlclose(library);
+    code -= (uintptr_t)code % 4096;
+    if (mmap(code, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != code)
+        return 1;
+    memcpy(code, calls_argument, sizeof calls_argument);
+    printf("leaf %d\n", ((int (*)(int, int (*)(int)))code)(1, leaf));
+    return 0;
+}
+
 static int call_leaf(void)
 {
     printf("leaf %d\n", leaf(1));
@@ -146,6 +169,7 @@ int main(int argc, char **argv)
         {"new_pid_namespace", new_pid_namespace},
         {"filters_calls", filters_calls},
         {"fails_to_exec", fails_to_exec},
+        {"reuses_addresses", reuses_addresses},
         {"changes_user", changes_user},
     };
     arguments = argv;

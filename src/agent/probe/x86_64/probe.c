@@ -80,7 +80,8 @@ static uint32_t thunk_for(uintptr_t return_address, uintptr_t resume)
         if (slot->return_address == return_address && slot->resume == resume)
             return at;
     }
-    if (!modules_hold_ordinary_code(return_address))
+    // With the link closed, the table of modules may name memory that is gone.
+    if (link_is_closed() || !modules_hold_ordinary_code(return_address))
         return 0;
     uint32_t index = thunks_used < THUNK_COUNT ? atomic_fetch_add(&thunks_used, 1) : THUNK_COUNT;
     if (index >= THUNK_COUNT) {
