@@ -29,6 +29,17 @@ void report_sort(function_rows *rows, enum report_order order)
         qsort_r(rows->items, rows->count, sizeof *rows->items, compare_rows, &order);
 }
 
+static void add_to_profile(struct analysis *analysis, const struct subject *subject)
+{
+    struct function_row row = subject->row;
+    if (subject->given) {
+        row.figures.self_s = seconds(analysis, subject->kept);
+        row.figures.self = subject->kept_spread;
+    }
+    if (!subject->given || subject->kept)
+        vector_push(&analysis->report->profile, row);
+}
+
 void pass_functions(struct analysis *analysis)
 {
     struct report *report = analysis->report;
@@ -38,7 +49,7 @@ void pass_functions(struct analysis *analysis)
         if (!subject->seen)
             continue;
         if (role != ROLE_PSEUDO)
-            vector_push(&report->profile, subject->row);
+            add_to_profile(analysis, subject);
         if (role == ROLE_FUNCTION || role == ROLE_CALL)
             vector_push(&report->functions, subject->row);
         else if (role == ROLE_ANNOTATION)

@@ -11,6 +11,8 @@ struct subject {
     const struct def_region *region; // the first of them
     struct function_row row;
     uint64_t state_ticks[STATE_LIMIT];
+    uint64_t kept, given; // its self time that no function has too, and the rest
+    struct spread kept_spread;
     bool seen, timed;
     bool sampled; // the selection may have missed some of its untraced calls
     bool dropped;
@@ -49,6 +51,12 @@ static inline double seconds(const struct analysis *analysis, uint64_t ticks)
 static inline struct subject *subject_of(const struct analysis *analysis, uint64_t region)
 {
     return &analysis->subjects.items[analysis->subject_ids[region]];
+}
+
+// The self time that leaves each moment in one row: a function has that of its inline regions.
+static inline uint64_t profile_owned(const struct total_profile *row)
+{
+    return row->self + row->gained - (row->given < row->self ? row->given : row->self);
 }
 
 static inline bool scope_has_drop(const struct analysis *analysis, const struct def_dropped *drop)

@@ -29,7 +29,8 @@ struct report {
     struct selection_row selection;
     struct time_row time;
     function_rows functions, regions, constructs;
-    function_rows profile; // all of those and the parallel regions: whatever has self time
+    // Those and the parallel regions, less the time that functions have: each moment is in one row.
+    function_rows profile;
     VECTOR(struct path_row) paths;
     VECTOR(struct thread_row) threads;
     VECTOR(struct parallel_row) parallel_regions;

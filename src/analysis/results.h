@@ -35,6 +35,7 @@ struct figures {
     double coverage;       // the share of the run for which a dropped probe was in
     double time_coverage;  // the share of the counted calls that were timed, if not all
     double self_s, total_s;
+    double self_shared_s; // the part of it that both a function and a region inside it have
     uint64_t threads;
     bool spread_exact;
     struct spread self, total;

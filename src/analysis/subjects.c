@@ -79,12 +79,17 @@ static void add_profile(struct analysis *analysis)
         if (!row->calls && !row->resumed)
             continue;
         subject->timed = true;
-        figures->self_s += seconds(analysis, row->self);
-        uint64_t total = row->total > row->self ? row->total : row->self;
+        subject->kept += profile_owned(row);
+        subject->given += row->given;
+        uint64_t self = row->self + row->gained, total = row->total > self ? row->total : self;
+        figures->self_s += seconds(analysis, self);
+        figures->self_shared_s += seconds(analysis, row->gained + row->given);
         figures->total_s += seconds(analysis, total);
         figures->spread_exact &= row->thread != 0;
         if (row->thread) {
-            spread_add(&figures->self, seconds(analysis, row->self), !figures->threads);
+            spread_add(&figures->self, seconds(analysis, self), !figures->threads);
+            spread_add(&subject->kept_spread, seconds(analysis, profile_owned(row)),
+                       !figures->threads);
             spread_add(&figures->total, seconds(analysis, total), !figures->threads);
             figures->threads++;
         }
@@ -139,6 +144,11 @@ static void mark_dropped(struct analysis *analysis)
     TABLE_EACH (edge, analysis->whole, callers)
         if (subject_of(analysis, edge->callee)->dropped)
             subject_of(analysis, edge->caller)->row.figures.self_has_dropped = true;
+    TABLE_EACH (edge, analysis->whole, callers) {
+        const struct subject *inner = subject_of(analysis, edge->callee);
+        if (inner->region->role != ROLE_FUNCTION && inner->row.figures.self_has_dropped)
+            subject_of(analysis, edge->caller)->row.figures.self_has_dropped = true;
+    }
 }
 
 static void mark_sampled(struct analysis *analysis)
@@ -166,11 +176,14 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     subject->row.state = state_word(subject->row.state_id);
     if (!subject->timed)
         figures->self_s = figures->total_s = NAN;
+    if (figures->self_shared_s == 0)
+        figures->self_shared_s = NAN;
     if (figures->threads) {
         figures->self.mean_s /= (double)figures->threads;
         figures->total.mean_s /= (double)figures->threads;
+        subject->kept_spread.mean_s /= (double)figures->threads;
     } else {
-        figures->self = figures->total = no_spread;
+        figures->self = figures->total = subject->kept_spread = no_spread;
     }
 }
 

@@ -34,7 +34,7 @@ static void add_share(const struct analysis *analysis, struct thread_row *thread
                               .calls = row->calls + row->untimed + row->untraced,
                               .calls_exact = exact,
                               .times_exact = exact && !row->untimed && !row->untraced,
-                              .self_s = timed ? seconds(analysis, row->self) : NAN,
+                              .self_s = timed ? seconds(analysis, profile_owned(row)) : NAN,
                               .total_s = timed ? seconds(analysis, row->total) : NAN};
     vector_push(&thread->functions, share);
 }

@@ -99,7 +99,7 @@ static void print_top(struct page *page, const struct report *report, const func
     grid_print(&grid);
 }
 
-// An OpenMP loop's time is its own, so constructs rank with the functions. Annotated regions have
+// A barrier's time is no function's, so constructs rank with the functions. Annotated regions have
 // their own table.
 static void print_hot_spots(struct page *page, const struct report *report, size_t rows)
 {

@@ -14,6 +14,7 @@ enum {
 
 struct slot { // one region's figures on one thread
     uint64_t self, total, calls;
+    uint64_t owned;        // the self time of the places that it is the owner of
     uint64_t family_total; // the part of `total` that was inside no other region of its family
     uint32_t open;         // how many of its frames are open
     uint32_t family_open;  // the same for a whole family, in its first region's slot
@@ -25,6 +26,7 @@ struct place { // where a frame's time goes
     uint32_t node, slot;
     uint32_t family; // the slot of the first region of its family
     uint32_t state;
+    uint32_t owner; // the slot of the function whose code an inline region is; otherwise `slot`
 };
 
 struct frame {

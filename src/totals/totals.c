@@ -37,8 +37,9 @@ struct totals {
     unsigned cache_bits;
 };
 
-static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING};
-static const struct place place_off = {NODE_VOID, SLOT_VOID, SLOT_VOID, STATE_OFF};
+static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING,
+                                           SLOT_OUTSIDE};
+static const struct place place_off = {NODE_VOID, SLOT_VOID, SLOT_VOID, STATE_OFF, SLOT_VOID};
 
 static void cache_reset(struct totals *totals, unsigned bits)
 {
@@ -150,6 +151,28 @@ static inline size_t cache_index(unsigned bits, uint64_t key, uint32_t serial)
     return (key + salt) * 0x9e3779b97f4a7c15u >> (64 - bits);
 }
 
+// A running construct or an annotated region is a stretch of the function around it.
+static bool is_inline(const struct def_region *region)
+{
+    return region->state == STATE_RUNNING && region->role != ROLE_FUNCTION &&
+           region->role != ROLE_CALL;
+}
+
+// The slot of the innermost open function, or 0.
+static uint32_t find_host(const struct totals *totals, const struct strand *strand)
+{
+    for (size_t depth = strand->frames.count - 1; depth; depth--) {
+        const struct def_region *region =
+            &totals->defs->regions.items[strand_region(strand, depth)];
+        struct place place = strand->frames.items[depth].place;
+        if (region->role == ROLE_FUNCTION)
+            return place.slot;
+        if (is_inline(region))
+            return place.owner == place.slot ? 0 : place.owner;
+    }
+    return 0;
+}
+
 // Where a call of the region from the innermost frame leads.
 static struct place find_place(struct totals *totals, struct strand *strand, uint32_t region)
 {
@@ -172,15 +195,25 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
         .slot = slot,
         .family = family == region ? slot : slot_of(strand, family),
         .state = state < STATE_LIMIT ? (uint32_t)state : STATE_RUNNING,
+        .owner = slot,
     };
     uint32_t caller = strand_region(strand, strand->frames.count - 1);
+    bool node_tells_owner = true; // which it may not, once recursion has been folded
+    if (is_inline(&totals->defs->regions.items[region])) {
+        uint32_t host = find_host(totals, strand);
+        node_tells_owner = !caller || totals->defs->regions.items[caller].role == ROLE_FUNCTION;
+        if (host) {
+            place.owner = host;
+            tables_row(&totals->tables, TABLE_callers, strand->slots.items[host].region, region);
+        }
+    }
     // A folded node stands for many callers, and each of them has to come by here.
     bool folded = totals->tree.nodes.items[from].region != caller;
     bool is_new =
         folded || steps != totals->tree.steps.count || !totals->tree.nodes.items[place.node].region;
     if (is_new && caller && totals->call_edges.count < MAX_CALL_EDGES)
         map_put(&totals->call_edges, call_key(caller, region), 1);
-    if (!folded)
+    if (!folded && node_tells_owner)
         *line = (struct cached_call){key, place, strand->serial};
     return place;
 }
@@ -262,7 +295,9 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->resumed,
                                     slot->self,
                                     slot->total,
-                                    slot->total - slot->family_total};
+                                    slot->total - slot->family_total,
+                                    slot->owned > slot->self ? slot->owned - slot->self : 0,
+                                    slot->self > slot->owned ? slot->self - slot->owned : 0};
         if (row.calls || row.untimed || row.untraced || row.resumed)
             tables_add(tables, TABLE_profile, &row);
     }
@@ -364,6 +399,7 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
         now = event->time;
         nodes[top->place.node].self += ticks;
         slots[top->place.slot].self += ticks;
+        slots[top->place.owner].owned += ticks;
         strand->states[top->place.state] += ticks;
         uint64_t clock = now - strand->states[STATE_TOOL];
 
@@ -436,6 +472,7 @@ static void store_live_strand(const struct totals *totals, const struct strand *
     copy.now += ticks;
     copy.states[place.state] += ticks;
     copy.slots.items[place.slot].self += ticks;
+    copy.slots.items[place.owner].owned += ticks;
     if (place.node >= NODE_FIRST)
         TABLE_ROWS(out, paths)[place.node - NODE_FIRST].self += ticks;
 

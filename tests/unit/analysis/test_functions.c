@@ -228,6 +228,60 @@ static void values_leave_out_what_is_not_finite(void **state)
     assert_true(row->min == -2 && row->mean == 1 && row->max == 4 && row->last == 1);
 }
 
+static void a_function_has_the_time_of_the_regions_in_its_code(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t body = define_function(s, "body"), leaf = define_function(s, "leaf");
+    uint32_t loop = define_region(s, "loop", ROLE_LOOP, STATE_RUNNING);
+    uint32_t barrier = define_region(s, "barrier", ROLE_BARRIER, STATE_SYNC);
+    uint32_t step = define_region(s, "step", ROLE_ANNOTATION, STATE_RUNNING);
+    begin_thread(s, 0, "");
+    enter(s, 0, body);
+    enter(s, 1, loop);
+    enter(s, 11, step);
+    enter(s, 111, leaf);
+    enter(s, 113, loop); // the same nodes of the tree, in another function
+    call(s, 116, 1116, step);
+    leave(s, 1116);
+    leave(s, 1116);
+    leave(s, 1116);
+    leave(s, 1116);
+    call(s, 1116, 1146, barrier);
+    leave(s, 1146);
+    call(s, 1146, 1153, loop); // in no function
+    REPORT(report, s);
+
+    assert_ns(figures_of(&report, "body").self_s, 111);
+    assert_ns(figures_of(&report, "body").self_shared_s, 110);
+    assert_ns(figures_of(&report, "leaf").self_s, 1005);
+    assert_ns(report.regions.items[0].figures.self_s, 1100);
+    assert_ns(report.constructs.items[0].figures.self_s, 20);
+    assert_ns(report.constructs.items[0].figures.self_shared_s, 13);
+    const uint64_t flat[] = {1005, 111, 30, 7};
+    assert_int_equal(report.profile.count, COUNT_OF(flat));
+    for (size_t i = 0; i < COUNT_OF(flat); i++) {
+        assert_ns(report.profile.items[i].figures.self_s, flat[i]);
+        assert_ns(report.threads.items[0].functions.items[i].self_s, flat[i]);
+    }
+}
+
+static void a_probe_dropped_in_a_loop_marks_the_function_around_it(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t body = define_function(s, "body"), hot = define_function(s, "hot");
+    uint32_t loop = define_region(s, "loop", ROLE_LOOP, STATE_RUNNING);
+    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    begin_thread(s, 0, "");
+    enter(s, 0, body);
+    enter(s, 0, loop);
+    call(s, 10, 20, hot);
+    end_thread(s, 100);
+    REPORT(report, s);
+    assert_true(figures_of(&report, "body").self_has_dropped);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +295,8 @@ int main(void)
         cmocka_unit_test(exec_makes_no_new_process),
         cmocka_unit_test(any_loss_makes_a_run_incomplete),
         cmocka_unit_test(values_leave_out_what_is_not_finite),
+        cmocka_unit_test(a_function_has_the_time_of_the_regions_in_its_code),
+        cmocka_unit_test(a_probe_dropped_in_a_loop_marks_the_function_around_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

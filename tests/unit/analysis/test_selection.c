@@ -137,6 +137,8 @@ static void model_interval(struct model *model, const struct walker *walker,
     model->waited += walker->asking ? ticks : 0;
     model->held += walker->holding ? ticks : 0;
     model->team_wall += defs->regions.items[top].role == ROLE_PARALLEL ? ticks : 0;
+    if (defs->regions.items[top].role == ROLE_PARALLEL) // its code is the function's around it
+        top = walker->depth > from + 1 ? walker->stack[walker->depth - 2] : 0;
     if (top <= FUNCTIONS)
         model->self[top] += ticks;
     for (uint32_t function = 1; function <= FUNCTIONS; function++) {

@@ -86,7 +86,8 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     begin_thread(s, 0, "");
     // clang-format off
     const uint8_t bytes[] = {
-        2 << 1, 13, 10, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9, 77,  // a column more
+        2 << 1, 19, 16, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9,      // more columns
+        0, 0, 0, 0, 0, 0, 77,
         60 << 1, 2, 0xff, 0xff,                                      // a table of the future
         10 << 1, 5, 3, 1, 1, 0, 4,                                   // two columns fewer
         0,
@@ -110,7 +111,7 @@ static void columns_are_only_ever_added_at_the_end(void **state)
     static const char *const version_1[] = {
         [1] = ("thread unused count begin end folded off outside longest_span running sync io "
                "sleep idle overhead tool "),
-        [2] = "thread region calls untimed untraced resumed self total overlap ",
+        [2] = "thread region calls untimed untraced resumed self total overlap gained given ",
         [3] = "parent region calls untimed self reentered calls_back ",
         [4] = "caller callee ",
         [5] = ("object type traced untraced shared contended failed unfinished wait wait_max "
