@@ -116,6 +116,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
     else if (!analyse_selection(selection, &whole, scope.has_losses, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
+    report->run.totals_complete &= stored || !defs_run(defs)->events_until;
     report->run.size_bytes = trace_size_bytes(report->trace);
     return true;
 }

@@ -47,6 +47,7 @@ struct run_row {
     double wall_s, events_until_s;
     uint64_t processes, threads, events, size_bytes;
     bool complete;
+    bool totals_complete; // it is complete, or lacks only events that the totals have
 };
 
 struct cost_row {

@@ -116,7 +116,7 @@ static void add_notes(struct analysis *analysis)
     for (size_t id = 1; id < defs->notes.count; id++) {
         uint64_t level = defs->notes.items[id].level;
         report_note(report, level < NOTE_LOST ? level : NOTE_LOST, defs->notes.items[id].text);
-        report->run.complete &= level < NOTE_LOST;
+        report->run.totals_complete &= level < NOTE_LOST;
     }
     note_missed_regions(analysis);
     size_t dropped = 0;
@@ -163,7 +163,7 @@ void pass_run(struct analysis *analysis)
         .wall_s = seconds(analysis, run->end),
         .events_until_s = run->events_until ? seconds(analysis, run->events_until) : NAN,
         .events = run->events,
-        .complete = run->finished && run->ending != ENDING_SIGNALED && !run->events_until,
+        .totals_complete = run->finished && run->ending != ENDING_SIGNALED,
     };
     // A run that was cut off before its first estimate has no cost, which is not a cost of zero.
     bool known = run->finished || run->cost_ticks || run->cost_ppm;
@@ -175,4 +175,5 @@ void pass_run(struct analysis *analysis)
     };
     add_processes(analysis);
     add_notes(analysis);
+    report->run.complete = report->run.totals_complete && !run->events_until;
 }

@@ -110,7 +110,7 @@ static void describe_stop(struct writer *writer)
     snprintf(text, sizeof text, "events after %.3f s were not stored: %s; totals went on",
              (double)defs_run(defs)->events_until * defs_seconds_per_tick(defs), cause);
     if (!writer->stop_note) {
-        writer->stop_note = defs_add(defs, DEFS_NOTE, &(struct def_note){NOTE_LOST, text});
+        writer->stop_note = defs_add(defs, DEFS_NOTE, &(struct def_note){NOTE_MISSING, text});
     } else if (strcmp(defs->notes.items[writer->stop_note].text, text) != 0) {
         defs->notes.items[writer->stop_note].text = defs_string(defs, text);
         defs_touch(defs, DEFS_NOTE, writer->stop_note);

@@ -44,7 +44,7 @@ static const struct column run[] = {
     IS(COUNT, events), IS(FLAG, complete), IS(TEXT, ending), IS(NUMBER, exit_status),
     IS(NUMBER, signal), IS(REAL, events_until_s), IS(TEXT, source), IS(COUNT, size_bytes),
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
-    END};
+    IS(FLAG, totals_complete), END};
 #undef ROW
 
 #define ROW struct cost_row

@@ -27,12 +27,12 @@ static void print_run(struct page *page, const struct report *report)
     char processes[64] = "";
     if (run->processes > 1)
         snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
-    page_paragraph(page, run->complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
+    page_paragraph(page, run->totals_complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
                    "%s, %s, %s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
                    ending_word(run->ending, run->exit_status, run->signal).text,
                    word_count(run->threads).text, plural(run->threads), processes,
                    word_count(run->events).text, plural(run->events),
-                   run->complete ? "" : " (incomplete)");
+                   run->totals_complete ? "" : " (incomplete)");
 }
 
 static void print_selection(struct page *page, const struct selection_row *selection)

@@ -72,6 +72,8 @@ def test_totals_go_on_past_the_size_cap(weft, calls):
     assert recording.function("hot_leaf")["calls"] == MANY
     assert recording.function("hot_leaf")["calls_exact"]
     assert recording.calls("rare_second") == 10
+    assert recording.report["run"]["totals_complete"] and "size cap" in recording.notes
+    assert "ncomplete" not in recording.text()
 
 
 @pytest.mark.parametrize("limit", [1 << 12, 1 << 16, 1 << 20])

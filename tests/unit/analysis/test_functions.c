@@ -207,6 +207,7 @@ static void any_loss_makes_a_run_incomplete(void **state)
                  &(struct def_note){loss == 4 ? NOTE_LOST : NOTE_MISSING, "x"});
         REPORT(report, s);
         assert_int_equal(report.run.complete, loss == 0);
+        assert_int_equal(report.run.totals_complete, loss == 0 || loss == 3);
     }
 }
 

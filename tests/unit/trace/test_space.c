@@ -81,6 +81,15 @@ static void grow_totals(struct bed *bed, size_t bytes)
         vector_push(&bed->totals, (uint8_t)bed_random(bed, 256));
 }
 
+// Totals go on, so the note on why events stopped is not one of a loss.
+static bool stop_is_noted(const struct bed *bed, const char *cause)
+{
+    VECTOR_EACH (note, &trace_defs(bed->trace)->notes)
+        if (note->level == NOTE_MISSING && strstr(note->text, cause))
+            return true;
+    return false;
+}
+
 // Every event up to the stated time is there, no byte is torn, and the totals are whole.
 static uint64_t expect_clean_stop(struct bed *bed, const char *cause)
 {
@@ -98,7 +107,7 @@ static uint64_t expect_clean_stop(struct bed *bed, const char *cause)
         heard.count = heard.count < told.count ? heard.count : told.count;
         expect_same_story(&heard, &told);
     }
-    assert_non_null(bed_loss(bed, cause));
+    assert_true(stop_is_noted(bed, cause));
     assert_int_equal(trace_defs(bed->trace)->notes.count, 2);
 
     bed_remove(bed, TOTALS_FILE);
@@ -121,7 +130,7 @@ static void the_cap_holds_and_is_used(void **state)
         bed_close(bed);
         assert_in_range(folder_bytes(bed), cap * 2 / 3, cap);
         expect_clean_stop(bed, "size cap");
-        assert_non_null(bed_loss(bed, "size cap")); // the events file says so by itself
+        assert_true(stop_is_noted(bed, "size cap")); // the events file says so by itself
     }
 }
 
@@ -227,7 +236,7 @@ static void events_stay_and_explain_themselves_if_the_totals_can_never_fit(void 
     assert_int_equal(err.os_errno, ENOSPC);
     bed_read(bed, WHOLE_RUN);
     assert_true(bed_expect_nothing_invented(bed) > 3000);
-    assert_non_null(bed_loss(bed, strerror(ENOSPC)));
+    assert_true(stop_is_noted(bed, strerror(ENOSPC)));
     assert_non_null(bed_loss(bed, "0.totals is missing"));
     assert_null(bed_loss(bed, "unfinished"));
 }
@@ -259,7 +268,7 @@ static void a_disk_that_is_full_from_the_start_stops_no_run(void **state)
     bed_close(bed);
     bed_read(bed, WHOLE_RUN);
     bed_expect_totals(bed);
-    assert_non_null(bed_loss(bed, strerror(ENOSPC)));
+    assert_true(stop_is_noted(bed, strerror(ENOSPC)));
     assert_int_equal(trace_defs(bed->trace)->notes.count, 2);
 }
 
