@@ -102,6 +102,7 @@ static struct lock_row lock_row(const struct analysis *analysis, const struct to
         .acquisitions = lock->traced + lock->untraced,
         .acquisitions_exact = !may_miss(analysis, whole && whole->untraced) &&
                               !may_be_pooled(analysis, pooled, lock->object, lock->type),
+        .waits_exact = !analysis->scope->has_losses,
         .untraced = lock->untraced,
         .shared = lock->shared,
         .contended = lock->contended,
@@ -152,6 +153,7 @@ static void add_joins(struct analysis *analysis)
         struct wait_row row = {.id = {name, "join", name ? name : "(threads)", UNKNOWN, 0},
                                .waits = join->waits,
                                .notifies_exact = true,
+                               .waits_exact = !analysis->scope->has_losses,
                                .wait_s = seconds(analysis, join->wait),
                                .wait_max_s = seconds(analysis, join->wait_max)};
         vector_push(&analysis->report->waits, row);
@@ -174,6 +176,7 @@ void pass_waits(struct analysis *analysis)
                                .unfinished = wait->unfinished,
                                .notifies = wait->notifies + wait->untraced,
                                .notifies_exact = !missing,
+                               .waits_exact = !analysis->scope->has_losses,
                                .wait_s = seconds(analysis, wait->wait),
                                .wait_max_s = seconds(analysis, wait->wait_max)};
         vector_push(&report->waits, row);

@@ -125,7 +125,7 @@ void pass_parallel(struct analysis *analysis)
     free(rows);
     vector_sort(&report->parallel_regions, compare_regions);
 
-    bool all_traced = true;
+    bool all_traced = !analysis->scope->has_losses;
     VECTOR_EACH (subject, &analysis->subjects)
         all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.times_exact;
     TABLE_EACH (site, analysis->totals, tasks)

@@ -81,19 +81,18 @@ static bool selects_something(const struct selection *selection)
 }
 
 static bool analyse_selection(const struct selection *selection, const struct tables *whole,
-                              bool has_losses, struct report *report, struct weft_error *err)
+                              struct report *report, struct weft_error *err)
 {
     const struct defs *defs = trace_defs(report->trace);
     WEFT_SCOPED(scope_fini) struct scope scope = {0};
     WEFT_SCOPED(tables_fini) struct tables part = {0};
-    size_t losses_before = count_losses(defs);
     uint64_t longest_span = 0;
     TABLE_EACH (thread, whole, threads)
         longest_span = thread->longest_span > longest_span ? thread->longest_span : longest_span;
     if (!selection_resolve(selection, defs, report, &scope, err) ||
         !replay_totals(report->trace, &scope, longest_span, &part, err))
         return false;
-    scope.has_losses = has_losses || count_losses(defs) > losses_before;
+    scope.has_losses = count_losses(defs) || !report->selection.complete;
     analyse(defs, &part, whole, &scope, report);
     if (!report->threads.count)
         return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
@@ -110,10 +109,12 @@ static bool fill(const struct selection *selection, struct report *report, struc
         return false;
     const struct defs *defs = trace_defs(report->trace);
     struct scope scope = whole_run;
-    scope.has_losses = !stored && (count_losses(defs) || defs_run(defs)->events_until);
+    // Stored totals make up for lost events, but not for the part of the run after them.
+    scope.has_losses =
+        stored ? !defs_run(defs)->finished : count_losses(defs) || defs_run(defs)->events_until;
     if (!selects_something(selection))
         analyse(defs, &whole, &whole, &scope, report);
-    else if (!analyse_selection(selection, &whole, scope.has_losses, report, err))
+    else if (!analyse_selection(selection, &whole, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;

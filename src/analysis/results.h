@@ -149,7 +149,7 @@ struct object_name {
 struct lock_row {
     struct object_name id;
     uint64_t acquisitions, untraced, shared, contended, failed, unfinished;
-    bool acquisitions_exact, hold_exact;
+    bool acquisitions_exact, hold_exact, waits_exact;
     double wait_s, wait_max_s, hold_s, hold_max_s, hold_traced_s, hold_error_s, hold_coverage;
     VECTOR(struct site_row) sites;
     VECTOR(struct holder_row) holders;
@@ -158,7 +158,7 @@ struct lock_row {
 struct wait_row {
     struct object_name id;
     uint64_t waits, failed, unfinished, notifies;
-    bool notifies_exact;
+    bool notifies_exact, waits_exact;
     double wait_s, wait_max_s;
     VECTOR(struct site_row) sites;
 };
@@ -174,6 +174,7 @@ struct value_row {
     const char *name;
     uint64_t count, not_finite;
     double sum, min, mean, max, last;
+    bool exact;
 };
 
 struct process_row {

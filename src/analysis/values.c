@@ -12,7 +12,8 @@ void pass_values(struct analysis *analysis)
     TABLE_EACH (value, analysis->totals, values) {
         const char *name = text_or_null(analysis->defs->texts.items[value->name].text);
         struct value_row row = {
-            name ? name : "(no name)", value->count, value->not_finite, NAN, NAN, NAN, NAN, NAN};
+            name ? name : "(no name)",   value->count, value->not_finite, NAN, NAN, NAN, NAN, NAN,
+            !analysis->scope->has_losses};
         if (value->count) {
             row.sum = value->sum;
             row.min = value->min;

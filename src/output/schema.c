@@ -140,14 +140,14 @@ static const struct column locks[] = {
     IS(COUNT, shared), IS(COUNT, contended), IS(COUNT, failed), IS(COUNT, unfinished),
     IS(REAL, wait_s), IS(REAL, wait_max_s), IS(REAL, hold_s), IS(FLAG, hold_exact),
     IS(REAL, hold_error_s), IS(REAL, hold_coverage), IS(REAL, hold_traced_s), IS(REAL, hold_max_s),
-    CHILDREN(sites, lock_sites), CHILDREN(holders, lock_holders), END};
+    IS(FLAG, waits_exact), CHILDREN(sites, lock_sites), CHILDREN(holders, lock_holders), END};
 #undef ROW
 
 #define ROW struct wait_row
 static const struct column sync_objects[] = {
     OBJECT, IS(COUNT, waits), IS(COUNT, failed), IS(COUNT, unfinished), IS(COUNT, notifies),
     IS(FLAG, notifies_exact), IS(REAL, wait_s), IS(REAL, wait_max_s),
-    CHILDREN(sites, sync_sites), END};
+    IS(FLAG, waits_exact), CHILDREN(sites, sync_sites), END};
 #undef ROW
 
 #define ROW struct io_row
@@ -160,7 +160,7 @@ static const struct column io[] = {
 #define ROW struct value_row
 static const struct column values[] = {
     IS(TEXT, name), IS(COUNT, count), IS(NONZERO, not_finite), IS(REAL, sum), IS(REAL, min),
-    IS(REAL, mean), IS(REAL, max), IS(REAL, last), END};
+    IS(REAL, mean), IS(REAL, max), IS(REAL, last), IS(FLAG, exact), END};
 #undef ROW
 
 #define ROW struct process_row

@@ -70,12 +70,13 @@ static void print_values(struct page *page, const struct report *report, size_t 
     print_title(page, "Values", rows, report->values.count);
     struct grid grid = grid_over(page, headings);
     for (const struct value_row *row = report->values.items; rows--; row++) {
-        grid_word(&grid, MARK_NONE, word_count(row->count));
-        grid_word(&grid, MARK_NONE, word_real(row->min));
-        grid_word(&grid, MARK_NONE, word_real(row->mean));
-        grid_word(&grid, MARK_NONE, word_real(row->max));
-        grid_word(&grid, MARK_NONE, word_real(row->last));
-        grid_word(&grid, MARK_NONE, count_unless_zero(row->not_finite));
+        enum mark of_the_rest = row->exact ? MARK_NONE : MARK_ABOUT;
+        grid_word(&grid, mark_unless(row->exact), word_count(row->count));
+        grid_word(&grid, of_the_rest, word_real(row->min));
+        grid_word(&grid, of_the_rest, word_real(row->mean));
+        grid_word(&grid, of_the_rest, word_real(row->max));
+        grid_word(&grid, of_the_rest, word_real(row->last));
+        grid_word(&grid, mark_unless(row->exact), count_unless_zero(row->not_finite));
         grid_text(&grid, row->name);
     }
     grid_print(&grid);

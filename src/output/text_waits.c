@@ -28,13 +28,14 @@ void print_lock_grid(struct page *page, const struct report *report, size_t rows
     struct grid grid = grid_over(page, headings);
     for (const struct lock_row *row = report->locks.items; rows--; row++) {
         bool estimated = isfinite(row->hold_s) && isfinite(row->hold_coverage);
-        grid_word(&grid, MARK_NONE, word_seconds(row->wait_s));
-        grid_word(&grid, MARK_NONE, seconds_unless_zero(row->wait_max_s));
+        enum mark mark = mark_unless(row->waits_exact);
+        grid_word(&grid, mark, word_seconds(row->wait_s));
+        grid_word(&grid, mark, seconds_unless_zero(row->wait_max_s));
         grid_word(&grid, estimated ? MARK_ABOUT : mark_unless(row->hold_exact),
                   word_seconds(isfinite(row->hold_s) ? row->hold_s : row->hold_traced_s));
         grid_word(&grid, mark_unless(row->acquisitions_exact), word_count(row->acquisitions));
-        grid_word(&grid, MARK_NONE, word_count(row->contended));
-        grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
+        grid_word(&grid, mark, word_count(row->contended));
+        grid_word(&grid, mark, count_unless_zero(row->failed));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
         add_object_name(&grid, report, &row->id);
         grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
@@ -74,12 +75,13 @@ static void print_lock_detail(struct page *page, const struct report *report,
     size_t count = lock->sites.count;
     for (size_t i = 0; i < at_most(count, rows) && lock->sites.items[i].waits; i++) {
         const struct site_row *site = &lock->sites.items[i];
-        add_detail(&grid, MARK_NONE, site->wait_s, site->waits, "waited in");
+        add_detail(&grid, mark_unless(lock->waits_exact), site->wait_s, site->waits, "waited in");
         add_site(&grid, &site->at);
     }
     for (size_t i = 0; i < at_most(lock->holders.count, rows); i++) {
         const struct holder_row *holder = &lock->holders.items[i];
-        add_detail(&grid, MARK_NONE, holder->wait_s, holder->waits, "waited for thread");
+        add_detail(&grid, mark_unless(lock->waits_exact), holder->wait_s, holder->waits,
+                   "waited for thread");
         if (holder->id.number < 0)
             grid_text(&grid, "(unknown)");
         else
@@ -110,10 +112,11 @@ static void print_other_waits(struct page *page, const struct report *report, si
     print_title(page, "Other waits", rows, report->waits.count);
     struct grid grid = grid_over(page, headings);
     for (const struct wait_row *row = report->waits.items; rows--; row++) {
-        grid_word(&grid, MARK_NONE, word_seconds(row->wait_s));
-        grid_word(&grid, MARK_NONE, seconds_unless_zero(row->wait_max_s));
-        grid_word(&grid, MARK_NONE, word_count(row->waits));
-        grid_word(&grid, MARK_NONE, count_unless_zero(row->failed));
+        enum mark mark = mark_unless(row->waits_exact);
+        grid_word(&grid, mark, word_seconds(row->wait_s));
+        grid_word(&grid, mark, seconds_unless_zero(row->wait_max_s));
+        grid_word(&grid, mark, word_count(row->waits));
+        grid_word(&grid, mark, count_unless_zero(row->failed));
         grid_word(&grid, mark_unless(row->notifies_exact), count_unless_zero(row->notifies));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
         add_object_name(&grid, report, &row->id);

@@ -162,6 +162,16 @@ def test_figures_from_damaged_events_are_lower_bounds(weft, phases, tmp_path):
     assert "weft: " in weft("report", damaged, "--csv").stderr
 
 
+def test_totals_outlive_their_events_but_selections_do_not(weft, phases, tmp_path):
+    damaged = shutil.copytree(phases.path, tmp_path / "damaged")
+    os.truncate(damaged / "0.events", (damaged / "0.events").stat().st_size * 3 // 4)
+    recording = weft.open(damaged)
+    assert recording.functions == phases.functions
+    part = recording.json("--process", "phases")
+    assert part["functions"] and not any(row["calls_exact"] for row in part["functions"])
+    assert not any(row["waits_exact"] for row in part["locks"] + part["sync_objects"])
+
+
 def test_sections_order_and_rows(phases):
     lines = phases.text("--show", "functions", "--sort", "calls", "--rows", "2").splitlines()
     assert lines[0].startswith("Flat profile (2 of ")

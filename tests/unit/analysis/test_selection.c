@@ -279,6 +279,22 @@ static void a_selection_says_when_it_finds_nothing(void **state)
     assert_ns(report.selection.to_s, 600);
     assert_non_null(strstr(report.notes.items[0].text, "past the stored events"));
     assert_ns(figures_of(&report, "early").total_s, 50);
+    assert_false(figures_of(&report, "early").calls_exact);
+    OPEN(stored_part, between(0, 500));
+    assert_true(figures_of(&stored_part, "early").calls_exact);
+}
+
+static void an_unfinished_run_has_lower_bounds(void **state)
+{
+    (void)state;
+    STREAM(s);
+    stream_fill_at_random(s, FUNCTIONS, 300);
+    defs_run(&s->defs)->finished = 0;
+    record(s, STORE_TOTALS);
+    OPEN(report, (struct selection){0});
+    assert_string_equal(report.run.source, "totals");
+    assert_false(figures_of(&report, "f1").calls_exact);
+    assert_false(report.locks.items[0].waits_exact);
 }
 
 int main(void)
@@ -288,6 +304,7 @@ int main(void)
         cmocka_unit_test(selections_agree_with_the_model),
         cmocka_unit_test(untraced_calls_count_only_when_all_are_inside),
         cmocka_unit_test(a_selection_says_when_it_finds_nothing),
+        cmocka_unit_test(an_unfinished_run_has_lower_bounds),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
