@@ -2,16 +2,31 @@
 #include "analysis/pass.h"
 #include "totals/family.h"
 
+// Overloads and clones differ in their symbols. Two functions with the same one are static
+// functions of two files, and only their addresses tell them apart when the files are unknown.
+static uint64_t subject_key(const struct defs *defs, uint32_t id, struct map *first_of_symbol)
+{
+    const struct def_region *region = &defs->regions.items[id];
+    const struct def_site *site = &defs->sites.items[region->site];
+    uint64_t key = family_branch_key(defs, id);
+    if (!region->symbol_hash || text_or_null(site->file))
+        return key;
+    uint64_t first = map_get(first_of_symbol, key ^ region->symbol_hash);
+    if (!first)
+        map_put(first_of_symbol, key ^ region->symbol_hash, site->address);
+    return first && first != site->address ? key + site->address : key;
+}
+
 static void group_regions(struct analysis *analysis)
 {
     const struct defs *defs = analysis->defs;
-    struct map branches = {0};
+    struct map branches = {0}, first_of_symbol = {0};
     analysis->subject_ids = memory_zeroed(defs->regions.count, sizeof *analysis->subject_ids);
     vector_push(&analysis->subjects,
                 (struct subject){.region = defs->regions.items,
                                  .row = {.name = "(other calls)", .label = "(other calls)"}});
     for (uint32_t region = 1; region < defs->regions.count; region++) {
-        uint64_t key = family_branch_key(defs, region);
+        uint64_t key = subject_key(defs, region, &first_of_symbol);
         if (!map_get(&branches, key)) {
             struct subject subject = {.region = &defs->regions.items[region]};
             region_describe(analysis->report, defs, region, &subject.row);
@@ -22,6 +37,7 @@ static void group_regions(struct analysis *analysis)
         subject_of(analysis, region)->row.variants++;
     }
     map_fini(&branches);
+    map_fini(&first_of_symbol);
 }
 
 static void spread_add(struct spread *spread, double value_s, bool first)

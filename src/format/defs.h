@@ -68,6 +68,7 @@ struct def_region {
     const char *name; // a function's is demangled, with no argument list
     uint64_t site;    // a function's entry, or where a construct stands in its enclosing function
     uint64_t role, model, state;
+    uint64_t symbol_hash; // of a function's symbol as it is in the file, or 0
 };
 
 struct def_object { // a lock or another thing that threads wait on

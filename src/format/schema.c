@@ -42,7 +42,7 @@ static const struct column def_site_columns[] = {
 };
 static const struct column def_region_columns[] = {
     STRING(region, name), ID(region, site, SITE), ENUM(region, role, ROLE_LIMIT),
-    ENUM(region, model, MODEL_LIMIT), ENUM(region, state, STATE_LIMIT),
+    ENUM(region, model, MODEL_LIMIT), ENUM(region, state, STATE_LIMIT), NUMBER(region, symbol_hash),
 };
 static const struct column def_object_columns[] = {
     ID(object, process, PROCESS), ENUM(object, type, OBJECT_LIMIT), NUMBER(object, address),

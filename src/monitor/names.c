@@ -3,6 +3,7 @@
 #include "monitor/modules.h"
 
 #include <stdio.h>
+#include <xxhash.h>
 
 #define MAX_OBJECTS 65536
 #define TEXT_BYTES 1024
@@ -100,9 +101,11 @@ uint32_t names_function(struct monitor *monitor, uint32_t raw_id)
     binary_functions(file->binary, &functions);
     uint32_t index = raw_id - file->first_function;
     uint32_t site = site_in_file(monitor, file, functions[index].address, SITE_ENTRY, NULL);
+    const char *symbol = functions[index].symbol;
     *region = add_region(monitor,
                          (struct def_region){monitor->defs.sites.items[site].function, site,
-                                             ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING},
+                                             ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING,
+                                             symbol ? XXH32(symbol, strlen(symbol), 0) : 0},
                          (struct region_origin){file, index});
     return *region;
 }
@@ -143,7 +146,7 @@ uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t ap
         const char *name = named && detail ? monitor->defs.texts.items[detail].text : row->name;
         id = add_region(
             monitor,
-            (struct def_region){name, named ? 0 : detail, row->role, row->model, row->state},
+            (struct def_region){name, named ? 0 : detail, row->role, row->model, row->state, 0},
             (struct region_origin){0});
         map_put(&monitor->api_regions, key, id);
     }
@@ -153,9 +156,9 @@ uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t ap
 uint32_t names_pause(struct monitor *monitor)
 {
     if (!monitor->pause_region)
-        monitor->pause_region =
-            add_region(monitor, (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL},
-                       (struct region_origin){0});
+        monitor->pause_region = add_region(
+            monitor, (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL, 0},
+            (struct region_origin){0});
     return monitor->pause_region;
 }
 

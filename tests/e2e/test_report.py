@@ -195,6 +195,15 @@ def test_overloads_are_one_row_and_long_names_fit(build, weft):
     assert any("holder<" in line and ">::visit" in line for line in lines)
 
 
+def test_without_debug_information_only_overloads_share_a_row(build, weft):
+    other = build("report/namesakes.c", "-O0", "-g0", "-DOTHER", "-c", name="other.o")
+    recording = weft.run([build("report/namesakes.c", "-O0", "-g0", other)], *TRACE_ALL)
+    assert sorted(row["calls"] for row in recording.rows("helper")) == [3, 7]
+    assert "helper (namesakes+0x" in recording.text()
+    recording = weft.run([build("report/overloads.cpp", "-O0", "-g0")], *TRACE_ALL)
+    assert recording.function("store")["calls"] == 21
+
+
 def test_a_process_lasts_as_long_as_its_threads(weft):
     report = weft.run(["sh", "-c", "sleep 0.05; sleep 0.05; sleep 0.05; true"]).report
     ends = {process["pid"]: process["end_s"] for process in report["processes"]}
