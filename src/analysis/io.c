@@ -25,7 +25,7 @@ void pass_io(struct analysis *analysis)
         struct io_row row = {.name = subject->row.name,
                              .calls = figures->calls,
                              .calls_exact = figures->calls_exact,
-                             .exact = figures->times_exact,
+                             .exact = figures->total_exact,
                              .total_s = figures->total_s,
                              .coverage = figures->time_coverage};
         if (io) {

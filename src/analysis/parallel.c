@@ -127,7 +127,7 @@ void pass_parallel(struct analysis *analysis)
 
     bool all_traced = !analysis->scope->has_losses;
     VECTOR_EACH (subject, &analysis->subjects)
-        all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.times_exact;
+        all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.total_exact;
     TABLE_EACH (site, analysis->totals, tasks)
         vector_push(&report->task_sites,
                     (struct task_site_row){location_of(analysis->defs, site->site), site->created,

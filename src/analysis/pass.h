@@ -16,6 +16,7 @@ struct subject {
     bool seen, timed;
     bool sampled; // the selection may have missed some of its untraced calls
     bool dropped;
+    bool below_dropped; // a function whose probe was dropped was seen to call it
     bool has_relatives; // other subjects that were seen are of its family
     bool total_short;   // and so its total time is only a lower bound
 };

@@ -22,6 +22,15 @@ static void merge_by_subject(struct analysis *analysis)
     free(numbers);
 }
 
+// Once a probe is dropped, what that function calls appears directly under its caller.
+static void find_strays(struct analysis *analysis)
+{
+    const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
+    TABLE_EACH (path, analysis->whole, paths)
+        if (path->parent && subject_of(analysis, paths[path->parent - 1].region)->dropped)
+            subject_of(analysis, path->region)->below_dropped = true;
+}
+
 static int compare_branches(const void *left, const void *right)
 {
     const struct branch *a = *(const struct branch *const *)left;
@@ -58,12 +67,16 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
             .calls = path->calls + path->untimed,
             .self_s = timed ? seconds(analysis, path->self) : NAN,
             .total_s = timed ? seconds(analysis, branch->total) : NAN,
-            .exact = traced && !(timed && path->untimed),
+            .lacks_calls = !traced || (timed && path->untimed),
+            .has_strays =
+                above.has_strays || (above.self_may_have_dropped && subject->below_dropped),
+            .self_may_have_dropped = subject->row.figures.self_may_have_dropped,
             .self_has_dropped = subject->row.figures.self_has_dropped,
             .recursive = path->reentered,
             .calls_back = path->calls_back,
             .folded = !path->region,
         };
+        row.exact = !row.lacks_calls && !row.has_strays && !row.self_may_have_dropped;
         vector_push(&analysis->report->paths, row);
         add_children(analysis, order, branch, row, traced);
     }
@@ -71,6 +84,7 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
 
 void pass_paths(struct analysis *analysis)
 {
+    find_strays(analysis);
     merge_by_subject(analysis);
     size_t count = TABLE_COUNT(&analysis->by_subject, paths);
     struct branch *branches = memory_zeroed(count + 1, sizeof *branches);

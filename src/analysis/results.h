@@ -29,11 +29,13 @@ struct spread { // over the threads that made timed calls
 
 struct figures {
     uint64_t calls, untimed_calls, untraced_calls;
-    bool calls_exact;      // otherwise a lower bound
-    bool times_exact;      // otherwise they lack some calls
-    bool self_has_dropped; // self time includes callees whose probes were dropped
-    double coverage;       // the share of the run for which a dropped probe was in
-    double time_coverage;  // the share of the counted calls that were timed, if not all
+    bool calls_exact;           // otherwise a lower bound
+    bool total_exact;           // otherwise both times lack some calls
+    bool times_exact;           // of the self time too
+    bool self_has_dropped;      // self time includes callees whose probes were dropped
+    bool self_may_have_dropped; // it ran after a drop, when such calls could not be seen
+    double coverage;            // the share of the run for which a dropped probe was in
+    double time_coverage;       // the share of the counted calls that were timed, if not all
     double self_s, total_s;
     double self_shared_s; // the part of it that both a function and a region inside it have
     uint64_t threads;
@@ -84,7 +86,9 @@ struct path_row { // depth first, the largest total first
     const char *name, *module, *kind, *label;
     uint64_t calls;
     double self_s, total_s;
-    bool exact, self_has_dropped, recursive, calls_back, folded;
+    bool exact, self_has_dropped, self_may_have_dropped, recursive, calls_back, folded;
+    bool lacks_calls; // one reason not to be exact
+    bool has_strays;  // another: it may hold calls that were made through a dropped function
 };
 
 struct share_row { // one thread's part of a function or a region

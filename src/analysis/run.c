@@ -109,6 +109,16 @@ static void put_gravest_first(struct report *report)
     report->notes.count = count;
 }
 
+static void note_dropped(struct report *report, const char *label, size_t others)
+{
+    const char *more = others ? report_printf(report, " and %zu more", others) : "";
+    report_note(report, NOTE_MISSING,
+                report_printf(report,
+                              "the budget stopped measuring %s%s, so %s too low and the callers "
+                              "too high; --budget off keeps every probe",
+                              label, more, others ? "they rank" : "it ranks"));
+}
+
 static void add_notes(struct analysis *analysis)
 {
     struct report *report = analysis->report;
@@ -121,17 +131,15 @@ static void add_notes(struct analysis *analysis)
     note_missed_regions(analysis);
     size_t dropped = 0;
     uint64_t untraced = 0;
+    const struct function_row *hottest = NULL;
     VECTOR_EACH (subject, &analysis->subjects) {
         dropped += subject->dropped;
+        if (subject->dropped && (!hottest || subject->row.figures.calls > hottest->figures.calls))
+            hottest = &subject->row;
         untraced += subject->row.figures.untraced_calls;
     }
-    if (dropped)
-        report_note(
-            report, NOTE_MISSING,
-            report_printf(report,
-                          "the budget dropped the probes of %zu hot function%s, whose later time "
-                          "counts as the caller's; --budget off keeps every probe",
-                          dropped, dropped == 1 ? "" : "s"));
+    if (hottest)
+        note_dropped(report, hottest->label, dropped - 1);
     if (untraced)
         report_note(report, NOTE_INFO,
                     "some hot, short calls into runtimes were counted but not timed, so their time "

@@ -167,6 +167,29 @@ static void mark_dropped(struct analysis *analysis)
     }
 }
 
+// A function that first calls another after that one's probe was dropped leaves no sign of it.
+static void mark_possible_callers(struct analysis *analysis)
+{
+    const struct defs *defs = analysis->defs;
+    // By process, 1 + the time. Process 0 has the threads past the limit, and takes every drop.
+    WEFT_SCOPED(memory_drop) uint64_t *first = memory_zeroed(defs->processes.count, sizeof *first);
+    VECTOR_EACH (drop, &defs->dropped) {
+        uint64_t *times[] = {&first[drop->process], &first[0]};
+        for (size_t i = 0; drop->region && i < COUNT_OF(times); i++)
+            if (!*times[i] || drop->time < *times[i])
+                *times[i] = drop->time + 1;
+    }
+    TABLE_EACH (row, &analysis->by_subject, profile) {
+        struct subject *subject = &analysis->subjects.items[row->region];
+        uint64_t since = first[defs->threads.items[row->thread].process];
+        if (since && row->last_open >= since && !subject->dropped &&
+            subject->region->role != ROLE_CALL && subject->region->state == STATE_RUNNING)
+            subject->row.figures.self_may_have_dropped = true;
+    }
+    VECTOR_EACH (subject, &analysis->subjects)
+        subject->row.figures.self_may_have_dropped |= subject->row.figures.self_has_dropped;
+}
+
 static void mark_sampled(struct analysis *analysis)
 {
     if (!analysis->scope->cuts_threads)
@@ -183,7 +206,8 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     struct figures *figures = &subject->row.figures;
     uint64_t without_time = figures->untimed_calls + figures->untraced_calls;
     figures->calls_exact = !subject->dropped && !subject->sampled && !analysis->scope->has_losses;
-    figures->times_exact = figures->calls_exact && !without_time && !subject->total_short;
+    figures->total_exact = figures->calls_exact && !without_time && !subject->total_short;
+    figures->times_exact = figures->total_exact && !figures->self_may_have_dropped;
     figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)
@@ -215,9 +239,9 @@ static void add_work(struct analysis *analysis)
     bool runtime_traced = true;
     VECTOR_EACH (subject, &analysis->subjects)
         if (subject->region->state == STATE_OVERHEAD && subject->region->role == ROLE_CALL)
-            runtime_traced &= subject->row.figures.times_exact;
+            runtime_traced &= subject->row.figures.total_exact;
     VECTOR_EACH (subject, &analysis->subjects)
-        subject->row.work_exact = subject->row.figures.times_exact &&
+        subject->row.work_exact = subject->row.figures.total_exact &&
                                   (runtime_traced || subject->region->role == ROLE_TASK);
 }
 
@@ -228,6 +252,7 @@ void pass_subjects(struct analysis *analysis)
     merge_profile(analysis);
     add_profile(analysis);
     mark_dropped(analysis);
+    mark_possible_callers(analysis);
     mark_sampled(analysis);
     VECTOR_EACH (subject, &analysis->subjects)
         finish_figures(analysis, subject);

@@ -13,7 +13,7 @@ enum {
     OPTIONAL_MIN_WIDTH = 20,
 };
 
-static const char *const mark_signs[MARK_LIMIT] = {"", ">=", "<=", "~"};
+static const char *const mark_signs[MARK_LIMIT] = {"", ">=", "<=", "~", "?"};
 
 struct page page_for(FILE *out)
 {
@@ -91,7 +91,8 @@ void page_paragraph(struct page *page, enum style label_style, const char *label
 bool page_legend(struct page *page)
 {
     static const char *const meanings[MARK_LIMIT] = {"", "some calls were not measured",
-                                                     "includes dropped callees", "estimate"};
+                                                     "may include dropped functions", "estimate",
+                                                     "no bound"};
     char text[128] = "", *end = text;
     for (size_t mark = MARK_NONE + 1; mark < MARK_LIMIT; mark++) {
         if (page->marks_used[mark])

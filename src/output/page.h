@@ -23,6 +23,7 @@ enum mark { // how a figure stands to the truth
     MARK_AT_LEAST,
     MARK_AT_MOST,
     MARK_ABOUT,
+    MARK_UNBOUNDED, // it lacks one part and may have another that is not its own
     MARK_LIMIT
 };
 

@@ -12,9 +12,7 @@ const char *const state_labels[STATE_LIMIT] = {"running", "waiting",  "I/O", "as
 
 enum mark self_mark(const struct figures *figures)
 {
-    if (!figures->times_exact)
-        return figures->self_has_dropped ? MARK_ABOUT : MARK_AT_LEAST;
-    return figures->self_has_dropped ? MARK_AT_MOST : MARK_NONE;
+    return mark_of(!figures->total_exact, figures->self_may_have_dropped);
 }
 
 struct word count_unless_zero(uint64_t count)

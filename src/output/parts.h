@@ -16,6 +16,13 @@ static inline enum mark mark_unless(bool exact)
     return exact ? MARK_NONE : MARK_AT_LEAST;
 }
 
+static inline enum mark mark_of(bool may_lack, bool may_exceed)
+{
+    if (may_exceed)
+        return may_lack ? MARK_UNBOUNDED : MARK_AT_MOST;
+    return mark_unless(!may_lack);
+}
+
 // parts.c
 extern const char *const state_labels[STATE_LIMIT];
 enum mark self_mark(const struct figures *figures);

@@ -91,8 +91,9 @@ static void print_top(struct page *page, const struct report *report, const func
     for (const struct function_row *row = table->items; rows--; row++) {
         const struct figures *figures = &row->figures;
         grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
-        grid_word(&grid, MARK_NONE, word_percent(figures->self_s / report->time.measured_s));
-        grid_word(&grid, mark_unless(figures->times_exact), word_seconds(figures->total_s));
+        grid_word(&grid, self_mark(figures),
+                  word_percent(figures->self_s / report->time.measured_s));
+        grid_word(&grid, mark_unless(figures->total_exact), word_seconds(figures->total_s));
         grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
         add_function_name(&grid, row);
     }

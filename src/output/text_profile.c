@@ -33,10 +33,11 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
         const struct figures *figures = &row->figures;
         uint64_t timed = figures->calls - figures->untimed_calls - figures->untraced_calls;
         grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
-        grid_word(&grid, MARK_NONE, word_percent(figures->self_s / report->time.measured_s));
-        grid_word(&grid, mark_unless(figures->times_exact), word_seconds(figures->total_s));
+        grid_word(&grid, self_mark(figures),
+                  word_percent(figures->self_s / report->time.measured_s));
+        grid_word(&grid, mark_unless(figures->total_exact), word_seconds(figures->total_s));
         grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
-        grid_word(&grid, figures->times_exact ? MARK_NONE : MARK_ABOUT,
+        grid_word(&grid, figures->total_exact ? MARK_NONE : MARK_ABOUT,
                   word_seconds(figures->total_s / (double)timed));
         add_function_name(&grid, row);
         // A function without a symbol is named after its module already.
@@ -89,13 +90,12 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
     VECTOR_EACH (path, &report->paths) {
         if (!chosen[path->id])
             continue;
-        enum mark mark = mark_unless(path->exact || path->folded);
+        enum mark mark = mark_of(path->lacks_calls && !path->folded, path->has_strays);
         grid_word(&grid, mark, word_seconds(path->total_s));
-        grid_word(&grid, MARK_NONE, word_percent(path->total_s / report->time.measured_s));
+        grid_word(&grid, mark, word_percent(path->total_s / report->time.measured_s));
         grid_word(&grid,
-                  !path->self_has_dropped ? mark
-                  : mark == MARK_NONE     ? MARK_AT_MOST
-                                          : MARK_ABOUT,
+                  mark_of(path->lacks_calls && !path->folded,
+                          path->has_strays || path->self_may_have_dropped),
                   word_seconds(path->self_s));
         grid_word(&grid, mark, word_count(path->calls));
         char depth[64] = "";

@@ -45,7 +45,7 @@ static void print_spread_rows(struct page *page, const function_rows *table, siz
     struct grid grid = grid_over(page, headings);
     for (const struct function_row *row = table->items; rows--; row++) {
         const struct figures *figures = &row->figures;
-        enum mark mark = mark_unless(figures->times_exact);
+        enum mark mark = mark_unless(figures->total_exact);
         enum mark spread = figures->spread_exact ? mark : MARK_ABOUT;
         bool several = figures->threads > 1;
         grid_word(&grid, mark, word_seconds(figures->total_s));

@@ -16,6 +16,7 @@ struct slot { // one region's figures on one thread
     uint64_t self, total, calls;
     uint64_t owned;        // the self time of the places that it is the owner of
     uint64_t family_total; // the part of `total` that was inside no other region of its family
+    uint64_t last_open;    // when a frame of it last closed
     uint32_t open;         // how many of its frames are open
     uint32_t family_open;  // the same for a whole family, in its first region's slot
     uint64_t untimed, untraced, resumed;

@@ -242,10 +242,12 @@ static void end_spans(const struct tally *tally, size_t from_depth)
     }
 }
 
-static inline void count_return(struct slot *slots, const struct frame *frame, uint64_t clock)
+static inline void count_return(struct slot *slots, const struct frame *frame, uint64_t clock,
+                                uint64_t now)
 {
     struct slot *slot = &slots[frame->place.slot];
     uint64_t ticks = clock - frame->entered;
+    slot->last_open = now;
     slot->total += ticks & -(uint64_t)(--slot->open == 0);
     slot->family_total += ticks & -(uint64_t)(--slots[frame->place.family].family_open == 0);
 }
@@ -256,7 +258,8 @@ static void close_frame(const struct tally *tally)
     if (strand->frames.count == 1)
         return;
     end_spans(tally, strand->frames.count - 1);
-    count_return(strand->slots.items, vector_last(&strand->frames), strand_clock(strand));
+    count_return(strand->slots.items, vector_last(&strand->frames), strand_clock(strand),
+                 strand->now);
     strand->frames.count--;
 }
 
@@ -297,7 +300,8 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->total,
                                     slot->total - slot->family_total,
                                     slot->owned > slot->self ? slot->owned - slot->self : 0,
-                                    slot->self > slot->owned ? slot->self - slot->owned : 0};
+                                    slot->self > slot->owned ? slot->self - slot->owned : 0,
+                                    slot->last_open};
         if (row.calls || row.untimed || row.untraced || row.resumed)
             tables_add(tables, TABLE_profile, &row);
     }
@@ -414,7 +418,7 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
             slots[line->place.slot].calls++;
             nodes[line->place.node].calls++;
         } else if (event->kind == EVENT_LEAVE && top != floor) {
-            count_return(slots, top--, clock);
+            count_return(slots, top--, clock, now);
         } else {
             break;
         }

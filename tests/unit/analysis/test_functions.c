@@ -143,6 +143,8 @@ static void a_dropped_probe_marks_the_function_and_its_callers(void **state)
     assert_true(figures_of(&report, "caller").self_has_dropped);
     assert_true(figures_of(&report, "back").self_has_dropped);
     assert_false(figures_of(&report, "main").self_has_dropped);
+    assert_true(figures_of(&report, "caller").total_exact);
+    assert_false(figures_of(&report, "caller").times_exact);
     assert_true(report.dropped.count == 1 && report.run.complete);
 }
 
@@ -283,6 +285,34 @@ static void a_probe_dropped_in_a_loop_marks_the_function_around_it(void **state)
     assert_true(figures_of(&report, "body").self_has_dropped);
 }
 
+static void what_runs_after_a_drop_may_hold_the_dropped_function(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t early = define_function(s, "early"), late = define_function(s, "late");
+    uint32_t hot = define_function(s, "hot"), below = define_function(s, "below");
+    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    begin_thread(s, 0, "");
+    call(s, 0, 10, early);
+    enter(s, 10, hot);
+    call(s, 11, 12, below);
+    leave(s, 20);
+    enter(s, 30, late); // which calls hot, unseen
+    call(s, 40, 41, below);
+    leave(s, 100);
+    REPORT(report, s);
+
+    assert_true(figures_of(&report, "early").times_exact);
+    assert_true(figures_of(&report, "late").total_exact);
+    assert_false(figures_of(&report, "late").times_exact);
+    assert_false(report.threads.items[0].functions.items[0].times_exact);
+    const struct path_row *paths = report.paths.items;
+    assert_string_equal(paths[1].name, "below");
+    assert_true(!paths[0].exact && !paths[0].lacks_calls && !paths[0].has_strays);
+    assert_true(!paths[1].exact && paths[1].has_strays);
+    assert_non_null(strstr(report.notes.items[0].text, "measuring hot,"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +328,7 @@ int main(void)
         cmocka_unit_test(values_leave_out_what_is_not_finite),
         cmocka_unit_test(a_function_has_the_time_of_the_regions_in_its_code),
         cmocka_unit_test(a_probe_dropped_in_a_loop_marks_the_function_around_it),
+        cmocka_unit_test(what_runs_after_a_drop_may_hold_the_dropped_function),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -195,6 +195,23 @@ static void every_field_is_documented(void **state)
         assert_documented(manual, sheet);
 }
 
+static void a_share_has_the_mark_of_its_time(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t caller = define_function(s, "caller"), hot = define_function(s, "hot");
+    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    begin_thread(s, 0, "");
+    enter(s, 0, caller);
+    call(s, 10, 20, hot);
+    leave(s, 100);
+    REPORT(report, s);
+    CAPTURE(text, text_print_report(&report, &(struct text_options){TEXT_ALL_SECTIONS, 9}, out));
+    assert_non_null(strstr(text, "<=90.0%"));
+    assert_null(strstr(text, " 90.0%"));
+    assert_null(strstr(text, " 10.0%"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +222,7 @@ int main(void)
         cmocka_unit_test(json_keeps_names_and_leaves_out_what_was_not_measured),
         cmocka_unit_test(csv_quotes_and_disarms_names),
         cmocka_unit_test(every_field_is_documented),
+        cmocka_unit_test(a_share_has_the_mark_of_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
