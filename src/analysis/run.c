@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <time.h>
 
+#define NOTABLE_PAUSE_SHARE 0.02 // of all thread time
+#define NOTABLE_PAUSE_OF_WAITS 0.1
+
 struct ending {
     const char *word;
     int64_t exit_status, signal;
@@ -94,6 +97,39 @@ static void note_missed_regions(struct analysis *analysis)
     }
 }
 
+// A paused thread keeps its locks and is late for its barriers, which the others take for waiting.
+static void note_pauses(struct analysis *analysis)
+{
+    const struct defs *defs = analysis->defs;
+    struct {
+        double threads, paused_s, waited_s;
+    } *processes = memory_zeroed(defs->processes.count, sizeof *processes);
+    double measured_s = 0, paused_s = 0, waited_s = 0, caused_s = 0;
+    TABLE_EACH (thread, analysis->whole, threads) {
+        const uint64_t states[] = STATES_OF(thread);
+        for (size_t state = 0; state < STATE_LIMIT; state++)
+            measured_s += seconds(analysis, states[state]);
+        uint64_t id = defs->threads.items[thread->thread].process;
+        processes[id].threads += (double)thread->count;
+        processes[id].paused_s +=
+            seconds(analysis, thread->tool) - seconds(analysis, thread->tool_alone);
+        processes[id].waited_s += seconds(analysis, thread->sync);
+    }
+    for (size_t id = 0; id < defs->processes.count; id++) {
+        paused_s += processes[id].paused_s;
+        waited_s += processes[id].waited_s;
+        caused_s +=
+            fmin(processes[id].paused_s * (processes[id].threads - 1), processes[id].waited_s);
+    }
+    free(processes);
+    if (caused_s > NOTABLE_PAUSE_SHARE * measured_s && caused_s > NOTABLE_PAUSE_OF_WAITS * waited_s)
+        report_note(analysis->report, NOTE_MISSING,
+                    report_printf(analysis->report,
+                                  "Weft paused threads for %.3g s while others ran, which may have "
+                                  "caused up to %.3g s of the run's %.3g s of waiting",
+                                  paused_s, caused_s, waited_s));
+}
+
 // Keeps the order within each level.
 static void put_gravest_first(struct report *report)
 {
@@ -140,6 +176,7 @@ static void add_notes(struct analysis *analysis)
     }
     if (hottest)
         note_dropped(report, hottest->label, dropped - 1);
+    note_pauses(analysis);
     if (untraced)
         report_note(report, NOTE_INFO,
                     "some hot, short calls into runtimes were counted but not timed, so their time "

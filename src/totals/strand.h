@@ -82,6 +82,8 @@ struct strand {
     VECTOR(struct hold) holds;
     VECTOR(struct sample) samples;
     struct map sample_of_object; // counted from 1
+    bool has_company;            // its process has had another thread
+    uint64_t tool_alone;         // its pauses before that
     uint64_t woke_at;            // 1 + the time of its latest WAIT_END
     uint32_t task_site;          // of the latest task that it made
 };

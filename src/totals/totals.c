@@ -96,6 +96,7 @@ static struct strand *strand_of(struct totals *totals, uint32_t thread, uint64_t
     strand->thread = thread;
     strand->serial = ++totals->serials;
     strand->begin = strand->now = time;
+    strand->has_company = totals->defs->threads.items[thread].number != 0;
     vector_extend(&strand->slots, SLOT_FIRST);
     vector_push(&strand->frames, (struct frame){place_outside, 0});
     return strand;
@@ -286,7 +287,9 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                    .off = strand->states[STATE_OFF],
                                    .outside = strand->slots.items[SLOT_OUTSIDE].self,
                                    .longest_span = strand->longest_span,
-                                   STATES_FROM(strand->states)};
+                                   STATES_FROM(strand->states),
+                                   .tool_alone = strand->has_company ? strand->tool_alone
+                                                                     : strand->states[STATE_TOOL]};
     tables_add(tables, TABLE_threads, &thread);
     for (size_t i = SLOT_FIRST; i < strand->slots.count; i++) {
         const struct slot *slot = &strand->slots.items[i];
@@ -364,6 +367,11 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     case EVENT_MEASURE_OFF:
         close_all(tally);
         strand->frames.items[0].place = place_off;
+        break;
+    case EVENT_THREAD_CREATE:
+        if (!strand->has_company)
+            strand->tool_alone = strand->states[STATE_TOOL];
+        strand->has_company = true;
         break;
     case EVENT_UNTRACED:
         add_untraced(tally, EVENT_FIELDS(batch, event, UNTRACED));

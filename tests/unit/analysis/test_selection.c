@@ -92,7 +92,7 @@ static void damaged_totals_give_way_to_equal_ones_from_the_events(void **state)
     OPEN(replayed, (struct selection){0});
     assert_string_equal(stored.run.source, "totals");
     assert_string_equal(replayed.run.source, "events");
-    assert_non_null(strstr(replayed.notes.items[0].text, "totals"));
+    assert_non_null(strstr(vector_last(&replayed.notes)->text, "totals"));
 
     WEFT_SCOPED(memory_drop) char *expected = json_of_tables(&stored);
     WEFT_SCOPED(memory_drop) char *found = json_of_tables(&replayed);

@@ -209,6 +209,26 @@ static void a_team_with_a_missing_member_has_no_balance(void **state)
     assert_true(row->count == 10 && row->count_exact && !row->times_exact);
 }
 
+static void a_pause_that_others_may_have_waited_for_is_noted(void **state)
+{
+    (void)state;
+    for (int late = 0; late <= 1; late++) {
+        STREAM(s);
+        uint32_t pause = define_region(s, "pause", ROLE_PSEUDO, STATE_TOOL);
+        uint32_t barrier = define_region(s, "barrier", ROLE_BARRIER, STATE_SYNC);
+        begin_thread(s, 0, "");
+        call(s, 0, 100, pause);
+        PUT(s, 100, THREAD_CREATE, 1, 0);
+        call(s, 100, late ? 400 : 101, pause);
+        begin_thread(s, 100, "");
+        call(s, 100, 500, barrier);
+        REPORT(report, s);
+        assert_int_equal(report.notes.count, late);
+        if (late)
+            assert_non_null(strstr(report.notes.items[0].text, "up to 3e-07 s of the run's 4e-07"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -220,6 +240,7 @@ int main(void)
         cmocka_unit_test(a_join_lasts_as_long_as_its_call),
         cmocka_unit_test(teams_give_wall_time_and_balance),
         cmocka_unit_test(a_team_with_a_missing_member_has_no_balance),
+        cmocka_unit_test(a_pause_that_others_may_have_waited_for_is_noted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

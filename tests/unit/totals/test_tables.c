@@ -110,7 +110,7 @@ static void columns_are_only_ever_added_at_the_end(void **state)
     (void)state;
     static const char *const version_1[] = {
         [1] = ("thread unused count begin end folded off outside longest_span running sync io "
-               "sleep idle overhead tool "),
+               "sleep idle overhead tool tool_alone "),
         [2] = "thread region calls untimed untraced resumed self total overlap gained given "
               "last_open ",
         [3] = "parent region calls untimed self reentered calls_back ",
