@@ -104,6 +104,10 @@ void pass_values(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
 void pass_run(struct analysis *analysis);
 
+// workers.c: joins paths in `by_subject`. Returns the self time that each path gained, by its
+// number, for the caller to free.
+uint64_t *workers_join_paths(struct analysis *analysis);
+
 // selection.c: turns the user's words into a scope, and describes it in the report.
 bool selection_resolve(const struct selection *selection, const struct defs *defs,
                        struct report *report, struct scope *out, struct weft_error *err);

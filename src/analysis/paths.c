@@ -4,7 +4,7 @@
 struct branch {
     const struct total_paths *path;
     const char *label;
-    uint64_t total;
+    uint64_t total, on_workers;
     size_t first_child, children; // a range of the sorted order
     bool has_folded_child;
 };
@@ -42,7 +42,7 @@ static int compare_branches(const void *left, const void *right)
     return strcmp(a->label, b->label);
 }
 
-// Recurses no deeper than PATH_MAX_DEPTH.
+// Recurses no deeper than PATH_MAX_DEPTH for each level of nested teams.
 static void add_children(struct analysis *analysis, struct branch *const *order,
                          const struct branch *parent, struct path_row above, bool whole)
 {
@@ -67,6 +67,7 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
             .calls = path->calls + path->untimed,
             .self_s = timed ? seconds(analysis, path->self) : NAN,
             .total_s = timed ? seconds(analysis, branch->total) : NAN,
+            .workers_s = branch->on_workers ? seconds(analysis, branch->on_workers) : NAN,
             .lacks_calls = !traced || (timed && path->untimed),
             .has_strays =
                 above.has_strays || (above.self_may_have_dropped && subject->below_dropped),
@@ -86,6 +87,7 @@ void pass_paths(struct analysis *analysis)
 {
     find_strays(analysis);
     merge_by_subject(analysis);
+    WEFT_SCOPED(memory_drop) uint64_t *on_workers = workers_join_paths(analysis);
     size_t count = TABLE_COUNT(&analysis->by_subject, paths);
     struct branch *branches = memory_zeroed(count + 1, sizeof *branches);
     struct branch **order = memory_zeroed(count, sizeof *order);
@@ -96,6 +98,8 @@ void pass_paths(struct analysis *analysis)
         branch->total += branch->path->self;
         struct branch *parent = &branches[branch->path->parent];
         parent->total += branch->total;
+        branch->on_workers += on_workers[number];
+        parent->on_workers += branch->on_workers;
         parent->children++;
         parent->has_folded_child |= !branch->path->region;
     }

@@ -86,6 +86,7 @@ struct path_row { // depth first, the largest total first
     const char *name, *module, *kind, *label;
     uint64_t calls;
     double self_s, total_s;
+    double workers_s; // the part of the total that teams forked on this path spent on other threads
     bool exact, self_has_dropped, self_may_have_dropped, recursive, calls_back, folded;
     bool lacks_calls; // one reason not to be exact
     bool has_strays;  // another: it may hold calls that were made through a dropped function

@@ -80,7 +80,7 @@ static const struct column call_paths[] = {
     IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls), IS(REAL, self_s), IS(REAL, total_s),
     IS(FLAG, exact), IS(MARK, self_has_dropped), IS(MARK, recursive),
     IS(MARK, calls_back), IS(MARK, folded), IS(MARK, self_may_have_dropped), IS(MARK, lacks_calls),
-    IS(MARK, has_strays), END};
+    IS(MARK, has_strays), IS(REAL, workers_s), END};
 #undef ROW
 
 #define ROW struct share_row

@@ -84,7 +84,12 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
     if (!count)
         return false;
     rows = at_most(count, at_most(count, rows) * PATH_ROWS_FACTOR);
-    print_title(page, "Call paths", rows, count);
+    bool joined = false;
+    VECTOR_EACH (path, &report->paths)
+        joined |= path->workers_s > 0;
+    print_title(page,
+                joined ? "Call paths, with workers under the path that forked them" : "Call paths",
+                rows, count);
     WEFT_SCOPED(memory_drop) bool *chosen = choose_paths(report, rows);
     struct grid grid = grid_over(page, headings);
     VECTOR_EACH (path, &report->paths) {

@@ -192,6 +192,15 @@ static void teams_give_wall_time_and_balance(void **state)
     assert_int_equal(report.functions.count, 0);
 }
 
+static void fork_from(struct stream *s, uint64_t time, uint32_t function, uint32_t parallel)
+{
+    enter(s, time, function);
+    enter(s, time, parallel);
+    PUT(s, time, TEAM_FORK, time, 2);
+    leave(s, time + 10);
+    leave(s, time + 10);
+}
+
 static void a_team_with_a_missing_member_has_no_balance(void **state)
 {
     (void)state;
@@ -229,6 +238,38 @@ static void a_pause_that_others_may_have_waited_for_is_noted(void **state)
     }
 }
 
+static void workers_join_the_only_path_that_forked_them(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t once = define_region(s, "once", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t twice = define_region(s, "twice", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t nested = define_region(s, "nested", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t a = define_function(s, "a"), b = define_function(s, "b"), c = define_function(s, "c");
+    begin_thread(s, 0, "");
+    fork_from(s, 0, a, once);
+    fork_from(s, 100, b, twice);
+    fork_from(s, 200, c, twice);
+    begin_thread(s, 0, "");
+    enter(s, 0, once);
+    fork_from(s, 1, c, nested);
+    leave(s, 50);
+    call(s, 100, 130, twice);
+    begin_thread(s, 0, "");
+    call(s, 1, 8, nested);
+    REPORT(report, s);
+
+    const char *const names[] = {"a", "once", "c", "nested", "twice", "b", "twice", "c", "twice"};
+    const uint64_t totals[] = {67, 67, 17, 17, 30, 10, 10, 10, 10};
+    assert_int_equal(report.paths.count, COUNT_OF(names));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_string_equal(report.paths.items[i].name, names[i]);
+        assert_ns(report.paths.items[i].total_s, totals[i]);
+    }
+    assert_ns(report.paths.items[0].workers_s, 57);
+    assert_int_equal(report.paths.items[4].depth, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +282,7 @@ int main(void)
         cmocka_unit_test(teams_give_wall_time_and_balance),
         cmocka_unit_test(a_team_with_a_missing_member_has_no_balance),
         cmocka_unit_test(a_pause_that_others_may_have_waited_for_is_noted),
+        cmocka_unit_test(workers_join_the_only_path_that_forked_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
