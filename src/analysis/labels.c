@@ -67,10 +67,12 @@ static void tell_namesakes_apart(struct analysis *analysis)
     map_fini(&detailed);
 }
 
-// Such a function is called MODULE+0xADDRESS.
+// Such a function is called MODULE+0xADDRESS, or is an outlined body like Clang's ".omp_outlined.".
 static bool lacks_symbol(const struct function_row *row)
 {
     const struct location *at = &row->at;
+    if (at->function && *at->function == '.')
+        return true;
     size_t length = at->module ? strlen(at->module) : 0;
     return length && at->function && !strncmp(at->function, at->module, length) &&
            !strncmp(at->function + length, "+0x", 3);
@@ -101,6 +103,8 @@ static void find_named_callers(struct analysis *analysis)
         if (!lacks_symbol(&subject->row)) {
             if (id && subject->region->role == ROLE_FUNCTION)
                 here->named = subject->row.name;
+            else if (subject->region->role >= ROLE_PARALLEL && subject->row.at.function)
+                here->named = subject->row.at.function; // a worker has no caller, a task any
         } else if (here->named && here->total >= heaviest[id]) {
             heaviest[id] = here->total;
             subject->row.under = here->named;

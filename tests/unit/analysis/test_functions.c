@@ -313,6 +313,21 @@ static void what_runs_after_a_drop_may_hold_the_dropped_function(void **state)
     assert_non_null(strstr(report.notes.items[0].text, "measuring hot,"));
 }
 
+static void a_nameless_body_is_placed_under_the_function_of_its_construct(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t body = define_function(s, ".omp_task_entry."), other = define_function(s, "other");
+    uint32_t task = define_region(s, "omp task", ROLE_TASK, STATE_RUNNING);
+    s->defs.sites.items[s->defs.regions.items[task].site].function = "solve";
+    begin_thread(s, 0, "");
+    enter(s, 0, other);
+    enter(s, 0, task);
+    call(s, 0, 90, body);
+    REPORT(report, s);
+    assert_string_equal(report.functions.items[0].under, "solve");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -329,6 +344,7 @@ int main(void)
         cmocka_unit_test(a_function_has_the_time_of_the_regions_in_its_code),
         cmocka_unit_test(a_probe_dropped_in_a_loop_marks_the_function_around_it),
         cmocka_unit_test(what_runs_after_a_drop_may_hold_the_dropped_function),
+        cmocka_unit_test(a_nameless_body_is_placed_under_the_function_of_its_construct),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
