@@ -1,5 +1,6 @@
 // Processes that start, stop and end in awkward ways. The first argument names the scenario.
-#define _GNU_SOURCE
+#include "../../cases/case.h"
+
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -15,13 +16,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PROBED __attribute__((noipa))
 #define MILLISECOND 1000
 
 static char **arguments;
 static pthread_t first_thread;
 
-PROBED static int leaf(int value)
+FN int leaf(int value)
 {
     return value * 12345 + 678;
 }
@@ -85,11 +85,12 @@ static int signals_parent(void)
     return 0;
 }
 
+// NOLINTBEGIN(*fork*): what a vfork child does is the point
 // The child execs once the test has killed its parent.
 static int orphans_vfork(void)
 {
     say("parent");
-    if (!vfork()) { // NOLINT(*vfork*)
+    if (!vfork()) {
         write(STDOUT_FILENO, "child\n", 6) == 6 ? wait_for_file("go") : _exit(1);
         run_leaf();
     }
@@ -100,10 +101,12 @@ static int new_pid_namespace(void)
 {
     if (unshare(CLONE_NEWUSER | CLONE_NEWPID))
         return 77;
-    if (!(strcmp(arguments[2], "vfork") ? fork() : vfork())) // NOLINT(*vfork*)
+    if (!(strcmp(arguments[2], "vfork") ? fork() : vfork()))
         run_leaf();
     return wait(NULL) < 0;
 }
+
+// NOLINTEND(*fork*)
 
 static int changes_user(void)
 {
