@@ -5,6 +5,7 @@
 // its last store, the kernel diverts it to the slow path. A handler's own events, a handler that
 // never returns and a fiber that resumes on another thread all leave the ring whole.
 #include "agent/probe/x86_64/layout.h"
+#include "agent/probe/x86_64/routine.inc"
 #include "protocol/raw.h"
 #include "protocol/x86_64/stub.h"
 
@@ -13,20 +14,6 @@
 
 #define RESTART_SIGNATURE 0x53053053 // the one that glibc registers
 #define PREFETCH_BYTES 512
-
-.macro ROUTINE name
-    .balign 64
-    .globl \name
-    .hidden \name
-    .type \name, @function
-\name:
-    .cfi_startproc
-.endm
-
-.macro END name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
 
 .macro SAVE registers:vararg
     .irp register, \registers

@@ -1,19 +1,8 @@
 // The four routines that a compiler may call on its own. These leave the vector registers alone.
+#include "agent/probe/x86_64/routine.inc"
+
     .intel_syntax noprefix
     .text
-
-.macro ROUTINE name
-    .globl \name
-    .hidden \name
-    .type \name, @function
-\name:
-    .cfi_startproc
-.endm
-
-.macro END name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
 
 ROUTINE memcpy
     mov rax, rdi
