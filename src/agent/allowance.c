@@ -39,7 +39,7 @@ union history {
 
 static AGENT_TLS struct bucket bucket;
 static AGENT_TLS struct tally nowhere;
-static AGENT_TLS uintptr_t deferred_frame;
+static AGENT_TLS unsigned deferred_slots;
 static _Atomic uint32_t threads_seen;
 
 uint64_t allowance_period_cycles(void)
@@ -72,8 +72,7 @@ static bool bucket_draw(int64_t period, int64_t calls_to_leave)
 static inline __attribute__((always_inline)) struct tally *table_probe(struct ring *ring,
                                                                        uint64_t key, bool claim)
 {
-    unsigned home = allowance_home((uint32_t)(key >> TALLY_API_SHIFT) - 1,
-                                   key & ((UINT64_C(1) << TALLY_API_SHIFT) - 1));
+    unsigned home = allowance_home((uint32_t)(key >> TALLY_API_SHIFT) - 1, key & TALLY_OBJECT_MASK);
     struct tally *half = &ring->tallies[home & ALLOWANCE_HALF];
     unsigned limit = key & RAW_WORD_MASK ? PROBE_LIMIT : ALLOWANCE_HALF;
     for (unsigned i = 0; i < limit; i++) {
@@ -117,8 +116,7 @@ static struct ring *measured_ring(void)
 // A fixed stride could fall into step with a loop of the program's.
 static uint64_t jitter(uint64_t now, uint64_t stride)
 {
-    uint64_t random = now * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-    return random * (2 * stride + 1) >> 32;
+    return hash_bits(now, 32) * (2 * stride + 1) >> 32;
 }
 
 static bool tally_decide(struct tally *tally, uint64_t now, int64_t period)
@@ -180,50 +178,65 @@ void allowance_count_slowly(uint64_t key)
 }
 
 // While a call is deferred the thread has no cursor, so whatever it writes next comes by
-// allowance_settle(). The handover names the call, for the monitor to find if nothing ever does.
-bool allowance_defer(const struct api *api, uintptr_t frame, uint64_t began)
+// allowance_settle().
+bool allowance_defer(const struct emit *opening)
 {
     struct agent_thread *thread = thread_self;
-    struct ring *ring = thread->ring;
-    if (!ring || atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
+    if (!thread->ring || opening->count > RING_DEFERRED_SLOTS)
         return false;
-    atomic_store_explicit(&ring->handover.cycles, began, memory_order_relaxed);
+    struct deferred *deferred = &thread->ring->deferred;
+    // A signal handler may have interrupted another call between these steps.
+    if (atomic_load_explicit(&deferred->in_use, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&deferred->in_use, 1, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    ring->handover.closes[0] = ring->handover.closes[1] = 0;
-    ring->handover.opens = api_id(api) + 1;
-    deferred_frame = frame;
+    for (unsigned i = 0; i < opening->count; i++) {
+        volatile uint64_t *words = deferred->slots[i].words; // the monitor relies on the order
+        words[0] = opening->slots[i].words[0];
+        words[1] = opening->slots[i].words[1];
+    }
+    deferred_slots = opening->count;
+    atomic_store_explicit(&deferred->count, opening->count, memory_order_release);
     atomic_signal_fence(memory_order_seq_cst);
     thread->cursor = NULL;
     return true;
 }
 
-static union raw_slot deferred_take(struct handover *handover)
-{
-    union raw_slot entry = raw_event(atomic_load_explicit(&handover->cycles, memory_order_relaxed),
-                                     RAW_API_ENTER, handover->opens - 1, deferred_frame);
-    atomic_store_explicit(&handover->cycles, 0, memory_order_release);
-    return entry;
-}
-
-void allowance_settle(struct agent_thread *thread)
-{
-    thread->cursor = thread->block;
-    union raw_slot entry = deferred_take(&thread->ring->handover);
-    ring_append(thread, &entry, 1);
-}
-
-bool allowance_conclude(struct tally *tally, uint64_t lasted_cycles)
+bool allowance_take_back(void)
 {
     struct agent_thread *thread = thread_self;
     struct ring_cursor *none = NULL;
     if (!thread->ring || !__atomic_compare_exchange_n(&thread->cursor, &none, thread->block, false,
                                                       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-        return true;
-    union raw_slot entry = deferred_take(&thread->ring->handover);
-    if (lasted_cycles < allowance_period_cycles()) {
-        tally_count(tally);
         return false;
-    }
-    cpu_ring_put(&entry, 1);
+    atomic_store_explicit(&thread->ring->deferred.count, 0, memory_order_release);
+    return true;
+}
+
+void allowance_drop_deferred(void)
+{
+    atomic_store_explicit(&thread_self->ring->deferred.in_use, 0, memory_order_release);
+}
+
+void allowance_write_deferred(void)
+{
+    cpu_ring_put(thread_self->ring->deferred.slots, deferred_slots);
+    allowance_drop_deferred();
+}
+
+void allowance_settle(struct agent_thread *thread)
+{
+    allowance_take_back();
+    ring_append(thread, thread->ring->deferred.slots, deferred_slots);
+    allowance_drop_deferred();
+}
+
+bool allowance_admit_wake(void)
+{
+    static AGENT_TLS uint64_t admitted_at;
+    uint64_t now = cpu_cycles();
+    if (now - admitted_at < allowance_period_cycles())
+        return false;
+    admitted_at = now;
     return true;
 }

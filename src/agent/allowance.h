@@ -14,6 +14,7 @@
 #pragma once
 
 #include "agent/emit.h"
+#include "agent/hash.h"
 #include "agent/thread.h"
 
 #include <stddef.h>
@@ -37,13 +38,18 @@ void allowance_count_slowly(uint64_t key);
 // A call that lasts this long pays for being traced, however hot its API is.
 uint64_t allowance_period_cycles(void);
 
-// A refused call that may yet block is deferred: it is traced after all if it lasts a period, if
-// another event comes before its return, or if it never returns. False if it cannot be deferred,
-// and must be traced now.
-bool allowance_defer(const struct api *api, uintptr_t frame, uint64_t began);
-// For its return. True if its entry has been written, so that the caller must write the rest;
-// otherwise it has been counted.
-bool allowance_conclude(struct tally *tally, uint64_t lasted_cycles);
+// Whether to trace a refused call that may wake a thread. One in each period is, and so as a rule
+// the one that ends a long wait.
+bool allowance_admit_wake(void);
+
+// Holds back the events that open a refused call. They are written after all if another event
+// comes before its return, or if it never returns. False if they cannot be held back. Adapters use
+// this through agent/brief.h.
+bool allowance_defer(const struct emit *opening);
+// For the call's return. False if the events have been written; if not, write or drop them next.
+bool allowance_take_back(void);
+void allowance_write_deferred(void);
+void allowance_drop_deferred(void);
 // Writes the deferred call's entry, and gives the thread its cursor back. Signals must be blocked.
 void allowance_settle(struct agent_thread *thread);
 
@@ -51,8 +57,7 @@ static inline unsigned allowance_home(uint32_t api, uint64_t object)
 {
     if (!(object & RAW_WORD_MASK))
         return api % ALLOWANCE_HALF;
-    uint64_t hash = tally_key(api, object) * UINT64_C(0x9e3779b97f4a7c15);
-    return ALLOWANCE_HALF + (unsigned)(hash >> (64 - ALLOWANCE_HALF_BITS));
+    return ALLOWANCE_HALF + (unsigned)hash_bits(tally_key(api, object), ALLOWANCE_HALF_BITS);
 }
 
 // The key's tally if it is in its first place, and else NULL.

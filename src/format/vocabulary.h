@@ -2,6 +2,9 @@
 // This header needs no library, so that the agent can use it.
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 enum event_kind {
     // A thread's regions always nest: LEAVE and SUSPEND close the innermost open one.
     EVENT_ENTER = 0,   // a call
@@ -87,6 +90,13 @@ enum object_type {
     OBJECT_ATOMIC,
     OBJECT_LIMIT
 };
+
+// The others are waited on and notified, but never held.
+static inline bool object_is_lock(uint64_t type)
+{
+    return type != OBJECT_CONDITION && type != OBJECT_BARRIER && type != OBJECT_SEMAPHORE &&
+           type != OBJECT_FUTEX;
+}
 
 enum io_operation {
     IO_READ,

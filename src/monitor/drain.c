@@ -68,8 +68,10 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
 
 static void hand_back(struct ring *ring)
 {
-    if (ring->tallied)
+    if (ring->tallied) {
         memset(ring->tallies, 0, sizeof ring->tallies);
+        memset(ring->briefs, 0, sizeof ring->briefs);
+    }
     memset(ring, 0, offsetof(struct ring, tallies));
     ring->retired = 1;
 }

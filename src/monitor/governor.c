@@ -8,6 +8,7 @@
 #define EVENT_COST_IN_READS 1.4
 #define MONITOR_COST_IN_READS 0.7
 #define TALLY_COST_IN_READS 0.3
+#define TIMED_COST_IN_READS 2.0
 
 #define FUNCTION_SHARE 0.5 // of the budget; the adapters and fixed costs need the rest
 #define TARGET_SHARE 0.5   // of that, after dropping probes, so that it is not soon needed again
@@ -158,10 +159,20 @@ void governor_charge(struct monitor *monitor, struct stream *stream,
     thread->credited_until = time;
 }
 
+static void charge_reads(const struct monitor *monitor, struct stream *stream, double reads)
+{
+    double read_ticks = monitor->governor.event_ticks / EVENT_COST_IN_READS;
+    stream->governor.cost_ticks += (uint64_t)(reads * read_ticks);
+}
+
 void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls)
 {
-    double each = monitor->governor.event_ticks / EVENT_COST_IN_READS * TALLY_COST_IN_READS;
-    stream->governor.cost_ticks += (uint64_t)((double)calls * each);
+    charge_reads(monitor, stream, (double)calls * TALLY_COST_IN_READS);
+}
+
+void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint64_t calls)
+{
+    charge_reads(monitor, stream, (double)calls * TIMED_COST_IN_READS);
 }
 
 void governor_charge_pause(struct governor_thread *thread, uint64_t ticks)

@@ -48,6 +48,8 @@ void governor_charge(struct monitor *monitor, struct stream *stream,
                      const struct event_batch *batch);
 void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls);
 void governor_charge_pause(struct governor_thread *thread, uint64_t ticks);
+// What timing a call adds to counting it.
+void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint64_t calls);
 void governor_end_thread(struct stream *stream);
 
 // A forked child starts with its parent's probes, so it lacks the same ones.

@@ -82,6 +82,7 @@ static void save(struct monitor *monitor, struct schedule *schedule)
     VECTOR_EACH (process, &monitor->living)
         VECTOR_EACH (stream, &(*process)->streams)
             if ((*stream)->tid) {
+                stream_report_stuck_call(monitor, *stream);
                 stream_report_tallies(monitor, *stream);
                 stack_flush(&(*stream)->stack);
             }

@@ -267,7 +267,7 @@ void process_switch(struct monitor *monitor, struct process *process, bool on)
     VECTOR_EACH (stream, &process->streams) {
         stream_report_tallies(monitor, *stream);
         if ((*stream)->tid)
-            stream_before_switch(*stream, time);
+            stream_before_switch(monitor, *stream, time);
     }
     process->silent = !on;
     VECTOR_EACH (stream, &process->streams)

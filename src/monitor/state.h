@@ -47,6 +47,8 @@ struct stream {
     bool ending;
     struct stack stack;
     uint64_t *tallies_seen;
+    struct brief_sum *briefs_seen;
+    struct deferred read_ahead; // events that were applied before the thread wrote them
     struct governor_thread governor;
 };
 

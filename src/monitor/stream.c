@@ -2,12 +2,14 @@
 #include "monitor/stream.h"
 
 #include "format/writer.h"
+#include "monitor/briefs.h"
 #include "monitor/names.h"
 #include "totals/totals.h"
 
 #include <stddef.h>
 
 #define MAX_FORK_POINTS 64
+#define STUCK_TICKS (2 * (uint64_t)BRIEF_MAX_CYCLES >> CYCLES_PER_TICK_BITS)
 #define MAX_FOLLOWING_SLOTS ((RECORD_MAX_FIELDS + 1) / 2)
 
 static struct stream *stream_of(struct stack *stack)
@@ -227,6 +229,9 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
     case RAW_RECORD:
         put_record(monitor, stream, id, word, following);
         break;
+    case RAW_BRIEF:
+        briefs_apply(monitor, stream, id, word, following);
+        break;
     case RAW_THREAD_NAME:
         name_thread(monitor, process, word, following[0]);
         break;
@@ -266,6 +271,7 @@ static size_t following_slots(union raw_slot slot)
     case RAW_SIGNAL_STACK:
         return 1;
     case RAW_THREAD_BEGIN:
+    case RAW_BRIEF:
         return 3;
     case RAW_RECORD:
         return ((slot.word & RAW_WORD_MASK) + 1) / 2;
@@ -340,6 +346,24 @@ static size_t read_plain_calls(const struct monitor *monitor, struct stack *stac
     return done;
 }
 
+// Applies the first event of `count` slots, and returns how many it took.
+static size_t apply_next(struct monitor *monitor, struct stream *stream, uint64_t time,
+                         union raw_slot slot, const union raw_slot *slots, size_t count)
+{
+    union raw_slot following[MAX_FOLLOWING_SLOTS] = {0};
+    size_t extra = following_slots(slot);
+    if (extra > MAX_FOLLOWING_SLOTS || extra >= count)
+        return 1;
+    memcpy(following, slots + 1, extra * sizeof *slots);
+    apply(monitor, stream, time, slot, following);
+    return 1 + extra;
+}
+
+static bool was_read_ahead(const struct stream *stream, union raw_slot slot)
+{
+    return stream->read_ahead.count && !memcmp(stream->read_ahead.slots, &slot, sizeof slot);
+}
+
 enum stop {
     STOP_AT_END,
     STOP_AT_HORIZON,
@@ -358,7 +382,11 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
             if (stream->slot == end)
                 break;
         }
-        union raw_slot slot = slots[stream->slot], following[MAX_FOLLOWING_SLOTS] = {0};
+        union raw_slot slot = slots[stream->slot];
+        if (was_read_ahead(stream, slot)) {
+            stream->slot += atomic_exchange(&stream->read_ahead.count, 0);
+            continue;
+        }
         uint64_t time = clock_ticks_of(monitor->clock, bounds.now_cycles, slot);
         uint64_t horizon = clock_ticks_at(monitor->clock, bounds.now_cycles);
         if (time >= horizon) {
@@ -371,13 +399,8 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
             stream->next_time = time;
             return STOP_FOR_TURN;
         }
-        size_t extra = following_slots(slot);
-        stream->slot++;
-        if (extra > MAX_FOLLOWING_SLOTS || extra > end - stream->slot)
-            continue;
-        for (size_t i = 0; i < extra; i++)
-            following[i] = slots[stream->slot++];
-        apply(monitor, stream, time, slot, following);
+        stream->slot +=
+            apply_next(monitor, stream, time, slot, slots + stream->slot, end - stream->slot);
     }
     return STOP_AT_END;
 }
@@ -419,7 +442,7 @@ void stream_report_tallies(struct monitor *monitor, struct stream *stream)
         uint64_t calls = tally->calls, key = tally->key;
         if (!key || calls <= stream->tallies_seen[i])
             continue;
-        uint64_t object = key & ((UINT64_C(1) << TALLY_API_SHIFT) - 1);
+        uint64_t object = key & TALLY_OBJECT_MASK;
         uint64_t type = object >> RAW_WORD_BITS, address = object & RAW_WORD_MASK;
         uint64_t fields[] = {
             names_api(monitor, stream->process, (key >> TALLY_API_SHIFT) - 1,
@@ -432,9 +455,40 @@ void stream_report_tallies(struct monitor *monitor, struct stream *stream)
     }
 }
 
-void stream_before_switch(struct stream *stream, uint64_t time)
+// Applies the events of a deferred call that began by `latest`.
+static void apply_deferred(struct monitor *monitor, struct stream *stream, uint64_t latest)
+{
+    const struct deferred *live = &stream->ring->deferred;
+    struct deferred copy = {0};
+    copy.slots[0] = live->slots[0];
+    uint32_t count = live->count;
+    memcpy(copy.slots + 1, live->slots + 1, sizeof copy.slots - sizeof *copy.slots);
+    atomic_thread_fence(memory_order_acquire);
+    uint64_t began = clock_ticks_of(monitor->clock, clock_cycles(), copy.slots[0]);
+    if (!count || count > RING_DEFERRED_SLOTS || began > latest ||
+        memcmp(copy.slots, live->slots, sizeof *copy.slots) != 0 ||
+        was_read_ahead(stream, copy.slots[0]))
+        return;
+    for (size_t at = 0; at < count;)
+        at += apply_next(monitor, stream, began, copy.slots[at], copy.slots + at, count - at);
+    copy.count = count;
+    stream->read_ahead = copy;
+}
+
+void stream_report_stuck_call(struct monitor *monitor, struct stream *stream)
+{
+    const struct ring_cursor *cursor = &stream->ring->cursors[stream->block];
+    uint64_t now = clock_ticks(monitor->clock);
+    bool all_read = !cursor->next &&
+                    RING_BLOCK_BYTES + cursor->offset == (int64_t)stream->slot * RAW_SLOT_BYTES;
+    if (all_read && now > STUCK_TICKS)
+        apply_deferred(monitor, stream, now - STUCK_TICKS);
+}
+
+void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     advance_time(&stream->stack, time);
+    briefs_collect(monitor, stream);
     stack_suspend_all(&stream->stack);
     stack_put_record(&stream->stack, EVENT_MEASURE_OFF, NULL, 0);
     stack_flush(&stream->stack);
@@ -465,8 +519,10 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
 {
     if (stream->tid) {
         apply_handover(monitor, stream, time);
+        apply_deferred(monitor, stream, UINT64_MAX);
         stream_report_tallies(monitor, stream);
         advance_time(&stream->stack, time);
+        briefs_collect(monitor, stream);
         stack_suspend_all(&stream->stack);
         put_boundary(stream, EVENT_THREAD_END, 0);
         if (stream->stack.time > stream->process->last_thread_end)
@@ -475,6 +531,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         stack_fini(&stream->stack);
     }
     free(stream->tallies_seen);
+    free(stream->briefs_seen);
     *stream =
         (struct stream){.process = stream->process, .ring = stream->ring, .unit = stream->unit};
 }

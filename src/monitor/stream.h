@@ -15,9 +15,11 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
 
 // Reports the calls that were only counted since the last time.
 void stream_report_tallies(struct monitor *monitor, struct stream *stream);
+// Shows a deferred call that has lasted long, so that a deadlock is on disk while it lasts.
+void stream_report_stuck_call(struct monitor *monitor, struct stream *stream);
 
 // Marks the place where measuring goes off or on. The caller changes process->silent in between.
-void stream_before_switch(struct stream *stream, uint64_t time);
+void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64_t time);
 void stream_after_switch(struct stream *stream);
 
 // Ends the stream's thread, and readies the stream for another one.

@@ -15,6 +15,9 @@
 #define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES - 1)
 #define RING_BLOCK_SLOTS (RING_BLOCK_BYTES / RAW_SLOT_BYTES)
 #define RING_TALLIES 512
+#define RING_BRIEF_BITS 6
+#define RING_BRIEFS (1u << RING_BRIEF_BITS)
+#define RING_DEFERRED_SLOTS 5
 
 // Where a thread is in one block. Slots count up from -RING_BLOCK_BYTES to zero, so that the
 // probe can test for a full block without touching the flags.
@@ -35,6 +38,7 @@ struct tally {
 };
 
 #define TALLY_API_SHIFT 53
+#define TALLY_OBJECT_MASK ((UINT64_C(1) << TALLY_API_SHIFT) - 1)
 // In place of an object's type, these say that the address is a sited API's call site or body.
 #define TALLY_SITE 30
 #define TALLY_BODY 31
@@ -43,6 +47,26 @@ static inline uint64_t tally_key(uint32_t api, uint64_t raw_object)
 {
     return (uint64_t)(api + 1) << TALLY_API_SHIFT | raw_object;
 }
+
+// The brief waits of one API for one object at one site, added up. The figures only grow, until
+// the place is needed for another sum, which gets the next serial.
+struct brief_sum {
+    uint64_t serial;
+    uint64_t key; // tally_key(); zero while the place is free
+    uint64_t site, unused;
+    uint64_t waits, cycles;
+};
+_Static_assert(sizeof(struct brief_sum) == 3 * sizeof(union raw_slot), "it follows RAW_BRIEF");
+
+#define BRIEF_MAX_CYCLES (1u << 25) // a longer call is traced, however small the budget
+
+// The events that open the call which the thread is in, if it has yet to decide whether to trace
+// it. The monitor reads them once the call has lasted too long to stay untraced.
+struct deferred {
+    _Atomic uint32_t in_use;
+    _Atomic uint32_t count; // of slots; zero unless they are complete and unwritten
+    union raw_slot slots[RING_DEFERRED_SLOTS];
+};
 
 // A change of region that another thread saw on this one's behalf: at `cycles`, the regions
 // in `closes` ended and `opens` began. The thread turns it into events when
@@ -61,7 +85,10 @@ struct ring {
     _Atomic uint32_t retired; // set by the monitor when it has wiped the ring
     _Atomic uint32_t lent;    // to a vfork child, which may outlive the thread
     struct handover handover;
+    _Alignas(64) struct deferred deferred;
+    uint64_t briefs_unwritten; // the agent's: a bit for each sum
     _Alignas(64) struct tally tallies[RING_TALLIES];
+    struct brief_sum briefs[RING_BRIEFS]; // unused until `tallied` is set
     _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];
 };
 

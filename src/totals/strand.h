@@ -67,7 +67,8 @@ struct sample {
     uint64_t busy;  // the time since then in traced holds of the lock, and in waits for it
     uint64_t count, ticks;
     double squares;
-    bool used; // by a report; the next sampled hold starts afresh
+    double room_left; // what that report left of the time before it
+    bool used;        // by a report; the next sampled hold starts afresh
 };
 
 struct strand {

@@ -42,19 +42,26 @@ static struct span *begin_wait(const struct tally *tally, enum span_kind kind, u
     return span;
 }
 
+static struct total_locks *add_lock_waits(const struct tally *tally, uint64_t object, uint64_t at,
+                                          uint64_t thread, uint64_t waits, uint64_t ticks)
+{
+    struct total_locks *lock = lock_row(tally, object);
+    lock->wait += ticks;
+    struct total_lock_sites *site = TABLE_ROW(tally->tables, lock_sites, lock->object, at);
+    site->waits += waits;
+    site->wait += ticks;
+    struct total_lock_holders *holder =
+        TABLE_ROW(tally->tables, lock_holders, thread, lock->object);
+    holder->waits += waits;
+    holder->wait += ticks;
+    return lock;
+}
+
 static void count_ask(const struct tally *tally, const struct span *ask)
 {
     uint64_t ticks = strand_clock(tally->strand) - ask->began;
-    struct total_locks *lock = lock_row(tally, ask->object);
-    lock->wait += ticks;
-    raise_to(&lock->wait_max, ticks);
-    struct total_lock_sites *site = TABLE_ROW(tally->tables, lock_sites, lock->object, ask->site);
-    site->waits++;
-    site->wait += ticks;
-    struct total_lock_holders *holder =
-        TABLE_ROW(tally->tables, lock_holders, ask->holder, lock->object);
-    holder->waits++;
-    holder->wait += ticks;
+    raise_to(&add_lock_waits(tally, ask->object, ask->site, ask->holder, 1, ticks)->wait_max,
+             ticks);
 }
 
 static struct sample *find_sample(const struct strand *strand, uint64_t object)
@@ -93,12 +100,16 @@ static void estimate_holds(const struct tally *tally, struct total_locks *lock, 
     if (!sample || !sample->count)
         return;
     uint64_t clock = strand_clock(tally->strand);
-    double room = fmax((double)clock - (double)sample->since - (double)sample->busy, 0);
+    // Each way to take a lock has its own record, and those of one moment share the time.
+    double room = clock == sample->since
+                      ? sample->room_left
+                      : fmax((double)clock - (double)sample->since - (double)sample->busy, 0);
     struct estimate estimate =
         estimate_from_sample(calls, sample->count, sample->ticks, sample->squares);
     lock->estimated += calls;
     lock->estimate += (uint64_t)fmin(fmin(estimate.sum, room) + 0.5, 0x1p63);
     lock->estimate_variance += fmin(estimate.variance, room * room);
+    sample->room_left = fmax(room - estimate.sum, 0);
     sample->since = clock;
     sample->busy = 0;
     sample->used = true;
@@ -117,16 +128,23 @@ static bool end_ask(const struct tally *tally, uint64_t object)
     return ask;
 }
 
+static struct total_waits *add_object_waits(const struct tally *tally, uint64_t object, uint64_t at,
+                                            uint64_t waits, uint64_t ticks)
+{
+    struct total_waits *row = wait_row(tally, object);
+    row->waits += waits;
+    row->wait += ticks;
+    struct total_wait_sites *site = TABLE_ROW(tally->tables, wait_sites, row->object, at);
+    site->waits += waits;
+    site->wait += ticks;
+    return row;
+}
+
 static struct total_waits *count_wait(const struct tally *tally, const struct span *span)
 {
     uint64_t ticks = strand_clock(tally->strand) - span->began;
-    struct total_waits *row = wait_row(tally, span->object);
-    row->waits++;
-    row->wait += ticks;
+    struct total_waits *row = add_object_waits(tally, span->object, span->site, 1, ticks);
     raise_to(&row->wait_max, ticks);
-    struct total_wait_sites *site = TABLE_ROW(tally->tables, wait_sites, row->object, span->site);
-    site->waits++;
-    site->wait += ticks;
     return row;
 }
 
@@ -239,47 +257,45 @@ static void count_join(const struct tally *tally, uint64_t thread)
 
 void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls)
 {
-    switch (object_type(tally, object)) {
-    case OBJECT_CONDITION:
-    case OBJECT_BARRIER:
-    case OBJECT_SEMAPHORE:
-    case OBJECT_FUTEX:
-        wait_row(tally, object)->untraced += calls; // notifications: waits are always traced
-        break;
-    default: {
-        struct total_locks *lock = lock_row(tally, object);
-        lock->untraced += calls;
-        estimate_holds(tally, lock, object, calls);
+    if (!object_is_lock(object_type(tally, object))) {
+        wait_row(tally, object)->untraced += calls; // notifications
+        return;
     }
-    }
+    struct total_locks *lock = lock_row(tally, object);
+    lock->untraced += calls;
+    estimate_holds(tally, lock, object, calls);
 }
 
-// Their time has been counted in the state of the region around them, so it is moved from there.
-static void add_brief_waits(const struct tally *tally, const struct record_LOCK_BRIEF *record)
+// Untraced calls have passed for running, or for idling on a worker whose team is untraced.
+// Moves their time to the state of their own region, and returns how much there was to move.
+static uint64_t move_brief_time(const struct tally *tally, const struct record_LOCK_BRIEF *record)
 {
     struct strand *strand = tally->strand;
-    uint32_t state = vector_last(&strand->frames)->place.state;
-    uint64_t counted = strand->states[state];
+    bool idle = vector_last(&strand->frames)->place.state == STATE_IDLE;
+    uint64_t from = idle ? STATE_IDLE : STATE_RUNNING;
+    uint64_t to = record->region ? tally->defs->regions.items[record->region].state : STATE_SYNC;
+    uint64_t counted = strand->states[from];
     VECTOR_EACH (span, &strand->spans)
         if (span->kind == SPAN_TEAM && span->seat)
-            counted = strand->states[state] - span->states[state];
+            counted = strand->states[from] - span->states[from];
     uint64_t ticks = record->ticks < counted ? record->ticks : counted;
-    if (state != STATE_TOOL) {
-        strand->states[state] -= ticks;
-        strand->states[STATE_SYNC] += ticks;
-    }
+    strand->states[from] -= ticks;
+    strand->states[to == STATE_IO || to == STATE_SLEEP ? to : STATE_SYNC] += ticks;
+    return ticks;
+}
 
-    struct total_locks *lock = lock_row(tally, record->object);
-    lock->contended += record->waits;
-    lock->wait += ticks;
-    struct total_lock_sites *site =
-        TABLE_ROW(tally->tables, lock_sites, lock->object, record->site);
-    site->waits += record->waits;
-    site->wait += ticks;
-    struct total_lock_holders *holder = TABLE_ROW(tally->tables, lock_holders, 0, lock->object);
-    holder->waits += record->waits;
-    holder->wait += ticks;
-    struct sample *sample = find_sample(strand, record->object);
+static void add_brief_waits(const struct tally *tally, const struct record_LOCK_BRIEF *record)
+{
+    uint64_t ticks = move_brief_time(tally, record);
+    if (!record->object)
+        return;
+    if (!object_is_lock(object_type(tally, record->object))) {
+        add_object_waits(tally, record->object, record->site, record->waits, ticks);
+        return;
+    }
+    add_lock_waits(tally, record->object, record->site, 0, record->waits, ticks)->contended +=
+        record->waits;
+    struct sample *sample = find_sample(tally->strand, record->object);
     if (sample)
         sample->busy += ticks;
 }

@@ -7,11 +7,10 @@
 #include <dlfcn.h>
 #include <link.h>
 
-// The loader finds RUNPATH, the namespace and RTLD_NEXT from these functions' return address.
+// The loader finds RUNPATH and the namespace from these functions' return address. dlsym gets the
+// same care in adapters/pthread/relay.c.
 WATCHER(libc, dlopen, probe_show_caller);
 WATCHER(libc, dlmopen, probe_show_caller);
-WATCHER(libc, dlsym, probe_show_caller);
-WATCHER(libc, dlvsym, probe_show_caller);
 
 static void record_landing(uintptr_t frame)
 {

@@ -161,8 +161,6 @@ void lock_reenter(const struct api *api, uint64_t object);
 // `depth` is what the test returned: 0 for failure, and above 1 for a lock that was already held.
 void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int depth);
 void lock_release(uint64_t object);
-// Writes the thread's sums of short waits. They belong to the region that it is about to leave.
-void lock_flush(void);
 
 // task.c
 

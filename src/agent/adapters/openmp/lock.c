@@ -4,18 +4,13 @@
 // locks that counts who holds or wants each. Looking at the lock alone would miss the commonest
 // case: threads that leave a barrier together all see it free. A lock whose slot is in use for
 // another is timed instead, as are ordered sections, which wait for a turn and not for a holder.
-//
-// A team can contend for a tiny critical millions of times a second, and tracing each wait would
-// make the next ones longer. Those that the allowance refuses are timed and added up.
 #include "agent/adapters/openmp/constructs.h"
-#include "agent/allowance.h"
+#include "agent/brief.h"
 
 #define SLOT_BITS 10
 #define USER_LIMIT 1023
 #define UNCONTENDED_CYCLES 1000 // an acquisition that took longer has waited
 #define COUNTED_HOLDS 3
-#define BRIEF_SUMS 2
-#define BRIEF_SUM_CYCLES (1u << 21) // a sum is written once it reaches this
 
 union users {
     struct {
@@ -33,41 +28,28 @@ struct slot {
 
 enum asking {
     ASKING_FREE,
-    ASKING_TRACED,    // it waits, and its region is open
-    ASKING_TIMED,     // it waits, and the allowance has refused
+    ASKING_WAITING,   // its wait has begun
     ASKING_UNSURE,    // others want it too, but may be asleep: the clock tells whether it waits
     ASKING_UNTRACKED, // likewise, and it has no slot
-};
-
-struct brief_sum {
-    uint64_t object;
-    uintptr_t site;
-    uint32_t waits, cycles;
 };
 
 static struct slot slots[1 << SLOT_BITS];
 
 static AGENT_TLS struct {
-    uint64_t asked_cycles;
+    struct brief wait;
     enum asking asking;
     uint32_t holder;
     uint64_t counted[COUNTED_HOLDS]; // locks that it holds with no record of it
-    struct brief_sum briefs[BRIEF_SUMS];
 } locker;
-
-static uint64_t object_hash(uint64_t object)
-{
-    return object * UINT64_C(0x9e3779b97f4a7c15);
-}
 
 static struct slot *slot_of(uint64_t object)
 {
-    return &slots[object_hash(object) >> (64 - SLOT_BITS)];
+    return &slots[hash_bits(object, SLOT_BITS)];
 }
 
 static uint32_t slot_tag(uint64_t object)
 {
-    return (uint32_t)(object_hash(object) >> (32 - SLOT_BITS));
+    return (uint32_t)hash_bits(object, 32 + SLOT_BITS);
 }
 
 // Gives the lock's users before this one. False if it cannot be tracked.
@@ -113,47 +95,14 @@ static uintptr_t site_in_program(uintptr_t site)
     return place.body ? place.body + 1 : place.site;
 }
 
-static void brief_write(struct brief_sum *sum)
+static void wait_open(const struct api *api, uint64_t object, uintptr_t site, uint64_t began)
 {
+    locker.wait = (struct brief){.api = api, .object = object, .site = site_in_program(site)};
     struct emit e;
-    emit_begin(&e);
-    EMIT_RECORD(&e, LOCK_BRIEF, sum->object, site_in_program(sum->site), sum->waits, sum->cycles);
-    emit_commit(&e);
-    *sum = (struct brief_sum){0};
-}
-
-void lock_flush(void)
-{
-    for (unsigned i = 0; i < BRIEF_SUMS; i++)
-        if (locker.briefs[i].waits)
-            brief_write(&locker.briefs[i]);
-}
-
-static void brief_add(uint64_t object, uintptr_t site, uint32_t cycles)
-{
-    struct brief_sum *sum = locker.briefs, *last = sum + BRIEF_SUMS - 1;
-    while (sum < last && sum->waits && (sum->object != object || sum->site != site))
-        sum++;
-    if (sum->waits && (sum->object != object || sum->site != site))
-        brief_write(sum);
-    *sum = (struct brief_sum){object, site, sum->waits + 1, sum->cycles + cycles};
-    if (sum->cycles >= BRIEF_SUM_CYCLES)
-        brief_write(sum);
-}
-
-static void ask_write(const struct api *api, uint64_t object, uintptr_t site)
-{
-    struct emit e;
-    emit_begin_at(&e, locker.asked_cycles);
+    emit_begin_at(&e, began);
     emit_open(&e, api, 0, 0);
-    EMIT_RECORD(&e, LOCK_ASK, object, 0, site_in_program(site), locker.holder);
-    emit_commit(&e);
-}
-
-// Only a traced team is sure to write the last sums, at its closing barrier.
-static bool wait_may_be_summed(const struct api *api, uint64_t object)
-{
-    return openmp_self.member.size > 1 && openmp_self.member.team_id && allowance_ask(api, object);
+    EMIT_RECORD(&e, LOCK_ASK, object, 0, locker.wait.site, locker.holder);
+    brief_begin(&locker.wait, &e);
 }
 
 void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
@@ -163,7 +112,7 @@ void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
     if (!slot_join(object, &users)) {
         locker.asking = ASKING_UNTRACKED;
         locker.holder = 0;
-        locker.asked_cycles = cpu_cycles();
+        locker.wait.began = cpu_cycles();
         return;
     }
     if (!users.count)
@@ -172,14 +121,11 @@ void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
     if (!locker.holder) {
         locker.asking = ASKING_UNSURE;
         locker.holder = users.count == 1 ? users.tids : 0;
-    } else if (locker.holder == thread_self->tid) {
-        return;
-    } else {
-        locker.asking = wait_may_be_summed(api, object) ? ASKING_TIMED : ASKING_TRACED;
+        locker.wait.began = cpu_cycles();
+    } else if (locker.holder != thread_self->tid) {
+        locker.asking = ASKING_WAITING;
+        wait_open(api, object, site, cpu_cycles());
     }
-    locker.asked_cycles = cpu_cycles();
-    if (locker.asking == ASKING_TRACED)
-        ask_write(api, object, site);
 }
 
 static bool counted_replace(uint64_t old, uint64_t new)
@@ -213,32 +159,29 @@ static void hold_at_once(const struct api *api, uint64_t object, uintptr_t site)
         hold_write(api, object, site, false);
 }
 
-static void hold_after_timing(const struct api *api, uint64_t object, uintptr_t site)
+static void hold_after_wait(const struct api *api, uint64_t object, uintptr_t site)
 {
-    uint64_t cycles = cpu_cycles() - locker.asked_cycles;
-    bool refused = locker.asking == ASKING_TIMED;
-    if (!refused && cycles <= UNCONTENDED_CYCLES) {
-        hold_at_once(api, object, site);
-    } else if (cycles < allowance_period_cycles() && cycles < BRIEF_SUM_CYCLES &&
-               (refused || wait_may_be_summed(api, object)) && counted_replace(0, object)) {
-        allowance_count(api, object);
-        brief_add(object, site, (uint32_t)cycles);
-    } else {
-        ask_write(api, object, site);
-        hold_write(api, object, site, true);
-    }
+    bool counted = counted_replace(0, object);
+    if (brief_end(&locker.wait, counted))
+        return;
+    if (counted)
+        counted_replace(object, 0);
+    hold_write(api, object, site, true);
 }
 
 void lock_hold(const struct api *api, uint64_t object, uintptr_t site)
 {
     if (locker.asking != ASKING_UNTRACKED)
         slot_claim(object);
-    if (locker.asking == ASKING_FREE)
+    if (locker.asking == ASKING_WAITING) {
+        hold_after_wait(api, object, site);
+    } else if (locker.asking == ASKING_FREE ||
+               cpu_cycles() - locker.wait.began <= UNCONTENDED_CYCLES) {
         hold_at_once(api, object, site);
-    else if (locker.asking == ASKING_TRACED)
-        hold_write(api, object, site, true);
-    else
-        hold_after_timing(api, object, site);
+    } else {
+        wait_open(api, object, site, locker.wait.began);
+        hold_after_wait(api, object, site);
+    }
 }
 
 // A call that leaves the lock's holder as it was.
@@ -257,11 +200,12 @@ void lock_reenter(const struct api *api, uint64_t object)
 {
     if (locker.asking != ASKING_UNTRACKED)
         slot_leave(object);
-    if (locker.asking != ASKING_TRACED) {
+    if (locker.asking != ASKING_WAITING) {
         call_record(api);
         return;
     }
     // An untied task took the lock on another thread.
+    brief_end(&locker.wait, false);
     struct emit e;
     emit_begin(&e);
     EMIT_RECORD(&e, LOCK_FAIL, object);

@@ -1,6 +1,6 @@
 // Explicit tasks. Whether one is traced is settled when it is made, so its records come whole.
 #include "agent/adapters/openmp/constructs.h"
-#include "agent/allowance.h"
+#include "agent/brief.h"
 
 uint64_t task_admit(struct place place)
 {
@@ -64,7 +64,7 @@ void task_end(const struct task_run *run, bool finished)
     uint64_t task = openmp_self.context.task;
     // This may be the last that a worker in the closing barrier writes.
     if (run->api)
-        lock_flush();
+        briefs_flush();
     openmp_self.context = run->outer;
     if (run->api) {
         struct emit e;

@@ -5,7 +5,7 @@
 // and the worker writes the events when it next wakes. Only pooled workers get one: their runtime
 // neither ends nor reuses them before the forker is past team_end(), so the ring is still theirs.
 #include "agent/adapters/openmp/constructs.h"
-#include "agent/allowance.h"
+#include "agent/brief.h"
 
 #define CREDIT_BITS 8
 
@@ -15,7 +15,7 @@ static _Atomic uint64_t credits[1 << CREDIT_BITS];
 
 static _Atomic uint64_t *credit_of(struct place place)
 {
-    return &credits[place_key(place) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CREDIT_BITS)];
+    return &credits[hash_bits(place_key(place), CREDIT_BITS)];
 }
 
 // Forkers that race here lose or gain a little credit, which does no harm.
@@ -52,6 +52,8 @@ static bool team_admit(const struct team *team)
 void team_fork(struct team *team, unsigned requested)
 {
     team->id = team_admit(team) ? unique_id() : 0;
+    if (team->id)
+        briefs_flush(); // earlier waits are not the team's
     team->began_cycles = cpu_cycles();
     team->outer_member = openmp_self.member;
     team->outer_context = openmp_self.context;
@@ -116,6 +118,7 @@ void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
         return;
     }
 
+    briefs_flush();
     struct emit e;
     emit_begin(&e);
     if (!index) {
@@ -134,7 +137,6 @@ void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
 
 void team_barrier_begin(const struct api *api, struct place place)
 {
-    lock_flush();
     work_end();
     openmp_self.member.barriers++;
     wait_begin(api, place);
@@ -151,7 +153,8 @@ void team_closing_barrier_begin(void)
 {
     struct member *member = &openmp_self.member;
     struct place place = openmp_self.context.place;
-    lock_flush();
+    if (member->team_id)
+        briefs_flush();
     work_end();
     if (member->size < 2)
         return;

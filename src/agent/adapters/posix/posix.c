@@ -2,7 +2,7 @@
 //
 // All of them take at most six integer arguments, so one untyped wrapper serves. A call that the
 // allowance refuses is still timed, which costs little beside a system call, and if it turns out
-// to have blocked it is traced after all.
+// to have blocked it is traced after all (agent/brief.h).
 #include "agent/adapters/pthread/call.h"
 #include "agent/process/modules.h"
 
@@ -117,22 +117,24 @@ static void emit_transfers(struct emit *e, const struct posix_call *call, long r
     }
 }
 
-static void trace_leave(const struct posix_call *call, long result, uint64_t cycles)
+// These two keep their events out of the frame that lies between nested calls.
+static __attribute__((noinline)) void trace_enter(const struct posix_call *call,
+                                                  struct brief *brief)
+{
+    struct emit e;
+    emit_begin(&e);
+    emit_enter(&e, call->api, call->caller.frame);
+    brief_begin(brief, &e);
+}
+
+static __attribute__((noinline)) void trace_leave(const struct posix_call *call, long result,
+                                                  uint64_t cycles)
 {
     struct emit e;
     emit_begin_at(&e, cycles);
     emit_transfers(&e, call, result);
     emit_leave(&e, call->caller.frame);
     emit_commit(&e);
-}
-
-static long call_timed(const struct posix_call *call, struct tally *tally, uint64_t began)
-{
-    long result = call_outermost(call);
-    uint64_t ended = cpu_cycles();
-    if (allowance_conclude(tally, ended - began))
-        trace_leave(call, result, ended);
-    return result;
 }
 
 static __attribute__((noinline)) long call_measure(const struct posix_call *call)
@@ -142,17 +144,11 @@ static __attribute__((noinline)) long call_measure(const struct posix_call *call
     if (!caller_is_program(call->caller))
         return call_outermost(call);
 
-    struct tally *tally = allowance_ask(call->api, 0);
-    uint64_t began = cpu_cycles();
-    if (tally && allowance_defer(call->api, call->caller.frame, began))
-        return call_timed(call, tally, began);
-
-    struct emit e;
-    emit_begin_at(&e, began);
-    emit_enter(&e, call->api, call->caller.frame);
-    emit_commit(&e);
+    struct brief brief = {.api = call->api};
+    trace_enter(call, &brief);
     long result = call_outermost(call);
-    trace_leave(call, result, cpu_cycles());
+    if (!brief_end(&brief, true))
+        trace_leave(call, result, brief.ended);
     return result;
 }
 

@@ -8,8 +8,9 @@ WRAPPER(libc, int, pthread_barrier_wait, (void *barrier))
     if (!caller_is_program(caller))
         return real_pthread_barrier_wait(barrier);
     uint64_t object = raw_object(OBJECT_BARRIER, (uintptr_t)barrier);
-    blocking_begin(&waiting_pthread_barrier_wait, caller, object);
+    struct brief wait;
+    blocking_begin_traced(&wait, &waiting_pthread_barrier_wait, caller, object);
     int result = real_pthread_barrier_wait(barrier);
-    blocking_end(caller, object, result > 0); // one thread gets -1, which is no error
+    blocking_end(&wait, caller, result > 0); // one thread gets -1, which is no error
     return result;
 }

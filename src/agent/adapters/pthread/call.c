@@ -16,17 +16,18 @@ int *errno_address(void)
 // own, and the others make theirs directly.
 bool caller_examine(struct caller caller)
 {
-    uintptr_t site = thunk_true_return(caller.return_address);
+    uintptr_t site = caller_origin(caller);
     if (site_is_internal(site) && !address_in_agent(site) && cpu_call_is_direct(site))
         return false;
-    atomic_store_explicit(&program_sites[caller.return_address % PROGRAM_SITES],
-                          caller.return_address, memory_order_relaxed);
+    if (!caller_may_vary(caller))
+        atomic_store_explicit(&program_sites[caller.return_address % PROGRAM_SITES],
+                              caller.return_address, memory_order_relaxed);
     return true;
 }
 
 uintptr_t caller_site(struct caller caller)
 {
-    uintptr_t site = thunk_true_return(caller.return_address);
+    uintptr_t site = caller_origin(caller);
     return site_is_internal(site) ? 0 : site;
 }
 
@@ -39,20 +40,38 @@ void quick_call(const struct api *api, struct caller caller)
     quick_end(&e, caller);
 }
 
-void blocking_begin(const struct api *api, struct caller caller, uint64_t object)
+static void blocking_open(struct emit *e, struct brief *wait, const struct api *api,
+                          struct caller caller, uint64_t object)
+{
+    *wait = (struct brief){.api = api, .object = object, .site = caller_site(caller)};
+    emit_begin(e);
+    emit_enter(e, api, caller.frame);
+    EMIT_RECORD(e, WAIT_BEGIN, object, wait->site);
+}
+
+void blocking_begin(struct brief *wait, const struct api *api, struct caller caller,
+                    uint64_t object)
 {
     struct emit e;
-    emit_begin(&e);
-    emit_enter(&e, api, caller.frame);
-    EMIT_RECORD(&e, WAIT_BEGIN, object, caller_site(caller));
+    blocking_open(&e, wait, api, caller, object);
+    brief_begin(wait, &e);
+}
+
+void blocking_begin_traced(struct brief *wait, const struct api *api, struct caller caller,
+                           uint64_t object)
+{
+    struct emit e;
+    blocking_open(&e, wait, api, caller, object);
     emit_commit(&e);
 }
 
-void blocking_end(struct caller caller, uint64_t object, bool failed)
+void blocking_end(struct brief *wait, struct caller caller, bool failed)
 {
+    if (brief_end(wait, !failed))
+        return;
     struct emit e;
-    emit_begin(&e);
-    EMIT_RECORD(&e, WAIT_END, object, failed);
+    emit_begin_at(&e, wait->ended);
+    EMIT_RECORD(&e, WAIT_END, wait->object, failed);
     emit_leave(&e, caller.frame);
     emit_commit(&e);
 }

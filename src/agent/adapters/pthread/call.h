@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/adapter.h"
-#include "agent/allowance.h"
+#include "agent/brief.h"
 
 #include <time.h>
 
@@ -34,6 +34,11 @@ INLINE bool caller_is_known(struct caller caller)
                                 memory_order_relaxed) == caller.return_address;
 }
 
+// The true return address, or that of the C library's function which made the call for its caller.
+uintptr_t caller_origin(struct caller caller);
+// Whether the next call from the same place may be a runtime's.
+bool caller_may_vary(struct caller caller);
+
 bool caller_examine(struct caller caller);
 
 INLINE bool caller_is_program(struct caller caller)
@@ -62,9 +67,23 @@ INLINE void quick_end(struct emit *e, struct caller caller)
 // Counts or traces a call that has nothing more to tell, such as one that failed at once.
 void quick_call(const struct api *api, struct caller caller);
 
-// A wait for a condition variable, a semaphore, a barrier or a futex. It is always traced.
-void blocking_begin(const struct api *api, struct caller caller, uint64_t object);
-void blocking_end(struct caller caller, uint64_t object, bool failed);
+// A wait for a semaphore or a futex, which is added up with others if it is hot and brief.
+void blocking_begin(struct brief *wait, const struct api *api, struct caller caller,
+                    uint64_t object);
+// A wait that is always traced.
+void blocking_begin_traced(struct brief *wait, const struct api *api, struct caller caller,
+                           uint64_t object);
+void blocking_end(struct brief *wait, struct caller caller, bool failed);
+
+// Whether to trace a notification. If not, it has been counted.
+INLINE bool notify_admit(const struct api *api, uint64_t object, bool may_wake)
+{
+    struct tally *tally = allowance_ask(api, object);
+    if (!tally || (may_wake && allowance_admit_wake()))
+        return true;
+    tally_count(tally);
+    return false;
+}
 
 // Records a call that began at `began` and has just notified those who wait for `object`.
 void notify_record(const struct api *api, struct caller caller, uint64_t began, uint64_t object,

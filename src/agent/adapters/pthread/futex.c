@@ -17,6 +17,7 @@ static __attribute__((noinline)) long futex_call(system_call *real, struct calle
                                                  long operation, long value, long d, long e, long f)
 {
     uint64_t object = raw_object(OBJECT_FUTEX, (uintptr_t)word);
+    struct brief wait;
     long result;
     switch ((int)operation & FUTEX_CMD_MASK) {
     case FUTEX_WAIT:
@@ -24,10 +25,10 @@ static __attribute__((noinline)) long futex_call(system_call *real, struct calle
     case FUTEX_WAIT_REQUEUE_PI:
     case FUTEX_LOCK_PI:
     case FUTEX_LOCK_PI2:
-        blocking_begin(&waiting_futex, caller, object);
+        blocking_begin(&wait, &waiting_futex, caller, object);
         result = real(SYS_futex, word, operation, value, d, e, f);
         // EAGAIN: what it was to wait for had just happened.
-        blocking_end(caller, object, result < 0 && *errno_address() != EAGAIN);
+        blocking_end(&wait, caller, result < 0 && *errno_address() != EAGAIN);
         return result;
     case FUTEX_WAKE:
     case FUTEX_WAKE_BITSET:
@@ -36,10 +37,10 @@ static __attribute__((noinline)) long futex_call(system_call *real, struct calle
     case FUTEX_CMP_REQUEUE: {
         uint64_t began = cpu_cycles();
         result = real(SYS_futex, word, operation, value, d, e, f);
-        if (result > 0)
-            notify_record(&quick_futex, caller, began, object, (int)value > 1);
-        else
+        if (result <= 0)
             quick_call(&quick_futex, caller);
+        else if (notify_admit(&quick_futex, object, true))
+            notify_record(&quick_futex, caller, began, object, (int)value > 1);
         return result;
     }
     default:
@@ -69,9 +70,10 @@ WRAPPER(libc, void, __lll_lock_wait_private, (int *word))
     struct caller caller = CALLER();
     bool traced = thread_self->ring && caller_is_program(caller);
     uint64_t object = raw_object(OBJECT_FUTEX, (uintptr_t)word);
+    struct brief wait;
     if (traced)
-        blocking_begin(&waiting___lll_lock_wait_private, caller, object);
+        blocking_begin(&wait, &waiting___lll_lock_wait_private, caller, object);
     real___lll_lock_wait_private(word);
     if (traced)
-        blocking_end(caller, object, false);
+        blocking_end(&wait, caller, false);
 }

@@ -1,6 +1,7 @@
 #include "agent/adapters/pthread/holds.h"
 
 #include "agent/adapter.h"
+#include "agent/hash.h"
 
 #define HOLDER_SLOT_BITS 8
 #define TID_BITS 22 // the kernel's PID_MAX_LIMIT
@@ -8,11 +9,13 @@
 AGENT_TLS struct holds holds;
 
 // Each slot is a lock's address above a thread id, so that it is read and written whole.
-static _Atomic uint64_t holders[1 << HOLDER_SLOT_BITS];
+static struct {
+    _Alignas(64) _Atomic uint64_t word;
+} holders[1 << HOLDER_SLOT_BITS];
 
 static _Atomic uint64_t *holder_slot(uint64_t object)
 {
-    return &holders[object * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HOLDER_SLOT_BITS)];
+    return &holders[hash_bits(object, HOLDER_SLOT_BITS)].word;
 }
 
 static uint64_t holder_word(uint64_t object, uint32_t tid)
@@ -32,6 +35,11 @@ uint32_t holds_holder(uint64_t object)
     return word == holder_word(object, tid) ? tid : 0;
 }
 
+void holds_name_holder(uint64_t object, uint32_t tid)
+{
+    atomic_store_explicit(holder_slot(object), holder_word(object, tid), memory_order_relaxed);
+}
+
 bool holds_add(uint64_t object, bool shared)
 {
     // Without a budget every release is traced. An exclusive lock is still listed if another
@@ -44,8 +52,7 @@ bool holds_add(uint64_t object, bool shared)
         holds.count = count + 1;
     }
     if (!has_owner_field(object))
-        atomic_store_explicit(holder_slot(object), holder_word(object, thread_self->tid),
-                              memory_order_relaxed);
+        holds_name_holder(object, thread_self->tid);
     return true;
 }
 
@@ -60,6 +67,6 @@ bool holds_remove(uint64_t object)
         return false;
     }
     if (!has_owner_field(object) && holds_holder(object) == thread_self->tid)
-        atomic_store_explicit(holder_slot(object), 0, memory_order_relaxed);
+        holds_name_holder(object, 0);
     return true;
 }

@@ -32,5 +32,6 @@ bool holds_add(uint64_t object, bool shared);
 bool holds_remove(uint64_t object);
 
 // A thread that holds a lock which has no owner field of its own, or 0. Only a holder whose
-// acquisition was traced is known.
+// acquisition was traced, or that has named itself, is known.
 uint32_t holds_holder(uint64_t object);
+void holds_name_holder(uint64_t object, uint32_t tid);

@@ -18,15 +18,19 @@ static int lock_wait(const struct lock_function *function, const struct lock_cal
     const struct lock_kind *kind = function->kind;
     uint64_t object = raw_object(kind->type, (uintptr_t)call->lock);
     uint32_t holder = kind->holder(call->lock);
+    struct brief wait = {
+        .api = function->waiting, .object = object, .site = caller_site(call->caller)};
     struct emit e;
     emit_begin(&e);
     emit_enter(&e, function->waiting, call->caller.frame);
-    EMIT_RECORD(&e, LOCK_ASK, object, kind->shared, caller_site(call->caller), holder);
-    emit_commit(&e);
+    EMIT_RECORD(&e, LOCK_ASK, object, kind->shared, wait.site, holder);
+    brief_begin(&wait, &e);
 
     int result = function->call(call->lock, call->clock, call->deadline);
 
-    emit_begin(&e);
+    if (brief_end(&wait, lock_was_taken(result)))
+        return result;
+    emit_begin_at(&e, wait.ended);
     if (lock_was_taken(result))
         lock_emit_hold(&e, object, kind->shared, call->caller);
     else

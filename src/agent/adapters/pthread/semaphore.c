@@ -39,9 +39,10 @@ static bool semaphore_attempt(sem_t *semaphore, bool cancels)
             return 0;                                                         \
         }                                                                     \
         uint64_t object = raw_object(OBJECT_SEMAPHORE, (uintptr_t)semaphore); \
-        blocking_begin(&waiting_##name, caller, object);                      \
+        struct brief wait;                                                    \
+        blocking_begin(&wait, &waiting_##name, caller, object);               \
         int result = real_##name arguments;                                   \
-        blocking_end(caller, object, result != 0);                            \
+        blocking_end(&wait, caller, result != 0);                             \
         return result;                                                        \
     }
 
@@ -64,7 +65,7 @@ WRAPPER(libc, int, sem_post, (sem_t * semaphore))
     struct caller caller = CALLER();
     uint64_t object = raw_object(OBJECT_SEMAPHORE, (uintptr_t)semaphore);
     if (!caller_is_program(caller) ||
-        (!semaphore_has_waiters(semaphore) && !allowance_admit(&quick_sem_post, object)))
+        !notify_admit(&quick_sem_post, object, semaphore_has_waiters(semaphore)))
         return real_sem_post(semaphore);
     struct emit e;
     quick_begin(&e, &quick_sem_post, caller, cpu_cycles());
