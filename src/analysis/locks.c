@@ -2,6 +2,8 @@
 #include "analysis/pass.h"
 #include "totals/estimate.h"
 
+#define HOLD_TRACING_S 80e-9
+
 static int compare_sites(const void *left, const void *right)
 {
     const struct site_row *a = left, *b = right;
@@ -34,8 +36,9 @@ static int compare_waits(const void *left, const void *right)
     return sign ? sign : strcmp(a->id.label, b->id.label);
 }
 
-// Every acquisition that waited was traced. The traced ones that did not wait are a sample of the
-// untraced ones, and stand in for them.
+// The traced acquisitions that did not wait are a sample of the untraced ones, and stand in for
+// them. Each sample includes some tracing that the others did not have: anything up to
+// HOLD_TRACING_S. So half of that is taken out, and the other half goes into the error.
 static void estimate_hold(const struct analysis *analysis, const struct total_locks *lock,
                           struct lock_row *row)
 {
@@ -57,8 +60,11 @@ static void estimate_hold(const struct analysis *analysis, const struct total_lo
     struct estimate rest =
         estimate_from_sample(unseen - (lock->estimated < unseen ? lock->estimated : unseen),
                              lock->samples, lock->sample_hold, lock->sample_squares);
-    row->hold_s += ((double)lock->estimate + rest.sum) * analysis->tick_s;
-    row->hold_error_s = sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s;
+    double estimate_s = ((double)lock->estimate + rest.sum) * analysis->tick_s;
+    double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S) / 2;
+    row->hold_s += estimate_s - tracing_s;
+    row->hold_error_s =
+        hypot(sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s, tracing_s);
     // One holder at a time cannot hold it for longer than the run lasted.
     uint64_t end = defs_run(analysis->defs)->end;
     end = end < analysis->scope->end ? end : analysis->scope->end;

@@ -105,8 +105,25 @@ static void untraced_holds_are_estimated_from_their_own_phase(void **state)
     assert_true(lock->acquisitions == 100 && lock->acquisitions_exact && !lock->hold_exact);
     assert_near(lock->hold_coverage, 0.04);
     assert_ns(lock->hold_traced_s, 50540);
-    assert_ns(lock->hold_s, 50540 + 96 * 20);
-    assert_ns(lock->hold_error_s, sqrt(200.0 * 96 * (1 + 96 / 2.0)));
+    assert_ns(lock->hold_s, 50540 + 96 * 10); // samples of 20 ns may be all tracing
+    assert_ns(lock->hold_error_s, hypot(sqrt(200.0 * 96 * (1 + 96 / 2.0)), 96 * 10));
+}
+
+static void every_way_to_take_a_lock_is_estimated_less_the_tracing(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
+    begin_thread(s, 0, "");
+    hold(s, 0, 1000, mutex);
+    hold(s, 2000, 3000, mutex);
+    PUT(s, 500000, UNTRACED, 0, mutex, 60);
+    PUT(s, 500000, UNTRACED, 0, mutex, 40);
+    end_thread(s, 500000);
+    REPORT(report, s);
+
+    assert_ns(report.locks.items[0].hold_s, 2000 + 100 * 960);
+    assert_ns(report.locks.items[0].hold_error_s, 100 * 40);
 }
 
 static void an_estimate_fits_into_the_time_there_was(void **state)
@@ -121,7 +138,7 @@ static void an_estimate_fits_into_the_time_there_was(void **state)
     PUT(s, 1000, UNTRACED, 0, other, 50);
     end_thread(s, 1000000);
     REPORT(report, s);
-    assert_ns(report.locks.items[0].hold_s, 1000);
+    assert_ns(report.locks.items[0].hold_s, 950); // 100 ns are left, and may be all tracing
     assert_true(isnan(report.locks.items[1].hold_s)); // never sampled
 }
 
@@ -277,6 +294,7 @@ int main(void)
         cmocka_unit_test(brief_waits_count_as_waiting),
         cmocka_unit_test(waits_that_never_end_count),
         cmocka_unit_test(untraced_holds_are_estimated_from_their_own_phase),
+        cmocka_unit_test(every_way_to_take_a_lock_is_estimated_less_the_tracing),
         cmocka_unit_test(an_estimate_fits_into_the_time_there_was),
         cmocka_unit_test(a_join_lasts_as_long_as_its_call),
         cmocka_unit_test(teams_give_wall_time_and_balance),
