@@ -114,6 +114,7 @@ def assert_is_planted_wait(seconds, recording):
         ("inheriting_mutex", "the_mutex", "pthread_mutex_lock"),
         ("timed_mutex", "the_mutex", "pthread_mutex_timedlock"),
         ("clock_mutex", "the_mutex", "pthread_mutex_clocklock"),
+        ("c11", "the_mtx", "pthread_mutex_lock"),
         ("reader", "the_rwlock", "pthread_rwlock_rdlock"),
         ("writer", "the_rwlock", "pthread_rwlock_wrlock"),
         ("spinlock", "the_spinlock", "pthread_spin_lock"),
@@ -159,7 +160,12 @@ def test_a_mutex_is_not_held_during_a_wait_for_a_condition(run):
 
 
 @pytest.mark.parametrize(
-    "scenario, function", [("join", "pthread_join"), ("stream", "__lll_lock_wait_private")]
+    "scenario, function",
+    [
+        ("join", "pthread_join"),
+        ("stream", "__lll_lock_wait_private"),
+        ("once", "pthread_once wait"),
+    ],
 )
 def test_waits_inside_the_c_library(run, scenario, function):
     recording = run("waits", scenario)
@@ -186,7 +192,17 @@ def test_a_jump_from_a_parallel_body_is_the_programs_call(build, weft, compiler)
     recording = weft.run([build("threads/tail_call.c", "-fopenmp", compiler=compiler)])
     assert (recording.calls("usleep"), recording.calls("nanosleep")) == (2, 0)
     assert named(recording, "locks", "the_mutex")["acquisitions"] == 2
+    assert [lock.get("name") for lock in recording.report["locks"]] == ["the_mutex"]
     assert recording.calls("pthread_mutex_unlock") == recording.calls("pthread_mutex_lock")
+
+
+def test_the_agent_takes_little_of_each_stack(weft_binary):
+    # Thread-local storage comes out of a thread's stack, which may be as small as 16 KiB.
+    require("readelf")
+    (agent,) = (weft_binary.parents[1] / "lib" / "weft").glob("*agent.so")
+    headers = execute(["readelf", "-lW", agent]).stdout.splitlines()
+    (size,) = [line.split()[5] for line in headers if line.split()[:1] == ["TLS"]]
+    assert int(size, 16) <= 768
 
 
 def test_rust_mutex_waits_on_a_futex(build, weft):

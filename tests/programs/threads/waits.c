@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
+#include <threads.h>
 
 #define DELAY_US 60000
 
@@ -15,6 +16,8 @@ pthread_cond_t the_condition = PTHREAD_COND_INITIALIZER;
 pthread_barrier_t the_barrier;
 sem_t the_semaphore;
 _Atomic int the_futex;
+mtx_t the_mtx;
+pthread_once_t the_once = PTHREAD_ONCE_INIT;
 
 static _Atomic int stage;
 static void (*take)(void), (*give)(void);
@@ -70,6 +73,8 @@ STEP(condition_give, pthread_cond_signal(&the_condition))
 STEP(barrier_give, pthread_barrier_wait(&the_barrier))
 STEP(semaphore_give, sem_post(&the_semaphore))
 STEP(futex_give, the_futex = 1; syscall(SYS_futex, &the_futex, FUTEX_WAKE_PRIVATE, 1))
+STEP(mtx_take, mtx_lock(&the_mtx))
+STEP(mtx_give, mtx_unlock(&the_mtx))
 STEP(stream_take, flockfile(stderr))
 STEP(stream_give, funlockfile(stderr))
 
@@ -122,7 +127,27 @@ WAIT(condition, mutex_take(), NULL, condition_give, pthread_cond_wait(&the_condi
 WAIT(barrier, pthread_barrier_init(&the_barrier, NULL, 2), NULL, barrier_give, barrier_give(), )
 WAIT(semaphore, sem_init(&the_semaphore, 0, 0), NULL, semaphore_give, sem_wait(&the_semaphore), )
 WAIT(futex, , NULL, futex_give, syscall(SYS_futex, &the_futex, FUTEX_WAIT_PRIVATE, 0, NULL), )
+WAIT(c11, mtx_init(&the_mtx, mtx_plain), mtx_take, mtx_give, mtx_take(), mtx_give())
 WAIT(stream, , stream_take, stream_give, stream_take(), stream_give())
+
+static void hold_once(void)
+{
+    hold(NULL);
+}
+
+static void *run_once(void *unused)
+{
+    pthread_once(&the_once, hold_once);
+    return unused;
+}
+
+static void once(void)
+{
+    pthread_t holder = thread_start(run_once, NULL);
+    await(&stage, 1);
+    TIMED(run_once(NULL));
+    thread_finish(holder);
+}
 
 static void join(void)
 {
@@ -144,4 +169,5 @@ static void timeout(void)
 SCENARIOS(SCENARIO(mutex), SCENARIO(hot_mutex), SCENARIO(robust_mutex), SCENARIO(inheriting_mutex),
           SCENARIO(timed_mutex), SCENARIO(clock_mutex), SCENARIO(reader), SCENARIO(writer),
           SCENARIO(spinlock), SCENARIO(condition), SCENARIO(barrier), SCENARIO(semaphore),
-          SCENARIO(futex), SCENARIO(stream), SCENARIO(join), SCENARIO(timeout))
+          SCENARIO(futex), SCENARIO(stream), SCENARIO(c11), SCENARIO(once), SCENARIO(join),
+          SCENARIO(timeout))
