@@ -83,3 +83,22 @@ struct binary_sources binary_sources(struct binary *binary);
 
 // The bytes of a section, valid while the binary is open. NULL when it has no such section.
 const void *binary_section(const struct binary *binary, const char *name, size_t *size);
+
+struct stack_copy {
+    uint64_t address, size;
+    const uint8_t *bytes;
+};
+
+struct frame_registers {
+    uint64_t pc, sp, fp;
+};
+
+enum caller_step {
+    CALLER_FOUND,
+    CALLER_NONE,    // this is a thread's outermost frame
+    CALLER_UNKNOWN, // the code has no plain unwind rules, or the copy of the stack ends
+};
+
+// Turns a frame's registers into its caller's. `address` is the instruction that the frame is at.
+enum caller_step binary_find_caller(struct binary *binary, uint64_t address,
+                                    const struct stack_copy *stack, struct frame_registers *frame);

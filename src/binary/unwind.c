@@ -88,12 +88,16 @@ static void set_saved(struct unwind_rows *rows, uint64_t column, uint64_t factor
         factored_offset * (uint64_t)rows->cie->data_factor == (uint64_t)-CPU_RETURN_BYTES;
     if (column == rows->cie->return_column)
         rows->rules.return_rule = in_slot ? RETURN_IN_SLOT : RETURN_ELSEWHERE;
+    else if (column == CPU_DWARF_FP)
+        rows->rules.saved_fp_offset = (int64_t)(factored_offset * (uint64_t)rows->cie->data_factor);
 }
 
 static void set_rule(struct unwind_rows *rows, uint64_t column, unsigned rule)
 {
     if (column == rows->cie->return_column)
         rows->rules.return_rule = rule;
+    else if (column == CPU_DWARF_FP)
+        rows->rules.saved_fp_offset = 0;
 }
 
 // The instructions that name a register and say where it is kept.
@@ -257,7 +261,7 @@ static bool read_augmentation(struct cie *cie, const char *letters, struct reade
 static bool read_cie(struct cie *cie, struct reader entry)
 {
     *cie = (struct cie){.lsda_encoding = DW_EH_PE_omit,
-                        .initial = {0, CFA_BY_EXPRESSION, RETURN_ELSEWHERE}};
+                        .initial = {0, CFA_BY_EXPRESSION, RETURN_ELSEWHERE, 0}};
     uint8_t version = read_byte(&entry.in);
     const char *letters = elf_string(entry.in, 0);
     cursor_bytes(&entry.in, strlen(letters) + 1 + (version == 4 ? 2 : 0));

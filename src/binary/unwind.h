@@ -14,6 +14,7 @@ struct frame_rules {
         RETURN_UNDEFINED,
         RETURN_ELSEWHERE,
     } return_rule;
+    int64_t saved_fp_offset; // from the CFA to the caller's frame pointer; 0 if it is not saved
 };
 #define CFA_BY_EXPRESSION UINT32_MAX
 

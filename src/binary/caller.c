@@ -1,0 +1,47 @@
+// One step of unwinding a stack that was copied out of the program.
+#include "binary/cpu.h"
+#include "binary/layout.h"
+
+static bool rules_at(struct binary *binary, uint64_t address, struct frame_rules *rules)
+{
+    const struct layout *layout = layout_get(binary, true);
+    const struct region *region = layout_region_at(layout, address);
+    if (!region || region->fde == NO_INDEX)
+        return false;
+    struct unwind_rows rows;
+    unwind_rows_init(&rows, &layout->unwind, &layout->unwind.fdes.items[region->fde]);
+    while (rows.end <= address && unwind_rows_next(&rows))
+        ;
+    *rules = rows.rules;
+    return address < rows.end;
+}
+
+static bool read_word(const struct stack_copy *stack, uint64_t address, uint64_t *word)
+{
+    uint64_t offset = address - stack->address;
+    if (offset > stack->size || stack->size - offset < sizeof *word)
+        return false;
+    memcpy(word, stack->bytes + offset, sizeof *word);
+    return true;
+}
+
+enum caller_step binary_find_caller(struct binary *binary, uint64_t address,
+                                    const struct stack_copy *stack, struct frame_registers *frame)
+{
+    struct frame_rules rules;
+    if (!rules_at(binary, address, &rules))
+        return CALLER_UNKNOWN;
+    if (rules.return_rule == RETURN_UNDEFINED)
+        return CALLER_NONE;
+    if (rules.return_rule != RETURN_IN_SLOT ||
+        (rules.cfa_register != CPU_DWARF_SP && rules.cfa_register != CPU_DWARF_FP))
+        return CALLER_UNKNOWN;
+    uint64_t cfa = (rules.cfa_register == CPU_DWARF_SP ? frame->sp : frame->fp) + rules.cfa_offset;
+    if (cfa <= frame->sp || !read_word(stack, cfa - CPU_RETURN_BYTES, &frame->pc))
+        return CALLER_UNKNOWN;
+    // In an epilogue the rule outlasts the pop, and names a slot below the copy.
+    if (rules.saved_fp_offset)
+        read_word(stack, cfa + rules.saved_fp_offset, &frame->fp);
+    frame->sp = cfa;
+    return CALLER_FOUND;
+}
