@@ -19,6 +19,7 @@ static bool restarts_writes;
 extern const struct runtime __start_weft_runtimes[], __stop_weft_runtimes[];
 extern const struct hook __start_weft_hooks[], __stop_weft_hooks[];
 extern struct api __stop_weft_apis[];
+extern const char __ehdr_start[];
 #pragma GCC visibility pop
 
 static char *duplicate(char *from, size_t bytes)
@@ -156,8 +157,14 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
     if (!channel || (!link_state.session->catalog_known && !show_catalog(channel)))
         return false;
     channel->lacks_restart = !restarts_writes;
-    channel->request.hello = (struct hello_request){
-        pid, SYSCALL(getppid), link_state.serial, link_state.module_steps, fork_token, cycles};
+    channel->request.hello = (struct hello_request){pid,
+                                                    SYSCALL(getppid),
+                                                    link_state.serial,
+                                                    link_state.module_steps,
+                                                    fork_token,
+                                                    cycles,
+                                                    .agent.bias = (uintptr_t)__ehdr_start};
+    probe_locate_thunks(&channel->request.hello.agent);
     if (!link_ask(channel, REQUEST_HELLO) || !channel->reply.hello.serial)
         return false;
     link_state.serial = channel->reply.hello.serial;

@@ -2,8 +2,9 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_subjects, pass_labels, pass_functions, pass_paths,  pass_threads, pass_parallel,
-    pass_locks,    pass_waits,  pass_io,        pass_values, pass_probes,  pass_run,
+    pass_subjects, pass_labels, pass_functions, pass_paths, pass_threads,
+    pass_parallel, pass_locks,  pass_waits,     pass_io,    pass_values,
+    pass_samples,  pass_probes, pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -160,6 +161,8 @@ void report_fini(struct report *report)
         report->waits.items,
         report->io.items,
         report->values.items,
+        report->sampled_functions.items,
+        report->sampled_lines.items,
         report->processes.items,
         report->modules.items,
         report->skipped.items,

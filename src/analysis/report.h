@@ -39,6 +39,8 @@ struct report {
     VECTOR(struct wait_row) waits;
     VECTOR(struct io_row) io;
     VECTOR(struct value_row) values;
+    struct sampling_row sampling;
+    VECTOR(struct sample_row) sampled_functions, sampled_lines;
     VECTOR(struct process_row) processes;
     VECTOR(struct module_row) modules;
     VECTOR(struct skipped_row) skipped;

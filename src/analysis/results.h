@@ -182,6 +182,23 @@ struct value_row {
     bool exact;
 };
 
+struct sampling_row {
+    uint64_t samples, cut_stacks;
+    double sampled_s, coverage;
+};
+
+struct sampled_time {
+    uint64_t samples;
+    double time_s, share, share_error;
+};
+
+struct sample_row { // a function, or one source line of it
+    const char *name;
+    struct location at;
+    bool dropped;
+    struct sampled_time self, total;
+};
+
 struct process_row {
     int64_t pid, parent_pid, exit_status, signal;
     const char *name, *command, *ending;

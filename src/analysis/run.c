@@ -151,8 +151,9 @@ static void note_dropped(struct report *report, const char *label, size_t others
     report_note(report, NOTE_MISSING,
                 report_printf(report,
                               "the budget stopped measuring %s%s, so %s too low and the callers "
-                              "too high; --budget off keeps every probe",
-                              label, more, others ? "they rank" : "it ranks"));
+                              "too high%s; --budget off keeps every probe",
+                              label, more, others ? "they rank" : "it ranks",
+                              report->sampled_functions.count ? ", except in the samples" : ""));
 }
 
 static void add_notes(struct analysis *analysis)

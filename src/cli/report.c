@@ -227,8 +227,8 @@ static int run(int argc, char **argv)
 static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
-     "functions, paths, threads, regions, locks, io,\n"
-     "processes, probes, notes",
+     "functions, samples, paths, threads, regions, locks,\n"
+     "io, processes, probes, notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},

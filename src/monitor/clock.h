@@ -9,7 +9,7 @@
 #define CYCLES_PER_TICK_BITS 2
 
 struct clock {
-    uint64_t start_cycles;
+    uint64_t start_cycles, start_ns;
 };
 
 static inline uint64_t clock_cycles(void)
@@ -43,6 +43,13 @@ static inline uint64_t clock_ns(clockid_t which)
     struct timespec now;
     clock_gettime(which, &now);
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+// As measured since the run began.
+static inline double clock_cycles_per_ns(struct clock clock)
+{
+    return (double)(clock_cycles() - clock.start_cycles) /
+           (double)(clock_ns(CLOCK_MONOTONIC) - clock.start_ns);
 }
 
 #define MILLISECONDS ((uint64_t)1000000) // in nanoseconds

@@ -10,8 +10,8 @@
 #define TALLY_COST_IN_READS 0.3
 #define TIMED_COST_IN_READS 2.0
 
-#define FUNCTION_SHARE 0.5 // of the budget; the adapters and fixed costs need the rest
-#define TARGET_SHARE 0.5   // of that, after dropping probes, so that it is not soon needed again
+#define TARGET_SHARE \
+    0.5 // of their share, after dropping probes, so that it is not soon needed again
 
 // Of what a thread earns. A dropped probe stays out, so a long start-up must not starve them all.
 #define REPAYMENT_SHARE 0.75

@@ -15,6 +15,11 @@ struct monitor;
 struct process;
 struct stream;
 
+// How the budget is shared out. The adapters take a quarter, and fixed costs need the rest.
+#define FUNCTION_SHARE 0.4
+#define SAMPLE_SHARE 0.15
+#define SAMPLE_COST_NS 9000.0 // in a virtual machine; less on bare metal
+
 struct governor {
     double event_ticks;   // what one event costs the thread
     double call_ticks;    // what one call costs in all, with the monitor's work

@@ -114,6 +114,10 @@ static void work(struct monitor *monitor, struct schedule *schedule, int command
         drain_process(monitor, process);
         drain_retire_threads(monitor, process);
         modules_give_pokes(process);
+        uint64_t drained_ns = clock_ns(CLOCK_MONOTONIC);
+        VECTOR_EACH (stream, &process->streams)
+            if (process->pokes.count && (*stream)->tid)
+                sampler_review(monitor, *stream, drained_ns);
     }
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (now_ns >= schedule->check_ns || !command_pid) {
@@ -255,7 +259,7 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     strncat(request.path, options->program, sizeof request.path - 1);
     struct exec_reply agent;
     program_inspect(monitor, &request, &agent);
-    monitor->clock.start_cycles = clock_cycles();
+    monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
     add_anchor(monitor);
     if (!launch_start(launch, options->program, options->command, &agent,
                       &monitor->shared.session->bell, err))
@@ -270,6 +274,8 @@ static void monitor_fini(struct monitor *monitor)
         process_free(*process);
     VECTOR_EACH (file, &monitor->files)
         files_free(*file);
+    if (monitor->agent_binary)
+        binary_free(monitor->agent_binary);
     if (monitor->totals)
         totals_free(monitor->totals);
     vector_fini(&monitor->processes);
@@ -282,6 +288,7 @@ static void monitor_fini(struct monitor *monitor)
     vector_fini(&monitor->function_regions);
     vector_fini(&monitor->region_origins);
     vector_fini(&monitor->pending_lines);
+    map_fini(&monitor->regions_by_entry);
     map_fini(&monitor->api_regions);
     map_fini(&monitor->texts);
     map_fini(&monitor->notes);

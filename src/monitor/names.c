@@ -8,11 +8,12 @@
 #define MAX_OBJECTS 65536
 #define TEXT_BYTES 1024
 
-// One address can be three different sites.
+// One address can be four different sites.
 enum site_kind {
-    SITE_CALL,      // a return address
-    SITE_ENTRY,     // a function's start
-    SITE_CONSTRUCT, // an outlined body's start, named after the function that it came from
+    SITE_CALL,        // a return address
+    SITE_INSTRUCTION, // where a sample found the thread
+    SITE_ENTRY,       // a function's start
+    SITE_CONSTRUCT,   // an outlined body's start, named after the function that it came from
 };
 
 // A runtime's debug file can take a tenth of a second to open, and its lines help nobody.
@@ -52,8 +53,9 @@ static uint32_t site_in_file(struct monitor *monitor, struct module_file *file, 
                   &(struct def_site){file->def, address, fallback ? fallback : name, NULL, 0});
     map_put(&file->sites, key, id);
     if (wants_debug_info(file))
-        vector_push(&monitor->pending_lines,
-                    (struct pending_line){file, id, kind == SITE_CALL ? -1 : function, inside});
+        vector_push(
+            &monitor->pending_lines,
+            (struct pending_line){file, id, kind <= SITE_INSTRUCTION ? -1 : function, inside});
     return id;
 }
 
@@ -82,6 +84,24 @@ uint32_t names_entry_site(struct monitor *monitor, struct process *process, uint
     return site_in_process(monitor, process, entry, SITE_ENTRY, 0);
 }
 
+static uint32_t function_region(struct monitor *monitor, struct module_file *file, uint32_t index)
+{
+    const struct function *functions;
+    binary_functions(file->binary, &functions);
+    uint32_t site = site_in_file(monitor, file, functions[index].address, SITE_ENTRY, NULL);
+    uint32_t region = map_get(&monitor->regions_by_entry, site);
+    if (!region) {
+        const char *symbol = functions[index].symbol;
+        region = add_region(monitor,
+                            (struct def_region){monitor->defs.sites.items[site].function, site,
+                                                ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING,
+                                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0},
+                            (struct region_origin){file, index});
+        map_put(&monitor->regions_by_entry, site, region);
+    }
+    return region;
+}
+
 uint32_t names_function(struct monitor *monitor, uint32_t raw_id)
 {
     if (!raw_id || raw_id >= monitor->function_regions.count)
@@ -97,17 +117,20 @@ uint32_t names_function(struct monitor *monitor, uint32_t raw_id)
     if (!file)
         return 0;
 
-    const struct function *functions;
-    binary_functions(file->binary, &functions);
-    uint32_t index = raw_id - file->first_function;
-    uint32_t site = site_in_file(monitor, file, functions[index].address, SITE_ENTRY, NULL);
-    const char *symbol = functions[index].symbol;
-    *region = add_region(monitor,
-                         (struct def_region){monitor->defs.sites.items[site].function, site,
-                                             ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING,
-                                             symbol ? XXH32(symbol, strlen(symbol), 0) : 0},
-                         (struct region_origin){file, index});
+    *region = function_region(monitor, file, raw_id - file->first_function);
     return *region;
+}
+
+uint32_t names_function_at(struct monitor *monitor, struct module_file *file, uint64_t address)
+{
+    ptrdiff_t index = binary_function_at(file->binary, address);
+    return index < 0 ? 0 : function_region(monitor, file, index);
+}
+
+uint32_t names_line_site(struct monitor *monitor, struct module_file *file, uint64_t address)
+{
+    bool has_lines = wants_debug_info(file) && binary_sources(file->binary).lines;
+    return has_lines ? site_in_file(monitor, file, address, SITE_INSTRUCTION, NULL) : 0;
 }
 
 uint32_t names_text(struct monitor *monitor, uint64_t text_id)

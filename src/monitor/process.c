@@ -155,6 +155,7 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     map_fini(&process->threads_by_handle);
     map_fini(&process->sites);
     map_fini(&process->objects);
+    map_fini(&process->thunk_returns);
     parking_fini(&process->parking);
     VECTOR_EACH (each, &monitor->living)
         if (*each == process)
@@ -219,6 +220,7 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
     struct process *process = add_process(monitor, (int)hello->pid);
     process->channel = channel;
     process->unit = unit;
+    process->agent = hello->agent;
     uint64_t time = clock_ticks_at(monitor->clock, hello->cycles);
     if (hello->forked_from && hello->forked_from < process->serial) {
         inherit(monitor, process, monitor->processes.items[hello->forked_from - 1], hello, time);

@@ -7,6 +7,7 @@
 #include "monitor/clock.h"
 #include "monitor/governor.h"
 #include "monitor/monitor.h"
+#include "monitor/sampler.h"
 #include "monitor/shared.h"
 #include "monitor/stack.h"
 #include "protocol/catalog.h"
@@ -50,6 +51,7 @@ struct stream {
     struct brief_sum *briefs_seen;
     struct deferred read_ahead; // events that were applied before the thread wrote them
     struct governor_thread governor;
+    struct sampler sampler;
 };
 
 struct fork_point {
@@ -70,6 +72,8 @@ struct process {
 
     VECTOR(struct module) modules; // the first is the program
     uint32_t module_steps;
+    struct agent_place agent;
+    struct map thunk_returns;
     struct buffer parcel; // of the module that is being fetched
     VECTOR(struct live_poke) pokes;
     size_t pokes_given;
@@ -85,7 +89,7 @@ struct process {
 
 // What the monitor knows about a region beyond its definition.
 struct region_origin {
-    struct module_file *file; // NULL unless it is a probed function
+    struct module_file *file; // NULL unless it is a function
     uint32_t function;
 };
 
@@ -106,6 +110,7 @@ struct monitor {
     struct monitor_options *options;
     char *agent_path;
     int agent_fd;
+    struct binary *agent_binary; // opened for the first sample that needs it
     struct shared shared;
     struct clock clock;
     uint64_t command_end;
@@ -125,7 +130,7 @@ struct monitor {
 
     VECTOR(uint32_t) function_regions; // by raw id; 0 until the first call
     VECTOR(struct region_origin) region_origins;
-    struct map api_regions, texts, notes;
+    struct map regions_by_entry, api_regions, texts, notes;
     uint32_t pause_region;
     VECTOR(struct pending_line) pending_lines;
 };

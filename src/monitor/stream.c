@@ -4,6 +4,7 @@
 #include "format/writer.h"
 #include "monitor/briefs.h"
 #include "monitor/names.h"
+#include "monitor/sample_events.h"
 #include "totals/totals.h"
 
 #include <stddef.h>
@@ -97,8 +98,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
                        const union raw_slot *following)
 {
     const struct record_layout *layout = record_layout(kind);
-    if (!layout || kind <= EVENT_THREAD_END ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
+    if (!layout || kind <= EVENT_THREAD_END || kind == EVENT_SAMPLE ||
+        kind == EVENT_SAMPLE_CALLER || (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -405,7 +406,7 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
     return STOP_AT_END;
 }
 
-bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
+static bool read_ring(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
 {
     struct ring *ring = stream->ring;
     for (unsigned blocks = 0; blocks <= RING_BLOCKS; blocks++) {
@@ -429,6 +430,22 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
             shared_wake(&ring->freed);
     }
     return false;
+}
+
+// Each sample goes in after the events that came before it, so that the right regions are open.
+bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
+{
+    uint64_t cycles;
+    while (sampler_peek(monitor, &stream->sampler, &cycles) && cycles < bounds.now_cycles) {
+        if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
+            return true;
+        struct timer_sample sample;
+        if (sampler_take(&stream->sampler, &sample)) {
+            advance_time(&stream->stack, clock_ticks_at(monitor->clock, cycles));
+            sample_put_events(monitor, stream, &sample);
+        }
+    }
+    return read_ring(monitor, stream, bounds);
 }
 
 void stream_report_tallies(struct monitor *monitor, struct stream *stream)
@@ -530,6 +547,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         governor_end_thread(stream);
         stack_fini(&stream->stack);
     }
+    sampler_stop(&stream->sampler);
     free(stream->tallies_seen);
     free(stream->briefs_seen);
     *stream =

@@ -43,11 +43,13 @@ void print_notes_from(struct page *page, const struct report *report, size_t fir
 
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
+void print_sample_grid(struct page *page, const struct report *report, size_t rows);
 void print_lock_grid(struct page *page, const struct report *report, size_t rows);
 
 // The sections: see struct text_section.
 bool print_summary(struct page *page, const struct report *report, size_t rows);
 bool print_functions(struct page *page, const struct report *report, size_t rows);
+bool print_samples(struct page *page, const struct report *report, size_t rows);
 bool print_paths(struct page *page, const struct report *report, size_t rows);
 bool print_threads(struct page *page, const struct report *report, size_t rows);
 bool print_regions(struct page *page, const struct report *report, size_t rows);

@@ -164,6 +164,22 @@ static const struct column values[] = {
     IS(REAL, mean), IS(REAL, max), IS(REAL, last), IS(FLAG, exact), END};
 #undef ROW
 
+#define ROW struct sampling_row
+static const struct column sampling[] = {
+    IS(COUNT, samples), IS(REAL, sampled_s), IS(REAL, coverage), IS(COUNT, cut_stacks), END};
+#undef ROW
+
+#define SAMPLED(part)                                                                     \
+    AS(COUNT, #part "_samples", part.samples), AS(REAL, #part "_s", part.time_s),         \
+    AS(REAL, #part "_share", part.share), AS(REAL, #part "_share_error", part.share_error)
+#define ROW struct sample_row
+static const struct column sampled_functions[] = {
+    IS(TEXT, name), PLACE, IS(MARK, dropped), SAMPLED(self), SAMPLED(total), END};
+static const struct column sampled_lines[] = {
+    AS(TEXT, "function", name), AS(TEXT, "module", at.module), AS(TEXT, "file", at.file),
+    AS(COUNT, "line", at.line), SAMPLED(self), END};
+#undef ROW
+
 #define ROW struct process_row
 static const struct column processes[] = {
     IS(NUMBER, pid), IS(NUMBER, parent_pid), IS(TEXT, name), IS(TEXT, command), IS(TEXT, ending),
@@ -205,6 +221,9 @@ const struct sheet report_sheets[] = {
     SINGLE(thread_time, time),
     SHEET(notes, notes),
     SHEET(functions, functions),
+    SINGLE(sampling, sampling),
+    SHEET(sampled_functions, sampled_functions),
+    SHEET(sampled_lines, sampled_lines),
     PARENT(parallel_regions, parallel_regions, "", 5),
     SHEET(constructs, constructs),
     SHEET(task_sites, task_sites),
@@ -235,6 +254,8 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
     const char *member = (const char *)report + sheet->offset;
     if (!sheet->single)
         return vector_rows(member);
+    if (sheet->columns == sampling)
+        return (struct rows){member, report->sampled_functions.count > 0};
     return (struct rows){member, sheet->columns != selection || report->selection.active};
 }
 

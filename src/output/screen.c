@@ -19,6 +19,9 @@ enum {
 };
 
 #define NOTABLE_STATE_SHARE 0.005
+#define NOTABLE_DROPPED_SHARE 0.1
+#define MIN_SAMPLES 50
+#define MIN_COVERAGE 0.25
 
 static void print_run(struct page *page, const struct report *report)
 {
@@ -117,6 +120,17 @@ static void print_hot_spots(struct page *page, const struct report *report, size
     vector_fini(&top);
 }
 
+// Once much of the time is in functions that lost their probes, the traced figures put it in the
+// wrong place.
+static bool samples_say_more(const struct report *report)
+{
+    double dropped_share = 0;
+    VECTOR_EACH (row, &report->sampled_functions)
+        dropped_share += row->dropped ? row->self.share : 0;
+    return report->sampling.samples >= MIN_SAMPLES && report->sampling.coverage >= MIN_COVERAGE &&
+           dropped_share >= NOTABLE_DROPPED_SHARE;
+}
+
 static size_t notable_locks(const struct report *report)
 {
     size_t count = 0;
@@ -163,7 +177,13 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    table_lines(regions) + table_lines(locks) + 2 * notes + FOOTER_LINES;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
-    print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
+    room = at_most(room, MAX_FUNCTIONS);
+    if (samples_say_more(report)) {
+        page_gap(page);
+        print_sample_grid(page, report, at_most(room - 1, report->sampled_functions.count));
+    } else {
+        print_hot_spots(page, report, room);
+    }
     print_top(page, report, &report->regions, regions, "*region");
     if (parallel)
         page_gap(page);

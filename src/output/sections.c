@@ -9,9 +9,11 @@ enum {
 };
 
 const struct text_section text_sections[TEXT_SECTION_COUNT] = {
-    {"summary", print_summary}, {"functions", print_functions}, {"paths", print_paths},
-    {"threads", print_threads}, {"regions", print_regions},     {"locks", print_locks},
-    {"io", print_io},           {"processes", print_processes}, {"probes", print_probes},
+    {"summary", print_summary},     {"functions", print_functions},
+    {"samples", print_samples},     {"paths", print_paths},
+    {"threads", print_threads},     {"regions", print_regions},
+    {"locks", print_locks},         {"io", print_io},
+    {"processes", print_processes}, {"probes", print_probes},
     {"notes", print_notes},
 };
 

@@ -29,12 +29,20 @@ struct catalog_request {
     uint32_t runtimes, hooks, apis;
 };
 
+// Where the agent is in a process, for unwinding samples. Thunk i stands for the return address at
+// the start of slot i, and both take `stride` bytes.
+struct agent_place {
+    uint64_t bias, thunks, slots;
+    uint32_t thunk_count, stride;
+};
+
 struct hello_request {
     uint32_t pid, parent_pid;
     uint32_t forked_from;  // the parent's serial; 0 after exec
     uint32_t module_steps; // how many loads and unloads the parent had made at the fork
     uint64_t fork_token;   // see RAW_FORK; 0 if none
     uint64_t cycles;
+    struct agent_place agent;
 };
 
 struct hello_reply {

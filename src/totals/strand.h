@@ -81,6 +81,7 @@ struct strand {
     struct map slot_of_region;
     VECTOR(struct span) spans; // by depth
     VECTOR(struct hold) holds;
+    VECTOR(uint32_t) sampled_callers; // of the timer sample that comes next
     VECTOR(struct sample) samples;
     struct map sample_of_object; // counted from 1
     bool has_company;            // its process has had another thread
@@ -128,3 +129,7 @@ void waiting_cut_holds(const struct tally *tally);
 void teams_add_record(const struct tally *tally, const struct event_batch *batch,
                       const struct event *event);
 void teams_end_span(const struct tally *tally, const struct span *span);
+
+// samples.c: timer samples.
+void samples_add_record(const struct tally *tally, const struct event_batch *batch,
+                        const struct event *event);

@@ -65,6 +65,7 @@ static void strand_free(struct strand *strand)
     vector_fini(&strand->slots);
     vector_fini(&strand->spans);
     vector_fini(&strand->holds);
+    vector_fini(&strand->sampled_callers);
     vector_fini(&strand->samples);
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
@@ -385,6 +386,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     default:
         waiting_add_record(tally, batch, event);
         teams_add_record(tally, batch, event);
+        samples_add_record(tally, batch, event);
     }
 }
 

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "agent/probe/cpu.h"
+#include "protocol/channel.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 
 // Returns false if the kernel will not restart an interrupted write to a ring.
 bool probe_init(void);
+void probe_locate_thunks(struct agent_place *place);
 
 // Fills a stub image's first slots, or sends its probes past the agent for good.
 void probe_connect(uintptr_t *slots);

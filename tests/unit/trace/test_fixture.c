@@ -39,6 +39,9 @@ static struct plain_event main_closing[] = {
     {20300, 24, 0, {1, 0x3ff8000000000000}}, // VALUE 1.5
     {20400, 4, 2, {0}},                   // CALL step
     {20500, 15, 0, {2, 0, 1000000}},      // UNTRACED
+    {20510, 35, 0, {1, 2, 0, 0}},         // LOCK_BRIEF
+    {20520, 37, 0, {2}},                  // SAMPLE_CALLER
+    {20520, 36, 0, {7, 2, 1000, 1}},      // SAMPLE
     {20600, 3, 0, {0}},                   // SUSPEND
     {20600, 12, 0, {0}},                  // MEASURE_OFF
     {25000, 13, 0, {0}},                  // MEASURE_ON
@@ -101,7 +104,7 @@ static const struct {
 
 static const struct def_run run = {
     "./app --size 50", ".", "node1", "boot", "a CPU", "0.1.0", 1700000000000000000, 50000, 30000,
-    1, 3, 1, 1252, 0, 60, 2000,
+    1, 3, 1, 1255, 0, 60, 2000,
 };
 // clang-format on
 
@@ -181,7 +184,7 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 34; kind++)
+    for (uint32_t kind = 0; kind <= 37; kind++)
         assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
 }
 

@@ -48,6 +48,14 @@ bool probe_init(void)
     return restarts;
 }
 
+void probe_locate_thunks(struct agent_place *place)
+{
+    place->thunks = (uintptr_t)thunk_code;
+    place->slots = (uintptr_t)thunk_slots;
+    place->thunk_count = THUNK_COUNT;
+    place->stride = THUNK_BYTES;
+}
+
 void probe_connect(uintptr_t *slots)
 {
     slots[STUB_SLOT_TRACED] = (uintptr_t)probe_enter;

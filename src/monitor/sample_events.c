@@ -1,0 +1,114 @@
+// A sample holds only the top of the stack. The stream's open regions give the traced functions
+// beyond that, so a stack that is cut short lacks only untraced ones.
+#include "monitor/sample_events.h"
+
+#include "monitor/modules.h"
+#include "monitor/names.h"
+#include "monitor/planner.h"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#define MAX_FRAMES 128
+
+struct walk {
+    uint32_t functions[MAX_FRAMES]; // each once, innermost first
+    size_t count;
+    bool whole;
+};
+
+// The agent, whose wrappers stand between a runtime's function and the program's.
+static struct binary *agent_at(struct monitor *monitor, const struct process *process,
+                               uint64_t address)
+{
+    struct weft_error ignored;
+    if (!monitor->agent_binary)
+        binary_open(fcntl(monitor->agent_fd, F_DUPFD_CLOEXEC, 0), monitor->agent_path,
+                    &monitor->agent_binary, &ignored);
+    struct binary *agent = monitor->agent_binary;
+    return agent && address - process->agent.bias < binary_info(agent)->code_end ? agent : NULL;
+}
+
+static bool is_in_stubs(const struct process *process, uint64_t address)
+{
+    VECTOR_EACH (module, &process->modules)
+        if (module->plan && module->plan->plan && !module->unloaded_at_step &&
+            address - module->image < plan_shape(module->plan->plan).image_bytes)
+            return true;
+    return false;
+}
+
+// The return address that a thunk stands for, or 0 if the process will not tell. Any other address
+// comes back as it is.
+static uint64_t true_return(struct process *process, uint64_t address)
+{
+    const struct agent_place *agent = &process->agent;
+    uint64_t index = agent->stride ? (address - agent->thunks) / agent->stride : UINT64_MAX;
+    if (index >= agent->thunk_count)
+        return address;
+    uint64_t found = map_get(&process->thunk_returns, index);
+    struct iovec here = {&found, sizeof found};
+    struct iovec there = {(void *)(agent->slots + index * agent->stride), sizeof found};
+    if (!found && process_vm_readv(process->pid, &here, 1, &there, 1, 0) > 0 && found)
+        map_put(&process->thunk_returns, index, found);
+    return found;
+}
+
+static void add_function(struct walk *walk, uint32_t region)
+{
+    for (size_t i = 0; i < walk->count; i++)
+        if (walk->functions[i] == region)
+            return;
+    if (region)
+        walk->functions[walk->count++] = region;
+}
+
+static void unwind(struct monitor *monitor, struct process *process,
+                   const struct timer_sample *sample, struct walk *walk)
+{
+    struct frame_registers frame = sample->registers;
+    enum caller_step step = CALLER_FOUND;
+    for (size_t depth = 0; step == CALLER_FOUND && depth < MAX_FRAMES; depth++) {
+        // A caller is inside its call instruction, not after it.
+        uint64_t address = depth ? true_return(process, frame.pc) - 1 : frame.pc;
+        const struct module *module = modules_find(process, address);
+        struct binary *agent = module ? NULL : agent_at(monitor, process, address);
+        if (module) {
+            address -= module->bias;
+            add_function(walk, names_function_at(monitor, module->file, address));
+            step = binary_find_caller(module->file->binary, address, &sample->stack, &frame);
+        } else if (agent) {
+            step = binary_find_caller(agent, address - process->agent.bias, &sample->stack, &frame);
+        } else {
+            step = CALLER_UNKNOWN;
+        }
+    }
+    walk->whole = step == CALLER_NONE;
+}
+
+void sample_put_events(struct monitor *monitor, struct stream *stream,
+                       const struct timer_sample *sample)
+{
+    struct process *process = stream->process;
+    uint64_t pc = sample->registers.pc;
+    const struct module *module = modules_find(process, pc);
+    struct walk walk = {.whole = true};
+    uint32_t function = 0, site = 0;
+    if (!module && (agent_at(monitor, process, pc) || is_in_stubs(process, pc))) {
+        function = names_pause(monitor);
+    } else {
+        unwind(monitor, process, sample, &walk);
+        function = module ? names_function_at(monitor, module->file, pc - module->bias) : 0;
+        site = function ? names_line_site(monitor, module->file, pc - module->bias) : 0;
+    }
+
+    for (size_t i = 0; i < walk.count; i++)
+        if (walk.functions[i] != function)
+            stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER, &(uint64_t){walk.functions[i]},
+                             1);
+    double ticks_per_ns = clock_cycles_per_ns(monitor->clock) / (1 << CYCLES_PER_TICK_BITS);
+    uint64_t fields[] = {
+        function, site, (uint64_t)(ticks_per_ns * (double)sampler_period_ns(monitor)), !walk.whole};
+    stack_put_record(&stream->stack, EVENT_SAMPLE, fields, COUNT_OF(fields));
+    stream->governor.cost_ticks += (uint64_t)(ticks_per_ns * SAMPLE_COST_NS);
+}

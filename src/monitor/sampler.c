@@ -1,0 +1,168 @@
+#include "monitor/sampler.h"
+
+#include "monitor/state.h"
+
+#include <asm/perf_regs.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SWITCH_COST_NS 3000
+#define SWITCH_SHARE 0.15 // of the budget
+#define MIN_PERIOD_NS 250000
+#define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
+#define FIRST_REVIEW_GAP_NS (10 * MILLISECONDS)
+#define BUSY_REVIEW_GAP_NS (160 * MILLISECONDS)
+#define IDLE_REVIEW_GAP_NS (640 * MILLISECONDS)
+// A plain user may lock only a few megabytes, so later threads make do with smaller rings.
+#define RING_MOST_BYTES (512u << 10)
+#define RING_LEAST_BYTES (32u << 10)
+
+// A PERF_RECORD_SAMPLE, up to the stack's bytes. Registers come in the order of their numbers.
+struct sample_head {
+    struct perf_event_header header;
+    uint64_t time_ns, abi;
+    uint64_t fp, sp, pc;
+    uint64_t stack_room;
+};
+#define SAMPLED_REGISTERS (1u << PERF_REG_X86_BP | 1u << PERF_REG_X86_SP | 1u << PERF_REG_X86_IP)
+
+uint64_t sampler_period_ns(const struct monitor *monitor)
+{
+    double period_ns = SAMPLE_COST_NS / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
+    // An odd period does not fall into step with a program's round ones.
+    return (period_ns > MIN_PERIOD_NS ? (uint64_t)period_ns : MIN_PERIOD_NS) + 7919;
+}
+
+static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid)
+{
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof event,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = sampler_period_ns(monitor),
+        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = SAMPLED_REGISTERS,
+        .sample_stack_user = SAMPLE_STACK_BYTES,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+    };
+    // The mapping keeps the event alive.
+    WEFT_SCOPED(descriptor_drop)
+    int fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0 && errno != ESRCH)
+        monitor_note(monitor, NOTE_MISSING,
+                     "timer samples are not to be had (perf_event_open: %s), so functions that "
+                     "lost their probes have no estimate of their time",
+                     strerror(errno));
+    for (size_t bytes = RING_MOST_BYTES; fd >= 0 && bytes >= RING_LEAST_BYTES; bytes /= 2) {
+        void *ring =
+            mmap(NULL, SESSION_PAGE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (ring != MAP_FAILED) {
+            sampler->ring = ring;
+            sampler->ring_bytes = bytes;
+            return;
+        }
+    }
+    if (fd >= 0)
+        monitor_note(monitor, NOTE_MISSING,
+                     "some threads were not sampled, for lack of locked memory (ulimit -l)");
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    if (sampler->ring)
+        munmap(sampler->ring, SESSION_PAGE_BYTES + sampler->ring_bytes);
+    sampler->ring = NULL;
+}
+
+static bool read_schedule(const struct stream *stream, uint64_t *cpu_ns, uint64_t *switches)
+{
+    char text[96];
+    snprintf(text, sizeof text, "/proc/%d/task/%u/schedstat", stream->process->pid, stream->tid);
+    WEFT_SCOPED(descriptor_drop) int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
+    text[length > 0 ? length : 0] = '\0';
+    char *rest;
+    *cpu_ns = strtoull(text, &rest, 10);
+    strtoull(rest, &rest, 10); // the time spent waiting for a CPU
+    *switches = strtoull(rest, NULL, 10);
+    return *switches;
+}
+
+void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns)
+{
+    struct sampler *sampler = &stream->sampler;
+    if (now_ns < sampler->review_ns)
+        return;
+    uint64_t cpu_ns, switches;
+    bool known = read_schedule(stream, &cpu_ns, &switches); // not every kernel keeps the figures
+    double ran_ns = (double)(cpu_ns - sampler->seen_cpu_ns);
+    double switching_ns = (double)(switches - sampler->seen_switches) * SWITCH_COST_NS;
+    if (!known || ran_ns >= MIN_CPU_NS) {
+        double affordable_ns = SWITCH_SHARE * monitor->options->budget_ppm / 1e6 * ran_ns;
+        // The gap between the two limits keeps a thread from going in and out.
+        if (known && switching_ns > 2 * affordable_ns)
+            sampler_stop(sampler);
+        else if (!sampler->ring && (!known || switching_ns <= affordable_ns))
+            start(monitor, sampler, stream->tid);
+        sampler->seen_cpu_ns = cpu_ns;
+        sampler->seen_switches = switches;
+    }
+    uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
+    uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
+    sampler->review_gap_ns = gap < longest ? gap : longest;
+    sampler->review_ns = now_ns + sampler->review_gap_ns;
+}
+
+static void copy_out(const struct sampler *sampler, uint64_t position, void *out, size_t size)
+{
+    const uint8_t *data = (const uint8_t *)sampler->ring + SESSION_PAGE_BYTES;
+    size_t offset = position % sampler->ring_bytes, before_end = sampler->ring_bytes - offset;
+    size_t first = size < before_end ? size : before_end;
+    memcpy(mempcpy(out, data + offset, first), data, size - first);
+}
+
+static void consume(struct sampler *sampler, size_t bytes)
+{
+    __atomic_store_n(&sampler->ring->data_tail, sampler->ring->data_tail + bytes, __ATOMIC_RELEASE);
+}
+
+bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64_t *cycles)
+{
+    struct perf_event_mmap_page *ring = sampler->ring;
+    while (ring && ring->data_tail != __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE)) {
+        struct sample_head head;
+        copy_out(sampler, ring->data_tail, &head, sizeof head);
+        if (head.header.type == PERF_RECORD_SAMPLE) {
+            uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), now_cycles = clock_cycles();
+            double age_ns = now_ns > head.time_ns ? (double)(now_ns - head.time_ns) : 0;
+            *cycles = now_cycles - (uint64_t)(age_ns * clock_cycles_per_ns(monitor->clock));
+            return true;
+        }
+        consume(sampler, head.header.size); // a lost sample shows in the report's coverage
+    }
+    return false;
+}
+
+bool sampler_take(struct sampler *sampler, struct timer_sample *sample)
+{
+    struct sample_head head;
+    uint64_t position = sampler->ring->data_tail, used = 0;
+    copy_out(sampler, position, &head, sizeof head);
+    bool usable = head.abi == PERF_SAMPLE_REGS_ABI_64;
+    if (usable && head.stack_room)
+        copy_out(sampler, position + sizeof head + head.stack_room, &used, sizeof used);
+    used = used < SAMPLE_STACK_BYTES ? used : SAMPLE_STACK_BYTES;
+    copy_out(sampler, position + sizeof head, sample->bytes, used);
+    sample->registers = (struct frame_registers){head.pc, head.sp, head.fp};
+    sample->stack = (struct stack_copy){head.sp, used, sample->bytes};
+    consume(sampler, head.header.size);
+    return usable;
+}
