@@ -504,6 +504,7 @@ void stream_report_stuck_call(struct monitor *monitor, struct stream *stream)
 
 void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
+    stream_report_stuck_call(monitor, stream);
     advance_time(&stream->stack, time);
     briefs_collect(monitor, stream);
     stack_suspend_all(&stream->stack);

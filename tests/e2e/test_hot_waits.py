@@ -63,6 +63,13 @@ def test_a_fight_over_a_semaphore(run):
     assert_few_events(recording)
 
 
+def test_a_fight_inside_the_c_library(run):
+    recording = run("stream")
+    waits = [row["waits"] for row in recording.report["sync_objects"] if row["type"] == "futex"]
+    assert sum(waits) == recording.calls("__lll_lock_wait_private")
+    assert_few_events(recording)
+
+
 @pytest.mark.parametrize(
     "scenario, options, status, waits",
     [

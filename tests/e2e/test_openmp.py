@@ -269,6 +269,13 @@ def test_waits_for_a_hot_critical_are_added_up(record):
     assert sum(holder["waits"] for holder in busy["holders"]) == busy["contended"]
 
 
+def test_a_wait_for_a_hot_critical_that_never_ends_names_its_holder(record):
+    jammed = lock(record("fine.c", 30_000, "stuck", options=("--budget", "0.5%")), "jammed")
+    assert (jammed["acquisitions"], jammed["unfinished"]) == (60_001, 1)
+    (first,) = [holder for holder in jammed["holders"] if holder.get("number") == 0]
+    assert first["wait_s"] > 0.1
+
+
 def test_with_the_budget_off_everything_is_traced(record):
     fine = record("fine.c", 10_000)
     rows = fine.report["constructs"] + [row for row in fine.functions if "omp" in row["name"]]

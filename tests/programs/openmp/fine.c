@@ -2,7 +2,9 @@
 #include "check.h"
 
 #include <omp.h>
+#include <stdbool.h>
 #include <string.h>
+#include <unistd.h>
 
 static int count;
 static omp_lock_t own_locks[2];
@@ -35,6 +37,25 @@ CASE contended(void)
         sum++;
     }
     CHECK(sum == 2 * count);
+}
+
+// After the fight, the first thread ends the process while the second waits for it.
+CASE stuck(void)
+{
+    static _Atomic int stage;
+#pragma omp parallel
+    for (int i = 0; i <= count; i++) {
+        bool first = omp_get_thread_num() == 0;
+        if (i == count)
+            for (stage++; stage < (first ? 2 : 3);)
+                usleep(100);
+#pragma omp critical(jammed)
+        if (i == count) {
+            stage++;
+            usleep(300000);
+            _exit(0);
+        }
+    }
 }
 
 CASE locks(void)
@@ -85,8 +106,10 @@ int main(int argument_count, char **arguments)
     RUN(locks);
     RUN(tasks);
     RUN(regions);
-    if (argument_count > 2) // it can crawl on a busy machine
+    if (argument_count > 2) { // they can crawl on a busy machine
         RUN(contended);
+        RUN(stuck);
+    }
     puts("ok");
     return 0;
 }

@@ -97,6 +97,23 @@ KIND(rwlock, pthread_rwlock_wrlock(&the_rwlock), pthread_rwlock_unlock(&the_rwlo
 KIND(spinlock, pthread_spin_lock(&the_spinlock), pthread_spin_unlock(&the_spinlock))
 KIND(semaphore, sem_wait(&the_semaphore), sem_post(&the_semaphore))
 
+// stdio's lock is of the same kind as malloc's.
+static void stream_take(void)
+{
+    flockfile(stderr);
+}
+
+static void stream_give(void)
+{
+    funlockfile(stderr);
+}
+
+static void stream(void)
+{
+    take = stream_take, give = stream_give;
+    fight();
+}
+
 static void wait_in_vain(int *word)
 {
     CHECK(syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 1, NULL) < 0 && errno == EAGAIN);
@@ -159,7 +176,7 @@ static void yield(void)
 }
 
 SCENARIOS(SCENARIO(mutex), SCENARIO(rwlock), SCENARIO(spinlock), SCENARIO(semaphore),
-          SCENARIO(mutex_deadlock), SCENARIO(rwlock_deadlock), SCENARIO(spinlock_deadlock),
-          SCENARIO(semaphore_deadlock), SCENARIO(futex), SCENARIO(futex_then_killed),
-          SCENARIO(futex_in_threads), SCENARIO(futexes_in_turn), SCENARIO(futex_in_a_phase),
-          SCENARIO(futex_then_slow), SCENARIO(yield))
+          SCENARIO(stream), SCENARIO(mutex_deadlock), SCENARIO(rwlock_deadlock),
+          SCENARIO(spinlock_deadlock), SCENARIO(semaphore_deadlock), SCENARIO(futex),
+          SCENARIO(futex_then_killed), SCENARIO(futex_in_threads), SCENARIO(futexes_in_turn),
+          SCENARIO(futex_in_a_phase), SCENARIO(futex_then_slow), SCENARIO(yield))
