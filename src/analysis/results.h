@@ -50,6 +50,7 @@ struct run_row {
     uint64_t processes, threads, events, size_bytes;
     bool complete;
     bool totals_complete; // it is complete, or lacks only events that the totals have
+    bool profile_only;
 };
 
 struct cost_row {

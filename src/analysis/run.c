@@ -207,7 +207,9 @@ void pass_run(struct analysis *analysis)
         .exit_status = ending.exit_status,
         .signal = ending.signal,
         .wall_s = seconds(analysis, run->end),
-        .events_until_s = run->events_until ? seconds(analysis, run->events_until) : NAN,
+        .profile_only = run->totals_only,
+        .events_until_s =
+            run->events_until && !run->totals_only ? seconds(analysis, run->events_until) : NAN,
         .events = run->events,
         .totals_complete = run->finished && run->ending != ENDING_SIGNALED,
     };
@@ -221,5 +223,5 @@ void pass_run(struct analysis *analysis)
     };
     add_processes(analysis);
     add_notes(analysis);
-    report->run.complete = report->run.totals_complete && !run->events_until;
+    report->run.complete = report->run.totals_complete && (!run->events_until || run->totals_only);
 }

@@ -156,6 +156,9 @@ static bool resolve_times(const struct selection *selection, const struct defs *
         return weft_fail(err, WEFT_ERR_USAGE,
                          "the selection begins at %g s, but the run ended at %.4g s", row->from_s,
                          wall_s);
+    if (run->totals_only)
+        return weft_fail(err, WEFT_ERR_USAGE,
+                         "a selection needs events, and this run was recorded with --profile-only");
     if (run->events_until && row->from_s >= stored_s)
         return weft_fail(err, WEFT_ERR_USAGE,
                          "the selection begins at %g s, but events were stored only up to %.4g s; "

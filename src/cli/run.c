@@ -91,6 +91,7 @@ static bool set_output(void *settings, const char *value, struct weft_error *err
     }
 FLAG_SETTER(set_overwrite, overwrite)
 FLAG_SETTER(set_quiet, quiet)
+FLAG_SETTER(set_profile_only, monitor.profile_only)
 FLAG_SETTER(set_paused, monitor.paused)
 FLAG_SETTER(set_launchers, monitor.measure_launchers)
 
@@ -106,6 +107,9 @@ static const struct command_option options[] = {
     {"exclude", 0, "GLOB", "do not probe these; the same forms", add_exclusion},
     {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
      set_max_size},
+    {"profile-only", 0, NULL,
+     "store only the totals, whose size does not grow with\nthe length of the run",
+     set_profile_only},
     {"paused", 0, NULL, "measure nothing until the program calls weft_start()", set_paused},
     {"launchers", 0, NULL, "measure shells and launchers too", set_launchers},
     {"quiet", 'q', NULL, "print no summary", set_quiet},

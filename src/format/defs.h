@@ -30,6 +30,7 @@ struct def_run { // only row 1
     uint64_t events_until; // non-zero: events after this time were not stored; totals went on
     uint64_t cost_ticks;   // estimate of the time that Weft added, summed over threads
     uint64_t cost_ppm;     // estimate of the added time over the time without Weft
+    uint64_t totals_only;  // 1 if the user wanted no events stored
 };
 
 struct def_anchor { // one instant on both clocks, at least one a second

@@ -14,7 +14,7 @@ static const struct column def_run_columns[] = {
     STRING(run, cpu), STRING(run, weft_version), NUMBER(run, started_unix_ns),
     NUMBER(run, budget_ppm), NUMBER(run, end), ENUM(run, ending, ENDING_REPLACED + 1),
     NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
-    NUMBER(run, cost_ticks), NUMBER(run, cost_ppm),
+    NUMBER(run, cost_ticks), NUMBER(run, cost_ppm), NUMBER(run, totals_only),
 };
 static const struct column def_anchor_columns[] = {
     NUMBER(anchor, ticks), NUMBER(anchor, monotonic_ns),

@@ -101,6 +101,8 @@ static void describe_stop(struct writer *writer)
 {
     struct defs *defs = writer->defs;
     defs_run(defs)->events_until = larger(minus(writer->file.lost_from, 1), 1);
+    if (defs_run(defs)->totals_only)
+        return;
     char cause[128], text[256];
     if (writer->stopped_by == EVENT_FILE_AT_LIMIT)
         snprintf(cause, sizeof cause, "the recording reached its size cap of %" PRIu64 " bytes",
@@ -499,8 +501,8 @@ bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, stru
     WEFT_SCOPED(buffer_fini) struct buffer header = {0};
     file_header_put(&header, &writer->header);
     int failure = event_file_append(&writer->file, &header);
-    if (failure)
-        stop(writer, failure);
+    if (failure || defs_run(defs)->totals_only)
+        stop(writer, failure ? failure : EVENT_FILE_AT_LIMIT);
     renew_reserve(writer);
     *out = writer;
     return true;

@@ -12,6 +12,7 @@
 struct writer;
 
 // `folder` exists and is empty. `max_bytes` caps the folder's size. The defs outlive the writer.
+// If their run is `totals_only`, no events are stored.
 bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, struct writer **out,
                  struct weft_error *err);
 

@@ -49,7 +49,16 @@ static void add_anchor(struct monitor *monitor)
             anchor = (struct def_anchor){clock_ticks_at(monitor->clock, before + spread / 2), ns};
         best = spread < best ? spread : best;
     }
-    defs_add(&monitor->defs, DEFS_ANCHOR, &anchor);
+    // Past the stored events only the last anchor is of use, and the recording must stop growing.
+    struct defs *defs = &monitor->defs;
+    size_t last = defs->anchors.count - 1;
+    uint64_t stored_until = defs_run(defs)->events_until;
+    if (stored_until && last > 2 && defs->anchors.items[last - 1].ticks > stored_until) {
+        defs->anchors.items[last] = anchor;
+        defs_touch(defs, DEFS_ANCHOR, last);
+    } else {
+        defs_add(defs, DEFS_ANCHOR, &anchor);
+    }
 }
 
 static void update_run(struct monitor *monitor, uint64_t end)
@@ -246,6 +255,7 @@ static void allow_many_descriptors(void)
 static bool start(struct monitor *monitor, struct launch *launch, struct weft_error *err)
 {
     struct monitor_options *options = monitor->options;
+    defs_run(&monitor->defs)->totals_only = options->profile_only;
     if (!agent_locate(&monitor->agent_path, err) ||
         !shared_open(&monitor->shared, options->budget_ppm, err) ||
         !writer_open(options->folder, options->max_bytes, &monitor->defs, &monitor->writer, err))

@@ -12,6 +12,7 @@ struct monitor_options {
     uint32_t budget_ppm; // 0 traces everything
     struct choice choice;
     bool paused;
+    bool profile_only;
     bool measure_launchers;
 };
 

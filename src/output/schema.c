@@ -42,7 +42,8 @@
 static const struct column run[] = {
     IS(TEXT, command), IS(REAL, wall_s), IS(COUNT, processes), IS(COUNT, threads),
     IS(COUNT, events), IS(FLAG, complete), IS(TEXT, ending), IS(NUMBER, exit_status),
-    IS(NUMBER, signal), IS(REAL, events_until_s), IS(TEXT, source), IS(COUNT, size_bytes),
+    IS(NUMBER, signal), IS(REAL, events_until_s), IS(MARK, profile_only),
+    IS(TEXT, source), IS(COUNT, size_bytes),
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
     IS(FLAG, totals_complete), END};
 #undef ROW

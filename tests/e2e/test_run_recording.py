@@ -136,3 +136,16 @@ def test_small_stack_limit_is_the_programs_alone(weft, calls):
     recording = weft.run([calls, 100], *TRACE_ALL, preexec_fn=limit_stack)
     assert recording.result.status == 0
     assert recording.function("hot_leaf")["file"].endswith("calls.c")
+
+
+def test_profile_only_keeps_exact_totals_in_constant_space(weft, calls):
+    short, long = (
+        weft.run([calls, count], *TRACE_ALL, "--profile-only") for count in (1000, 10 * MANY)
+    )
+    assert long.calls("hot_leaf") == 10 * MANY and long.function("hot_leaf")["calls_exact"]
+    assert long.report["run"]["complete"] and long.report["run"]["profile_only"]
+    assert any(path["name"] == "hot_leaf" for path in long.report["call_paths"])
+    assert "not stored" not in long.notes
+    assert long.report["run"]["size_bytes"] < short.report["run"]["size_bytes"] + 1000
+    refused = weft("report", long.path, "--from", "0s")
+    assert refused.status == 2 and "--profile-only" in refused.stderr

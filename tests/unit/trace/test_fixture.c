@@ -104,7 +104,7 @@ static const struct {
 
 static const struct def_run run = {
     "./app --size 50", ".", "node1", "boot", "a CPU", "0.1.0", 1700000000000000000, 50000, 30000,
-    1, 3, 1, 1255, 0, 60, 2000,
+    1, 3, 1, 1255, 0, 60, 2000, 0,
 };
 // clang-format on
 
