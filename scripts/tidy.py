@@ -15,6 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+# The analyzer spends nearly all of the time, on the few functions that exhaust its default budget.
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=50000"]
+TIDY += [f"--extra-arg={word}" for word in ANALYZER]
 COMMON_FLAGS = ["-Wall", "-Wextra", "-Werror", "-Iinclude", "-Isrc", "-fopenmp"]
 
 

@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <time.h>
 
-#define FN __attribute__((noinline, noclone))
+#define FN __attribute__((noinline))
 #define ROUNDS 150
 
 static volatile unsigned long sink;
