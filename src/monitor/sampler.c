@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,7 +15,8 @@
 #define SWITCH_COST_NS 3000
 #define SWITCH_SHARE 0.15 // of the budget
 #define MIN_PERIOD_NS 250000
-#define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
+#define MIN_CPU_NS (2 * MILLISECONDS)    // between two reviews, for a thread to be worth a ring
+#define SHORT_RUN_NS (30 * MILLISECONDS) // too short for samples to tell anything
 #define FIRST_REVIEW_GAP_NS (10 * MILLISECONDS)
 #define BUSY_REVIEW_GAP_NS (160 * MILLISECONDS)
 #define IDLE_REVIEW_GAP_NS (640 * MILLISECONDS)
@@ -36,6 +38,44 @@ uint64_t sampler_period_ns(const struct monitor *monitor)
     double period_ns = SAMPLE_COST_NS / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
     // An odd period does not fall into step with a program's round ones.
     return (period_ns > MIN_PERIOD_NS ? (uint64_t)period_ns : MIN_PERIOD_NS) + 7919;
+}
+
+static _Atomic enum {
+    KERNEL_COLD,
+    KERNEL_WARMING,
+    KERNEL_WARM,
+} kernel;
+
+static void *warm_kernel_up(void *unused)
+{
+    struct perf_event_attr event = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof event,
+                                    .config = PERF_COUNT_SW_DUMMY,
+                                    .disabled = 1,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1};
+    syscall(SYS_perf_event_open, &event, getpid(), -1, -1, PERF_FLAG_FD_CLOEXEC); // stays open
+    kernel = KERNEL_WARM;
+    return unused;
+}
+
+// A machine's first perf event takes tens of milliseconds to open, in which rings would fill and
+// hold the program up. So another thread opens one first.
+static bool kernel_is_warm(void)
+{
+    if (kernel != KERNEL_COLD)
+        return kernel == KERNEL_WARM;
+    kernel = KERNEL_WARMING;
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, warm_kernel_up, NULL))
+        kernel = KERNEL_WARM;
+    else
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return false;
 }
 
 static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid)
@@ -99,7 +139,8 @@ static bool read_schedule(const struct stream *stream, uint64_t *cpu_ns, uint64_
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns)
 {
     struct sampler *sampler = &stream->sampler;
-    if (now_ns < sampler->review_ns)
+    if (now_ns < sampler->review_ns || now_ns - monitor->clock.start_ns < SHORT_RUN_NS ||
+        !kernel_is_warm())
         return;
     uint64_t cpu_ns, switches;
     bool known = read_schedule(stream, &cpu_ns, &switches); // not every kernel keeps the figures

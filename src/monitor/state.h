@@ -1,4 +1,4 @@
-// The monitor's state, shared by its parts. The monitor has one thread.
+// The monitor's state, shared by its parts. One thread does all of its work.
 #pragma once
 
 #include "base/bytes.h"
