@@ -299,7 +299,7 @@ static uint64_t follow_path(struct id_list *path, const struct plain_event *even
     uint32_t before = path->count ? *vector_last(path) : 0;
     if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME)
         vector_push(path, before * 2654435761u + (uint32_t)event->region);
-    else if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND)
+    else if (path->count && (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND))
         path->count--;
     return before;
 }
