@@ -73,11 +73,12 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
                 above.has_strays || (above.self_may_have_dropped && subject->below_dropped),
             .self_may_have_dropped = subject->row.figures.self_may_have_dropped,
             .self_has_dropped = subject->row.figures.self_has_dropped,
+            .self_has_untraced = subject->row.figures.self_has_untraced,
             .recursive = path->reentered,
             .calls_back = path->calls_back,
             .folded = !path->region,
         };
-        row.exact = !row.lacks_calls && !row.has_strays && !row.self_may_have_dropped;
+        row.exact = !row.lacks_calls && !row.has_strays && !self_may_exceed(&subject->row.figures);
         vector_push(&analysis->report->paths, row);
         add_children(analysis, order, branch, row, traced);
     }

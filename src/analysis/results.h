@@ -34,6 +34,7 @@ struct figures {
     bool times_exact;           // of the self time too
     bool self_has_dropped;      // self time includes callees whose probes were dropped
     bool self_may_have_dropped; // it ran after a drop, when such calls could not be seen
+    bool self_has_untraced;     // self time includes calls that were only counted
     double coverage;            // the share of the run for which a dropped probe was in
     double time_coverage;       // the share of the counted calls that were timed, if not all
     double self_s, total_s;
@@ -42,6 +43,11 @@ struct figures {
     bool spread_exact;
     struct spread self, total;
 };
+
+static inline bool self_may_exceed(const struct figures *figures)
+{
+    return figures->self_may_have_dropped || figures->self_has_untraced;
+}
 
 struct run_row {
     const char *command, *directory, *host, *cpu, *weft_version, *started, *ending, *source;
@@ -89,6 +95,7 @@ struct path_row { // depth first, the largest total first
     double self_s, total_s;
     double workers_s; // the part of the total that teams forked on this path spent on other threads
     bool exact, self_has_dropped, self_may_have_dropped, recursive, calls_back, folded;
+    bool self_has_untraced;
     bool lacks_calls; // one reason not to be exact
     bool has_strays;  // another: it may hold calls that were made through a dropped function
 };

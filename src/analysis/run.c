@@ -5,6 +5,7 @@
 #include <time.h>
 
 #define NOTABLE_PAUSE_SHARE 0.02 // of all thread time
+#define NOTABLE_UNTRACED_SHARE 0.05
 #define NOTABLE_PAUSE_OF_WAITS 0.1
 
 struct ending {
@@ -156,6 +157,33 @@ static void note_dropped(struct report *report, const char *label, size_t others
                               report->sampled_functions.count ? ", except in the samples" : ""));
 }
 
+// The first screen gets this note when I/O or sleep could have passed for much of the running. The
+// long calls are the ones that get traced, so the guess at the others' time is too high to print.
+static void note_untraced(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    const struct function_row *most = NULL;
+    double most_s = 0;
+    bool any = false;
+    VECTOR_EACH (subject, &analysis->subjects) {
+        const struct function_row *row = &subject->row;
+        double guess_s = row->figures.self_s * (1 / row->figures.time_coverage - 1);
+        any |= row->figures.untraced_calls != 0;
+        if ((row->state_id == STATE_IO || row->state_id == STATE_SLEEP) && guess_s > most_s) {
+            most_s = guess_s;
+            most = row;
+        }
+    }
+    bool notable = most && most_s > NOTABLE_UNTRACED_SHARE * report->time.measured_s;
+    if (any)
+        report_note(
+            report, notable ? NOTE_MISSING : NOTE_INFO,
+            report_printf(report,
+                          "some hot, short calls %s %s were counted but not timed, so their "
+                          "time counts as running in the caller; --budget off times them all",
+                          notable ? "of" : "into", notable ? most->label : "runtimes"));
+}
+
 static void add_notes(struct analysis *analysis)
 {
     struct report *report = analysis->report;
@@ -167,21 +195,16 @@ static void add_notes(struct analysis *analysis)
     }
     note_missed_regions(analysis);
     size_t dropped = 0;
-    uint64_t untraced = 0;
     const struct function_row *hottest = NULL;
     VECTOR_EACH (subject, &analysis->subjects) {
         dropped += subject->dropped;
         if (subject->dropped && (!hottest || subject->row.figures.calls > hottest->figures.calls))
             hottest = &subject->row;
-        untraced += subject->row.figures.untraced_calls;
     }
     if (hottest)
         note_dropped(report, hottest->label, dropped - 1);
     note_pauses(analysis);
-    if (untraced)
-        report_note(report, NOTE_INFO,
-                    "some hot, short calls into runtimes were counted but not timed, so their time "
-                    "counts as the caller's; --budget off times them all");
+    note_untraced(analysis);
     if (report->skipped.count)
         report_note(report, NOTE_INFO,
                     report_printf(

@@ -160,11 +160,6 @@ static void mark_dropped(struct analysis *analysis)
     TABLE_EACH (edge, analysis->whole, callers)
         if (subject_of(analysis, edge->callee)->dropped)
             subject_of(analysis, edge->caller)->row.figures.self_has_dropped = true;
-    TABLE_EACH (edge, analysis->whole, callers) {
-        const struct subject *inner = subject_of(analysis, edge->callee);
-        if (inner->region->role != ROLE_FUNCTION && inner->row.figures.self_has_dropped)
-            subject_of(analysis, edge->caller)->row.figures.self_has_dropped = true;
-    }
 }
 
 // A function that first calls another after that one's probe was dropped leaves no sign of it.
@@ -200,6 +195,33 @@ static void mark_sampled(struct analysis *analysis)
             subject_of(analysis, row->region)->sampled = true;
 }
 
+// The calls that were traced show who makes the ones that were not.
+static void mark_untraced_callers(struct analysis *analysis)
+{
+    const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
+    TABLE_EACH (path, analysis->whole, paths) {
+        const struct subject *callee = subject_of(analysis, path->region);
+        if (!path->parent || !(callee->row.figures.untraced_calls || callee->sampled))
+            continue;
+        struct subject *caller = subject_of(analysis, paths[path->parent - 1].region);
+        // A function has the time of its inline regions whether they are traced or not.
+        if (!callee->given || caller->region->role != ROLE_FUNCTION)
+            caller->row.figures.self_has_untraced = true;
+    }
+}
+
+static void mark_hosts(struct analysis *analysis)
+{
+    TABLE_EACH (edge, analysis->whole, callers) {
+        const struct subject *inner = subject_of(analysis, edge->callee);
+        struct figures *host = &subject_of(analysis, edge->caller)->row.figures;
+        if (inner->region->role != ROLE_FUNCTION) {
+            host->self_has_dropped |= inner->row.figures.self_has_dropped;
+            host->self_has_untraced |= inner->row.figures.self_has_untraced;
+        }
+    }
+}
+
 static void finish_figures(const struct analysis *analysis, struct subject *subject)
 {
     static const struct spread no_spread = {NAN, NAN, NAN};
@@ -207,7 +229,7 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     uint64_t without_time = figures->untimed_calls + figures->untraced_calls;
     figures->calls_exact = !subject->dropped && !subject->sampled && !analysis->scope->has_losses;
     figures->total_exact = figures->calls_exact && !without_time && !subject->total_short;
-    figures->times_exact = figures->total_exact && !figures->self_may_have_dropped;
+    figures->times_exact = figures->total_exact && !self_may_exceed(figures);
     figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)
@@ -252,8 +274,10 @@ void pass_subjects(struct analysis *analysis)
     merge_profile(analysis);
     add_profile(analysis);
     mark_dropped(analysis);
-    mark_possible_callers(analysis);
     mark_sampled(analysis);
+    mark_untraced_callers(analysis);
+    mark_hosts(analysis);
+    mark_possible_callers(analysis);
     VECTOR_EACH (subject, &analysis->subjects)
         finish_figures(analysis, subject);
     add_work(analysis);

@@ -35,7 +35,7 @@ static void add_share(const struct analysis *analysis, struct thread_row *thread
                               .calls_exact = exact,
                               .times_exact = exact && !row->untimed && !row->untraced &&
                                              !subject->total_short &&
-                                             !subject->row.figures.self_may_have_dropped,
+                                             !self_may_exceed(&subject->row.figures),
                               .self_s = timed ? seconds(analysis, profile_owned(row)) : NAN,
                               .total_s = timed ? seconds(analysis, row->total) : NAN};
     vector_push(&thread->functions, share);

@@ -90,9 +90,8 @@ void page_paragraph(struct page *page, enum style label_style, const char *label
 
 bool page_legend(struct page *page)
 {
-    static const char *const meanings[MARK_LIMIT] = {"", "some calls were not measured",
-                                                     "may include dropped functions", "estimate",
-                                                     "no bound"};
+    static const char *const meanings[MARK_LIMIT] = {
+        "", "some calls were not measured", "may include unmeasured calls", "estimate", "no bound"};
     char text[128] = "", *end = text;
     for (size_t mark = MARK_NONE + 1; mark < MARK_LIMIT; mark++) {
         if (page->marks_used[mark])

@@ -12,7 +12,7 @@ const char *const state_labels[STATE_LIMIT] = {"running", "waiting",  "I/O", "as
 
 enum mark self_mark(const struct figures *figures)
 {
-    return mark_of(!figures->total_exact, figures->self_may_have_dropped);
+    return mark_of(!figures->total_exact, self_may_exceed(figures));
 }
 
 struct word count_unless_zero(uint64_t count)

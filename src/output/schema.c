@@ -32,7 +32,8 @@
     AS(REAL, "self_min_s", figures.self.min_s), AS(REAL, "self_mean_s", figures.self.mean_s), \
     AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
-    FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(MARK, self_may_have_dropped)
+    FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(MARK, self_may_have_dropped), \
+    FIGURE(MARK, self_has_untraced)
 #define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
 #define OBJECT                                                                            \
     AS(TEXT, "name", id.name), AS(TEXT, "type", id.type), AS(NUMBER, "pid", id.pid),      \
@@ -81,7 +82,7 @@ static const struct column call_paths[] = {
     IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls), IS(REAL, self_s), IS(REAL, total_s),
     IS(FLAG, exact), IS(MARK, self_has_dropped), IS(MARK, recursive),
     IS(MARK, calls_back), IS(MARK, folded), IS(MARK, self_may_have_dropped), IS(MARK, lacks_calls),
-    IS(MARK, has_strays), IS(REAL, workers_s), END};
+    IS(MARK, has_strays), IS(REAL, workers_s), IS(MARK, self_has_untraced), END};
 #undef ROW
 
 #define ROW struct share_row

@@ -99,8 +99,9 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
         grid_word(&grid, mark, word_seconds(path->total_s));
         grid_word(&grid, mark, word_percent(path->total_s / report->time.measured_s));
         grid_word(&grid,
-                  mark_of(path->lacks_calls && !path->folded,
-                          path->has_strays || path->self_may_have_dropped),
+                  mark_of(path->lacks_calls && !path->folded, path->has_strays ||
+                                                                  path->self_may_have_dropped ||
+                                                                  path->self_has_untraced),
                   word_seconds(path->self_s));
         grid_word(&grid, mark, word_count(path->calls));
         char depth[64] = "";

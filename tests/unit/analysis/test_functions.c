@@ -328,6 +328,28 @@ static void a_nameless_body_is_placed_under_the_function_of_its_construct(void *
     assert_string_equal(report.functions.items[0].under, "solve");
 }
 
+static void calls_that_were_only_counted_mark_their_callers(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t top = define_function(s, "main"), pump = define_function(s, "pump");
+    uint32_t step = define_region(s, "step", ROLE_ANNOTATION, STATE_RUNNING);
+    uint32_t sampled = define_region(s, "read", ROLE_CALL, STATE_IO);
+    begin_thread(s, 0, "");
+    enter(s, 0, top);
+    enter(s, 0, pump);
+    enter(s, 0, step);
+    call(s, 0, 10, sampled);
+    PUT(s, 900, UNTRACED, sampled, 0, 80);
+    end_thread(s, 1000);
+    REPORT(report, s);
+    assert_true(figures_of(&report, "main").times_exact);
+    assert_true(figures_of(&report, "pump").total_exact);
+    assert_false(figures_of(&report, "pump").times_exact);
+    assert_int_equal(report.notes.items[0].rank, NOTE_MISSING);
+    assert_non_null(strstr(report.notes.items[0].text, "calls of read"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -345,6 +367,7 @@ int main(void)
         cmocka_unit_test(a_probe_dropped_in_a_loop_marks_the_function_around_it),
         cmocka_unit_test(what_runs_after_a_drop_may_hold_the_dropped_function),
         cmocka_unit_test(a_nameless_body_is_placed_under_the_function_of_its_construct),
+        cmocka_unit_test(calls_that_were_only_counted_mark_their_callers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

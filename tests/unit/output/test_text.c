@@ -119,9 +119,9 @@ static void no_name_breaks_the_page(void **state)
         }
         CAPTURE(screen, text_print_report(&report, &(struct text_options){1, 99}, out));
         size_t lines = 0;
-        for (const char *at = screen; *at; at++)
+        for (const char *at = screen; *at && strncmp(at, "Note:", 5) != 0; at++)
             lines += *at == '\n';
-        assert_in_range(lines, 15, 26);
+        assert_in_range(lines, 15, 25);
     }
 }
 
