@@ -81,6 +81,23 @@ static bool selects_something(const struct selection *selection)
                          selection->processes.count || selection->regions.count);
 }
 
+// Whether some calls of a selected region have no events to mark their inside.
+static bool misses_regions(const struct scope *scope, const struct defs *defs,
+                           const struct tables *whole)
+{
+    if (!scope->regions)
+        return false;
+    VECTOR_EACH (drop, &defs->dropped)
+        if (scope->regions[drop->region] && drop->time < scope->end)
+            return true;
+    // The later roles are constructs that lie inside a parallel region, which matches with them.
+    TABLE_EACH (row, whole, profile)
+        if (scope->regions[row->region] && (row->untraced || row->untimed) &&
+            defs->regions.items[row->region].role <= ROLE_PARALLEL)
+            return true;
+    return false;
+}
+
 static bool analyse_selection(const struct selection *selection, const struct tables *whole,
                               struct report *report, struct weft_error *err)
 {
@@ -93,13 +110,15 @@ static bool analyse_selection(const struct selection *selection, const struct ta
     if (!selection_resolve(selection, defs, report, &scope, err) ||
         !replay_totals(report->trace, &scope, longest_span, &part, err))
         return false;
-    scope.has_losses = count_losses(defs) || !report->selection.complete;
+    report->selection.complete &= !count_losses(defs);
+    scope.has_losses = !report->selection.complete || misses_regions(&scope, defs, whole);
     analyse(defs, &part, whole, &scope, report);
-    if (!report->threads.count)
-        return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
-                         scope.regions ? "no selected thread was inside such a region at that time"
-                                       : "no selected thread has stored events at that time");
-    return true;
+    if (report->threads.count)
+        return true;
+    const char *cause = scope.regions ? "no selected thread was inside such a region at that time"
+                                      : "no selected thread has stored events at that time";
+    return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
+                     report->selection.complete ? cause : report->notes.items[0].text);
 }
 
 static bool fill(const struct selection *selection, struct report *report, struct weft_error *err)

@@ -69,7 +69,7 @@ struct selection_row {
     double from_s, to_s;
     const char *thread, *process, *region;
     uint64_t threads;
-    bool complete; // false when it reaches past the stored events
+    bool complete; // false when it reaches past the stored events, or some are lost
 };
 
 struct time_row {

@@ -168,6 +168,7 @@ def test_totals_outlive_their_events_but_selections_do_not(weft, phases, tmp_pat
     recording = weft.open(damaged)
     assert recording.functions == phases.functions
     part = recording.json("--process", "phases")
+    assert not part["selection"]["complete"]
     assert part["functions"] and not any(row["calls_exact"] for row in part["functions"])
     assert not any(row["waits_exact"] for row in part["locks"] + part["sync_objects"])
 

@@ -270,6 +270,9 @@ static void a_selection_says_when_it_finds_nothing(void **state)
     struct selection selection = between(200, 300);
     vector_push(&selection.regions, "ear*");
     assert_refused(selection, "matches nothing");
+    selection = between(200, 900);
+    vector_push(&selection.regions, "ear*");
+    assert_refused(selection, "past the stored events");
     selection = (struct selection){0};
     vector_push(&selection.threads, "ma*,7");
     assert_refused(selection, "no thread matches '7'");
@@ -297,6 +300,26 @@ static void an_unfinished_run_has_lower_bounds(void **state)
     assert_false(report.locks.items[0].waits_exact);
 }
 
+static void inside_a_dropped_function_all_counts_are_lower_bounds(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t hot = define_function(s, "hot"), below = define_function(s, "below");
+    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 30});
+    begin_thread(s, 0, "");
+    enter(s, 0, hot);
+    call(s, 10, 20, below);
+    leave(s, 30);
+    call(s, 40, 50, below); // from hot again, unseen
+    end_thread(s, 60);
+    record(s, STORE_TOTALS);
+    struct selection selection = {0};
+    vector_push(&selection.regions, "hot");
+    OPEN(report, selection);
+    assert_int_equal(figures_of(&report, "below").calls, 1);
+    assert_false(figures_of(&report, "below").calls_exact);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,6 +328,7 @@ int main(void)
         cmocka_unit_test(untraced_calls_count_only_when_all_are_inside),
         cmocka_unit_test(a_selection_says_when_it_finds_nothing),
         cmocka_unit_test(an_unfinished_run_has_lower_bounds),
+        cmocka_unit_test(inside_a_dropped_function_all_counts_are_lower_bounds),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
