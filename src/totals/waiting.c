@@ -76,7 +76,7 @@ static void note_hold(struct strand *strand, const struct hold *hold, uint64_t t
     if (!sample) {
         if (strand->samples.count >= MAX_SAMPLED_LOCKS)
             return;
-        vector_push(&strand->samples, (struct sample){.since = strand->begin});
+        vector_push(&strand->samples, (struct sample){.since = hold->began});
         map_put(&strand->sample_of_object, hold->object, strand->samples.count);
         sample = vector_last(&strand->samples);
     }

@@ -287,6 +287,19 @@ static void workers_join_the_only_path_that_forked_them(void **state)
     assert_int_equal(report.paths.items[4].depth, 0);
 }
 
+static void time_before_a_lock_is_first_taken_is_no_room_for_holds(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
+    begin_thread(s, 0, "");
+    hold(s, 50000, 50100, mutex);
+    PUT(s, 51000, UNTRACED, 0, mutex, 500);
+    end_thread(s, 51000);
+    REPORT(report, s);
+    assert_ns(report.locks.items[0].hold_s, 100 + 900 / 2.0); // half may be tracing
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -301,6 +314,7 @@ int main(void)
         cmocka_unit_test(a_team_with_a_missing_member_has_no_balance),
         cmocka_unit_test(a_pause_that_others_may_have_waited_for_is_noted),
         cmocka_unit_test(workers_join_the_only_path_that_forked_them),
+        cmocka_unit_test(time_before_a_lock_is_first_taken_is_no_room_for_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
