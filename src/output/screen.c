@@ -71,15 +71,18 @@ static void print_states(struct page *page, const struct time_row *time)
                    word_seconds(time->measured_s).text, text);
 }
 
-static void print_cost(struct page *page, const struct cost_row *cost)
+static void print_cost(struct page *page, const struct report *report)
 {
+    const struct cost_row *cost = &report->cost;
     char budget[64] = "no budget";
     if (isfinite(cost->budget))
         snprintf(budget, sizeof budget, "budget %g%%", cost->budget * 100);
+    bool mostly_pauses = cost->observed > cost->budget && !report->selection.active &&
+                         report->time.states_s[STATE_TOOL] > cost->added_s / 2;
     if (isfinite(cost->observed))
         page_paragraph(page, cost->observed > cost->budget ? STYLE_WARNING : STYLE_DIM, "Cost     ",
-                       "Weft added an estimated %s (%s)", word_percent(cost->observed).text,
-                       budget);
+                       "Weft added an estimated %s (%s)%s", word_percent(cost->observed).text,
+                       budget, mostly_pauses ? ", mostly in pauses such as start-up" : "");
     else
         page_paragraph(page, STYLE_DIM, "Cost     ", "not known (%s)", budget);
 }
@@ -165,7 +168,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     if (report->selection.active)
         print_selection(page, &report->selection);
     print_states(page, &report->time);
-    print_cost(page, &report->cost);
+    print_cost(page, report);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
     size_t kinds = !!report->parallel_regions.count + !!report->regions.count + !!locks;

@@ -212,6 +212,24 @@ static void a_share_has_the_mark_of_its_time(void **state)
     assert_null(strstr(text, " 10.0%"));
 }
 
+static void a_cost_over_the_budget_says_when_pauses_are_why(void **state)
+{
+    (void)state;
+    for (uint64_t paused = 20; paused <= 80; paused += 60) {
+        STREAM(s);
+        struct def_run *run = defs_run(&s->defs);
+        run->budget_ppm = 50000;
+        run->cost_ppm = 110000;
+        run->cost_ticks = 100;
+        begin_thread(s, 0, "");
+        call(s, 0, paused, define_region(s, "pause", ROLE_PSEUDO, STATE_TOOL));
+        end_thread(s, 1000);
+        REPORT(report, s);
+        CAPTURE(text, text_print_report(&report, &(struct text_options){1, 9}, out));
+        assert_int_equal(strstr(text, "(budget 5%), mostly in pauses") != NULL, paused == 80);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +241,7 @@ int main(void)
         cmocka_unit_test(csv_quotes_and_disarms_names),
         cmocka_unit_test(every_field_is_documented),
         cmocka_unit_test(a_share_has_the_mark_of_its_time),
+        cmocka_unit_test(a_cost_over_the_budget_says_when_pauses_are_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
