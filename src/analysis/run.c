@@ -126,8 +126,8 @@ static void note_pauses(struct analysis *analysis)
     if (caused_s > NOTABLE_PAUSE_SHARE * measured_s && caused_s > NOTABLE_PAUSE_OF_WAITS * waited_s)
         report_note(analysis->report, NOTE_MISSING,
                     report_printf(analysis->report,
-                                  "Weft paused threads for %.3g s while others ran, which may have "
-                                  "caused up to %.3g s of the run's %.3g s of waiting",
+                                  "Weft paused threads for %.3f s while others ran, which may have "
+                                  "caused up to %.3f s of the run's %.3f s of waiting",
                                   paused_s, caused_s, waited_s));
 }
 

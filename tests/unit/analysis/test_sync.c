@@ -248,10 +248,12 @@ static void a_pause_that_others_may_have_waited_for_is_noted(void **state)
         call(s, 100, late ? 400 : 101, pause);
         begin_thread(s, 100, "");
         call(s, 100, 500, barrier);
+        s->defs.anchors.items[2].ticks = 1000; // a tick is 1 ms
         REPORT(report, s);
         assert_int_equal(report.notes.count, late);
         if (late)
-            assert_non_null(strstr(report.notes.items[0].text, "up to 3e-07 s of the run's 4e-07"));
+            assert_non_null(
+                strstr(report.notes.items[0].text, "up to 0.300 s of the run's 0.400 s"));
     }
 }
 
