@@ -58,8 +58,10 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
 
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
-        if (stream->tid)
+        if (stream->tid) {
+            stream_take_old_handover(monitor, stream, now_cycles);
             stack_flush(&stream->stack);
+        }
         if (stream->ring->waiting)
             shared_wake(&stream->ring->freed);
     }

@@ -9,6 +9,7 @@
 
 #include <stddef.h>
 
+#define OLD_HANDOVER_CYCLES (UINT64_C(1) << 27) // a twentieth of a second or so
 #define MAX_FORK_POINTS 64
 #define STUCK_TICKS (2 * (uint64_t)BRIEF_MAX_CYCLES >> CYCLES_PER_TICK_BITS)
 #define MAX_FOLLOWING_SLOTS ((RECORD_MAX_FIELDS + 1) / 2)
@@ -519,11 +520,11 @@ void stream_after_switch(struct stream *stream)
     stack_flush(&stream->stack);
 }
 
-static void apply_handover(struct monitor *monitor, struct stream *stream, uint64_t end)
+static void apply_handover(struct monitor *monitor, struct stream *stream,
+                           const struct handover *handover, uint64_t end)
 {
-    const struct handover *handover = &stream->ring->handover;
     uint64_t cycles = handover->cycles, time = clock_ticks_at(monitor->clock, cycles);
-    if (!cycles)
+    if (!cycles || cycles == HANDOVER_TAKEN)
         return;
     advance_time(&stream->stack, time < end ? time : end);
     for (size_t i = 0; i < COUNT_OF(handover->closes); i++)
@@ -533,10 +534,23 @@ static void apply_handover(struct monitor *monitor, struct stream *stream, uint6
         open_api(monitor, stream, handover->opens - 1, (union raw_slot){0});
 }
 
+void stream_take_old_handover(struct monitor *monitor, struct stream *stream, uint64_t now_cycles)
+{
+    struct handover *shared = &stream->ring->handover;
+    uint64_t cycles = atomic_load_explicit(&shared->cycles, memory_order_acquire);
+    if (cycles <= HANDOVER_TAKEN || cycles + OLD_HANDOVER_CYCLES > now_cycles)
+        return;
+    struct handover copy = {cycles, {shared->closes[0], shared->closes[1]}, shared->opens};
+    const struct frame *top = vector_last(&stream->stack.open);
+    if (top->sp & 1 && top->api + 1 == copy.closes[0] &&
+        atomic_compare_exchange_strong(&shared->cycles, &cycles, HANDOVER_TAKEN))
+        apply_handover(monitor, stream, &copy, UINT64_MAX);
+}
+
 void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     if (stream->tid) {
-        apply_handover(monitor, stream, time);
+        apply_handover(monitor, stream, &stream->ring->handover, time);
         apply_deferred(monitor, stream, UINT64_MAX);
         stream_report_tallies(monitor, stream);
         advance_time(&stream->stack, time);

@@ -24,3 +24,7 @@ void stream_after_switch(struct stream *stream);
 
 // Ends the stream's thread, and readies the stream for another one.
 void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time);
+
+// After a drain up to `now_cycles`: does for a sleeping thread what it would do on waking, so that
+// a recording that stops now does not leave it in a region that is long over.
+void stream_take_old_handover(struct monitor *monitor, struct stream *stream, uint64_t now_cycles);

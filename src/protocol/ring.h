@@ -70,7 +70,9 @@ struct deferred {
 
 // A change of region that another thread saw on this one's behalf: at `cycles`, the regions
 // in `closes` ended and `opens` began. The thread turns it into events when
-// it next runs; the monitor does so if it never does.
+// it next runs; the monitor does so if that takes long, and then leaves HANDOVER_TAKEN.
+#define HANDOVER_TAKEN 1
+
 struct handover {
     _Atomic uint64_t cycles; // zero when there is none
     uint32_t closes[2];      // API ids plus one, innermost first; zero for none

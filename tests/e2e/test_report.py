@@ -4,6 +4,7 @@ import contextlib
 import csv
 import fcntl
 import io
+import json
 import os
 import pty
 import shutil
@@ -12,7 +13,7 @@ import termios
 
 import pytest
 
-from harness import TRACE_ALL, Job, Weft
+from harness import TRACE_ALL, Job, Weft, require_library, wait_until
 
 HOSTILE = ["=cmd|' /C calc'!A0", 'a,"b"\nc', "\x1b[2J\u202e%s%n", "bad\udcff", "x" * 900, "日本語"]
 HOSTILE_IN_CSV = {
@@ -211,6 +212,26 @@ def test_a_process_lasts_as_long_as_its_threads(weft):
     assert len(report["threads"]) >= 3
     for thread in report["threads"]:
         assert thread["end_s"] <= ends[thread["pid"]]
+
+
+@pytest.mark.parametrize("runtime", ["libgomp.so.1", "libomp.so.5"])
+def test_a_worker_is_idle_in_a_recording_that_has_not_ended(build, weft, tmp_path, runtime):
+    def worker_is_idle():
+        threads = json.loads(weft("report", path, "--json").stdout or "{}").get("threads", [])
+        return any(thread["idle_s"] > max(thread["sync_s"], 0.1) for thread in threads)
+
+    path = weft.new_path()
+    command = weft.command(path, [build("report/serial_tail.c", "-fopenmp")], *TRACE_ALL)
+    with Job(command, cwd=tmp_path, env={"LD_PRELOAD": require_library(runtime)}) as job:
+        wait_until(worker_is_idle, "an idle worker")
+        (tmp_path / "go").touch()
+        assert job.wait().status == 0
+    report = weft.open(path).report
+    assert [member["count"] for member in report["parallel_regions"][0]["members"]] == [2, 2]
+    idle = [row for row in report["call_paths"] if row["name"] == "omp idle"]
+    assert len(idle) == 1 and idle[0]["self_s"] == pytest.approx(idle[0]["total_s"], rel=0.05)
+    assert not any(row.get("parent") == idle[0]["id"] and row["kind"] == "parallel"
+                   for row in report["call_paths"])
 
 
 def on_terminal(weft, recording, columns, env):

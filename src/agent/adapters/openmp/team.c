@@ -78,7 +78,9 @@ void worker_retire(void)
     uint64_t ended = 0;
     if (ring && atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
         ended = atomic_exchange_explicit(&ring->handover.cycles, 0, memory_order_acquire);
-    if (self->member.team_id) {
+    if (ended == HANDOVER_TAKEN) {
+        self->idle = true;
+    } else if (self->member.team_id) {
         struct emit e;
         emit_begin_at(&e, ended ? ended : cpu_cycles());
         emit_close(&e, &api_omp_implicit_barrier, 0);
