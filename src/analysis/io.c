@@ -28,6 +28,8 @@ void pass_io(struct analysis *analysis)
                              .exact = figures->total_exact,
                              .total_s = figures->total_s,
                              .coverage = figures->time_coverage};
+        if (figures->untraced_s > 0)
+            row.total_s = fmax(row.total_s, 0) + figures->untraced_s;
         if (io) {
             row.reads = io->reads;
             row.read_bytes = io->read_bytes;

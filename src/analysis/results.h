@@ -39,6 +39,8 @@ struct figures {
     double time_coverage;       // the share of the counted calls that were timed, if not all
     double self_s, total_s;
     double self_shared_s; // the part of it that both a function and a region inside it have
+    double
+        untraced_s; // of untraced calls, as far as it is known; it is in their callers' self time
     uint64_t threads;
     bool spread_exact;
     struct spread self, total;

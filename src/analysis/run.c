@@ -157,31 +157,30 @@ static void note_dropped(struct report *report, const char *label, size_t others
                               report->sampled_functions.count ? ", except in the samples" : ""));
 }
 
-// The first screen gets this note when I/O or sleep could have passed for much of the running. The
-// long calls are the ones that get traced, so the guess at the others' time is too high to print.
 static void note_untraced(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     const struct function_row *most = NULL;
-    double most_s = 0;
+    double most_s = NOTABLE_UNTRACED_SHARE * report->time.measured_s;
     bool any = false;
     VECTOR_EACH (subject, &analysis->subjects) {
-        const struct function_row *row = &subject->row;
-        double guess_s = row->figures.self_s * (1 / row->figures.time_coverage - 1);
-        any |= row->figures.untraced_calls != 0;
-        if ((row->state_id == STATE_IO || row->state_id == STATE_SLEEP) && guess_s > most_s) {
-            most_s = guess_s;
-            most = row;
+        any |= subject->row.figures.untraced_calls != 0;
+        if (subject->row.figures.untraced_s > most_s) {
+            most = &subject->row;
+            most_s = most->figures.untraced_s;
         }
     }
-    bool notable = most && most_s > NOTABLE_UNTRACED_SHARE * report->time.measured_s;
-    if (any)
+    if (most)
+        report_note(report, NOTE_MISSING,
+                    report_printf(report,
+                                  "%.3f s in hot, short calls of %s counts as the callers' self "
+                                  "time; --budget off traces every call",
+                                  most_s, most->label));
+    else if (any)
         report_note(
-            report, notable ? NOTE_MISSING : NOTE_INFO,
-            report_printf(report,
-                          "some hot, short calls %s %s were counted but not timed, so their "
-                          "time counts as running in the caller; --budget off times them all",
-                          notable ? "of" : "into", notable ? most->label : "runtimes"));
+            report, NOTE_INFO,
+            "some hot, short calls into runtimes were counted but not traced, so their time "
+            "counts as the caller's; --budget off traces them all");
 }
 
 static void add_notes(struct analysis *analysis)

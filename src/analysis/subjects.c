@@ -92,6 +92,7 @@ static void add_profile(struct analysis *analysis)
         figures->calls += row->calls + row->untimed + row->untraced;
         figures->untimed_calls += row->untimed;
         figures->untraced_calls += row->untraced;
+        figures->untraced_s += seconds(analysis, row->brief);
         if (!row->calls && !row->resumed)
             continue;
         subject->timed = true;
@@ -238,6 +239,8 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     subject->row.state = state_word(subject->row.state_id);
     if (!subject->timed)
         figures->self_s = figures->total_s = NAN;
+    if (figures->untraced_s == 0)
+        figures->untraced_s = NAN;
     if (figures->self_shared_s == 0)
         figures->self_shared_s = NAN;
     if (figures->threads) {

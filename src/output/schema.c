@@ -33,7 +33,7 @@
     AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
     FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(MARK, self_may_have_dropped), \
-    FIGURE(MARK, self_has_untraced)
+    FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s)
 #define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
 #define OBJECT                                                                            \
     AS(TEXT, "name", id.name), AS(TEXT, "type", id.type), AS(NUMBER, "pid", id.pid),      \

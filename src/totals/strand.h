@@ -20,6 +20,7 @@ struct slot { // one region's figures on one thread
     uint32_t open;         // how many of its frames are open
     uint32_t family_open;  // the same for a whole family, in its first region's slot
     uint64_t untimed, untraced, resumed;
+    uint64_t brief; // the time of untraced calls that were added up
     uint32_t region;
 };
 

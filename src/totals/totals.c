@@ -305,8 +305,9 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->total - slot->family_total,
                                     slot->owned > slot->self ? slot->owned - slot->self : 0,
                                     slot->self > slot->owned ? slot->self - slot->owned : 0,
-                                    slot->last_open};
-        if (row.calls || row.untimed || row.untraced || row.resumed)
+                                    slot->last_open,
+                                    slot->brief};
+        if (row.calls || row.untimed || row.untraced || row.resumed || row.brief)
             tables_add(tables, TABLE_profile, &row);
     }
 }
@@ -346,6 +347,14 @@ static void add_untraced(const struct tally *tally, const struct record_UNTRACED
         waiting_add_untraced(tally, (uint32_t)record->object, record->calls);
 }
 
+static void add_brief(struct strand *strand, const struct record_LOCK_BRIEF *record)
+{
+    if (record->region) {
+        uint32_t slot = slot_of(strand, (uint32_t)record->region);
+        strand->slots.items[slot].brief += record->ticks;
+    }
+}
+
 static void add_measured(struct totals *totals, const struct tally *tally,
                          const struct event_batch *batch, const struct event *event)
 {
@@ -376,6 +385,10 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         break;
     case EVENT_UNTRACED:
         add_untraced(tally, EVENT_FIELDS(batch, event, UNTRACED));
+        break;
+    case EVENT_LOCK_BRIEF:
+        add_brief(strand, EVENT_FIELDS(batch, event, LOCK_BRIEF));
+        waiting_add_record(tally, batch, event);
         break;
     case EVENT_IO:
         add_io(tally, EVENT_FIELDS(batch, event, IO));

@@ -341,6 +341,7 @@ static void calls_that_were_only_counted_mark_their_callers(void **state)
     enter(s, 0, step);
     call(s, 0, 10, sampled);
     PUT(s, 900, UNTRACED, sampled, 0, 80);
+    PUT(s, 900, LOCK_BRIEF, 0, 0, 80, 700, sampled);
     end_thread(s, 1000);
     REPORT(report, s);
     assert_true(figures_of(&report, "main").times_exact);
@@ -348,6 +349,8 @@ static void calls_that_were_only_counted_mark_their_callers(void **state)
     assert_false(figures_of(&report, "pump").times_exact);
     assert_int_equal(report.notes.items[0].rank, NOTE_MISSING);
     assert_non_null(strstr(report.notes.items[0].text, "calls of read"));
+    assert_ns(figures_of(&report, "read").untraced_s, 700);
+    assert_ns(report.io.items[0].total_s, 710);
 }
 
 int main(void)
