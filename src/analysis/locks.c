@@ -78,6 +78,15 @@ static bool may_miss(const struct analysis *analysis, bool has_untraced)
     return analysis->scope->has_losses || (analysis->scope->cuts_threads && has_untraced);
 }
 
+// Brief waits are added up, and have no moment of their own that a selection could test.
+static bool has_brief_waits(const struct analysis *analysis)
+{
+    TABLE_EACH (row, analysis->whole, profile)
+        if (row->brief && analysis->defs->regions.items[row->region].state == STATE_SYNC)
+            return true;
+    return false;
+}
+
 // A thread with too many hot objects counts the rest without their address, and any object of
 // that type may be among them. Returns one bit for each such type.
 static uint64_t pooled_types(const struct analysis *analysis)
@@ -100,7 +109,7 @@ static bool may_be_pooled(const struct analysis *analysis, uint64_t pooled, uint
 }
 
 static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock,
-                                uint64_t pooled)
+                                uint64_t pooled, bool briefs)
 {
     const struct total_locks *whole = TABLE_FIND(analysis->whole, locks, lock->object, lock->type);
     struct lock_row row = {
@@ -108,7 +117,7 @@ static struct lock_row lock_row(const struct analysis *analysis, const struct to
         .acquisitions = lock->traced + lock->untraced,
         .acquisitions_exact = !may_miss(analysis, whole && whole->untraced) &&
                               !may_be_pooled(analysis, pooled, lock->object, lock->type),
-        .waits_exact = !analysis->scope->has_losses,
+        .waits_exact = !may_miss(analysis, briefs && whole && whole->untraced),
         .untraced = lock->untraced,
         .shared = lock->shared,
         .contended = lock->contended,
@@ -127,8 +136,9 @@ void pass_locks(struct analysis *analysis)
     struct report *report = analysis->report;
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
     uint64_t pooled = pooled_types(analysis);
+    bool briefs = has_brief_waits(analysis);
     TABLE_EACH (lock, analysis->totals, locks) {
-        vector_push(&report->locks, lock_row(analysis, lock, pooled));
+        vector_push(&report->locks, lock_row(analysis, lock, pooled, briefs));
         numbers[lock->object] = lock->object ? report->locks.count : 0;
     }
     TABLE_EACH (site, analysis->totals, lock_sites) {
@@ -171,7 +181,9 @@ void pass_waits(struct analysis *analysis)
     struct report *report = analysis->report;
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
     uint64_t pooled = pooled_types(analysis);
+    bool briefs = has_brief_waits(analysis);
     TABLE_EACH (wait, analysis->totals, waits) {
+        bool may_be_brief = wait->type == OBJECT_SEMAPHORE || wait->type == OBJECT_FUTEX;
         const struct total_waits *whole =
             TABLE_FIND(analysis->whole, waits, wait->object, wait->type);
         bool missing = may_miss(analysis, whole && whole->untraced) ||
@@ -182,7 +194,7 @@ void pass_waits(struct analysis *analysis)
                                .unfinished = wait->unfinished,
                                .notifies = wait->notifies + wait->untraced,
                                .notifies_exact = !missing,
-                               .waits_exact = !analysis->scope->has_losses,
+                               .waits_exact = !may_miss(analysis, briefs && may_be_brief),
                                .wait_s = seconds(analysis, wait->wait),
                                .wait_max_s = seconds(analysis, wait->wait_max)};
         vector_push(&report->waits, row);

@@ -7,6 +7,8 @@
 #include "totals/totals.h"
 #include "trace/trace.h"
 
+#include <xxhash.h>
+
 #define MAX_CARRIED 2048
 
 struct carried {
@@ -23,7 +25,7 @@ struct lane { // one thread
     VECTOR(struct carried) carried;
     uint64_t stretch;         // counts the stretches inside the scope
     uint64_t whole_stretch;   // the one that began with the thread itself, if any
-    struct map last_untraced; // region and object -> 1 + the stretch of their last record, or 1
+    struct map last_untraced; // a sum's key -> 1 + the stretch of its last record, or 1
 };
 
 struct replay {
@@ -166,9 +168,10 @@ static void track_record(struct lane *lane, const struct event_batch *batch,
 
 // Such a record counts the calls since the last one. Keeping it only if all of that time was
 // inside the scope leaves a true lower bound.
-static bool untraced_is_inside(struct lane *lane, const struct record_UNTRACED *record)
+static bool sum_is_inside(struct lane *lane, uint64_t region, uint64_t object, uint64_t site)
 {
-    uint64_t key = record->region << 32 | record->object;
+    const uint64_t parts[] = {region, object, site};
+    uint64_t key = XXH3_64bits(parts, sizeof parts);
     uint64_t last = map_get(&lane->last_untraced, key);
     map_put(&lane->last_untraced, key, lane->inside ? lane->stretch + 1 : 1);
     return lane->inside && (last ? last - 1 : lane->whole_stretch) == lane->stretch;
@@ -204,9 +207,16 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
             come_inside(replay, lane, 1, event->time);
         lane->off = wanted = false;
         break;
-    case EVENT_UNTRACED:
-        wanted = untraced_is_inside(lane, EVENT_FIELDS(replay->batch, event, UNTRACED));
+    case EVENT_UNTRACED: {
+        const struct record_UNTRACED *sum = EVENT_FIELDS(replay->batch, event, UNTRACED);
+        wanted = sum_is_inside(lane, sum->region, sum->object, UINT64_MAX);
         break;
+    }
+    case EVENT_LOCK_BRIEF: {
+        const struct record_LOCK_BRIEF *sum = EVENT_FIELDS(replay->batch, event, LOCK_BRIEF);
+        wanted = sum_is_inside(lane, sum->region, sum->object, sum->site);
+        break;
+    }
     case EVENT_THREAD_END:
         wanted = lane->started;
         lane_fini(lane);

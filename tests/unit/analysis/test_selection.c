@@ -320,6 +320,28 @@ static void inside_a_dropped_function_all_counts_are_lower_bounds(void **state)
     assert_false(figures_of(&report, "below").calls_exact);
 }
 
+static void brief_waits_count_only_when_all_are_inside(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t lock = define_region(s, "lock", ROLE_CALL, STATE_SYNC);
+    uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
+    begin_thread(s, 0, "");
+    for (uint64_t i = 1; i <= 4; i++) {
+        PUT(s, 100 * i, UNTRACED, lock, mutex, 10);
+        PUT(s, 100 * i, LOCK_BRIEF, mutex, 0, i, 10 * i, lock);
+    }
+    end_thread(s, 500);
+    record(s, STORE_TOTALS);
+    OPEN(middle, between(190, 350));
+    assert_int_equal(middle.locks.items[0].contended, 3);
+    assert_ns(middle.locks.items[0].wait_s, 30);
+    assert_false(middle.locks.items[0].waits_exact);
+    OPEN(all, between(0, 1000));
+    assert_ns(all.locks.items[0].wait_s, 100);
+    assert_true(all.locks.items[0].waits_exact);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -329,6 +351,7 @@ int main(void)
         cmocka_unit_test(a_selection_says_when_it_finds_nothing),
         cmocka_unit_test(an_unfinished_run_has_lower_bounds),
         cmocka_unit_test(inside_a_dropped_function_all_counts_are_lower_bounds),
+        cmocka_unit_test(brief_waits_count_only_when_all_are_inside),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
