@@ -39,7 +39,7 @@ static struct plain_event main_closing[] = {
     {20300, 24, 0, {1, 0x3ff8000000000000}}, // VALUE 1.5
     {20400, 4, 2, {0}},                   // CALL step
     {20500, 15, 0, {2, 0, 1000000}},      // UNTRACED
-    {20510, 35, 0, {1, 2, 0, 0}},         // LOCK_BRIEF
+    {20510, 35, 0, {1, 2, 4, 70, 3}},     // LOCK_BRIEF
     {20520, 37, 0, {2}},                  // SAMPLE_CALLER
     {20520, 36, 0, {7, 2, 1000, 1}},      // SAMPLE
     {20600, 3, 0, {0}},                   // SUSPEND
@@ -87,7 +87,7 @@ static const struct {
     {7, {.sites = {1, 0x1130, "main", "app.c", 31}}},
     {7, {.sites = {1, 0x1200, "step", "app.c", 12}}},
     {8, {.regions = {"main", 1, 0, 0, 0, 0}}},
-    {8, {.regions = {"step", 2, 0, 0, 0, 0}}},
+    {8, {.regions = {"step", 2, 0, 0, 0, 0x5eed}}},
     {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1, 0}}},
     {8, {.regions = {"omp parallel", 1, 4, 4, 0, 0}}},
     {8, {.regions = {"omp barrier", 1, 9, 4, 1, 0}}},
@@ -218,6 +218,10 @@ static void the_totals_have_their_known_values(void **state)
     assert_int_equal(TABLE_ROW(&tables, profile, 1, 2)->untraced, 1000000);
     assert_int_equal(TABLE_ROW(&tables, profile, 2, 6)->total, 3300 - 2200);
     assert_int_equal(TABLE_ROW(&tables, locks, 1, OBJECT_MUTEX)->hold, 900 - 300);
+    assert_int_equal(TABLE_ROW(&tables, profile, 1, 1)->gained, 1000 + 100);
+    assert_int_equal(TABLE_ROW(&tables, profile, 1, 4)->given, 1000 + 100);
+    assert_int_equal(TABLE_ROW(&tables, profile, 1, 1)->last_open, 29000);
+    assert_int_equal(TABLE_ROW(&tables, profile, 1, 3)->brief, 70);
     assert_int_equal(TABLE_ROW(&tables, io, 1, 7)->written_bytes, 4096);
 }
 
