@@ -9,6 +9,8 @@
 #define LIFE_CHECK_MS 100
 // With no budget to hold, the monitor is woken only when this much is waiting for it.
 #define BELL_BLOCKS 12
+// Under a budget, a thread that ran far ahead would pay for calls that the monitor will not want.
+#define BUDGET_BLOCKS 8
 
 static struct ring_cursor *open_block(struct ring *ring, unsigned index)
 {
@@ -28,10 +30,10 @@ void ring_start(struct agent_thread *thread)
 // Returns RING_BLOCKS if none is free.
 static unsigned lowest_free_block(const struct ring *ring)
 {
-    unsigned index = 0;
-    while (index < RING_BLOCKS && ring->cursors[index].busy)
+    unsigned index = 0, limit = agent_budget_ppm() ? BUDGET_BLOCKS : RING_BLOCKS;
+    while (index < limit && ring->cursors[index].busy)
         index++;
-    return index;
+    return index < limit ? index : RING_BLOCKS;
 }
 
 // Nothing is ever dropped: a thread that has outrun the monitor waits for it.

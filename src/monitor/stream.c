@@ -427,7 +427,7 @@ static bool read_ring(struct monitor *monitor, struct stream *stream, struct str
         cursor->busy = 0;
         ring->freed++;
         // A waiting thread is let go once there is room for more than a moment's work.
-        if (ring->waiting && blocks % 8 == 7)
+        if (ring->waiting && blocks % 4 == 3)
             shared_wake(&ring->freed);
     }
     return false;
