@@ -52,4 +52,9 @@ static inline double clock_cycles_per_ns(struct clock clock)
            (double)(clock_ns(CLOCK_MONOTONIC) - clock.start_ns);
 }
 
+static inline double clock_ticks_per_ns(struct clock clock)
+{
+    return clock_cycles_per_ns(clock) / (1 << CYCLES_PER_TICK_BITS);
+}
+
 #define MILLISECONDS ((uint64_t)1000000) // in nanoseconds

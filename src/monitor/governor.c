@@ -3,6 +3,8 @@
 #include "monitor/modules.h"
 
 #include <math.h>
+#include <sched.h>
+#include <sys/resource.h>
 
 // Measured against the cost of reading the clock, which dominates both: bench/ checks them.
 #define EVENT_COST_IN_READS 1.4
@@ -175,8 +177,10 @@ void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint6
     charge_reads(monitor, stream, (double)calls * TIMED_COST_IN_READS);
 }
 
-void governor_charge_pause(struct governor_thread *thread, uint64_t ticks)
+void governor_charge_pause(struct governor *governor, struct governor_thread *thread,
+                           uint64_t ticks)
 {
+    governor->paused_ticks += ticks;
     thread->cost_ticks += ticks;
     thread->debt_ticks += (double)ticks;
 }
@@ -205,6 +209,28 @@ void governor_end_process(struct monitor *monitor, struct process *process, uint
     vector_fini(&process->governor.called);
 }
 
+static double cpu_ns_of(int who)
+{
+    struct rusage used = {0};
+    getrusage(who, &used);
+    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e9 +
+           (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e3;
+}
+
+// The delay from the monitor's own CPU time, which is the program's loss for as much of the run as
+// it leaves no core free. The program's CPU time is known only once it has ended.
+static double competition_ticks(const struct monitor *monitor, uint64_t end)
+{
+    cpu_set_t allowed;
+    double cpus =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? CPU_SETSIZE : CPU_COUNT(&allowed);
+    double ticks_per_ns = clock_ticks_per_ns(monitor->clock);
+    double busy_cpus = end ? cpu_ns_of(RUSAGE_CHILDREN) * ticks_per_ns / (double)end : 0;
+    double own = cpu_ns_of(RUSAGE_SELF) * ticks_per_ns - (double)monitor->governor.paused_ticks -
+                 (double)(clock_ticks(monitor->clock) - end);
+    return fmax(own, 0) * fmin(fmax(busy_cpus - (cpus - 1), 0), 1) / cpus;
+}
+
 // Threads run side by side, so a process is delayed by its most burdened thread. Processes that
 // follow one another add their delays up, and those that overlap share them.
 void governor_report(struct monitor *monitor, uint64_t now)
@@ -224,11 +250,12 @@ void governor_report(struct monitor *monitor, uint64_t now)
             sums.process_ticks += now - monitor->defs.processes.items[process->def].begin;
     }
     double span = (double)(sums.process_ticks > now ? sums.process_ticks : now);
-    double added = span > 0 ? (double)sums.critical_ticks / span : 0;
-    added = added < 0.99 ? added : 0.99;
+    double inside = span > 0 ? (double)sums.critical_ticks / span * (double)now : 0;
+    inside = fmin(inside + competition_ticks(monitor, now), 0.99 * (double)now);
+    double after = (double)(clock_ticks(monitor->clock) - now); // finishing the recording
     struct def_run *run = defs_run(&monitor->defs);
     run->cost_ticks = sums.cost_ticks;
-    run->cost_ppm = (uint64_t)(1e6 * added / (1 - added));
+    run->cost_ppm = now ? (uint64_t)(1e6 * (inside + after) / ((double)now - inside)) : 0;
 }
 
 void governor_forget_file(const struct monitor *monitor, struct process *process,

@@ -21,9 +21,10 @@ struct stream;
 #define SAMPLE_COST_NS 9000.0 // in a virtual machine; less on bare metal
 
 struct governor {
-    double event_ticks;   // what one event costs the thread
-    double call_ticks;    // what one call costs in all, with the monitor's work
-    double reserve_ticks; // shared credit, so that a short run is traced in full
+    double event_ticks;    // what one event costs the thread
+    double call_ticks;     // what one call costs in all, with the monitor's work
+    uint64_t paused_ticks; // over all threads
+    double reserve_ticks;  // shared credit, so that a short run is traced in full
     uint64_t cost_ticks, critical_ticks, process_ticks; // sums over the processes that have ended
 };
 
@@ -52,7 +53,8 @@ void governor_begin_thread(struct governor_thread *thread, uint64_t time);
 void governor_charge(struct monitor *monitor, struct stream *stream,
                      const struct event_batch *batch);
 void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls);
-void governor_charge_pause(struct governor_thread *thread, uint64_t ticks);
+void governor_charge_pause(struct governor *governor, struct governor_thread *thread,
+                           uint64_t ticks);
 // What timing a call adds to counting it.
 void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint64_t calls);
 void governor_end_thread(struct stream *stream);

@@ -106,7 +106,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
         if (walk.functions[i] != function)
             stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER, &(uint64_t){walk.functions[i]},
                              1);
-    double ticks_per_ns = clock_cycles_per_ns(monitor->clock) / (1 << CYCLES_PER_TICK_BITS);
+    double ticks_per_ns = clock_ticks_per_ns(monitor->clock);
     uint64_t fields[] = {
         function, site, (uint64_t)(ticks_per_ns * (double)sampler_period_ns(monitor)), !walk.whole};
     stack_put_record(&stream->stack, EVENT_SAMPLE, fields, COUNT_OF(fields));

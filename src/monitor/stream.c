@@ -143,7 +143,7 @@ static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t e
     stack_put(&stream->stack, EVENT_ENTER, names_pause(monitor));
     advance_time(&stream->stack, end);
     stack_put(&stream->stack, EVENT_LEAVE, 0);
-    governor_charge_pause(&stream->governor, stream->stack.time - begin);
+    governor_charge_pause(&monitor->governor, &stream->governor, stream->stack.time - begin);
 }
 
 static void remember_fork(struct stream *stream, uint64_t token)
