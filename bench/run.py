@@ -151,15 +151,20 @@ def lock(bench: Bench) -> Iterator[Row]:
 
 def slowdown(bench: Bench, name: str, command: Command) -> Row:
     bench.weft(command)
-    rounds = interleave(5, alone=lambda: bench.run(command), weft=lambda: bench.weft(command))
+    rounds = interleave(7, alone=lambda: bench.run(command), weft=lambda: bench.weft(command))
+    bench.weft(command)
+    estimate = f"Weft's estimate {bench.report()['cost']['observed']:.1%}"
     alone = [wall_ms(runs["alone"]) for runs in rounds]
     percents = [100 * ratio for ratio in ratios(added(rounds, "weft", wall_ms), alone)]
-    return Row(f"default budget, {name}", percents, 5, "%", f"{median(alone):.0f} ms alone")
+    beside = f"{median(alone):.0f} ms alone; {estimate}"
+    return Row(f"default budget, {name}", percents, 5, "%", beside)
 
 
 def budget(bench: Bench) -> Iterator[Row]:
     (bench.folder / "numbers").write_text("".join(f"{n}\n" for n in range(1_500_000)))
-    yield slowdown(bench, "hot tiny function", [bench.compile("loop", "-pthread"), "call", 2**29])
+    loop = bench.compile("loop", "-pthread")
+    yield slowdown(bench, "hot tiny function", [loop, "call", 2**29])
+    yield slowdown(bench, "nothing but locking", [loop, "lock", 2**25])
     yield slowdown(bench, "python3", [program("/usr/bin/python3"), PROGRAMS / "work.py", 60])
     for line in (
         "gm convert -size 2000x2000 gradient: -blur 0x8 -resize 50% null:",

@@ -1,4 +1,4 @@
-// Compiled twice, once with -DOTHER, so that one program has two static functions of one name.
+// Compiled twice, once with -DOTHER so that one program has two static functions of one name.
 static volatile int sink;
 
 static void helper(void)

@@ -138,7 +138,7 @@ static void an_estimate_fits_into_the_time_there_was(void **state)
     PUT(s, 1000, UNTRACED, 0, other, 50);
     end_thread(s, 1000000);
     REPORT(report, s);
-    assert_ns(report.locks.items[0].hold_s, 950); // 100 ns are left, and may be all tracing
+    assert_ns(report.locks.items[0].hold_s, 950);     // 100 ns are left, and may be all tracing
     assert_true(isnan(report.locks.items[1].hold_s)); // never sampled
 }
 

@@ -111,8 +111,8 @@ static void columns_are_only_ever_added_at_the_end(void **state)
     static const char *const version_1[] = {
         [1] = ("thread unused count begin end folded off outside longest_span running sync io "
                "sleep idle overhead tool tool_alone "),
-        [2] = "thread region calls untimed untraced resumed self total overlap gained given "
-              "last_open brief ",
+        [2] = ("thread region calls untimed untraced resumed self total overlap gained given "
+               "last_open brief "),
         [3] = "parent region calls untimed self reentered calls_back ",
         [4] = "caller callee ",
         [5] = ("object type traced untraced shared contended failed unfinished wait wait_max "
