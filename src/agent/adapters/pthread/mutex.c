@@ -48,10 +48,25 @@ static __attribute__((noinline)) int mutex_attempt_by_deadline(void *lock)
     return result == ETIMEDOUT ? EBUSY : result;
 }
 
+// What glibc's trylock does for a default mutex, in a tenth of the instructions. Static
+// initialisers and process-shared memory have kept these fields and their meaning fixed.
+INLINE int mutex_attempt_plainly(pthread_mutex_t *plain)
+{
+    int unlocked = 0;
+    if (!__atomic_compare_exchange_n(&plain->__data.__lock, &unlocked, 1, false, __ATOMIC_ACQUIRE,
+                                     __ATOMIC_RELAXED))
+        return EBUSY;
+    plain->__data.__owner = (int)thread_self->tid;
+    plain->__data.__nusers++;
+    return 0;
+}
+
 static inline int mutex_attempt(void *lock)
 {
     const pthread_mutex_t *typed = lock;
-    if (LIKELY(!(__atomic_load_n(&typed->__data.__kind, __ATOMIC_RELAXED) & KIND_PROTOCOLS)))
-        return real_pthread_mutex_trylock(lock);
-    return mutex_attempt_by_deadline(lock);
+    int kind = __atomic_load_n(&typed->__data.__kind, __ATOMIC_RELAXED);
+    if (LIKELY(kind == PTHREAD_MUTEX_DEFAULT && thread_self->tid))
+        return mutex_attempt_plainly(lock);
+    return kind & KIND_PROTOCOLS ? mutex_attempt_by_deadline(lock)
+                                 : real_pthread_mutex_trylock(lock);
 }
