@@ -14,6 +14,8 @@
 
 #define RESTART_SIGNATURE 0x53053053 // the one that glibc registers
 #define PREFETCH_BYTES 512
+#define TARGET qword ptr [rsp - 8] // in probe_enter's own red zone
+#define TAG [rsp-16]
 
 .macro SAVE registers:vararg
     .irp register, \registers
@@ -78,8 +80,9 @@
 \name\()_divert:
 .endm
 
-// Appends one event whose tag is in `tag`. Uses rax, rcx, rdx and rsi, and not the flags.
-.macro RECORD name, tag, entry_rsp
+// Appends one event. Uses rax, rcx, rdx and rsi. An entry has its tag on the stack and has saved the
+// flags; a return leaves them alone.
+.macro RECORD name, is_entry, entry_rsp
     RESTARTABLE \name
     mov rcx, [rip + thread_self@gottpoff]
     mov rcx, fs:[rcx]
@@ -90,17 +93,22 @@
     jrcxz \name\()_divert
     mov rax, [rsi + CURSOR_BLOCK_END]
     lea rcx, [rcx + rax]
-    prefetchw [rcx + PREFETCH_BYTES] // the monitor read this line last, on another core
     rdtsc
     mov [rcx], eax
-    mov eax, \tag
-    mov [rcx + 4], eax
     lea rax, [rsp + \entry_rsp]
     mov [rcx + 8], rax
     mov [rcx + 14], dx
+.if \is_entry
+    mov eax, TAG
+    mov [rcx + 4], eax
+    prefetchw [rcx + PREFETCH_BYTES] // the monitor read this line last, on another core
+    add qword ptr [rsi + CURSOR_OFFSET], RAW_SLOT_BYTES
+.else
+    mov dword ptr [rcx + 4], RAW_LEAVE << RAW_KIND_SHIFT
     mov rax, [rsi + CURSOR_OFFSET]
     lea rax, [rax + RAW_SLOT_BYTES]
     mov [rsi + CURSOR_OFFSET], rax
+.endif
 \name\()_done:
 .endm
 
@@ -112,8 +120,6 @@
     SAVE_FLAGS
 .endm
 #define ENTRY_RSP (6 * 8 + STUB_RED_ZONE)
-#define TARGET qword ptr [rsp - 8] // in this frame's own red zone
-#define TAG [rsp-16]
 
 // Goes on at the address in rdi, with the stack as the stub left it.
 .macro TO_TARGET
@@ -144,7 +150,7 @@ ROUTINE probe_enter
 .Lrecord:
     mov TARGET, rcx
     mov TAG, esi
-    RECORD .Lenter, TAG, ENTRY_RSP
+    RECORD .Lenter, 1, ENTRY_RSP
     mov rdi, TARGET
     .cfi_remember_state
     TO_TARGET
@@ -185,7 +191,7 @@ END probe_bypass
 // A thunk jumps here with the true return address on top of the stack.
 ROUTINE probe_leave
     SAVE rax, rcx, rdx, rsi
-    RECORD .Lleave, (RAW_LEAVE << RAW_KIND_SHIFT), 32
+    RECORD .Lleave, 0, 32
 .Lreturn:
     .cfi_remember_state
     RESTORE rsi, rdx, rcx, rax
