@@ -57,7 +57,7 @@ static bool put_compressed(struct packer *packer, struct buffer *out, const stru
 void block_put(struct packer *packer, struct buffer *out, const struct buffer *bytes,
                enum packing packing)
 {
-    if (put_compressed(packer, out, bytes, packing))
+    if (packing != PACK_NEVER && put_compressed(packer, out, bytes, packing))
         return;
     buffer_varint(out, bytes->count << 1);
     buffer_append(out, bytes->items, bytes->count);

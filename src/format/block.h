@@ -11,6 +11,7 @@ enum packing {
     PACK_REPEATS, // bytes that repeat earlier ones; the reader bounds the size by other means
     PACK_BOUNDED, // the same, within BLOCK_MAX_RATIO
     PACK_NOISE,   // some values are commoner than others, but runs do not repeat; within the ratio
+    PACK_NEVER,
 };
 
 // Keeps zstd's working memory between blocks. All zeroes is a new one.

@@ -264,7 +264,8 @@ void encoder_seal(struct encoder *encoder, struct packer *packer, const struct d
     buffer_varint(out, encoder->opening_depth);
     buffer_append(out, encoder->opening.items, encoder->opening.count);
     put_column(packer, out, &encoder->tokens, PACK_REPEATS);
-    put_column(packer, out, &encoder->times, PACK_NOISE);
+    // Packing these would save half a byte an event, for a tenth more of the monitor's time.
+    put_column(packer, out, &encoder->times, PACK_NEVER);
     put_column(packer, out, &encoder->long_times, PACK_NOISE);
     put_column(packer, out, &encoder->fields, PACK_REPEATS);
     chunk_end(out, start, CHUNK_EVENTS, 0);
