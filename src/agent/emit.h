@@ -57,22 +57,14 @@ static inline void emit_enter(struct emit *e, const struct api *api, uintptr_t f
     emit_raw(e, RAW_API_ENTER, api_id(api), frame);
 }
 
-// For an API_SITED region. `site` is a return address in the program, and `body` is the entry of
-// an outlined function. Either may be 0. With a body, the region is identified by it.
-static inline void emit_enter_at(struct emit *e, const struct api *api, uintptr_t frame,
-                                 uintptr_t site, uintptr_t body)
-{
-    emit_raw(e, RAW_API_ENTER_AT, api_id(api), frame);
-    emit_words(e, site, body);
-}
-
 static inline void emit_leave(struct emit *e, uintptr_t frame)
 {
     emit_raw(e, RAW_LEAVE, 0, frame);
 }
 
 // A region that stays open, whatever returns, until it is closed. An API_NAMED region has its text
-// id as the site.
+// id as the site. For an API_SITED one, `site` is a return address in the program and `body` the
+// entry of an outlined function. Either may be 0; with a body, the region is identified by it.
 static inline void emit_open(struct emit *e, const struct api *api, uintptr_t site, uintptr_t body)
 {
     emit_raw(e, RAW_OPEN, api_id(api), 0);

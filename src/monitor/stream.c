@@ -172,12 +172,11 @@ static void open_api(struct monitor *monitor, struct stream *stream, uint32_t ap
 }
 
 static void apply_call(struct monitor *monitor, struct stream *stream, unsigned kind, uint32_t id,
-                       uint64_t sp, union raw_slot place)
+                       uint64_t sp)
 {
-    bool is_api = kind == RAW_API_ENTER || kind == RAW_API_ENTER_AT;
-    uint32_t region = is_api
-                          ? names_api(monitor, stream->process, id, place.words[0], place.words[1])
-                          : names_function(monitor, id);
+    bool is_api = kind == RAW_API_ENTER;
+    uint32_t region =
+        is_api ? names_api(monitor, stream->process, id, 0, 0) : names_function(monitor, id);
     if (!region)
         return;
     // A wrapper or a counted function may have been reached by a tail call too.
@@ -213,8 +212,7 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
     case RAW_TAIL:
     case RAW_UNTIMED:
     case RAW_API_ENTER:
-    case RAW_API_ENTER_AT:
-        apply_call(monitor, stream, kind, id, word, following[0]);
+        apply_call(monitor, stream, kind, id, word);
         break;
     case RAW_LEAVE:
         stack_leave(stack, word);
@@ -267,7 +265,6 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
 static size_t following_slots(union raw_slot slot)
 {
     switch (slot.tag >> RAW_KIND_SHIFT) {
-    case RAW_API_ENTER_AT:
     case RAW_OPEN:
     case RAW_THREAD_NAME:
     case RAW_SIGNAL_STACK:
@@ -289,7 +286,7 @@ static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
     unsigned kind = slot.tag >> RAW_KIND_SHIFT;
     if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME)
         return true;
-    if (kind <= RAW_API_ENTER_AT)
+    if (kind <= RAW_API_ENTER)
         return stream->stack.foreign_from ||
                !stack_is_home(&stream->stack, slot.word & RAW_WORD_MASK);
     const struct record_layout *layout =

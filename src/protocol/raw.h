@@ -13,8 +13,7 @@
 #define RAW_TAIL 2    // RAW_ENTER by a jump from a function that was entered at this stack pointer
 #define RAW_UNTIMED 3 // a call whose return will not be seen
 #define RAW_LANDING 4 // a catch or a longjmp goes on in a frame that would make calls at `word`
-#define RAW_API_ENTER 5    // id: the API
-#define RAW_API_ENTER_AT 6 // likewise; + {site, body}
+#define RAW_API_ENTER 5 // id: the API
 
 // Regions that are tied to no stack frame.
 #define RAW_OPEN 7  // id: the API; + {site, body}. A named API has its text id as the site.
