@@ -19,7 +19,7 @@ static const char *detail_text(struct report *report, const struct subject *subj
     if (detail == DETAIL_MODULE)
         return is_function ? at->module : NULL;
     if (detail == DETAIL_FILE)
-        return is_function && at->file ? base_name(at->file) : NULL;
+        return is_function && at->file ? basename(at->file) : NULL;
     if (!at->module)
         return NULL;
     return report_printf(report, "%s%s0x%" PRIx64, is_function ? at->module : "",

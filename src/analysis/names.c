@@ -51,20 +51,13 @@ const char *state_word(enum thread_state state)
     return state_words[state];
 }
 
-const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static const char *location_label(struct report *report, const struct location *at)
 {
     const char *function = at->function ? at->function : at->module;
     if (!function)
         return NULL;
     if (at->file && at->line)
-        return report_printf(report, "%s (%s:%" PRIu64 ")", function, base_name(at->file),
-                             at->line);
+        return report_printf(report, "%s (%s:%" PRIu64 ")", function, basename(at->file), at->line);
     return function;
 }
 

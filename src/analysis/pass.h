@@ -82,7 +82,6 @@ const char *report_keep(struct report *report, char *text); // takes over the al
 void report_note(struct report *report, enum note_level level, const char *text);
 int compare_texts(const char *a, const char *b); // either may be NULL
 const char *state_word(enum thread_state state);
-const char *base_name(const char *path);
 struct location location_of(const struct defs *defs, uint64_t id);
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
 struct thread_name thread_name_of(const struct defs *defs, uint64_t id);

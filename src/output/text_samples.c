@@ -44,9 +44,8 @@ bool print_samples(struct page *page, const struct report *report, size_t rows)
         print_title(page, "Sampled source lines", rows, count);
     struct grid grid = grid_over(page, headings);
     for (const struct sample_row *row = report->sampled_lines.items; rows--; row++) {
-        const char *slash = strrchr(row->at.file, '/');
         add_share(&grid, &row->self);
-        grid_printf(&grid, "%s:%" PRIu64, slash ? slash + 1 : row->at.file, row->at.line);
+        grid_printf(&grid, "%s:%" PRIu64, basename(row->at.file), row->at.line);
         grid_text(&grid, row->name);
     }
     grid_print(&grid);
