@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "monitor/agent_file.h"
+#include "monitor/machine.h"
 
 #include <cpuid.h>
 #include <dlfcn.h>
@@ -67,24 +68,18 @@ static void add_check(json_t *checks, const char *name, enum verdict verdict, ch
     free(text);
 }
 
-static void read_line(const char *path, char *line, int size)
+static void read_setting(const char *path, char *line, size_t size)
 {
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, size, file))
-        snprintf(line, (size_t)size, "unknown");
-    line[strcspn(line, "\n")] = '\0';
-    if (file)
-        fclose(file);
+    machine_read_line(path, line, size);
+    if (!*line)
+        snprintf(line, size, "unknown");
 }
 
 static void check_cpu(json_t *checks)
 {
-    unsigned words[13] = {0};
-    for (unsigned i = 0; i < 3; i++)
-        __get_cpuid(0x80000002 + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2],
-                    &words[4 * i + 3]);
-    const char *brand = (const char *)words;
-    brand += strspn(brand, " ");
+    char name[MACHINE_CPU_NAME_BYTES];
+    machine_cpu_name(name);
+    const char *brand = name + strspn(name, " ");
     size_t length = strlen(brand);
     while (length && brand[length - 1] == ' ')
         length--;
@@ -99,8 +94,8 @@ static void check_clock(json_t *checks)
     __get_cpuid(0x80000007, &unused, &unused, &unused, &power);
     bool invariant = power >> 8 & 1;
     char source[64];
-    read_line("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
-              sizeof source);
+    read_setting("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
+                 sizeof source);
     // A hypervisor may hide the flag, but the kernel uses the TSC only after testing it.
     bool trusted = invariant || !strcmp(source, "tsc");
     add_check(checks, "clock", trusted ? VERDICT_OK : VERDICT_LIMITED,
@@ -156,7 +151,7 @@ static void check_perf(json_t *checks)
     int failure = try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK);
     if (failure) {
         char level[16];
-        read_line("/proc/sys/kernel/perf_event_paranoid", level, sizeof level);
+        read_setting("/proc/sys/kernel/perf_event_paranoid", level, sizeof level);
         add_check(checks, "perf", VERDICT_LIMITED,
                   memory_printf("perf_event_open: %s (kernel.perf_event_paranoid is %s). Probes do "
                                 "not need it",

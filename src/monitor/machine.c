@@ -4,12 +4,21 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static void read_line(const char *path, char *line, size_t size)
+void machine_read_line(const char *path, char *line, size_t size)
 {
     WEFT_SCOPED(descriptor_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd < 0 ? 0 : read(fd, line, size - 1);
     line[length > 0 ? length : 0] = '\0';
     line[strcspn(line, "\n")] = '\0';
+}
+
+void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES])
+{
+    unsigned brand[3][4] = {0};
+    for (unsigned i = 0; i < 3; i++)
+        __get_cpuid(0x80000002 + i, &brand[i][0], &brand[i][1], &brand[i][2], &brand[i][3]);
+    memcpy(name, brand, sizeof brand);
+    name[sizeof brand] = '\0';
 }
 
 // As a shell would need it typed.
@@ -36,22 +45,18 @@ void machine_describe(struct monitor *monitor)
     run->command = defs_string(defs, command);
     run->directory = defs_string(defs, getcwd(line, sizeof line) ? line : "");
     run->host = defs_string(defs, gethostname(line, sizeof line - 1) ? "" : line);
-    read_line("/proc/sys/kernel/random/boot_id", line, sizeof line);
+    machine_read_line("/proc/sys/kernel/random/boot_id", line, sizeof line);
     run->boot_id = defs_string(defs, line);
     run->weft_version = defs_string(defs, WEFT_VERSION);
     run->started_unix_ns = clock_ns(CLOCK_REALTIME);
     run->budget_ppm = monitor->options->budget_ppm;
 
-    unsigned brand[3][4] = {0};
-    for (unsigned i = 0; i < 3; i++)
-        __get_cpuid(0x80000002 + i, &brand[i][0], &brand[i][1], &brand[i][2], &brand[i][3]);
-    memcpy(line, brand, sizeof brand);
-    line[sizeof brand] = '\0';
+    machine_cpu_name(line);
     run->cpu = defs_string(defs, line);
 
     // The kernel lists the counter only for as long as it finds it steady and equal on all CPUs.
-    read_line("/sys/devices/system/clocksource/clocksource0/available_clocksource", line,
-              sizeof line);
+    machine_read_line("/sys/devices/system/clocksource/clocksource0/available_clocksource", line,
+                      sizeof line);
     if (*line && !strstr(line, "tsc"))
         monitor_note(
             monitor, NOTE_INFO,
