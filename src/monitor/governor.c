@@ -6,14 +6,14 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-// Measured against the cost of reading the clock, which dominates both: bench/ checks them.
+// Measured against the cost of reading the clock, which dominates them all.
 #define EVENT_COST_IN_READS 1.4
 #define MONITOR_COST_IN_READS 0.7
 #define TALLY_COST_IN_READS 0.3
 #define TIMED_COST_IN_READS 2.0
 
-#define TARGET_SHARE \
-    0.5 // of their share, after dropping probes, so that it is not soon needed again
+// Of the functions' share, after dropping probes, so that it is not soon needed again.
+#define TARGET_SHARE 0.5
 
 // Of what a thread earns. A dropped probe stays out, so a long start-up must not starve them all.
 #define REPAYMENT_SHARE 0.75
