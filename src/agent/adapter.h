@@ -46,7 +46,7 @@ extern struct runtime runtime_libc, runtime_loader;
     HOOK_ROW(in, name, NULL, (void **)&real_##name, .kind = HOOK_IMPORT)
 
 // API(api_read, "read", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN). Put `static` before it.
-#define API(id, ...) struct api id CATALOG_ROW(apis) = {__VA_ARGS__}
+#define API(id, ...) struct api id CATALOG_ROW(apis) = {.name = __VA_ARGS__}
 
 // In a wrapper: where the program called it, and the stack pointer that identifies this call.
 #define CALL_SITE() thunk_true_return((uintptr_t)__builtin_return_address(0))

@@ -31,6 +31,12 @@ struct def_run { // only row 1
     uint64_t cost_ticks;   // estimate of the time that Weft added, summed over threads
     uint64_t cost_ppm;     // estimate of the added time over the time without Weft
     uint64_t totals_only;  // 1 if the user wanted no events stored
+    // What the governor had expected `cost_ppm` to be.
+    uint64_t predicted_ppm;
+    // A cost that is spread over the threads as their work is, over this, is the slowdown from it.
+    uint64_t base_ticks;
+    // The part of the budget that functions' probes may use, in parts per million of it.
+    uint64_t probe_share_ppm;
 };
 
 struct def_anchor { // one instant on both clocks, at least one a second
@@ -70,6 +76,7 @@ struct def_region {
     uint64_t site;    // a function's entry, or where a construct stands in its enclosing function
     uint64_t role, model, state;
     uint64_t symbol_hash; // of a function's symbol as it is in the file, or 0
+    uint64_t group;       // the enum hook_group that sees its calls
 };
 
 struct def_object { // a lock or another thing that threads wait on
@@ -89,6 +96,41 @@ struct def_skipped { // a selected function that could not be probed
 
 struct def_dropped { // the budget took a function's probe out: later calls were not seen
     uint64_t process, region, time;
+};
+
+// A function, or a region of a group of hooks, that the budget has limited in one process.
+struct def_probe {
+    uint64_t process, region;
+    uint64_t state;   // the latest enum probe_state
+    uint64_t limited; // when it first left PROBE_TRACED
+    uint64_t changes; // of state
+    // Its time in each state but PROBE_TRACED, and the part of the turns that was in windows.
+    uint64_t counted_ticks, turns_ticks, out_ticks, window_ticks;
+    uint64_t windows;
+    // The estimate of the calls between windows, which no event has. `scatter` is its standard
+    // error from the choice of windows. `doubt` bounds the error from the price of a counted call,
+    // and adds up plainly over processes.
+    uint64_t unseen_calls, scatter_calls, doubt_calls;
+};
+
+struct def_switch { // a change of a probe's state, for as long as events are stored
+    uint64_t probe, time, state;
+};
+
+struct def_price {       // at most one row. What one of each costs the thread, in picoseconds.
+    uint64_t calibrated; // 0 if these are only guessed from the speed of the clock
+    uint64_t inside_ps;  // a traced call: the part between its two events
+    uint64_t outside_ps; // and the part before and after them
+    uint64_t counted_ps; // a counted call
+    uint64_t event_ps;   // any event of an adapter's
+    uint64_t sample_ps;
+    uint64_t monitor_ps; // the monitor's CPU time for an event
+};
+
+struct def_cost { // one row for each enum cost_source that cost anything
+    uint64_t source;
+    uint64_t ticks;       // summed over threads
+    uint64_t delay_ticks; // what it added to the run's wall time
 };
 
 enum note_level {
@@ -116,7 +158,11 @@ struct def_note {
     TABLE(10, TEXT, def_text, texts)          \
     TABLE(11, SKIPPED, def_skipped, skipped)  \
     TABLE(12, DROPPED, def_dropped, dropped)  \
-    TABLE(13, NOTE, def_note, notes)
+    TABLE(13, NOTE, def_note, notes)          \
+    TABLE(14, PROBE, def_probe, probes)       \
+    TABLE(15, SWITCH, def_switch, switches)   \
+    TABLE(16, PRICE, def_price, prices)       \
+    TABLE(17, COST, def_cost, costs)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

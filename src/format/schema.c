@@ -15,6 +15,7 @@ static const struct column def_run_columns[] = {
     NUMBER(run, budget_ppm), NUMBER(run, end), ENUM(run, ending, ENDING_REPLACED + 1),
     NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
     NUMBER(run, cost_ticks), NUMBER(run, cost_ppm), NUMBER(run, totals_only),
+    NUMBER(run, predicted_ppm), NUMBER(run, base_ticks), NUMBER(run, probe_share_ppm),
 };
 static const struct column def_anchor_columns[] = {
     NUMBER(anchor, ticks), NUMBER(anchor, monotonic_ns),
@@ -43,6 +44,7 @@ static const struct column def_site_columns[] = {
 static const struct column def_region_columns[] = {
     STRING(region, name), ID(region, site, SITE), ENUM(region, role, ROLE_LIMIT),
     ENUM(region, model, MODEL_LIMIT), ENUM(region, state, STATE_LIMIT), NUMBER(region, symbol_hash),
+    ENUM(region, group, GROUP_LIMIT),
 };
 static const struct column def_object_columns[] = {
     ID(object, process, PROCESS), ENUM(object, type, OBJECT_LIMIT), NUMBER(object, address),
@@ -60,6 +62,24 @@ static const struct column def_dropped_columns[] = {
 };
 static const struct column def_note_columns[] = {
     ENUM(note, level, NOTE_LOST + 1), STRING(note, text),
+};
+static const struct column def_probe_columns[] = {
+    ID(probe, process, PROCESS), ID(probe, region, REGION), ENUM(probe, state, PROBE_STATE_LIMIT),
+    NUMBER(probe, limited), NUMBER(probe, changes), NUMBER(probe, counted_ticks),
+    NUMBER(probe, turns_ticks), NUMBER(probe, out_ticks), NUMBER(probe, window_ticks),
+    NUMBER(probe, windows), NUMBER(probe, unseen_calls), NUMBER(probe, scatter_calls),
+    NUMBER(probe, doubt_calls),
+};
+static const struct column def_switch_columns[] = {
+    ID(switch, probe, PROBE), NUMBER(switch, time), ENUM(switch, state, PROBE_STATE_LIMIT),
+};
+static const struct column def_price_columns[] = {
+    NUMBER(price, calibrated), NUMBER(price, inside_ps), NUMBER(price, outside_ps),
+    NUMBER(price, counted_ps), NUMBER(price, event_ps), NUMBER(price, sample_ps),
+    NUMBER(price, monitor_ps),
+};
+static const struct column def_cost_columns[] = {
+    ENUM(cost, source, COST_SOURCE_LIMIT), NUMBER(cost, ticks), NUMBER(cost, delay_ticks),
 };
 // clang-format on
 

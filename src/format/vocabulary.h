@@ -108,3 +108,48 @@ enum depend_mode {
     DEPEND_OUT, // out and inout
     DEPEND_MUTEX,
 };
+
+// How the budget has a function or a group of hooks measured.
+enum probe_state {
+    PROBE_TRACED,  // for a group: every call is seen, and hot ones are only counted
+    PROBE_COUNTED, // every call is counted, and none is timed
+    PROBE_TURNS,   // counted in short windows, and unseen in between
+    PROBE_OUT,     // unseen, with no windows
+    PROBE_STATE_LIMIT
+};
+
+// Hooks that go out and come back together.
+enum hook_group {
+    GROUP_NONE, // never out
+    GROUP_MUTEX,
+    GROUP_MUTEX_WAIT, // sees a mutex's real waits while GROUP_MUTEX is out
+    GROUP_RWLOCK,
+    GROUP_SPINLOCK,
+    GROUP_CONDITION,
+    GROUP_BARRIER,
+    GROUP_SEMAPHORE,
+    GROUP_FUTEX,
+    GROUP_READ,
+    GROUP_WRITE,
+    GROUP_POLL,
+    GROUP_SLEEP,
+    GROUP_OMP_PARALLEL,
+    GROUP_OMP_BARRIER,
+    GROUP_OMP_WORK,
+    GROUP_OMP_LOCK,
+    GROUP_OMP_TASK,
+    GROUP_LIMIT
+};
+
+enum cost_source {
+    COST_TRACING,  // functions' calls and returns
+    COST_COUNTING, // functions' calls that were only counted
+    COST_ADAPTERS, // calls into runtimes
+    COST_SAMPLES,
+    COST_COUNTERS, // reading the user's perf events
+    COST_PATCHING, // changing probes
+    COST_START_UP, // of each process, and loading libraries
+    COST_MONITOR,  // waiting for the monitor, or for a CPU that it had
+    COST_FINISH,   // the monitor's work before the command starts and after it ends
+    COST_SOURCE_LIMIT
+};

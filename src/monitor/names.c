@@ -95,7 +95,8 @@ static uint32_t function_region(struct monitor *monitor, struct module_file *fil
         region = add_region(monitor,
                             (struct def_region){monitor->defs.sites.items[site].function, site,
                                                 ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING,
-                                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0},
+                                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0,
+                                                GROUP_NONE},
                             (struct region_origin){file, index});
         map_put(&monitor->regions_by_entry, site, region);
     }
@@ -167,10 +168,10 @@ uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t ap
     if (!id) {
         bool named = row->naming == API_NAMED;
         const char *name = named && detail ? monitor->defs.texts.items[detail].text : row->name;
-        id = add_region(
-            monitor,
-            (struct def_region){name, named ? 0 : detail, row->role, row->model, row->state, 0},
-            (struct region_origin){0});
+        id = add_region(monitor,
+                        (struct def_region){name, named ? 0 : detail, row->role, row->model,
+                                            row->state, 0, row->group},
+                        (struct region_origin){0});
         map_put(&monitor->api_regions, key, id);
     }
     return id;
@@ -180,7 +181,8 @@ uint32_t names_pause(struct monitor *monitor)
 {
     if (!monitor->pause_region)
         monitor->pause_region = add_region(
-            monitor, (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL, 0},
+            monitor,
+            (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL, 0, GROUP_NONE},
             (struct region_origin){0});
     return monitor->pause_region;
 }

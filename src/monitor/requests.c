@@ -40,12 +40,14 @@ static void take_catalog(struct monitor *monitor, struct catalog_request counts,
     VECTOR_EACH (hook, &monitor->hooks) {
         TERMINATE(hook->symbol);
         TERMINATE(hook->runtime);
+        hook->group %= GROUP_LIMIT;
     }
     VECTOR_EACH (api, &monitor->apis) {
         TERMINATE(api->name);
         api->role %= ROLE_LIMIT;
         api->model %= MODEL_LIMIT;
         api->state %= STATE_LIMIT;
+        api->group %= GROUP_LIMIT;
     }
     monitor->shared.session->catalog_known = 1;
 }

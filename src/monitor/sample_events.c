@@ -104,11 +104,11 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
 
     for (size_t i = 0; i < walk.count; i++)
         if (walk.functions[i] != function)
-            stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER, &(uint64_t){walk.functions[i]},
-                             1);
+            stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER,
+                             (uint64_t[]){walk.functions[i], 0}, 2);
     double ticks_per_ns = clock_ticks_per_ns(monitor->clock);
-    uint64_t fields[] = {
-        function, site, (uint64_t)(ticks_per_ns * (double)sampler_period_ns(monitor)), !walk.whole};
+    uint64_t ticks = (uint64_t)(ticks_per_ns * (double)sampler_period_ns(monitor));
+    uint64_t fields[] = {function, site, ticks, !walk.whole, ticks, 0};
     stack_put_record(&stream->stack, EVENT_SAMPLE, fields, COUNT_OF(fields));
     stream->governor.cost_ticks += (uint64_t)(ticks_per_ns * SAMPLE_COST_NS);
 }

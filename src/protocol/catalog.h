@@ -27,6 +27,7 @@ struct hook {
     void **real;
     uint8_t kind;
     uint8_t in_launchers; // also needed in shells and launchers, which are followed, not measured
+    uint8_t group;        // a wrapper's enum hook_group
 };
 
 enum api_naming {
@@ -38,4 +39,5 @@ enum api_naming {
 struct api {
     _Alignas(64) char name[56];
     uint8_t role, model, state, naming;
+    uint8_t group; // the enum hook_group whose wrappers alone report it
 };

@@ -136,6 +136,10 @@ struct channel {
     _Atomic uint32_t threads_lost;  // that got no ring
     _Atomic uint32_t lacks_restart; // the kernel will not restart an interrupted write
     _Atomic uint32_t out_of_thunks;
+    // The governor's word to the adapters: a thread may trace one hot call in this many cycles.
+    _Atomic uint64_t allowance_cycles;
+    // Bumped before a group of hooks comes back, so that its adapter can forget what it knew.
+    _Atomic uint32_t comebacks[GROUP_LIMIT];
     union request request;
     union reply reply;
     struct live_poke pokes[CHANNEL_POKES];

@@ -35,9 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct ring ring;
     static struct session session = {.texts = "\0first\0second"};
     static struct api apis[] = {
-        {"plain", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN},
-        {"sited", ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, API_SITED},
-        {"named", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_RUNNING, API_NAMED}};
+        {"plain", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN, GROUP_NONE},
+        {"sited", ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, API_SITED, GROUP_NONE},
+        {"named", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_RUNNING, API_NAMED, GROUP_NONE}};
     if (strstr(folder, "XXXXXX") && (!mkdtemp(folder) || atexit(remove_folder)))
         abort();
 

@@ -22,7 +22,7 @@ static void define_everything(struct defs *defs)
         defs_add(defs, DEFS_THREAD, &(struct def_thread){id % 4, id, id, name, id});
         defs_add(defs, DEFS_REGION,
                  &(struct def_region){name, id, id % (ROLE_LIMIT - 6), 0, id % (STATE_LIMIT + 1),
-                                      id % 2});
+                                      id % 2, id % GROUP_LIMIT});
         defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
     }

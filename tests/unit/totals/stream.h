@@ -64,7 +64,8 @@ static inline uint32_t define_site(struct stream *s, const char *function, const
 static inline uint32_t define_region(struct stream *s, const char *name, enum region_role role,
                                      enum thread_state state)
 {
-    struct def_region region = {name, define_site(s, name, NULL, 0), role, MODEL_PROGRAM, state, 0};
+    struct def_region region = {
+        name, define_site(s, name, NULL, 0), role, MODEL_PROGRAM, state, 0, GROUP_NONE};
     return defs_add(&s->defs, DEFS_REGION, &region);
 }
 

@@ -40,8 +40,12 @@ static struct plain_event main_closing[] = {
     {20400, 4, 2, {0}},                   // CALL step
     {20500, 15, 0, {2, 0, 1000000}},      // UNTRACED
     {20510, 35, 0, {1, 2, 4, 70, 3}},     // LOCK_BRIEF
-    {20520, 37, 0, {2}},                  // SAMPLE_CALLER
-    {20520, 36, 0, {7, 2, 1000, 1}},      // SAMPLE
+    {20520, 37, 0, {2, 1}},               // SAMPLE_CALLER
+    {20520, 36, 0, {7, 2, 1000, 1, 1100, 0}}, // SAMPLE
+    {20530, 38, 0, {0, 60}},              // COST
+    {20530, 39, 0, {63}},                 // COST_PREDICTED
+    {20540, 40, 0, {1, 0}},               // HOOKS_OUT
+    {20550, 41, 0, {1}},                  // HOOKS_IN
     {20600, 3, 0, {0}},                   // SUSPEND
     {20600, 12, 0, {0}},                  // MEASURE_OFF
     {25000, 13, 0, {0}},                  // MEASURE_ON
@@ -86,25 +90,30 @@ static const struct {
     {6, {.mappings = {1, 1, 0x555555554000, 0, 0}}},
     {7, {.sites = {1, 0x1130, "main", "app.c", 31}}},
     {7, {.sites = {1, 0x1200, "step", "app.c", 12}}},
-    {8, {.regions = {"main", 1, 0, 0, 0, 0}}},
-    {8, {.regions = {"step", 2, 0, 0, 0, 0x5eed}}},
-    {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1, 0}}},
-    {8, {.regions = {"omp parallel", 1, 4, 4, 0, 0}}},
-    {8, {.regions = {"omp barrier", 1, 9, 4, 1, 0}}},
-    {8, {.regions = {"omp task", 2, 12, 4, 0, 0}}},
-    {8, {.regions = {"write", 0, 1, 2, 2, 0}}},
-    {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1, 0}}},
+    {8, {.regions = {"main", 1, 0, 0, 0, 0, 0}}},
+    {8, {.regions = {"step", 2, 0, 0, 0, 0x5eed, 0}}},
+    {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1, 0, 1}}},
+    {8, {.regions = {"omp parallel", 1, 4, 4, 0, 0, 0}}},
+    {8, {.regions = {"omp barrier", 1, 9, 4, 1, 0, 0}}},
+    {8, {.regions = {"omp task", 2, 12, 4, 0, 0, 0}}},
+    {8, {.regions = {"write", 0, 1, 2, 2, 0, 0}}},
+    {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1, 0, 0}}},
     {9, {.objects = {1, 1, 0x4040, "queue_lock"}}},
     {9, {.objects = {1, 4, 0x4080, "queue_ready"}}},
     {10, {.texts = {"residual"}}},
     {11, {.skipped = {1, 0x1300, "tiny", "too short"}}},
     {12, {.dropped = {1, 2, 20500}}},
     {13, {.notes = {0, "a made-up run with every record kind"}}},
+    {14, {.probes = {1, 2, 2, 20500, 2, 500, 9000, 0, 900, 3, 8000000, 90000, 40000}}},
+    {15, {.switches = {1, 20500, 1}}},
+    {15, {.switches = {1, 21000, 2}}},
+    {16, {.prices = {1, 500, 700, 50, 600, 9000, 300}}},
+    {17, {.costs = {0, 60, 60}}},
 };
 
 static const struct def_run run = {
     "./app --size 50", ".", "node1", "boot", "a CPU", "0.1.0", 1700000000000000000, 50000, 30000,
-    1, 3, 1, 1255, 0, 60, 2000, 0,
+    1, 3, 1, 1255, 0, 60, 2000, 0, 2100, 29000, 450000,
 };
 // clang-format on
 
@@ -184,7 +193,7 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 37; kind++)
+    for (uint32_t kind = 0; kind <= 41; kind++)
         assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
 }
 
@@ -195,7 +204,7 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 13; table++)
+    for (enum defs_table table = 1; table <= 17; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);
