@@ -43,6 +43,7 @@ struct figures {
         untraced_s; // of untraced calls, as far as it is known; it is in their callers' self time
     uint64_t threads;
     bool spread_exact;
+    double trace_cost; // the slowdown that tracing every call would cause
     struct spread self, total;
 };
 
@@ -62,7 +63,7 @@ struct run_row {
 };
 
 struct cost_row {
-    double budget, observed, added_s;
+    double budget, observed, predicted, added_s;
     bool estimate;
 };
 

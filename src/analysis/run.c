@@ -240,6 +240,7 @@ void pass_run(struct analysis *analysis)
     report->cost = (struct cost_row){
         .budget = run->budget_ppm ? (double)run->budget_ppm / 1e6 : NAN,
         .observed = known ? (double)run->cost_ppm / 1e6 : NAN,
+        .predicted = run->predicted_ppm ? (double)run->predicted_ppm / 1e6 : NAN,
         .added_s = known ? seconds(analysis, run->cost_ticks) : NAN,
         .estimate = true,
     };

@@ -232,6 +232,12 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     figures->total_exact = figures->calls_exact && !without_time && !subject->total_short;
     figures->times_exact = figures->total_exact && !self_may_exceed(figures);
     figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
+    const struct def_price *price = vector_last(&analysis->defs->prices);
+    uint64_t call_ps = subject->region->role == ROLE_FUNCTION ? price->inside_ps + price->outside_ps
+                                                              : 2 * price->event_ps;
+    double base_s = seconds(analysis, defs_run(analysis->defs)->base_ticks);
+    figures->trace_cost =
+        call_ps && base_s > 0 ? (double)figures->calls * (double)call_ps * 1e-12 / base_s : NAN;
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)
         if (subject->state_ticks[state] > subject->state_ticks[subject->row.state_id])

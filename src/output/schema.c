@@ -33,7 +33,7 @@
     AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
     FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(MARK, self_may_have_dropped), \
-    FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s)
+    FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s), FIGURE(REAL, trace_cost)
 #define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
 #define OBJECT                                                                            \
     AS(TEXT, "name", id.name), AS(TEXT, "type", id.type), AS(NUMBER, "pid", id.pid),      \
@@ -51,7 +51,8 @@ static const struct column run[] = {
 
 #define ROW struct cost_row
 static const struct column cost[] = {
-    IS(REAL, budget), IS(REAL, observed), IS(REAL, added_s), IS(FLAG, estimate), END};
+    IS(REAL, budget), IS(REAL, predicted), IS(REAL, observed), IS(REAL, added_s),
+    IS(FLAG, estimate), END};
 #undef ROW
 
 #define ROW struct selection_row
