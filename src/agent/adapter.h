@@ -28,6 +28,9 @@ extern struct runtime runtime_libc, runtime_loader;
 // Heads a wrapper's definition; its body calls real_NAME. Two names for one address share the
 // first row. The `_WITH` forms take more fields of struct hook.
 #define WRAPPER(in, type, name, params) WRAPPER_WITH(in, type, name, params, )
+// A wrapper that the governor may take out and put back at any moment, with the rest of its group.
+#define GROUP_WRAPPER(its_group, in, type, name, params) \
+    WRAPPER_WITH(in, type, name, params, .group = (its_group))
 #define WRAPPER_WITH(in, type, name, params, ...)                                        \
     static type(*real_##name) params;                                                    \
     static type wrap_##name params;                                                      \
@@ -45,7 +48,8 @@ extern struct runtime runtime_libc, runtime_loader;
     static type(*real_##name) params;  \
     HOOK_ROW(in, name, NULL, (void **)&real_##name, .kind = HOOK_IMPORT)
 
-// API(api_read, "read", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN). Put `static` before it.
+// API(api_read, "read", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN, GROUP_READ). Put `static`
+// before it.
 #define API(id, ...) struct api id CATALOG_ROW(apis) = {.name = __VA_ARGS__}
 
 // In a wrapper: where the program called it, and the stack pointer that identifies this call.

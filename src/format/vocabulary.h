@@ -138,6 +138,11 @@ enum hook_group {
     GROUP_OMP_WORK,
     GROUP_OMP_LOCK,
     GROUP_OMP_TASK,
+    GROUP_OMP_CHUNK,
+    GROUP_MUTEX_TIMED,
+    GROUP_ONCE,
+    GROUP_FILE,
+    GROUP_YIELD,
     GROUP_LIMIT
 };
 

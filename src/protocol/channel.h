@@ -140,6 +140,8 @@ struct channel {
     _Atomic uint64_t allowance_cycles;
     // Bumped before a group of hooks comes back, so that its adapter can forget what it knew.
     _Atomic uint32_t comebacks[GROUP_LIMIT];
+    // A bit for each group, set from before its HOOKS_OUT until all its wrappers are back.
+    _Atomic uint32_t groups_out;
     union request request;
     union reply reply;
     struct live_poke pokes[CHANNEL_POKES];

@@ -149,8 +149,8 @@ void work_end(void);
 // The loop region for a schedule as GOMP_loop_start and its kin number them.
 const struct api *work_for_gomp_schedule(long schedule);
 // These go around a request for a chunk. With no chunk, the construct is over for this thread.
-uint64_t chunk_begin(void);
-void chunk_end(uint64_t began, bool got, uint64_t first, uint64_t end);
+uint64_t chunk_begin(const struct api *api);
+void chunk_end(const struct api *api, uint64_t began, bool got, uint64_t first, uint64_t end);
 
 // lock.c. `object` is from raw_object(). Nothing else happens on a thread between its lock_ask()
 // and its lock_hold() or lock_reenter().

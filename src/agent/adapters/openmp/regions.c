@@ -1,7 +1,7 @@
 #include "agent/adapters/openmp/constructs.h"
 
-#define REGION(id, name, role, state, naming) \
-    API(api_omp_##id, name, role, MODEL_OPENMP, state, naming);
+#define REGION(id, name, role, state, naming, group) \
+    API(api_omp_##id, name, role, MODEL_OPENMP, state, naming, group);
 #include "agent/adapters/openmp/regions.def"
 #undef REGION
 

@@ -83,7 +83,7 @@ void worker_retire(void)
     } else if (self->member.team_id) {
         struct emit e;
         emit_begin_at(&e, ended ? ended : cpu_cycles());
-        emit_close(&e, &api_omp_implicit_barrier, 0);
+        emit_close(&e, &api_omp_closing_barrier, 0);
         emit_close(&e, self->member.api, 0);
         emit_open(&e, &api_omp_idle, 0, 0);
         emit_commit(&e);
@@ -162,9 +162,9 @@ void team_closing_barrier_begin(void)
         return;
     member->barriers++;
     if (member->team_id)
-        wait_begin_traced(&api_omp_implicit_barrier, place);
+        wait_begin_traced(&api_omp_closing_barrier, place);
     else
-        allowance_count(&api_omp_implicit_barrier, place_key(place));
+        allowance_count(&api_omp_closing_barrier, place_key(place));
 }
 
 static void workers_release(struct team *team, uint64_t cycles)
@@ -175,7 +175,7 @@ static void workers_release(struct team *team, uint64_t cycles)
     for (struct worker *worker = team->workers, *next; worker; worker = next) {
         struct handover *handover = &worker->ring->handover;
         next = worker->next;
-        handover->closes[0] = api_id(&api_omp_implicit_barrier) + 1;
+        handover->closes[0] = api_id(&api_omp_closing_barrier) + 1;
         handover->closes[1] = api_id(team->api) + 1;
         handover->opens = api_id(&api_omp_idle) + 1;
         atomic_store_explicit(&handover->cycles, cycles, memory_order_release);

@@ -11,7 +11,7 @@ static void wait_open(const struct wait *wait, uint64_t cycles)
     emit_open_at(&e, wait->api, wait->place);
     if (wait->api->role == ROLE_BARRIER && member->team_id)
         EMIT_RECORD(&e, TEAM_BARRIER, member->team_id, member->barriers - 1,
-                    wait->api == &api_omp_implicit_barrier);
+                    wait->api != &api_omp_barrier);
     emit_commit(&e);
 }
 

@@ -54,23 +54,23 @@ static uint64_t iterations_before(uint64_t value)
     return stride > 1 ? distance / stride + (distance % stride != 0) : distance;
 }
 
-uint64_t chunk_begin(void)
+uint64_t chunk_begin(const struct api *api)
 {
     openmp_self.dispatching = true;
-    return allowance_admit(&api_omp_next_chunk, 0) ? cpu_cycles() : 0;
+    return allowance_admit(api, 0) ? cpu_cycles() : 0;
 }
 
-void chunk_end(uint64_t began, bool got, uint64_t first, uint64_t end)
+void chunk_end(const struct api *api, uint64_t began, bool got, uint64_t first, uint64_t end)
 {
     openmp_self.dispatching = false;
     if (began) {
         struct emit e;
         emit_begin_at(&e, began);
-        emit_open(&e, &api_omp_next_chunk, 0, 0);
+        emit_open(&e, api, 0, 0);
         e.cycles = cpu_cycles();
         if (got)
             EMIT_RECORD(&e, WORK_CHUNK, iterations_before(first), iterations_before(end));
-        emit_close(&e, &api_omp_next_chunk, 0);
+        emit_close(&e, api, 0);
         emit_commit(&e);
     }
     if (!got)

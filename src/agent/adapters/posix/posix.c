@@ -152,26 +152,27 @@ static __attribute__((noinline)) long call_measure(const struct posix_call *call
     return result;
 }
 
-#define POSIX_API(id, name, state) \
-    static API(id, name, ROLE_CALL, MODEL_POSIX, STATE_##state, API_PLAIN)
+#define POSIX_API(id, name, state, group) \
+    static API(id, name, ROLE_CALL, MODEL_POSIX, STATE_##state, API_PLAIN, GROUP_##group)
 
-#define POSIX_WRAPPER(symbol, which_api, its_shape)                                              \
-    WRAPPER(libc, long, symbol, (long a, long b, long c, long d, long e, long f))                \
+#define POSIX_WRAPPER(symbol, which_api, its_shape, group)                                       \
+    GROUP_WRAPPER(GROUP_##group, libc, long, symbol,                                             \
+                  (long a, long b, long c, long d, long e, long f))                              \
     {                                                                                            \
         struct posix_call call = {{a, b, c, d, e, f}, real_##symbol, NULL, its_shape, CALLER()}; \
         call.api = which_api;                                                                    \
         return call_measure(&call);                                                              \
     }
 
-#define CALL(symbol, name, state, shape)  \
-    POSIX_API(api_##symbol, name, state); \
-    POSIX_WRAPPER(symbol, &api_##symbol, SHAPE_##shape)
+#define CALL(symbol, name, state, shape, group)  \
+    POSIX_API(api_##symbol, name, state, group); \
+    POSIX_WRAPPER(symbol, &api_##symbol, SHAPE_##shape, group)
 
 #define POLL(symbol, count_argument)                                                        \
-    POSIX_API(api_##symbol, #symbol, IO);                                                   \
-    POSIX_API(sleeping_##symbol, #symbol, SLEEP);                                           \
+    POSIX_API(api_##symbol, #symbol, IO, POLL);                                             \
+    POSIX_API(sleeping_##symbol, #symbol, SLEEP, POLL);                                     \
     POSIX_WRAPPER(symbol,                                                                   \
                   (int)call.arguments[count_argument] ? &api_##symbol : &sleeping_##symbol, \
-                  SHAPE_PLAIN)
+                  SHAPE_PLAIN, POLL)
 
 #include "agent/adapters/posix/calls.def"

@@ -1,8 +1,8 @@
 // Barriers. Every arrival is traced: the last one is what the others waited for.
 #include "agent/adapters/pthread/call.h"
 
-WAITING_API(pthread_barrier_wait);
-WRAPPER(libc, int, pthread_barrier_wait, (void *barrier))
+WAITING_API(GROUP_BARRIER, pthread_barrier_wait);
+GROUP_WRAPPER(GROUP_BARRIER, libc, int, pthread_barrier_wait, (void *barrier))
 {
     struct caller caller = CALLER();
     if (!caller_is_program(caller))

@@ -11,10 +11,10 @@
 
 // A call that does not wait is no time spent synchronising, so a function that may or may not
 // wait has two rows of one name.
-#define QUICK_API(name) \
-    static API(quick_##name, #name, ROLE_CALL, MODEL_PTHREAD, STATE_RUNNING, API_PLAIN)
-#define WAITING_API(name) \
-    static API(waiting_##name, #name, ROLE_CALL, MODEL_PTHREAD, STATE_SYNC, API_PLAIN)
+#define QUICK_API(group, name) \
+    static API(quick_##name, #name, ROLE_CALL, MODEL_PTHREAD, STATE_RUNNING, API_PLAIN, group)
+#define WAITING_API(group, name) \
+    static API(waiting_##name, #name, ROLE_CALL, MODEL_PTHREAD, STATE_SYNC, API_PLAIN, group)
 
 struct caller {
     uintptr_t return_address; // perhaps a thunk's

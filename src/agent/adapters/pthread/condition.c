@@ -39,8 +39,8 @@ static int condition_end(struct caller caller, pthread_cond_t *condition, pthrea
 
 // Arguments that are not `valid` are refused before the mutex is given up.
 #define CONDITION_WAIT(name, params, arguments, valid)                                   \
-    WAITING_API(name);                                                                   \
-    WRAPPER(libc, int, name, params)                                                     \
+    WAITING_API(GROUP_CONDITION, name);                                                  \
+    GROUP_WRAPPER(GROUP_CONDITION, libc, int, name, params)                              \
     {                                                                                    \
         struct caller caller = CALLER();                                                 \
         if (!(valid) || !caller_is_program(caller)) {                                    \
@@ -86,15 +86,15 @@ static int condition_notify(const struct api *api, struct caller caller,
     return result;
 }
 
-QUICK_API(pthread_cond_signal);
-WRAPPER(libc, int, pthread_cond_signal, (pthread_cond_t * condition))
+QUICK_API(GROUP_CONDITION, pthread_cond_signal);
+GROUP_WRAPPER(GROUP_CONDITION, libc, int, pthread_cond_signal, (pthread_cond_t * condition))
 {
     return condition_notify(&quick_pthread_cond_signal, CALLER(), real_pthread_cond_signal,
                             condition, false);
 }
 
-QUICK_API(pthread_cond_broadcast);
-WRAPPER(libc, int, pthread_cond_broadcast, (pthread_cond_t * condition))
+QUICK_API(GROUP_CONDITION, pthread_cond_broadcast);
+GROUP_WRAPPER(GROUP_CONDITION, libc, int, pthread_cond_broadcast, (pthread_cond_t * condition))
 {
     return condition_notify(&quick_pthread_cond_broadcast, CALLER(), real_pthread_cond_broadcast,
                             condition, true);

@@ -7,8 +7,9 @@
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
 
-WAITING_API(futex);
-QUICK_API(futex);
+// The wrapper of syscall() also guards against seccomp, so it never goes out.
+WAITING_API(GROUP_NONE, futex);
+QUICK_API(GROUP_NONE, futex);
 
 typedef long system_call(long number, long word, long operation, long value, long d, long e,
                          long f);
@@ -64,8 +65,8 @@ WRAPPER(libc, long, syscall, (long number, long a, long b, long c, long d, long 
 
 // The slow path of the locks in malloc and stdio. A new thread may come here before it has been
 // announced, and must not join the run from here.
-WAITING_API(__lll_lock_wait_private);
-WRAPPER(libc, void, __lll_lock_wait_private, (int *word))
+WAITING_API(GROUP_FUTEX, __lll_lock_wait_private);
+GROUP_WRAPPER(GROUP_FUTEX, libc, void, __lll_lock_wait_private, (int *word))
 {
     struct caller caller = CALLER();
     bool traced = thread_self->ring && caller_is_program(caller);

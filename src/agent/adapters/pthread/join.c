@@ -23,7 +23,7 @@ static int join_end(struct caller caller, pthread_t thread, int result)
 }
 
 #define JOIN(name, params, arguments)                           \
-    WAITING_API(name);                                          \
+    WAITING_API(GROUP_NONE, name);                              \
     WRAPPER(libc, int, name, params)                            \
     {                                                           \
         struct caller caller = CALLER();                        \
@@ -40,7 +40,7 @@ JOIN(pthread_clockjoin_np,
      (pthread_t thread, void **value, clockid_t clock, const struct timespec *deadline),
      (thread, value, clock, deadline))
 
-QUICK_API(pthread_tryjoin_np);
+QUICK_API(GROUP_NONE, pthread_tryjoin_np);
 WRAPPER(libc, int, pthread_tryjoin_np, (pthread_t thread, void **value))
 {
     struct caller caller = CALLER();

@@ -86,12 +86,13 @@ INLINE int lock_release(const struct lock_kind *kind, const struct api *api, int
 
 // Defines the wrapper of a function that takes a lock. Its parameters are among `lock`, `clock`
 // and `deadline`. Arguments that are not `valid` go straight to the C library, to be refused.
-#define LOCK_WRAPPER(kind, name, waiting, params, arguments, clock_value, deadline_value, valid) \
-    QUICK_API(name);                                                                             \
+#define LOCK_WRAPPER(group, kind, name, waiting, params, arguments, clock_value, deadline_value, \
+                     valid)                                                                      \
+    QUICK_API(group, name);                                                                      \
     static int call_##name(void *lock, clockid_t clock, const struct timespec *deadline);        \
     static const struct lock_function function_##name = {&(kind), &quick_##name, waiting,        \
                                                          call_##name};                           \
-    WRAPPER(libc, int, name, params)                                                             \
+    GROUP_WRAPPER(group, libc, int, name, params)                                                \
     {                                                                                            \
         if (LIKELY(valid))                                                                       \
             return lock_acquire(&function_##name, lock, CALLER(), clock_value, deadline_value);  \
@@ -104,23 +105,25 @@ INLINE int lock_release(const struct lock_kind *kind, const struct api *api, int
         return real_##name arguments;                                                            \
     }
 
-#define TRY_LOCK(kind, name) LOCK_WRAPPER(kind, name, NULL, (void *lock), (lock), 0, NULL, true)
-#define PLAIN_LOCK(kind, name) \
-    WAITING_API(name);         \
-    LOCK_WRAPPER(kind, name, &waiting_##name, (void *lock), (lock), 0, NULL, true)
-#define TIMED_LOCK(kind, name, valid)                                                        \
-    WAITING_API(name);                                                                       \
-    LOCK_WRAPPER(kind, name, &waiting_##name, (void *lock, const struct timespec *deadline), \
-                 (lock, deadline), 0, deadline, valid)
-#define CLOCK_LOCK(kind, name, valid)                                            \
-    WAITING_API(name);                                                           \
-    LOCK_WRAPPER(kind, name, &waiting_##name,                                    \
+#define TRY_LOCK(group, kind, name) \
+    LOCK_WRAPPER(group, kind, name, NULL, (void *lock), (lock), 0, NULL, true)
+#define PLAIN_LOCK(group, kind, name) \
+    WAITING_API(group, name);         \
+    LOCK_WRAPPER(group, kind, name, &waiting_##name, (void *lock), (lock), 0, NULL, true)
+#define TIMED_LOCK(group, kind, name, valid)                                                   \
+    WAITING_API(group, name);                                                                  \
+    LOCK_WRAPPER(group, kind, name, &waiting_##name,                                           \
+                 (void *lock, const struct timespec *deadline), (lock, deadline), 0, deadline, \
+                 valid)
+#define CLOCK_LOCK(group, kind, name, valid)                                     \
+    WAITING_API(group, name);                                                    \
+    LOCK_WRAPPER(group, kind, name, &waiting_##name,                             \
                  (void *lock, clockid_t clock, const struct timespec *deadline), \
                  (lock, clock, deadline), clock, deadline, valid)
 
-#define UNLOCK(kind, name)                                                        \
-    QUICK_API(name);                                                              \
-    WRAPPER(libc, int, name, (void *lock))                                        \
+#define UNLOCK(group, kind, name)                                                 \
+    QUICK_API(group, name);                                                       \
+    GROUP_WRAPPER(group, libc, int, name, (void *lock))                           \
     {                                                                             \
         return lock_release(&(kind), &quick_##name, real_##name, lock, CALLER()); \
     }

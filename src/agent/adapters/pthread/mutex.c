@@ -27,12 +27,12 @@ INLINE bool mutex_nested(const void *lock)
 static const struct lock_kind mutex = {OBJECT_MUTEX,  false,        mutex_can_attempt,
                                        mutex_attempt, mutex_holder, mutex_nested};
 
-TRY_LOCK(mutex, pthread_mutex_trylock)
-PLAIN_LOCK(mutex, pthread_mutex_lock)
+TRY_LOCK(GROUP_MUTEX, mutex, pthread_mutex_trylock)
+PLAIN_LOCK(GROUP_MUTEX, mutex, pthread_mutex_lock)
 // A free mutex is taken whatever the deadline says.
-TIMED_LOCK(mutex, pthread_mutex_timedlock, true)
-CLOCK_LOCK(mutex, pthread_mutex_clocklock, clock_is_valid(clock))
-UNLOCK(mutex, pthread_mutex_unlock)
+TIMED_LOCK(GROUP_MUTEX_TIMED, mutex, pthread_mutex_timedlock, true)
+CLOCK_LOCK(GROUP_MUTEX_TIMED, mutex, pthread_mutex_clocklock, clock_is_valid(clock))
+UNLOCK(GROUP_MUTEX, mutex, pthread_mutex_unlock)
 
 static bool mutex_can_attempt(void)
 {

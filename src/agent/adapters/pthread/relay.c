@@ -29,19 +29,19 @@ bool caller_may_vary(struct caller caller)
 }
 
 // None has more than three arguments, all of them pointers.
-#define C11_RELAY(name)                                   \
-    WRAPPER(libc, int, name, (void *a, void *b, void *c)) \
-    {                                                     \
-        relay.caller = CALLER();                          \
-        relay.shared_with_runtimes = false;               \
-        return real_##name(a, b, c);                      \
+#define C11_RELAY(group, name)                                         \
+    GROUP_WRAPPER(group, libc, int, name, (void *a, void *b, void *c)) \
+    {                                                                  \
+        relay.caller = CALLER();                                       \
+        relay.shared_with_runtimes = false;                            \
+        return real_##name(a, b, c);                                   \
     }
 
-C11_RELAY(mtx_lock)
-C11_RELAY(mtx_trylock)
-C11_RELAY(mtx_timedlock)
-C11_RELAY(cnd_wait)
-C11_RELAY(cnd_timedwait)
+C11_RELAY(GROUP_MUTEX, mtx_lock)
+C11_RELAY(GROUP_MUTEX, mtx_trylock)
+C11_RELAY(GROUP_MUTEX_TIMED, mtx_timedlock)
+C11_RELAY(GROUP_CONDITION, cnd_wait)
+C11_RELAY(GROUP_CONDITION, cnd_timedwait)
 
 // These take the loader's lock. dlsym finds RTLD_NEXT from its return address, so it can have no
 // wrapper, and must see no probe there.

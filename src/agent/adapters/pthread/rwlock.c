@@ -30,19 +30,19 @@ static const struct lock_kind reader = {OBJECT_RWLOCK,  true,          rwlock_ca
 static const struct lock_kind writer = {OBJECT_RWLOCK,  false,         rwlock_can_attempt,
                                         writer_attempt, rwlock_holder, NULL};
 
-TRY_LOCK(reader, pthread_rwlock_tryrdlock)
-PLAIN_LOCK(reader, pthread_rwlock_rdlock)
-TIMED_LOCK(reader, pthread_rwlock_timedrdlock, deadline_is_valid(deadline))
-CLOCK_LOCK(reader, pthread_rwlock_clockrdlock,
+TRY_LOCK(GROUP_RWLOCK, reader, pthread_rwlock_tryrdlock)
+PLAIN_LOCK(GROUP_RWLOCK, reader, pthread_rwlock_rdlock)
+TIMED_LOCK(GROUP_RWLOCK, reader, pthread_rwlock_timedrdlock, deadline_is_valid(deadline))
+CLOCK_LOCK(GROUP_RWLOCK, reader, pthread_rwlock_clockrdlock,
            !deadline || (clock_is_valid(clock) && deadline_is_valid(deadline)))
 
-TRY_LOCK(writer, pthread_rwlock_trywrlock)
-PLAIN_LOCK(writer, pthread_rwlock_wrlock)
-TIMED_LOCK(writer, pthread_rwlock_timedwrlock, deadline_is_valid(deadline))
-CLOCK_LOCK(writer, pthread_rwlock_clockwrlock,
+TRY_LOCK(GROUP_RWLOCK, writer, pthread_rwlock_trywrlock)
+PLAIN_LOCK(GROUP_RWLOCK, writer, pthread_rwlock_wrlock)
+TIMED_LOCK(GROUP_RWLOCK, writer, pthread_rwlock_timedwrlock, deadline_is_valid(deadline))
+CLOCK_LOCK(GROUP_RWLOCK, writer, pthread_rwlock_clockwrlock,
            !deadline || (clock_is_valid(clock) && deadline_is_valid(deadline)))
 
-UNLOCK(writer, pthread_rwlock_unlock)
+UNLOCK(GROUP_RWLOCK, writer, pthread_rwlock_unlock)
 
 static bool rwlock_can_attempt(void)
 {

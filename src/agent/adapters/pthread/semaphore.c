@@ -5,8 +5,8 @@
 
 IMPORT(libc, void, pthread_testcancel, (void));
 
-QUICK_API(sem_trywait);
-WRAPPER(libc, int, sem_trywait, (sem_t * semaphore))
+QUICK_API(GROUP_SEMAPHORE, sem_trywait);
+GROUP_WRAPPER(GROUP_SEMAPHORE, libc, int, sem_trywait, (sem_t * semaphore))
 {
     quick_call(&quick_sem_trywait, CALLER());
     return real_sem_trywait(semaphore);
@@ -25,9 +25,9 @@ static bool semaphore_attempt(sem_t *semaphore, bool cancels)
 }
 
 #define SEMAPHORE_WAIT(name, params, arguments, valid, cancels)               \
-    QUICK_API(name);                                                          \
-    WAITING_API(name);                                                        \
-    WRAPPER(libc, int, name, params)                                          \
+    QUICK_API(GROUP_SEMAPHORE, name);                                         \
+    WAITING_API(GROUP_SEMAPHORE, name);                                       \
+    GROUP_WRAPPER(GROUP_SEMAPHORE, libc, int, name, params)                   \
     {                                                                         \
         struct caller caller = CALLER();                                      \
         if (!(valid) || !caller_is_program(caller)) {                         \
@@ -59,8 +59,8 @@ static bool semaphore_has_waiters(const sem_t *semaphore)
     return __atomic_load_n((const uint64_t *)semaphore, __ATOMIC_RELAXED) >> 32;
 }
 
-QUICK_API(sem_post);
-WRAPPER(libc, int, sem_post, (sem_t * semaphore))
+QUICK_API(GROUP_SEMAPHORE, sem_post);
+GROUP_WRAPPER(GROUP_SEMAPHORE, libc, int, sem_post, (sem_t * semaphore))
 {
     struct caller caller = CALLER();
     uint64_t object = raw_object(OBJECT_SEMAPHORE, (uintptr_t)semaphore);

@@ -42,25 +42,25 @@ static uint32_t spinlock_holder(const void *lock)
 static const struct lock_kind spinlock = {OBJECT_SPINLOCK,  false,           spinlock_can_attempt,
                                           spinlock_attempt, spinlock_holder, NULL};
 
-QUICK_API(pthread_spin_trylock);
-WRAPPER(libc, int, pthread_spin_trylock, (void *lock))
+QUICK_API(GROUP_SPINLOCK, pthread_spin_trylock);
+GROUP_WRAPPER(GROUP_SPINLOCK, libc, int, pthread_spin_trylock, (void *lock))
 {
     static const struct lock_function function = {&spinlock, &quick_pthread_spin_trylock, NULL,
                                                   spinlock_try};
     return spinlock_acquire(&function, lock, CALLER());
 }
 
-QUICK_API(pthread_spin_lock);
-WAITING_API(pthread_spin_lock);
-WRAPPER(libc, int, pthread_spin_lock, (void *lock))
+QUICK_API(GROUP_SPINLOCK, pthread_spin_lock);
+WAITING_API(GROUP_SPINLOCK, pthread_spin_lock);
+GROUP_WRAPPER(GROUP_SPINLOCK, libc, int, pthread_spin_lock, (void *lock))
 {
     static const struct lock_function function = {&spinlock, &quick_pthread_spin_lock,
                                                   &waiting_pthread_spin_lock, spinlock_wait};
     return spinlock_acquire(&function, lock, CALLER());
 }
 
-QUICK_API(pthread_spin_unlock);
-WRAPPER(libc, int, pthread_spin_unlock, (void *lock))
+QUICK_API(GROUP_SPINLOCK, pthread_spin_unlock);
+GROUP_WRAPPER(GROUP_SPINLOCK, libc, int, pthread_spin_unlock, (void *lock))
 {
     // An initialisation under another spinlock has used up the count of that one's unlock.
     if (LIKELY(spinlocks_held))

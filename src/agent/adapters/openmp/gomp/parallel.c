@@ -79,8 +79,8 @@ static void launch_join(struct launch *launch)
 
 // `params` and `arguments` are what follows the thread count, with a comma before each.
 #define WRAP_PARALLEL(name, work, params, arguments)                                             \
-    WRAPPER(                                                                                     \
-        gomp, void, name,                                                                        \
+    GROUP_WRAPPER(                                                                               \
+        GROUP_OMP_PARALLEL, gomp, void, name,                                                    \
         (gomp_body * body, void *data, unsigned threads UNPARENTHESIZED params, unsigned flags)) \
     {                                                                                            \
         if (!team_queries_exist()) {                                                             \
@@ -94,19 +94,19 @@ static void launch_join(struct launch *launch)
     }
 
 // Here the program itself calls the body on the forking thread, after this returns.
-#define WRAP_SPLIT(name, work, params, arguments)                                       \
-    WRAPPER(gomp, void, name,                                                           \
-            (gomp_body * body, void *data, unsigned threads UNPARENTHESIZED params))    \
-    {                                                                                   \
-        struct launch *launch = team_queries_exist() ? pool_take() : NULL;              \
-        if (!launch) {                                                                  \
-            real_##name(body, data, threads UNPARENTHESIZED arguments);                 \
-            return;                                                                     \
-        }                                                                               \
-        launch_fork(launch, &api_omp_parallel, work, CALL_SITE(), body, data, threads); \
-        real_##name(member_run, launch, threads UNPARENTHESIZED arguments);             \
-        launch->split_level = real_omp_get_level();                                     \
-        member_begin(launch);                                                           \
+#define WRAP_SPLIT(name, work, params, arguments)                                          \
+    GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, name,                                    \
+                  (gomp_body * body, void *data, unsigned threads UNPARENTHESIZED params)) \
+    {                                                                                      \
+        struct launch *launch = team_queries_exist() ? pool_take() : NULL;                 \
+        if (!launch) {                                                                     \
+            real_##name(body, data, threads UNPARENTHESIZED arguments);                    \
+            return;                                                                        \
+        }                                                                                  \
+        launch_fork(launch, &api_omp_parallel, work, CALL_SITE(), body, data, threads);    \
+        real_##name(member_run, launch, threads UNPARENTHESIZED arguments);                \
+        launch->split_level = real_omp_get_level();                                        \
+        member_begin(launch);                                                              \
     }
 
 #define CHUNKED_PARAMS (, long start, long end, long step, long chunk)
@@ -146,8 +146,8 @@ WRAPPER(gomp, void, GOMP_parallel_end, (void))
     pool_give(launch);
 }
 
-WRAPPER(gomp, unsigned, GOMP_parallel_reductions,
-        (gomp_body * body, void *data, unsigned threads, unsigned flags))
+GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, unsigned, GOMP_parallel_reductions,
+              (gomp_body * body, void *data, unsigned threads, unsigned flags))
 {
     if (!team_queries_exist())
         return real_GOMP_parallel_reductions(body, data, threads, flags);

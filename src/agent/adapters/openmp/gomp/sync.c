@@ -3,14 +3,14 @@
 #include "agent/adapters/openmp/gomp/gomp.h"
 
 // GCC also calls these for the implicit barrier after a single or a loop that it schedules itself.
-WRAPPER(gomp, void, GOMP_barrier, (void))
+GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void, GOMP_barrier, (void))
 {
     team_barrier_begin(&api_omp_barrier, CALL_PLACE());
     real_GOMP_barrier();
     wait_end();
 }
 
-WRAPPER(gomp, bool, GOMP_barrier_cancel, (void))
+GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, bool, GOMP_barrier_cancel, (void))
 {
     team_barrier_begin(&api_omp_barrier, CALL_PLACE());
     bool cancelled = real_GOMP_barrier_cancel();
@@ -19,14 +19,14 @@ WRAPPER(gomp, bool, GOMP_barrier_cancel, (void))
 }
 
 #define WRAP_LOCK(take, give, params, arguments, api, object) \
-    WRAPPER(gomp, void, take, params)                         \
+    GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, take, params)   \
     {                                                         \
         uintptr_t site = CALL_SITE();                         \
         lock_ask(api, object, site);                          \
         real_##take arguments;                                \
         lock_hold(api, object, site);                         \
     }                                                         \
-    WRAPPER(gomp, void, give, params)                         \
+    GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, give, params)   \
     {                                                         \
         lock_release(object);                                 \
         real_##give arguments;                                \
@@ -45,7 +45,7 @@ WRAP_LOCK(GOMP_atomic_start, GOMP_atomic_end, (void), (), &api_omp_atomic,
           raw_object(OBJECT_ATOMIC, 0))
 WRAP_LOCK(omp_set_lock, omp_unset_lock, (void *lock), (lock), &api_omp_set_lock, lock_object(lock))
 
-WRAPPER(gomp, void, GOMP_ordered_start, (void))
+GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, void, GOMP_ordered_start, (void))
 {
     // libgomp comes here too before it hands out the next chunk: the turn passes on with it.
     if (openmp_self.dispatching) {
@@ -60,13 +60,13 @@ WRAPPER(gomp, void, GOMP_ordered_start, (void))
     lock_hold(&api_omp_ordered, raw_object(OBJECT_ORDERED, 0), site);
 }
 
-WRAPPER(gomp, void, GOMP_ordered_end, (void))
+GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, void, GOMP_ordered_end, (void))
 {
     lock_release(raw_object(OBJECT_ORDERED, 0));
     real_GOMP_ordered_end();
 }
 
-WRAPPER(gomp, int, omp_test_lock, (void *lock))
+GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, int, omp_test_lock, (void *lock))
 {
     int taken = real_omp_test_lock(lock);
     lock_tested(&api_omp_test_lock, lock_object(lock), CALL_SITE(), taken != 0);
@@ -78,7 +78,7 @@ struct nest_lock {
     int word, depth;
 };
 
-WRAPPER(gomp, void, omp_set_nest_lock, (struct nest_lock * lock))
+GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, omp_set_nest_lock, (struct nest_lock * lock))
 {
     uintptr_t site = CALL_SITE();
     lock_ask(&api_omp_set_nest_lock, lock_object(lock), site);
@@ -89,14 +89,14 @@ WRAPPER(gomp, void, omp_set_nest_lock, (struct nest_lock * lock))
         lock_reenter(&api_omp_set_nest_lock, lock_object(lock));
 }
 
-WRAPPER(gomp, int, omp_test_nest_lock, (struct nest_lock * lock))
+GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, int, omp_test_nest_lock, (struct nest_lock * lock))
 {
     int depth = real_omp_test_nest_lock(lock);
     lock_tested(&api_omp_test_nest_lock, lock_object(lock), CALL_SITE(), depth);
     return depth;
 }
 
-WRAPPER(gomp, void, omp_unset_nest_lock, (struct nest_lock * lock))
+GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, omp_unset_nest_lock, (struct nest_lock * lock))
 {
     if (lock->depth == 1)
         lock_release(lock_object(lock));

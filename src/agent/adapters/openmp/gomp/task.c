@@ -163,9 +163,9 @@ static void dependences_record(uint64_t task, const uintptr_t *list)
 }
 
 // Older compilers pass fewer arguments, and the flags say which of the last three mean anything.
-WRAPPER(gomp, void, GOMP_task,
-        (gomp_body * body, void *data, gomp_copy *copy, long bytes, long alignment, bool deferrable,
-         unsigned flags, void *dependences, int priority, void *event))
+GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, GOMP_task,
+              (gomp_body * body, void *data, gomp_copy *copy, long bytes, long alignment,
+               bool deferrable, unsigned flags, void *dependences, int priority, void *event))
 {
     struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);
     uint64_t task = task_admit(place);
@@ -203,7 +203,7 @@ static struct header *taskloop_extend(struct block *block, void *scratch, unsign
 }
 
 #define WRAP_TASKLOOP(name)                                                                    \
-    WRAPPER(gomp, void, name, TASKLOOP_PARAMS)                                                 \
+    GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, name, TASKLOOP_PARAMS)                           \
     {                                                                                          \
         struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);                      \
         struct block block = {data, copy, bytes, alignment};                                   \
@@ -220,7 +220,7 @@ static struct header *taskloop_extend(struct block *block, void *scratch, unsign
 WRAP_TASKLOOP(GOMP_taskloop)
 WRAP_TASKLOOP(GOMP_taskloop_ull)
 
-WRAPPER(gomp, void, GOMP_taskgroup_end, (void))
+GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, GOMP_taskgroup_end, (void))
 {
     struct wait *outer = &openmp_self.context.wait;
     if (outer->mode != WAIT_NONE && outer->api->role == ROLE_BARRIER) {
@@ -235,12 +235,12 @@ WRAPPER(gomp, void, GOMP_taskgroup_end, (void))
     wait_end();
 }
 
-#define WRAP_WAIT(name, region, params, arguments)   \
-    WRAPPER(gomp, void, name, params)                \
-    {                                                \
-        wait_begin(&api_omp_##region, CALL_PLACE()); \
-        real_##name arguments;                       \
-        wait_end();                                  \
+#define WRAP_WAIT(name, region, params, arguments)          \
+    GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, name, params) \
+    {                                                       \
+        wait_begin(&api_omp_##region, CALL_PLACE());        \
+        real_##name arguments;                              \
+        wait_end();                                         \
     }
 
 WRAP_WAIT(GOMP_taskwait, taskwait, (void), ())

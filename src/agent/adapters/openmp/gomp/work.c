@@ -13,22 +13,22 @@ static uint64_t next_begin(void)
         work_begin_shared(*gomp_work_due, openmp_self.context.place);
         gomp_work_due = NULL;
     }
-    return chunk_begin();
+    return chunk_begin(&api_omp_next_chunk);
 }
 
 // With no `first`, the compiler schedules the loop itself, and only needs reductions set up.
-#define WRAP_START(name, region, stepping, params, arguments)             \
-    WRAPPER(gomp, bool, name, params)                                     \
-    {                                                                     \
-        if (openmp_self.dispatching)                                      \
-            return real_##name arguments;                                 \
-        work_begin_shared((struct work){region, stepping}, CALL_PLACE()); \
-        if (!first)                                                       \
-            return real_##name arguments;                                 \
-        uint64_t began = chunk_begin();                                   \
-        bool got = real_##name arguments;                                 \
-        chunk_end(began, got, got ? *first : 0, got ? *last : 0);         \
-        return got;                                                       \
+#define WRAP_START(name, region, stepping, params, arguments)                           \
+    GROUP_WRAPPER(GROUP_OMP_WORK, gomp, bool, name, params)                             \
+    {                                                                                   \
+        if (openmp_self.dispatching)                                                    \
+            return real_##name arguments;                                               \
+        work_begin_shared((struct work){region, stepping}, CALL_PLACE());               \
+        if (!first)                                                                     \
+            return real_##name arguments;                                               \
+        uint64_t began = chunk_begin(&api_omp_first_chunk);                             \
+        bool got = real_##name arguments;                                               \
+        chunk_end(&api_omp_first_chunk, began, got, got ? *first : 0, got ? *last : 0); \
+        return got;                                                                     \
     }
 
 #define LONG_CHUNKED_PARAMS \
@@ -95,14 +95,14 @@ static bool chunk_next(bool (*real)(bound *, bound *), bound *first, bound *last
         return real(first, last);
     uint64_t began = next_begin();
     bool got = real(first, last);
-    chunk_end(began, got, got ? *first : 0, got ? *last : 0);
+    chunk_end(&api_omp_next_chunk, began, got, got ? *first : 0, got ? *last : 0);
     return got;
 }
 
-#define WRAP_NEXT(name)                                      \
-    WRAPPER(gomp, bool, name, (bound * first, bound * last)) \
-    {                                                        \
-        return chunk_next(real_##name, first, last);         \
+#define WRAP_NEXT(name)                                                             \
+    GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, bool, name, (bound * first, bound * last)) \
+    {                                                                               \
+        return chunk_next(real_##name, first, last);                                \
     }
 #define WRAP_NEXTS(kind) WRAP_NEXT(GOMP_loop_##kind##_next) WRAP_NEXT(GOMP_loop_ull_##kind##_next)
 
@@ -120,30 +120,32 @@ WRAP_NEXTS(ordered_guided)
 WRAP_NEXTS(ordered_runtime)
 
 // Sections are numbered from 1.
-static unsigned section_take(uint64_t began, unsigned section)
+static unsigned section_take(const struct api *api, uint64_t began, unsigned section)
 {
-    chunk_end(began, section, section, section + 1);
+    chunk_end(api, began, section, section, section + 1);
     return section;
 }
 
-WRAPPER(gomp, unsigned, GOMP_sections_start, (unsigned count))
+GROUP_WRAPPER(GROUP_OMP_WORK, gomp, unsigned, GOMP_sections_start, (unsigned count))
 {
     work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS}, CALL_PLACE());
-    uint64_t began = chunk_begin();
-    return section_take(began, real_GOMP_sections_start(count));
+    uint64_t began = chunk_begin(&api_omp_first_chunk);
+    return section_take(&api_omp_first_chunk, began, real_GOMP_sections_start(count));
 }
 
-WRAPPER(gomp, unsigned, GOMP_sections2_start, (unsigned count, void *reductions, void *memory))
+GROUP_WRAPPER(GROUP_OMP_WORK, gomp, unsigned, GOMP_sections2_start,
+              (unsigned count, void *reductions, void *memory))
 {
     work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS}, CALL_PLACE());
-    uint64_t began = chunk_begin();
-    return section_take(began, real_GOMP_sections2_start(count, reductions, memory));
+    uint64_t began = chunk_begin(&api_omp_first_chunk);
+    return section_take(&api_omp_first_chunk, began,
+                        real_GOMP_sections2_start(count, reductions, memory));
 }
 
-WRAPPER(gomp, unsigned, GOMP_sections_next, (void))
+GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, unsigned, GOMP_sections_next, (void))
 {
     uint64_t began = next_begin();
-    return section_take(began, real_GOMP_sections_next());
+    return section_take(&api_omp_next_chunk, began, real_GOMP_sections_next());
 }
 
 static void work_barrier_begin(void)
@@ -152,31 +154,32 @@ static void work_barrier_begin(void)
 }
 
 // A construct that was cancelled, or scheduled by the compiler, is still open at these.
-#define WRAP_ENDS(construct)                                   \
-    WRAPPER(gomp, void, GOMP_##construct##_end, (void))        \
-    {                                                          \
-        work_barrier_begin();                                  \
-        real_GOMP_##construct##_end();                         \
-        wait_end();                                            \
-    }                                                          \
-    WRAPPER(gomp, bool, GOMP_##construct##_end_cancel, (void)) \
-    {                                                          \
-        work_barrier_begin();                                  \
-        bool cancelled = real_GOMP_##construct##_end_cancel(); \
-        wait_end();                                            \
-        return cancelled;                                      \
-    }                                                          \
-    WRAPPER(gomp, void, GOMP_##construct##_end_nowait, (void)) \
-    {                                                          \
-        work_end();                                            \
-        real_GOMP_##construct##_end_nowait();                  \
+#define WRAP_ENDS(construct)                                                         \
+    GROUP_WRAPPER(GROUP_OMP_WORK, gomp, void, GOMP_##construct##_end, (void))        \
+    {                                                                                \
+        work_barrier_begin();                                                        \
+        real_GOMP_##construct##_end();                                               \
+        wait_end();                                                                  \
+    }                                                                                \
+    GROUP_WRAPPER(GROUP_OMP_WORK, gomp, bool, GOMP_##construct##_end_cancel, (void)) \
+    {                                                                                \
+        work_barrier_begin();                                                        \
+        bool cancelled = real_GOMP_##construct##_end_cancel();                       \
+        wait_end();                                                                  \
+        return cancelled;                                                            \
+    }                                                                                \
+    GROUP_WRAPPER(GROUP_OMP_WORK, gomp, void, GOMP_##construct##_end_nowait, (void)) \
+    {                                                                                \
+        work_end();                                                                  \
+        real_GOMP_##construct##_end_nowait();                                        \
     }
 
 WRAP_ENDS(loop)
 WRAP_ENDS(sections)
 
 // It waits for the construct's tasks, and then for the team unless that was cancelled.
-WRAPPER(gomp, void, GOMP_workshare_task_reduction_unregister, (bool cancelled))
+GROUP_WRAPPER(GROUP_OMP_WORK, gomp, void, GOMP_workshare_task_reduction_unregister,
+              (bool cancelled))
 {
     if (!cancelled)
         work_barrier_begin();
@@ -184,7 +187,7 @@ WRAPPER(gomp, void, GOMP_workshare_task_reduction_unregister, (bool cancelled))
     wait_end();
 }
 
-WRAPPER(gomp, bool, GOMP_single_start, (void))
+GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, bool, GOMP_single_start, (void))
 {
     work_end();
     bool chosen = real_GOMP_single_start();
@@ -195,22 +198,22 @@ WRAPPER(gomp, bool, GOMP_single_start, (void))
 
 // The chosen thread gets NULL at once. The others wait at a barrier for its values, and only
 // their return tells them apart.
-WRAPPER(gomp, void *, GOMP_single_copy_start, (void))
+GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void *, GOMP_single_copy_start, (void))
 {
     struct place place = CALL_PLACE();
     work_end();
     uint64_t began = cpu_cycles();
     void *values = real_GOMP_single_copy_start();
     if (values)
-        team_barrier_passed(&api_omp_implicit_barrier, place, began);
+        team_barrier_passed(&api_omp_copy_barrier, place, began);
     else
         work_begin(&api_omp_single, place);
     return values;
 }
 
-WRAPPER(gomp, void, GOMP_single_copy_end, (void *values))
+GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void, GOMP_single_copy_end, (void *values))
 {
-    work_barrier_begin();
+    team_barrier_begin(&api_omp_copy_barrier, openmp_self.member.work_place);
     real_GOMP_single_copy_end(values);
     wait_end();
 }
@@ -235,13 +238,13 @@ static void doacross_wait(void (*real)(bound, ...), bound first, va_list others)
     wait_end();
 }
 
-#define WRAP_DOACROSS_WAIT(name)                   \
-    WRAPPER(gomp, void, name, (bound first, ...))  \
-    {                                              \
-        va_list others;                            \
-        va_start(others, first);                   \
-        doacross_wait(real_##name, first, others); \
-        va_end(others);                            \
+#define WRAP_DOACROSS_WAIT(name)                                         \
+    GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, void, name, (bound first, ...)) \
+    {                                                                    \
+        va_list others;                                                  \
+        va_start(others, first);                                         \
+        doacross_wait(real_##name, first, others);                       \
+        va_end(others);                                                  \
     }
 
 WRAP_DOACROSS_WAIT(GOMP_doacross_wait)

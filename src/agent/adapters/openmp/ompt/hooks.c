@@ -153,7 +153,7 @@ static void on_dispatch_init(struct call *call)
 static void chunk_take(uint64_t began, uint64_t first, uint64_t last, int64_t step)
 {
     openmp_self.member.stepping.step = step;
-    chunk_end(began, true, first, step < 0 ? last - 1 : last + 1);
+    chunk_end(&api_omp_next_chunk, began, true, first, step < 0 ? last - 1 : last + 1);
 }
 
 #define HOOK_DISPATCH(suffix, bound, step)                                                     \
@@ -164,13 +164,13 @@ static void chunk_take(uint64_t began, uint64_t first, uint64_t last, int64_t st
         if (!ompt_active)                                                                      \
             return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,    \
                                                       stride);                                 \
-        uint64_t began = chunk_begin();                                                        \
+        uint64_t began = chunk_begin(&api_omp_next_chunk);                                     \
         int got =                                                                              \
             real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride);  \
         if (got)                                                                               \
             chunk_take(began, *first, *last, stride ? *stride : 1);                            \
         else                                                                                   \
-            chunk_end(began, false, 0, 0);                                                     \
+            chunk_end(&api_omp_next_chunk, began, false, 0, 0);                                \
         return got;                                                                            \
     }
 
