@@ -1,11 +1,8 @@
 // Keeps the plans of large modules between runs. Any failure only means planning again.
 #pragma once
 
+#include "binary/cache_folder.h"
 #include "binary/plan_data.h"
-
-struct cache_key {
-    uint64_t words[2];
-};
 
 // False when the plan is not worth keeping. The requests' ids are no part of the key.
 bool plan_cache_key(struct binary *binary, bool with_debug_file,
