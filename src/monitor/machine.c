@@ -14,11 +14,18 @@ void machine_read_line(const char *path, char *line, size_t size)
 
 void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES])
 {
-    unsigned brand[3][4] = {0};
-    for (unsigned i = 0; i < 3; i++)
+    static unsigned brand[3][4]; // kept, since a hypervisor traps each question
+    for (unsigned i = 0, known = brand[0][0]; !known && i < 3; i++)
         __get_cpuid(0x80000002 + i, &brand[i][0], &brand[i][1], &brand[i][2], &brand[i][3]);
     memcpy(name, brand, sizeof brand);
     name[sizeof brand] = '\0';
+}
+
+uint32_t machine_cpu_signature(void)
+{
+    unsigned signature, b, c, d;
+    __cpuid(1, signature, b, c, d);
+    return signature;
 }
 
 // As a shell would need it typed.

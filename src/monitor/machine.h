@@ -11,3 +11,5 @@ void machine_read_line(const char *path, char *line, size_t size);
 // As the CPU spells it, which may be with spaces around it.
 #define MACHINE_CPU_NAME_BYTES 49
 void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES]);
+// Its family, model and stepping, which a virtual machine's name for it often leaves out.
+uint32_t machine_cpu_signature(void);
