@@ -19,7 +19,7 @@
 struct run_settings {
     struct monitor_options monitor;
     const char *output;
-    bool overwrite, quiet;
+    bool overwrite, quiet, list_counters;
 };
 
 // Reads a plain decimal number, and returns what follows it; NULL if there is no number.
@@ -77,6 +77,11 @@ static bool add_exclusion(void *settings, const char *value, struct weft_error *
     return patterns_add(&((struct run_settings *)settings)->monitor.choice.exclude, value, err);
 }
 
+static bool add_counters(void *settings, const char *value, struct weft_error *err)
+{
+    return counters_add(&((struct run_settings *)settings)->monitor.counters, value, err);
+}
+
 static bool set_output(void *settings, const char *value, struct weft_error *err)
 {
     ((struct run_settings *)settings)->output = value;
@@ -91,6 +96,7 @@ static bool set_output(void *settings, const char *value, struct weft_error *err
     }
 FLAG_SETTER(set_overwrite, overwrite)
 FLAG_SETTER(set_quiet, quiet)
+FLAG_SETTER(set_list_counters, list_counters)
 FLAG_SETTER(set_profile_only, monitor.profile_only)
 FLAG_SETTER(set_paused, monitor.paused)
 FLAG_SETTER(set_launchers, monitor.measure_launchers)
@@ -105,6 +111,11 @@ static const struct command_option options[] = {
      "GLOB@LIBRARY looks in one library, and @FILE reads\none glob a line; may be repeated",
      add_functions},
     {"exclude", 0, "GLOB", "do not probe these; the same forms", add_exclusion},
+    {"counters", 0, "LIST",
+     "count these perf events by function and region, as in\n"
+     "cycles,instructions,page-faults; may be repeated",
+     add_counters},
+    {"list-counters", 0, NULL, "show the events that can be counted here", set_list_counters},
     {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
      set_max_size},
     {"profile-only", 0, NULL,
@@ -128,6 +139,8 @@ static int record(struct run_settings *settings)
     WEFT_SCOPED(memory_drop) char *program = NULL;
     if (!launch_find_program(settings->monitor.command[0], &program, &err))
         return fail_to_run(&err);
+    if (!counters_try(&settings->monitor.counters, &err))
+        return command_fail(&err);
     WEFT_SCOPED(memory_drop) char *folder = NULL;
     if (!run_folder_make(settings->output, program, settings->overwrite, &folder, &err))
         return command_fail(&err);
@@ -160,7 +173,11 @@ static int run(int argc, char **argv)
     settings.monitor.command = argv + first;
     struct weft_error err;
     error_set(&err, WEFT_ERR_USAGE, "name the command to record, as in: weft run -- ./app");
-    int status = first < argc ? record(&settings) : command_fail(&err);
+    int status = 0;
+    if (settings.list_counters)
+        counters_print_available(stdout);
+    else
+        status = first < argc ? record(&settings) : command_fail(&err);
     choice_fini(&settings.monitor.choice);
     return status;
 }

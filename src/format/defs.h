@@ -133,6 +133,15 @@ struct def_cost { // one row for each enum cost_source that cost anything
     uint64_t delay_ticks; // what it added to the run's wall time
 };
 
+struct def_counter { // row N is count N of a COUNTERS record
+    const char *name;
+    const char *generic;    // perf's usual name for it, or "" for an event of one CPU's own
+    uint64_t modes, source; // see format/counters.h
+    uint64_t is_time;       // it counts nanoseconds
+    uint64_t own_milli;     // what one reading adds to it, in thousandths
+    uint64_t reading_ps;    // how long a reading takes; the same in every row
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -162,7 +171,8 @@ struct def_note {
     TABLE(14, PROBE, def_probe, probes)       \
     TABLE(15, SWITCH, def_switch, switches)   \
     TABLE(16, PRICE, def_price, prices)       \
-    TABLE(17, COST, def_cost, costs)
+    TABLE(17, COST, def_cost, costs)          \
+    TABLE(18, COUNTER, def_counter, counters)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

@@ -1,5 +1,7 @@
 #include "format/schema.h"
 
+#include "format/counters.h"
+
 #include <stddef.h>
 
 // clang-format off
@@ -80,6 +82,11 @@ static const struct column def_price_columns[] = {
 };
 static const struct column def_cost_columns[] = {
     ENUM(cost, source, COST_SOURCE_LIMIT), NUMBER(cost, ticks), NUMBER(cost, delay_ticks),
+};
+static const struct column def_counter_columns[] = {
+    STRING(counter, name), STRING(counter, generic), NUMBER(counter, modes),
+    ENUM(counter, source, COUNTER_SOURCE_LIMIT), NUMBER(counter, is_time),
+    NUMBER(counter, own_milli), NUMBER(counter, reading_ps),
 };
 // clang-format on
 

@@ -3,6 +3,7 @@
 
 #include "format/writer.h"
 #include "monitor/agent_file.h"
+#include "monitor/counters.h"
 #include "monitor/drain.h"
 #include "monitor/files.h"
 #include "monitor/launch.h"
@@ -264,6 +265,7 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
         return false;
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
+    counters_start(monitor);
     governor_init(&monitor->governor);
     machine_describe(monitor);
 

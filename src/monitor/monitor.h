@@ -3,6 +3,7 @@
 #pragma once
 
 #include "monitor/choice.h"
+#include "monitor/counters_list.h"
 
 struct monitor_options {
     char **command;
@@ -11,6 +12,7 @@ struct monitor_options {
     uint64_t max_bytes;
     uint32_t budget_ppm; // 0 traces everything
     struct choice choice;
+    struct counter_list counters; // tried already
     bool paused;
     bool profile_only;
     bool measure_launchers;

@@ -6,6 +6,7 @@
 // working after chroot, setuid or closing every file.
 #pragma once
 
+#include "protocol/counters.h"
 #include "protocol/ring.h"
 
 #include <pthread.h>
@@ -45,6 +46,7 @@ struct session {
     uint64_t magic;
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
     uint32_t budget_ppm;
+    struct counters_plan counters;
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
     _Atomic uint32_t escapes;       // a bit for each enum escape

@@ -74,6 +74,8 @@ static struct plain_event worker_events[] = {
     {3400, 29, 0, {5, 0, 1}},
     {3500, 1, 0, {0}},
     {3500, 1, 0, {0}},
+    {3900, 42, 0, {3650, 50, 900000, 0, 17}}, // COUNTERS
+    {3900, 43, 0, {0}},                   // COUNTERS_END
     {4000, 9, 0, {0}},
 };
 
@@ -109,6 +111,7 @@ static const struct {
     {15, {.switches = {1, 21000, 2}}},
     {16, {.prices = {1, 500, 700, 50, 600, 9000, 300}}},
     {17, {.costs = {0, 60, 60}}},
+    {18, {.counters = {"page-faults:u", "page-faults", 1, 0, 0, 0, 900}}},
 };
 
 static const struct def_run run = {
@@ -193,7 +196,7 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 41; kind++)
+    for (uint32_t kind = 0; kind <= 43; kind++)
         assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
 }
 
@@ -204,7 +207,7 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 17; table++)
+    for (enum defs_table table = 1; table <= 18; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);
