@@ -44,9 +44,15 @@ static void starve(void)
 AGENT_EXPORT trial_open weft_trial_open;
 bool weft_trial_open(struct trial_agent *trial)
 {
-    struct scratch *scratch = link_state.session ? NULL : system_allocate(sizeof *scratch);
+    static struct scratch *latest;
+    bool measured = link_state.session && !latest;
+    struct scratch *scratch =
+        measured || thread_self->ring ? NULL : system_allocate(sizeof *scratch);
     if (!scratch)
         return false;
+    if (latest)
+        SYSCALL(munmap, latest, sizeof *latest);
+    latest = scratch;
     SYSCALL(madvise, scratch, sizeof *scratch, MADV_NOHUGEPAGE); // few of its pages are touched
     probe_init();
     scratch->own.channel = &scratch->channel;

@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-// Everything but samples. It loads the agent into this process, and so works only once.
+// Everything but samples. It loads the agent into this process, and needs a new thread each time.
 bool calibrate_probes(const char *agent_path, struct prices *prices);
 // `sample_ns` and `switch_ns`.
 bool calibrate_samples(struct prices *prices);

@@ -1,6 +1,8 @@
-// Calibration has two steps, each on a thread of its own so that the program can start meanwhile.
-// Probes take a few milliseconds. Samples wait until the run has lasted a while, because a
-// machine's first perf event blocks for tens of milliseconds, and the monitor could not even exit.
+// Calibration goes in trials of a few milliseconds, each on a thread of its own. A machine's speed
+// wanders, so prices are the mean of several trials, far apart and perhaps in different runs.
+//
+// The first is made at once, as the program starts. It leaves samples out, because a machine's
+// first perf event blocks for tens of milliseconds, in which the monitor could not even exit.
 #include "monitor/prices.h"
 
 #include "monitor/calibration.h"
@@ -12,25 +14,24 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#define SAMPLES_AFTER_NS (200 * MILLISECONDS)
-
-enum step {
-    STEP_PROBES,
-    STEP_SAMPLES,
-    STEP_NONE,
-};
+#define TRIALS 6
+#define FIRST_GAP_NS (200 * MILLISECONDS)
+#define GAP_NS (1000 * MILLISECONDS)
+#define PATIENT_GAP_US 10000
 
 struct pricing {
     char *agent_path;
     struct cache_key key;
-    uint64_t began_ns;
     struct prices current;
-    enum step next;
+    uint64_t due_ns; // of the next trial
+    bool stopped;
 
-    int runner_pid; // while a step runs. A copy of the monitor in the background lacks its thread.
+    int runner_pid; // while a trial runs. A copy of the monitor in the background lacks its thread.
     pthread_t runner;
-    struct dated_prices draft; // the runner's, until it is done
     atomic_bool done;
+    // These are the runner's until it is done.
+    struct dated_prices draft;
+    bool with_samples, probes_failed, samples_failed;
 };
 
 static double clock_read_ns(void)
@@ -69,44 +70,81 @@ static struct prices guess(void)
     return prices;
 }
 
-static void *run_step(void *argument)
+static bool wants_probes(const struct pricing *pricing)
+{
+    return pricing->draft.trials < TRIALS && !pricing->probes_failed;
+}
+
+static bool wants_samples(const struct pricing *pricing)
+{
+    return !pricing->samples_failed &&
+           (wants_probes(pricing) || !pricing->draft.prices.samples_calibrated);
+}
+
+static bool wants_trial(const struct pricing *pricing)
+{
+    return !pricing->stopped && (wants_probes(pricing) || wants_samples(pricing));
+}
+
+static bool try_probes(struct pricing *pricing)
+{
+    struct dated_prices *draft = &pricing->draft;
+    struct prices found = draft->prices;
+    pricing->probes_failed =
+        !calibrate_probes(pricing->agent_path, &found) || !prices_are_plausible(&found);
+    if (pricing->probes_failed)
+        return false;
+    prices_blend(&draft->prices, &found, 1 / (double)++draft->trials);
+    draft->prices.calibrated = true;
+    return true;
+}
+
+static bool try_samples(struct pricing *pricing)
+{
+    struct dated_prices *draft = &pricing->draft;
+    struct prices found = draft->prices;
+    pricing->samples_failed = !calibrate_samples(&found) || !prices_are_plausible(&found);
+    if (pricing->samples_failed)
+        return false;
+    bool first = !draft->prices.samples_calibrated;
+    prices_blend(&draft->prices, &found, first ? 1 : 1 / (double)draft->trials);
+    draft->prices.samples_calibrated = true;
+    return true;
+}
+
+static void *run_trial(void *argument)
 {
     struct pricing *pricing = argument;
-    struct prices found = pricing->draft.prices;
-    bool measured = pricing->next == STEP_PROBES ? calibrate_probes(pricing->agent_path, &found)
-                                                 : calibrate_samples(&found);
-    if (measured && prices_are_plausible(&found)) {
-        pricing->draft.prices = found;
-        if (found.calibrated)
-            prices_store(pricing->key, &pricing->draft);
-    }
+    bool learnt = pricing->with_samples && wants_samples(pricing) && try_samples(pricing);
+    learnt |= wants_probes(pricing) && try_probes(pricing);
+    if (learnt && pricing->draft.prices.calibrated)
+        prices_store(pricing->key, &pricing->draft);
     pricing->done = true;
     return NULL;
 }
 
-static void begin_step(struct pricing *pricing)
+static void begin_trial(struct pricing *pricing, bool with_samples)
 {
     sigset_t all, mask;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &mask);
+    pricing->with_samples = with_samples;
     pricing->done = false;
-    if (pthread_create(&pricing->runner, NULL, run_step, pricing))
-        pricing->next = STEP_NONE;
-    else
-        pricing->runner_pid = getpid();
+    pricing->stopped = pthread_create(&pricing->runner, NULL, run_trial, pricing) != 0;
+    pricing->runner_pid = pricing->stopped ? 0 : getpid();
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-static void end_step(struct pricing *pricing)
+static void end_trial(struct pricing *pricing)
 {
     if (!pricing->runner_pid)
         return;
-    bool own = pricing->runner_pid == getpid();
-    if (own)
+    if (pricing->runner_pid == getpid())
         pthread_join(pricing->runner, NULL);
+    else
+        pricing->stopped = true;
     if (pricing->done)
         pricing->current = pricing->draft.prices;
-    pricing->next = own ? pricing->next + 1 : STEP_NONE;
     pricing->runner_pid = 0;
 }
 
@@ -115,14 +153,12 @@ static struct pricing *start(const char *agent_path, bool use_cache)
     struct pricing *pricing = NEW(struct pricing);
     pricing->agent_path = memory_text(agent_path);
     pricing->key = prices_key(agent_path);
-    pricing->began_ns = clock_ns(CLOCK_MONOTONIC);
-    if (use_cache && prices_load(pricing->key, &pricing->draft))
-        pricing->next = pricing->draft.prices.samples_calibrated ? STEP_NONE : STEP_SAMPLES;
-    else
-        pricing->draft = (struct dated_prices){guess(), (uint64_t)time(NULL)};
+    pricing->due_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_GAP_NS;
+    if (!use_cache || !prices_load(pricing->key, &pricing->draft))
+        pricing->draft = (struct dated_prices){guess(), .unix_s = (uint64_t)time(NULL)};
     pricing->current = pricing->draft.prices;
-    if (pricing->next == STEP_PROBES)
-        begin_step(pricing);
+    if (!pricing->current.calibrated)
+        begin_trial(pricing, false);
     return pricing;
 }
 
@@ -139,21 +175,24 @@ struct pricing *pricing_start_afresh(const char *agent_path)
 const struct prices *pricing_current(struct pricing *pricing)
 {
     if (pricing->done)
-        end_step(pricing);
-    if (pricing->next == STEP_SAMPLES && !pricing->runner_pid &&
-        clock_ns(CLOCK_MONOTONIC) - pricing->began_ns > SAMPLES_AFTER_NS)
-        begin_step(pricing);
+        end_trial(pricing);
+    if (!pricing->runner_pid && wants_trial(pricing) &&
+        clock_ns(CLOCK_MONOTONIC) >= pricing->due_ns) {
+        pricing->due_ns = clock_ns(CLOCK_MONOTONIC) + GAP_NS;
+        begin_trial(pricing, true);
+    }
     return &pricing->current;
 }
 
 const struct prices *pricing_finish(struct pricing *pricing, bool patient)
 {
-    end_step(pricing);
-    if (patient && pricing->next == STEP_SAMPLES) {
-        begin_step(pricing);
-        end_step(pricing);
+    end_trial(pricing);
+    while (patient && wants_trial(pricing)) {
+        usleep(PATIENT_GAP_US);
+        begin_trial(pricing, true);
+        end_trial(pricing);
     }
-    pricing->next = STEP_NONE;
+    pricing->stopped = true;
     return &pricing->current;
 }
 
@@ -161,7 +200,7 @@ void pricing_free(struct pricing *pricing)
 {
     if (!pricing)
         return;
-    end_step(pricing);
+    end_trial(pricing);
     free(pricing->agent_path);
     free(pricing);
 }

@@ -25,7 +25,7 @@ struct prices {
 struct pricing;
 
 // Takes the prices from the cache, or else guesses them and starts to calibrate in the background.
-// A process can calibrate its probes only once.
+// A process has one pricing at a time.
 struct pricing *pricing_start(const char *agent_path);
 // The same, whatever the cache holds.
 struct pricing *pricing_start_afresh(const char *agent_path);

@@ -1,4 +1,4 @@
-// The file holds its key, its date, a flag, each price in picoseconds, and a checksum.
+// The file holds its key, its date, the trials, a flag, each price in picoseconds, and a checksum.
 #include "monitor/prices_file.h"
 
 #include "monitor/machine.h"
@@ -51,11 +51,21 @@ bool prices_are_plausible(const struct prices *prices)
     return true;
 }
 
+void prices_blend(struct prices *prices, const struct prices *other, double part)
+{
+    EACH_PRICE(range, at)
+    {
+        double ns = (1 - part) * price_at(prices, at) + part * price_at(other, at);
+        memcpy((char *)prices + at, &ns, sizeof ns);
+    }
+}
+
 void prices_encode(const struct dated_prices *dated, struct cache_key key, struct buffer *out)
 {
     size_t start = out->count;
     buffer_append(out, &key, sizeof key);
     buffer_varint(out, dated->unix_s);
+    buffer_varint(out, dated->trials);
     buffer_varint(out, dated->prices.samples_calibrated);
     EACH_PRICE(range, at)
     buffer_varint(out, (uint64_t)llround(1000 * price_at(&dated->prices, at)));
@@ -70,6 +80,7 @@ bool prices_decode(struct cursor in, struct cache_key key, uint64_t now_unix_s,
     if (!start || memcmp(start, &key, sizeof key) != 0)
         return false;
     struct dated_prices dated = {.prices.calibrated = true, .unix_s = cursor_varint(&in)};
+    dated.trials = cursor_varint(&in);
     dated.prices.samples_calibrated = cursor_varint(&in);
     EACH_PRICE(range, at)
     {
@@ -77,9 +88,9 @@ bool prices_decode(struct cursor in, struct cache_key key, uint64_t now_unix_s,
         memcpy((char *)&dated.prices + at, &ns, sizeof ns);
     }
     uint64_t checksum = XXH3_64bits(start, (size_t)(in.at - start));
-    if (cursor_fixed(&in, CHECKSUM_BYTES) != checksum || in.failed || cursor_left(&in) ||
-        dated.unix_s > now_unix_s || now_unix_s - dated.unix_s > PRICES_MAX_AGE_S ||
-        !prices_are_plausible(&dated.prices))
+    if (cursor_fixed(&in, CHECKSUM_BYTES) != checksum || in.failed || !dated.trials ||
+        cursor_left(&in) || dated.unix_s > now_unix_s ||
+        now_unix_s - dated.unix_s > PRICES_MAX_AGE_S || !prices_are_plausible(&dated.prices))
         return false;
     *out = dated;
     return true;

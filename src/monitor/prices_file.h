@@ -8,11 +8,15 @@
 
 struct dated_prices {
     struct prices prices;
-    uint64_t unix_s; // when the probes were calibrated
+    uint64_t unix_s; // when the probes were first calibrated
+    uint64_t trials; // that the probes' prices are the mean of
 };
 
 // Whether a real machine could have these prices. An emulator may not.
 bool prices_are_plausible(const struct prices *prices);
+
+// Moves each price that part of the way to the other.
+void prices_blend(struct prices *prices, const struct prices *other, double part);
 
 void prices_encode(const struct dated_prices *dated, struct cache_key key, struct buffer *out);
 // False, with `out` as it was, for bytes that are damaged, absurd, stale or for another key.

@@ -22,6 +22,7 @@ struct trial_agent {
     void (*starve)(void);
 };
 
-// False, with nothing done, in a process that is being measured or that has called it before.
+// Each trial needs a new thread, once the last one has ended. False, with nothing done, in a
+// process that is being measured.
 typedef bool trial_open(struct trial_agent *trial);
 #define TRIAL_OPEN_SYMBOL "weft_trial_open"

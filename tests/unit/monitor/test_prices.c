@@ -18,7 +18,8 @@ static double random_ns(unsigned *random, double least_ns)
 
 static struct dated_prices random_prices(unsigned random)
 {
-    struct dated_prices dated = {{.calibrated = true}, NOW_S - rand_r(&random) % 1000};
+    struct dated_prices dated = {
+        {.calibrated = true}, NOW_S - rand_r(&random) % 1000, 1 + rand_r(&random) % 9};
     struct prices *p = &dated.prices;
     p->samples_calibrated = rand_r(&random) % 2;
     double *const small[] = {&p->inside_ns,    &p->outside_ns, &p->counted_ns, &p->bypassed_ns,
@@ -51,6 +52,7 @@ static void every_price_comes_back_as_it_was(void **state)
         assert_true(read.prices.calibrated);
         assert_int_equal(read.prices.samples_calibrated, dated.prices.samples_calibrated);
         assert_int_equal(read.unix_s, dated.unix_s);
+        assert_int_equal(read.trials, dated.trials);
         assert_memory_equal(&read.prices.inside_ns, &dated.prices.inside_ns,
                             sizeof(struct prices) - offsetof(struct prices, inside_ns));
     }
@@ -95,6 +97,19 @@ static void stale_foreign_and_absurd_prices_are_refused(void **state)
     assert_false(prices_are_plausible(&dated.prices));
 }
 
+static void blending_gives_the_mean_of_the_trials(void **state)
+{
+    (void)state;
+    struct prices mean = {0};
+    double sum_ns = 0;
+    for (unsigned trial = 1; trial <= 5; trial++) {
+        struct prices found = random_prices(trial).prices;
+        sum_ns += found.hooked_ns[GROUP_READ];
+        prices_blend(&mean, &found, 1.0 / trial);
+    }
+    assert_true(fabs(mean.hooked_ns[GROUP_READ] - sum_ns / 5) < 1e-9);
+}
+
 static void without_an_agent_the_prices_are_marked_as_guesses(void **state)
 {
     (void)state;
@@ -112,6 +127,7 @@ int main(void)
         cmocka_unit_test(every_price_comes_back_as_it_was),
         cmocka_unit_test(a_file_that_is_cut_lengthened_or_changed_is_refused),
         cmocka_unit_test(stale_foreign_and_absurd_prices_are_refused),
+        cmocka_unit_test(blending_gives_the_mean_of_the_trials),
         cmocka_unit_test(without_an_agent_the_prices_are_marked_as_guesses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
