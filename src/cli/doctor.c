@@ -2,12 +2,12 @@
 #include "cli/doctor.h"
 
 #include "cli/command.h"
-#include "output/page.h"
 
 #include <math.h>
 
 struct settings {
-    bool json, refusals;
+    bool json, refusals, calibrate;
+    const char *recording;
 };
 
 static bool set_json(void *state, const char *value, struct weft_error *err)
@@ -26,28 +26,19 @@ static bool set_refusals(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
-#define EACH_IN(item, object, key)                                                                 \
-    for (size_t item##_at = 0; ((item) = json_array_get(json_object_get(object, key), item##_at)); \
-         item##_at++)
-
-static const char *text_of(const json_t *object, const char *key)
+static bool set_calibrate(void *state, const char *value, struct weft_error *err)
 {
-    return json_string_value(json_object_get(object, key));
+    (void)value;
+    (void)err;
+    ((struct settings *)state)->calibrate = true;
+    return true;
 }
 
-static bool flag_of(const json_t *object, const char *key)
+static bool set_recording(void *state, const char *value, struct weft_error *err)
 {
-    return json_is_true(json_object_get(object, key));
-}
-
-static uint64_t number_of(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static size_t length_of(const json_t *object, const char *key)
-{
-    return json_array_size(json_object_get(object, key));
+    (void)err;
+    ((struct settings *)state)->recording = value;
+    return true;
 }
 
 static void print_machine(struct page *page, const json_t *machine)
@@ -65,6 +56,7 @@ static void print_machine(struct page *page, const json_t *machine)
         snprintf(label, sizeof label, "%-8s  %-7s  ", text_of(check, "name"), status);
         page_paragraph(page, style, label, "%s", text_of(check, "text"));
     }
+    doctor_print_prices(page, machine);
     page_gap(page);
     struct grid grid = grid_over(page, (const char *[]){"<adapter for", ">hooks", NULL});
     EACH_IN (adapter, machine, "adapters") {
@@ -173,6 +165,7 @@ static void print_program(struct page *page, const json_t *program, bool every_r
     if (!every_refusal) {
         page_gap(page);
         print_reasons(page, program);
+        doctor_print_tracing(page, program);
         return;
     }
     const json_t *module, *refusal;
@@ -188,10 +181,11 @@ static int run(int argc, char **argv)
     struct settings settings = {0};
     struct weft_error err;
     int first = command_parse(&command_doctor, argc, argv, &settings);
-    if (argc - first > 1 || (settings.refusals && first == argc)) {
+    if (argc - first > 1 || ((settings.refusals || settings.recording) && first == argc)) {
         error_set(&err, WEFT_ERR_USAGE, "%s; see 'weft doctor --help'",
-                  first == argc ? "--refusals needs a program"
-                                : "name one program, without its arguments");
+                  first < argc        ? "name one program, without its arguments"
+                  : settings.refusals ? "--refusals needs a program"
+                                      : "--recording needs a program");
         return command_fail(&err);
     }
     WEFT_SCOPED(doctor_agent_fini) struct doctor_agent agent;
@@ -199,6 +193,10 @@ static int run(int argc, char **argv)
     json_auto_t *findings = first == argc ? doctor_check_machine(&agent)
                                           : doctor_check_program(argv[first], &agent, &err);
     if (!findings)
+        return command_fail(&err);
+    struct prices prices = doctor_calibrate(&agent, settings.calibrate);
+    doctor_add_prices(findings, &prices);
+    if (first < argc && !doctor_add_tracing(findings, settings.recording, &prices, &err))
         return command_fail(&err);
 
     struct page page = page_for(stdout);
@@ -219,6 +217,11 @@ static int run(int argc, char **argv)
 
 static const struct command_option options[] = {
     {"refusals", 0, NULL, "name every function that cannot be probed or timed", set_refusals},
+    {"recording", 0, "REC",
+     "take call rates from this recording of PROGRAM\n(default: its newest one here)",
+     set_recording},
+    {"calibrate", 0, NULL, "measure the prices afresh, and keep them for later runs",
+     set_calibrate},
     {"json", 0, NULL, "print everything as one JSON object", set_json},
     {0},
 };
@@ -228,10 +231,11 @@ const struct command command_doctor = {
     .summary = "check what can be measured, on this machine or in a program",
     .usage = "[OPTION]... [PROGRAM]",
     .description =
-        "Without PROGRAM, checks what this build and this machine support.\n"
+        "Without PROGRAM, checks what this build and this machine support, and shows what\n"
+        "each kind of measurement costs here.\n"
         "With it, reads the program and its libraries and says what Weft could measure:\n"
-        "its runtimes, its symbols, and which functions can take a probe. PROGRAM is\n"
-        "looked up on the PATH, and is never run.\n",
+        "its runtimes, its symbols, which functions can take a probe, and what tracing\n"
+        "them in full would cost. PROGRAM is looked up on the PATH, and is never run.\n",
     .examples = "  weft doctor                     is this machine ready?\n"
                 "  weft doctor ./app               what can be measured in ./app?\n"
                 "  weft doctor --refusals python3  which functions take no probe, and why?\n",

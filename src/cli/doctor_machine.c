@@ -153,8 +153,10 @@ static void check_perf(json_t *checks)
         char level[16];
         read_setting("/proc/sys/kernel/perf_event_paranoid", level, sizeof level);
         add_check(checks, "perf", VERDICT_LIMITED,
-                  memory_printf("perf_event_open: %s (kernel.perf_event_paranoid is %s). Probes do "
-                                "not need it",
+                  memory_printf("perf_event_open: %s (kernel.perf_event_paranoid is %s). Weft "
+                                "still holds its budget, but functions that are too hot to trace "
+                                "get no time of their own, and there are no source lines for "
+                                "time, and no --counters",
                                 strerror(failure), level));
         return;
     }

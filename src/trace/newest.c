@@ -29,6 +29,12 @@ static bool last_written(int parent_fd, const char *name, struct timespec *out)
 
 bool trace_find_newest(const char *folder, char **path, struct weft_error *err)
 {
+    return trace_find_newest_with(folder, NULL, NULL, path, err);
+}
+
+bool trace_find_newest_with(const char *folder, trace_test *test, const void *state, char **path,
+                            struct weft_error *err)
+{
     DIR *listing = opendir(folder);
     if (!listing)
         return weft_fail_errno(err, "cannot look for a recording in %s", folder);
@@ -40,12 +46,15 @@ bool trace_find_newest(const char *folder, char **path, struct weft_error *err)
             !last_written(dirfd(listing), name, &time))
             continue;
         // File times are coarse. Between equals, weft-10 is newer than weft-9.
-        if (!newest || is_later(time, newest_time) ||
-            (!is_later(newest_time, time) && strverscmp(name, newest) > 0)) {
-            free(newest);
-            newest = memory_text(name);
-            newest_time = time;
-        }
+        if (newest && !is_later(time, newest_time) &&
+            (is_later(newest_time, time) || strverscmp(name, newest) <= 0))
+            continue;
+        WEFT_SCOPED(memory_drop) char *candidate = memory_printf("%s/%s", folder, name);
+        if (test && !test(state, candidate))
+            continue;
+        free(newest);
+        newest = memory_text(name);
+        newest_time = time;
     }
     closedir(listing);
     bool here = strcmp(folder, ".") == 0;

@@ -15,6 +15,10 @@ void trace_drop(struct trace **trace); // for WEFT_SCOPED
 
 // The newest recording directly under `folder`. The caller frees the path.
 bool trace_find_newest(const char *folder, char **path, struct weft_error *err);
+// The same, among those that pass the test.
+typedef bool trace_test(const void *state, const char *path);
+bool trace_find_newest_with(const char *folder, trace_test *test, const void *state, char **path,
+                            struct weft_error *err);
 
 struct defs *trace_defs(struct trace *trace);
 uint64_t trace_size_bytes(const struct trace *trace);
