@@ -9,12 +9,14 @@ import shutil
 import signal
 import statistics
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+DEFAULT_WEFT = PROGRAMS.parents[1] / "build/bin/weft"
 TIME_LIMIT_S = 60
 Command = Sequence[object]
 
@@ -93,6 +95,9 @@ class Bench:
         self.peer_recording = folder / "uftrace"
         self.env = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "DEBUGINFOD_URLS": ""}
         self.env.update(OMP_NUM_THREADS="2", PYTHONHASHSEED="0")
+        # So that lmp is one plain process, with no Open MPI daemon and no network.
+        self.env.update(OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_btl="self")
+        self.env.update(OMPI_MCA_pml="ob1")
 
     def run(self, command: Command) -> Usage:
         words = [str(word) for word in command]
@@ -101,14 +106,22 @@ class Bench:
         with subprocess.Popen(
             words, cwd=self.folder, env=self.env, stdout=pipe, stderr=pipe, start_new_session=True
         ) as process:
-            try:
-                stdout, stderr = process.communicate(timeout=TIME_LIMIT_S)
-                wall_s = time.perf_counter() - start_s
-            except subprocess.TimeoutExpired as error:
-                raise Failed(str(error)) from None
-            finally:
+
+            def kill() -> None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
+
+            # With a time-out of its own, communicate() would poll, and notice the end late.
+            watchdog = threading.Timer(TIME_LIMIT_S, kill)
+            watchdog.start()
+            try:
+                stdout, stderr = process.communicate()
+                wall_s = time.perf_counter() - start_s
+            finally:
+                watchdog.cancel()
+                kill()
+        if wall_s >= TIME_LIMIT_S:
+            raise Failed(f"{' '.join(words)} took more than {TIME_LIMIT_S} s")
         errors = stderr.decode(errors="replace")
         if process.returncode:
             raise Failed(f"{' '.join(words)} gave status {process.returncode}: {errors[-300:]}")

@@ -1,0 +1,45 @@
+"""The programs that the budget is measured on. Each runs for about two seconds."""
+
+import dataclasses
+from pathlib import Path
+
+from measure import PROGRAMS, Bench, Command, program
+
+# The words of each command. {programs} is the folder of inputs, and `numbers` is made here.
+STOCK = {
+    "gm": "gm convert -size 3000x3000 gradient: -blur 0x8 -resize 50% null:",
+    "xz": "xz -T2 -3 -c numbers",
+    "zstd": "zstd -T2 -12 -B2M -c numbers",
+    "lammps": "lmp -in {programs}/liquid.lammps -log none -screen none",
+    "python3": "/usr/bin/python3 {programs}/work.py 50",
+}
+HOSTILE = ("calls", "locking", "regions", "phases", "warm", "cores", "contended", "pingpong")
+NAMES = (*STOCK, *HOSTILE)
+
+
+@dataclasses.dataclass
+class Workload:
+    name: str
+    command: Command
+
+    @property
+    def prints_calls(self) -> bool:
+        return self.name in HOSTILE
+
+
+def prepare(bench: Bench, name: str) -> Workload:
+    if name in HOSTILE:
+        binary = bench.folder / name
+        if not binary.exists():
+            bench.compile(name, "-pthread", *(["-fopenmp"] if name == "regions" else []))
+        return Workload(name, [binary])
+
+    first, *arguments = (word.format(programs=PROGRAMS) for word in STOCK[name].split())
+    if "numbers" in arguments:
+        write_numbers(bench.folder / "numbers")
+    return Workload(name, [program(first), *arguments])
+
+
+def write_numbers(path: Path) -> None:
+    if not path.exists():
+        path.write_text("".join(f"{n}\n" for n in range(2_600_000)))
