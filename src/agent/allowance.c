@@ -4,13 +4,16 @@
 #include "agent/allowance.h"
 
 #include "agent/adapter.h"
+#include "agent/groups.h"
 #include "agent/ring.h"
 
-#define CALL_CYCLES 512    // the cost of tracing one call, its release and the monitor's part
-#define BUDGET_DIVISOR 4   // adapters get this share of the budget
-#define BUCKET_CALLS 8192  // what a thread can save up
-#define RESERVE_CALLS 4096 // the part of it that hot keys leave alone
-#define KEY_BURST 63       // a key is not hot before this many of its calls were traced
+// These two give the period until the governor has set one.
+#define CALL_CYCLES 512  // the cost of tracing one call, its release and the monitor's part
+#define BUDGET_DIVISOR 4 // adapters get this share of the budget
+
+#define BUCKET_CALLS 8192           // what a thread can save up
+#define RESERVE_CALLS 4096          // the part of it that hot keys leave alone
+#define KEY_BURST 63                // a key is not hot before this many of its calls were traced
 #define RARE_PERIODS ALLOWANCE_HALF // a table full of rare keys just uses up the allowance
 #define STRIDE_LIMIT 16383
 #define PROBE_LIMIT 4
@@ -19,13 +22,24 @@
 #define FULL_BUCKET_THREADS 16
 #define LATE_THREAD_CALLS 256
 
+// A group that takes turns is in for moments, and a thread saves up in between. So for a while
+// after each comeback, it may trace only a small burst and what it earns meanwhile.
+#define WINDOW_BURST_CALLS 8
+#define WINDOW_CYCLES (1u << 25)
+
 #define TIME_SHIFT 6
 #define TIME_BITS 44
 
 // Credit is kept as the time that earned it: one period buys one call.
 struct bucket {
     uint64_t filled_at;
-    int64_t credit_cycles;
+    int64_t credit_cycles, period;
+};
+
+struct window {
+    uint64_t began;
+    uint32_t traced;
+    uint8_t comebacks[GROUP_LIMIT]; // their low bits
 };
 
 union history {
@@ -38,6 +52,7 @@ union history {
 };
 
 static AGENT_TLS struct bucket bucket;
+static AGENT_TLS struct window window;
 static AGENT_TLS struct tally nowhere;
 static AGENT_TLS unsigned deferred_slots;
 static _Atomic uint32_t threads_seen;
@@ -45,12 +60,20 @@ static _Atomic uint32_t threads_seen;
 uint64_t allowance_period_cycles(void)
 {
     uint32_t ppm = agent_budget_ppm();
-    return ppm ? (uint32_t)CALL_CYCLES * BUDGET_DIVISOR * 1000000u / ppm : 0;
+    if (!ppm)
+        return 0;
+    const struct channel *channel = link_channel();
+    uint64_t period =
+        channel ? atomic_load_explicit(&channel->allowance_cycles, memory_order_relaxed) : 0;
+    return period ? period : (uint32_t)CALL_CYCLES * BUDGET_DIVISOR * 1000000u / ppm;
 }
 
 static void bucket_fill(uint64_t now, int64_t period)
 {
     int64_t full = BUCKET_CALLS * period;
+    if (bucket.period && bucket.period != period) // it keeps the calls that it has saved
+        bucket.credit_cycles = bucket.credit_cycles / bucket.period * period;
+    bucket.period = period;
     if (!bucket.filled_at)
         bucket.credit_cycles =
             threads_seen++ < FULL_BUCKET_THREADS ? full : LATE_THREAD_CALLS * period;
@@ -66,6 +89,24 @@ static bool bucket_draw(int64_t period, int64_t calls_to_leave)
     if (bucket.credit_cycles < (calls_to_leave + 1) * period)
         return false;
     bucket.credit_cycles -= period;
+    return true;
+}
+
+static bool window_admit(uint64_t key, uint64_t now, int64_t period)
+{
+    enum hook_group group = __start_weft_apis[(key >> TALLY_API_SHIFT) - 1].group;
+    uint32_t comebacks = group_comebacks(group);
+    if (!comebacks)
+        return true;
+    if (window.comebacks[group] != (uint8_t)comebacks) {
+        window.comebacks[group] = (uint8_t)comebacks;
+        window.began = now;
+        window.traced = 0;
+    }
+    uint64_t age = now - window.began;
+    if (age < WINDOW_CYCLES && window.traced >= WINDOW_BURST_CALLS + age / (uint64_t)period)
+        return false;
+    window.traced++;
     return true;
 }
 
@@ -127,7 +168,8 @@ static bool tally_decide(struct tally *tally, uint64_t now, int64_t period)
         ((now >> TIME_SHIFT) - (uint64_t)history.asked_at) & ((UINT64_C(1) << TIME_BITS) - 1);
     bool rare = elapsed << TIME_SHIFT >= (stride + 1) * RARE_PERIODS * (uint64_t)period;
     bool hot = history.traced == KEY_BURST && !rare;
-    bool admitted = bucket_draw(period, hot ? RESERVE_CALLS : 0);
+    bool admitted =
+        window_admit(tally->key, now, period) && bucket_draw(period, hot ? RESERVE_CALLS : 0);
 
     if (!admitted)
         stride = 2 * stride + 1 > STRIDE_LIMIT ? STRIDE_LIMIT : 2 * stride + 1;
@@ -162,7 +204,7 @@ struct tally *allowance_ask_slowly(uint64_t key)
     bucket_fill(now, period);
     if (tally == &nowhere) {
         // Entries are never freed, so none is spent while there is credit to spare.
-        if (bucket_draw(period, RESERVE_CALLS))
+        if (window_admit(key, now, period) && bucket_draw(period, RESERVE_CALLS))
             return NULL;
         tally = table_find(ring, key, true);
     }

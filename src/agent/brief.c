@@ -85,7 +85,7 @@ bool brief_end(struct brief *brief, bool uneventful)
     if (object_is_lock(brief->object >> RAW_WORD_BITS) || !brief->object) {
         tally_count(brief->tally);
     } else {
-        allowance_count(brief->api, 0);
+        allowance_count(brief->api, brief->retakes);
         key = tally_key(api_id(brief->api), brief->object);
     }
     if (key)

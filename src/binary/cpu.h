@@ -21,6 +21,10 @@ struct layout;
 struct plan;
 struct stub_request;
 
+// The return address of the first direct call of `target` in [start, end), or 0. An instruction
+// starts at `start`.
+uint64_t cpu_next_call(const struct layout *layout, uint64_t start, uint64_t end, uint64_t target);
+
 // Fills an empty plan. The ids in its tags are left at zero.
 void cpu_plan(struct plan *plan, struct binary *binary, const struct layout *layout,
               const struct stub_request *requests, size_t count);

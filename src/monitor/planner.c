@@ -1,5 +1,7 @@
 #include "monitor/planner.h"
 
+#include "binary/slow_path.h"
+
 static bool add_request(struct module_plan *plan, uint64_t address, enum stub_kind kind,
                         uint32_t id)
 {
@@ -20,6 +22,8 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
             !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
             continue;
         uint64_t address = binary_find_symbol(binary, hook->symbol);
+        if (strcmp(hook->symbol, MUTEX_WAIT_SYMBOL) == 0) // only a budget takes the others out
+            address = monitor->options->budget_ppm ? slow_path_of_mutex(binary, &plan->caller) : 0;
         if (hook->kind == HOOK_IMPORT)
             vector_push(&plan->bindings, (struct binding){.row = row, .address = address});
         else if (address)
@@ -90,8 +94,8 @@ static void bind_wrappers(struct monitor *monitor, const struct module_file *fil
                          monitor->hooks.items[request->id].symbol, binary_info(file->binary)->name,
                          request->refusal);
         else if (request->kind == STUB_WRAPPER)
-            vector_push(&plan->bindings,
-                        (struct binding){false, request->id, request->slot, request->body});
+            vector_push(&plan->bindings, (struct binding){false, request->id, request->slot,
+                                                          request->body, plan->caller});
     }
 }
 
@@ -163,6 +167,8 @@ void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
             out->address += place.image;
         else if (binding->address)
             out->address += place.bias;
+        out->caller.start += place.bias;
+        out->caller.end += place.bias;
         out++;
     }
 }

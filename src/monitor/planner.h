@@ -15,8 +15,10 @@ struct module_plan {
     struct plan_key key;
     struct plan *plan; // NULL if nothing is patched
     VECTOR(struct stub_request) requests;
-    struct map request_by_address;   // the index plus one
-    VECTOR(struct binding) bindings; // a wrapper's address is in the image, an import's in the file
+    struct map request_by_address; // the index plus one
+    VECTOR(struct binding) bindings;
+    struct hook_caller caller; // of the slow path that it hooks, if any
+    // a wrapper's address is in the image, an import's in the file
 };
 
 struct module_plan *planner_plan(struct monitor *monitor, struct module_file *file,

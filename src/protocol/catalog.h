@@ -20,6 +20,12 @@ enum hook_kind {
     HOOK_IMPORT,  // *real is set to the symbol's address, and nothing is patched
 };
 
+// For a function that is hooked as the slow path of another: that one's code, and how far its
+// return address lies above the hooked function's.
+struct hook_caller {
+    uint64_t start, end, frame_bytes;
+};
+
 struct hook {
     _Alignas(128) char symbol[64];
     char runtime[16];
@@ -28,6 +34,7 @@ struct hook {
     uint8_t kind;
     uint8_t in_launchers; // also needed in shells and launchers, which are followed, not measured
     uint8_t group;        // a wrapper's enum hook_group
+    struct hook_caller caller;
 };
 
 enum api_naming {

@@ -2,6 +2,7 @@
 // The monitor copies a request before it looks at it, since the program can write here.
 #pragma once
 
+#include "protocol/catalog.h"
 #include "protocol/poke.h"
 #include "protocol/session.h"
 
@@ -74,6 +75,7 @@ struct binding {
     uint32_t row;
     uint32_t slot;    // a wrapper's, in the image
     uint64_t address; // for the hook's `real`
+    struct hook_caller caller;
 };
 
 struct fetch_request {

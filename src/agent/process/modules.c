@@ -99,7 +99,8 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
         __start_weft_runtimes[binding->row].opaque &= module != modules;
         return;
     }
-    const struct hook *hook = &__start_weft_hooks[binding->row];
+    struct hook *hook = &__start_weft_hooks[binding->row];
+    hook->caller = binding->caller;
     if (hook->real)
         *hook->real = (void *)binding->address;
     if (hook->kind == HOOK_WRAPPER)

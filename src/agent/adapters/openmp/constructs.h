@@ -3,9 +3,13 @@
 //
 // Every region is opened and closed by name, not tied to a frame: OMPT has no frame that spans a
 // construct, and OpenMP lets neither an exception nor longjmp out of one.
+//
+// A construct whose group is out is neither traced nor counted, even if a callback or a wrapper of
+// another group reports it. So the estimate for the gap never counts it a second time.
 #pragma once
 
 #include "agent/adapter.h"
+#include "agent/groups.h"
 
 #define REGION(id, ...) extern struct api api_omp_##id __attribute__((visibility("hidden")));
 #include "agent/adapters/openmp/regions.def"
@@ -33,6 +37,7 @@ struct work {
 enum wait_mode {
     WAIT_NONE,
     WAIT_TRACED, // its region is open
+    WAIT_UNSEEN, // its group is out
     WAIT_TIMED,  // it gets a region after all if it turns out to be long
 };
 
@@ -57,7 +62,8 @@ struct member {
     uint64_t team_id; // 0 if the team is untraced
     uint32_t index, size;
     uint64_t barriers;
-    const struct api *work; // the open worksharing region
+    uint32_t barrier_mark, stepping_mark; // what the groups' comebacks were when each was known
+    const struct api *work;               // the open worksharing region
     struct place work_place;
     struct stepping stepping;
 };
@@ -120,8 +126,12 @@ uint64_t unique_id(void);
 // team.c. The forking thread calls fork, begin, end and join. A worker calls begin, and is usually
 // asleep in the closing barrier when the region ends.
 
+// Whether to trace the next region here. If not, it has been counted.
+bool team_admit(const struct api *api, struct place place);
 // The caller has set `api` and `place`.
-void team_fork(struct team *team, unsigned requested);
+void team_fork(struct team *team, unsigned requested, bool traced);
+// Counts the arrivals at the closing barrier of a team that is not traced.
+void team_count_arrivals(struct place place, unsigned members);
 // `pooled`: a worker outlives the team. One that does not is never written to by the forker.
 void team_begin(struct team *team, unsigned index, unsigned size, bool pooled);
 void team_end(struct team *team);
@@ -132,6 +142,16 @@ void team_barrier_passed(const struct api *api, struct place place, uint64_t beg
 void team_closing_barrier_begin(void);
 // A worker has learnt that its team is over.
 void worker_retire(void);
+// The thread is in a construct. If its team is over, it has joined one that was not seen.
+static inline void worker_settle(void)
+{
+    struct ring *ring = thread_self->ring;
+    if (openmp_self.member.index && ring &&
+        atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
+        worker_retire();
+}
+// Whether the member has seen every barrier of its team.
+bool team_barriers_are_numbered(void);
 
 // wait.c
 
@@ -139,6 +159,23 @@ void wait_begin(const struct api *api, struct place place);
 void wait_begin_at(const struct api *api, struct place place, uint64_t cycles);
 void wait_begin_traced(const struct api *api, struct place place);
 void wait_end(void);
+
+// Put this first in a wrapper that waits. It may have been called by a task or a region that was
+// not seen, inside another wait.
+#define WAIT_NESTS() __attribute__((cleanup(wait_resume))) struct wait outer_wait = wait_suspend()
+
+static inline struct wait wait_suspend(void)
+{
+    worker_settle();
+    struct wait outer = openmp_self.context.wait;
+    openmp_self.context.wait.mode = WAIT_NONE;
+    return outer;
+}
+
+static inline void wait_resume(const struct wait *outer)
+{
+    openmp_self.context.wait = *outer;
+}
 
 // work.c
 

@@ -8,6 +8,7 @@
 #include "agent/brief.h"
 
 #define SLOT_BITS 10
+#define TAG_BITS 24
 #define USER_LIMIT 1023
 #define UNCONTENDED_CYCLES 1000 // an acquisition that took longer has waited
 #define COUNTED_HOLDS 3
@@ -15,8 +16,9 @@
 union users {
     struct {
         uint64_t count : 10;
-        uint64_t tids : 22; // their exclusive or, which with one user is that user
-        uint64_t lock : 32; // more bits of the hash that chose the slot
+        uint64_t tids : 22;       // their exclusive or, which with one user is that user
+        uint64_t lock : TAG_BITS; // more bits of the hash that chose the slot
+        uint64_t comebacks : 8;   // users from before a gap may have left unseen
     };
     uint64_t word;
 };
@@ -27,6 +29,7 @@ struct slot {
 };
 
 enum asking {
+    ASKING_UNSEEN, // its group is out
     ASKING_FREE,
     ASKING_WAITING,   // its wait has begun
     ASKING_UNSURE,    // others want it too, but may be asleep: the clock tells whether it waits
@@ -38,7 +41,7 @@ static struct slot slots[1 << SLOT_BITS];
 static AGENT_TLS struct {
     struct brief wait;
     enum asking asking;
-    uint32_t holder;
+    uint32_t holder, comebacks;
     uint64_t counted[COUNTED_HOLDS]; // locks that it holds with no record of it
 } locker;
 
@@ -49,7 +52,18 @@ static struct slot *slot_of(uint64_t object)
 
 static uint32_t slot_tag(uint64_t object)
 {
-    return (uint32_t)hash_bits(object, 32 + SLOT_BITS);
+    return (uint32_t)hash_bits(object, TAG_BITS + SLOT_BITS) % (1u << TAG_BITS);
+}
+
+static enum hook_group group_of(uint64_t object)
+{
+    return object >> RAW_WORD_BITS == OBJECT_ORDERED ? GROUP_OMP_CHUNK : GROUP_OMP_LOCK;
+}
+
+static union users users_now(uint64_t word, uint8_t comebacks)
+{
+    union users users = {.word = word};
+    return users.comebacks == comebacks ? users : (union users){0};
 }
 
 // Gives the lock's users before this one. False if it cannot be tracked.
@@ -59,14 +73,17 @@ static bool slot_join(uint64_t object, union users *before)
         return false;
     struct slot *slot = slot_of(object);
     union users after;
-    before->word = atomic_load_explicit(&slot->users, memory_order_relaxed);
+    uint8_t comebacks = (uint8_t)group_comebacks(GROUP_OMP_LOCK);
+    uint64_t word = atomic_load_explicit(&slot->users, memory_order_relaxed);
     do {
+        *before = users_now(word, comebacks);
         if (before->count == USER_LIMIT || (before->count && before->lock != slot_tag(object)))
             return false;
         after = (union users){.count = before->count + 1,
                               .tids = (before->count ? before->tids : 0) ^ thread_self->tid,
-                              .lock = slot_tag(object)};
-    } while (!atomic_compare_exchange_weak(&slot->users, &before->word, after.word));
+                              .lock = slot_tag(object),
+                              .comebacks = comebacks};
+    } while (!atomic_compare_exchange_weak(&slot->users, &word, after.word));
     return true;
 }
 
@@ -105,10 +122,26 @@ static void wait_open(const struct api *api, uint64_t object, uintptr_t site, ui
     brief_begin(&locker.wait, &e);
 }
 
+// Whether the lock's group is in. Holds that were counted before a gap may have ended in it.
+static bool locker_sees(uint64_t object)
+{
+    if (group_is_out(group_of(object)))
+        return false;
+    uint32_t comebacks = group_comebacks(GROUP_OMP_LOCK) + group_comebacks(GROUP_OMP_CHUNK);
+    if (locker.comebacks != comebacks) {
+        locker.comebacks = comebacks;
+        for (unsigned i = 0; i < COUNTED_HOLDS; i++)
+            locker.counted[i] = 0;
+    }
+    return true;
+}
+
 void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
 {
     union users users;
-    locker.asking = ASKING_FREE;
+    locker.asking = locker_sees(object) ? ASKING_FREE : ASKING_UNSEEN;
+    if (locker.asking == ASKING_UNSEEN)
+        return;
     if (!slot_join(object, &users)) {
         locker.asking = ASKING_UNTRACKED;
         locker.holder = 0;
@@ -171,6 +204,8 @@ static void hold_after_wait(const struct api *api, uint64_t object, uintptr_t si
 
 void lock_hold(const struct api *api, uint64_t object, uintptr_t site)
 {
+    if (locker.asking == ASKING_UNSEEN)
+        return;
     if (locker.asking != ASKING_UNTRACKED)
         slot_claim(object);
     if (locker.asking == ASKING_WAITING) {
@@ -198,6 +233,8 @@ static void call_record(const struct api *api)
 
 void lock_reenter(const struct api *api, uint64_t object)
 {
+    if (locker.asking == ASKING_UNSEEN)
+        return;
     if (locker.asking != ASKING_UNTRACKED)
         slot_leave(object);
     if (locker.asking != ASKING_WAITING) {
@@ -215,6 +252,8 @@ void lock_reenter(const struct api *api, uint64_t object)
 
 void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int depth)
 {
+    if (!locker_sees(object))
+        return;
     if (depth != 1) {
         call_record(api);
         return;
@@ -227,6 +266,8 @@ void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int dep
 
 void lock_release(uint64_t object)
 {
+    if (group_is_out(group_of(object)))
+        return;
     if (!counted_replace(object, 0)) {
         struct emit e;
         emit_begin(&e);

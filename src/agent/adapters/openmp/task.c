@@ -4,13 +4,16 @@
 
 uint64_t task_admit(struct place place)
 {
-    return allowance_admit(&api_omp_task, place_key(place)) ? unique_id() : 0;
+    return !group_is_out(GROUP_OMP_TASK) && allowance_admit(&api_omp_task, place_key(place))
+               ? unique_id()
+               : 0;
 }
 
 void task_create_begin(uint64_t task, struct place place)
 {
     if (!task) {
-        allowance_count(&api_omp_task_create, 0);
+        if (!group_is_out(GROUP_OMP_TASK))
+            allowance_count(&api_omp_task_create, 0);
         return;
     }
     wait_begin_traced(&api_omp_task_create, place);
@@ -39,14 +42,16 @@ static const struct api *task_region(uint64_t task, bool resumed)
     const struct openmp_thread *self = &openmp_self;
     if (task)
         return resumed ? &api_omp_task_resumed : &api_omp_task;
-    return self->context.wait.mode == WAIT_TRACED ? &api_omp_task_untraced : NULL;
+    return self->context.wait.mode == WAIT_TRACED && !group_is_out(GROUP_OMP_TASK)
+               ? &api_omp_task_untraced
+               : NULL;
 }
 
 void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed)
 {
     run->api = task_region(task, resumed);
     run->outer = openmp_self.context;
-    if (!task && resumed)
+    if (!task && resumed && !group_is_out(GROUP_OMP_TASK))
         allowance_count(&api_omp_task_resumed, place_key(place));
     openmp_self.context = (struct context){.place = place, .task = task};
     if (!run->api)

@@ -8,6 +8,8 @@
 #include "agent/brief.h"
 
 #define CREDIT_BITS 8
+#define REFUSALS_PER_LOOK 8
+#define BARRIER_GROUPS (1u << GROUP_OMP_PARALLEL | 1u << GROUP_OMP_BARRIER | 1u << GROUP_OMP_WORK)
 
 // Executions that each place has paid for by running long. The allowance alone would sample a hot
 // place evenly, and so miss the few executions that take most of its time.
@@ -34,13 +36,29 @@ static void credit_earn(struct place place, uint64_t cycles)
         atomic_fetch_add_explicit(credit_of(place), cycles / period, memory_order_relaxed);
 }
 
-static bool team_admit(const struct team *team)
+// A refused region reads no clock of its own. One look after every few shows that they have grown.
+static void credit_earn_untraced(const struct api *api, struct place place)
+{
+    static AGENT_TLS uint64_t looked_at;
+    static AGENT_TLS uint8_t refused, comebacks;
+    if (++refused % REFUSALS_PER_LOOK)
+        return;
+    uint64_t now = cpu_cycles(), cycles = now - looked_at;
+    bool after_gap = comebacks != (uint8_t)group_comebacks(api->group);
+    comebacks = (uint8_t)group_comebacks(api->group);
+    if (looked_at && !after_gap && cycles >= REFUSALS_PER_LOOK * allowance_period_cycles())
+        credit_earn(place, cycles);
+    looked_at = now;
+}
+
+bool team_admit(const struct api *api, struct place place)
 {
     static _Atomic bool noted;
-    if (!team->api || !agent_measuring())
+    if (!api || !agent_measuring() || group_is_out(api->group))
         return false;
-    if (credit_draw(team->place) || allowance_admit(team->api, place_key(team->place)))
+    if (credit_draw(place) || allowance_admit(api, place_key(place)))
         return true;
+    credit_earn_untraced(api, place);
     if (!noted) {
         noted = true;
         agent_note(true, "Some very short OpenMP parallel regions were counted but not timed, and "
@@ -49,18 +67,17 @@ static bool team_admit(const struct team *team)
     return false;
 }
 
-void team_fork(struct team *team, unsigned requested)
+void team_fork(struct team *team, unsigned requested, bool traced)
 {
-    team->id = team_admit(team) ? unique_id() : 0;
-    if (team->id)
-        briefs_flush(); // earlier waits are not the team's
-    team->began_cycles = cpu_cycles();
+    team->id = traced ? unique_id() : 0;
     team->outer_member = openmp_self.member;
     team->outer_context = openmp_self.context;
     atomic_init(&team->workers, NULL);
     if (!team->id)
         return;
 
+    briefs_flush(); // earlier waits are not the team's
+    team->began_cycles = cpu_cycles();
     struct emit e;
     emit_begin_at(&e, team->began_cycles);
     emit_open_at(&e, team->api, team->place);
@@ -104,6 +121,20 @@ static void worker_enlist(struct team *team)
         continue;
 }
 
+// Never 0 while the groups are in.
+static uint32_t barrier_mark(void)
+{
+    if (!groups_are_in(BARRIER_GROUPS))
+        return 0;
+    return 1 + group_comebacks(GROUP_OMP_PARALLEL) + group_comebacks(GROUP_OMP_BARRIER) +
+           group_comebacks(GROUP_OMP_WORK);
+}
+
+bool team_barriers_are_numbered(void)
+{
+    return openmp_self.member.barrier_mark && openmp_self.member.barrier_mark == barrier_mark();
+}
+
 void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
 {
     struct openmp_thread *self = &openmp_self;
@@ -120,6 +151,7 @@ void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
         return;
     }
 
+    self->member.barrier_mark = barrier_mark();
     briefs_flush();
     struct emit e;
     emit_begin(&e);
@@ -164,6 +196,12 @@ void team_closing_barrier_begin(void)
     if (member->team_id)
         wait_begin_traced(&api_omp_closing_barrier, place);
     else
+        team_count_arrivals(place, 1);
+}
+
+void team_count_arrivals(struct place place, unsigned members)
+{
+    for (unsigned i = 0; i < members && !group_is_out(GROUP_OMP_PARALLEL); i++)
         allowance_count(&api_omp_closing_barrier, place_key(place));
 }
 
@@ -198,14 +236,14 @@ void team_end(struct team *team)
 
 void team_join(struct team *team)
 {
-    struct emit e;
-    emit_begin(&e);
     if (team->id) {
+        struct emit e;
+        emit_begin(&e);
         EMIT_RECORD(&e, TEAM_JOIN, team->id);
         emit_close(&e, team->api, 0);
         emit_commit(&e);
+        credit_earn(team->place, e.cycles - team->began_cycles);
     }
-    credit_earn(team->place, e.cycles - team->began_cycles);
     openmp_self.member = team->outer_member;
     openmp_self.context = team->outer_context;
 }

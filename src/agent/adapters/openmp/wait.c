@@ -9,7 +9,7 @@ static void wait_open(const struct wait *wait, uint64_t cycles)
     struct emit e;
     emit_begin_at(&e, cycles);
     emit_open_at(&e, wait->api, wait->place);
-    if (wait->api->role == ROLE_BARRIER && member->team_id)
+    if (wait->api->role == ROLE_BARRIER && team_barriers_are_numbered())
         EMIT_RECORD(&e, TEAM_BARRIER, member->team_id, member->barriers - 1,
                     wait->api != &api_omp_barrier);
     emit_commit(&e);
@@ -24,6 +24,10 @@ void wait_begin_traced(const struct api *api, struct place place)
 void wait_begin_at(const struct api *api, struct place place, uint64_t cycles)
 {
     struct wait *wait = &openmp_self.context.wait;
+    if (!cycles || group_is_out(api->group)) {
+        *wait = (struct wait){api, place, WAIT_UNSEEN};
+        return;
+    }
     *wait =
         (struct wait){api, place, allowance_ask(api, place_key(place)) ? WAIT_TIMED : WAIT_TRACED};
     openmp_self.quiet_since = cycles;
@@ -33,7 +37,7 @@ void wait_begin_at(const struct api *api, struct place place, uint64_t cycles)
 
 void wait_begin(const struct api *api, struct place place)
 {
-    wait_begin_at(api, place, cpu_cycles());
+    wait_begin_at(api, place, group_is_out(api->group) ? 0 : cpu_cycles());
 }
 
 void wait_end(void)

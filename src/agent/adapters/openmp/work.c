@@ -5,9 +5,10 @@
 void work_begin(const struct api *api, struct place place)
 {
     struct member *member = &openmp_self.member;
+    worker_settle();
     work_end();
     member->work_place = place;
-    if (allowance_admit(api, place_key(place))) {
+    if (!group_is_out(api->group) && allowance_admit(api, place_key(place))) {
         member->work = api;
         region_open(api, place);
     }
@@ -16,10 +17,17 @@ void work_begin(const struct api *api, struct place place)
         work_end();
 }
 
+// Never 0 while loops' starts are seen.
+static uint32_t stepping_mark(void)
+{
+    return group_is_out(GROUP_OMP_WORK) ? 0 : 1 + group_comebacks(GROUP_OMP_WORK);
+}
+
 void work_begin_shared(struct work work, struct place place)
 {
     work_begin(work.api, place);
     openmp_self.member.stepping = work.stepping;
+    openmp_self.member.stepping_mark = stepping_mark();
 }
 
 void work_end(void)
@@ -57,7 +65,7 @@ static uint64_t iterations_before(uint64_t value)
 uint64_t chunk_begin(const struct api *api)
 {
     openmp_self.dispatching = true;
-    return allowance_admit(api, 0) ? cpu_cycles() : 0;
+    return !group_is_out(api->group) && allowance_admit(api, 0) ? cpu_cycles() : 0;
 }
 
 void chunk_end(const struct api *api, uint64_t began, bool got, uint64_t first, uint64_t end)
@@ -68,11 +76,14 @@ void chunk_end(const struct api *api, uint64_t began, bool got, uint64_t first, 
         emit_begin_at(&e, began);
         emit_open(&e, api, 0, 0);
         e.cycles = cpu_cycles();
-        if (got)
+        if (got && openmp_self.member.stepping_mark &&
+            openmp_self.member.stepping_mark == stepping_mark())
             EMIT_RECORD(&e, WORK_CHUNK, iterations_before(first), iterations_before(end));
         emit_close(&e, api, 0);
         emit_commit(&e);
     }
-    if (!got)
+    if (!got) {
+        openmp_self.member.stepping_mark = 0;
         work_end();
+    }
 }

@@ -40,29 +40,15 @@ void quick_call(const struct api *api, struct caller caller)
     quick_end(&e, caller);
 }
 
-static void blocking_open(struct emit *e, struct brief *wait, const struct api *api,
-                          struct caller caller, uint64_t object)
-{
-    *wait = (struct brief){.api = api, .object = object, .site = caller_site(caller)};
-    emit_begin(e);
-    emit_enter(e, api, caller.frame);
-    EMIT_RECORD(e, WAIT_BEGIN, object, wait->site);
-}
-
 void blocking_begin(struct brief *wait, const struct api *api, struct caller caller,
                     uint64_t object)
 {
+    *wait = (struct brief){.api = api, .object = object, .site = caller_site(caller)};
     struct emit e;
-    blocking_open(&e, wait, api, caller, object);
+    emit_begin(&e);
+    emit_enter(&e, api, caller.frame);
+    EMIT_RECORD(&e, WAIT_BEGIN, object, wait->site);
     brief_begin(wait, &e);
-}
-
-void blocking_begin_traced(struct brief *wait, const struct api *api, struct caller caller,
-                           uint64_t object)
-{
-    struct emit e;
-    blocking_open(&e, wait, api, caller, object);
-    emit_commit(&e);
 }
 
 void blocking_end(struct brief *wait, struct caller caller, bool failed)

@@ -67,12 +67,9 @@ INLINE void quick_end(struct emit *e, struct caller caller)
 // Counts or traces a call that has nothing more to tell, such as one that failed at once.
 void quick_call(const struct api *api, struct caller caller);
 
-// A wait for a semaphore or a futex, which is added up with others if it is hot and brief.
+// A wait for anything but a lock. It is added up with others if it is hot and brief.
 void blocking_begin(struct brief *wait, const struct api *api, struct caller caller,
                     uint64_t object);
-// A wait that is always traced.
-void blocking_begin_traced(struct brief *wait, const struct api *api, struct caller caller,
-                           uint64_t object);
 void blocking_end(struct brief *wait, struct caller caller, bool failed);
 
 // Whether to trace a notification. If not, it has been counted.

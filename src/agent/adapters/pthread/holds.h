@@ -12,6 +12,7 @@
 
 struct holds {
     unsigned count;
+    uint16_t comebacks[HOLDS_LIMIT]; // of each lock's group, when it was taken
     uint64_t objects[HOLDS_LIMIT];
 };
 
@@ -25,6 +26,11 @@ static inline int holds_find(uint64_t object)
             return i;
     return -1;
 }
+
+// The group whose wrappers see this lock's release.
+enum hook_group holds_group(uint64_t object);
+// Drops the locks whose release may have gone unseen.
+void holds_forget_stale(void);
 
 // False if the release will not be recognised.
 bool holds_add(uint64_t object, bool shared);

@@ -1,5 +1,8 @@
 #include "agent/adapters/pthread/lock.h"
 
+#include "agent/adapters/pthread/mutex.h"
+#include "agent/groups.h"
+
 void lock_emit_hold(struct emit *e, uint64_t object, bool shared, struct caller caller)
 {
     uintptr_t site = caller_site(caller);
@@ -9,34 +12,66 @@ void lock_emit_hold(struct emit *e, uint64_t object, bool shared, struct caller 
     if (followed)
         return;
     EMIT_RECORD(e, LOCK_RELEASE, object);
-    agent_note(true, "a thread held too many locks at once, so some hold times are missing; "
-                     "--budget off measures them all");
+    if (holds.count == HOLDS_LIMIT && !group_is_out(holds_group(object)))
+        agent_note(true, "a thread held too many locks at once, so some hold times are missing; "
+                         "--budget off measures them all");
+}
+
+void lock_wait_begin(struct brief *wait, const struct lock_kind *kind, const struct api *api,
+                     void *lock, struct caller caller)
+{
+    uint64_t object = raw_object(kind->type, (uintptr_t)lock);
+    uint32_t holder = kind->holder(lock);
+    *wait = (struct brief){.api = api, .object = object, .site = caller_site(caller)};
+    struct emit e;
+    emit_begin(&e);
+    emit_enter(&e, api, caller.frame);
+    EMIT_RECORD(&e, LOCK_ASK, object, kind->shared, wait->site, holder);
+    brief_begin(wait, &e);
+}
+
+void lock_wait_end(struct brief *wait, bool shared, struct caller caller, bool taken)
+{
+    if (brief_end(wait, taken))
+        return;
+    struct emit e;
+    emit_begin_at(&e, wait->ended);
+    if (taken)
+        lock_emit_hold(&e, wait->object, shared, caller);
+    else
+        EMIT_RECORD(&e, LOCK_FAIL, wait->object);
+    emit_leave(&e, caller.frame);
+    emit_commit(&e);
+}
+
+// Makes the real call. If it comes by the slow path, that records a wait for `caller`, if any.
+static int lock_call_for(const struct lock_function *function, const struct lock_call *call,
+                         struct caller caller, bool *recorded)
+{
+    slow_path_note = (struct slow_path_note){call->lock, caller};
+    int result = function->call(call->lock, call->clock, call->deadline);
+    *recorded = !slow_path_note.lock;
+    slow_path_note.lock = NULL;
+    return result;
 }
 
 static int lock_wait(const struct lock_function *function, const struct lock_call *call)
 {
-    const struct lock_kind *kind = function->kind;
-    uint64_t object = raw_object(kind->type, (uintptr_t)call->lock);
-    uint32_t holder = kind->holder(call->lock);
-    struct brief wait = {
-        .api = function->waiting, .object = object, .site = caller_site(call->caller)};
-    struct emit e;
-    emit_begin(&e);
-    emit_enter(&e, function->waiting, call->caller.frame);
-    EMIT_RECORD(&e, LOCK_ASK, object, kind->shared, wait.site, holder);
-    brief_begin(&wait, &e);
-
-    int result = function->call(call->lock, call->clock, call->deadline);
-
-    if (brief_end(&wait, lock_was_taken(result)))
+    bool recorded;
+    if (slow_path_takes(function, call->lock)) {
+        // While the slow path's hook is out, its estimate stands for this call.
+        bool unseen = group_is_out(GROUP_MUTEX_WAIT);
+        int result = lock_call_for(function, call, call->caller, &recorded);
+        if (!recorded && !unseen) // the lock had become free
+            allowance_count(function->quick, lock_was_taken(result)
+                                                 ? raw_object(OBJECT_MUTEX, (uintptr_t)call->lock)
+                                                 : 0);
         return result;
-    emit_begin_at(&e, wait.ended);
-    if (lock_was_taken(result))
-        lock_emit_hold(&e, object, kind->shared, call->caller);
-    else
-        EMIT_RECORD(&e, LOCK_FAIL, object);
-    emit_leave(&e, call->caller.frame);
-    emit_commit(&e);
+    }
+    struct brief wait;
+    lock_wait_begin(&wait, function->kind, function->waiting, call->lock, call->caller);
+    int result = lock_call_for(function, call, (struct caller){0}, &recorded);
+    lock_wait_end(&wait, function->kind->shared, call->caller, lock_was_taken(result));
     return result;
 }
 
@@ -61,12 +96,15 @@ int lock_acquire_further(const struct lock_function *function, const struct lock
 int lock_acquire_slowly(const struct lock_function *function, const struct lock_call *call)
 {
     // The hot path needs a tally, and the first of those is made past this test.
+    bool recorded;
     if (!caller_is_program(call->caller) || !function->kind->can_attempt())
-        return function->call(call->lock, call->clock, call->deadline);
+        return lock_call_for(function, call, call->caller, &recorded);
 
     const struct lock_kind *kind = function->kind;
     uint64_t object = raw_object(kind->type, (uintptr_t)call->lock);
     struct tally *tally = allowance_ask(function->quick, object);
+    if (!tally)
+        holds_forget_stale();
     bool traced = !tally && holds.count < HOLDS_SAMPLED_LIMIT;
     uint64_t began = traced ? cpu_cycles() : 0;
     int result = function->waiting ? kind->attempt(call->lock)

@@ -46,6 +46,11 @@ INLINE bool lock_is_nested(const struct lock_kind *kind, const void *lock)
 // Moves on to now, records an acquisition, and sees to it that the release will be traced.
 void lock_emit_hold(struct emit *e, uint64_t object, bool shared, struct caller caller);
 
+// Writes the events that open a wait, or holds them back, and the ones that close it.
+void lock_wait_begin(struct brief *wait, const struct lock_kind *kind, const struct api *api,
+                     void *lock, struct caller caller);
+void lock_wait_end(struct brief *wait, bool shared, struct caller caller, bool taken);
+
 int lock_acquire_slowly(const struct lock_function *function, const struct lock_call *call);
 // Goes on after an attempt that did not simply take the lock.
 int lock_acquire_further(const struct lock_function *function, const struct lock_call *call,

@@ -1,11 +1,14 @@
 // Mutexes, and with them C11's mtx_t and C++'s std::mutex.
-#include "agent/adapters/pthread/lock.h"
+#include "agent/adapters/pthread/mutex.h"
+
+#include "agent/process/modules.h"
 
 #include <linux/futex.h>
 #include <pthread.h>
 
 // Bits of glibc's __kind: robust, priority inheritance and priority ceiling.
 #define KIND_PROTOCOLS (16 | 32 | 64)
+#define KIND_ELISION 256
 
 static bool mutex_can_attempt(void);
 static int mutex_attempt(void *lock);
@@ -69,4 +72,44 @@ static inline int mutex_attempt(void *lock)
         return mutex_attempt_plainly(lock);
     return kind & KIND_PROTOCOLS ? mutex_attempt_by_deadline(lock)
                                  : real_pthread_mutex_trylock(lock);
+}
+
+AGENT_TLS struct slow_path_note slow_path_note;
+
+static API(api_slow_path, "pthread_mutex_lock", ROLE_CALL, MODEL_PTHREAD, STATE_SYNC, API_PLAIN,
+           GROUP_MUTEX_WAIT);
+
+// Other parts of the C library come here too, with words that are no mutex.
+GROUP_WRAPPER(GROUP_MUTEX_WAIT, libc, void, __lll_lock_wait, (void *lock, int private))
+{
+    const struct hook_caller *outer = &hook___lll_lock_wait.caller;
+    struct caller caller = CALLER();
+    if (caller.return_address < outer->start || caller.return_address >= outer->end) {
+        real___lll_lock_wait(lock, private);
+        return;
+    }
+    caller.frame += outer->frame_bytes;
+    caller.return_address = *(const uintptr_t *)caller.frame;
+    if (slow_path_note.lock == lock && address_in_agent(caller.return_address))
+        caller = slow_path_note.caller;
+
+    bool recorded = caller.frame && caller_is_program(caller);
+    struct brief wait;
+    if (recorded)
+        lock_wait_begin(&wait, &mutex, &api_slow_path, lock, caller);
+    real___lll_lock_wait(lock, private);
+    if (recorded)
+        lock_wait_end(&wait, false, caller, true);
+    slow_path_note.lock = NULL;
+}
+
+bool slow_path_takes(const struct lock_function *function, const void *lock)
+{
+    if (function != &function_pthread_mutex_lock || !real___lll_lock_wait)
+        return false;
+    const pthread_mutex_t *typed = lock;
+    // A thread that asks for its own mutex may be refused instead.
+    return !(__atomic_load_n(&typed->__data.__kind, __ATOMIC_RELAXED) &
+             (KIND_PROTOCOLS | KIND_ELISION)) &&
+           mutex_holder(lock) != thread_self->tid;
 }

@@ -9,5 +9,13 @@ typedef void gomp_body(void *data);
 // A combined construct's loop or sections, until the thread's body first asks for a chunk.
 extern AGENT_TLS const struct work *gomp_work_due __attribute__((visibility("hidden")));
 
+extern struct runtime runtime_gomp;
+
+// Whether libgomp itself may have made this call. A body that it called back may have jumped here.
+static inline bool call_is_gomps(uintptr_t site)
+{
+    return site >= runtime_gomp.start && site < runtime_gomp.end && cpu_call_is_direct(site);
+}
+
 #define UNPARENTHESIZED(...) __VA_ARGS__
 #define CALL_PLACE() place_of_call(CALL_SITE())

@@ -1,6 +1,8 @@
 // Parallel regions on libgomp.
 #include "agent/adapters/openmp/gomp/gomp.h"
 
+#include "agent/allowance.h"
+
 // libomp exports GCC's entry points too, and is measured through OMPT.
 RUNTIME(gomp, .marker = "GOMP_parallel", .veto = "__kmpc_fork_call", .opaque = 1);
 
@@ -23,6 +25,21 @@ struct launch {
 _Static_assert(sizeof(struct launch) <= POOL_BLOCK_BYTES, "a launch fits a block");
 
 AGENT_TLS const struct work *gomp_work_due;
+
+// A refused region that libgomp runs with the program's own body, so that its workers pay nothing.
+static AGENT_TLS const struct place *bare_region;
+// Whether the workers know that their last traced team is over.
+static AGENT_TLS bool workers_told;
+
+// A loop that comes with its region is seen only when that is.
+#define COMBINED_API(id, name, role)                                              \
+    static API(combined_##id, name, role, MODEL_OPENMP, STATE_RUNNING, API_SITED, \
+               GROUP_OMP_PARALLEL)
+COMBINED_API(for_static, "omp for static", ROLE_LOOP);
+COMBINED_API(for_dynamic, "omp for dynamic", ROLE_LOOP);
+COMBINED_API(for_guided, "omp for guided", ROLE_LOOP);
+COMBINED_API(for_runtime, "omp for runtime", ROLE_LOOP);
+COMBINED_API(sections, "omp sections", ROLE_SECTIONS);
 
 // A linker that drops unused code can leave these out of a program that contains libgomp.
 static bool team_queries_exist(void)
@@ -50,24 +67,36 @@ static void member_run(void *argument)
     struct launch *launch = argument;
     member_begin(launch);
     launch->body(launch->data);
+    if (gomp_work_due && (group_is_out(GROUP_OMP_CHUNK) || group_comebacks(GROUP_OMP_CHUNK)))
+        allowance_count(gomp_work_due->api, place_key(launch->team.place));
     gomp_work_due = NULL;
     team_closing_barrier_begin();
+    if (openmp_self.member.index && !openmp_self.member.team_id)
+        worker_retire(); // its next region may be a bare one
 }
 
-static void launch_fork(struct launch *launch, const struct api *api, struct work work,
-                        uintptr_t site, gomp_body *body, void *data, unsigned threads)
+static void launch_prepare(struct launch *launch, const struct api *api, struct work work,
+                           struct place place, void *data, unsigned threads, bool traced)
 {
-    launch->body = body;
+    launch->body = (gomp_body *)place.body;
     launch->data = data;
     launch->forker = &openmp_self;
     launch->split_level = 0;
     launch->outer_work_due = gomp_work_due;
     launch->team.api = api;
     launch->work = work;
-    launch->team.place = place_of_body(site, (uintptr_t)body);
-    if (!threads && real_omp_get_max_threads)
+    launch->team.place = place;
+    if (traced && !threads && real_omp_get_max_threads)
         threads = real_omp_get_max_threads();
-    team_fork(&launch->team, threads);
+    workers_told = !traced;
+    team_fork(&launch->team, threads, traced);
+}
+
+static void launch_fork(struct launch *launch, const struct api *api, struct work work,
+                        uintptr_t site, gomp_body *body, void *data, unsigned threads)
+{
+    struct place place = place_of_body(site, (uintptr_t)body);
+    launch_prepare(launch, api, work, place, data, threads, team_admit(api, place));
 }
 
 static void launch_join(struct launch *launch)
@@ -120,19 +149,41 @@ static void launch_join(struct launch *launch)
 #define SECTIONS_WORK(api) ((struct work){api, STEPPING_SECTIONS})
 #define NO_WORK ((struct work){0})
 
-WRAP_PARALLEL(GOMP_parallel, NO_WORK, (), ())
+GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, GOMP_parallel,
+              (gomp_body * body, void *data, unsigned threads, unsigned flags))
+{
+    if (!team_queries_exist()) {
+        real_GOMP_parallel(body, data, threads, flags);
+        return;
+    }
+    struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);
+    bool traced = team_admit(&api_omp_parallel, place);
+    if (!traced && workers_told && !openmp_self.member.team && !bare_region) {
+        bare_region = &place;
+        real_GOMP_parallel(body, data, threads, flags);
+        bare_region = NULL;
+        return;
+    }
+    struct launch launch;
+    launch_prepare(&launch, &api_omp_parallel, NO_WORK, place, data, threads, traced);
+    real_GOMP_parallel(member_run, &launch, threads, flags);
+    launch_join(&launch);
+}
+
 WRAP_SPLIT(GOMP_parallel_start, NO_WORK, (), ())
 
 #define LOOP(name, shape, region)
 #define COMBINED(name, shape, region) \
-    WRAP_PARALLEL(name, shape##_WORK(&api_omp_##region), shape##_PARAMS, shape##_ARGUMENTS)
+    WRAP_PARALLEL(name, shape##_WORK(&combined_##region), shape##_PARAMS, shape##_ARGUMENTS)
 #define SPLIT(name, shape, region) \
-    WRAP_SPLIT(name, shape##_WORK(&api_omp_##region), shape##_PARAMS, shape##_ARGUMENTS)
+    WRAP_SPLIT(name, shape##_WORK(&combined_##region), shape##_PARAMS, shape##_ARGUMENTS)
 #include "agent/adapters/openmp/gomp_calls.def"
 
 // libgomp also calls this at the end of every other kind of parallel region.
 WRAPPER(gomp, void, GOMP_parallel_end, (void))
 {
+    if (bare_region && !openmp_self.member.team && real_omp_get_num_threads() > 1)
+        team_count_arrivals(*bare_region, real_omp_get_num_threads());
     struct team *team = openmp_self.member.index ? NULL : openmp_self.member.team;
     struct launch *launch =
         team ? (struct launch *)((char *)team - offsetof(struct launch, team)) : NULL;

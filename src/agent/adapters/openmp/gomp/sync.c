@@ -5,6 +5,7 @@
 // GCC also calls these for the implicit barrier after a single or a loop that it schedules itself.
 GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void, GOMP_barrier, (void))
 {
+    WAIT_NESTS();
     team_barrier_begin(&api_omp_barrier, CALL_PLACE());
     real_GOMP_barrier();
     wait_end();
@@ -12,6 +13,7 @@ GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void, GOMP_barrier, (void))
 
 GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, bool, GOMP_barrier_cancel, (void))
 {
+    WAIT_NESTS();
     team_barrier_begin(&api_omp_barrier, CALL_PLACE());
     bool cancelled = real_GOMP_barrier_cancel();
     wait_end();
@@ -49,12 +51,17 @@ GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, void, GOMP_ordered_start, (void))
 {
     // libgomp comes here too before it hands out the next chunk: the turn passes on with it.
     if (openmp_self.dispatching) {
+        WAIT_NESTS();
         wait_begin(&api_omp_ordered_handoff, openmp_self.member.work_place);
         real_GOMP_ordered_start();
         wait_end();
         return;
     }
     uintptr_t site = CALL_SITE();
+    if (runtime_gomp.opaque && call_is_gomps(site)) { // in a request that was not seen
+        real_GOMP_ordered_start();
+        return;
+    }
     lock_ask(&api_omp_ordered, raw_object(OBJECT_ORDERED, 0), site);
     real_GOMP_ordered_start();
     lock_hold(&api_omp_ordered, raw_object(OBJECT_ORDERED, 0), site);

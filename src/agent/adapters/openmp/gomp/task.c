@@ -169,6 +169,7 @@ GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, GOMP_task,
 {
     struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);
     uint64_t task = task_admit(place);
+    WAIT_NESTS();
     task_create_begin(task, place);
     if (task && flags & FLAG_DEPEND)
         dependences_record(task, dependences);
@@ -211,6 +212,7 @@ static struct header *taskloop_extend(struct block *block, void *scratch, unsign
         struct header *header = taskloop_extend(&block, scratch, flags);                       \
         header->body = body;                                                                   \
         header->site = place.site;                                                             \
+        WAIT_NESTS();                                                                          \
         wait_begin(&api_omp_taskloop, place);                                                  \
         real_##name(taskloop_run, block.data, block.copy, block.bytes, block.alignment, flags, \
                     tasks, priority, start, end, step);                                        \
@@ -222,14 +224,20 @@ WRAP_TASKLOOP(GOMP_taskloop_ull)
 
 GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, GOMP_taskgroup_end, (void))
 {
-    struct wait *outer = &openmp_self.context.wait;
-    if (outer->mode != WAIT_NONE && outer->api->role == ROLE_BARRIER) {
+    const struct wait *outer = &openmp_self.context.wait;
+    uintptr_t site = CALL_SITE();
+    bool from_runtime = outer->mode != WAIT_NONE && call_is_gomps(site);
+    if (from_runtime && outer->api->role == ROLE_BARRIER) {
         real_GOMP_taskgroup_end(); // part of the barrier that ends a task reduction
         return;
     }
     // A task loop that has made its tasks comes here to wait for them.
-    struct place place = outer->mode != WAIT_NONE ? outer->place : CALL_PLACE();
-    wait_end();
+    struct place place = place_of_call(site);
+    if (outer->mode != WAIT_NONE && outer->api == &api_omp_taskloop) {
+        place = outer->place;
+        wait_end();
+    }
+    WAIT_NESTS();
     wait_begin(&api_omp_taskgroup, place);
     real_GOMP_taskgroup_end();
     wait_end();
@@ -238,6 +246,7 @@ GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, GOMP_taskgroup_end, (void))
 #define WRAP_WAIT(name, region, params, arguments)          \
     GROUP_WRAPPER(GROUP_OMP_TASK, gomp, void, name, params) \
     {                                                       \
+        WAIT_NESTS();                                       \
         wait_begin(&api_omp_##region, CALL_PLACE());        \
         real_##name arguments;                              \
         wait_end();                                         \

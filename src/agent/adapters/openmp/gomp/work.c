@@ -157,12 +157,14 @@ static void work_barrier_begin(void)
 #define WRAP_ENDS(construct)                                                         \
     GROUP_WRAPPER(GROUP_OMP_WORK, gomp, void, GOMP_##construct##_end, (void))        \
     {                                                                                \
+        WAIT_NESTS();                                                                \
         work_barrier_begin();                                                        \
         real_GOMP_##construct##_end();                                               \
         wait_end();                                                                  \
     }                                                                                \
     GROUP_WRAPPER(GROUP_OMP_WORK, gomp, bool, GOMP_##construct##_end_cancel, (void)) \
     {                                                                                \
+        WAIT_NESTS();                                                                \
         work_barrier_begin();                                                        \
         bool cancelled = real_GOMP_##construct##_end_cancel();                       \
         wait_end();                                                                  \
@@ -181,6 +183,7 @@ WRAP_ENDS(sections)
 GROUP_WRAPPER(GROUP_OMP_WORK, gomp, void, GOMP_workshare_task_reduction_unregister,
               (bool cancelled))
 {
+    WAIT_NESTS();
     if (!cancelled)
         work_barrier_begin();
     real_GOMP_workshare_task_reduction_unregister(cancelled);
@@ -202,6 +205,7 @@ GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void *, GOMP_single_copy_start, (void))
 {
     struct place place = CALL_PLACE();
     work_end();
+    WAIT_NESTS();
     uint64_t began = cpu_cycles();
     void *values = real_GOMP_single_copy_start();
     if (values)
@@ -213,6 +217,7 @@ GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void *, GOMP_single_copy_start, (void))
 
 GROUP_WRAPPER(GROUP_OMP_BARRIER, gomp, void, GOMP_single_copy_end, (void *values))
 {
+    WAIT_NESTS();
     team_barrier_begin(&api_omp_copy_barrier, openmp_self.member.work_place);
     real_GOMP_single_copy_end(values);
     wait_end();
@@ -233,6 +238,7 @@ static void doacross_wait(void (*real)(bound, ...), bound first, va_list others)
         in[i] = va_arg(others, bound);
     for (unsigned i = 0; i < DOACROSS_MAX_LOOPS - REGISTER_ARGUMENTS; i++)
         stacked.words[i] = va_arg(others, bound);
+    WAIT_NESTS();
     wait_begin(&api_omp_doacross, openmp_self.member.work_place);
     real(in[0], in[1], in[2], in[3], in[4], in[5], stacked);
     wait_end();

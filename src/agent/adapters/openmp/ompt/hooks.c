@@ -156,22 +156,23 @@ static void chunk_take(uint64_t began, uint64_t first, uint64_t last, int64_t st
     chunk_end(&api_omp_next_chunk, began, true, first, step < 0 ? last - 1 : last + 1);
 }
 
-#define HOOK_DISPATCH(suffix, bound, step)                                                     \
-    WATCHER(omp, __kmpc_dispatch_init_##suffix, on_dispatch_init);                             \
-    WRAPPER(omp, int, __kmpc_dispatch_next_##suffix,                                           \
-            (void *source, int thread, int *is_last, bound *first, bound *last, step *stride)) \
-    {                                                                                          \
-        if (!ompt_active)                                                                      \
-            return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,    \
-                                                      stride);                                 \
-        uint64_t began = chunk_begin(&api_omp_next_chunk);                                     \
-        int got =                                                                              \
-            real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride);  \
-        if (got)                                                                               \
-            chunk_take(began, *first, *last, stride ? *stride : 1);                            \
-        else                                                                                   \
-            chunk_end(&api_omp_next_chunk, began, false, 0, 0);                                \
-        return got;                                                                            \
+#define HOOK_DISPATCH(suffix, bound, step)                                                    \
+    WATCHER(omp, __kmpc_dispatch_init_##suffix, on_dispatch_init);                            \
+    GROUP_WRAPPER(                                                                            \
+        GROUP_OMP_CHUNK, omp, int, __kmpc_dispatch_next_##suffix,                             \
+        (void *source, int thread, int *is_last, bound *first, bound *last, step *stride))    \
+    {                                                                                         \
+        if (!ompt_active)                                                                     \
+            return real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last,   \
+                                                      stride);                                \
+        uint64_t began = chunk_begin(&api_omp_next_chunk);                                    \
+        int got =                                                                             \
+            real___kmpc_dispatch_next_##suffix(source, thread, is_last, first, last, stride); \
+        if (got)                                                                              \
+            chunk_take(began, *first, *last, stride ? *stride : 1);                           \
+        else                                                                                  \
+            chunk_end(&api_omp_next_chunk, began, false, 0, 0);                               \
+        return got;                                                                           \
     }
 
 HOOK_DISPATCH(4, int32_t, int32_t)
@@ -179,7 +180,8 @@ HOOK_DISPATCH(4u, uint32_t, int32_t)
 HOOK_DISPATCH(8, int64_t, int64_t)
 HOOK_DISPATCH(8u, uint64_t, int64_t)
 
-WRAPPER(omp, void, __kmpc_doacross_wait, (void *source, int thread, const int64_t *iteration))
+GROUP_WRAPPER(GROUP_OMP_CHUNK, omp, void, __kmpc_doacross_wait,
+              (void *source, int thread, const int64_t *iteration))
 {
     if (!ompt_active) {
         real___kmpc_doacross_wait(source, thread, iteration);

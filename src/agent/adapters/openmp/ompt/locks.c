@@ -6,23 +6,30 @@ struct mutex {
     uint64_t object;
 };
 
-// OMPT identifies a critical by a lock on the heap. The program's variable has its name.
-static void on_critical(struct call *call)
-{
-    ompt_self.critical = call_argument(call, 2);
-    uintptr_t site = thunk_true_return(call->return_address);
-    if (!site_is_internal(site))
-        ompt_self.critical_site = site;
-}
-WATCHER(omp, __kmpc_critical, on_critical);
-WATCHER(omp, __kmpc_critical_with_hint, on_critical);
+// OMPT identifies a critical by a lock on the heap. The program's variable has its name. These end
+// in jumps, since libomp takes the site from its return address.
+#define WRAP_CRITICAL(name, params, arguments)             \
+    GROUP_WRAPPER(GROUP_OMP_LOCK, omp, void, name, params) \
+    {                                                      \
+        ompt_self.critical = (uintptr_t)variable;          \
+        uintptr_t site = CALL_SITE();                      \
+        if (!site_is_internal(site))                       \
+            ompt_self.critical_site = site;                \
+        real_##name arguments;                             \
+    }
 
-static void on_critical_end(struct call *call)
+WRAP_CRITICAL(__kmpc_critical, (void *source, int thread, void *variable),
+              (source, thread, variable))
+WRAP_CRITICAL(__kmpc_critical_with_hint, (void *source, int thread, void *variable, unsigned hint),
+              (source, thread, variable, hint))
+
+GROUP_WRAPPER(GROUP_OMP_LOCK, omp, void, __kmpc_end_critical,
+              (void *source, int thread, void *variable))
 {
-    ompt_self.critical = call_argument(call, 2);
+    ompt_self.critical = (uintptr_t)variable;
     ompt_self.critical_site = 0;
+    real___kmpc_end_critical(source, thread, variable);
 }
-WATCHER(omp, __kmpc_end_critical, on_critical_end);
 
 // In libomp 14, any thread that leaves a critical can wipe the first thread's code address.
 static uintptr_t mutex_site(int kind, const void *code)
@@ -39,6 +46,8 @@ static struct mutex mutex_identify(int kind, uint64_t id)
     case OMPT_MUTEX_NEST_LOCK:
         return (struct mutex){&api_omp_set_nest_lock, raw_object(OBJECT_OMP_LOCK, id)};
     case OMPT_MUTEX_CRITICAL:
+        if (!ompt_self.critical) // the call began while the wrappers were out
+            return (struct mutex){0};
         return (struct mutex){&api_omp_critical, raw_object(OBJECT_CRITICAL, ompt_self.critical)};
     case OMPT_MUTEX_ATOMIC:
         return (struct mutex){&api_omp_atomic, raw_object(OBJECT_ATOMIC, id)};
@@ -63,6 +72,8 @@ static void on_acquired(int kind, uint64_t id, const void *code)
     struct mutex mutex = mutex_identify(kind, id);
     if (mutex.api)
         lock_hold(mutex.api, mutex.object, mutex_site(kind, code));
+    if (kind == OMPT_MUTEX_CRITICAL)
+        ompt_self.critical = ompt_self.critical_site = 0;
 }
 
 static void on_released(int kind, uint64_t id, const void *code)
@@ -71,6 +82,8 @@ static void on_released(int kind, uint64_t id, const void *code)
     struct mutex mutex = mutex_identify(kind, id);
     if (mutex.api)
         lock_release(mutex.object);
+    if (kind == OMPT_MUTEX_CRITICAL)
+        ompt_self.critical = 0;
 }
 
 static void on_nest_lock(int scope, uint64_t id, const void *code)

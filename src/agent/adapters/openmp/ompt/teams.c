@@ -14,6 +14,15 @@ _Static_assert(sizeof(struct fork) <= POOL_BLOCK_BYTES, "a fork fits a block");
 
 static AGENT_TLS unsigned forks_unrecorded; // open regions, from the first that got no block
 
+static AGENT_TLS struct fork *spare_fork; // the pool's head is shared
+
+static struct fork *fork_take(void)
+{
+    struct fork *fork = spare_fork;
+    spare_fork = NULL;
+    return fork ? fork : pool_take();
+}
+
 // libomp puts a region of its own around the body of each team in a league.
 static const struct api *fork_api(int flags, const void *code)
 {
@@ -28,7 +37,7 @@ static void on_parallel_begin(union ompt_word *task, const void *frame, union om
     (void)task;
     (void)frame;
     struct hint hint = hint_take(ROLE_PARALLEL, code);
-    struct fork *fork = forks_unrecorded ? NULL : pool_take();
+    struct fork *fork = forks_unrecorded ? NULL : fork_take();
     region->pointer = fork;
     if (!fork) {
         forks_unrecorded++;
@@ -41,7 +50,7 @@ static void on_parallel_begin(union ompt_word *task, const void *frame, union om
     fork->code = code;
     fork->begun = false;
     ompt_self.forks = fork;
-    team_fork(&fork->team, requested);
+    team_fork(&fork->team, requested, team_admit(fork->team.api, hint.place));
 }
 
 static void on_parallel_end(union ompt_word *region, union ompt_word *task, int flags,
@@ -57,7 +66,9 @@ static void on_parallel_end(union ompt_word *region, union ompt_word *task, int 
     } else if (fork) {
         team_join(&fork->team);
         ompt_self.forks = fork->outer;
-        pool_give(fork);
+        if (spare_fork)
+            pool_give(spare_fork);
+        spare_fork = fork;
     }
 }
 
@@ -95,6 +106,8 @@ static void on_thread_end(union ompt_word *thread)
     (void)thread;
     if (openmp_self.idle || openmp_self.member.index)
         worker_retire();
+    if (spare_fork)
+        pool_give(fork_take());
     ompt_tasks_thread_end();
 }
 
