@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 #pragma GCC visibility push(hidden)
-extern const struct hook __start_weft_hooks[], __stop_weft_hooks[];
+extern struct hook __start_weft_hooks[], __stop_weft_hooks[];
 #pragma GCC visibility pop
 
 struct scratch {

@@ -17,7 +17,7 @@ static bool restarts_writes;
 
 #pragma GCC visibility push(hidden)
 extern const struct runtime __start_weft_runtimes[], __stop_weft_runtimes[];
-extern const struct hook __start_weft_hooks[], __stop_weft_hooks[];
+extern struct hook __start_weft_hooks[], __stop_weft_hooks[];
 extern struct api __stop_weft_apis[];
 extern const char __ehdr_start[];
 #pragma GCC visibility pop

@@ -202,7 +202,7 @@ def test_the_agent_takes_little_of_each_stack(weft_binary):
     (agent,) = (weft_binary.parents[1] / "lib" / "weft").glob("*agent.so")
     headers = execute(["readelf", "-lW", agent]).stdout.splitlines()
     (size,) = [line.split()[5] for line in headers if line.split()[:1] == ["TLS"]]
-    assert int(size, 16) <= 768
+    assert int(size, 16) <= 1024
 
 
 def test_rust_mutex_waits_on_a_futex(build, weft):

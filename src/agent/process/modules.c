@@ -26,7 +26,7 @@ struct module {
 
 #pragma GCC visibility push(hidden)
 extern struct runtime __start_weft_runtimes[], __stop_weft_runtimes[];
-extern const struct hook __start_weft_hooks[];
+extern struct hook __start_weft_hooks[];
 extern module_handler *const __start_weft_on_module[] __attribute__((weak));
 extern module_handler *const __stop_weft_on_module[] __attribute__((weak));
 extern const char __ehdr_start[], _etext[];

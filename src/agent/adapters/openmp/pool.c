@@ -11,25 +11,25 @@
 #define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
 _Static_assert(POOL_BLOCK_BYTES == 1 << BLOCK_BITS, "the head leaves out a block's low bits");
 
-struct link {
-    struct link *_Atomic next;
+struct free_block {
+    struct free_block *_Atomic next;
 };
 
 static _Atomic uint64_t head; // changes << ADDRESS_BITS | address >> BLOCK_BITS
 
-static struct link *head_block(uint64_t word)
+static struct free_block *head_block(uint64_t word)
 {
-    return (struct link *)((word & ADDRESS_MASK) << BLOCK_BITS);
+    return (struct free_block *)((word & ADDRESS_MASK) << BLOCK_BITS);
 }
 
-static uint64_t head_after(uint64_t word, const struct link *block)
+static uint64_t head_after(uint64_t word, const struct free_block *block)
 {
     return ((word | ADDRESS_MASK) + 1) | ((uintptr_t)block >> BLOCK_BITS & ADDRESS_MASK);
 }
 
 void pool_give(void *block)
 {
-    struct link *link = block;
+    struct free_block *link = block;
     uint64_t seen = head;
     do {
         atomic_store_explicit(&link->next, head_block(seen), memory_order_relaxed);
@@ -52,7 +52,7 @@ static void *pool_grow(void)
 void *pool_take(void)
 {
     uint64_t seen = head;
-    for (struct link *link; (link = head_block(seen));)
+    for (struct free_block *link; (link = head_block(seen));)
         if (atomic_compare_exchange_weak(&head, &seen, head_after(seen, link->next)))
             return link;
     return pool_grow();

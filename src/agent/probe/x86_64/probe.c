@@ -21,7 +21,7 @@ _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "lay
 
 #pragma GCC visibility push(hidden)
 extern const char thunk_code[], probe_enter[], probe_enter_slow[], probe_bypass[];
-extern const struct hook __start_weft_hooks[];
+extern struct hook __start_weft_hooks[];
 #pragma GCC visibility pop
 
 // A slot states a fact about two addresses and nothing else, so it needs no undoing when a library
