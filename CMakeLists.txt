@@ -43,5 +43,6 @@ set(CPACK_PACKAGE_DESCRIPTION "Weft records a threaded or OpenMP program without
 and reports where its time goes.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libpfm4)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

@@ -30,10 +30,10 @@ if(WEFT_RECORDER)
   pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
   find_library(ZYDIS_LIBRARY Zydis REQUIRED)
   find_library(IBERTY_LIBRARY iberty REQUIRED)
-  find_library(PFM_LIBRARY pfm REQUIRED)
+  find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED) # the library is loaded on demand
   weft_layer(binary weft_base PkgConfig::ELFUTILS PkgConfig::XXHASH ${ZYDIS_LIBRARY}
              ${IBERTY_LIBRARY} Threads::Threads)
-  weft_layer(monitor weft_binary weft_totals ${PFM_LIBRARY} Threads::Threads)
+  weft_layer(monitor weft_binary weft_totals Threads::Threads)
   target_link_libraries(weft_layers INTERFACE weft_monitor)
   target_compile_definitions(weft_layers INTERFACE WEFT_RECORDER)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/agent/CMakeLists.txt)

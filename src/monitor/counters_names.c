@@ -2,6 +2,7 @@
 #include "monitor/counters_list.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <perfmon/pfmlib.h>
 #include <string.h>
 
@@ -50,13 +51,41 @@ static const struct {
     {"iTLB-load-misses", "those that missed"},
 };
 
+#define PFM_LIBRARY "libpfm.so.4"
+#define PFM_FUNCTIONS(EACH)                                                            \
+    EACH(initialize)                                                                   \
+    EACH(strerror) EACH(get_os_event_encoding) EACH(get_pmu_info) EACH(get_event_next) \
+        EACH(get_event_info) EACH(get_event_attr_info)
+
+#define MEMBER(name) __typeof__(pfm_##name) *name; // NOLINT(bugprone-macro-parentheses)
+static struct {
+    bool loaded;
+    PFM_FUNCTIONS(MEMBER)
+} pfm;
+#undef MEMBER
+
+// Not linked, because relocating its tables would add milliseconds to every run.
+static bool load_library(struct weft_error *err)
+{
+    if (pfm.loaded)
+        return true;
+    void *library = dlopen(PFM_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    bool whole = library;
+#define FIND(name) whole = whole && (pfm.name = dlsym(library, "pfm_" #name));
+    PFM_FUNCTIONS(FIND)
+#undef FIND
+    pfm.loaded = whole;
+    return whole ||
+           weft_fail(err, WEFT_ERR_UNSUPPORTED, "events are named by libpfm4: %s", dlerror());
+}
+
 static int encode(const char *name, int default_modes, struct perf_event_attr *event)
 {
     *event = (struct perf_event_attr){0};
     struct encoding_request request = {.event = event, .size = sizeof request};
-    int status = pfm_initialize();
+    int status = pfm.initialize();
     return status == PFM_SUCCESS
-               ? pfm_get_os_event_encoding(name, default_modes, PFM_OS_PERF_EVENT, &request)
+               ? pfm.get_os_event_encoding(name, default_modes, PFM_OS_PERF_EVENT, &request)
                : status;
 }
 
@@ -88,11 +117,11 @@ static void each_event(pfm_pmu_type_t type, void (*visit)(void *, const pfm_even
 {
     for (int id = PFM_PMU_NONE; id < PFM_PMU_MAX; id++) {
         pfm_pmu_info_t unit = {.size = sizeof unit};
-        if (pfm_get_pmu_info(id, &unit) != PFM_SUCCESS || !unit.is_present || unit.type != type)
+        if (pfm.get_pmu_info(id, &unit) != PFM_SUCCESS || !unit.is_present || unit.type != type)
             continue;
-        for (int index = unit.first_event; index >= 0; index = pfm_get_event_next(index)) {
+        for (int index = unit.first_event; index >= 0; index = pfm.get_event_next(index)) {
             pfm_event_info_t event = {.size = sizeof event};
-            if (pfm_get_event_info(index, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS)
+            if (pfm.get_event_info(index, PFM_OS_PERF_EVENT, &event) == PFM_SUCCESS)
                 visit(state, &event);
         }
     }
@@ -187,6 +216,8 @@ static void split_modes(char *name, size_t size)
 static bool counter_parse(const char *name, struct counter *out, struct weft_error *err)
 {
     *out = (struct counter){0};
+    if (!load_library(err))
+        return false;
     snprintf(out->name, sizeof out->name, "%s", name);
     split_modes(out->name, sizeof out->name);
     int status = encode(out->name, PFM_PLM0 | PFM_PLM3, &out->event);
@@ -194,7 +225,7 @@ static bool counter_parse(const char *name, struct counter *out, struct weft_err
         return fail_unknown(name, err);
     if (status != PFM_SUCCESS)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' cannot be used: %s", name,
-                         pfm_strerror(status));
+                         pfm.strerror(status));
     struct perf_event_attr by_default;
     encode(out->name, PFM_PLM3, &by_default);
     out->modes_given = by_default.exclude_kernel == out->event.exclude_kernel;
@@ -246,7 +277,7 @@ static void print_event(void *out, const pfm_event_info_t *event)
     fprintf(out, "  %-26s %.*s\n", event->name, (int)strcspn(event->desc, "\n"), event->desc);
     for (int i = 0; i < event->nattrs; i++) {
         pfm_event_attr_info_t mask = {.size = sizeof mask};
-        if (pfm_get_event_attr_info(event->idx, i, PFM_OS_PERF_EVENT, &mask) == PFM_SUCCESS &&
+        if (pfm.get_event_attr_info(event->idx, i, PFM_OS_PERF_EVENT, &mask) == PFM_SUCCESS &&
             mask.type == PFM_ATTR_UMASK)
             fprintf(out, "    %s:%s\n", event->name, mask.name);
     }
