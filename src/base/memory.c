@@ -1,10 +1,17 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define HEAP_KEPT_BYTES (32 << 20)   // the most that glibc takes as its threshold for mmap
+#define HEAP_SMALL_BYTES (256 << 10) // what a short run needs is not worth clearing a huge page
+#define HUGE_PAGE_BYTES ((uintptr_t)2 << 20)
 
 static void *checked(void *block)
 {
@@ -38,6 +45,22 @@ char *memory_printf(const char *format, ...)
     int length = vasprintf(&text, format, args);
     va_end(args);
     return checked(length < 0 ? NULL : text);
+}
+
+void memory_prepare_heap(void)
+{
+    // Large blocks come and go, and would get fresh pages each time.
+    mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * HEAP_KEPT_BYTES);
+
+    // The heap keeps the room that this block took, and the advice on it.
+    size_t bytes = HEAP_KEPT_BYTES - HUGE_PAGE_BYTES;
+    char *room = malloc(bytes);
+    if (!room)
+        return;
+    size_t small = HEAP_SMALL_BYTES + -((uintptr_t)room + HEAP_SMALL_BYTES) % HUGE_PAGE_BYTES;
+    madvise(room + small, (bytes - small) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    free(room);
 }
 
 void memory_drop(void *pointer_variable)

@@ -13,6 +13,9 @@ void *memory_resize(void *block, size_t count, size_t size) WEFT_FRESH;
 char *memory_text(const char *text) WEFT_FRESH;
 char *memory_printf(const char *format, ...) WEFT_PRINTF(1) WEFT_FRESH;
 
+// Makes a heap that will grow by megabytes cheap in page faults. Call it after any fork.
+void memory_prepare_heap(void);
+
 // For WEFT_SCOPED: each takes the address of the variable.
 void memory_drop(void *pointer_variable);
 void descriptor_drop(const int *fd);

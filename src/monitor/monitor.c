@@ -18,12 +18,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define HEAP_KEPT_BYTES (32 << 20)
 #define TICK_NS (20 * MILLISECONDS)
 #define SAVE_NS (1000 * MILLISECONDS)
 #define FIRST_SAVE_NS (250 * MILLISECONDS)
@@ -279,9 +277,7 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
                       &monitor->shared.session->bell, err))
         return false;
     allow_many_descriptors();
-    // Plans and snapshots come and go in large blocks, and each fresh page costs a fault.
-    mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES);
-    mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
+    memory_prepare_heap();
     return true;
 }
 
