@@ -39,15 +39,6 @@ const uint8_t *cursor_bytes(struct cursor *in, size_t size)
     return bytes;
 }
 
-uint64_t cursor_fixed(struct cursor *in, size_t size)
-{
-    const uint8_t *bytes = cursor_bytes(in, size);
-    uint64_t value = 0;
-    for (size_t i = 0; bytes && i < size; i++)
-        value |= (uint64_t)bytes[i] << 8 * i;
-    return value;
-}
-
 uint64_t cursor_long_varint(struct cursor *in)
 {
     uint64_t value = 0;

@@ -3,6 +3,7 @@
 
 #include "base/vector.h"
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -44,8 +45,20 @@ static inline size_t cursor_left(const struct cursor *in)
 }
 
 const uint8_t *cursor_bytes(struct cursor *in, size_t size); // NULL when fewer remain
-uint64_t cursor_fixed(struct cursor *in, size_t size);       // little-endian, up to 8 bytes
 uint64_t cursor_long_varint(struct cursor *in);
+
+// Little-endian, up to 8 bytes.
+static inline uint64_t cursor_fixed(struct cursor *in, size_t size)
+{
+    uint64_t value = 0;
+    if (size > cursor_left(in)) {
+        cursor_bytes(in, size);
+    } else if (size) {
+        memcpy(&value, in->at, size);
+        in->at += size;
+    }
+    return le64toh(value);
+}
 
 static inline uint64_t cursor_varint(struct cursor *in)
 {
