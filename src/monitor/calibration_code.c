@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-// Slots, then functions and their callers, then stubs and cells: apart, as in a real module.
-#define SLOTS_BYTES 4096
+// Slots and counts, then functions and their callers, then stubs and cells: apart, as in a real
+// module.
+#define SLOTS_BYTES (12 << 10)
 #define TEXT_BYTES (144 << 10)
 #define IMAGE_BYTES (72 << 10)
 #define ALL_BYTES (SLOTS_BYTES + TEXT_BYTES + IMAGE_BYTES)
@@ -24,11 +25,11 @@ enum {
 #define MOVED "\x48\x8d\x04\x7f\x48\x83\xc0\x01" // lea rax, [3*rdi]; add rax, 1
 
 // What a cell finds through its thread's pointer. There is always fuel.
-static __thread struct {
-    void *self;
-    _Alignas(LINE_BYTES) int64_t record[LINE_BYTES / 8];
+struct counting {
+    int64_t record[LINE_BYTES / 8];
     int64_t counts[CELL_COUNTERS / 8 + TRIAL_SCATTERED];
-} own;
+};
+static __thread struct counting *own;
 
 struct pens {
     uint8_t *slots, *text, *image;
@@ -77,7 +78,7 @@ static uint8_t *put_function(struct pens *pens, enum trial_patch patch, uint32_t
     if (patch == TRIAL_TRACED)
         put_stub_head(pens);
     if (patch == TRIAL_COUNTED) {
-        int32_t self_offset = (int32_t)((char *)&own.self - (char *)__builtin_thread_pointer());
+        int32_t self_offset = (int32_t)((char *)&own - (char *)__builtin_thread_pointer());
         cell_write_head(pens->image, self_offset, counter, CELL_NO_FUEL_FROM);
         pens->image += CELL_BODY_AT;
     }
@@ -135,9 +136,9 @@ bool trial_code_init(struct trial_code *code, const struct trial_agent *agent)
     if (memory == MAP_FAILED)
         return false;
     code->memory = memory;
-    own.self = own.record;
-    own.record[CELL_TO_COUNTS / 8] = (char *)own.counts - (char *)own.record;
-    own.counts[CELL_FUEL / 8] = INT64_MAX;
+    own = (struct counting *)(memory + SLOTS_BYTES - sizeof *own);
+    own->record[CELL_TO_COUNTS / 8] = (char *)own->counts - (char *)own->record;
+    own->counts[CELL_FUEL / 8] = INT64_MAX;
     memcpy(memory, agent->slots, sizeof agent->slots);
 
     struct pens pens = {memory, memory + SLOTS_BYTES, memory + SLOTS_BYTES + TEXT_BYTES};
