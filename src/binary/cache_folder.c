@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#define TRIM_EVERY_PART 16 // of a limit, by which a shelf may exceed it
+
 void cache_describe_file(struct buffer *facts, const struct stat *status, bool has_build_id)
 {
     buffer_varint(facts, (uint64_t)status->st_size); // stripping keeps the build id
@@ -136,5 +138,11 @@ void cache_store(const struct cache_shelf *shelf, struct cache_key key, const st
     bool written = writev(fd, parts, (int)count) == (ssize_t)bytes;
     if (close(fd) || !written || renameat(folder, draft, folder, name))
         unlinkat(folder, draft, 0);
-    trim(shelf, folder);
+    // Listing the folder costs more than storing a small file, and a program may load hundreds.
+    static __thread size_t untrimmed_bytes = SIZE_MAX / 2;
+    untrimmed_bytes += bytes + shelf->max_bytes / shelf->max_files;
+    if (untrimmed_bytes > shelf->max_bytes / TRIM_EVERY_PART) {
+        trim(shelf, folder);
+        untrimmed_bytes = 0;
+    }
 }

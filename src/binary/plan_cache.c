@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#define MIN_CODE_BYTES (512 << 10) // less is planned in a millisecond or two
+#define MIN_CODE_BYTES (32 << 10) // less is planned as fast as a file is stored
 #define VECTOR_COUNT 6
 
 static const struct cache_shelf plans = {"plan-", .max_files = 512, .max_bytes = 128 << 20};

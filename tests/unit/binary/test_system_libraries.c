@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 static struct binary *open_loaded(const char *name)
@@ -137,12 +138,20 @@ static void the_cache_never_changes_a_plan(void **state)
     }
 }
 
+static void *plan_libc_once(void *unused)
+{
+    free(plan_libc(0).items);
+    return unused;
+}
+
 static void the_cache_drops_its_oldest_plans(void **state)
 {
     (void)state;
     workshop_run("rm -rf weft && mkdir weft && cd weft && truncate -s 100M plan-old plan-new other"
                  " && touch -d yesterday plan-old other");
-    free(plan_libc(0).items);
+    pthread_t fresh; // a thread's first store always trims
+    assert_int_equal(pthread_create(&fresh, NULL, plan_libc_once, NULL), 0);
+    pthread_join(fresh, NULL);
     workshop_run("cd weft && test ! -e plan-old && test -e plan-new && test -e other");
 }
 
