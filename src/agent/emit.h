@@ -7,6 +7,7 @@
 //     emit_commit(&e);                      all or nothing
 #pragma once
 
+#include "agent/counters.h"
 #include "agent/probe/cpu.h"
 #include "agent/thread.h"
 #include "protocol/catalog.h"
@@ -17,6 +18,7 @@
 struct emit {
     uint64_t cycles;
     unsigned count;
+    unsigned boundary; // 1 + the slot of the last event that --counters may want a reading for
     union raw_slot slots[EMIT_MAX_SLOTS];
 };
 
@@ -31,7 +33,7 @@ static inline uint32_t api_id(const struct api *api)
 static inline void emit_begin_at(struct emit *e, uint64_t cycles)
 {
     e->cycles = cycles;
-    e->count = 0;
+    e->count = e->boundary = 0;
 }
 
 static inline void emit_begin(struct emit *e)
@@ -42,6 +44,8 @@ static inline void emit_begin(struct emit *e)
 static inline void emit_raw(struct emit *e, unsigned kind, uint32_t id, uint64_t word)
 {
     e->slots[e->count++] = raw_event(e->cycles, kind, id, word);
+    if (kind == RAW_OPEN || kind == RAW_CLOSE || kind == RAW_THREAD_ENDING || kind == RAW_EXIT)
+        e->boundary = e->count;
 }
 
 static inline void emit_words(struct emit *e, uint64_t first, uint64_t second)
@@ -92,5 +96,8 @@ static inline void emit_record(struct emit *e, enum event_kind kind, const uint6
 
 static inline void emit_commit(struct emit *e)
 {
-    cpu_ring_put(e->slots, e->count);
+    if (e->boundary && counters_on)
+        counters_put(e->slots, e->count, &e->slots[e->boundary - 1]);
+    else
+        cpu_ring_put(e->slots, e->count);
 }

@@ -228,6 +228,8 @@ void agent_switch_measuring(bool on)
 {
     if (!agent_measuring() || !thread_ring())
         return;
+    if (counters_on)
+        counters_flush(true);
     uint64_t mask = signals_block();
     struct channel *channel = link_begin();
     if (channel) {
@@ -236,4 +238,6 @@ void agent_switch_measuring(bool on)
         link_end();
     }
     signals_restore(mask);
+    if (counters_on)
+        counters_flush(false);
 }

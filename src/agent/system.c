@@ -1,5 +1,7 @@
 #include "agent/system.h"
 
+#include "agent/counters.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -15,10 +17,11 @@ void *system_allocate(size_t bytes)
 
 #define SIGNAL_BIT(signal) (UINT64_C(1) << ((signal)-1))
 #define WAS_STEPPING SIGNAL_BIT(SIGKILL) // which no real mask holds
+#define WAS_PAUSED SIGNAL_BIT(SIGSTOP)   // likewise
 
 // A fault kills a thread that has its signal blocked. So a stack that overflows in here still
 // reaches the program's handler, and a program that single-steps itself skips this part.
-uint64_t signals_block(void)
+uint64_t signals_block_only(void)
 {
     bool was_stepping = cpu_set_stepping(false);
     uint64_t most = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)), before = 0;
@@ -26,11 +29,24 @@ uint64_t signals_block(void)
     return before | (was_stepping ? WAS_STEPPING : 0);
 }
 
-void signals_restore(uint64_t mask)
+void signals_restore_only(uint64_t mask)
 {
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     if (mask & WAS_STEPPING)
         cpu_set_stepping(true);
+}
+
+uint64_t signals_block(void)
+{
+    uint64_t mask = signals_block_only();
+    return counters_on && counters_pause() ? mask | WAS_PAUSED : mask;
+}
+
+void signals_restore(uint64_t mask)
+{
+    if (counters_on && !(mask & WAS_PAUSED))
+        counters_resume();
+    signals_restore_only(mask);
 }
 
 bool futex_wait(_Atomic uint32_t *word, uint32_t seen, unsigned timeout_ms)

@@ -36,6 +36,9 @@ void *system_allocate(size_t bytes); // zeroed pages, or NULL
 
 uint64_t signals_block(void); // returns the mask to restore
 void signals_restore(uint64_t mask);
+// Those two also pause the thread's counters, and these do not.
+uint64_t signals_block_only(void);
+void signals_restore_only(uint64_t mask);
 
 // The word may be shared between processes. False if the time ran out.
 bool futex_wait(_Atomic uint32_t *word, uint32_t seen, unsigned timeout_ms);

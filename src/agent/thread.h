@@ -16,6 +16,7 @@ struct agent_thread {
     struct ring_cursor *block;               // `cursor`, even while allowance_defer() hides that
     uint32_t tid;
     _Atomic uint32_t stage; // the rest belongs to process/threads.c
+    _Atomic uint32_t starting;
     void *(*start)(void *);
     void *argument;
     uint64_t stack_bytes, creation;

@@ -544,11 +544,22 @@ void stream_take_old_handover(struct monitor *monitor, struct stream *stream, ui
         apply_handover(monitor, stream, &copy, UINT64_MAX);
 }
 
+static void apply_parting(struct monitor *monitor, struct stream *stream, uint64_t end)
+{
+    union raw_slot slots[RING_PARTING_SLOTS];
+    memcpy(slots, stream->ring->parting, sizeof slots);
+    uint64_t time = clock_ticks_of(monitor->clock, clock_cycles(), slots[0]);
+    for (size_t at = 0; at < COUNT_OF(slots) && slots[at].tag >> RAW_KIND_SHIFT == RAW_RECORD;)
+        at += apply_next(monitor, stream, time < end ? time : end, slots[at], slots + at,
+                         COUNT_OF(slots) - at);
+}
+
 void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     if (stream->tid) {
         apply_handover(monitor, stream, &stream->ring->handover, time);
         apply_deferred(monitor, stream, UINT64_MAX);
+        apply_parting(monitor, stream, time);
         stream_report_tallies(monitor, stream);
         advance_time(&stream->stack, time);
         briefs_collect(monitor, stream);

@@ -34,6 +34,7 @@ struct hook {
     uint8_t kind;
     uint8_t in_launchers; // also needed in shells and launchers, which are followed, not measured
     uint8_t group;        // a wrapper's enum hook_group
+    uint8_t for_counters; // needed only under --counters
     struct hook_caller caller;
 };
 

@@ -18,6 +18,7 @@
 #define RING_BRIEF_BITS 6
 #define RING_BRIEFS (1u << RING_BRIEF_BITS)
 #define RING_DEFERRED_SLOTS 5
+#define RING_PARTING_SLOTS 8
 
 // Where a thread is in one block. Slots count up from -RING_BLOCK_BYTES to zero, so that the
 // probe can test for a full block without touching the flags.
@@ -89,6 +90,8 @@ struct ring {
     struct handover handover;
     _Alignas(64) struct deferred deferred;
     uint64_t briefs_unwritten; // the agent's: a bit for each sum
+    // The thread's last reading of its counters, if the thread that ended the process took it.
+    union raw_slot parting[RING_PARTING_SLOTS];
     _Alignas(64) struct tally tallies[RING_TALLIES];
     struct brief_sum briefs[RING_BRIEFS]; // unused until `tallied` is set
     _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];

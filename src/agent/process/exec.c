@@ -118,6 +118,8 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
     if (!link_check_pid_namespace()) // a vfork child has not been through this yet
         return environment;
 
+    if (counters_on)
+        counters_flush(true);
     exec_set_ring_lent(false);
     char **extended = NULL;
     uint64_t mask = signals_block();

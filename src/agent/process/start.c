@@ -42,8 +42,8 @@ __attribute__((constructor)) static void start_agent(int argc, char **argv, char
     uint64_t mask = signals_block();
     if (threads_init((uintptr_t)argv) &&
         link_open(text_after(variable, SESSION_VARIABLE "="), began)) {
-        if (link_state.measured)
-            thread_join(began);
+        if (link_state.measured && thread_join(began))
+            counters_init(began);
         // Only one library can ask to be first, and another one may have started threads.
         if (!&__libc_single_threaded || __libc_single_threaded)
             modules_start();

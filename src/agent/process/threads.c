@@ -112,6 +112,8 @@ static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
     emit_words(&e, (uintptr_t)thread->start, 0);
     emit_own_name(&e);
     ring_append(thread, e.slots, e.count);
+    if (counters_on)
+        counters_begin_thread(cycles);
     return true;
 }
 
@@ -148,6 +150,8 @@ static __attribute__((noinline)) void adopt(struct agent_thread *thread)
         begin_thread(thread, cpu_cycles());
     else // a signal handler's probe came first
         thread->stage = STAGE_FREE;
+    if (counters_on && atomic_exchange(&thread->starting, 0))
+        futex_wake(&thread->starting);
     signals_restore(mask);
 }
 
@@ -184,6 +188,7 @@ WRAPPER(libc, int, pthread_create,
     child->argument = argument;
     child->stack_bytes = stack_bytes_for(attributes);
     child->creation = atomic_fetch_add(&creations, 1) + 1;
+    atomic_init(&child->starting, counters_on);
 
     struct emit e;
     emit_begin(&e);
@@ -193,6 +198,8 @@ WRAPPER(libc, int, pthread_create,
     int result = real_pthread_create(handle, attributes, start_thread, child);
     if (result)
         child->stage = STAGE_FREE;
+    else if (counters_on)
+        counters_await_thread(&child->starting);
     emit_begin(&e);
     emit_leave(&e, CALL_FRAME());
     emit_commit(&e);

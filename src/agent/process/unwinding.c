@@ -15,7 +15,10 @@ WATCHER(libc, dlmopen, probe_show_caller);
 static void record_landing(uintptr_t frame)
 {
     union raw_slot slot = raw_event(cpu_cycles(), RAW_LANDING, 0, frame);
-    cpu_ring_put(&slot, 1);
+    if (counters_on)
+        counters_put(&slot, 1, &slot);
+    else
+        cpu_ring_put(&slot, 1);
 }
 
 static void watch_longjmp(struct call *call)

@@ -207,6 +207,12 @@ ROUTINE probe_leave
     jmp .Lreturn
 END probe_leave
 
+// Under --counters, probe_leave starts with a jump to here.
+ROUTINE probe_leave_slow
+    SAVE rax, rcx, rdx, rsi
+    jmp .Lleave_divert
+END probe_leave_slow
+
 // bool cpu_set_stepping(bool on)
 #define TRAP_FLAG_BIT 8
 ROUTINE cpu_set_stepping

@@ -22,6 +22,7 @@ _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "lay
 #pragma GCC visibility push(hidden)
 extern const char thunk_code[], probe_enter[], probe_enter_slow[], probe_bypass[];
 extern struct hook __start_weft_hooks[];
+extern const char probe_leave[], probe_leave_slow[];
 #pragma GCC visibility pop
 
 // A slot states a fact about two addresses and nothing else, so it needs no undoing when a library
@@ -56,15 +57,33 @@ void probe_locate_thunks(struct agent_place *place)
     place->stride = THUNK_BYTES;
 }
 
+bool probe_divert_returns(void)
+{
+    enum {
+        JUMP_OPCODE = 0xe9,
+        JUMP_BYTES = 5
+    };
+    struct poke poke = {(uintptr_t)probe_leave, JUMP_BYTES, .after = {JUMP_OPCODE}};
+    int32_t distance = (int32_t)((uintptr_t)probe_leave_slow - poke.address - JUMP_BYTES);
+    __builtin_memcpy(poke.before, probe_leave, JUMP_BYTES);
+    __builtin_memcpy(poke.after + 1, &distance, sizeof distance);
+    return code_poke_live(&poke);
+}
+
+static uintptr_t traced_entry(void)
+{
+    return (uintptr_t)(counters_on ? probe_enter_slow : probe_enter);
+}
+
 void probe_connect(uintptr_t *slots)
 {
-    slots[STUB_SLOT_TRACED] = (uintptr_t)probe_enter;
+    slots[STUB_SLOT_TRACED] = traced_entry();
     slots[STUB_SLOT_SLOW] = (uintptr_t)probe_enter_slow;
 }
 
 void probe_disconnect(const uintptr_t *slots)
 {
-    uintptr_t before = (uintptr_t)probe_enter, after = (uintptr_t)probe_bypass;
+    uintptr_t before = traced_entry(), after = (uintptr_t)probe_bypass;
     struct poke poke = {(uintptr_t)&slots[STUB_SLOT_TRACED], .size = POKE_MAX_BYTES};
     __builtin_memcpy(poke.before, &before, POKE_MAX_BYTES);
     __builtin_memcpy(poke.after, &after, POKE_MAX_BYTES);
@@ -110,7 +129,22 @@ static void record(unsigned kind, uint32_t id, uintptr_t frame)
     if (link_is_closed())
         return;
     union raw_slot slot = raw_event(cpu_cycles(), kind, id, frame);
-    cpu_ring_put(&slot, 1);
+    if (counters_on && kind != RAW_UNTIMED)
+        counters_put(&slot, 1, &slot);
+    else
+        cpu_ring_put(&slot, 1);
+}
+
+// Finds the thunk after the reading, so that the faults on its pages are not the program's.
+static uintptr_t enter_at_boundary(const struct boundary *boundary, struct call *call,
+                                   uintptr_t resume, uint32_t id)
+{
+    uint32_t thunk = thunk_for(call->return_address, resume);
+    (void)*(const volatile char *)(thunk_code + thunk);
+    union raw_slot slot = raw_event(boundary->cycles, thunk ? RAW_ENTER : RAW_UNTIMED, id,
+                                    (uintptr_t)&call->return_address);
+    counters_end_boundary(boundary, &slot, 1);
+    return thunk ? (uintptr_t)thunk_code + thunk : resume;
 }
 
 void probe_show_caller(struct call *call)
@@ -129,6 +163,7 @@ uintptr_t probe_decide(struct call *call, uintptr_t resume)
     __builtin_memcpy(&tag, (const char *)resume + STUB_TAG_FROM_RESUME, sizeof tag);
     uint32_t kind = tag >> RAW_KIND_SHIFT, id = tag & RAW_ID_MASK;
     uintptr_t frame = (uintptr_t)&call->return_address;
+    struct boundary boundary;
 
     if (kind == STUB_TAG_WATCH) {
         ((void (*)(struct call *))__start_weft_hooks[id].handler)(call);
@@ -138,6 +173,8 @@ uintptr_t probe_decide(struct call *call, uintptr_t resume)
         probe_show_caller(call);
     } else if (thunk_true_return(call->return_address) != call->return_address) {
         record(RAW_TAIL, id, frame);
+    } else if (counters_on && counters_begin_boundary(&boundary)) {
+        return enter_at_boundary(&boundary, call, resume, id);
     } else {
         uint32_t thunk = thunk_for(call->return_address, resume);
         record(thunk ? RAW_ENTER : RAW_UNTIMED, id, frame);
