@@ -102,7 +102,7 @@ static bool decode_sections(struct cursor in, const struct defs *defs, struct ta
         const uint8_t *body = cursor_bytes(&in, size);
         if (in.failed)
             break;
-        if (id && id < TABLE_LIMIT) {
+        if (id < TABLE_LIMIT && table_layouts[id].width) {
             if (!decode_table(cursor_over(body, size), defs, &table_layouts[id], &out->of[id], err))
                 return weft_add_context(err, "the table of %s", table_layouts[id].name);
         } else if (tag & SECTION_REQUIRED) {

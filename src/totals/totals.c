@@ -5,6 +5,7 @@
 // every hash map, is off that path.
 #include "totals/totals.h"
 
+#include "totals/counters.h"
 #include "totals/family.h"
 #include "totals/strand.h"
 #include "totals/tree.h"
@@ -28,6 +29,7 @@ struct totals {
     const struct defs *defs;
     struct tables tables; // everything but the live threads and the tree
     struct tree tree;
+    struct counting *counting; // NULL without counters
     VECTOR(struct strand *) strands; // by thread; NULL unless live
     uint32_t serials;
     VECTOR(uint32_t) families; // by region: the first region seen of its family, or 0
@@ -83,6 +85,7 @@ void totals_free(struct totals *totals)
     map_fini(&totals->family_of_name);
     map_fini(&totals->call_edges);
     tree_fini(&totals->tree);
+    counting_free(totals->counting);
     tables_fini(&totals->tables);
     free(totals->cache);
     free(totals);
@@ -480,6 +483,10 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
 void totals_add_events(struct totals *totals, const struct event_batch *batch)
 {
     add_batch(totals, batch, false);
+    if (!totals->counting && totals->defs->counters.count > 1)
+        totals->counting = counting_new(totals->defs);
+    if (totals->counting)
+        counting_add_events(totals->counting, batch, &totals->tables);
 }
 
 void totals_add_carried(struct totals *totals, const struct event_batch *batch)
@@ -525,6 +532,8 @@ void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *o
 {
     tables_copy(out, &totals->tables);
     tree_store(&totals->tree, out);
+    if (totals->counting)
+        counting_snapshot(totals->counting, now, out);
     store_callers(totals, out);
     VECTOR_EACH (strand, &totals->strands)
         if (*strand)

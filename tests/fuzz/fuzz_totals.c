@@ -78,7 +78,8 @@ static void encode_as_rows(struct cursor in, struct buffer *out)
             uint64_t byte = cursor_fixed(&in, 1);
             row[column] = byte < 0x80 ? byte : UINT64_MAX >> (byte % 64);
         }
-        tables_add(&tables, id, row);
+        if (table_layouts[id].width) // some numbers are unused
+            tables_add(&tables, id, row);
     }
     tables_encode(&tables, out);
     tables_fini(&tables);
