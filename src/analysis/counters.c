@@ -1,6 +1,6 @@
 // The counters of the run, and of each function, region and thread.
-#include "analysis/pass.h"
 #include "totals/counters.h"
+#include "analysis/pass.h"
 
 #define NEGLIGIBLE 0.001    // of a figure: less than the text shows
 #define OWN_COUNT_DOUBT 0.5 // of what the readings are thought to have added
@@ -116,10 +116,10 @@ static void add_row(const struct pass *pass, struct counts_row row, const struct
          ratio++) {
         struct metric_row above = row.metrics.items[ratio->above];
         struct metric_row below = row.metrics.items[ratio->below];
-        vector_push(&row.metrics, (struct metric_row){ratio->name, unit_words[ratio->unit],
-                                                      ratio->unit, true,
-                                                      divide(above.self, below.self),
-                                                      divide(above.total, below.total)});
+        vector_push(&row.metrics,
+                    (struct metric_row){ratio->name, unit_words[ratio->unit], ratio->unit, true,
+                                        divide(above.self, below.self),
+                                        divide(above.total, below.total)});
     }
     vector_push(&pass->analysis->report->counts, row);
 }
@@ -193,7 +193,8 @@ static void mark_limited(const struct pass *pass, struct sums *run)
     TABLE_EACH (row, analysis->totals, profile) {
         const struct def_region *region = &defs->regions.items[row->region];
         const struct limits *own = &limits[defs->threads.items[row->thread].process];
-        uint64_t since = own->subject == analysis->subject_ids[row->region] ? own->second : own->first;
+        uint64_t since =
+            own->subject == analysis->subject_ids[row->region] ? own->second : own->first;
         if (since && row->last_open >= since && region->state == STATE_RUNNING)
             sums_of(pass, row->region)->has_untraced = true;
     }
@@ -259,7 +260,8 @@ static void add_threads(const struct pass *pass, struct sums *run)
         add_quantities(sums.self,
                        TABLE_FIND(analysis->totals, counted_threads, whole->thread, PART_OUTSIDE));
         struct thread_name thread = thread_name_of(analysis->defs, whole->thread);
-        add_row(pass, (struct counts_row){COUNTS_OF_THREAD, "thread", thread.name, .thread = thread},
+        add_row(pass,
+                (struct counts_row){COUNTS_OF_THREAD, "thread", thread.name, .thread = thread},
                 &sums);
     }
 }

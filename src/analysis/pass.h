@@ -101,6 +101,7 @@ void pass_waits(struct analysis *analysis);
 void pass_io(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
+void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
 void pass_run(struct analysis *analysis);
 

@@ -2,9 +2,9 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_subjects, pass_labels, pass_functions, pass_paths, pass_threads,
-    pass_parallel, pass_locks,  pass_waits,     pass_io,    pass_values,
-    pass_samples,  pass_probes, pass_run,
+    pass_subjects, pass_labels,   pass_functions, pass_paths, pass_threads,
+    pass_parallel, pass_locks,    pass_waits,     pass_io,    pass_values,
+    pass_samples,  pass_counters, pass_probes,    pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -165,6 +165,8 @@ void report_fini(struct report *report)
     }
     VECTOR_EACH (wait, &report->waits)
         vector_fini(&wait->sites);
+    VECTOR_EACH (row, &report->counts)
+        vector_fini(&row->metrics);
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {
@@ -182,6 +184,8 @@ void report_fini(struct report *report)
         report->values.items,
         report->sampled_functions.items,
         report->sampled_lines.items,
+        report->counters.items,
+        report->counts.items,
         report->processes.items,
         report->modules.items,
         report->skipped.items,

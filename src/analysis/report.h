@@ -1,6 +1,7 @@
 // A recording, or a selection of it, as tables of results.
 #pragma once
 
+#include "analysis/counters.h"
 #include "analysis/results.h"
 #include "base/error.h"
 
@@ -41,6 +42,8 @@ struct report {
     VECTOR(struct value_row) values;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;
+    VECTOR(struct counter_row) counters;
+    VECTOR(struct counts_row) counts;
     VECTOR(struct process_row) processes;
     VECTOR(struct module_row) modules;
     VECTOR(struct skipped_row) skipped;

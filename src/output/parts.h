@@ -55,6 +55,7 @@ bool print_threads(struct page *page, const struct report *report, size_t rows);
 bool print_regions(struct page *page, const struct report *report, size_t rows);
 bool print_locks(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
+bool print_counters(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);
 bool print_probes(struct page *page, const struct report *report, size_t rows);
 bool print_notes(struct page *page, const struct report *report, size_t rows);

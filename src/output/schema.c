@@ -183,6 +183,28 @@ static const struct column sampled_lines[] = {
     AS(COUNT, "line", at.line), SAMPLED(self), END};
 #undef ROW
 
+#define ROW struct counter_row
+static const struct column counters[] = {
+    IS(TEXT, name), IS(TEXT, unit), IS(TEXT, modes), IS(TEXT, source), IS(REAL, reading_s), END};
+#undef ROW
+
+#define MEASURE(part)                                                                     \
+    AS(REAL, #part, part.value), AS(TEXT, #part "_accuracy", part.accuracy),              \
+    AS(REAL, #part "_error", part.error)
+#define ROW struct metric_row
+static const struct column metrics[] = {
+    AS(TEXT, "metric", name), IS(TEXT, unit), IS(FLAG, derived), MEASURE(self), MEASURE(total), END};
+static const struct sheet count_metrics = {
+    .name = "count_metrics", .columns = metrics, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define ROW struct counts_row
+static const struct column counts[] = {
+    IS(TEXT, kind), IS(TEXT, name), LOCATION, AS(NUMBER, "pid", thread.pid),
+    AS(NUMBER, "number", thread.number), IS(REAL, coverage), IS(REAL, running),
+    IS(MARK, lacks_calls), IS(MARK, self_has_untraced), CHILDREN(metrics, count_metrics), END};
+#undef ROW
+
 #define ROW struct process_row
 static const struct column processes[] = {
     IS(NUMBER, pid), IS(NUMBER, parent_pid), IS(TEXT, name), IS(TEXT, command), IS(TEXT, ending),
@@ -235,6 +257,8 @@ const struct sheet report_sheets[] = {
     PARENT(locks, locks, "lock_", 4),
     PARENT(sync_objects, waits, "object_", 4),
     SHEET(io, io),
+    SHEET(counters, counters),
+    PARENT(counts, counts, "", 9),
     PARENT(threads, threads, "thread_", 3),
     SHEET(processes, processes),
     SHEET(call_paths, paths),

@@ -9,12 +9,12 @@ enum {
 };
 
 const struct text_section text_sections[TEXT_SECTION_COUNT] = {
-    {"summary", print_summary},     {"functions", print_functions},
-    {"samples", print_samples},     {"paths", print_paths},
-    {"threads", print_threads},     {"regions", print_regions},
-    {"locks", print_locks},         {"io", print_io},
-    {"processes", print_processes}, {"probes", print_probes},
-    {"notes", print_notes},
+    {"summary", print_summary},   {"functions", print_functions},
+    {"samples", print_samples},   {"paths", print_paths},
+    {"threads", print_threads},   {"regions", print_regions},
+    {"locks", print_locks},       {"io", print_io},
+    {"counters", print_counters}, {"processes", print_processes},
+    {"probes", print_probes},     {"notes", print_notes},
 };
 
 static bool has_section(unsigned sections, const char *name)

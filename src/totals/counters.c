@@ -233,7 +233,9 @@ static void add_reading(const struct defs *defs, struct lane *lane, uint64_t tim
 {
     uint64_t paused = reading->paused < reading->ticks ? reading->paused : reading->ticks;
     struct stretch stretch = {
-        time, reading->ticks, {1, reading->ticks - paused, 0, reading->enabled_ns, reading->missed_ns}};
+        time,
+        reading->ticks,
+        {1, reading->ticks - paused, 0, reading->enabled_ns, reading->missed_ns}};
     memcpy(stretch.whole + QUANTITY_COUNTS, reading->counts, sizeof reading->counts);
     lane->sealed_depth = 0;
     uint64_t waited = time - lane->settled;
