@@ -155,6 +155,9 @@ static int record(struct run_settings *settings)
         rmdir(folder);
         return outcome.exec_failed ? fail_to_run(&err) : command_fail(&err);
     }
+    // The screen is printed a word at a time. Exiting flushes it.
+    static char screen[BUFSIZ];
+    setvbuf(stderr, screen, _IOFBF, sizeof screen);
     // Whatever became of the recording, the status is the program's.
     if (!recorded || (!settings->quiet && !screen_print_recording(folder, stderr, &err)))
         command_fail(&err);
