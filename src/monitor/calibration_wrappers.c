@@ -26,17 +26,12 @@ struct pair {
     trial_function *plain[2], *wrapped[2];
 };
 
-// In counted calls of the C library's, by the tallies that each updates and the state that it
-// keeps. A parallel region is priced for its members too, which each count a closing barrier.
-static const struct {
-    enum hook_group group;
-    double counts, timings;
-} derived[] = {
-    {GROUP_NONE, 1, 0},        {GROUP_MUTEX_WAIT, 1, 0}, {GROUP_BARRIER, 1, 0},
-    {GROUP_FUTEX, 1, 0},       {GROUP_READ, 1, 0},       {GROUP_WRITE, 1, 0},
-    {GROUP_POLL, 1, 0},        {GROUP_SLEEP, 1, 0},      {GROUP_OMP_PARALLEL, 10, 2},
-    {GROUP_OMP_BARRIER, 3, 0}, {GROUP_OMP_WORK, 3, 0},   {GROUP_OMP_LOCK, 2, 0},
-    {GROUP_OMP_TASK, 6, 0},
+// What a group that is not tried costs, in counted notifications: one, unless it is listed. These
+// are from tight loops on libgomp. Each member of a parallel region counts its closing barrier in
+// the same group, so a region's price grows with its team.
+static const double multiples[GROUP_LIMIT] = {
+    [GROUP_OMP_PARALLEL] = 5, [GROUP_OMP_BARRIER] = 3, [GROUP_OMP_WORK] = 3,
+    [GROUP_OMP_CHUNK] = 1.25, [GROUP_OMP_LOCK] = 3,    [GROUP_OMP_TASK] = 2.5,
 };
 
 static bool is_for_libc(const struct hook *hook)
@@ -159,8 +154,8 @@ bool calibrate_wrappers(const struct trial_agent *agent, struct trial_code *code
     // I/O is always timed, and is counted much as a notification is.
     double count_ns = hooked_ns[GROUP_CONDITION];
     prices->timed_ns = fmax(hooked_ns[GROUP_READ] - count_ns, prices->event_ns);
-    for (size_t i = 0; i < COUNT_OF(derived); i++)
-        hooked_ns[derived[i].group] =
-            derived[i].counts * count_ns + derived[i].timings * prices->timed_ns;
+    for (size_t group = 0; group < GROUP_LIMIT; group++)
+        if (!pairs[group].symbols[0] || group == GROUP_READ)
+            hooked_ns[group] = fmax(multiples[group], 1) * count_ns;
     return true;
 }

@@ -1,8 +1,12 @@
 #include "monitor/prices_file.h"
 
+#include "monitor/agent_file.h"
+
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -121,6 +125,28 @@ static void without_an_agent_the_prices_are_marked_as_guesses(void **state)
     pricing_free(pricing);
 }
 
+static void a_trial_ends_by_itself_and_a_forked_copy_does_not_wait_for_it(void **state)
+{
+    (void)state;
+    WEFT_SCOPED(memory_drop) char *agent = NULL;
+    struct weft_error err;
+    assert_true(agent_locate(&agent, &err));
+    setenv("XDG_CACHE_HOME", "/dev/null", 1);
+    alarm(60);
+    struct pricing *pricing = pricing_start(agent);
+    int pid = fork(), status;
+    if (!pid) {
+        alarm(30);
+        _exit(!prices_are_plausible(pricing_finish(pricing, true)));
+    }
+    while (!pricing_current(pricing)->calibrated)
+        usleep(1000);
+    pricing_free(pricing);
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+    alarm(0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +155,7 @@ int main(void)
         cmocka_unit_test(stale_foreign_and_absurd_prices_are_refused),
         cmocka_unit_test(blending_gives_the_mean_of_the_trials),
         cmocka_unit_test(without_an_agent_the_prices_are_marked_as_guesses),
+        cmocka_unit_test(a_trial_ends_by_itself_and_a_forked_copy_does_not_wait_for_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
