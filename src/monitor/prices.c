@@ -18,6 +18,7 @@
 #define FIRST_GAP_NS (200 * MILLISECONDS)
 #define GAP_NS (1000 * MILLISECONDS)
 #define PATIENT_GAP_US 10000
+#define STACK_BYTES (512 << 10) // the default follows a limit that is meant for the program
 
 struct pricing {
     char *agent_path;
@@ -130,7 +131,11 @@ static void begin_trial(struct pricing *pricing, bool with_samples)
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     pricing->with_samples = with_samples;
     pricing->done = false;
-    pricing->stopped = pthread_create(&pricing->runner, NULL, run_trial, pricing) != 0;
+    pthread_attr_t kind;
+    pthread_attr_init(&kind);
+    pthread_attr_setstacksize(&kind, STACK_BYTES);
+    pricing->stopped = pthread_create(&pricing->runner, &kind, run_trial, pricing) != 0;
+    pthread_attr_destroy(&kind);
     pricing->runner_pid = pricing->stopped ? 0 : getpid();
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }

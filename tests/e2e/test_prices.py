@@ -73,6 +73,11 @@ def test_a_cache_that_cannot_be_written_does_not_matter(weft, monkeypatch):
     assert findings(weft)["prices"]["calibrated"]
 
 
+def test_a_small_limit_on_the_stack_does_not_matter(weft, cache):
+    result = execute(["sh", "-c", 'ulimit -s 32; exec env -i "$0" doctor --json', weft.binary])
+    assert json.loads(result.stdout)["prices"]["calibrated"]
+
+
 def test_without_perf_events_only_samples_are_guessed(weft, build, cache):
     denied = json.loads(
         execute([build("command/without_perf.c"), weft.binary, "doctor", "--json"]).stdout)
