@@ -1,6 +1,7 @@
 """Measures Weft against its targets. docs/performance.md gives the method."""
 
 import argparse
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -98,6 +99,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     weft = options.weft.resolve()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, as for Ctrl-C
     passed, last_headings = True, None
     # Recordings go beside the build, since the temporary folder may be in memory.
     with tempfile.TemporaryDirectory(prefix="bench-", dir=weft.parents[1]) as folder:

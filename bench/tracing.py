@@ -1,5 +1,6 @@
 """The benchmarks of tracing itself, beside uftrace: calls, size, coverage, start-up and locks."""
 
+import itertools
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -134,43 +135,55 @@ def startup(bench: Bench) -> Iterator[Row]:
         yield Row(f"start-up, cargo, {cache} / uftrace's", ratios(times, peer), 0.1, "x", beside)
 
 
-def traced_share_of_locks(bench: Bench, command: Command, budget: str) -> float | None:
-    """The share of the calls that were traced, or None if the wrappers were not in throughout."""
-    bench.weft(command, "--budget", budget)
+def traced_share_of_locks(bench: Bench) -> float | None:
+    """Of the last recording; None if the wrappers were not in throughout."""
     rows = [row for row in bench.report()["functions"] if row["name"] == "pthread_mutex_lock"]
     if not rows or not rows[0]["calls_exact"]:
         return None
     return float(1 - rows[0].get("untraced_calls", 0) / rows[0]["calls"])
 
 
+def budget_for_locks(bench: Bench, command: Command) -> int:
+    """A step above the least that keeps the wrappers in, so that noise does not take them out."""
+    for percent, above in itertools.pairwise((5, 10, 25, 50, 75, 100, 150, 200, 300, 500)):
+        bench.weft(command, "--budget", f"{percent}%")
+        if traced_share_of_locks(bench) is not None:
+            return above
+    raise Failed("the wrappers take turns even at a budget of 300%")
+
+
 def lock(bench: Bench) -> Iterator[Row]:
-    """Under a small budget the wrappers take turns, and under a large one they trace many calls."""
+    """A budget that keeps the wrappers in also traces some calls; twice it shows their part."""
     loop = bench.compile("loop", "-pthread")
     command = [loop, "lock", 10_000_000]
-    for budget in ("150%", "200%", "300%", "500%", "1000%"):
-        share = traced_share_of_locks(bench, command, budget)
-        if share is not None:
-            break
-    if share is None or share > 0.5:
-        raise Failed("at no budget do the wrappers stay in and mostly count")
+    percent = budget_for_locks(bench, command)
+    shares: dict[int, list[float]] = {percent: [], 2 * percent: []}
+
+    def at_budget(percent: int) -> Usage:
+        usage = bench.weft(command, "--budget", f"{percent}%")
+        share = traced_share_of_locks(bench)
+        if share is None:
+            raise Failed(f"the wrappers took turns at a budget of {percent}%")
+        shares[percent].append(share)
+        return usage
 
     rounds = interleave(
-        5,
+        7,
         alone=lambda: bench.run(command),
-        mixed=lambda: bench.weft(command, "--budget", budget),
-        traced=lambda: bench.weft([loop, "lock", 2_000_000], "--budget", "off"),
+        low=lambda: at_budget(percent),
+        high=lambda: at_budget(2 * percent),
         default=lambda: bench.weft(command),
         peer=lambda: bench.uftrace([loop, "lock", 500_000], "--force"),
     )
-    mixed, traced, default, peer = (
-        added(rounds, name, turn_ns) for name in ("mixed", "traced", "default", "peer")
+    low, high, default, peer = (
+        added(rounds, name, turn_ns) for name in ("low", "high", "default", "peer")
     )
-    counted = [(both - share * full) / (1 - share) for both, full in zip(mixed, traced)]
+    share, higher_share = median(shares[percent]), median(shares[2 * percent])
     beside = (
-        f"{median(mixed):.1f} ns at {budget} with {share:.0%} traced; all traced "
-        f"{median(traced):.0f}; default budget {median(default):.1f}; uftrace {median(peer):.0f}"
+        f"at {percent}%, {share:.1%} traced; {median(high):.1f} ns with {higher_share:.1%}; "
+        f"{median(default):.1f} at the default budget; uftrace {median(peer):.0f}"
     )
-    yield Row("uncontended lock and unlock, counted", counted, 15, " ns", beside)
+    yield Row("uncontended lock and unlock", low, 15, " ns", beside)
 
 
 BENCHMARKS = {run.__name__: run for run in (call, size, coverage, startup, lock)}
