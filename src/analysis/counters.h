@@ -8,14 +8,6 @@ struct counter_row {
     double reading_s;
 };
 
-enum accuracy {
-    ACCURACY_EXACT,
-    ACCURACY_AT_LEAST,
-    ACCURACY_AT_MOST,
-    ACCURACY_ESTIMATE,
-    ACCURACY_UNBOUNDED,
-};
-
 struct measure {
     double value, error;
     enum accuracy accuracy_id;

@@ -25,7 +25,7 @@ void pass_io(struct analysis *analysis)
         struct io_row row = {.name = subject->row.name,
                              .calls = figures->calls,
                              .calls_exact = figures->calls_exact,
-                             .exact = figures->total_exact,
+                             .exact = figures->all_timed,
                              .total_s = figures->total_s,
                              .coverage = figures->time_coverage};
         if (figures->untraced_s > 0)

@@ -69,7 +69,7 @@ static void finish_row(struct parallel_row *row, const struct subject *subject)
     }
     row->count += untraced;
     row->count_exact = subject->row.figures.calls_exact;
-    row->times_exact = row->count_exact && !untraced;
+    row->times_exact = row->count_exact && !untraced && subject->row.figures.total_exact;
     row->time_coverage = untraced ? 1 - (double)untraced / (double)row->count : NAN;
 }
 
@@ -127,7 +127,7 @@ void pass_parallel(struct analysis *analysis)
 
     bool all_traced = !analysis->scope->has_losses;
     VECTOR_EACH (subject, &analysis->subjects)
-        all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.total_exact;
+        all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.all_timed;
     TABLE_EACH (site, analysis->totals, tasks)
         vector_push(&report->task_sites,
                     (struct task_site_row){location_of(analysis->defs, site->site), site->created,

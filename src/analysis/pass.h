@@ -1,6 +1,7 @@
 // What the passes that fill a report share. Private to this layer.
 #pragma once
 
+#include "analysis/corrections.h"
 #include "analysis/report.h"
 #include "totals/tables.h"
 
@@ -14,11 +15,17 @@ struct subject {
     uint64_t kept, given; // its self time that no function has too, and the rest
     struct spread kept_spread;
     bool seen, timed;
-    bool sampled; // the selection may have missed some of its untraced calls
-    bool dropped;
-    bool below_dropped; // a function whose probe was dropped was seen to call it
-    bool has_relatives; // other subjects that were seen are of its family
-    bool total_short;   // and so its total time is only a lower bound
+    struct correction correction;
+    struct path_amounts for_paths;
+    struct call_estimate unseen;
+    bool cut;            // the selection may have missed some of its untraced calls
+    bool limited;        // by the budget, inside the scope
+    bool has_probe_row;  // at any time of the run
+    bool calls_limited;  // it was seen to call a limited function
+    bool calls_untraced; // or anything else with calls that were only counted
+    bool below_limited;  // a limited function was seen to call it
+    bool has_relatives;  // other subjects that were seen are of its family
+    bool total_short;    // and so its total time is only a lower bound
 };
 
 // The part of a run that totals were taken of.
@@ -32,8 +39,9 @@ struct scope {
 
 struct analysis {
     const struct defs *defs;
-    const struct tables *totals;
-    const struct tables *whole; // of the whole run
+    const struct tables *measured; // inside the scope
+    const struct tables *totals;   // the same with the times corrected, but for the paths'
+    const struct tables *whole;    // as measured, of the whole run
     const struct scope *scope;
     double tick_s;
     struct report *report;
@@ -42,6 +50,12 @@ struct analysis {
     struct tables by_subject;        // rows of the totals, with subjects in place of regions
     bool *processes;                 // by id: whether the scope holds one of its threads
     struct time_row *process_times;  // by id
+    struct tables corrected;
+    struct correction *corrections;               // by its profile's rows
+    VECTOR(struct correction) merged_corrections; // by those of `by_subject`
+    double outside_lent; // ticks outside any region that went to untraced calls
+    struct map limits;   // process and region -> the probe, if limited in the scope
+    struct map untraced; // process and region -> the whole run's counted calls
 };
 
 static inline double seconds(const struct analysis *analysis, uint64_t ticks)
@@ -60,9 +74,16 @@ static inline uint64_t profile_owned(const struct total_profile *row)
     return row->self + row->gained - (row->given < row->self ? row->given : row->self);
 }
 
-static inline bool scope_has_drop(const struct analysis *analysis, const struct def_dropped *drop)
+static inline const struct correction *correction_of(const struct analysis *analysis,
+                                                     const struct total_profile *merged)
 {
-    return analysis->processes[drop->process] && drop->time < analysis->scope->end;
+    return &analysis->merged_corrections.items[merged - TABLE_ROWS(&analysis->by_subject, profile)];
+}
+
+// Whether events or samples give a row of `by_subject` a time, if only one of zero.
+static inline bool row_has_time(const struct analysis *analysis, const struct total_profile *row)
+{
+    return row->calls || row->resumed || correction_of(analysis, row)->covered > 0 || row->total;
 }
 
 // For sorting the largest first, and what was not measured last.
@@ -103,6 +124,7 @@ void pass_values(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
+void pass_cost(struct analysis *analysis);
 void pass_run(struct analysis *analysis);
 
 // workers.c: joins paths in `by_subject`. Returns the self time that each path gained, by its

@@ -4,7 +4,9 @@
 struct branch {
     const struct total_paths *path;
     const char *label;
-    uint64_t total, on_workers;
+    struct path_times times;
+    double total, total_removed;
+    double measured, on_workers;  // the total as it was measured, and the workers' part of that
     size_t first_child, children; // a range of the sorted order
     bool has_folded_child;
 };
@@ -22,13 +24,14 @@ static void merge_by_subject(struct analysis *analysis)
     free(numbers);
 }
 
-// Once a probe is dropped, what that function calls appears directly under its caller.
+// The traced calls that an untraced function makes appear directly under its caller.
 static void find_strays(struct analysis *analysis)
 {
     const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
     TABLE_EACH (path, analysis->whole, paths)
-        if (path->parent && subject_of(analysis, paths[path->parent - 1].region)->dropped)
-            subject_of(analysis, path->region)->below_dropped = true;
+        if (path->parent && path->calls &&
+            subject_of(analysis, paths[path->parent - 1].region)->limited)
+            subject_of(analysis, path->region)->below_limited = true;
 }
 
 static int compare_branches(const void *left, const void *right)
@@ -42,20 +45,66 @@ static int compare_branches(const void *left, const void *right)
     return strcmp(a->label, b->label);
 }
 
-// Recurses no deeper than PATH_MAX_DEPTH for each level of nested teams.
-static void add_children(struct analysis *analysis, struct branch *const *order,
-                         const struct branch *parent, struct path_row above, bool whole)
+struct walk {
+    struct analysis *analysis;
+    struct branch *const *order;
+    double period; // of the samples
+};
+
+struct above { // what a path takes over from its parent
+    uint64_t id, depth;
+    bool whole;  // no path beside it or beside an ancestor was folded
+    bool traced; // and every call on the way was traced
+    bool has_strays, may_call_untraced;
+};
+
+static void judge_path(const struct walk *walk, const struct branch *branch, struct above above,
+                       struct path_row *row)
 {
+    const struct analysis *analysis = walk->analysis;
+    const struct subject *subject = &analysis->subjects.items[branch->path->region];
+    const struct figures *flat = &subject->row.figures;
+    const struct path_times *times = &branch->times;
+    bool sampled = subject->correction.weight > 0;
+    bool made_up_for = sampled && flat->total_verdict.accuracy == ACCURACY_ESTIMATE;
+    bool may_lack = !row->folded && row->lacks_calls && !(made_up_for && above.whole);
+    bool may_exceed = made_up_for ? above.has_strays : row->has_strays;
+    double share = ratio(times->self * analysis->tick_s, flat->self_s);
+    double lent = times->lent * (1 - fmin(ratio(times->lent, (double)branch->path->self), 1));
+    double floor = sampled || times->lent > 0 ? walk->period : 0;
+    row->self_verdict =
+        verdict_on(analysis, times->self,
+                   (struct doubts){.variance = (times->borrowed + lent + floor) * walk->period,
+                                   .doubt = share * subject->correction.self_doubt,
+                                   .excess = share * subject->correction.excess,
+                                   .removed = times->removed,
+                                   .may_lack = may_lack,
+                                   .may_exceed = may_exceed || row->self_has_untraced});
+    row->total_verdict = verdict_on(
+        analysis, branch->total,
+        (struct doubts){.variance = (times->inflow + (sampled ? walk->period : 0)) * walk->period,
+                        .removed = branch->total_removed,
+                        .may_lack = may_lack,
+                        .may_exceed = may_exceed});
+    row->exact = !row->lacks_calls && row->self_verdict.accuracy == ACCURACY_EXACT &&
+                 row->total_verdict.accuracy == ACCURACY_EXACT;
+}
+
+// Recurses no deeper than PATH_MAX_DEPTH for each level of nested teams.
+static void add_children(const struct walk *walk, const struct branch *parent, struct above above)
+{
+    struct analysis *analysis = walk->analysis;
     // A path beside a folded one may have been folded for a while too.
-    whole &= !parent->has_folded_child;
+    above.whole &= !parent->has_folded_child;
     for (size_t i = 0; i < parent->children; i++) {
-        const struct branch *branch = order[parent->first_child + i];
+        const struct branch *branch = walk->order[parent->first_child + i];
         const struct total_paths *path = branch->path;
         const struct subject *subject = &analysis->subjects.items[path->region];
+        const struct correction *correction = &subject->correction;
         // What a call that was not traced went on to call lies under its caller instead.
-        bool traced =
-            whole && subject->row.figures.calls_exact && !subject->row.figures.untraced_calls;
-        bool timed = path->calls || branch->total || !path->untimed;
+        bool traced = above.whole && above.traced && subject->row.figures.calls_exact &&
+                      !subject->row.figures.untraced_calls && !(correction->weight > 0);
+        bool timed = path->calls || branch->total > 0 || !path->untimed;
         struct path_row row = {
             .id = analysis->report->paths.count + 1,
             .parent = above.id,
@@ -65,23 +114,39 @@ static void add_children(struct analysis *analysis, struct branch *const *order,
             .kind = subject->row.kind,
             .label = subject->row.label,
             .calls = path->calls + path->untimed,
-            .self_s = timed ? seconds(analysis, path->self) : NAN,
-            .total_s = timed ? seconds(analysis, branch->total) : NAN,
-            .workers_s = branch->on_workers ? seconds(analysis, branch->on_workers) : NAN,
+            .self_s = timed ? branch->times.self * analysis->tick_s : NAN,
+            .total_s = timed ? branch->total * analysis->tick_s : NAN,
+            .workers_s = branch->on_workers > 0 ? ratio(branch->on_workers, branch->measured) *
+                                                      branch->total * analysis->tick_s
+                                                : NAN,
+            .sampled_s = path->borrowed ? branch->times.borrowed * analysis->tick_s : NAN,
             .lacks_calls = !traced || (timed && path->untimed),
-            .has_strays =
-                above.has_strays || (above.self_may_have_dropped && subject->below_dropped),
-            .self_may_have_dropped = subject->row.figures.self_may_have_dropped,
-            .self_has_dropped = subject->row.figures.self_has_dropped,
+            .has_strays = above.has_strays ||
+                          (above.may_call_untraced && subject->below_limited && path->calls),
             .self_has_untraced = subject->row.figures.self_has_untraced,
             .recursive = path->reentered,
             .calls_back = path->calls_back,
             .folded = !path->region,
         };
-        row.exact = !row.lacks_calls && !row.has_strays && !self_may_exceed(&subject->row.figures);
+        judge_path(walk, branch, above, &row);
         vector_push(&analysis->report->paths, row);
-        add_children(analysis, order, branch, row, traced);
+        // Samples put an untraced call in its true place.
+        bool strays_below = correction->weight > 0 ? above.has_strays : row.has_strays;
+        add_children(
+            walk, branch,
+            (struct above){row.id, row.depth, above.whole, traced, strays_below,
+                           correction->lent + correction->excess + correction->self_doubt > 0});
     }
+}
+
+static double mean_period(const struct analysis *analysis)
+{
+    double elapsed = 0, samples = 0;
+    TABLE_EACH (row, analysis->measured, owners) {
+        elapsed += (double)row->elapsed;
+        samples += (double)row->samples;
+    }
+    return ratio(elapsed, samples);
 }
 
 void pass_paths(struct analysis *analysis)
@@ -89,6 +154,7 @@ void pass_paths(struct analysis *analysis)
     find_strays(analysis);
     merge_by_subject(analysis);
     WEFT_SCOPED(memory_drop) uint64_t *on_workers = workers_join_paths(analysis);
+    WEFT_SCOPED(memory_drop) struct path_times *times = corrections_of_paths(analysis);
     size_t count = TABLE_COUNT(&analysis->by_subject, paths);
     struct branch *branches = memory_zeroed(count + 1, sizeof *branches);
     struct branch **order = memory_zeroed(count, sizeof *order);
@@ -96,10 +162,15 @@ void pass_paths(struct analysis *analysis)
         struct branch *branch = order[number - 1] = &branches[number];
         branch->path = &TABLE_ROWS(&analysis->by_subject, paths)[number - 1];
         branch->label = analysis->subjects.items[branch->path->region].row.label;
-        branch->total += branch->path->self;
+        branch->times = times[number];
+        branch->total += times[number].self;
+        branch->total_removed += times[number].removed;
         struct branch *parent = &branches[branch->path->parent];
         parent->total += branch->total;
-        branch->on_workers += on_workers[number];
+        parent->total_removed += branch->total_removed;
+        branch->measured += (double)branch->path->self;
+        branch->on_workers += (double)on_workers[number];
+        parent->measured += branch->measured;
         parent->on_workers += branch->on_workers;
         parent->children++;
         parent->has_folded_child |= !branch->path->region;
@@ -107,7 +178,8 @@ void pass_paths(struct analysis *analysis)
     qsort(order, count, sizeof *order, compare_branches);
     for (size_t i = count; i--;)
         branches[order[i]->path->parent].first_child = i;
-    add_children(analysis, order, &branches[0], (struct path_row){0}, true);
+    add_children(&(struct walk){analysis, order, mean_period(analysis)}, &branches[0],
+                 (struct above){.whole = true, .traced = true});
     free(order);
     free(branches);
 }

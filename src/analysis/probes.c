@@ -1,4 +1,4 @@
-// What was probed, and what could not be or did not stay.
+// What was probed, and what could not be or was limited by the budget.
 #include "analysis/pass.h"
 
 static int compare_modules(const void *left, const void *right)
@@ -6,6 +6,46 @@ static int compare_modules(const void *left, const void *right)
     const struct module_row *a = left, *b = right;
     int sign = compare_descending((double)a->selected, (double)b->selected);
     return sign ? sign : compare_texts(a->path, b->path);
+}
+
+static int compare_probes(const void *left, const void *right)
+{
+    const struct probe_row *a = left, *b = right;
+    int sign = compare_descending((double)a->untraced_calls + (double)a->unseen_calls,
+                                  (double)b->untraced_calls + (double)b->unseen_calls);
+    sign = sign ? sign : strcmp(a->label, b->label);
+    return sign ? sign : (a->pid > b->pid) - (a->pid < b->pid);
+}
+
+static void add_limited(struct analysis *analysis, const struct def_probe *probe)
+{
+    static const char *const states[PROBE_STATE_LIMIT] = {"traced", "counted", "turns", "out"};
+    const struct subject *subject = subject_of(analysis, probe->region);
+    double limited =
+        (double)probe->counted_ticks + (double)probe->turns_ticks + (double)probe->out_ticks;
+    double whole = fmax(process_lifetime(analysis->defs, probe->process), limited);
+    uint64_t untraced = map_get(&analysis->untraced, probe_key(probe->process, probe->region));
+    struct probe_row row = {
+        .name = subject->row.name,
+        .module = subject->row.at.module,
+        .kind = subject->row.kind,
+        .label = subject->row.label,
+        .state = probe->state < PROBE_STATE_LIMIT ? states[probe->state] : "unknown",
+        .pid = (int64_t)analysis->defs->processes.items[probe->process].pid,
+        .changes = probe->changes,
+        .windows = probe->windows,
+        .untraced_calls = untraced,
+        .unseen_calls = probe->unseen_calls,
+        .limited_s = seconds(analysis, probe->limited),
+        .traced_share = 1 - ratio(limited, whole),
+        .counted_share = ratio((double)probe->counted_ticks, whole),
+        .turns_share = ratio((double)probe->turns_ticks, whole),
+        .window_share = ratio((double)probe->window_ticks, whole),
+        .out_share = ratio((double)probe->out_ticks, whole),
+        .trace_cost = trace_cost_of(analysis, subject->region,
+                                    (double)untraced + (double)probe->unseen_calls),
+    };
+    vector_push(&analysis->report->probes, row);
 }
 
 void pass_probes(struct analysis *analysis)
@@ -25,18 +65,7 @@ void pass_probes(struct analysis *analysis)
         vector_push(&report->skipped,
                     (struct skipped_row){skipped->name, module, skipped->reason, skipped->address});
     }
-    struct map listed = {0}; // overloads are dropped one by one, and listed once
-    for (size_t id = 1; id < defs->dropped.count; id++) {
-        const struct def_dropped *drop = &defs->dropped.items[id];
-        const struct function_row *function = &subject_of(analysis, drop->region)->row;
-        struct dropped_row row = {function->name, function->at.module,
-                                  (int64_t)defs->processes.items[drop->process].pid,
-                                  seconds(analysis, drop->time)};
-        uint64_t key = drop->process << 32 | analysis->subject_ids[drop->region];
-        if (drop->region && scope_has_drop(analysis, drop) && !map_get(&listed, key)) {
-            map_put(&listed, key, 1);
-            vector_push(&report->dropped, row);
-        }
-    }
-    map_fini(&listed);
+    MAP_EACH (limit, &analysis->limits)
+        add_limited(analysis, &defs->probes.items[limit->value]);
+    vector_sort(&report->probes, compare_probes);
 }

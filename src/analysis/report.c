@@ -4,7 +4,7 @@
 static void (*const passes[])(struct analysis *) = {
     pass_subjects, pass_labels,   pass_functions, pass_paths, pass_threads,
     pass_parallel, pass_locks,    pass_waits,     pass_io,    pass_values,
-    pass_samples,  pass_counters, pass_probes,    pass_run,
+    pass_samples,  pass_counters, pass_probes,    pass_cost,  pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -14,6 +14,7 @@ static void analyse(const struct defs *defs, const struct tables *totals,
 {
     struct analysis analysis = {
         .defs = defs,
+        .measured = totals,
         .totals = totals,
         .whole = whole,
         .scope = scope,
@@ -32,6 +33,11 @@ static void analyse(const struct defs *defs, const struct tables *totals,
 
     vector_fini(&analysis.subjects);
     tables_fini(&analysis.by_subject);
+    tables_fini(&analysis.corrected);
+    vector_fini(&analysis.merged_corrections);
+    map_fini(&analysis.limits);
+    map_fini(&analysis.untraced);
+    free(analysis.corrections);
     free(analysis.subject_ids);
     free(analysis.processes);
     free(analysis.process_times);
@@ -87,8 +93,9 @@ static bool misses_regions(const struct scope *scope, const struct defs *defs,
 {
     if (!scope->regions)
         return false;
-    VECTOR_EACH (drop, &defs->dropped)
-        if (scope->regions[drop->region] && drop->time < scope->end)
+    VECTOR_EACH (probe, &defs->probes)
+        if (scope->regions[probe->region] && probe->limited < scope->end &&
+            (probe->turns_ticks || probe->out_ticks))
             return true;
     // The later roles are constructs that lie inside a parallel region, which matches with them.
     TABLE_EACH (row, whole, profile)
@@ -189,7 +196,11 @@ void report_fini(struct report *report)
         report->processes.items,
         report->modules.items,
         report->skipped.items,
-        report->dropped.items,
+        report->probes.items,
+        report->cost.sources.items,
+        report->thread_costs.items,
+        report->cost_over_time.items,
+        report->larger_budgets.items,
         report->notes.items,
         report->strings.items,
     };

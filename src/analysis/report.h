@@ -47,7 +47,10 @@ struct report {
     VECTOR(struct process_row) processes;
     VECTOR(struct module_row) modules;
     VECTOR(struct skipped_row) skipped;
-    VECTOR(struct dropped_row) dropped;
+    VECTOR(struct probe_row) probes;
+    VECTOR(struct thread_cost_row) thread_costs;
+    VECTOR(struct interval_row) cost_over_time;
+    VECTOR(struct budget_row) larger_budgets;
     VECTOR(struct note_row) notes; // the gravest first
 
     struct trace *trace;
@@ -67,5 +70,8 @@ void report_fini(struct report *report);
 
 // Functions and the profile start out in ORDER_SELF, regions and constructs in ORDER_TOTAL.
 void report_sort(function_rows *rows, enum report_order order);
+
+// From the row's times, which may be sums of several rows.
+void interval_set_slowdowns(struct interval_row *row);
 
 void selection_fini(struct selection *selection);

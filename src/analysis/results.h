@@ -27,16 +27,36 @@ struct spread { // over the threads that made timed calls
     double min_s, mean_s, max_s;
 };
 
+enum accuracy { // how a figure stands to the truth
+    ACCURACY_EXACT,
+    ACCURACY_AT_LEAST,
+    ACCURACY_AT_MOST,
+    ACCURACY_ESTIMATE,
+    ACCURACY_UNBOUNDED, // it lacks one part and may have another that is not its own
+};
+
+const char *accuracy_word(enum accuracy accuracy);
+
+struct verdict { // on a time
+    enum accuracy accuracy;
+    double error_s;   // half a 95% interval
+    double removed_s; // Weft's own cost, which was taken out
+};
+
 struct figures {
-    uint64_t calls, untimed_calls, untraced_calls;
-    bool calls_exact;           // otherwise a lower bound
-    bool total_exact;           // otherwise both times lack some calls
-    bool times_exact;           // of the self time too
-    bool self_has_dropped;      // self time includes callees whose probes were dropped
-    bool self_may_have_dropped; // it ran after a drop, when such calls could not be seen
-    bool self_has_untraced;     // self time includes calls that were only counted
-    double coverage;            // the share of the run for which a dropped probe was in
-    double time_coverage;       // the share of the counted calls that were timed, if not all
+    uint64_t calls, untimed_calls, untraced_calls, unseen_calls;
+    enum accuracy calls_accuracy;
+    double calls_error;
+    struct verdict self_verdict, total_verdict;
+    bool calls_exact, total_exact;
+    bool times_exact;       // both are
+    bool all_timed;         // every call was traced
+    bool self_has_untraced; // self time includes calls into runtimes that were only counted
+    double coverage;        // the share of the run in which its calls were seen, if not all
+    double time_coverage;   // the share of the calls that were timed, if not all
+    uint64_t samples;       // in its untraced calls
+    double sampled_s;       // what they added to the self time
+    double sample_coverage; // how much of their threads' running time was sampled
     double self_s, total_s;
     double self_shared_s; // the part of it that both a function and a region inside it have
     double
@@ -46,11 +66,6 @@ struct figures {
     double trace_cost; // the slowdown that tracing every call would cause
     struct spread self, total;
 };
-
-static inline bool self_may_exceed(const struct figures *figures)
-{
-    return figures->self_may_have_dropped || figures->self_has_untraced;
-}
 
 struct run_row {
     const char *command, *directory, *host, *cpu, *weft_version, *started, *ending, *source;
@@ -62,9 +77,38 @@ struct run_row {
     bool profile_only;
 };
 
-struct cost_row {
+struct price_row {
+    bool calibrated;
+    double inside_s, outside_s, counted_s, event_s, sample_s, monitor_s;
+};
+
+struct source_row {
+    const char *source;
+    enum cost_source id;
+    double time_s, delay_s, slowdown;
+};
+
+struct cost_row { // slowdowns are the added time over the time without Weft
     double budget, observed, predicted, added_s;
+    double fixed; // the part of `observed` for starting and finishing
+    double trace_all, budget_to_count, budget_to_trace;
     bool estimate;
+    struct price_row prices;
+    VECTOR(struct source_row) sources;
+};
+
+struct thread_cost_row {
+    struct thread_name id;
+    double lasted_s, observed, observed_s, predicted_s, sources_s[COST_SOURCE_LIMIT];
+};
+
+struct interval_row {
+    double begin_s, end_s, busy_s, observed_s, predicted_s, observed, predicted;
+};
+
+struct budget_row {
+    double budget;
+    uint64_t more_counted, more_traced;
 };
 
 struct selection_row {
@@ -77,6 +121,8 @@ struct selection_row {
 
 struct time_row {
     double measured_s, states_s[STATE_LIMIT], outside_s, off_s;
+    double removed_s, removed_error_s; // what moved to the tool state as the probes' own cost
+    bool states_exact;
 };
 
 struct function_row { // also a region that the program named, or a construct
@@ -97,17 +143,20 @@ struct path_row { // depth first, the largest total first
     uint64_t calls;
     double self_s, total_s;
     double workers_s; // the part of the total that teams forked on this path spent on other threads
-    bool exact, self_has_dropped, self_may_have_dropped, recursive, calls_back, folded;
-    bool self_has_untraced;
+    double sampled_s; // the part of the self time that samples gave it
+    struct verdict self_verdict, total_verdict;
+    bool exact, recursive, calls_back, folded, self_has_untraced;
     bool lacks_calls; // one reason not to be exact
-    bool has_strays;  // another: it may hold calls that were made through a dropped function
+    bool has_strays;  // another: it may hold calls that were made through an untraced function
 };
 
 struct share_row { // one thread's part of a function or a region
     const char *name, *module, *kind, *label;
     uint64_t calls;
+    enum accuracy calls_accuracy;
     bool calls_exact, times_exact;
-    double self_s, total_s;
+    double calls_error, self_s, total_s, sample_coverage;
+    struct verdict self_verdict, total_verdict;
 };
 
 struct thread_row {
@@ -206,7 +255,7 @@ struct sampled_time {
 struct sample_row { // a function, or one source line of it
     const char *name;
     struct location at;
-    bool dropped;
+    bool limited;
     struct sampled_time self, total;
 };
 
@@ -228,10 +277,12 @@ struct skipped_row {
     uint64_t address;
 };
 
-struct dropped_row {
-    const char *name, *module;
+struct probe_row { // a function or a runtime's call that the budget limited in one process
+    const char *name, *module, *kind, *label, *state;
     int64_t pid;
-    double at_s;
+    uint64_t changes, windows, untraced_calls, unseen_calls;
+    double limited_s, traced_share, counted_share, turns_share, window_share, out_share;
+    double trace_cost;
 };
 
 struct note_row {

@@ -1,4 +1,4 @@
-// The run as a whole: its processes, how it ended, what it cost, and the notes.
+// The run as a whole: its processes, how it ended, and the notes.
 #include "analysis/pass.h"
 
 #include <inttypes.h>
@@ -87,7 +87,7 @@ static void note_missed_regions(struct analysis *analysis)
 {
     for (size_t id = 1; analysis->scope->regions && id < analysis->defs->regions.count; id++) {
         const struct subject *subject = subject_of(analysis, id);
-        if (analysis->scope->regions[id] && (subject->dropped || subject->sampled)) {
+        if (analysis->scope->regions[id] && (subject->limited || subject->cut)) {
             report_note(analysis->report, NOTE_MISSING,
                         report_printf(analysis->report,
                                       "not every call of %s was traced, and the selection lacks "
@@ -146,15 +146,65 @@ static void put_gravest_first(struct report *report)
     report->notes.count = count;
 }
 
-static void note_dropped(struct report *report, const char *label, size_t others)
+struct roll { // some subjects, and the most called of them
+    const struct function_row *first;
+    size_t count;
+};
+
+static void roll_add(struct roll *roll, const struct function_row *row)
 {
-    const char *more = others ? report_printf(report, " and %zu more", others) : "";
-    report_note(report, NOTE_MISSING,
-                report_printf(report,
-                              "the budget stopped measuring %s%s, so %s too low and the callers "
-                              "too high%s; --budget off keeps every probe",
-                              label, more, others ? "they rank" : "it ranks",
-                              report->sampled_functions.count ? ", except in the samples" : ""));
+    roll->count++;
+    if (!roll->first || row->figures.calls > roll->first->figures.calls)
+        roll->first = row;
+}
+
+static const char *roll_text(struct report *report, struct roll roll)
+{
+    if (roll.count == 1)
+        return roll.first->label;
+    return report_printf(report, "%s and %zu more", roll.first->label, roll.count - 1);
+}
+
+// Functions on threads too brief to be sampled are not worth a warning, unless they are many.
+static void note_limited(struct analysis *analysis)
+{
+    struct report *report = analysis->report;
+    struct roll sampled = {0}, unsampled = {0}, out = {0};
+    double excess_s = 0;
+    VECTOR_EACH (subject, &analysis->subjects) {
+        const struct figures *figures = &subject->row.figures;
+        excess_s += subject->correction.excess * analysis->tick_s;
+        if (subject->unseen.lacking && !analysis->scope->cuts_threads)
+            roll_add(&out, &subject->row);
+        if (subject->correction.weight > 0)
+            roll_add(figures->sample_coverage >= FULL_COVERAGE ? &sampled : &unsampled,
+                     &subject->row);
+    }
+    if (unsampled.count)
+        report_note(report,
+                    excess_s > NOTABLE_UNTRACED_SHARE * report->time.measured_s ? NOTE_MISSING
+                                                                                : NOTE_INFO,
+                    report_printf(report,
+                                  "the budget did not trace every call of %s, and %s, so up to "
+                                  "%.3f s of that time counts as the callers'; --budget off "
+                                  "traces every call",
+                                  roll_text(report, unsampled),
+                                  report->sampling.samples
+                                      ? "samples do not cover all of the threads' running time"
+                                      : "there are no samples",
+                                  excess_s));
+    if (out.count)
+        report_note(report, NOTE_MISSING,
+                    report_printf(report,
+                                  "for a time the budget could not even count the calls of %s; "
+                                  "'weft report --show cost' says for how long",
+                                  roll_text(report, out)));
+    if (sampled.count)
+        report_note(report, NOTE_INFO,
+                    report_printf(report,
+                                  "the budget did not trace every call of %s, so those times are "
+                                  "estimates from samples",
+                                  roll_text(report, sampled)));
 }
 
 static void note_untraced(struct analysis *analysis)
@@ -164,7 +214,7 @@ static void note_untraced(struct analysis *analysis)
     double most_s = NOTABLE_UNTRACED_SHARE * report->time.measured_s;
     bool any = false;
     VECTOR_EACH (subject, &analysis->subjects) {
-        any |= subject->row.figures.untraced_calls != 0;
+        any |= subject->region->role != ROLE_FUNCTION && subject->row.figures.untraced_calls;
         if (subject->row.figures.untraced_s > most_s) {
             most = &subject->row;
             most_s = most->figures.untraced_s;
@@ -193,15 +243,7 @@ static void add_notes(struct analysis *analysis)
         report->run.totals_complete &= level < NOTE_LOST;
     }
     note_missed_regions(analysis);
-    size_t dropped = 0;
-    const struct function_row *hottest = NULL;
-    VECTOR_EACH (subject, &analysis->subjects) {
-        dropped += subject->dropped;
-        if (subject->dropped && (!hottest || subject->row.figures.calls > hottest->figures.calls))
-            hottest = &subject->row;
-    }
-    if (hottest)
-        note_dropped(report, hottest->label, dropped - 1);
+    note_limited(analysis);
     note_pauses(analysis);
     note_untraced(analysis);
     if (report->skipped.count)
@@ -234,15 +276,6 @@ void pass_run(struct analysis *analysis)
             run->events_until && !run->totals_only ? seconds(analysis, run->events_until) : NAN,
         .events = run->events,
         .totals_complete = run->finished && run->ending != ENDING_SIGNALED,
-    };
-    // A run that was cut off before its first estimate has no cost, which is not a cost of zero.
-    bool known = run->finished || run->cost_ticks || run->cost_ppm;
-    report->cost = (struct cost_row){
-        .budget = run->budget_ppm ? (double)run->budget_ppm / 1e6 : NAN,
-        .observed = known ? (double)run->cost_ppm / 1e6 : NAN,
-        .predicted = run->predicted_ppm ? (double)run->predicted_ppm / 1e6 : NAN,
-        .added_s = known ? seconds(analysis, run->cost_ticks) : NAN,
-        .estimate = true,
     };
     add_processes(analysis);
     add_notes(analysis);

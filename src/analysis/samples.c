@@ -1,8 +1,6 @@
 // The sampled profile, by function and by source line.
 #include "analysis/pass.h"
 
-#define Z_95 1.96
-
 // Half the width of a 95% interval, for a share of the samples. Two made-up samples on each side
 // (Agresti and Coull) keep it honest for shares near 0 and 1.
 static double share_error(uint64_t count, uint64_t all)
@@ -36,7 +34,7 @@ static void sum_up(struct analysis *analysis)
         all->sampled_s += seconds(analysis, row->self);
     }
     double running_s = 0;
-    TABLE_EACH (thread, analysis->totals, threads)
+    TABLE_EACH (thread, analysis->measured, threads)
         running_s += seconds(analysis, thread->running + thread->overhead);
     // A thread that spins in a wait is sampled too.
     all->coverage = running_s > all->sampled_s ? all->sampled_s / running_s : 1;
@@ -50,7 +48,7 @@ static struct sample_row describe(const struct analysis *analysis, uint64_t regi
     if (subject->region->model == MODEL_TOOL)
         return (struct sample_row){.name = "(Weft)"};
     return (struct sample_row){
-        .name = subject->row.name, .at = subject->row.at, .dropped = subject->dropped};
+        .name = subject->row.name, .at = subject->row.at, .limited = subject->limited};
 }
 
 static void add_functions(struct analysis *analysis)

@@ -74,10 +74,15 @@ static void merge_profile(struct analysis *analysis)
         struct total_profile merged = *row;
         merged.region = analysis->subject_ids[row->region];
         if (subject->row.variants > 1 && row->overlap) {
-            merged.total -= row->overlap;
+            merged.total -= row->overlap < row->total ? row->overlap : row->total;
             subject->total_short |= subject->has_relatives;
         }
-        tables_add(&analysis->by_subject, TABLE_profile, &merged);
+        size_t number = tables_add(&analysis->by_subject, TABLE_profile, &merged);
+        const struct correction *correction =
+            &analysis->corrections[row - TABLE_ROWS(analysis->totals, profile)];
+        vector_extend(&analysis->merged_corrections, number);
+        correction_add(&analysis->merged_corrections.items[number - 1], correction, 1);
+        correction_add(&subject->correction, correction, 1);
     }
 }
 
@@ -93,7 +98,7 @@ static void add_profile(struct analysis *analysis)
         figures->untimed_calls += row->untimed;
         figures->untraced_calls += row->untraced;
         figures->untraced_s += seconds(analysis, row->brief);
-        if (!row->calls && !row->resumed)
+        if (!row_has_time(analysis, row))
             continue;
         subject->timed = true;
         subject->kept += profile_owned(row);
@@ -113,96 +118,47 @@ static void add_profile(struct analysis *analysis)
     }
 }
 
-// How much of the scope a process was alive for, up to a time.
-static double lifetime_until(const struct analysis *analysis, uint64_t id, uint64_t until)
+// A selection may hold no traced call of a limited function, so callers come from the whole run.
+static void find_callers(struct analysis *analysis)
 {
-    const struct def_process *process = &analysis->defs->processes.items[id];
-    uint64_t run_end = process->end ? process->end : defs_run(analysis->defs)->end;
-    double begin = fmax((double)process->begin, (double)analysis->scope->begin);
-    double end = fmin(fmin((double)run_end, (double)analysis->scope->end), (double)until);
-    return fmax(end - begin, 0);
+    TABLE_EACH (edge, analysis->whole, callers) {
+        const struct subject *callee = subject_of(analysis, edge->callee);
+        if (callee->limited && callee->region->role == ROLE_FUNCTION)
+            subject_of(analysis, edge->caller)->calls_limited = true;
+    }
+    WEFT_SCOPED(memory_drop)
+    bool *counted = memory_zeroed(analysis->defs->regions.count, sizeof *counted);
+    TABLE_EACH (row, analysis->measured, profile)
+        counted[row->region] |= row->untraced != 0;
+    const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
+    TABLE_EACH (path, analysis->whole, paths)
+        if (path->parent && counted[path->region])
+            subject_of(analysis, paths[path->parent - 1].region)->calls_untraced = true;
 }
 
-struct lifetimes {
-    double probed, whole;
-};
-
-// Coverage is over the processes in which the function was dropped or seen.
-static void mark_dropped(struct analysis *analysis)
-{
-    const struct defs *defs = analysis->defs;
-    struct lifetimes *lifetimes = memory_zeroed(analysis->subjects.count, sizeof *lifetimes);
-    struct map counted = {0};
-    VECTOR_EACH (drop, &defs->dropped) {
-        uint64_t id = analysis->subject_ids[drop->region], key = id << 32 | drop->process;
-        if (!id || !scope_has_drop(analysis, drop) || map_get(&counted, key))
-            continue;
-        map_put(&counted, key, 1);
-        analysis->subjects.items[id].dropped = true;
-        lifetimes[id].probed += lifetime_until(analysis, drop->process, drop->time);
-        lifetimes[id].whole += lifetime_until(analysis, drop->process, UINT64_MAX);
-    }
-    TABLE_EACH (row, &analysis->by_subject, profile) {
-        uint64_t process = defs->threads.items[row->thread].process;
-        uint64_t key = row->region << 32 | process;
-        if (!process || !analysis->subjects.items[row->region].dropped || map_get(&counted, key))
-            continue;
-        map_put(&counted, key, 1);
-        lifetimes[row->region].probed += lifetime_until(analysis, process, UINT64_MAX);
-        lifetimes[row->region].whole += lifetime_until(analysis, process, UINT64_MAX);
-    }
-    for (size_t id = 0; id < analysis->subjects.count; id++)
-        analysis->subjects.items[id].row.figures.coverage =
-            lifetimes[id].whole > 0 ? lifetimes[id].probed / lifetimes[id].whole : NAN;
-    map_fini(&counted);
-    free(lifetimes);
-
-    // A selection may hold no call from before the drop, so the callers come from the whole run.
-    TABLE_EACH (edge, analysis->whole, callers)
-        if (subject_of(analysis, edge->callee)->dropped)
-            subject_of(analysis, edge->caller)->row.figures.self_has_dropped = true;
-}
-
-// A function that first calls another after that one's probe was dropped leaves no sign of it.
-static void mark_possible_callers(struct analysis *analysis)
-{
-    const struct defs *defs = analysis->defs;
-    // By process, 1 + the time. Process 0 has the threads past the limit, and takes every drop.
-    WEFT_SCOPED(memory_drop) uint64_t *first = memory_zeroed(defs->processes.count, sizeof *first);
-    VECTOR_EACH (drop, &defs->dropped) {
-        uint64_t *times[] = {&first[drop->process], &first[0]};
-        for (size_t i = 0; drop->region && i < COUNT_OF(times); i++)
-            if (!*times[i] || drop->time < *times[i])
-                *times[i] = drop->time + 1;
-    }
-    TABLE_EACH (row, &analysis->by_subject, profile) {
-        struct subject *subject = &analysis->subjects.items[row->region];
-        uint64_t since = first[defs->threads.items[row->thread].process];
-        if (since && row->last_open >= since && !subject->dropped &&
-            subject->region->role != ROLE_CALL && subject->region->state == STATE_RUNNING)
-            subject->row.figures.self_may_have_dropped = true;
-    }
-    VECTOR_EACH (subject, &analysis->subjects)
-        subject->row.figures.self_may_have_dropped |= subject->row.figures.self_has_dropped;
-}
-
-static void mark_sampled(struct analysis *analysis)
+// A function that the budget limited only at other times has all its calls in the events.
+static void mark_cut(struct analysis *analysis)
 {
     if (!analysis->scope->cuts_threads)
         return;
-    TABLE_EACH (row, analysis->whole, profile)
-        if (row->untraced &&
+    TABLE_EACH (row, analysis->whole, profile) {
+        struct subject *subject = subject_of(analysis, row->region);
+        bool traced_here =
+            subject->region->role == ROLE_FUNCTION && subject->has_probe_row && !subject->limited;
+        if (row->untraced && !traced_here &&
             (!row->thread || !analysis->scope->threads || analysis->scope->threads[row->thread]))
-            subject_of(analysis, row->region)->sampled = true;
+            subject->cut = true;
+    }
 }
 
-// The calls that were traced show who makes the ones that were not.
+// The calls that were traced show who makes the ones that were not. Only functions' are sampled.
 static void mark_untraced_callers(struct analysis *analysis)
 {
     const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
     TABLE_EACH (path, analysis->whole, paths) {
         const struct subject *callee = subject_of(analysis, path->region);
-        if (!path->parent || !(callee->row.figures.untraced_calls || callee->sampled))
+        if (!path->parent || callee->region->role == ROLE_FUNCTION ||
+            !(callee->row.figures.untraced_calls || callee->cut || callee->unseen.calls > 0))
             continue;
         struct subject *caller = subject_of(analysis, paths[path->parent - 1].region);
         // A function has the time of its inline regions whether they are traced or not.
@@ -216,10 +172,8 @@ static void mark_hosts(struct analysis *analysis)
     TABLE_EACH (edge, analysis->whole, callers) {
         const struct subject *inner = subject_of(analysis, edge->callee);
         struct figures *host = &subject_of(analysis, edge->caller)->row.figures;
-        if (inner->region->role != ROLE_FUNCTION) {
-            host->self_has_dropped |= inner->row.figures.self_has_dropped;
+        if (inner->region->role != ROLE_FUNCTION)
             host->self_has_untraced |= inner->row.figures.self_has_untraced;
-        }
     }
 }
 
@@ -227,17 +181,13 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
 {
     static const struct spread no_spread = {NAN, NAN, NAN};
     struct figures *figures = &subject->row.figures;
-    uint64_t without_time = figures->untimed_calls + figures->untraced_calls;
-    figures->calls_exact = !subject->dropped && !subject->sampled && !analysis->scope->has_losses;
-    figures->total_exact = figures->calls_exact && !without_time && !subject->total_short;
-    figures->times_exact = figures->total_exact && !self_may_exceed(figures);
-    figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
-    const struct def_price *price = vector_last(&analysis->defs->prices);
-    uint64_t call_ps = subject->region->role == ROLE_FUNCTION ? price->inside_ps + price->outside_ps
-                                                              : 2 * price->event_ps;
-    double base_s = seconds(analysis, defs_run(analysis->defs)->base_ticks);
-    figures->trace_cost =
-        call_ps && base_s > 0 ? (double)figures->calls * (double)call_ps * 1e-12 / base_s : NAN;
+    // The whole process's estimate is better than the sum of its threads'.
+    subject->correction.unseen = subject->unseen;
+    subject->seen |= subject->unseen.calls > 0;
+    figures_judge(analysis, subject, &subject->correction, figures);
+    figures->sampled_s =
+        subject->correction.borrowed > 0 ? subject->correction.borrowed * analysis->tick_s : NAN;
+    figures->trace_cost = trace_cost_of(analysis, subject->region, (double)figures->calls);
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)
         if (subject->state_ticks[state] > subject->state_ticks[subject->row.state_id])
@@ -270,9 +220,9 @@ static void add_work(struct analysis *analysis)
     bool runtime_traced = true;
     VECTOR_EACH (subject, &analysis->subjects)
         if (subject->region->state == STATE_OVERHEAD && subject->region->role == ROLE_CALL)
-            runtime_traced &= subject->row.figures.total_exact;
+            runtime_traced &= subject->row.figures.all_timed;
     VECTOR_EACH (subject, &analysis->subjects)
-        subject->row.work_exact = subject->row.figures.total_exact &&
+        subject->row.work_exact = subject->row.figures.all_timed &&
                                   (runtime_traced || subject->region->role == ROLE_TASK);
 }
 
@@ -280,13 +230,14 @@ void pass_subjects(struct analysis *analysis)
 {
     group_regions(analysis);
     find_relatives(analysis);
+    counts_estimate(analysis);
+    find_callers(analysis);
+    mark_cut(analysis);
+    corrections_apply(analysis);
     merge_profile(analysis);
     add_profile(analysis);
-    mark_dropped(analysis);
-    mark_sampled(analysis);
     mark_untraced_callers(analysis);
     mark_hosts(analysis);
-    mark_possible_callers(analysis);
     VECTOR_EACH (subject, &analysis->subjects)
         finish_figures(analysis, subject);
     add_work(analysis);

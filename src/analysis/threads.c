@@ -11,6 +11,11 @@ static void add_time(const struct analysis *analysis, struct time_row *time,
     }
     time->outside_s += seconds(analysis, thread->outside);
     time->off_s += seconds(analysis, thread->off);
+    const struct total_threads *measured =
+        TABLE_FIND(analysis->measured, threads, thread->thread, 0);
+    time->removed_s += seconds(analysis, thread->tool - measured->tool);
+    time->removed_error_s = PRICE_ERROR * time->removed_s;
+    time->states_exact = !removal_is_material(time->removed_s, time->states_s[STATE_RUNNING]);
 }
 
 static int compare_shares(const void *left, const void *right)
@@ -26,18 +31,30 @@ static void add_share(const struct analysis *analysis, struct thread_row *thread
     const struct subject *subject = &analysis->subjects.items[row->region];
     if (!row->region || subject->region->role == ROLE_PSEUDO)
         return;
-    bool timed = row->calls || row->resumed, exact = subject->row.figures.calls_exact;
+    bool timed = row_has_time(analysis, row);
+    uint64_t owned = profile_owned(row);
+    struct figures figures = {.calls = row->calls + row->untimed + row->untraced,
+                              .untimed_calls = row->untimed,
+                              .untraced_calls = row->untraced,
+                              .self_has_untraced = subject->row.figures.self_has_untraced,
+                              .self_s = seconds(analysis, owned),
+                              .total_s =
+                                  seconds(analysis, row->total > owned ? row->total : owned)};
+    figures_judge(analysis, subject, correction_of(analysis, row), &figures);
     struct share_row share = {.name = subject->row.name,
                               .module = subject->row.at.module,
                               .kind = subject->row.kind,
                               .label = subject->row.label,
-                              .calls = row->calls + row->untimed + row->untraced,
-                              .calls_exact = exact,
-                              .times_exact = exact && !row->untimed && !row->untraced &&
-                                             !subject->total_short &&
-                                             !self_may_exceed(&subject->row.figures),
-                              .self_s = timed ? seconds(analysis, profile_owned(row)) : NAN,
-                              .total_s = timed ? seconds(analysis, row->total) : NAN};
+                              .calls = figures.calls,
+                              .calls_accuracy = figures.calls_accuracy,
+                              .calls_exact = figures.calls_exact,
+                              .times_exact = figures.times_exact,
+                              .calls_error = figures.calls_error,
+                              .self_s = timed ? figures.self_s : NAN,
+                              .total_s = timed ? figures.total_s : NAN,
+                              .sample_coverage = figures.sample_coverage,
+                              .self_verdict = figures.self_verdict,
+                              .total_verdict = figures.total_verdict};
     vector_push(&thread->functions, share);
 }
 

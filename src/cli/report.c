@@ -228,7 +228,7 @@ static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
      "functions, samples, paths, threads, regions, locks,\n"
-     "io, processes, probes, notes",
+     "io, processes, cost, probes, notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},

@@ -96,7 +96,7 @@ static void print_line(struct source source, const void *row, const void *child,
     if (source.child) {
         print_cells(source.sheet->columns, source.sheet->key_columns, source.sheet->key_prefix, row,
                     out);
-        fputc(',', out);
+        fputs(source.sheet->key_columns ? "," : "", out);
         print_cells(source.child->children->columns, SIZE_MAX, "", child, out);
     } else {
         print_cells(source.sheet->columns, SIZE_MAX, "", row, out);

@@ -3,6 +3,7 @@
 #include "format/defs.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 
 #define NOTABLE_OUTSIDE_SHARE 0.05
@@ -10,9 +11,55 @@
 const char *const state_labels[STATE_LIMIT] = {"running", "waiting",  "I/O", "asleep",
                                                "idle",    "overhead", "Weft"};
 
+enum mark mark_for(enum accuracy accuracy)
+{
+    static const enum mark marks[] = {MARK_NONE, MARK_AT_LEAST, MARK_AT_MOST, MARK_ABOUT,
+                                      MARK_UNBOUNDED};
+    return marks[accuracy];
+}
+
 enum mark self_mark(const struct figures *figures)
 {
-    return mark_of(!figures->total_exact, self_may_exceed(figures));
+    return mark_for(figures->self_verdict.accuracy);
+}
+
+enum mark total_mark(const struct figures *figures)
+{
+    return mark_for(figures->total_verdict.accuracy);
+}
+
+enum mark calls_mark(const struct figures *figures)
+{
+    return mark_for(figures->calls_accuracy);
+}
+
+static uint64_t three_digits(uint64_t count)
+{
+    uint64_t unit = 1;
+    while (count / unit >= 1000)
+        unit *= 10;
+    uint64_t rest = count % unit;
+    return count - rest + (rest > unit / 2 && count < UINT64_MAX - unit ? unit : 0);
+}
+
+// An error that would print as zero is left out.
+void add_figures(struct grid *grid, const struct report *report, const struct figures *figures)
+{
+    double points = 100 * figures->self_verdict.error_s / report->time.measured_s;
+    bool estimated = figures->calls_accuracy == ACCURACY_ESTIMATE;
+    grid_word(grid, self_mark(figures), word_seconds(figures->self_s));
+    grid_word(grid, self_mark(figures), word_percent(figures->self_s / report->time.measured_s));
+    if (self_mark(figures) == MARK_ABOUT && points >= 0.05 && isfinite(figures->self_s))
+        grid_printf(grid, "%.1f", points);
+    else
+        grid_text(grid, NULL);
+    grid_word(grid, total_mark(figures), word_seconds(figures->total_s));
+    grid_word(grid, calls_mark(figures),
+              word_count(estimated ? three_digits(figures->calls) : figures->calls));
+    if (estimated && figures->calls)
+        grid_printf(grid, "%.0f%%", ceil(100 * figures->calls_error / (double)figures->calls));
+    else
+        grid_text(grid, NULL);
 }
 
 struct word count_unless_zero(uint64_t count)

@@ -4,6 +4,7 @@
 #include "analysis/report.h"
 #include "output/page.h"
 
+#define FIGURE_HEADINGS ">self", ">share", ">+-", ">total", ">calls", ">+-"
 #define NOTABLE_SHARE 0.001 // of all thread time
 
 static inline size_t at_most(size_t count, size_t limit)
@@ -16,16 +17,14 @@ static inline enum mark mark_unless(bool exact)
     return exact ? MARK_NONE : MARK_AT_LEAST;
 }
 
-static inline enum mark mark_of(bool may_lack, bool may_exceed)
-{
-    if (may_exceed)
-        return may_lack ? MARK_UNBOUNDED : MARK_AT_MOST;
-    return mark_unless(!may_lack);
-}
-
 // parts.c
 extern const char *const state_labels[STATE_LIMIT];
+enum mark mark_for(enum accuracy accuracy);
 enum mark self_mark(const struct figures *figures);
+enum mark total_mark(const struct figures *figures);
+enum mark calls_mark(const struct figures *figures);
+// The cells of FIGURE_HEADINGS.
+void add_figures(struct grid *grid, const struct report *report, const struct figures *figures);
 struct word count_unless_zero(uint64_t count);
 struct word seconds_unless_zero(double seconds);
 struct word ending_word(const char *ending, int64_t exit_status, int64_t signal);
@@ -41,9 +40,10 @@ size_t summary_note_count(const struct report *report);
 
 void print_notes_from(struct page *page, const struct report *report, size_t first);
 
+void print_cost_lines(struct page *page, const struct cost_row *cost);
+
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
-void print_sample_grid(struct page *page, const struct report *report, size_t rows);
 void print_lock_grid(struct page *page, const struct report *report, size_t rows);
 
 // The sections: see struct text_section.
@@ -57,5 +57,6 @@ bool print_locks(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
 bool print_counters(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);
+bool print_cost(struct page *page, const struct report *report, size_t rows);
 bool print_probes(struct page *page, const struct report *report, size_t rows);
 bool print_notes(struct page *page, const struct report *report, size_t rows);

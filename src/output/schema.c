@@ -22,17 +22,26 @@
     AS(REAL, "tool_s", states[STATE_TOOL])
 #define TIME                                                                              \
     AS(REAL, "measured_s", time.measured_s), STATES(time.states_s),                       \
-    AS(REAL, "outside_s", time.outside_s), AS(REAL, "off_s", time.off_s)
+    AS(REAL, "outside_s", time.outside_s), AS(REAL, "off_s", time.off_s),                 \
+    AS(REAL, "removed_s", time.removed_s), AS(REAL, "removed_error_s", time.removed_error_s), \
+    AS(FLAG, "states_exact", time.states_exact)
+#define VERDICT(prefix, member)                                                           \
+    AS(ACCURACY, prefix "_accuracy", member.accuracy), AS(REAL, prefix "_error_s", member.error_s), \
+    AS(REAL, prefix "_removed_s", member.removed_s)
+#define VERDICTS VERDICT("self", self_verdict), VERDICT("total", total_verdict)
 #define FIGURE(type, member) AS(type, #member, figures.member)
 #define FIGURES                                                                           \
     FIGURE(COUNT, calls), FIGURE(FLAG, calls_exact), FIGURE(REAL, self_s),                \
-    FIGURE(REAL, total_s), FIGURE(FLAG, times_exact), FIGURE(MARK, self_has_dropped),     \
+    FIGURE(REAL, total_s), FIGURE(FLAG, times_exact), FIGURE(ACCURACY, calls_accuracy),   \
+    FIGURE(REAL, calls_error), VERDICT("self", figures.self_verdict),                     \
+    VERDICT("total", figures.total_verdict), FIGURE(NONZERO, samples),                    \
+    FIGURE(REAL, sampled_s), FIGURE(REAL, sample_coverage),                               \
     FIGURE(REAL, coverage), FIGURE(REAL, time_coverage), FIGURE(NONZERO, untimed_calls),  \
     FIGURE(NONZERO, untraced_calls), FIGURE(NONZERO, threads), FIGURE(FLAG, spread_exact), \
     AS(REAL, "self_min_s", figures.self.min_s), AS(REAL, "self_mean_s", figures.self.mean_s), \
     AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
-    FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(MARK, self_may_have_dropped), \
+    FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(NONZERO, unseen_calls), \
     FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s), FIGURE(REAL, trace_cost)
 #define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
 #define OBJECT                                                                            \
@@ -49,10 +58,43 @@ static const struct column run[] = {
     IS(FLAG, totals_complete), END};
 #undef ROW
 
+#define ROW struct source_row
+static const struct column sources[] = {
+    IS(TEXT, source), IS(REAL, slowdown), IS(REAL, delay_s), IS(REAL, time_s), END};
+static const struct sheet cost_sources = {
+    .name = "cost_sources", .columns = sources, .row_size = sizeof(ROW)};
+#undef ROW
+
+#define PRICE(name) AS(REAL, "price_" #name, prices.name)
 #define ROW struct cost_row
 static const struct column cost[] = {
     IS(REAL, budget), IS(REAL, predicted), IS(REAL, observed), IS(REAL, added_s),
-    IS(FLAG, estimate), END};
+    IS(FLAG, estimate), IS(REAL, fixed), IS(REAL, trace_all), IS(REAL, budget_to_count),
+    IS(REAL, budget_to_trace), AS(FLAG, "calibrated", prices.calibrated), PRICE(inside_s),
+    PRICE(outside_s), PRICE(counted_s), PRICE(event_s), PRICE(sample_s), PRICE(monitor_s),
+    CHILDREN(sources, cost_sources), END};
+#undef ROW
+
+#define SOURCE(name, id) AS(REAL, name, sources_s[id])
+#define ROW struct thread_cost_row
+static const struct column thread_costs[] = {
+    THREAD, IS(REAL, observed), IS(REAL, observed_s), IS(REAL, predicted_s),
+    SOURCE("tracing_s", COST_TRACING), SOURCE("counting_s", COST_COUNTING),
+    SOURCE("adapters_s", COST_ADAPTERS), SOURCE("samples_s", COST_SAMPLES),
+    SOURCE("counters_s", COST_COUNTERS), SOURCE("patching_s", COST_PATCHING),
+    SOURCE("start_up_s", COST_START_UP), SOURCE("monitor_s", COST_MONITOR),
+    SOURCE("finish_s", COST_FINISH), END};
+#undef ROW
+
+#define ROW struct interval_row
+static const struct column cost_over_time[] = {
+    IS(REAL, begin_s), IS(REAL, end_s), IS(REAL, observed), IS(REAL, predicted),
+    IS(REAL, observed_s), IS(REAL, predicted_s), IS(REAL, busy_s), END};
+#undef ROW
+
+#define ROW struct budget_row
+static const struct column larger_budgets[] = {
+    IS(REAL, budget), IS(COUNT, more_counted), IS(COUNT, more_traced), END};
 #undef ROW
 
 #define ROW struct selection_row
@@ -63,7 +105,8 @@ static const struct column selection[] = {
 
 #define ROW struct time_row
 static const struct column thread_time[] = {
-    IS(REAL, measured_s), STATES(states_s), IS(REAL, outside_s), IS(REAL, off_s), END};
+    IS(REAL, measured_s), STATES(states_s), IS(REAL, outside_s), IS(REAL, off_s),
+    IS(REAL, removed_s), IS(REAL, removed_error_s), IS(FLAG, states_exact), END};
 #undef ROW
 
 #define ROW struct function_row
@@ -81,15 +124,16 @@ static const struct column constructs[] = {
 static const struct column call_paths[] = {
     IS(COUNT, id), IS(NONZERO, parent), IS(COUNT, depth), IS(TEXT, name), IS(TEXT, module),
     IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls), IS(REAL, self_s), IS(REAL, total_s),
-    IS(FLAG, exact), IS(MARK, self_has_dropped), IS(MARK, recursive),
-    IS(MARK, calls_back), IS(MARK, folded), IS(MARK, self_may_have_dropped), IS(MARK, lacks_calls),
+    IS(FLAG, exact), VERDICTS, IS(REAL, sampled_s), IS(MARK, recursive),
+    IS(MARK, calls_back), IS(MARK, folded), IS(MARK, lacks_calls),
     IS(MARK, has_strays), IS(REAL, workers_s), IS(MARK, self_has_untraced), END};
 #undef ROW
 
 #define ROW struct share_row
 static const struct column shares[] = {
     IS(TEXT, name), IS(TEXT, module), IS(TEXT, kind), IS(TEXT, label), IS(COUNT, calls),
-    IS(FLAG, calls_exact), IS(REAL, self_s), IS(REAL, total_s), IS(FLAG, times_exact), END};
+    IS(FLAG, calls_exact), IS(REAL, self_s), IS(REAL, total_s), IS(FLAG, times_exact),
+    IS(ACCURACY, calls_accuracy), IS(REAL, calls_error), VERDICTS, IS(REAL, sample_coverage), END};
 static const struct sheet thread_functions = {
     .name = "thread_functions", .columns = shares, .row_size = sizeof(ROW)};
 #undef ROW
@@ -177,7 +221,7 @@ static const struct column sampling[] = {
     AS(REAL, #part "_share", part.share), AS(REAL, #part "_share_error", part.share_error)
 #define ROW struct sample_row
 static const struct column sampled_functions[] = {
-    IS(TEXT, name), PLACE, IS(MARK, dropped), SAMPLED(self), SAMPLED(total), END};
+    IS(TEXT, name), PLACE, IS(MARK, limited), SAMPLED(self), SAMPLED(total), END};
 static const struct column sampled_lines[] = {
     AS(TEXT, "function", name), AS(TEXT, "module", at.module), AS(TEXT, "file", at.file),
     AS(COUNT, "line", at.line), SAMPLED(self), END};
@@ -223,9 +267,12 @@ static const struct column skipped[] = {
     IS(TEXT, name), IS(TEXT, module), IS(ADDRESS, address), IS(TEXT, reason), END};
 #undef ROW
 
-#define ROW struct dropped_row
-static const struct column dropped[] = {
-    IS(TEXT, name), IS(TEXT, module), IS(NUMBER, pid), IS(REAL, at_s), END};
+#define ROW struct probe_row
+static const struct column probes[] = {
+    IS(TEXT, name), IS(TEXT, module), IS(TEXT, kind), IS(NUMBER, pid), IS(TEXT, state),
+    IS(REAL, limited_s), IS(COUNT, changes), IS(REAL, traced_share), IS(REAL, counted_share),
+    IS(REAL, turns_share), IS(REAL, out_share), IS(REAL, window_share), IS(COUNT, windows),
+    IS(COUNT, untraced_calls), IS(COUNT, unseen_calls), IS(REAL, trace_cost), END};
 #undef ROW
 
 #define ROW struct note_row
@@ -264,7 +311,10 @@ const struct sheet report_sheets[] = {
     SHEET(call_paths, paths),
     SHEET(modules, modules),
     SHEET(skipped, skipped),
-    SHEET(dropped, dropped),
+    SHEET(probes, probes),
+    SHEET(thread_costs, thread_costs),
+    SHEET(cost_over_time, cost_over_time),
+    SHEET(larger_budgets, larger_budgets),
     {0},
 };
 // clang-format on
@@ -324,6 +374,10 @@ void column_read(const struct column *column, const void *row, struct cell *out)
     case COLUMN_MARK:
         out->integer = *(const bool *)field;
         out->type = out->integer || column->type == COLUMN_FLAG ? CELL_FLAG : CELL_ABSENT;
+        break;
+    case COLUMN_ACCURACY:
+        out->text = accuracy_word(*(const enum accuracy *)field);
+        out->type = CELL_TEXT;
         break;
     case COLUMN_CHILDREN:
         break;

@@ -14,6 +14,7 @@ enum column_type {
     COLUMN_REAL,     // absent unless finite
     COLUMN_FLAG,     // bool
     COLUMN_MARK,     // bool, absent when false
+    COLUMN_ACCURACY, // enum accuracy, written as a word
     COLUMN_CHILDREN, // a vector of rows
 };
 

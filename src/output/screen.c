@@ -19,9 +19,6 @@ enum {
 };
 
 #define NOTABLE_STATE_SHARE 0.005
-#define NOTABLE_DROPPED_SHARE 0.1
-#define MIN_SAMPLES 50
-#define MIN_COVERAGE 0.25
 
 static void print_run(struct page *page, const struct report *report)
 {
@@ -63,44 +60,25 @@ static void print_states(struct page *page, const struct time_row *time)
                 largest = state;
         done[largest] = true;
         double share = time->states_s[largest] / time->measured_s;
+        bool about = !time->states_exact && (largest == STATE_RUNNING || largest == STATE_TOOL);
         if (share >= NOTABLE_STATE_SHARE)
-            end += sprintf(end, "%s%s %s", printed ? ", " : "", word_percent(share).text,
-                           largest == STATE_TOOL ? "paused by Weft" : state_labels[largest]);
+            end += sprintf(end, "%s%s%s %s", printed ? ", " : "", about ? "~" : "",
+                           word_percent(share).text,
+                           largest == STATE_TOOL ? "taken by Weft" : state_labels[largest]);
     }
     page_paragraph(page, STYLE_DIM, "Threads  ", "%s in all: %s",
                    word_seconds(time->measured_s).text, text);
 }
 
-static void print_cost(struct page *page, const struct report *report)
-{
-    const struct cost_row *cost = &report->cost;
-    char budget[64] = "no budget";
-    if (isfinite(cost->budget))
-        snprintf(budget, sizeof budget, "budget %g%%", cost->budget * 100);
-    bool mostly_pauses = cost->observed > cost->budget && !report->selection.active &&
-                         report->time.states_s[STATE_TOOL] > cost->added_s / 2;
-    if (isfinite(cost->observed))
-        page_paragraph(page, cost->observed > cost->budget ? STYLE_WARNING : STYLE_DIM, "Cost     ",
-                       "Weft added an estimated %s (%s)%s", word_percent(cost->observed).text,
-                       budget, mostly_pauses ? ", mostly in pauses such as start-up" : "");
-    else
-        page_paragraph(page, STYLE_DIM, "Cost     ", "not known (%s)", budget);
-}
-
 static void print_top(struct page *page, const struct report *report, const function_rows *table,
                       size_t rows, const char *heading)
 {
-    const char *const headings[] = {">self", ">share", ">total", ">calls", heading, NULL};
+    const char *const headings[] = {FIGURE_HEADINGS, heading, NULL};
     if (rows)
         page_gap(page);
     struct grid grid = grid_over(page, headings);
     for (const struct function_row *row = table->items; rows--; row++) {
-        const struct figures *figures = &row->figures;
-        grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
-        grid_word(&grid, self_mark(figures),
-                  word_percent(figures->self_s / report->time.measured_s));
-        grid_word(&grid, mark_unless(figures->total_exact), word_seconds(figures->total_s));
-        grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
+        add_figures(&grid, report, &row->figures);
         add_function_name(&grid, row);
     }
     grid_print(&grid);
@@ -121,17 +99,6 @@ static void print_hot_spots(struct page *page, const struct report *report, size
     if (top.count)
         print_time_outside(page, &report->time);
     vector_fini(&top);
-}
-
-// Once much of the time is in functions that lost their probes, the traced figures put it in the
-// wrong place.
-static bool samples_say_more(const struct report *report)
-{
-    double dropped_share = 0;
-    VECTOR_EACH (row, &report->sampled_functions)
-        dropped_share += row->dropped ? row->self.share : 0;
-    return report->sampling.samples >= MIN_SAMPLES && report->sampling.coverage >= MIN_COVERAGE &&
-           dropped_share >= NOTABLE_DROPPED_SHARE;
 }
 
 static size_t notable_locks(const struct report *report)
@@ -168,7 +135,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     if (report->selection.active)
         print_selection(page, &report->selection);
     print_states(page, &report->time);
-    print_cost(page, report);
+    print_cost_lines(page, &report->cost);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
     size_t kinds = !!report->parallel_regions.count + !!report->regions.count + !!locks;
@@ -176,17 +143,12 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     size_t parallel = at_most(report->parallel_regions.count, each);
     size_t regions = at_most(report->regions.count, each);
     locks = at_most(locks, each);
-    size_t taken = HEADER_LINES + table_lines(1) - 1 + table_lines(parallel) +
-                   table_lines(regions) + table_lines(locks) + 2 * notes + FOOTER_LINES;
+    size_t taken = HEADER_LINES + (report->cost.observed > report->cost.budget) + table_lines(1) -
+                   1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
+                   2 * notes + FOOTER_LINES;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
-    room = at_most(room, MAX_FUNCTIONS);
-    if (samples_say_more(report)) {
-        page_gap(page);
-        print_sample_grid(page, report, at_most(room - 1, report->sampled_functions.count));
-    } else {
-        print_hot_spots(page, report, room);
-    }
+    print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
     print_top(page, report, &report->regions, regions, "*region");
     if (parallel)
         page_gap(page);

@@ -14,7 +14,8 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"threads", print_threads},   {"regions", print_regions},
     {"locks", print_locks},       {"io", print_io},
     {"counters", print_counters}, {"processes", print_processes},
-    {"probes", print_probes},     {"notes", print_notes},
+    {"cost", print_cost},         {"probes", print_probes},
+    {"notes", print_notes},
 };
 
 static bool has_section(unsigned sections, const char *name)

@@ -21,8 +21,7 @@ static bool has_several_modules(const struct function_row *rows, size_t count)
 
 bool print_functions(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">self",     ">share", ">total",  ">calls",
-                                           ">per call", "*name",  "?module", NULL};
+    static const char *const headings[] = {FIGURE_HEADINGS, ">per call", "*name", "?module", NULL};
     if (!report->profile.count)
         return false;
     rows = at_most(report->profile.count, rows);
@@ -31,14 +30,14 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
     struct grid grid = grid_over(page, headings);
     for (const struct function_row *row = report->profile.items; rows--; row++) {
         const struct figures *figures = &row->figures;
-        uint64_t timed = figures->calls - figures->untimed_calls - figures->untraced_calls;
-        grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
-        grid_word(&grid, self_mark(figures),
-                  word_percent(figures->self_s / report->time.measured_s));
-        grid_word(&grid, mark_unless(figures->total_exact), word_seconds(figures->total_s));
-        grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
+        // Samples time the calls that events do not, as far as they reach.
+        uint64_t timed = figures->calls - figures->untimed_calls;
+        if (figures->total_verdict.accuracy != ACCURACY_ESTIMATE)
+            timed -= figures->untraced_calls + figures->unseen_calls;
+        bool mixed = figures->samples && figures->total_verdict.accuracy != ACCURACY_ESTIMATE;
+        add_figures(&grid, report, figures);
         grid_word(&grid, figures->total_exact ? MARK_NONE : MARK_ABOUT,
-                  word_seconds(figures->total_s / (double)timed));
+                  word_seconds(mixed ? NAN : figures->total_s / (double)timed));
         add_function_name(&grid, row);
         // A function without a symbol is named after its module already.
         const char *module = several_modules ? row->at.module : NULL;
@@ -95,15 +94,16 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
     VECTOR_EACH (path, &report->paths) {
         if (!chosen[path->id])
             continue;
-        enum mark mark = mark_of(path->lacks_calls && !path->folded, path->has_strays);
+        enum mark mark = mark_for(path->total_verdict.accuracy);
+        bool lacks_calls = path->lacks_calls && !path->folded;
+        enum mark strays = lacks_calls ? MARK_UNBOUNDED : MARK_AT_MOST;
         grid_word(&grid, mark, word_seconds(path->total_s));
         grid_word(&grid, mark, word_percent(path->total_s / report->time.measured_s));
-        grid_word(&grid,
-                  mark_of(path->lacks_calls && !path->folded, path->has_strays ||
-                                                                  path->self_may_have_dropped ||
-                                                                  path->self_has_untraced),
-                  word_seconds(path->self_s));
-        grid_word(&grid, mark, word_count(path->calls));
+        grid_word(&grid, mark_for(path->self_verdict.accuracy), word_seconds(path->self_s));
+        // The few calls that were traced say nothing of a path whose time is from samples.
+        bool sampled = mark == MARK_ABOUT && lacks_calls;
+        grid_word(&grid, path->has_strays ? strays : mark_unless(!lacks_calls),
+                  sampled ? (struct word){""} : word_count(path->calls));
         char depth[64] = "";
         if (2 * path->depth > MAX_INDENT)
             snprintf(depth, sizeof depth, "[%s] ", word_count(path->depth).text);
@@ -120,8 +120,11 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
 static void add_states(struct grid *grid, const struct time_row *time, const bool *shown)
 {
     grid_word(grid, MARK_NONE, word_seconds(time->measured_s));
-    for (size_t state = 0; state < STATE_LIMIT; state++)
-        grid_word(grid, MARK_NONE, word_seconds(shown[state] ? time->states_s[state] : NAN));
+    for (size_t state = 0; state < STATE_LIMIT; state++) {
+        bool exact = time->states_exact || (state != STATE_RUNNING && state != STATE_TOOL);
+        grid_word(grid, exact ? MARK_NONE : MARK_ABOUT,
+                  word_seconds(shown[state] ? time->states_s[state] : NAN));
+    }
 }
 
 static void add_thread_spread(struct grid *grid, const struct report *report, const bool *shown)
@@ -129,6 +132,7 @@ static void add_thread_spread(struct grid *grid, const struct report *report, co
     struct time_row min = {.measured_s = NAN}, mean = {0}, max = {0};
     for (size_t state = 0; state < STATE_LIMIT; state++)
         min.states_s[state] = NAN;
+    min.states_exact = mean.states_exact = max.states_exact = report->time.states_exact;
     double count = (double)report->selection.threads;
     VECTOR_EACH (thread, &report->threads) {
         mean.measured_s += thread->time.measured_s / count;

@@ -45,12 +45,12 @@ static void print_spread_rows(struct page *page, const function_rows *table, siz
     struct grid grid = grid_over(page, headings);
     for (const struct function_row *row = table->items; rows--; row++) {
         const struct figures *figures = &row->figures;
-        enum mark mark = mark_unless(figures->total_exact);
+        enum mark mark = total_mark(figures);
         enum mark spread = figures->spread_exact ? mark : MARK_ABOUT;
         bool several = figures->threads > 1;
         grid_word(&grid, mark, word_seconds(figures->total_s));
         grid_word(&grid, self_mark(figures), word_seconds(figures->self_s));
-        grid_word(&grid, mark_unless(figures->calls_exact), word_count(figures->calls));
+        grid_word(&grid, calls_mark(figures), word_count(figures->calls));
         grid_word(&grid, mark_unless(figures->spread_exact), count_unless_zero(figures->threads));
         grid_word(&grid, spread, word_seconds(several ? figures->total.min_s : NAN));
         grid_word(&grid, spread, word_seconds(several ? figures->total.max_s : NAN));

@@ -48,23 +48,6 @@ static size_t print_modules(struct page *page, const struct report *report, size
     return count;
 }
 
-static void print_dropped(struct page *page, const struct report *report, size_t rows)
-{
-    static const char *const headings[] = {">at", ">pid", "*function", NULL};
-    rows = at_most(report->dropped.count, rows);
-    print_title(page, "Probes that the budget dropped", rows, report->dropped.count);
-    struct grid grid = grid_over(page, headings);
-    for (const struct dropped_row *row = report->dropped.items; rows--; row++) {
-        grid_word(&grid, MARK_NONE, word_seconds(row->at_s));
-        if (report->run.processes > 1)
-            grid_printf(&grid, "%" PRId64, row->pid);
-        else
-            grid_text(&grid, NULL);
-        grid_text(&grid, row->name);
-    }
-    grid_print(&grid);
-}
-
 static void print_skipped(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {"*function", "*reason", NULL};
@@ -81,11 +64,9 @@ static void print_skipped(struct page *page, const struct report *report, size_t
 bool print_probes(struct page *page, const struct report *report, size_t rows)
 {
     size_t modules = print_modules(page, report, rows);
-    if (report->dropped.count)
-        print_dropped(page, report, rows);
     if (report->skipped.count)
         print_skipped(page, report, rows);
-    return modules || report->dropped.count || report->skipped.count;
+    return modules || report->skipped.count;
 }
 
 void print_notes_from(struct page *page, const struct report *report, size_t first)

@@ -12,7 +12,7 @@ static void add_share(struct grid *grid, const struct sampled_time *time)
     grid_printf(grid, "+-%.1f", 100 * time->share_error);
 }
 
-void print_sample_grid(struct page *page, const struct report *report, size_t rows)
+static void print_sample_grid(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {
         ">CPU", ">share", ">error", ">total", "*sampled function", NULL};

@@ -15,15 +15,9 @@ static void add_to_total(const struct tally *tally, uint64_t region, uint64_t ti
     row->total += ticks;
 }
 
-static bool is_open(const struct strand *strand, uint64_t region)
+void samples_add(const struct tally *tally, const struct record_SAMPLE *sample)
 {
-    uint64_t slot = map_get(&strand->slot_of_region, region);
-    return slot && strand->slots.items[slot].open;
-}
-
-static void add_sample(const struct tally *tally, const struct record_SAMPLE *sample)
-{
-    struct strand *strand = tally->strand;
+    const struct strand *strand = tally->strand;
     struct total_samples *own = row_of(tally, sample->function);
     own->self_count++;
     own->self += sample->ticks;
@@ -35,30 +29,12 @@ static void add_sample(const struct tally *tally, const struct record_SAMPLE *sa
         site->self += sample->ticks;
     }
 
-    if (!is_open(strand, sample->function))
-        add_to_total(tally, sample->function, sample->ticks);
-    VECTOR_EACH (caller, &strand->sampled_callers)
-        if (!is_open(strand, *caller))
-            add_to_total(tally, *caller, sample->ticks);
-    strand->sampled_callers.count = 0;
-    for (size_t i = SLOT_FIRST; i < strand->slots.count; i++) {
-        const struct slot *slot = &strand->slots.items[i];
-        if (slot->open && (slot->region == sample->function ||
-                           tally->defs->regions.items[slot->region].role == ROLE_FUNCTION))
-            add_to_total(tally, slot->region, sample->ticks);
+    VECTOR_EACH (frame, &strand->sampled_frames)
+        if (!strand->slots.items[frame->slot].open)
+            add_to_total(tally, frame->region, sample->ticks);
+    VECTOR_EACH (slot, &strand->open_slots) {
+        uint32_t region = strand->slots.items[*slot].region;
+        if (region == sample->function || tally->defs->regions.items[region].role == ROLE_FUNCTION)
+            add_to_total(tally, region, sample->ticks);
     }
-}
-
-void samples_add_record(const struct tally *tally, const struct event_batch *batch,
-                        const struct event *event)
-{
-    enum {
-        MAX_CALLERS = 1024
-    };
-    struct strand *strand = tally->strand;
-    if (event->kind == EVENT_SAMPLE)
-        add_sample(tally, EVENT_FIELDS(batch, event, SAMPLE));
-    else if (event->kind == EVENT_SAMPLE_CALLER && strand->sampled_callers.count < MAX_CALLERS)
-        vector_push(&strand->sampled_callers,
-                    (uint32_t)EVENT_FIELDS(batch, event, SAMPLE_CALLER)->function);
 }

@@ -12,7 +12,8 @@ enum {
     SLOT_FIRST,
 };
 
-struct slot { // one region's figures on one thread
+// One region's figures on one thread. Its size is a power of two, which makes indexing cheap.
+struct slot {
     uint64_t self, total, calls;
     uint64_t owned;        // the self time of the places that it is the owner of
     uint64_t family_total; // the part of `total` that was inside no other region of its family
@@ -20,8 +21,37 @@ struct slot { // one region's figures on one thread
     uint32_t open;         // how many of its frames are open
     uint32_t family_open;  // the same for a whole family, in its first region's slot
     uint64_t untimed, untraced, resumed;
-    uint64_t brief; // the time of untraced calls that were added up
+    uint64_t brief;            // the time of untraced calls that were added up
+    uint64_t callees, records; // the calls and the priced records that came straight from it
+    uint64_t steps;            // those of the strand inside its total
     uint32_t region;
+    bool listed; // for a moment, while `open_slots` is filled
+    uint64_t padding;
+};
+_Static_assert(sizeof(struct slot) == 128, "take a new member's room from the padding");
+
+struct sampled_frame {
+    uint32_t region, slot, family;
+    bool untraced;
+};
+
+struct sampled_sum {
+    uint64_t count, elapsed;
+};
+
+struct sampled_slot {
+    struct sampled_sum all;    // while it was the innermost open region
+    uint64_t tool;             // the elapsed time of those in Weft's own code
+    uint64_t hot;              // the count of those in Weft's code or in an untraced call
+    uint64_t inner, inner_hot; // the counts while it was open at all
+    uint64_t stacked_in;       // the latest sample that had a function of its family
+};
+
+struct sampled_pair { // the samples of one function, while `host` was the innermost open region
+    uint32_t host, slot;
+    struct sampled_sum owned;   // it was the innermost untraced call
+    struct sampled_sum stacked; // it was any untraced call, and not open
+    struct sampled_sum above;   // it was on the stack in any other way, and not open
 };
 
 struct place { // where a frame's time goes
@@ -34,6 +64,7 @@ struct place { // where a frame's time goes
 struct frame {
     struct place place;
     uint64_t entered; // by strand_clock()
+    uint64_t steps;   // the strand's, then
 };
 
 enum span_kind {
@@ -82,7 +113,15 @@ struct strand {
     struct map slot_of_region;
     VECTOR(struct span) spans; // by depth
     VECTOR(struct hold) holds;
-    VECTOR(uint32_t) sampled_callers; // of the timer sample that comes next
+    uint64_t steps; // its calls, returns and priced records
+    uint64_t timer_samples;
+    VECTOR(struct sampled_frame) sampled_frames; // of the timer sample that comes next
+    VECTOR(uint32_t) open_slots;                 // at the latest one, each once
+    VECTOR(struct sampled_slot) sampled_slots;   // beside `slots`, but it may be shorter
+    VECTOR(struct sampled_pair) sampled_pairs;
+    struct map pair_of_slots;         // counted from 1
+    uint64_t costs_from, costs_until; // what its latest cost records were of
+    uint64_t costs_busy;              // its time at work up to then
     VECTOR(struct sample) samples;
     struct map sample_of_object; // counted from 1
     bool has_company;            // its process has had another thread
@@ -132,5 +171,4 @@ void teams_add_record(const struct tally *tally, const struct event_batch *batch
 void teams_end_span(const struct tally *tally, const struct span *span);
 
 // samples.c: timer samples.
-void samples_add_record(const struct tally *tally, const struct event_batch *batch,
-                        const struct event *event);
+void samples_add(const struct tally *tally, const struct record_SAMPLE *sample);

@@ -5,8 +5,10 @@
 // every hash map, is off that path.
 #include "totals/totals.h"
 
+#include "totals/costs.h"
 #include "totals/counters.h"
 #include "totals/family.h"
+#include "totals/owners.h"
 #include "totals/strand.h"
 #include "totals/tree.h"
 
@@ -16,6 +18,7 @@
 #define CACHE_MAX_BITS 17
 #define CACHE_SPARSENESS 8 // lines for each step of the tree, so that few of them collide
 #define MAX_CALL_EDGES (1u << 20)
+#define MAX_SAMPLED_CALLERS 1024
 #define MAX_PROFILE_ROWS (1u << 17)
 #define THREADS_NEVER_FOLDED 256 // the earliest threads tend to be the long-lived ones
 
@@ -37,6 +40,7 @@ struct totals {
     struct map call_edges; // caller's and callee's region
     struct cached_call *cache;
     unsigned cache_bits;
+    struct timeline timeline;
 };
 
 static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING,
@@ -67,7 +71,11 @@ static void strand_free(struct strand *strand)
     vector_fini(&strand->slots);
     vector_fini(&strand->spans);
     vector_fini(&strand->holds);
-    vector_fini(&strand->sampled_callers);
+    vector_fini(&strand->sampled_frames);
+    vector_fini(&strand->open_slots);
+    vector_fini(&strand->sampled_slots);
+    vector_fini(&strand->sampled_pairs);
+    map_fini(&strand->pair_of_slots);
     vector_fini(&strand->samples);
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
@@ -99,10 +107,10 @@ static struct strand *strand_of(struct totals *totals, uint32_t thread, uint64_t
     struct strand *strand = totals->strands.items[thread] = NEW(struct strand);
     strand->thread = thread;
     strand->serial = ++totals->serials;
-    strand->begin = strand->now = time;
+    strand->begin = strand->now = strand->costs_from = strand->costs_until = time;
     strand->has_company = totals->defs->threads.items[thread].number != 0;
     vector_extend(&strand->slots, SLOT_FIRST);
-    vector_push(&strand->frames, (struct frame){place_outside, 0});
+    vector_push(&strand->frames, (struct frame){.place = place_outside});
     return strand;
 }
 
@@ -225,7 +233,9 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
 
 static void open_frame(struct totals *totals, struct strand *strand, uint32_t region, bool called)
 {
-    struct frame frame = {find_place(totals, strand, region), strand_clock(strand)};
+    struct frame frame = {find_place(totals, strand, region), strand_clock(strand),
+                          strand->steps += called};
+    strand->slots.items[vector_last(&strand->frames)->place.slot].callees += called;
     vector_push(&strand->frames, frame);
     strand->slots.items[frame.place.family].family_open++;
     strand->slots.items[frame.place.slot].open++;
@@ -248,12 +258,14 @@ static void end_spans(const struct tally *tally, size_t from_depth)
 }
 
 static inline void count_return(struct slot *slots, const struct frame *frame, uint64_t clock,
-                                uint64_t now)
+                                uint64_t now, uint64_t steps)
 {
     struct slot *slot = &slots[frame->place.slot];
     uint64_t ticks = clock - frame->entered;
     slot->last_open = now;
-    slot->total += ticks & -(uint64_t)(--slot->open == 0);
+    uint64_t outermost = -(uint64_t)(--slot->open == 0);
+    slot->total += ticks & outermost;
+    slot->steps += (steps - frame->steps) & outermost;
     slot->family_total += ticks & -(uint64_t)(--slots[frame->place.family].family_open == 0);
 }
 
@@ -264,7 +276,7 @@ static void close_frame(const struct tally *tally)
         return;
     end_spans(tally, strand->frames.count - 1);
     count_return(strand->slots.items, vector_last(&strand->frames), strand_clock(strand),
-                 strand->now);
+                 strand->now, strand->steps);
     strand->frames.count--;
 }
 
@@ -313,6 +325,12 @@ static void store_strand(const struct strand *strand, struct tables *tables)
         if (row.calls || row.untimed || row.untraced || row.resumed || row.brief)
             tables_add(tables, TABLE_profile, &row);
     }
+    VECTOR_EACH (slot, &strand->slots)
+        if (slot->callees || slot->records || slot->steps > slot->calls)
+            tables_add(tables, TABLE_probing,
+                       &(struct total_probing){folded ? 0 : strand->thread, slot->region,
+                                               slot->callees, slot->records, slot->steps});
+    owners_store(strand, folded ? 0 : strand->thread, tables);
 }
 
 static void add_io(const struct tally *tally, const struct record_IO *record)
@@ -358,10 +376,63 @@ static void add_brief(struct strand *strand, const struct record_LOCK_BRIEF *rec
     }
 }
 
+static void add_sampled_frame(struct totals *totals, struct strand *strand, uint32_t region,
+                              bool untraced)
+{
+    uint32_t slot = region ? slot_of(strand, region) : SLOT_VOID;
+    uint32_t family = region ? slot_of(strand, family_of(totals, region)) : SLOT_VOID;
+    vector_push(&strand->sampled_frames,
+                (struct sampled_frame){region, slot, family, untraced && region});
+}
+
+// By whichever way is shorter: a recursion may be millions of frames deep.
+static void list_open_slots(struct strand *strand)
+{
+    struct slot *slots = strand->slots.items;
+    strand->open_slots.count = 0;
+    if (strand->frames.count > strand->slots.count) {
+        for (uint32_t slot = SLOT_FIRST; slot < strand->slots.count; slot++)
+            if (slots[slot].open)
+                vector_push(&strand->open_slots, slot);
+        return;
+    }
+    for (size_t depth = 1; depth < strand->frames.count; depth++) {
+        uint32_t slot = strand->frames.items[depth].place.slot;
+        if (!slots[slot].listed)
+            vector_push(&strand->open_slots, slot);
+        slots[slot].listed = true;
+    }
+    VECTOR_EACH (slot, &strand->open_slots)
+        slots[*slot].listed = false;
+}
+
+static void add_sample(struct totals *totals, const struct tally *tally,
+                       const struct record_SAMPLE *sample)
+{
+    if (tree_is_full(&totals->tree))
+        prune(totals);
+    add_sampled_frame(totals, tally->strand, (uint32_t)sample->function, sample->untraced);
+    list_open_slots(tally->strand);
+    samples_add(tally, sample);
+    owners_add_sample(tally, &totals->tree, sample);
+    tally->strand->sampled_frames.count = 0;
+}
+
+// Whether the thread itself wrote the event, at the price of an adapter's.
+static bool is_priced(uint32_t kind)
+{
+    return kind == EVENT_CALL || kind == EVENT_THREAD_CREATE || kind == EVENT_THREAD_JOIN ||
+           (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END);
+}
+
 static void add_measured(struct totals *totals, const struct tally *tally,
                          const struct event_batch *batch, const struct event *event)
 {
     struct strand *strand = tally->strand;
+    if (is_priced(event->kind) && !tally->carried) {
+        strand->slots.items[vector_last(&strand->frames)->place.slot].records++;
+        strand->steps++;
+    }
     switch (event->kind) {
     case EVENT_ENTER:
     case EVENT_RESUME:
@@ -369,6 +440,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         break;
     case EVENT_LEAVE:
     case EVENT_SUSPEND:
+        strand->steps += event->kind == EVENT_LEAVE;
         close_frame(tally);
         break;
     case EVENT_CALL: {
@@ -399,10 +471,18 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     case EVENT_VALUE:
         add_value(tally, EVENT_FIELDS(batch, event, VALUE));
         break;
+    case EVENT_SAMPLE_CALLER: {
+        const struct record_SAMPLE_CALLER *caller = EVENT_FIELDS(batch, event, SAMPLE_CALLER);
+        if (strand->sampled_frames.count < MAX_SAMPLED_CALLERS)
+            add_sampled_frame(totals, strand, (uint32_t)caller->function, caller->untraced);
+        break;
+    }
+    case EVENT_SAMPLE:
+        add_sample(totals, tally, EVENT_FIELDS(batch, event, SAMPLE));
+        break;
     default:
         waiting_add_record(tally, batch, event);
         teams_add_record(tally, batch, event);
-        samples_add_record(tally, batch, event);
     }
 }
 
@@ -422,13 +502,14 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
     const struct cached_call *cache = totals->cache;
     const unsigned cache_bits = totals->cache_bits;
     const uint32_t serial = strand->serial;
-    uint64_t now = strand->now;
+    uint64_t now = strand->now, steps = strand->steps;
 
     for (; event < end; event++) {
         uint64_t ticks = event->time - now;
         now = event->time;
         nodes[top->place.node].self += ticks;
-        slots[top->place.slot].self += ticks;
+        struct slot *slot = &slots[top->place.slot];
+        slot->self += ticks;
         slots[top->place.owner].owned += ticks;
         strand->states[top->place.state] += ticks;
         uint64_t clock = now - strand->states[STATE_TOOL];
@@ -438,18 +519,20 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
             const struct cached_call *line = &cache[cache_index(cache_bits, key, serial)];
             if (line->key != key || line->serial != serial || top == ceiling)
                 break;
-            *++top = (struct frame){line->place, clock};
+            slot->callees++;
+            *++top = (struct frame){line->place, clock, ++steps};
             slots[line->place.family].family_open++;
             slots[line->place.slot].open++;
             slots[line->place.slot].calls++;
             nodes[line->place.node].calls++;
         } else if (event->kind == EVENT_LEAVE && top != floor) {
-            count_return(slots, top--, clock, now);
+            count_return(slots, top--, clock, now, ++steps);
         } else {
             break;
         }
     }
     strand->now = now;
+    strand->steps = steps;
     strand->frames.count = (size_t)(top - strand->frames.items) + 1;
     return event;
 }
@@ -474,6 +557,8 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
             tally.strand = totals->strands.items[batch->thread] = NULL;
         } else if (event->kind == EVENT_MEASURE_ON) {
             strand->frames.items[0].place = place_outside;
+        } else if (event->kind == EVENT_COST || event->kind == EVENT_COST_PREDICTED) {
+            costs_add_record(&tally, &totals->timeline, batch, event);
         } else if (strand->frames.items[0].place.state != STATE_OFF) {
             add_measured(totals, &tally, batch, event);
         }
@@ -517,15 +602,16 @@ static void store_live_strand(const struct totals *totals, const struct strand *
 
 static void store_callers(const struct totals *totals, struct tables *out)
 {
-    struct map dropped = {0};
-    VECTOR_EACH (row, &totals->defs->dropped)
-        if (row->region)
-            map_put(&dropped, row->region, 1);
-    if (dropped.count)
+    const struct defs *defs = totals->defs;
+    struct map limited = {0};
+    VECTOR_EACH (row, &defs->probes)
+        if (row->region && defs->regions.items[row->region].role == ROLE_FUNCTION)
+            map_put(&limited, row->region, 1);
+    if (limited.count)
         MAP_EACH (edge, &totals->call_edges)
-            if (map_get(&dropped, (uint32_t)edge->key))
+            if (map_get(&limited, (uint32_t)edge->key))
                 tables_row(out, TABLE_callers, edge->key >> 32, (uint32_t)edge->key);
-    map_fini(&dropped);
+    map_fini(&limited);
 }
 
 void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *out)
@@ -535,6 +621,7 @@ void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *o
     if (totals->counting)
         counting_snapshot(totals->counting, now, out);
     store_callers(totals, out);
+    costs_store(&totals->timeline, out);
     VECTOR_EACH (strand, &totals->strands)
         if (*strand)
             store_live_strand(totals, *strand, now, out);

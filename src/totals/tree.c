@@ -20,14 +20,17 @@ static uint64_t step_key(uint32_t from, uint32_t region)
     return (uint64_t)from << 32 | region;
 }
 
-static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t region)
+static uint32_t child_of(struct tree *tree, uint32_t parent, uint32_t region, bool repeats)
 {
-    uint32_t child = (uint32_t)map_get(&tree->steps, step_key(parent, region));
+    uint64_t key = step_key(parent, region) | (uint64_t)repeats << 63;
+    uint32_t child = (uint32_t)map_get(&tree->steps, key);
     if (child)
         return child;
-    struct node node = {
-        .parent = parent, .region = region, .depth = tree->nodes.items[parent].depth + 1};
-    map_put(&tree->steps, step_key(parent, region), tree->nodes.count);
+    struct node node = {.parent = parent,
+                        .region = region,
+                        .depth = tree->nodes.items[parent].depth + 1,
+                        .repeats = repeats};
+    map_put(&tree->steps, key, tree->nodes.count);
     vector_push(&tree->nodes, node);
     return (uint32_t)tree->nodes.count - 1;
 }
@@ -49,7 +52,23 @@ uint32_t tree_step(struct tree *tree, uint32_t from, uint32_t region)
             return at;
         }
     }
-    return child_of(tree, from, nodes[from].depth + 1 < PATH_MAX_DEPTH ? region : 0);
+    return child_of(tree, from, nodes[from].depth + 1 < PATH_MAX_DEPTH ? region : 0, false);
+}
+
+uint32_t tree_step_down(struct tree *tree, uint32_t from, uint32_t region)
+{
+    const struct node *nodes = tree->nodes.items;
+    if (from != NODE_ROOT && !nodes[from].region)
+        return from;
+    if (nodes[from].depth + 1 >= PATH_MAX_DEPTH)
+        return child_of(tree, from, 0, false);
+    uint32_t known = (uint32_t)map_get(&tree->steps, step_key(from, region));
+    if (known > from)
+        return known;
+    uint32_t at = from;
+    while (at != NODE_ROOT && nodes[at].region != region)
+        at = nodes[at].parent;
+    return at == from && at != NODE_ROOT ? from : child_of(tree, from, region, at != NODE_ROOT);
 }
 
 struct rank {
@@ -76,7 +95,7 @@ static bool *choose_kept(const struct tree *tree)
     for (size_t i = count - 1; i >= NODE_FIRST; i--) {
         const struct node *node = &tree->nodes.items[i];
         ranks[i].node = (uint32_t)i;
-        ranks[i].weight += node->self;
+        ranks[i].weight += node->self + node->borrowed;
         ranks[i].open |= node->open;
         ranks[node->parent].weight += ranks[i].weight;
         ranks[node->parent].open |= ranks[i].open;
@@ -100,11 +119,16 @@ uint32_t *tree_prune(struct tree *tree)
         const struct node *old = &tree->nodes.items[i];
         uint32_t parent = moved[old->parent];
         bool inside_fold = parent != NODE_ROOT && !pruned.nodes.items[parent].region;
-        moved[i] = inside_fold ? parent : child_of(&pruned, parent, kept[i] ? old->region : 0);
+        moved[i] = inside_fold ? parent
+                               : child_of(&pruned, parent, kept[i] ? old->region : 0,
+                                          kept[i] && old->repeats);
         struct node *node = &pruned.nodes.items[moved[i]];
         node->self += old->self;
         node->calls += old->calls;
         node->untimed += old->untimed;
+        node->sampled += old->sampled;
+        node->lent += old->lent;
+        node->borrowed += old->borrowed;
         node->reentered |= kept[i] && old->reentered;
         node->calls_back |= old->calls_back;
     }
@@ -119,8 +143,8 @@ void tree_store(const struct tree *tree, struct tables *out)
     for (size_t i = NODE_FIRST; i < tree->nodes.count; i++) {
         const struct node *node = &tree->nodes.items[i];
         uint64_t parent = node->parent == NODE_ROOT ? 0 : node->parent - NODE_FIRST + 1;
-        *TABLE_ROW(out, paths, parent, node->region) =
-            (struct total_paths){parent,     node->region,    node->calls,     node->untimed,
-                                 node->self, node->reentered, node->calls_back};
+        *TABLE_ROW(out, paths, parent, node->region) = (struct total_paths){
+            parent,          node->region,     node->calls,   node->untimed, node->self,
+            node->reentered, node->calls_back, node->sampled, node->lent,    node->borrowed};
     }
 }

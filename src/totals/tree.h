@@ -18,10 +18,14 @@ enum {
 
 struct node {
     uint64_t self, calls, untimed;
+    // Timer samples' elapsed time: all while it was the innermost open node, the part of that in
+    // untraced calls, and that in its own untraced calls.
+    uint64_t sampled, lent, borrowed;
     uint32_t parent, region;
     uint16_t depth;
     bool reentered;  // recursive calls were folded into it
     bool calls_back; // some of its callees' time is in an ancestor
+    bool repeats;    // it is of an ancestor's region, and only samples lead to it
     bool open;       // set for tree_prune(): a thread is inside
 };
 
@@ -35,6 +39,10 @@ void tree_fini(struct tree *tree);
 
 // The node that a call of `region` from `from` leads to.
 uint32_t tree_step(struct tree *tree, uint32_t from, uint32_t region);
+
+// The same for an untraced call that a sample shows. It never goes back up, so that the time stays
+// under the node that it is taken from.
+uint32_t tree_step_down(struct tree *tree, uint32_t from, uint32_t region);
 
 static inline bool tree_is_full(const struct tree *tree)
 {

@@ -26,7 +26,15 @@ static void define_everything(struct defs *defs)
         defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
     }
-    defs_add(defs, DEFS_DROPPED, &(struct def_dropped){1, ROLE_LIMIT - 6, 100});
+    for (uint64_t id = 1; id < IDS; id += 2) {
+        defs_add(defs, DEFS_PROBE,
+                 &(struct def_probe){id % 4, id, id % PROBE_STATE_LIMIT, 10 * id, id, id % 3 * 100,
+                                     id % 5 * 100, id % 7 / 6, id, id % 4, 50 * id, id, id});
+        defs_add(defs, DEFS_COST, &(struct def_cost){id % COST_SOURCE_LIMIT, id, id % 3});
+    }
+    defs_add(defs, DEFS_PRICE, &(struct def_price){1, 500, 700, 100, 600, 9000, 1});
+    defs_run(defs)->budget_ppm = defs_run(defs)->probe_share_ppm = defs_run(defs)->cost_ppm = 50000;
+    defs_run(defs)->base_ticks = 900;
 }
 
 static void print_everything(const struct defs *defs, const struct tables *tables)

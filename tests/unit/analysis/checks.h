@@ -14,6 +14,11 @@
     } while (0)
 #define assert_ns(seconds, expected) assert_near((seconds)*1e9, (double)(expected))
 
+static inline uint32_t limit(struct stream *s, struct def_probe probe)
+{
+    return defs_add(&s->defs, DEFS_PROBE, &probe);
+}
+
 static inline struct report stream_report(struct stream *s)
 {
     TOTALS(totals, s);

@@ -118,21 +118,21 @@ static void calls_without_time_are_marked(void **state)
     assert_int_equal(report.io.items[0].read_bytes, 4096);
 }
 
-static void a_dropped_probe_marks_the_function_and_its_callers(void **state)
+static void without_samples_a_limited_function_and_its_callers_have_bounds(void **state)
 {
     (void)state;
     STREAM(s);
     uint32_t top = define_function(s, "main"), hot = define_function(s, "hot");
     uint32_t caller = define_function(s, "caller"), back = define_function(s, "back");
-    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 250});
+    limit(s, (struct def_probe){1, hot, .limited = 250, .out_ticks = 750});
     begin_thread(s, 0, "");
     enter(s, 0, top);
     enter(s, 0, caller);
     enter(s, 10, hot);
     enter(s, 11, back);
     call(s, 12, 13, hot); // folded in the tree, yet a caller
-    leave(s, 14);
-    leave(s, 20);
+    leave(s, 300);
+    leave(s, 310);
     leave(s, 1000);
     leave(s, 1000);
     REPORT(report, s);
@@ -140,12 +140,13 @@ static void a_dropped_probe_marks_the_function_and_its_callers(void **state)
     assert_false(figures_of(&report, "hot").calls_exact);
     assert_near(figures_of(&report, "hot").coverage, 0.25);
     assert_true(figures_of(&report, "caller").calls_exact);
-    assert_true(figures_of(&report, "caller").self_has_dropped);
-    assert_true(figures_of(&report, "back").self_has_dropped);
-    assert_false(figures_of(&report, "main").self_has_dropped);
+    assert_int_equal(figures_of(&report, "caller").self_verdict.accuracy, ACCURACY_AT_MOST);
+    assert_int_equal(figures_of(&report, "back").self_verdict.accuracy, ACCURACY_AT_MOST);
+    assert_int_equal(figures_of(&report, "hot").total_verdict.accuracy, ACCURACY_AT_LEAST);
+    assert_int_equal(figures_of(&report, "hot").self_verdict.accuracy, ACCURACY_AT_LEAST);
     assert_true(figures_of(&report, "caller").total_exact);
     assert_false(figures_of(&report, "caller").times_exact);
-    assert_true(report.dropped.count == 1 && report.run.complete);
+    assert_true(report.probes.count == 1 && report.run.complete);
 }
 
 static void spread_is_over_the_threads_that_ran_it(void **state)
@@ -269,29 +270,29 @@ static void a_function_has_the_time_of_the_regions_in_its_code(void **state)
     }
 }
 
-static void a_probe_dropped_in_a_loop_marks_the_function_around_it(void **state)
+static void a_probe_limited_in_a_loop_marks_the_function_around_it(void **state)
 {
     (void)state;
     STREAM(s);
     uint32_t body = define_function(s, "body"), hot = define_function(s, "hot");
     uint32_t loop = define_region(s, "loop", ROLE_LOOP, STATE_RUNNING);
-    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    limit(s, (struct def_probe){1, hot, .limited = 20, .out_ticks = 30});
     begin_thread(s, 0, "");
     enter(s, 0, body);
     enter(s, 0, loop);
     call(s, 10, 20, hot);
     end_thread(s, 100);
     REPORT(report, s);
-    assert_true(figures_of(&report, "body").self_has_dropped);
+    assert_int_equal(figures_of(&report, "body").self_verdict.accuracy, ACCURACY_AT_MOST);
 }
 
-static void what_runs_after_a_drop_may_hold_the_dropped_function(void **state)
+static void what_runs_after_a_limit_may_hold_the_limited_function(void **state)
 {
     (void)state;
     STREAM(s);
     uint32_t early = define_function(s, "early"), late = define_function(s, "late");
     uint32_t hot = define_function(s, "hot"), below = define_function(s, "below");
-    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    limit(s, (struct def_probe){1, hot, .limited = 20, .out_ticks = 30});
     begin_thread(s, 0, "");
     call(s, 0, 10, early);
     enter(s, 10, hot);
@@ -310,7 +311,7 @@ static void what_runs_after_a_drop_may_hold_the_dropped_function(void **state)
     assert_string_equal(paths[1].name, "below");
     assert_true(!paths[0].exact && !paths[0].lacks_calls && !paths[0].has_strays);
     assert_true(!paths[1].exact && paths[1].has_strays);
-    assert_non_null(strstr(report.notes.items[0].text, "measuring hot,"));
+    assert_non_null(strstr(report.notes.items[0].text, "of hot, and there are no samples"));
 }
 
 static void a_nameless_body_is_placed_under_the_function_of_its_construct(void **state)
@@ -361,14 +362,14 @@ int main(void)
         cmocka_unit_test(code_without_a_symbol_is_placed_under_its_heaviest_named_caller),
         cmocka_unit_test(a_call_that_may_wait_is_one_function),
         cmocka_unit_test(calls_without_time_are_marked),
-        cmocka_unit_test(a_dropped_probe_marks_the_function_and_its_callers),
+        cmocka_unit_test(without_samples_a_limited_function_and_its_callers_have_bounds),
         cmocka_unit_test(spread_is_over_the_threads_that_ran_it),
         cmocka_unit_test(exec_makes_no_new_process),
         cmocka_unit_test(any_loss_makes_a_run_incomplete),
         cmocka_unit_test(values_leave_out_what_is_not_finite),
         cmocka_unit_test(a_function_has_the_time_of_the_regions_in_its_code),
-        cmocka_unit_test(a_probe_dropped_in_a_loop_marks_the_function_around_it),
-        cmocka_unit_test(what_runs_after_a_drop_may_hold_the_dropped_function),
+        cmocka_unit_test(a_probe_limited_in_a_loop_marks_the_function_around_it),
+        cmocka_unit_test(what_runs_after_a_limit_may_hold_the_limited_function),
         cmocka_unit_test(a_nameless_body_is_placed_under_the_function_of_its_construct),
         cmocka_unit_test(calls_that_were_only_counted_mark_their_callers),
     };

@@ -300,12 +300,12 @@ static void an_unfinished_run_has_lower_bounds(void **state)
     assert_false(report.locks.items[0].waits_exact);
 }
 
-static void inside_a_dropped_function_all_counts_are_lower_bounds(void **state)
+static void inside_a_limited_function_all_counts_are_lower_bounds(void **state)
 {
     (void)state;
     STREAM(s);
     uint32_t hot = define_function(s, "hot"), below = define_function(s, "below");
-    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 30});
+    limit(s, (struct def_probe){1, hot, .limited = 30, .out_ticks = 30});
     begin_thread(s, 0, "");
     enter(s, 0, hot);
     call(s, 10, 20, below);
@@ -318,6 +318,52 @@ static void inside_a_dropped_function_all_counts_are_lower_bounds(void **state)
     OPEN(report, selection);
     assert_int_equal(figures_of(&report, "below").calls, 1);
     assert_false(figures_of(&report, "below").calls_exact);
+}
+
+static void a_selection_estimates_only_where_the_probe_was_limited(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t top = define_function(s, "main"), hot = define_function(s, "hot");
+    uint32_t probe =
+        limit(s, (struct def_probe){1, hot, .limited = 100, .changes = 2, .turns_ticks = 500,
+                                    .window_ticks = 50, .windows = 9, .unseen_calls = 900});
+    defs_add(&s->defs, DEFS_SWITCH, &(struct def_switch){probe, 100, PROBE_TURNS});
+    defs_add(&s->defs, DEFS_SWITCH, &(struct def_switch){probe, 600, PROBE_TRACED});
+    for (uint64_t calls = 20; calls <= 80; calls += 60) {
+        begin_thread(s, 0, "");
+        enter(s, 0, top);
+        call(s, 10, 20, hot);
+        for (uint64_t time = 5; time < 1000; time += 10) {
+            bool untraced = time > 100 && time < 600;
+            if (time > 20)
+                PUT(s, time, SAMPLE, untraced ? hot : top, 0, 10, 0, 10, untraced);
+            if (time == 705)
+                PUT(s, time, UNTRACED, hot, 0, calls);
+            if (time == 805)
+                call(s, 806, 810, hot);
+        }
+        leave(s, 1000);
+        end_thread(s, 1000);
+    }
+    record(s, STORE_TOTALS);
+
+    OPEN(during, between(200, 400));
+    assert_ns(figures_of(&during, "hot").self_s, 400);
+    assert_int_equal(figures_of(&during, "hot").self_verdict.accuracy, ACCURACY_ESTIMATE);
+    assert_int_equal(figures_of(&during, "hot").calls_accuracy, ACCURACY_AT_LEAST);
+    OPEN(before, between(0, 90));
+    OPEN(after, between(650, 1000));
+    const struct report *traced[] = {&before, &after};
+    for (size_t i = 0; i < COUNT_OF(traced); i++) {
+        struct figures figures = figures_of(traced[i], "hot");
+        assert_true(figures.calls == 2 && figures.calls_exact && figures.times_exact);
+    }
+    struct selection selection = {0};
+    vector_push(&selection.threads, "1");
+    OPEN(second, selection);
+    assert_int_equal(figures_of(&second, "hot").calls, 2 + 80 + 720);
+    assert_int_equal(figures_of(&second, "hot").calls_accuracy, ACCURACY_ESTIMATE);
 }
 
 static void brief_waits_count_only_when_all_are_inside(void **state)
@@ -350,7 +396,8 @@ int main(void)
         cmocka_unit_test(untraced_calls_count_only_when_all_are_inside),
         cmocka_unit_test(a_selection_says_when_it_finds_nothing),
         cmocka_unit_test(an_unfinished_run_has_lower_bounds),
-        cmocka_unit_test(inside_a_dropped_function_all_counts_are_lower_bounds),
+        cmocka_unit_test(inside_a_limited_function_all_counts_are_lower_bounds),
+        cmocka_unit_test(a_selection_estimates_only_where_the_probe_was_limited),
         cmocka_unit_test(brief_waits_count_only_when_all_are_inside),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

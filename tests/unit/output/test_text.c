@@ -200,7 +200,7 @@ static void a_share_has_the_mark_of_its_time(void **state)
     (void)state;
     STREAM(s);
     uint32_t caller = define_function(s, "caller"), hot = define_function(s, "hot");
-    defs_add(&s->defs, DEFS_DROPPED, &(struct def_dropped){1, hot, 20});
+    limit(s, (struct def_probe){1, hot, .limited = 20, .out_ticks = 30});
     begin_thread(s, 0, "");
     enter(s, 0, caller);
     call(s, 10, 20, hot);
@@ -212,21 +212,23 @@ static void a_share_has_the_mark_of_its_time(void **state)
     assert_null(strstr(text, " 10.0%"));
 }
 
-static void a_cost_over_the_budget_says_when_pauses_are_why(void **state)
+static void a_cost_over_the_budget_says_when_start_up_is_why(void **state)
 {
     (void)state;
-    for (uint64_t paused = 20; paused <= 80; paused += 60) {
+    for (uint64_t start_up = 20; start_up <= 80; start_up += 60) {
         STREAM(s);
         struct def_run *run = defs_run(&s->defs);
         run->budget_ppm = 50000;
         run->cost_ppm = 110000;
-        run->cost_ticks = 100;
-        begin_thread(s, 0, "");
-        call(s, 0, paused, define_region(s, "pause", ROLE_PSEUDO, STATE_TOOL));
-        end_thread(s, 1000);
+        run->predicted_ppm = 90000;
+        defs_add(&s->defs, DEFS_COST, &(struct def_cost){COST_START_UP, start_up, start_up});
+        defs_add(&s->defs, DEFS_COST, &(struct def_cost){COST_TRACING, 1, 100 - start_up});
         REPORT(report, s);
         CAPTURE(text, text_print_report(&report, &(struct text_options){1, 9}, out));
-        assert_int_equal(strstr(text, "(budget 5%), mostly in pauses") != NULL, paused == 80);
+        assert_non_null(strstr(text, "11.0% (predicted 9.0%, budget 5%)"));
+        assert_int_equal(strstr(text, "it took 80 ns, and the rest cost 2.2%") != NULL,
+                         start_up == 80);
+        assert_int_equal(strcasestr(text, "start-up") != NULL, start_up == 80);
     }
 }
 
@@ -241,7 +243,7 @@ int main(void)
         cmocka_unit_test(csv_quotes_and_disarms_names),
         cmocka_unit_test(every_field_is_documented),
         cmocka_unit_test(a_share_has_the_mark_of_its_time),
-        cmocka_unit_test(a_cost_over_the_budget_says_when_pauses_are_why),
+        cmocka_unit_test(a_cost_over_the_budget_says_when_start_up_is_why),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
