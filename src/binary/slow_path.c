@@ -5,6 +5,18 @@
 
 #include "binary/cpu.h"
 #include "binary/layout.h"
+#include "binary/plan_cache.h"
+
+#include <unistd.h>
+#include <xxhash.h>
+
+static const struct cache_shelf shelf = {"slow-path-", .max_files = 64, .max_bytes = 1 << 20};
+
+struct finding {
+    uint64_t address;
+    struct hook_caller caller;
+    uint64_t checksum;
+};
 
 static const struct region *function_named(struct binary *binary, const struct layout *layout,
                                            const char *symbol)
@@ -34,7 +46,7 @@ static int64_t frame_at_calls(const struct layout *layout, const struct region *
     return bytes;
 }
 
-uint64_t slow_path_of_mutex(struct binary *binary, struct hook_caller *caller)
+static uint64_t search(struct binary *binary, struct hook_caller *caller)
 {
     const struct layout *layout = layout_get(binary, false);
     const struct region *lock = function_named(binary, layout, "pthread_mutex_lock");
@@ -47,4 +59,35 @@ uint64_t slow_path_of_mutex(struct binary *binary, struct hook_caller *caller)
         return 0;
     *caller = (struct hook_caller){lock->address, lock->end, (uint64_t)bytes};
     return wait->address;
+}
+
+static uint64_t checksum_of(const struct finding *finding, struct cache_key key)
+{
+    return XXH3_64bits_withSeed(finding, offsetof(struct finding, checksum), key.words[0]);
+}
+
+static bool recall(struct cache_key key, struct finding *finding)
+{
+    size_t size;
+    WEFT_SCOPED(descriptor_drop) int fd = cache_open(&shelf, key, &size);
+    return fd >= 0 && read(fd, finding, sizeof *finding) == sizeof *finding &&
+           finding->checksum == checksum_of(finding, key);
+}
+
+// The search needs the library's layout, which a run with a cached plan otherwise does without.
+uint64_t slow_path_of_mutex(struct binary *binary, struct hook_caller *caller)
+{
+    struct cache_key key;
+    if (!plan_cache_key(binary, false, NULL, 0, &key))
+        return search(binary, caller);
+    struct finding finding;
+    if (!recall(key, &finding)) {
+        finding = (struct finding){0};
+        finding.address = search(binary, &finding.caller);
+        finding.checksum = checksum_of(&finding, key);
+        cache_store(&shelf, key, &(struct iovec){&finding, sizeof finding}, 1);
+    }
+    if (finding.address)
+        *caller = finding.caller;
+    return finding.address;
 }
