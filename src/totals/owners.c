@@ -57,7 +57,7 @@ static void add_stack(struct strand *strand, uint32_t host, uint64_t elapsed)
 {
     VECTOR_EACH (frame, &strand->sampled_frames) {
         struct sampled_slot *family = &strand->sampled_slots.items[frame->family];
-        if (!frame->region || strand->slots.items[frame->family].family_open ||
+        if (!frame->region || family_is_open(&strand->slots.items[frame->family]) ||
             family->stacked_in == strand->timer_samples)
             continue;
         family->stacked_in = strand->timer_samples;

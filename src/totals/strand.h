@@ -15,20 +15,24 @@ enum {
 // One region's figures on one thread. Its size is a power of two, which makes indexing cheap.
 struct slot {
     uint64_t self, total, calls;
-    uint64_t owned;        // the self time of the places that it is the owner of
-    uint64_t family_total; // the part of `total` that was inside no other region of its family
-    uint64_t last_open;    // when a frame of it last closed
-    uint32_t open;         // how many of its frames are open
-    uint32_t family_open;  // the same for a whole family, in its first region's slot
+    uint64_t gained, given;  // self time of the inline regions in a function's code
+    uint64_t overlap;        // the part of `total` that was inside another region of its family
+    uint64_t last_open;      // when a frame of it last closed
+    uint32_t open;           // how many of its frames are open
+    uint32_t relatives_open; // in a family's first slot: the same for all its other regions
     uint64_t untimed, untraced, resumed;
     uint64_t brief;            // the time of untraced calls that were added up
     uint64_t callees, records; // the calls and the priced records that came straight from it
     uint64_t steps;            // those of the strand inside its total
     uint32_t region;
     bool listed; // for a moment, while `open_slots` is filled
-    uint64_t padding;
 };
-_Static_assert(sizeof(struct slot) == 128, "take a new member's room from the padding");
+_Static_assert(sizeof(struct slot) == 128, "add_calls() is slower with any other size");
+
+static inline bool family_is_open(const struct slot *first)
+{
+    return first->open || first->relatives_open;
+}
 
 struct sampled_frame {
     uint32_t region, slot, family;
@@ -113,7 +117,7 @@ struct strand {
     struct map slot_of_region;
     VECTOR(struct span) spans; // by depth
     VECTOR(struct hold) holds;
-    uint64_t steps; // its calls, returns and priced records
+    uint64_t steps; // its calls, returns and priced records, each as STEP
     uint64_t timer_samples;
     VECTOR(struct sampled_frame) sampled_frames; // of the timer sample that comes next
     VECTOR(uint32_t) open_slots;                 // at the latest one, each once

@@ -18,6 +18,8 @@
 #define CACHE_MAX_BITS 17
 #define CACHE_SPARSENESS 8 // lines for each step of the tree, so that few of them collide
 #define MAX_CALL_EDGES (1u << 20)
+// A strand's steps grow by this, so that add_calls() can read them off an event's address.
+#define STEP sizeof(struct event)
 #define MAX_SAMPLED_CALLERS 1024
 #define MAX_PROFILE_ROWS (1u << 17)
 #define THREADS_NEVER_FOLDED 256 // the earliest threads tend to be the long-lived ones
@@ -32,7 +34,7 @@ struct totals {
     const struct defs *defs;
     struct tables tables; // everything but the live threads and the tree
     struct tree tree;
-    struct counting *counting; // NULL without counters
+    struct counting *counting;       // NULL without counters
     VECTOR(struct strand *) strands; // by thread; NULL unless live
     uint32_t serials;
     VECTOR(uint32_t) families; // by region: the first region seen of its family, or 0
@@ -234,10 +236,11 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
 static void open_frame(struct totals *totals, struct strand *strand, uint32_t region, bool called)
 {
     struct frame frame = {find_place(totals, strand, region), strand_clock(strand),
-                          strand->steps += called};
+                          strand->steps += called * STEP};
     strand->slots.items[vector_last(&strand->frames)->place.slot].callees += called;
     vector_push(&strand->frames, frame);
-    strand->slots.items[frame.place.family].family_open++;
+    strand->slots.items[frame.place.family].relatives_open +=
+        frame.place.family != frame.place.slot;
     strand->slots.items[frame.place.slot].open++;
     strand->slots.items[frame.place.slot].calls += called;
     strand->slots.items[frame.place.slot].resumed += !called;
@@ -266,7 +269,17 @@ static inline void count_return(struct slot *slots, const struct frame *frame, u
     uint64_t outermost = -(uint64_t)(--slot->open == 0);
     slot->total += ticks & outermost;
     slot->steps += (steps - frame->steps) & outermost;
-    slot->family_total += ticks & -(uint64_t)(--slots[frame->place.family].family_open == 0);
+    if (__builtin_expect(frame->place.family != frame->place.slot || slot->relatives_open, 0)) {
+        struct slot *first = &slots[frame->place.family];
+        first->relatives_open -= first != slot;
+        slot->overlap += family_is_open(first) ? ticks & outermost : 0;
+    }
+}
+
+static inline void give_to_owner(struct slot *slots, struct place place, uint64_t ticks)
+{
+    slots[place.slot].given += ticks;
+    slots[place.owner].gained += ticks;
 }
 
 static void close_frame(const struct tally *tally)
@@ -317,19 +330,19 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->resumed,
                                     slot->self,
                                     slot->total,
-                                    slot->total - slot->family_total,
-                                    slot->owned > slot->self ? slot->owned - slot->self : 0,
-                                    slot->self > slot->owned ? slot->self - slot->owned : 0,
+                                    slot->overlap,
+                                    slot->gained,
+                                    slot->given,
                                     slot->last_open,
                                     slot->brief};
         if (row.calls || row.untimed || row.untraced || row.resumed || row.brief)
             tables_add(tables, TABLE_profile, &row);
     }
     VECTOR_EACH (slot, &strand->slots)
-        if (slot->callees || slot->records || slot->steps > slot->calls)
+        if (slot->callees || slot->records || slot->steps / STEP > slot->calls)
             tables_add(tables, TABLE_probing,
                        &(struct total_probing){folded ? 0 : strand->thread, slot->region,
-                                               slot->callees, slot->records, slot->steps});
+                                               slot->callees, slot->records, slot->steps / STEP});
     owners_store(strand, folded ? 0 : strand->thread, tables);
 }
 
@@ -431,7 +444,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     struct strand *strand = tally->strand;
     if (is_priced(event->kind) && !tally->carried) {
         strand->slots.items[vector_last(&strand->frames)->place.slot].records++;
-        strand->steps++;
+        strand->steps += STEP;
     }
     switch (event->kind) {
     case EVENT_ENTER:
@@ -440,7 +453,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         break;
     case EVENT_LEAVE:
     case EVENT_SUSPEND:
-        strand->steps += event->kind == EVENT_LEAVE;
+        strand->steps += event->kind == EVENT_LEAVE ? STEP : 0;
         close_frame(tally);
         break;
     case EVENT_CALL: {
@@ -502,7 +515,8 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
     const struct cached_call *cache = totals->cache;
     const unsigned cache_bits = totals->cache_bits;
     const uint32_t serial = strand->serial;
-    uint64_t now = strand->now, steps = strand->steps;
+    const uint64_t step_bias = strand->steps + STEP - (uintptr_t)event;
+    uint64_t now = strand->now;
 
     for (; event < end; event++) {
         uint64_t ticks = event->time - now;
@@ -510,7 +524,8 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
         nodes[top->place.node].self += ticks;
         struct slot *slot = &slots[top->place.slot];
         slot->self += ticks;
-        slots[top->place.owner].owned += ticks;
+        if (__builtin_expect(top->place.owner != top->place.slot, 0))
+            give_to_owner(slots, top->place, ticks);
         strand->states[top->place.state] += ticks;
         uint64_t clock = now - strand->states[STATE_TOOL];
 
@@ -520,19 +535,20 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
             if (line->key != key || line->serial != serial || top == ceiling)
                 break;
             slot->callees++;
-            *++top = (struct frame){line->place, clock, ++steps};
-            slots[line->place.family].family_open++;
+            *++top = (struct frame){line->place, clock, step_bias + (uintptr_t)event};
+            if (__builtin_expect(line->place.family != line->place.slot, 0))
+                slots[line->place.family].relatives_open++;
             slots[line->place.slot].open++;
             slots[line->place.slot].calls++;
             nodes[line->place.node].calls++;
         } else if (event->kind == EVENT_LEAVE && top != floor) {
-            count_return(slots, top--, clock, now, ++steps);
+            count_return(slots, top--, clock, now, step_bias + (uintptr_t)event);
         } else {
             break;
         }
     }
     strand->now = now;
-    strand->steps = steps;
+    strand->steps = step_bias + (uintptr_t)event - STEP;
     strand->frames.count = (size_t)(top - strand->frames.items) + 1;
     return event;
 }
@@ -591,7 +607,8 @@ static void store_live_strand(const struct totals *totals, const struct strand *
     copy.now += ticks;
     copy.states[place.state] += ticks;
     copy.slots.items[place.slot].self += ticks;
-    copy.slots.items[place.owner].owned += ticks;
+    if (place.owner != place.slot)
+        give_to_owner(copy.slots.items, place, ticks);
     if (place.node >= NODE_FIRST)
         TABLE_ROWS(out, paths)[place.node - NODE_FIRST].self += ticks;
 
