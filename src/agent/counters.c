@@ -17,10 +17,11 @@
 #define QUIET_CYCLES 600
 // A reading is of no use to an event that is written this long after the fact.
 #define LATE_CYCLES (1u << 14)
+#define OWN_SPREAD 4           // a reading that took this many times the least was preempted
 #define TOUCH_AHEAD_BYTES 2048 // for the adapters' events before the next boundary
 
 #define READING_FIELDS (sizeof(struct counters_reading) / sizeof(uint64_t))
-_Static_assert(1 + READING_FIELDS / 2 + 1 == RING_PARTING_SLOTS, "a reading and its end");
+_Static_assert(1 + (READING_FIELDS + 1) / 2 + 1 == RING_PARTING_SLOTS, "a reading and its end");
 
 enum stage {
     STAGE_STOPPED,
@@ -216,9 +217,10 @@ static void recover(uint64_t cycles, bool is_last)
 
 static void begin_boundary(struct boundary *boundary, uint64_t cycles, bool is_last)
 {
+    boundary->began = cpu_cycles();
+    boundary->cycles = cycles ? cycles : boundary->began;
     boundary->mask = signals_block_only();
     paused = true;
-    boundary->cycles = cycles ? cycles : cpu_cycles();
     read_own(boundary->cycles, is_last);
     if (self->stage == STAGE_ROBBED && is_calling(self))
         recover(boundary->cycles, is_last);
@@ -246,6 +248,22 @@ static void write_boundary(const struct boundary *boundary, const union raw_slot
         self->paused_at = boundary->read_at;
 }
 
+// The reading's own time goes into the next record.
+static void finish_boundary(const struct boundary *boundary)
+{
+    static _Atomic uint64_t least_cycles = UINT32_MAX;
+    counters_resume();
+    uint64_t paused_cycles = self ? self->unwritten.paused : 0;
+    bool was_read = self && self->slot_count;
+    signals_restore_only(boundary->mask);
+    if (!was_read || !self)
+        return;
+    uint64_t cycles = cpu_cycles() - boundary->began - paused_cycles, least = least_cycles;
+    if (cycles < least)
+        least_cycles = least = cycles;
+    self->unwritten.own += cycles < OWN_SPREAD * least ? cycles : OWN_SPREAD * least;
+}
+
 // A paused thread gets to a boundary only in the handler of a stack that overflowed in here.
 static bool has_place(void)
 {
@@ -264,8 +282,7 @@ void counters_end_boundary(const struct boundary *boundary, const union raw_slot
                            unsigned count)
 {
     write_boundary(boundary, slots, count);
-    counters_resume();
-    signals_restore_only(boundary->mask);
+    finish_boundary(boundary);
 }
 
 void counters_flush(bool may_be_last)
@@ -336,8 +353,7 @@ void counters_put(const union raw_slot *slots, unsigned count, const union raw_s
         read_for_the_others();
     else if (is_last && !link_is_closed())
         end_thread();
-    counters_resume();
-    signals_restore_only(boundary.mask);
+    finish_boundary(&boundary);
 }
 
 // The creator might otherwise open a file while the new thread has the lowest free descriptor.

@@ -23,7 +23,7 @@ void counters_resume(void);
 // A boundary with work to do between its reading and its event. Signals are blocked in between.
 struct boundary {
     uint64_t cycles; // for the event
-    uint64_t mask, read_at;
+    uint64_t mask, began, read_at;
 };
 // False, with nothing to end, if the thread does not count.
 bool counters_begin_boundary(struct boundary *boundary);

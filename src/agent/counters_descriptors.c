@@ -85,8 +85,13 @@ static long hold_high(long fd, uint64_t id, struct descriptor_set *set, unsigned
 {
     uint64_t top = limit < USUAL_TOP ? limit : USUAL_TOP;
     long copy = -EMFILE;
-    for (uint64_t span = COUNTERS_MAX; copy == -EMFILE && span <= top / 2; span *= 2)
-        copy = SYSCALL(fcntl, fd, F_DUPFD_CLOEXEC, top - span);
+    uint64_t from = top - 1; // downwards, so that the program's numbers have no gap
+    while (from > top / 2 && held[from].id)
+        from--;
+    for (uint64_t step = 1; copy == -EMFILE && from >= top / 2 && from < top; step *= 2) {
+        copy = SYSCALL(fcntl, fd, F_DUPFD_CLOEXEC, from);
+        from -= step;
+    }
     if (copy < 0)
         return copy;
     if (copy >= NUMBER_LIMIT || event_id(copy) != id) {

@@ -2,8 +2,10 @@
 #include "totals/counters.h"
 #include "analysis/pass.h"
 
-#define NEGLIGIBLE 0.001    // of a figure: less than the text shows
-#define OWN_COUNT_DOUBT 0.5 // of what the readings are thought to have added
+#define NEGLIGIBLE 0.001 // of a figure: less than the text shows
+// Of what the readings are thought to have added. Their time is measured, and their counts priced.
+#define OWN_TIME_DOUBT 0.1
+#define OWN_COUNT_DOUBT 0.5
 
 static const char *const unit_words[] = {"events", "s", "ratio", "fraction", "1/s"};
 static const char *const accuracy_words[] = {"exact", "at_least", "at_most", "estimate",
@@ -43,14 +45,14 @@ static struct measure measure_of(double value, double error, enum accuracy accur
 }
 
 struct raw_figure {
-    double counted, own, doubt, running;
+    double counted, own, own_doubt, doubt, running;
     bool lacks, exceeds;
 };
 
 static struct measure judge(struct raw_figure raw)
 {
     double value = fmax(raw.counted - raw.own, 0);
-    double error = raw.doubt + OWN_COUNT_DOUBT * raw.own;
+    double error = raw.doubt + raw.own_doubt * raw.own;
     bool is_guess = raw.running < 1 || raw.doubt > NEGLIGIBLE * value;
     enum accuracy accuracy = ACCURACY_EXACT;
     if (raw.lacks + raw.exceeds + is_guess > 1)
@@ -67,14 +69,16 @@ static struct measure judge(struct raw_figure raw)
 static struct measure measure_count(const struct pass *pass, size_t index, const uint64_t *of,
                                     bool lacks, bool exceeds)
 {
-    double readings = (double)of[QUANTITY_READINGS];
-    struct raw_figure raw = {.running = 1, .lacks = lacks, .exceeds = exceeds};
+    struct raw_figure raw = {.own = seconds(pass->analysis, of[QUANTITY_OWN]),
+                             .own_doubt = OWN_TIME_DOUBT,
+                             .running = 1,
+                             .lacks = lacks,
+                             .exceeds = exceeds};
     raw.lacks |= share_read(of) < 1 - NEGLIGIBLE || pass->analysis->scope->has_losses;
     if (share_read(of) == 0)
         return measure_of(NAN, NAN, ACCURACY_EXACT);
     if (index == pass->count) {
         raw.counted = seconds(pass->analysis, of[QUANTITY_TICKS]);
-        raw.own = readings * (double)pass->counters->reading_ps * 1e-12;
         return judge(raw);
     }
     const struct def_counter *counter = &pass->counters[index];
@@ -82,7 +86,11 @@ static struct measure measure_count(const struct pass *pass, size_t index, const
     if (counter->source == COUNTER_FROM_PERF)
         raw.running = share_running(of);
     raw.counted = unit * (double)of[QUANTITY_COUNTS + index];
-    raw.own = unit * readings * raw.running * (double)counter->own_milli / 1000;
+    if (!counter->is_time) {
+        raw.own = (double)of[QUANTITY_READINGS] * (double)counter->own_milli / 1000;
+        raw.own_doubt = OWN_COUNT_DOUBT;
+    }
+    raw.own *= raw.running;
     raw.doubt = unit * (double)of[QUANTITY_DOUBTS + index];
     return judge(raw);
 }

@@ -7,7 +7,7 @@
 
 // A COUNTERS record's fields, with the counts as an array.
 struct __attribute__((may_alias)) counters_reading {
-    uint64_t ticks, paused, enabled_ns, missed_ns;
+    uint64_t ticks, paused, own, enabled_ns, missed_ns;
     uint64_t counts[COUNTERS_MAX];
 };
 

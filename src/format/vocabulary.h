@@ -21,7 +21,7 @@ enum event_kind {
     EVENT_KIND_LIMIT
 };
 
-#define RECORD_MAX_FIELDS 12
+#define RECORD_MAX_FIELDS 13
 
 // What a field holds in a recording, and what the agent passes for the monitor to translate.
 enum field_type {

@@ -165,7 +165,7 @@ static struct counters_group_values group_read(const struct group *group)
     if (group->count && (ioctl(group->fds[0], PERF_EVENT_IOC_ID, &id) ||
                          syscall(SYS_read, group->fds[0], &values, sizeof values) < 0))
         values = (struct counters_group_values){0};
-    if (group->needs_rusage)
+    if (group->needs_rusage && gettid())
         getrusage(RUSAGE_THREAD, &usage);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     return values;

@@ -18,7 +18,7 @@
 #define RING_BRIEF_BITS 6
 #define RING_BRIEFS (1u << RING_BRIEF_BITS)
 #define RING_DEFERRED_SLOTS 5
-#define RING_PARTING_SLOTS 8
+#define RING_PARTING_SLOTS 9
 
 // Where a thread is in one block. Slots count up from -RING_BLOCK_BYTES to zero, so that the
 // probe can test for a full block without touching the flags.

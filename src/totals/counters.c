@@ -235,7 +235,7 @@ static void add_reading(const struct defs *defs, struct lane *lane, uint64_t tim
     struct stretch stretch = {
         time,
         reading->ticks,
-        {1, reading->ticks - paused, 0, reading->enabled_ns, reading->missed_ns}};
+        {1, reading->ticks - paused, reading->own, 0, reading->enabled_ns, reading->missed_ns}};
     memcpy(stretch.whole + QUANTITY_COUNTS, reading->counts, sizeof reading->counts);
     lane->sealed_depth = 0;
     uint64_t waited = time - lane->settled;

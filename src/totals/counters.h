@@ -9,6 +9,7 @@
 enum quantity {
     QUANTITY_READINGS,
     QUANTITY_TICKS,  // that the readings cover, less Weft's pauses
+    QUANTITY_OWN,    // the part of those that the readings took
     QUANTITY_UNREAD, // ticks that no reading covers
     QUANTITY_ENABLED_NS,
     QUANTITY_MISSED_NS,

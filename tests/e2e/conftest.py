@@ -8,7 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, Builder, Weft  # noqa: E402
+from harness import ROOT, Builder, Weft, execute  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,3 +34,9 @@ def weft(weft_binary, tmp_path):
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     return Builder(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def perf_events(weft_binary):
+    if "Events that you can count" not in execute([weft_binary, "run", "--list-counters"]).stdout:
+        pytest.skip("perf_event_open is denied here")

@@ -101,6 +101,11 @@ def test_every_call_traced(case, weft):
     assert case.exact_counts(case.record(weft, *TRACE_ALL)) == case.calls
 
 
+def test_with_counters(case, weft, perf_events):
+    exact = case.exact_counts(case.record(weft, "--counters", "page-faults,context-switches"))
+    assert exact == {name: case.calls[name] for name in exact}
+
+
 @pytest.mark.parametrize("options", [(), ("--functions", "*")], ids=["defaults", "all"])
 def test_under_the_budget(case, weft, options):
     exact = case.exact_counts(case.record(weft, *options))
