@@ -17,7 +17,6 @@
 #define QUIET_CYCLES 600
 // A reading is of no use to an event that is written this long after the fact.
 #define LATE_CYCLES (1u << 14)
-#define OWN_SPREAD 4           // a reading that took this many times the least was preempted
 #define TOUCH_AHEAD_BYTES 2048 // for the adapters' events before the next boundary
 
 #define READING_FIELDS (sizeof(struct counters_reading) / sizeof(uint64_t))
@@ -251,17 +250,12 @@ static void write_boundary(const struct boundary *boundary, const union raw_slot
 // The reading's own time goes into the next record.
 static void finish_boundary(const struct boundary *boundary)
 {
-    static _Atomic uint64_t least_cycles = UINT32_MAX;
     counters_resume();
     uint64_t paused_cycles = self ? self->unwritten.paused : 0;
     bool was_read = self && self->slot_count;
     signals_restore_only(boundary->mask);
-    if (!was_read || !self)
-        return;
-    uint64_t cycles = cpu_cycles() - boundary->began - paused_cycles, least = least_cycles;
-    if (cycles < least)
-        least_cycles = least = cycles;
-    self->unwritten.own += cycles < OWN_SPREAD * least ? cycles : OWN_SPREAD * least;
+    if (was_read && self)
+        self->unwritten.own += cpu_cycles() - boundary->began - paused_cycles;
 }
 
 // A paused thread gets to a boundary only in the handler of a stack that overflowed in here.

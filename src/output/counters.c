@@ -1,28 +1,35 @@
 // The counters, as text.
 #include "output/parts.h"
 
+#include <math.h>
+
 #define NAME_WIDTH 28 // that a table leaves for its last column
 #define FIGURE_WIDTH 11
+
+static const enum mark marks[] = {MARK_NONE, MARK_AT_LEAST, MARK_AT_MOST, MARK_ABOUT,
+                                  MARK_UNBOUNDED};
+
+static struct word figure_word(const struct metric_row *metric, double value)
+{
+    struct word word;
+    if (metric->unit_id == UNIT_OF_SECONDS)
+        return word_seconds(value);
+    if (metric->unit_id == UNIT_OF_FRACTION)
+        return word_percent(value);
+    if (metric->unit_id == UNIT_OF_EVENTS ||
+        (metric->unit_id == UNIT_OF_RATE && (value >= 10 || value == 0)))
+        return word_count(value < 0x1p63 ? (uint64_t)llround(value) : INT64_MAX);
+    snprintf(word.text, sizeof word.text, "%.2f", value);
+    return word;
+}
 
 static void add_figure(struct grid *grid, const struct metric_row *metric,
                        const struct measure *measure)
 {
-    static const enum mark marks[] = {MARK_NONE, MARK_AT_LEAST, MARK_AT_MOST, MARK_ABOUT,
-                                      MARK_UNBOUNDED};
-    struct word word;
-    if (!measure->accuracy) {
-        grid_text(grid, NULL);
-        return;
-    }
-    if (metric->unit_id == UNIT_OF_SECONDS)
-        word = word_seconds(measure->value);
-    else if (metric->unit_id == UNIT_OF_FRACTION)
-        word = word_percent(measure->value);
-    else if (metric->unit_id == UNIT_OF_RATIO || (metric->derived && measure->value < 10))
-        snprintf(word.text, sizeof word.text, "%.2f", measure->value);
+    if (measure->accuracy)
+        grid_word(grid, marks[measure->accuracy_id], figure_word(metric, measure->value));
     else
-        word = word_count(measure->value < 0x1p63 ? (uint64_t)(measure->value + 0.5) : INT64_MAX);
-    grid_word(grid, marks[measure->accuracy_id], word);
+        grid_text(grid, NULL);
 }
 
 struct part { // the rows of one kind
@@ -66,10 +73,11 @@ static size_t print_columns(struct page *page, const struct report *report, stru
 static void print_part(struct page *page, const struct report *report, struct part part,
                        size_t rows)
 {
-    print_title(page, part.title, at_most(part.count, rows), part.count);
+    if (part.title)
+        print_title(page, part.title, at_most(part.count, rows), part.count);
     part.count = at_most(part.count, rows);
     for (size_t first = 0; first < part.rows->metrics.count;) {
-        if (first)
+        if (first || !part.title)
             page_gap(page);
         first = print_columns(page, report, part, first);
     }
@@ -122,8 +130,8 @@ static void print_remarks(struct page *page, const struct report *report)
         untraced += row->lacks_calls;
     if (untraced)
         page_paragraph(page, STYLE_DIM, "Note: ",
-                       "not every call of %s of these functions and regions was traced. The counts "
-                       "of the other calls are in the self figures of the nearest traced caller.",
+                       "some calls of %s of these functions and regions were not traced. Their "
+                       "counts are in the self figures of the nearest traced caller.",
                        word_count(untraced).text);
     if (run->running < 1)
         page_paragraph(page, STYLE_DIM, "Note: ",
@@ -140,19 +148,22 @@ static void print_remarks(struct page *page, const struct report *report)
         }
 }
 
+static struct part run_part(const struct report *report, const char *title)
+{
+    return (struct part){title, "*", false, report->counts.items, 1};
+}
+
 void print_run_counters(struct page *page, const struct report *report)
 {
     if (report->counts.count)
-        print_part(page, report,
-                   (struct part){"Counters, over all threads", "*", false, report->counts.items, 1},
-                   1);
+        print_part(page, report, run_part(report, NULL), 1);
 }
 
 bool print_counters(struct page *page, const struct report *report, size_t rows)
 {
     if (!report->counts.count)
         return false;
-    print_run_counters(page, report);
+    print_part(page, report, run_part(report, "Counters, over all threads"), 1);
     for (enum count_place place = COUNTS_OF_FUNCTION; place <= COUNTS_OF_THREAD; place++)
         print_place(page, report, place, rows);
     print_remarks(page, report);

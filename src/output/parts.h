@@ -44,6 +44,7 @@ void print_cost_lines(struct page *page, const struct cost_row *cost);
 
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
+void print_run_counters(struct page *page, const struct report *report);
 void print_lock_grid(struct page *page, const struct report *report, size_t rows);
 
 // The sections: see struct text_section.

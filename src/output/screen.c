@@ -156,6 +156,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     if (locks)
         page_gap(page);
     print_lock_grid(page, report, locks);
+    print_run_counters(page, report);
     page_legend(page);
 
     if (notes || !report->profile.count)

@@ -7,6 +7,7 @@
 
 #define MAX_WAITING 4096
 #define ROUNDING_TICKS 2
+#define OWN_SPREAD 4         // a reading takes at most this many times its price in CPU time
 #define SUMS QUANTITY_DOUBTS // the quantities that run along with time
 
 struct slot { // one region on one thread
@@ -228,14 +229,23 @@ static void doubt_the_start(struct lane *lane, const uint64_t *doubts)
         }
 }
 
+static uint64_t own_limit_ticks(const struct defs *defs)
+{
+    double price_s = (double)defs->counters.items[1].reading_ps * 1e-12;
+    double ticks = OWN_SPREAD * price_s / defs_seconds_per_tick(defs);
+    return ticks >= 1 && ticks < 0x1p63 ? (uint64_t)ticks : UINT64_MAX;
+}
+
 static void add_reading(const struct defs *defs, struct lane *lane, uint64_t time,
                         const struct counters_reading *reading)
 {
-    uint64_t paused = reading->paused < reading->ticks ? reading->paused : reading->ticks;
+    uint64_t own_limit = own_limit_ticks(defs);
+    // What a reading took beyond the limit, it spent waiting for a CPU, and no clock ran.
+    uint64_t own = reading->own < own_limit ? reading->own : own_limit;
+    uint64_t paused = reading->paused + reading->own - own;
+    uint64_t covered = reading->ticks > paused ? reading->ticks - paused : 0;
     struct stretch stretch = {
-        time,
-        reading->ticks,
-        {1, reading->ticks - paused, reading->own, 0, reading->enabled_ns, reading->missed_ns}};
+        time, reading->ticks, {1, covered, own, 0, reading->enabled_ns, reading->missed_ns}};
     memcpy(stretch.whole + QUANTITY_COUNTS, reading->counts, sizeof reading->counts);
     lane->sealed_depth = 0;
     uint64_t waited = time - lane->settled;

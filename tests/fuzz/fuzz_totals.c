@@ -24,6 +24,9 @@ static void define_everything(struct defs *defs)
                  &(struct def_region){name, id, id % (ROLE_LIMIT - 6), 0, id % (STATE_LIMIT + 1),
                                       id % 2, id % GROUP_LIMIT});
         defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
+        defs_add(defs, DEFS_COUNTER,
+                 &(struct def_counter){name, id % 2 ? "cycles" : "instructions", id % 3, id % 2,
+                                       id == 3, id, id});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
     }
     for (uint64_t id = 1; id < IDS; id += 2) {
