@@ -176,3 +176,6 @@ void teams_end_span(const struct tally *tally, const struct span *span);
 
 // samples.c: timer samples.
 void samples_add(const struct tally *tally, const struct record_SAMPLE *sample);
+
+// counters_time.c. `node_self` is the self time of the innermost frame's path.
+void counters_take_out_time(struct strand *strand, uint64_t *node_self, uint64_t ticks);

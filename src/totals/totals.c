@@ -438,32 +438,6 @@ static bool is_priced(uint32_t kind)
            (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END);
 }
 
-static uint64_t lesser(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-// The time that a reading of the counters took is Weft's, as a pause is.
-static void take_out_reading(struct totals *totals, struct strand *strand, uint64_t ticks)
-{
-    const struct frame *top = vector_last(&strand->frames);
-    uint64_t *sums[] = {
-        &totals->tree.nodes.items[top->place.node].self, &strand->slots.items[top->place.slot].self,
-        &strand->slots.items[top->place.owner].owned, &strand->states[top->place.state]};
-    // The clock goes back, but not to before anything that is open began.
-    uint64_t room = strand_clock(strand) - top->entered;
-    VECTOR_EACH (span, &strand->spans)
-        room = lesser(room, strand_clock(strand) - span->began);
-    if (strand->holds.count)
-        room = lesser(room, strand_clock(strand) - vector_last(&strand->holds)->began);
-    ticks = lesser(ticks, room);
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        ticks = lesser(ticks, *sums[i]);
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        *sums[i] -= ticks;
-    strand->states[STATE_TOOL] += ticks;
-}
-
 static void add_measured(struct totals *totals, const struct tally *tally,
                          const struct event_batch *batch, const struct event *event)
 {
@@ -505,7 +479,9 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         waiting_add_record(tally, batch, event);
         break;
     case EVENT_COUNTERS:
-        take_out_reading(totals, strand, EVENT_FIELDS(batch, event, COUNTERS)->own);
+        counters_take_out_time(
+            strand, &totals->tree.nodes.items[vector_last(&strand->frames)->place.node].self,
+            EVENT_FIELDS(batch, event, COUNTERS)->own);
         break;
     case EVENT_IO:
         add_io(tally, EVENT_FIELDS(batch, event, IO));
