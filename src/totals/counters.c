@@ -383,8 +383,9 @@ void counting_snapshot(const struct counting *counting, uint64_t now, struct tab
             vector_push(&copy->waiting, *change);
         VECTOR_EACH (frame, &live->frames)
             vector_push(&copy->frames, *frame);
-        VECTOR_EACH (slot, &live->slots)
-            vector_push(&copy->slots, *slot);
+        vector_reserve(&copy->slots, live->slots.count);
+        copy->slots.count = live->slots.count;
+        memcpy(copy->slots.items, live->slots.items, live->slots.count * sizeof(struct slot));
         MAP_EACH (entry, &live->slot_of_region)
             map_put(&copy->slot_of_region, entry->key, entry->value);
         MAP_EACH (entry, &live->slot_of_family)
