@@ -20,7 +20,7 @@ static __attribute__((noinline)) void sum_write(struct ring *ring, unsigned inde
     emit_begin(&e);
     emit_raw(&e, RAW_BRIEF, index, last);
     emit_words(&e, sum->serial, sum->key);
-    emit_words(&e, sum->site, 0);
+    emit_words(&e, sum->site, sum->bytes);
     emit_words(&e, sum->waits, sum->cycles);
     emit_commit(&e);
 }
@@ -31,6 +31,7 @@ static void sum_restart(volatile struct brief_sum *sum, uint64_t key, uintptr_t 
     bool used = sum->key;
     sum->waits = 0;
     sum->cycles = 0;
+    sum->bytes = 0;
     sum->key = key;
     sum->site = site;
     sum->serial += used;
@@ -52,11 +53,12 @@ static unsigned sum_find(struct ring *ring, uint64_t key, uintptr_t site)
     return index;
 }
 
-static void sum_add(struct ring *ring, uint64_t key, uintptr_t site, uint64_t cycles)
+static void sum_add(struct ring *ring, uint64_t key, const struct brief *brief, uint64_t cycles)
 {
-    unsigned index = sum_find(ring, key, site);
+    unsigned index = sum_find(ring, key, brief->site);
     struct brief_sum *sum = &ring->briefs[index];
     uint64_t before = sum->cycles;
+    sum->bytes += brief->bytes;
     sum->waits++;
     sum->cycles += cycles;
     ring->briefs_unwritten |= UINT64_C(1) << index;
@@ -89,7 +91,7 @@ bool brief_end(struct brief *brief, bool uneventful)
         key = tally_key(api_id(brief->api), brief->object);
     }
     if (key)
-        sum_add(thread_self->ring, key, brief->site, cycles);
+        sum_add(thread_self->ring, key, brief, cycles);
     return true;
 }
 

@@ -19,6 +19,7 @@ struct brief {
     uint64_t object; // from raw_object(), or 0
     uintptr_t site;
     uint64_t retakes;      // the lock that a wait for another object ends by taking, or 0
+    uint64_t bytes;        // what the call transferred; set it before brief_end()
     uint64_t began, ended; // in cycles
     struct tally *tally;   // NULL unless the wait is deferred
 };

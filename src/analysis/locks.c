@@ -1,6 +1,5 @@
 // Locks, and the other things that threads waited on.
-#include "analysis/pass.h"
-#include "totals/estimate.h"
+#include "analysis/gaps.h"
 
 #define HOLD_TRACING_S 80e-9
 
@@ -39,10 +38,10 @@ static int compare_waits(const void *left, const void *right)
 // The traced acquisitions that did not wait are a sample of the untraced ones, and stand in for
 // them. Each sample includes some tracing that the others did not have: anything up to
 // HOLD_TRACING_S. So half of that is taken out, and the other half goes into the error.
-static void estimate_hold(const struct analysis *analysis, const struct total_locks *lock,
-                          struct lock_row *row)
+static void estimate_hold(const struct analysis *analysis, const struct gaps *gaps,
+                          const struct total_locks *lock, struct lock_row *row)
 {
-    uint64_t unseen = lock->untraced + lock->unpaired;
+    uint64_t unseen = row->acquisitions - lock->traced + lock->unpaired;
     row->hold_s = row->hold_traced_s = seconds(analysis, lock->hold);
     row->hold_max_s = seconds(analysis, lock->hold_max);
     row->hold_error_s = row->hold_coverage = NAN;
@@ -57,9 +56,17 @@ static void estimate_hold(const struct analysis *analysis, const struct total_lo
         return;
     }
     // The totals have estimated most of them from samples of the same thread and time.
+    uint64_t estimated =
+        estimated_count(lock->estimated, gaps_unseen(analysis, gaps, UNSEEN_HOLDS, lock->object));
     struct estimate rest =
-        estimate_from_sample(unseen - (lock->estimated < unseen ? lock->estimated : unseen),
-                             lock->samples, lock->sample_hold, lock->sample_squares);
+        estimate_from_sample(unseen - (estimated < unseen ? estimated : unseen), lock->samples,
+                             lock->sample_hold, lock->sample_squares);
+    struct estimate in_gaps = gaps_unseen(analysis, gaps, UNSEEN_HOLD_TICKS, lock->object);
+    // The windows' own estimate is multiplied up with its error.
+    double gain = lock->estimate ? 1 + in_gaps.sum / (double)lock->estimate : 1;
+    rest.sum += in_gaps.sum;
+    rest.variance += in_gaps.variance +
+                     fmin((gain * gain - 1) * lock->estimate_variance, in_gaps.sum * in_gaps.sum);
     double estimate_s = ((double)lock->estimate + rest.sum) * analysis->tick_s;
     double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S) / 2;
     row->hold_s += estimate_s - tracing_s;
@@ -108,8 +115,41 @@ static bool may_be_pooled(const struct analysis *analysis, uint64_t pooled, uint
     return pooled >> type % 64 & 1 && analysis->defs->objects.items[object].address;
 }
 
-static struct lock_row lock_row(const struct analysis *analysis, const struct total_locks *lock,
-                                uint64_t pooled, bool briefs)
+// The groups that see the waits for an object of this type, and what notifies it.
+static uint32_t groups_waiting(const struct gaps *gaps, uint64_t type)
+{
+    switch (type) {
+    case OBJECT_MUTEX:
+        return 1u << (gaps->has_slow_path ? GROUP_MUTEX_WAIT : GROUP_MUTEX) |
+               1u << GROUP_MUTEX_TIMED;
+    case OBJECT_CONDITION:
+        return 1u << GROUP_CONDITION;
+    case OBJECT_BARRIER:
+        return 1u << GROUP_BARRIER;
+    case OBJECT_SEMAPHORE:
+        return 1u << GROUP_SEMAPHORE;
+    case OBJECT_FUTEX:
+        return 1u << GROUP_FUTEX | 1u << GROUP_ONCE;
+    default:
+        return groups_releasing(type);
+    }
+}
+
+static struct wait_estimate estimate_waits(const struct analysis *analysis, const struct gaps *gaps,
+                                           uint64_t object, uint64_t *waits, double *wait_s)
+{
+    struct estimate count = gaps_unseen(analysis, gaps, UNSEEN_WAITS, object);
+    struct estimate ticks = gaps_unseen(analysis, gaps, UNSEEN_WAIT_TICKS, object);
+    struct wait_estimate estimate = {estimate_error(count),
+                                     estimate_error(ticks) * analysis->tick_s,
+                                     estimate_coverage(*waits, count)};
+    *waits = estimated_count(*waits, count);
+    *wait_s += ticks.sum * analysis->tick_s;
+    return estimate;
+}
+
+static struct lock_row lock_row(const struct analysis *analysis, const struct gaps *gaps,
+                                const struct total_locks *lock, uint64_t pooled, bool briefs)
 {
     const struct total_locks *whole = TABLE_FIND(analysis->whole, locks, lock->object, lock->type);
     struct lock_row row = {
@@ -126,7 +166,16 @@ static struct lock_row lock_row(const struct analysis *analysis, const struct to
         .wait_s = seconds(analysis, lock->wait),
         .wait_max_s = seconds(analysis, lock->wait_max),
     };
-    estimate_hold(analysis, lock, &row);
+    uint32_t out = gaps_around(analysis, gaps, lock->object);
+    uint32_t waiting = groups_waiting(gaps, lock->type);
+    struct estimate taken = gaps_unseen(analysis, gaps, UNSEEN_ACQUISITIONS, lock->object);
+    row.acquisitions_error = estimate_error(taken);
+    row.acquisitions_coverage = estimate_coverage(row.acquisitions, taken);
+    row.acquisitions = estimated_count(row.acquisitions, taken);
+    row.acquisitions_exact &= !(out & (groups_releasing(lock->type) | waiting));
+    row.unseen = estimate_waits(analysis, gaps, lock->object, &row.contended, &row.wait_s);
+    row.waits_exact &= !(out & waiting) && isnan(row.unseen.coverage);
+    estimate_hold(analysis, gaps, lock, &row);
     return row;
 }
 
@@ -137,8 +186,10 @@ void pass_locks(struct analysis *analysis)
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
     uint64_t pooled = pooled_types(analysis);
     bool briefs = has_brief_waits(analysis);
+    WEFT_SCOPED(gaps_fini) struct gaps gaps = {0};
+    gaps_init(&gaps, analysis);
     TABLE_EACH (lock, analysis->totals, locks) {
-        vector_push(&report->locks, lock_row(analysis, lock, pooled, briefs));
+        vector_push(&report->locks, lock_row(analysis, &gaps, lock, pooled, briefs));
         numbers[lock->object] = lock->object ? report->locks.count : 0;
     }
     TABLE_EACH (site, analysis->totals, lock_sites) {
@@ -169,6 +220,8 @@ static void add_joins(struct analysis *analysis)
         struct wait_row row = {.id = {name, "join", name ? name : "(threads)", UNKNOWN, 0},
                                .waits = join->waits,
                                .notifies_exact = true,
+                               .notifies_error = NAN,
+                               .unseen = {NAN, NAN, NAN},
                                .waits_exact = !analysis->scope->has_losses,
                                .wait_s = seconds(analysis, join->wait),
                                .wait_max_s = seconds(analysis, join->wait_max)};
@@ -182,8 +235,12 @@ void pass_waits(struct analysis *analysis)
     size_t *numbers = memory_zeroed(analysis->defs->objects.count, sizeof *numbers);
     uint64_t pooled = pooled_types(analysis);
     bool briefs = has_brief_waits(analysis);
+    WEFT_SCOPED(gaps_fini) struct gaps gaps = {0};
+    gaps_init(&gaps, analysis);
     TABLE_EACH (wait, analysis->totals, waits) {
-        bool may_be_brief = wait->type == OBJECT_SEMAPHORE || wait->type == OBJECT_FUTEX;
+        bool had_gaps =
+            gaps_around(analysis, &gaps, wait->object) & groups_waiting(&gaps, wait->type);
+        struct estimate notifies = gaps_unseen(analysis, &gaps, UNSEEN_NOTIFIES, wait->object);
         const struct total_waits *whole =
             TABLE_FIND(analysis->whole, waits, wait->object, wait->type);
         bool missing = may_miss(analysis, whole && whole->untraced) ||
@@ -192,11 +249,14 @@ void pass_waits(struct analysis *analysis)
                                .waits = wait->waits,
                                .failed = wait->failed,
                                .unfinished = wait->unfinished,
-                               .notifies = wait->notifies + wait->untraced,
-                               .notifies_exact = !missing,
-                               .waits_exact = !may_miss(analysis, briefs && may_be_brief),
+                               .notifies =
+                                   estimated_count(wait->notifies + wait->untraced, notifies),
+                               .notifies_error = estimate_error(notifies),
+                               .notifies_exact = !missing && !had_gaps,
+                               .waits_exact = !may_miss(analysis, briefs) && !had_gaps,
                                .wait_s = seconds(analysis, wait->wait),
                                .wait_max_s = seconds(analysis, wait->wait_max)};
+        row.unseen = estimate_waits(analysis, &gaps, wait->object, &row.waits, &row.wait_s);
         vector_push(&report->waits, row);
         numbers[wait->object] = wait->object ? report->waits.count : 0;
     }

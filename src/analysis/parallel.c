@@ -1,5 +1,45 @@
 // Parallel regions, and where tasks were made.
-#include "analysis/pass.h"
+#include "analysis/gaps.h"
+
+#define TEAM_TRACING_S 600e-9
+#define WORK_GROUPS (1u << GROUP_OMP_PARALLEL | 1u << GROUP_OMP_WORK | 1u << GROUP_OMP_CHUNK)
+
+struct untimed { // a region's executions that were only counted, or not even seen
+    struct estimate unseen, wall;
+    double timed; // how many of them `wall` is of
+};
+
+static void add_untimed(const struct analysis *analysis, const struct gaps *gaps, uint64_t region,
+                        struct untimed *sum)
+{
+    const struct total_untraced_teams *counted =
+        TABLE_FIND(analysis->totals, untraced_teams, 0, region);
+    struct estimate in_gaps = gaps_unseen(analysis, gaps, UNSEEN_TEAM_TICKS, region);
+    gaps_add_unseen(analysis, gaps, UNSEEN_FORKS, region, &sum->unseen);
+    sum->timed += gaps_unseen(analysis, gaps, UNSEEN_TEAMS, region).sum;
+    sum->wall.sum += in_gaps.sum;
+    sum->wall.variance += in_gaps.variance;
+    if (!counted || !(counted->wall > 0))
+        return;
+    double gain = 1 + in_gaps.sum / counted->wall; // the windows' error is multiplied up too
+    sum->timed += (double)counted->forks;
+    sum->wall.sum += counted->wall;
+    sum->wall.variance += fmin(gain * gain * counted->variance, pow(gain * counted->wall, 2));
+}
+
+// Each sample includes some tracing that the others did not have: anything up to TEAM_TRACING_S.
+// So half of that is taken out, and the other half goes into the error.
+static void estimate_wall(const struct analysis *analysis, struct parallel_row *row,
+                          const struct untimed *untimed, double executions)
+{
+    if (!(untimed->timed >= 1) || !(untimed->wall.sum > 0) || isnan(row->total_s))
+        return;
+    double scale = fmax(executions / untimed->timed, 1) * analysis->tick_s;
+    double wall_s = untimed->wall.sum * scale;
+    double tracing_s = fmin(wall_s, executions * TEAM_TRACING_S) / 2;
+    row->total_s += wall_s - tracing_s;
+    row->total_error_s = hypot(sqrt(untimed->wall.variance) * scale, tracing_s);
+}
 
 static void add_team(const struct analysis *analysis, struct parallel_row *row,
                      const struct total_teams *team)
@@ -55,7 +95,8 @@ static double load_balance(const struct parallel_row *row)
     return maxima_s > 0 ? fmin(means_s / maxima_s, 1) : NAN;
 }
 
-static void finish_row(struct parallel_row *row, const struct subject *subject)
+static void finish_row(const struct analysis *analysis, struct parallel_row *row,
+                       const struct subject *subject, const struct untimed *untimed)
 {
     uint64_t untraced = subject->row.figures.untraced_calls;
     vector_sort(&row->members, compare_members);
@@ -67,10 +108,16 @@ static void finish_row(struct parallel_row *row, const struct subject *subject)
         for (size_t state = 0; state < STATE_LIMIT; state++)
             row->states_s[state] = NAN;
     }
-    row->count += untraced;
-    row->count_exact = subject->row.figures.calls_exact;
+    uint64_t traced = row->count;
+    row->count_error = estimate_error(untimed->unseen);
+    row->count_coverage = estimate_coverage(traced + untraced, untimed->unseen);
+    row->count = estimated_count(traced + untraced, untimed->unseen);
+    row->count_exact = subject->row.figures.calls_exact && isnan(row->count_error);
     row->times_exact = row->count_exact && !untraced && subject->row.figures.total_exact;
-    row->time_coverage = untraced ? 1 - (double)untraced / (double)row->count : NAN;
+    row->time_coverage = row->count > traced ? (double)traced / (double)row->count : NAN;
+    row->total_traced_s = row->total_s;
+    row->total_error_s = NAN;
+    estimate_wall(analysis, row, untimed, (double)(row->count - traced));
 }
 
 static int compare_regions(const void *left, const void *right)
@@ -104,6 +151,13 @@ void pass_parallel(struct analysis *analysis)
                                          .iterations = named->iterations,
                                          .work_exact = named->work_exact};
     }
+    WEFT_SCOPED(gaps_fini) struct gaps gaps = {0};
+    gaps_init(&gaps, analysis);
+    WEFT_SCOPED(memory_drop)
+    struct untimed *untimed = memory_zeroed(analysis->subjects.count, sizeof *untimed);
+    for (size_t region = 1; region < analysis->defs->regions.count; region++)
+        if (analysis->defs->regions.items[region].role == ROLE_PARALLEL)
+            add_untimed(analysis, &gaps, region, &untimed[analysis->subject_ids[region]]);
     TABLE_EACH (team, analysis->totals, teams)
         add_team(analysis, &rows[analysis->subject_ids[team->region]], team);
     TABLE_EACH (member, analysis->totals, members) {
@@ -116,7 +170,8 @@ void pass_parallel(struct analysis *analysis)
     for (size_t id = 0; id < analysis->subjects.count; id++) {
         const struct subject *subject = &analysis->subjects.items[id];
         if (subject->seen && subject->region->role == ROLE_PARALLEL) {
-            finish_row(&rows[id], subject);
+            finish_row(analysis, &rows[id], subject, &untimed[id]);
+            rows[id].work_exact &= !(gaps.any & WORK_GROUPS);
             vector_push(&report->parallel_regions, rows[id]);
         } else {
             vector_fini(&rows[id].members);
@@ -125,7 +180,7 @@ void pass_parallel(struct analysis *analysis)
     free(rows);
     vector_sort(&report->parallel_regions, compare_regions);
 
-    bool all_traced = !analysis->scope->has_losses;
+    bool all_traced = !analysis->scope->has_losses && !(gaps.any >> GROUP_OMP_TASK & 1);
     VECTOR_EACH (subject, &analysis->subjects)
         all_traced &= subject->region->role != ROLE_TASK || subject->row.figures.all_timed;
     TABLE_EACH (site, analysis->totals, tasks)

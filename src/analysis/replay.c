@@ -5,6 +5,7 @@
 // are resumed, and the records that began its open waits, holds and teams are carried over.
 #include "analysis/pass.h"
 #include "totals/totals.h"
+#include "totals/unseen.h"
 #include "trace/trace.h"
 
 #include <xxhash.h>
@@ -20,6 +21,7 @@ struct carried {
 struct lane { // one thread
     bool begun, started, inside;
     bool off; // in the recording
+    uint32_t groups_out;
     VECTOR(uint32_t) stack;
     size_t match_depth; // of the outermost selected region, or 0
     VECTOR(struct carried) carried;
@@ -30,6 +32,7 @@ struct lane { // one thread
 
 struct replay {
     const struct scope *scope;
+    const struct defs *defs;
     struct totals *totals;
     VECTOR(struct lane) lanes;
     VECTOR(struct event) pending;
@@ -93,6 +96,9 @@ static void start(struct replay *replay, struct lane *lane, const struct event *
     uint64_t time = lane->begun ? replay->scope->begin : event->time;
     lane->started = true;
     go_outside(replay, lane, time);
+    for (uint64_t group = 0; group < GROUP_LIMIT; group++)
+        if (lane->groups_out >> group & 1)
+            carry(replay, &(struct carried){EVENT_HOOKS_OUT, 0, {group}}, time);
     if (!lane->off && (!replay->scope->regions || lane->match_depth))
         come_inside(replay, lane, lane->match_depth ? lane->match_depth : 1, time);
     if (!lane->begun)
@@ -166,6 +172,21 @@ static void track_record(struct lane *lane, const struct event_batch *batch,
     }
 }
 
+// A hold that meets a gap may have ended in it.
+static void track_turn(const struct replay *replay, struct lane *lane, const struct event *event)
+{
+    uint64_t group = replay->batch->fields[event->id];
+    uint32_t bit = group < GROUP_LIMIT ? 1u << group : 0;
+    lane->groups_out =
+        event->kind == EVENT_HOOKS_OUT ? lane->groups_out | bit : lane->groups_out & ~bit;
+    for (size_t i = lane->carried.count; i--;) {
+        const struct carried *record = &lane->carried.items[i];
+        if (record->kind == EVENT_LOCK_HOLD &&
+            groups_releasing(replay->defs->objects.items[record->fields[0]].type) & bit)
+            forget_at(lane, i);
+    }
+}
+
 // Such a record counts the calls since the last one. Keeping it only if all of that time was
 // inside the scope leaves a true lower bound.
 static bool sum_is_inside(struct lane *lane, uint64_t region, uint64_t object, uint64_t site)
@@ -217,6 +238,11 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
         wanted = sum_is_inside(lane, sum->region, sum->object, sum->site);
         break;
     }
+    case EVENT_HOOKS_OUT:
+    case EVENT_HOOKS_IN:
+        track_turn(replay, lane, event);
+        wanted = lane->started;
+        break;
     case EVENT_THREAD_END:
         wanted = lane->started;
         lane_fini(lane);
@@ -252,7 +278,8 @@ static void consume(void *state, const struct event_batch *batch)
 bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead_in,
                    struct tables *out, struct weft_error *err)
 {
-    struct replay replay = {.scope = scope, .totals = totals_new(trace_defs(trace))};
+    struct replay replay = {
+        .scope = scope, .defs = trace_defs(trace), .totals = totals_new(trace_defs(trace))};
     // One tick more, so that a thread that was alive already is seen to begin before the scope.
     struct trace_window window = {scope->begin > lead_in ? scope->begin - lead_in - 1 : 0,
                                   scope->end, scope->threads};

@@ -181,6 +181,7 @@ struct parallel_row {
     struct location at;
     uint64_t count, nested_count, team_min, team_max;
     bool count_exact, times_exact;
+    double count_error, count_coverage, total_error_s, total_traced_s;
     double time_coverage, total_s, max_s, load_balance, states_s[STATE_LIMIT];
     uint64_t chunks, iterations;
     bool work_exact;
@@ -211,11 +212,17 @@ struct object_name {
     uint64_t address;
 };
 
+struct wait_estimate { // of the waits between a group's turns
+    double count_error, error_s, coverage;
+};
+
 struct lock_row {
     struct object_name id;
     uint64_t acquisitions, untraced, shared, contended, failed, unfinished;
     bool acquisitions_exact, hold_exact, waits_exact;
     double wait_s, wait_max_s, hold_s, hold_max_s, hold_traced_s, hold_error_s, hold_coverage;
+    double acquisitions_error, acquisitions_coverage;
+    struct wait_estimate unseen;
     VECTOR(struct site_row) sites;
     VECTOR(struct holder_row) holders;
 };
@@ -224,7 +231,8 @@ struct wait_row {
     struct object_name id;
     uint64_t waits, failed, unfinished, notifies;
     bool notifies_exact, waits_exact;
-    double wait_s, wait_max_s;
+    double wait_s, wait_max_s, notifies_error;
+    struct wait_estimate unseen;
     VECTOR(struct site_row) sites;
 };
 
@@ -233,6 +241,8 @@ struct io_row {
     uint64_t calls, reads, read_bytes, writes, written_bytes;
     bool calls_exact, exact;
     double total_s, coverage;
+    bool sums_exact; // the time and the bytes, which untraced calls add to
+    double total_error_s, read_bytes_error, written_bytes_error;
 };
 
 struct value_row {

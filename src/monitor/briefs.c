@@ -14,14 +14,17 @@ static struct brief_sum *seen_sum(struct stream *stream, size_t index)
 static void report_growth(struct monitor *monitor, struct stream *stream, struct brief_sum *seen,
                           const struct brief_sum *sum)
 {
-    if (sum->serial != seen->serial || sum->waits <= seen->waits || sum->cycles < seen->cycles)
+    if (sum->serial != seen->serial || sum->waits <= seen->waits || sum->cycles < seen->cycles ||
+        sum->bytes < seen->bytes)
         return;
     struct process *process = stream->process;
     uint64_t fields[] = {names_object(monitor, process, sum->key & TALLY_OBJECT_MASK),
-                         names_call_site(monitor, process, sum->site), sum->waits - seen->waits,
+                         names_call_site(monitor, process, sum->site),
+                         sum->waits - seen->waits,
                          (sum->cycles >> CYCLES_PER_TICK_BITS) -
                              (seen->cycles >> CYCLES_PER_TICK_BITS),
-                         names_api(monitor, process, (sum->key >> TALLY_API_SHIFT) - 1, 0, 0)};
+                         names_api(monitor, process, (sum->key >> TALLY_API_SHIFT) - 1, 0, 0),
+                         sum->bytes - seen->bytes};
     *seen = *sum;
     governor_charge_timed(monitor, stream, fields[2]);
     stack_put_record(&stream->stack, EVENT_LOCK_BRIEF, fields, COUNT_OF(fields));
@@ -50,6 +53,7 @@ void briefs_collect(struct monitor *monitor, struct stream *stream)
         sum.site = live->site;
         sum.cycles = live->cycles;
         sum.waits = live->waits;
+        sum.bytes = live->bytes;
         if (sum.key && live->serial == sum.serial)
             report_growth(monitor, stream, seen_sum(stream, i), &sum);
     }

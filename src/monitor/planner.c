@@ -1,6 +1,7 @@
 #include "monitor/planner.h"
 
 #include "binary/slow_path.h"
+#include "monitor/names.h"
 
 static bool add_request(struct module_plan *plan, uint64_t address, enum stub_kind kind,
                         uint32_t id)
@@ -84,12 +85,23 @@ static void record_probes(struct monitor *monitor, struct module_file *file,
     }
 }
 
+// A region of this group tells the report that the hook was there, even if it never ran.
+static void define_slow_path(struct monitor *monitor)
+{
+    for (uint32_t api = 0; api < monitor->apis.count; api++)
+        if (monitor->apis.items[api].group == GROUP_MUTEX_WAIT &&
+            monitor->apis.items[api].naming == API_PLAIN)
+            names_api(monitor, NULL, api, 0, 0);
+}
+
 static void bind_wrappers(struct monitor *monitor, const struct module_file *file,
                           struct module_plan *plan)
 {
     VECTOR_EACH (request, &plan->requests) {
         if (request->kind == STUB_PROBE)
             continue;
+        if (!request->refusal && monitor->hooks.items[request->id].group == GROUP_MUTEX_WAIT)
+            define_slow_path(monitor);
         if (request->refusal)
             monitor_note(monitor, NOTE_MISSING, "%s in %s could not be hooked: %s",
                          monitor->hooks.items[request->id].symbol, binary_info(file->binary)->name,

@@ -17,6 +17,12 @@ static inline enum mark mark_unless(bool exact)
     return exact ? MARK_NONE : MARK_AT_LEAST;
 }
 
+// For a figure that has an error when part of it is estimated.
+static inline enum mark mark_estimate(bool exact, double error)
+{
+    return error >= 0 ? MARK_ABOUT : mark_unless(exact);
+}
+
 // parts.c
 extern const char *const state_labels[STATE_LIMIT];
 enum mark mark_for(enum accuracy accuracy);

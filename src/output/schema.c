@@ -158,6 +158,7 @@ static const struct column parallel_regions[] = {
     IS(REAL, max_s), IS(FLAG, times_exact), IS(REAL, time_coverage), IS(REAL, load_balance),
     IS(NONZERO, team_min), IS(NONZERO, team_max), IS(NONZERO, nested_count), IS(TEXT, nested_in),
     STATES(states_s), IS(NONZERO, chunks), IS(NONZERO, iterations), IS(FLAG, work_exact),
+    IS(REAL, count_error), IS(REAL, count_coverage), IS(REAL, total_error_s), IS(REAL, total_traced_s),
     IS(TEXT, under), CHILDREN(members, team_members), END};
 #undef ROW
 
@@ -182,12 +183,16 @@ static const struct sheet lock_holders = {
     .name = "lock_holders", .columns = holders, .row_size = sizeof(ROW)};
 #undef ROW
 
+#define UNSEEN_WAITS(count_error_name)                                                    \
+    AS(REAL, count_error_name, unseen.count_error), AS(REAL, "wait_error_s", unseen.error_s), \
+    AS(REAL, "waits_coverage", unseen.coverage)
 #define ROW struct lock_row
 static const struct column locks[] = {
     OBJECT, IS(COUNT, acquisitions), IS(FLAG, acquisitions_exact), IS(COUNT, untraced),
     IS(COUNT, shared), IS(COUNT, contended), IS(COUNT, failed), IS(COUNT, unfinished),
     IS(REAL, wait_s), IS(REAL, wait_max_s), IS(REAL, hold_s), IS(FLAG, hold_exact),
     IS(REAL, hold_error_s), IS(REAL, hold_coverage), IS(REAL, hold_traced_s), IS(REAL, hold_max_s),
+    IS(REAL, acquisitions_error), IS(REAL, acquisitions_coverage), UNSEEN_WAITS("contended_error"),
     IS(FLAG, waits_exact), CHILDREN(sites, lock_sites), CHILDREN(holders, lock_holders), END};
 #undef ROW
 
@@ -195,6 +200,7 @@ static const struct column locks[] = {
 static const struct column sync_objects[] = {
     OBJECT, IS(COUNT, waits), IS(COUNT, failed), IS(COUNT, unfinished), IS(COUNT, notifies),
     IS(FLAG, notifies_exact), IS(REAL, wait_s), IS(REAL, wait_max_s),
+    IS(REAL, notifies_error), UNSEEN_WAITS("waits_error"),
     IS(FLAG, waits_exact), CHILDREN(sites, sync_sites), END};
 #undef ROW
 
@@ -202,7 +208,8 @@ static const struct column sync_objects[] = {
 static const struct column io[] = {
     IS(TEXT, name), IS(COUNT, calls), IS(FLAG, calls_exact), IS(REAL, total_s), IS(COUNT, reads),
     IS(COUNT, read_bytes), IS(COUNT, writes), IS(COUNT, written_bytes), IS(FLAG, exact),
-    IS(REAL, coverage), END};
+    IS(REAL, coverage), IS(FLAG, sums_exact), IS(REAL, total_error_s), IS(REAL, read_bytes_error),
+    IS(REAL, written_bytes_error), END};
 #undef ROW
 
 #define ROW struct value_row

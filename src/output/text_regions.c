@@ -19,8 +19,9 @@ void print_parallel_grid(struct page *page, const struct report *report, size_t 
     struct grid grid = grid_over(page, headings);
     for (const struct parallel_row *row = report->parallel_regions.items; rows--; row++) {
         enum mark sampled = row->times_exact ? MARK_NONE : MARK_ABOUT;
-        grid_word(&grid, mark_unless(row->times_exact), word_seconds(row->total_s));
-        grid_word(&grid, mark_unless(row->count_exact), word_count(row->count));
+        grid_word(&grid, mark_estimate(row->times_exact, row->total_error_s),
+                  word_seconds(row->total_s));
+        grid_word(&grid, mark_estimate(row->count_exact, row->count_error), word_count(row->count));
         if (row->team_min == row->team_max)
             grid_word(&grid, MARK_NONE, count_unless_zero(row->team_max));
         else

@@ -29,12 +29,14 @@ void print_lock_grid(struct page *page, const struct report *report, size_t rows
     for (const struct lock_row *row = report->locks.items; rows--; row++) {
         bool estimated = isfinite(row->hold_s) && isfinite(row->hold_coverage);
         enum mark mark = mark_unless(row->waits_exact);
-        grid_word(&grid, mark, word_seconds(row->wait_s));
+        enum mark scaled = mark_estimate(row->waits_exact, row->unseen.count_error);
+        grid_word(&grid, scaled, word_seconds(row->wait_s));
         grid_word(&grid, mark, seconds_unless_zero(row->wait_max_s));
         grid_word(&grid, estimated ? MARK_ABOUT : mark_unless(row->hold_exact),
                   word_seconds(isfinite(row->hold_s) ? row->hold_s : row->hold_traced_s));
-        grid_word(&grid, mark_unless(row->acquisitions_exact), word_count(row->acquisitions));
-        grid_word(&grid, mark, word_count(row->contended));
+        grid_word(&grid, mark_estimate(row->acquisitions_exact, row->acquisitions_error),
+                  word_count(row->acquisitions));
+        grid_word(&grid, scaled, word_count(row->contended));
         grid_word(&grid, mark, count_unless_zero(row->failed));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
         add_object_name(&grid, report, &row->id);
@@ -113,11 +115,13 @@ static void print_other_waits(struct page *page, const struct report *report, si
     struct grid grid = grid_over(page, headings);
     for (const struct wait_row *row = report->waits.items; rows--; row++) {
         enum mark mark = mark_unless(row->waits_exact);
-        grid_word(&grid, mark, word_seconds(row->wait_s));
+        enum mark scaled = mark_estimate(row->waits_exact, row->unseen.count_error);
+        grid_word(&grid, scaled, word_seconds(row->wait_s));
         grid_word(&grid, mark, seconds_unless_zero(row->wait_max_s));
-        grid_word(&grid, mark, word_count(row->waits));
+        grid_word(&grid, scaled, word_count(row->waits));
         grid_word(&grid, mark, count_unless_zero(row->failed));
-        grid_word(&grid, mark_unless(row->notifies_exact), count_unless_zero(row->notifies));
+        grid_word(&grid, mark_estimate(row->notifies_exact, row->notifies_error),
+                  count_unless_zero(row->notifies));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unfinished));
         add_object_name(&grid, report, &row->id);
         grid_text(&grid, row->sites.count ? row->sites.items[0].at.label : NULL);
@@ -153,11 +157,15 @@ bool print_io(struct page *page, const struct report *report, size_t rows)
     print_title(page, "I/O", rows, report->io.count);
     struct grid grid = grid_over(page, headings);
     for (const struct io_row *row = report->io.items; rows--; row++) {
-        enum mark mark = mark_unless(row->exact);
+        enum mark mark = mark_estimate(row->sums_exact, row->total_error_s);
         grid_word(&grid, mark, word_seconds(row->total_s));
-        grid_word(&grid, mark_unless(row->calls_exact), word_count(row->calls));
-        grid_word(&grid, mark, row->reads ? word_bytes(row->read_bytes) : (struct word){""});
-        grid_word(&grid, mark, row->writes ? word_bytes(row->written_bytes) : (struct word){""});
+        grid_word(&grid, mark_estimate(row->calls_exact, row->total_error_s),
+                  word_count(row->calls));
+        grid_word(&grid, mark,
+                  row->reads || row->read_bytes ? word_bytes(row->read_bytes) : (struct word){""});
+        grid_word(&grid, mark,
+                  row->writes || row->written_bytes ? word_bytes(row->written_bytes)
+                                                    : (struct word){""});
         grid_text(&grid, row->name);
     }
     grid_print(&grid);

@@ -54,7 +54,7 @@ static inline uint64_t tally_key(uint32_t api, uint64_t raw_object)
 struct brief_sum {
     uint64_t serial;
     uint64_t key; // tally_key(); zero while the place is free
-    uint64_t site, unused;
+    uint64_t site, bytes;
     uint64_t waits, cycles;
 };
 _Static_assert(sizeof(struct brief_sum) == 3 * sizeof(union raw_slot), "it follows RAW_BRIEF");

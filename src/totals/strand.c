@@ -25,3 +25,16 @@ void span_remove(struct strand *strand, struct span *span)
     memmove(span, span + 1, (size_t)(vector_last(&strand->spans) - span) * sizeof *span);
     strand->spans.count--;
 }
+
+// A member's time in its team is a difference of these sums, so none from before may be moved.
+uint64_t strand_move_time(struct strand *strand, size_t from, size_t to, uint64_t ticks)
+{
+    uint64_t counted = strand->states[from];
+    VECTOR_EACH (span, &strand->spans)
+        if (span->kind == SPAN_TEAM && span->seat)
+            counted = strand->states[from] - span->states[from];
+    ticks = ticks < counted ? ticks : counted;
+    strand->states[from] -= ticks;
+    strand->states[to] += ticks;
+    return ticks;
+}

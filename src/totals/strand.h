@@ -92,12 +92,14 @@ struct span {
 struct hold {
     uint64_t began, began_raw;
     uint32_t object, site;
-    bool sampled; // it stands for untraced acquisitions too
-    bool nested;  // the thread held the lock already
+    uint8_t group; // of the call that took it
+    bool sampled;  // it stands for untraced acquisitions too
+    bool nested;   // the thread held the lock already
     bool carried;
 };
 
-// A thread's latest sampled holds of one lock, which stand for its untraced ones of the same time.
+// A thread's latest sampled holds of one lock, or executions of one parallel region. They stand for
+// its untraced ones of the same time.
 struct sample {
     uint64_t since; // by strand_clock(): the last report of untraced calls
     uint64_t busy;  // the time since then in traced holds of the lock, and in waits for it
@@ -128,9 +130,9 @@ struct strand {
     uint64_t costs_busy;              // its time at work up to then
     VECTOR(struct sample) samples;
     struct map sample_of_object; // counted from 1
+    struct turns *turns;         // NULL until a group of hooks goes out
     bool has_company;            // its process has had another thread
     uint64_t tool_alone;         // its pauses before that
-    uint64_t woke_at;            // 1 + the time of its latest WAIT_END
     uint32_t task_site;          // of the latest task that it made
 };
 
@@ -161,17 +163,30 @@ struct tally {
 // NULL when too many are open. The span is valid until the next one is opened or closed.
 struct span *span_open(const struct tally *tally, enum span_kind kind, size_t depth);
 void span_remove(struct strand *strand, struct span *span);
+// Gives time that has passed for one state to another. Returns how much there was to give.
+uint64_t strand_move_time(struct strand *strand, size_t from, size_t to, uint64_t ticks);
+
+// sampled.c: spans of which only a sample is timed. `key` is an object, or a team_key().
+struct estimate;
+void sampled_add(struct strand *strand, uint64_t key, uint64_t began, bool stands_for_others);
+// Time in which the thread cannot have been in such a span.
+void sampled_exclude(struct strand *strand, uint64_t key, uint64_t ticks);
+// False if there is no sample.
+bool sampled_estimate(struct strand *strand, uint64_t key, uint64_t spans, struct estimate *out);
 
 // waiting.c: locks, conditions, barriers, semaphores and joins.
 void waiting_add_record(const struct tally *tally, const struct event_batch *batch,
                         const struct event *event);
-void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls);
+void waiting_add_untraced(const struct tally *tally, const struct record_UNTRACED *record);
+// Ends the holds whose release a gap may now hide.
+void waiting_hide_holds(const struct tally *tally);
 void waiting_cut_span(const struct tally *tally, const struct span *span);
 void waiting_cut_holds(const struct tally *tally);
 
 // teams.c: parallel regions, worksharing and tasks.
 void teams_add_record(const struct tally *tally, const struct event_batch *batch,
                       const struct event *event);
+void teams_add_untraced(const struct tally *tally, const struct record_UNTRACED *record);
 void teams_end_span(const struct tally *tally, const struct span *span);
 
 // samples.c: timer samples.

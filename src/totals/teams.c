@@ -1,5 +1,6 @@
 // Parallel regions, and the work that is shared out in them.
-#include "totals/strand.h"
+#include "totals/estimate.h"
+#include "totals/turns.h"
 
 #define CONSTRUCT_SEARCH_DEPTH 64 // a construct is never far above a record that belongs to it
 #define SEAT_LIMIT (1u << SEAT_BITS)
@@ -90,6 +91,42 @@ void teams_end_span(const struct tally *tally, const struct span *span)
     tables_add(tally->tables, TABLE_teams, &team);
 }
 
+static uint64_t team_key(uint64_t region)
+{
+    return UINT64_C(1) << 32 | region;
+}
+
+static void see_teams(const struct tally *tally, uint64_t region, uint64_t forks, double ticks)
+{
+    turns_see(tally, region_group(tally, region), UNSEEN_TEAMS, region, forks, (double)forks);
+    turns_see(tally, region_group(tally, region), UNSEEN_TEAM_TICKS, region, forks, ticks);
+}
+
+static void join_team(const struct tally *tally, const struct span *span)
+{
+    struct strand *strand = tally->strand;
+    if (!span || !span->forked || span->carried || is_recursive(strand, span))
+        return;
+    sampled_add(strand, team_key(span->region), span->began, true);
+    if (turns_are_in_since(strand, region_group(tally, span->region), span->began))
+        see_teams(tally, span->region, 1, (double)(strand_clock(strand) - span->began));
+}
+
+void teams_add_untraced(const struct tally *tally, const struct record_UNTRACED *record)
+{
+    if (!record->region || tally->defs->regions.items[record->region].role != ROLE_PARALLEL)
+        return;
+    turns_see(tally, region_group(tally, record->region), UNSEEN_FORKS, record->region,
+              record->calls, (double)record->calls);
+    struct estimate wall;
+    if (!sampled_estimate(tally->strand, team_key(record->region), record->calls, &wall))
+        return;
+    tables_add(
+        tally->tables, TABLE_untraced_teams,
+        &(struct total_untraced_teams){0, record->region, record->calls, wall.sum, wall.variance});
+    see_teams(tally, record->region, record->calls, wall.sum);
+}
+
 static struct total_work *work_row(const struct tally *tally)
 {
     size_t depth = find_construct(tally, ROLE_PARALLEL, ROLE_LIMIT);
@@ -103,10 +140,15 @@ void teams_add_record(const struct tally *tally, const struct event_batch *batch
     switch (event->kind) {
     case EVENT_TEAM_FORK: {
         struct span *span = open_team(tally, EVENT_FIELDS(batch, event, TEAM_FORK)->team);
-        if (span)
-            span->forked = true;
+        if (!span)
+            break;
+        span->forked = true;
+        turns_see(tally, region_group(tally, span->region), UNSEEN_FORKS, span->region, 1, 1);
         break;
     }
+    case EVENT_TEAM_JOIN:
+        join_team(tally, find_team(strand, EVENT_FIELDS(batch, event, TEAM_JOIN)->team));
+        break;
     case EVENT_TEAM_BEGIN:
         take_seat(tally, EVENT_FIELDS(batch, event, TEAM_BEGIN));
         break;

@@ -11,6 +11,7 @@
 #include "totals/owners.h"
 #include "totals/strand.h"
 #include "totals/tree.h"
+#include "totals/turns.h"
 
 #include <math.h>
 
@@ -81,6 +82,7 @@ static void strand_free(struct strand *strand)
     vector_fini(&strand->samples);
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
+    turns_free(strand->turns);
     free(strand);
 }
 
@@ -358,6 +360,9 @@ static void add_io(const struct tally *tally, const struct record_IO *record)
         io->writes++;
         io->written_bytes += record->bytes;
     }
+    turns_see(tally, current_group(tally),
+              record->operation == IO_READ ? UNSEEN_READ_BYTES : UNSEEN_WRITTEN_BYTES, io->region,
+              1, (double)record->bytes);
 }
 
 static void add_value(const struct tally *tally, const struct record_VALUE *record)
@@ -378,7 +383,8 @@ static void add_untraced(const struct tally *tally, const struct record_UNTRACED
         tally->strand->slots.items[slot].untraced += record->calls;
     }
     if (record->object)
-        waiting_add_untraced(tally, (uint32_t)record->object, record->calls);
+        waiting_add_untraced(tally, record);
+    teams_add_untraced(tally, record);
 }
 
 static void add_brief(struct strand *strand, const struct record_LOCK_BRIEF *record)
@@ -580,6 +586,8 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
             strand->frames.items[0].place = place_outside;
         } else if (event->kind == EVENT_COST || event->kind == EVENT_COST_PREDICTED) {
             costs_add_record(&tally, &totals->timeline, batch, event);
+        } else if (event->kind == EVENT_HOOKS_OUT || event->kind == EVENT_HOOKS_IN) {
+            turns_add_record(&tally, batch, event);
         } else if (strand->frames.items[0].place.state != STATE_OFF) {
             add_measured(totals, &tally, batch, event);
         }

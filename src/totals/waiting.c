@@ -1,11 +1,8 @@
 // Locks, and the other things that threads wait on.
 #include "totals/estimate.h"
-#include "totals/strand.h"
-
-#include <math.h>
+#include "totals/turns.h"
 
 #define MAX_HOLDS 1024
-#define MAX_SAMPLED_LOCKS 1024
 
 static uint64_t object_type(const struct tally *tally, uint64_t object)
 {
@@ -64,55 +61,26 @@ static void count_ask(const struct tally *tally, const struct span *ask)
              ticks);
 }
 
-static struct sample *find_sample(const struct strand *strand, uint64_t object)
+static void see_waits(const struct tally *tally, uint64_t group, uint64_t object, uint64_t waits,
+                      uint64_t ticks)
 {
-    size_t number = map_get(&strand->sample_of_object, object);
-    return number ? &strand->samples.items[number - 1] : NULL;
+    turns_see(tally, group, UNSEEN_WAITS, object, waits, (double)waits);
+    turns_see(tally, group, UNSEEN_WAIT_TICKS, object, waits, (double)ticks);
 }
 
-static void note_hold(struct strand *strand, const struct hold *hold, uint64_t ticks)
+static void see_holds(const struct tally *tally, uint64_t group, uint64_t object, uint64_t holds,
+                      double ticks)
 {
-    struct sample *sample = find_sample(strand, hold->object);
-    if (!sample) {
-        if (strand->samples.count >= MAX_SAMPLED_LOCKS)
-            return;
-        vector_push(&strand->samples, (struct sample){.since = hold->began});
-        map_put(&strand->sample_of_object, hold->object, strand->samples.count);
-        sample = vector_last(&strand->samples);
-    }
-    sample->busy += ticks;
-    if (!hold->sampled)
-        return;
-    if (sample->used)
-        *sample = (struct sample){.since = sample->since, .busy = sample->busy};
-    sample->count++;
-    sample->ticks += ticks;
-    sample->squares += (double)ticks * (double)ticks;
+    turns_see(tally, group, UNSEEN_HOLDS, object, holds, (double)holds);
+    turns_see(tally, group, UNSEEN_HOLD_TICKS, object, holds, ticks);
 }
 
-// Hot phases are sampled thinly and quiet ones in full, so one mean over the whole run would let a
-// few long holds stand for millions of short ones. The untraced holds must also fit into the time
-// that the thread had for them.
-static void estimate_holds(const struct tally *tally, struct total_locks *lock, uint64_t object,
-                           uint64_t calls)
+// A wait that outlasts its window is in the figures whole, and stands for no others.
+static void see_wait(const struct tally *tally, const struct span *span)
 {
-    struct sample *sample = find_sample(tally->strand, object);
-    if (!sample || !sample->count)
-        return;
-    uint64_t clock = strand_clock(tally->strand);
-    // Each way to take a lock has its own record, and those of one moment share the time.
-    double room = clock == sample->since
-                      ? sample->room_left
-                      : fmax((double)clock - (double)sample->since - (double)sample->busy, 0);
-    struct estimate estimate =
-        estimate_from_sample(calls, sample->count, sample->ticks, sample->squares);
-    lock->estimated += calls;
-    lock->estimate += (uint64_t)fmin(fmin(estimate.sum, room) + 0.5, 0x1p63);
-    lock->estimate_variance += fmin(estimate.variance, room * room);
-    sample->room_left = fmax(room - estimate.sum, 0);
-    sample->since = clock;
-    sample->busy = 0;
-    sample->used = true;
+    uint64_t group = current_group(tally);
+    if (turns_are_in_since(tally->strand, group, span->began))
+        see_waits(tally, group, span->object, 1, strand_clock(tally->strand) - span->began);
 }
 
 static bool end_ask(const struct tally *tally, uint64_t object)
@@ -120,9 +88,8 @@ static bool end_ask(const struct tally *tally, uint64_t object)
     struct span *ask = find_span(tally->strand, SPAN_ASK, object);
     if (ask) {
         count_ask(tally, ask);
-        struct sample *sample = find_sample(tally->strand, object);
-        if (sample)
-            sample->busy += strand_clock(tally->strand) - ask->began;
+        see_wait(tally, ask);
+        sampled_exclude(tally->strand, object, strand_clock(tally->strand) - ask->began);
         span_remove(tally->strand, ask);
     }
     return ask;
@@ -199,17 +166,36 @@ void waiting_cut_holds(const struct tally *tally)
     }
 }
 
+void waiting_hide_holds(const struct tally *tally)
+{
+    struct strand *strand = tally->strand;
+    for (size_t i = strand->holds.count; i--;) {
+        struct hold *hold = &strand->holds.items[i];
+        if (!turns_hide_release(strand, object_type(tally, hold->object)))
+            continue;
+        hold->sampled = false;
+        count_hold(tally, hold);
+        lock_row(tally, hold->object)->unpaired += !hold->carried;
+        remove_hold(strand, hold);
+    }
+}
+
 static void begin_hold(const struct tally *tally, const struct record_LOCK_HOLD *record)
 {
     struct strand *strand = tally->strand;
     bool waited = end_ask(tally, record->object);
-    bool retaken = strand->woke_at == strand->now + 1; // by a condition wait: always traced
+    bool hidden = turns_hide_release(strand, object_type(tally, record->object));
+    uint64_t group = current_group(tally);
     if (!tally->carried) {
         struct total_locks *lock = lock_row(tally, record->object);
         lock->traced++;
         lock->shared += record->shared != 0;
         lock->contended += waited;
+        lock->unpaired += hidden;
+        turns_see(tally, group, UNSEEN_ACQUISITIONS, record->object, 1, 1);
     }
+    if (hidden)
+        return;
     if (strand->holds.count >= MAX_HOLDS) {
         lock_row(tally, strand->holds.items[0].object)->unpaired++;
         remove_hold(strand, &strand->holds.items[0]);
@@ -219,8 +205,9 @@ static void begin_hold(const struct tally *tally, const struct record_LOCK_HOLD 
                         .began_raw = strand->now,
                         .object = (uint32_t)record->object,
                         .site = (uint32_t)record->site,
+                        .group = (uint8_t)group,
                         .carried = tally->carried,
-                        .sampled = !waited && !retaken && !tally->carried,
+                        .sampled = !waited && !tally->carried,
                         .nested = tally->defs->objects.items[record->object].address &&
                                   find_hold(strand, record->object)};
     vector_push(&strand->holds, hold);
@@ -230,7 +217,9 @@ static void end_hold(const struct tally *tally, uint64_t object)
 {
     struct hold *hold = find_hold(tally->strand, object);
     if (hold) {
-        note_hold(tally->strand, hold, count_hold(tally, hold));
+        see_holds(tally, hold->group, object, !hold->carried, (double)count_hold(tally, hold));
+        if (!hold->nested)
+            sampled_add(tally->strand, object, hold->began, hold->sampled);
         remove_hold(tally->strand, hold);
     }
 }
@@ -238,9 +227,9 @@ static void end_hold(const struct tally *tally, uint64_t object)
 static void end_wait(const struct tally *tally, const struct record_WAIT_END *record)
 {
     struct span *span = find_span(tally->strand, SPAN_WAIT, record->object);
-    tally->strand->woke_at = tally->strand->now + 1;
     if (span) {
         count_wait(tally, span)->failed += record->failed != 0;
+        see_wait(tally, span);
         span_remove(tally->strand, span);
     }
 }
@@ -255,49 +244,62 @@ static void count_join(const struct tally *tally, uint64_t thread)
     tables_add(tally->tables, TABLE_joins, &(struct total_joins){entry, 0, 1, ticks, ticks});
 }
 
-void waiting_add_untraced(const struct tally *tally, uint32_t object, uint64_t calls)
+void waiting_add_untraced(const struct tally *tally, const struct record_UNTRACED *record)
 {
+    uint64_t object = record->object, calls = record->calls;
+    uint64_t group = region_group(tally, record->region);
     if (!object_is_lock(object_type(tally, object))) {
         wait_row(tally, object)->untraced += calls; // notifications
+        turns_see(tally, group, UNSEEN_NOTIFIES, object, calls, (double)calls);
         return;
     }
     struct total_locks *lock = lock_row(tally, object);
     lock->untraced += calls;
-    estimate_holds(tally, lock, object, calls);
+    turns_see(tally, group, UNSEEN_ACQUISITIONS, object, calls, (double)calls);
+    struct estimate estimate;
+    if (!sampled_estimate(tally->strand, object, calls, &estimate))
+        return;
+    lock->estimated += calls;
+    lock->estimate += (uint64_t)fmin(estimate.sum + 0.5, 0x1p63);
+    lock->estimate_variance += estimate.variance;
+    see_holds(tally, group, object, calls, estimate.sum);
 }
 
 // Untraced calls have passed for running, or for idling on a worker whose team is untraced.
 // Moves their time to the state of their own region, and returns how much there was to move.
 static uint64_t move_brief_time(const struct tally *tally, const struct record_LOCK_BRIEF *record)
 {
-    struct strand *strand = tally->strand;
-    bool idle = vector_last(&strand->frames)->place.state == STATE_IDLE;
-    uint64_t from = idle ? STATE_IDLE : STATE_RUNNING;
+    bool idle = vector_last(&tally->strand->frames)->place.state == STATE_IDLE;
     uint64_t to = record->region ? tally->defs->regions.items[record->region].state : STATE_SYNC;
-    uint64_t counted = strand->states[from];
-    VECTOR_EACH (span, &strand->spans)
-        if (span->kind == SPAN_TEAM && span->seat)
-            counted = strand->states[from] - span->states[from];
-    uint64_t ticks = record->ticks < counted ? record->ticks : counted;
-    strand->states[from] -= ticks;
-    strand->states[to == STATE_IO || to == STATE_SLEEP ? to : STATE_SYNC] += ticks;
-    return ticks;
+    return strand_move_time(tally->strand, idle ? STATE_IDLE : STATE_RUNNING,
+                            to == STATE_IO || to == STATE_SLEEP ? to : STATE_SYNC, record->ticks);
+}
+
+static void add_brief_bytes(const struct tally *tally, const struct record_LOCK_BRIEF *record)
+{
+    uint64_t group = region_group(tally, record->region);
+    struct total_io *io = TABLE_ROW(tally->tables, io, tally->strand->thread, record->region);
+    *(group == GROUP_READ ? &io->read_bytes : &io->written_bytes) += record->bytes;
+    turns_see(tally, group, group == GROUP_READ ? UNSEEN_READ_BYTES : UNSEEN_WRITTEN_BYTES,
+              record->region, record->waits, (double)record->bytes);
 }
 
 static void add_brief_waits(const struct tally *tally, const struct record_LOCK_BRIEF *record)
 {
-    uint64_t ticks = move_brief_time(tally, record);
+    uint64_t ticks = move_brief_time(tally, record), group = region_group(tally, record->region);
+    turns_see(tally, group, UNSEEN_CALL_TICKS, record->region, record->waits, (double)ticks);
+    if (record->bytes)
+        add_brief_bytes(tally, record);
     if (!record->object)
         return;
+    see_waits(tally, group, record->object, record->waits, ticks);
     if (!object_is_lock(object_type(tally, record->object))) {
         add_object_waits(tally, record->object, record->site, record->waits, ticks);
         return;
     }
     add_lock_waits(tally, record->object, record->site, 0, record->waits, ticks)->contended +=
         record->waits;
-    struct sample *sample = find_sample(tally->strand, record->object);
-    if (sample)
-        sample->busy += ticks;
+    sampled_exclude(tally->strand, record->object, ticks);
 }
 
 void waiting_add_record(const struct tally *tally, const struct event_batch *batch,
@@ -334,6 +336,8 @@ void waiting_add_record(const struct tally *tally, const struct event_batch *bat
         break;
     case EVENT_NOTIFY:
         wait_row(tally, EVENT_FIELDS(batch, event, NOTIFY)->object)->notifies++;
+        turns_see(tally, current_group(tally), UNSEEN_NOTIFIES,
+                  EVENT_FIELDS(batch, event, NOTIFY)->object, 1, 1);
         break;
     case EVENT_THREAD_JOIN:
         count_join(tally, EVENT_FIELDS(batch, event, THREAD_JOIN)->thread);

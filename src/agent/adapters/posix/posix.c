@@ -76,44 +76,43 @@ static uint64_t messages_bytes(long messages, int count)
     return bytes;
 }
 
-static void emit_transfer(struct emit *e, enum io_operation operation, long descriptor,
-                          uint64_t bytes)
-{
-    EMIT_RECORD(e, IO, operation, (uint32_t)descriptor, bytes);
-}
+#define NO_TRANSFER (-1)
 
-static void emit_transfers(struct emit *e, const struct posix_call *call, long result)
+// The bytes that a call moved, or NO_TRANSFER.
+static long transfer_bytes(const struct posix_call *call, long result)
 {
     const long *a = call->arguments;
     switch (call->shape) {
-    case SHAPE_READS:
-    case SHAPE_WRITES:
-        if (result >= 0)
-            emit_transfer(e, call->shape == SHAPE_READS ? IO_READ : IO_WRITE, a[0], result);
-        break;
-    case SHAPE_RECEIVES:
-    case SHAPE_RECEIVES_MESSAGE:
-        if (result >= 0 && !(a[call->shape == SHAPE_RECEIVES ? 3 : 2] & MSG_PEEK))
-            emit_transfer(e, IO_READ, a[0], result);
-        break;
-    case SHAPE_RECEIVES_MESSAGES:
-        if ((int)result >= 0 && !(a[3] & MSG_PEEK))
-            emit_transfer(e, IO_READ, a[0], messages_bytes(a[1], (int)result));
-        break;
-    case SHAPE_SENDS_MESSAGES:
-        if ((int)result >= 0)
-            emit_transfer(e, IO_WRITE, a[0], messages_bytes(a[1], (int)result));
-        break;
-    case SHAPE_SENDS_FILE:
-    case SHAPE_SPLICES:
-        if (result >= 0) {
-            emit_transfer(e, IO_READ, a[call->shape == SHAPE_SPLICES ? 0 : 1], result);
-            emit_transfer(e, IO_WRITE, a[call->shape == SHAPE_SPLICES ? 2 : 0], result);
-        }
-        break;
     case SHAPE_PLAIN:
     case SHAPE_LOCKS_FILE:
-        break;
+        return NO_TRANSFER;
+    case SHAPE_RECEIVES:
+    case SHAPE_RECEIVES_MESSAGE:
+        return a[call->shape == SHAPE_RECEIVES ? 3 : 2] & MSG_PEEK ? NO_TRANSFER : result;
+    case SHAPE_RECEIVES_MESSAGES:
+    case SHAPE_SENDS_MESSAGES:
+        if ((int)result < 0 || (call->shape == SHAPE_RECEIVES_MESSAGES && a[3] & MSG_PEEK))
+            return NO_TRANSFER;
+        return (long)messages_bytes(a[1], (int)result);
+    default:
+        return result;
+    }
+}
+
+static bool call_copies(const struct posix_call *call)
+{
+    return call->shape == SHAPE_SENDS_FILE || call->shape == SHAPE_SPLICES;
+}
+
+static void emit_transfers(struct emit *e, const struct posix_call *call, uint64_t bytes)
+{
+    const long *a = call->arguments;
+    if (call_copies(call)) {
+        EMIT_RECORD(e, IO, IO_READ, (uint32_t)a[call->shape == SHAPE_SPLICES ? 0 : 1], bytes);
+        EMIT_RECORD(e, IO, IO_WRITE, (uint32_t)a[call->shape == SHAPE_SPLICES ? 2 : 0], bytes);
+    } else {
+        EMIT_RECORD(e, IO, call->api->group == GROUP_READ ? IO_READ : IO_WRITE, (uint32_t)a[0],
+                    bytes);
     }
 }
 
@@ -127,12 +126,13 @@ static __attribute__((noinline)) void trace_enter(const struct posix_call *call,
     brief_begin(brief, &e);
 }
 
-static __attribute__((noinline)) void trace_leave(const struct posix_call *call, long result,
+static __attribute__((noinline)) void trace_leave(const struct posix_call *call, long bytes,
                                                   uint64_t cycles)
 {
     struct emit e;
     emit_begin_at(&e, cycles);
-    emit_transfers(&e, call, result);
+    if (bytes >= 0)
+        emit_transfers(&e, call, (uint64_t)bytes);
     emit_leave(&e, call->caller.frame);
     emit_commit(&e);
 }
@@ -147,8 +147,11 @@ static __attribute__((noinline)) long call_measure(const struct posix_call *call
     struct brief brief = {.api = call->api};
     trace_enter(call, &brief);
     long result = call_outermost(call);
-    if (!brief_end(&brief, true))
-        trace_leave(call, result, brief.ended);
+    long bytes = transfer_bytes(call, result);
+    brief.bytes = bytes > 0 ? (uint64_t)bytes : 0;
+    // A sum has bytes of one direction only.
+    if (!brief_end(&brief, !(brief.bytes && call_copies(call))))
+        trace_leave(call, bytes, brief.ended);
     return result;
 }
 
