@@ -200,6 +200,8 @@ struct tally *allowance_ask_slowly(uint64_t key)
     if (!period)
         return NULL;
 
+    if (tally && tally != &nowhere)
+        ring_spend_fuel(1 + (union history){.word = tally->private[TALLY_HISTORY]}.stride);
     uint64_t now = cpu_cycles();
     bucket_fill(now, period);
     if (tally == &nowhere) {

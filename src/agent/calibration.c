@@ -64,6 +64,7 @@ bool weft_trial_open(struct trial_agent *trial)
     link_state.measured = true;
     link_state.closed = false;
     scratch->thread.ring = &scratch->ring;
+    scratch->ring.counts.fuel = INT64_MAX;
     scratch->thread.tid = SYSCALL(gettid);
     ring_start(&scratch->thread);
     thread_self = &scratch->thread;

@@ -161,6 +161,7 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
                                                     SYSCALL(getppid),
                                                     link_state.serial,
                                                     link_state.module_steps,
+                                                    link_state.orders_done,
                                                     fork_token,
                                                     cycles,
                                                     .agent.bias = (uintptr_t)__ehdr_start};
@@ -168,6 +169,7 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
     if (!link_ask(channel, REQUEST_HELLO) || !channel->reply.hello.serial)
         return false;
     link_state.serial = channel->reply.hello.serial;
+    link_state.orders_done = 0;
     link_state.measured = channel->reply.hello.measured;
     link_state.own->unit = unit;
     link_state.own->pid = pid;

@@ -15,7 +15,7 @@ struct link {
     struct session *session;
     struct link_private *own;
     uint32_t serial;
-    uint32_t module_steps;
+    uint32_t module_steps, orders_done;
     bool measured;
     _Atomic bool closed;
 };

@@ -9,8 +9,6 @@
 #define LIFE_CHECK_MS 100
 // With no budget to hold, the monitor is woken only when this much is waiting for it.
 #define BELL_BLOCKS 12
-// Under a budget, a thread that ran far ahead would pay for calls that the monitor will not want.
-#define BUDGET_BLOCKS 8
 
 static struct ring_cursor *open_block(struct ring *ring, unsigned index)
 {
@@ -24,13 +22,14 @@ static struct ring_cursor *open_block(struct ring *ring, unsigned index)
 
 void ring_start(struct agent_thread *thread)
 {
+    thread->to_counts = 0;
     thread->cursor = thread->block = open_block(thread->ring, 0);
 }
 
 // Returns RING_BLOCKS if none is free.
 static unsigned lowest_free_block(const struct ring *ring)
 {
-    unsigned index = 0, limit = agent_budget_ppm() ? BUDGET_BLOCKS : RING_BLOCKS;
+    unsigned index = 0, limit = agent_budget_ppm() ? RING_BUDGET_BLOCKS : RING_BLOCKS;
     while (index < limit && ring->cursors[index].busy)
         index++;
     return index < limit ? index : RING_BLOCKS;
@@ -61,10 +60,10 @@ static void write_slots(struct ring_cursor *cursor, const union raw_slot *slots,
                           memory_order_release);
 }
 
-static union raw_slot pause_since(uint64_t since)
+static union raw_slot pause_since(uint64_t since, enum cost_source source)
 {
     uint64_t now = cpu_cycles();
-    return raw_event(now, RAW_PAUSE, 0, now - since);
+    return raw_event(now, RAW_PAUSE, source, now - since);
 }
 
 void ring_append(struct agent_thread *thread, const union raw_slot *slots, unsigned count)
@@ -93,10 +92,60 @@ void ring_append(struct agent_thread *thread, const union raw_slot *slots, unsig
     if (agent_budget_ppm() || index >= BELL_BLOCKS)
         link_ring_bell();
     // A function that is too hot fills blocks, so its own thread soon comes by to take it out.
-    if (modules_take_pokes() || waits) {
-        union raw_slot pause = pause_since(began);
+    if (modules_take_orders() || waits) {
+        union raw_slot pause = pause_since(began, waits ? COST_MONITOR : COST_PATCHING);
         write_slots(thread->cursor, &pause, 1);
+    } else {
+        ring_add_chore(began);
     }
+}
+
+void ring_add_chore(uint64_t since)
+{
+    if (thread_self->ring)
+        thread_self->ring->chore_cycles += cpu_cycles() - since;
+}
+
+// The monitor adds fuel for the calls that it expects, so running out is news to it.
+static void refuel(struct agent_thread *thread)
+{
+    uint64_t began = cpu_cycles();
+    struct ring *ring = thread->ring;
+    if (!link_monitor_lives()) {
+        link_close();
+        return;
+    }
+    bool first = !thread->to_counts;
+    ring->refuels = ring->refuels + 1 ? ring->refuels + 1 : 1;
+    ring->counts.fuel = RING_FUEL;
+    thread->to_counts = (char *)&ring->counts - (char *)thread;
+    if (modules_take_orders()) {
+        union raw_slot pause = pause_since(began, COST_PATCHING);
+        ring_append(thread, &pause, 1);
+        began = cpu_cycles();
+    }
+    if (!first)
+        link_ring_bell();
+    ring_add_chore(began);
+}
+
+void ring_spend_fuel(uint64_t calls)
+{
+    struct ring *ring = thread_self->ring;
+    if (!ring || link_is_closed() || (ring->counts.fuel -= (int64_t)calls) > 0)
+        return;
+    uint64_t mask = signals_block();
+    refuel(thread_self);
+    signals_restore(mask);
+}
+
+void ring_count_slowly(uint32_t counter)
+{
+    if (!agent_measuring() || !thread_ring())
+        return;
+    struct counts *counts = &thread_self->ring->counts;
+    __atomic_fetch_add(&counts->calls[counter % RING_COUNTERS], 1, __ATOMIC_RELAXED);
+    ring_spend_fuel(0);
 }
 
 // Where cpu_ring_put() goes when the thread has no ring or no room, or was interrupted.
@@ -112,6 +161,6 @@ void ring_put_slowly(const union raw_slot *slots, unsigned count)
 
 void ring_note_pause(uint64_t since)
 {
-    union raw_slot pause = pause_since(since);
+    union raw_slot pause = pause_since(since, COST_START_UP);
     cpu_ring_put(&pause, 1);
 }

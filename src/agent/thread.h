@@ -14,6 +14,8 @@ struct agent_thread {
     _Alignas(64) struct ring_cursor *cursor; // first: the probe reads it. NULL until joined.
     struct ring *ring;                       // NULL until joined
     struct ring_cursor *block;               // `cursor`, even while allowance_defer() hides that
+    ptrdiff_t to_counts; // from here to the ring's counts; 0 until the first counted call
+    int64_t no_fuel;     // what a cell takes for the fuel until then; never positive
     uint32_t tid;
     _Atomic uint32_t stage; // the rest belongs to process/threads.c
     _Atomic uint32_t starting;
@@ -21,6 +23,9 @@ struct agent_thread {
     void *argument;
     uint64_t stack_bytes, creation;
 };
+
+_Static_assert(offsetof(struct agent_thread, to_counts) == CELL_TO_COUNTS, "cell.h");
+_Static_assert(offsetof(struct agent_thread, no_fuel) == CELL_FUEL, "cell.h");
 
 // Never NULL: a thread that has not joined points at a blank.
 extern AGENT_TLS struct agent_thread *thread_self;

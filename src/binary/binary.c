@@ -315,6 +315,16 @@ uint64_t binary_find_symbol(struct binary *binary, const char *symbol)
     return address ? address : find_in_symtab(binary, symbol);
 }
 
+bool binary_imports(const struct binary *binary, const char *symbol)
+{
+    struct symbol_table table = binary_exported(binary);
+    for (size_t i = 1; i < table.count; i++)
+        if (table.symbols[i].st_shndx == SHN_UNDEF &&
+            !strcmp(elf_string(table.names, table.symbols[i].st_name), symbol))
+            return true;
+    return false;
+}
+
 struct symbol_table binary_full_symbols(struct binary *binary)
 {
     const struct debug_file *debug = binary->symtab.count ? NULL : debug_file_find(binary);

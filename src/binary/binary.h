@@ -45,6 +45,9 @@ const struct binary_info *binary_info(const struct binary *binary);
 // quick for a stripped library and never opens a debug file. Indirect functions are not found.
 uint64_t binary_find_symbol(struct binary *binary, const char *symbol);
 
+// Whether the file needs the symbol from another.
+bool binary_imports(const struct binary *binary, const char *symbol);
+
 // Sorted by address, from the symbol tables, a separate debug file and the unwind table. Cold
 // parts of functions and PLT entries are not functions.
 size_t binary_functions(struct binary *binary, const struct function **out);

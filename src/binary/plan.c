@@ -65,7 +65,7 @@ struct plan_shape plan_shape(const struct plan *plan)
                                .poke_count = plan->pokes.count};
 }
 
-static struct poke place_poke(const struct planned_poke *planned, struct plan_place place)
+struct poke plan_place_poke(const struct planned_poke *planned, struct plan_place place)
 {
     struct poke poke;
     memset(&poke, 0, sizeof poke); // the padding too: it is sent to another process
@@ -97,19 +97,5 @@ void plan_place(const struct plan *plan, struct plan_place place, uint8_t *image
         memcpy(image + plan->code.count + i * sizeof row, &row, sizeof row);
     }
     for (size_t i = 0; i < plan->pokes.count; i++)
-        pokes[i] = place_poke(&plan->pokes.items[i], place);
-}
-
-struct poke plan_removal(const struct plan *plan, struct plan_place place, size_t index)
-{
-    const struct outcome *outcome = &plan->outcomes.items[index];
-    struct poke poke = place_poke(&outcome->removal, place);
-    if (outcome->bypassed) {
-        poke.address = place.image + outcome->removal.address;
-        return poke;
-    }
-    struct poke undone = poke;
-    memcpy(undone.before, poke.after, sizeof undone.before);
-    memcpy(undone.after, poke.before, sizeof undone.after);
-    return undone;
+        pokes[i] = plan_place_poke(&plan->pokes.items[i], place);
 }

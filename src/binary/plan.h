@@ -46,7 +46,3 @@ struct plan_place {
 // while no thread runs the module's code.
 void plan_place(const struct plan *plan, struct plan_place place, uint8_t *image,
                 struct poke *pokes);
-
-// The poke that takes request `index` out while threads run. It lies inside one aligned block of
-// 16 bytes. It restores the function's entry where that is safe, and else bypasses the stub.
-struct poke plan_removal(const struct plan *plan, struct plan_place place, size_t index);

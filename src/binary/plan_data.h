@@ -14,13 +14,16 @@ struct planned_poke {
     bool into_image; // the last four bytes are a displacement that leads there
 };
 
-struct outcome { // of one request
-    struct planned_poke removal;
-    uint32_t body, slot;
+struct outcome {               // of one request
+    struct planned_poke entry; // the jump
+    uint32_t stub, body, slot;
     uint32_t tag_at; // 0 for a wrapper
+    uint16_t body_bytes;
+    uint8_t moved_bytes;
     uint8_t refusal;
     bool untimed;
-    bool bypassed; // the removal's address is in the image
+    bool stays; // the original instructions can no longer run
+    bool loops; // one of them branches to another
     uint8_t unused;
 };
 
@@ -34,3 +37,5 @@ struct plan {
 };
 
 #define PLAN_VECTORS(DO) DO(code) DO(displacements) DO(addresses) DO(rows) DO(pokes) DO(outcomes)
+
+struct poke plan_place_poke(const struct planned_poke *planned, struct plan_place place);

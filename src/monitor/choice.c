@@ -258,3 +258,22 @@ bool *choice_select(struct choice *choice, struct binary *module, bool by_defaul
     free(chosen);
     return NULL;
 }
+
+bool choice_names(const struct choice *choice, struct binary *module, size_t function)
+{
+    const struct function *functions;
+    binary_functions(module, &functions);
+    const char *symbol = functions[function].symbol;
+    char name[BINARY_NAME_MAX] = "";
+    VECTOR_EACH (pattern, &choice->include) {
+        const char *glob = pattern->function;
+        if (!strcmp(glob, "*") || !reaches(pattern, binary_info(module), true))
+            continue;
+        if (!*name)
+            binary_function_name(module, function, name);
+        if (glob_matches(glob, !strpbrk(glob, "*?[\\"), name, true) ||
+            (symbol && !strcasecmp(glob, symbol)))
+            return true;
+    }
+    return false;
+}

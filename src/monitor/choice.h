@@ -36,6 +36,9 @@ bool choice_by_default(const struct binary_info *module, const struct binary_inf
 // Sets chosen[i] for each function to probe, and returns the array, or NULL if there is none.
 bool *choice_select(struct choice *choice, struct binary *module, bool by_default);
 
+// Whether the user asked for this function by anything narrower than "*".
+bool choice_names(const struct choice *choice, struct binary *module, size_t function);
+
 // Shells and launchers are followed into the programs that they start, but not measured.
 bool choice_is_launcher(const char *program_name);
 // A debugger or another tracer: Weft stays out of it and of what it starts.

@@ -12,26 +12,26 @@
 #include <unistd.h>
 
 // A binary heap of the streams that wait for their turn, earliest first.
-struct turns {
+struct queue {
     struct stream **items;
     size_t count, capacity;
 };
 
-static void turns_add(struct turns *turns, struct stream *stream)
+static void queue_add(struct queue *queue, struct stream *stream)
 {
-    vector_push(turns, stream);
-    size_t at = turns->count - 1;
-    for (; at && turns->items[(at - 1) / 2]->next_time > stream->next_time; at = (at - 1) / 2)
-        turns->items[at] = turns->items[(at - 1) / 2];
-    turns->items[at] = stream;
+    vector_push(queue, stream);
+    size_t at = queue->count - 1;
+    for (; at && queue->items[(at - 1) / 2]->next_time > stream->next_time; at = (at - 1) / 2)
+        queue->items[at] = queue->items[(at - 1) / 2];
+    queue->items[at] = stream;
 }
 
-static struct stream *turns_take(struct turns *turns)
+static struct stream *queue_take(struct queue *queue)
 {
-    struct stream **heap = turns->items, *first = heap[0], *last = heap[--turns->count];
+    struct stream **heap = queue->items, *first = heap[0], *last = heap[--queue->count];
     size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < turns->count; at = child) {
-        child += child + 1 < turns->count && heap[child + 1]->next_time < heap[child]->next_time;
+    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
+        child += child + 1 < queue->count && heap[child + 1]->next_time < heap[child]->next_time;
         if (heap[child]->next_time >= last->next_time)
             break;
         heap[at] = heap[child];
@@ -44,17 +44,17 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
 {
     uint64_t now_cycles = clock_cycles();
     process_find_rings(monitor); // an event before this moment may name any thread begun by now
-    struct turns turns = {0};
+    struct queue queue = {0};
     VECTOR_EACH (stream, &process->streams)
         if (stream_read(monitor, *stream, (struct stream_bounds){now_cycles, 0}))
-            turns_add(&turns, *stream);
-    while (turns.count) {
-        struct stream *stream = turns_take(&turns);
-        uint64_t turn_end = turns.count ? turns.items[0]->next_time + 1 : UINT64_MAX;
+            queue_add(&queue, *stream);
+    while (queue.count) {
+        struct stream *stream = queue_take(&queue);
+        uint64_t turn_end = queue.count ? queue.items[0]->next_time + 1 : UINT64_MAX;
         if (stream_read(monitor, stream, (struct stream_bounds){now_cycles, turn_end}))
-            turns_add(&turns, stream);
+            queue_add(&queue, stream);
     }
-    vector_fini(&turns);
+    vector_fini(&queue);
 
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
@@ -68,8 +68,10 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
     return clock_ticks_at(monitor->clock, now_cycles);
 }
 
-static void hand_back(struct ring *ring)
+static void hand_back(struct ring *ring, size_t counters)
 {
+    if (ring->refuels)
+        memset(&ring->counts, 0, offsetof(struct counts, calls) + counters * sizeof(uint64_t));
     if (ring->tallied) {
         memset(ring->tallies, 0, sizeof ring->tallies);
         memset(ring->briefs, 0, sizeof ring->briefs);
@@ -98,7 +100,8 @@ void drain_retire_threads(struct monitor *monitor, struct process *process)
         drain_process(monitor, process); // their destructors' last calls
     VECTOR_EACH (stream, &gone) {
         stream_end_thread(monitor, *stream, (*stream)->stack.time);
-        hand_back((*stream)->ring);
+        size_t counters = process->probes.accounts.count;
+        hand_back((*stream)->ring, counters < RING_COUNTERS ? counters : RING_COUNTERS);
     }
     vector_fini(&gone);
 }

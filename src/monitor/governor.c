@@ -1,267 +1,328 @@
 #include "monitor/governor.h"
 
-#include "monitor/modules.h"
+#include "monitor/counters.h"
+#include "monitor/review.h"
 
 #include <math.h>
-#include <sched.h>
-#include <sys/resource.h>
 
-// Measured against the cost of reading the clock, which dominates them all.
-#define EVENT_COST_IN_READS 1.4
-#define MONITOR_COST_IN_READS 0.7
-#define TALLY_COST_IN_READS 0.3
-#define TIMED_COST_IN_READS 2.0
+// Shares of the budget. With the samples' they leave a margin for fixed costs and wrong prices.
+#define PROBE_SHARE 0.35
+#define TURNS_SHARE 0.2 // which goes to the probes while none takes turns
+#define ALLOWANCE_SHARE 0.12
+#define RUN_SHARE 0.8 // what all costs together are steered to
+// More than this buys estimates little, and makes the cost itself less certain.
+#define MOST_TURNS_PACE 0.02
+#define MOST_ALLOWANCE_PACE 0.015
 
-// Of the functions' share, after dropping probes, so that it is not soon needed again.
-#define TARGET_SHARE 0.5
+#define REPAYMENT_NS 500e6
+#define LEAST_THROTTLE 0.25
+#define RESERVE_CALLS \
+    50000 // that a run may trace whatever its budget, so that a short one is exact
+#define MOST_RESERVE_NS 5e6
+#define ALLOWANCE_CALL_EVENTS 6 // a traced lock and its release
 
-// Of what a thread earns. A dropped probe stays out, so a long start-up must not starve them all.
-#define REPAYMENT_SHARE 0.75
+#define TICK_NS 20e6
+#define WORK_SHARE 0.003 // of the time that the governor's own regular work may take
 
-// These count calls, not time.
-#define RESERVE_CALLS 50000
-#define MAX_CREDIT_CALLS 400000
-#define GRACE_CALLS 2000      // after dropping probes, before the next verdict
-#define MIN_CALLS_TO_DROP 256 // taking a probe out costs about as much as this many calls
-
-#define WINDOW_TICKS (UINT64_C(1) << 27) // a fifth of a second or so
-
-void governor_init(struct governor *governor)
+static double budget_of(const struct monitor *monitor)
 {
-    enum {
-        ROUNDS = 8,
-        READS = 64
-    };
-    uint64_t best = UINT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t first = __builtin_ia32_rdtsc(), last = first;
-        for (int i = 0; i < READS; i++)
-            last = __builtin_ia32_rdtsc();
-        best = last - first < best ? last - first : best;
-    }
-    double read_ticks = (double)best / (READS << CYCLES_PER_TICK_BITS);
-    *governor = (struct governor){.event_ticks = read_ticks * EVENT_COST_IN_READS,
-                                  .call_ticks = 2 * read_ticks *
-                                                (EVENT_COST_IN_READS + MONITOR_COST_IN_READS)};
-    governor->reserve_ticks = RESERVE_CALLS * governor->call_ticks;
+    return monitor->options->budget_ppm / 1e6;
 }
 
-void governor_begin_thread(struct governor_thread *thread, uint64_t time)
-{
-    *thread = (struct governor_thread){.credited_until = time};
-}
-
-static void open_window(struct governor_process *process, uint64_t time)
-{
-    VECTOR_EACH (region, &process->called)
-        process->functions.items[*region].calls = 0;
-    process->called.count = 0;
-    process->window++;
-    process->window_begin = time;
-    process->window_threads = 0;
-}
-
-static void mark_dropped(struct monitor *monitor, struct process *process, uint32_t region,
-                         uint64_t time)
-{
-    vector_extend(&process->governor.functions, region + 1);
-    process->governor.functions.items[region].dropped = true;
-    defs_add(&monitor->defs, DEFS_DROPPED, &(struct def_dropped){process->def, region, time});
-}
-
-static int by_calls_descending(const void *left, const void *right, void *functions)
-{
-    const struct function_use *uses = functions;
-    uint32_t a = uses[*(const uint32_t *)left].calls, b = uses[*(const uint32_t *)right].calls;
-    return (a < b) - (a > b);
-}
-
-static void drop_hottest(struct monitor *monitor, struct process *process, double share,
-                         uint64_t time)
-{
-    struct governor_process *state = &process->governor;
-    struct function_use *uses = state->functions.items;
-    qsort_r(state->called.items, state->called.count, sizeof(uint32_t), by_calls_descending, uses);
-    double calls = 0;
-    VECTOR_EACH (region, &state->called)
-        calls += uses[*region].calls;
-    double elapsed = time > state->window_begin ? (double)(time - state->window_begin) : 0;
-    double affordable =
-        TARGET_SHARE * share * elapsed * state->window_threads / monitor->governor.call_ticks;
-
-    size_t dropped = 0;
-    for (; dropped < state->called.count && (!dropped || calls > affordable); dropped++) {
-        uint32_t region = state->called.items[dropped];
-        if (uses[region].calls < MIN_CALLS_TO_DROP)
-            break;
-        calls -= uses[region].calls;
-        uses[region].calls = 0; // or the next round in this window would drop it again
-        modules_remove_probe(process, monitor->region_origins.items[region]);
-        mark_dropped(monitor, process, region, time);
-    }
-    modules_give_pokes(process);
-}
-
-// Returns the calls of functions that still have their probes.
-static size_t count_calls(const struct monitor *monitor, struct governor_process *state,
-                          const struct event_batch *batch)
-{
-    vector_extend(&state->functions, monitor->region_origins.count);
-    size_t calls = 0;
-    for (const struct event *event = batch->events; event < batch->events + batch->count; event++) {
-        if ((event->kind != EVENT_ENTER && event->kind != EVENT_CALL) ||
-            !monitor->region_origins.items[event->id].file)
-            continue;
-        struct function_use *use = &state->functions.items[event->id];
-        if (use->dropped)
-            continue;
-        if (!use->calls++)
-            vector_push(&state->called, event->id);
-        calls++;
-    }
-    return calls;
-}
-
-void governor_charge(struct monitor *monitor, struct stream *stream,
-                     const struct event_batch *batch)
+static void update_prices(struct monitor *monitor, const struct prices *prices)
 {
     struct governor *governor = &monitor->governor;
-    struct governor_thread *thread = &stream->governor;
-    thread->cost_ticks += (uint64_t)((double)batch->count * governor->event_ticks);
+    governor->prices = *prices;
+    governor->ticks_per_ns = clock_ticks_per_ns(monitor->clock);
+    governor->reading_ticks = counters_read_ns(monitor) * governor->ticks_per_ns;
+}
+
+void governor_start(struct monitor *monitor)
+{
+    monitor->governor.pricing = pricing_start(monitor->agent_path);
+    monitor->governor.throttle = 1;
+    defs_run(&monitor->defs)->probe_share_ppm = (uint64_t)(1e6 * PROBE_SHARE * REVIEW_TARGET);
+}
+
+// Threads keep to the allowance each by itself, so it is corrected by what they then cost together.
+static void set_allowance(struct monitor *monitor, struct process *process, double ticks)
+{
+    const struct governor *governor = &monitor->governor;
+    struct governor_process *state = &process->governor;
+    double pace =
+        fmin(ALLOWANCE_SHARE * budget_of(monitor), MOST_ALLOWANCE_PACE) * governor->throttle;
+    double call_ns =
+        ALLOWANCE_CALL_EVENTS *
+        (governor->prices.event_ns + governor->prices.monitor_ns * monitor->ledger.competition);
+    double least = call_ns * governor->ticks_per_ns * (1 << CYCLES_PER_TICK_BITS) / pace;
+    double used = ticks > 0 ? state->event_ticks / (ticks * pace * state->cpus) : 1;
+    double most = least * fmax((double)process->streams.count / fmin(state->cpus, 1), 1);
+    state->allowance_cycles =
+        fmin(fmax(state->allowance_cycles * fmin(fmax(used, 0.8), 2), least), most);
+    process->channel->allowance_cycles = (uint64_t)state->allowance_cycles;
+}
+
+static void set_paces(const struct monitor *monitor, struct process *process)
+{
+    struct governor_process *state = &process->governor;
+    // A process that mostly waits still has its share of the wall time.
+    double cpus = fmax(process->ledger.busy_cpus, 1 / fmax((double)monitor->measured_count, 1));
+    state->cpus = fmin(cpus, fmax(process->ledger.spread, 1));
+    double budget = budget_of(monitor), scale = monitor->governor.throttle * state->cpus;
+    state->turns_pace = fmin(TURNS_SHARE * budget, MOST_TURNS_PACE) * scale;
+    state->pace = (PROBE_SHARE + (process->probes.in_turns ? 0 : TURNS_SHARE)) * budget * scale;
+}
+
+void governor_begin_process(struct monitor *monitor, struct process *process, uint64_t time)
+{
+    update_prices(monitor, pricing_current(monitor->governor.pricing));
+    monitor->measured_count++;
+    process->ledger.busy_cpus = process->ledger.spread = 1;
+    process->governor.reviewed_at = process->governor.promoted_at = time;
+    set_paces(monitor, process);
+    review_set_prices(monitor, process);
     if (!monitor->options->budget_ppm)
         return;
+    set_allowance(monitor, process, 0);
+    levers_open_memory(process);
+}
 
-    struct governor_process *state = &stream->process->governor;
-    uint64_t time = batch->events[batch->count - 1].time;
-    if (!state->window || batch->events[0].time > state->window_begin + WINDOW_TICKS)
-        open_window(state, batch->events[0].time);
-    size_t calls = count_calls(monitor, state, batch);
-    if (calls && thread->window != state->window) {
-        thread->window = state->window;
-        state->window_threads++;
+void governor_spend(struct monitor *monitor, struct process *process, enum probe_state state,
+                    double ticks)
+{
+    struct governor *governor = &monitor->governor;
+    struct governor_process *own = &process->governor;
+    own->spent[state] += ticks;
+    own->credit -= ticks;
+    double reserve =
+        fmin(RESERVE_CALLS * own->traced_ticks, MOST_RESERVE_NS * governor->ticks_per_ns);
+    double drawn = fmin(fmax(-own->credit, 0), fmax(reserve - governor->reserve_used, 0));
+    governor->reserve_used += drawn;
+    own->credit += drawn;
+}
+
+void governor_charge_batch(struct monitor *monitor, struct stream *stream,
+                           const struct event_batch *batch)
+{
+    const struct governor *governor = &monitor->governor;
+    struct process *process = stream->process;
+    struct stream_work *work = &stream->work;
+    double events =
+        (double)work->adapter_events * governor->prices.event_ns * governor->ticks_per_ns;
+    ledger_charge(&stream->ledger, COST_TRACING,
+                  (double)work->function_events * process->governor.event_ticks_each);
+    ledger_charge(&stream->ledger, COST_ADAPTERS, events);
+    ledger_charge(&stream->ledger, COST_COUNTERS, (double)work->readings * governor->reading_ticks);
+    process->governor.event_ticks += events;
+    stream->counts.turn_ticks +=
+        (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
+    *work = (struct stream_work){.group = work->group};
+    if (!monitor->options->budget_ppm)
+        return;
+    size_t calls = probes_add_events(monitor, process, batch);
+    governor_spend(monitor, process, PROBE_TRACED, (double)calls * process->governor.traced_ticks);
+}
+
+static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_t region,
+                         uint64_t calls, double ns)
+{
+    struct process *process = stream->process;
+    enum hook_group group = monitor->defs.regions.items[region].group;
+    double ticks = ns * monitor->governor.ticks_per_ns;
+    ledger_charge(&stream->ledger, COST_ADAPTERS, ticks);
+    if (!monitor->options->budget_ppm)
+        return;
+    probes_add_tallied(monitor, process, region, calls, ticks);
+    if (probes_group_takes_turns(&process->probes, group))
+        stream->counts.turn_ticks += ticks;
+    else
+        governor_spend(monitor, process, PROBE_COUNTED, ticks);
+}
+
+void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region,
+                             uint64_t calls)
+{
+    enum hook_group group = monitor->defs.regions.items[region].group;
+    charge_hooks(monitor, stream, region, calls,
+                 (double)calls * monitor->governor.prices.hooked_ns[group]);
+}
+
+void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region,
+                           uint64_t calls)
+{
+    charge_hooks(monitor, stream, region, 0, (double)calls * monitor->governor.prices.timed_ns);
+}
+
+void governor_charge_spread(struct process *process, enum cost_source source, double ticks)
+{
+    size_t counting = 0;
+    VECTOR_EACH (stream, &process->streams)
+        counting += (*stream)->tid && (*stream)->counts.refuels;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid && (*stream)->counts.refuels)
+            ledger_charge(&(*stream)->ledger, source, ticks / (double)counting);
+}
+
+static void read_counts(struct monitor *monitor, struct process *process)
+{
+    VECTOR_EACH (stream, &process->streams)
+        counts_read(monitor, *stream);
+}
+
+// A thread that makes counted calls would not come by the agent for a long time.
+static void pass_orders_on(struct monitor *monitor, struct process *process)
+{
+    bool had_gates_to_set = process->levers.unset;
+    levers_commit(process);
+    if (had_gates_to_set)
+        probes_settle(monitor, process, clock_ticks(monitor->clock));
+    if (levers_are_waiting(&process->levers))
+        VECTOR_EACH (stream, &process->streams)
+            counts_set_fuel(*stream, 0);
+}
+
+void governor_tend(struct monitor *monitor, struct process *process)
+{
+    if (!monitor->options->budget_ppm)
+        return;
+    if (levers_settle(process)) {
+        uint64_t now = clock_ticks(monitor->clock);
+        uint64_t time = clock_ticks_at(monitor->clock, process->channel->orders_cycles);
+        read_counts(monitor, process);
+        probes_settle(monitor, process, time < now ? time : now);
     }
-
-    double share = FUNCTION_SHARE * monitor->options->budget_ppm / 1e6;
-    double earned = share * (double)(time - thread->credited_until);
-    double repaid = fmin(thread->debt_ticks, REPAYMENT_SHARE * earned);
-    thread->debt_ticks -= repaid;
-    double credit = thread->credit_ticks + earned - repaid;
-    double most = MAX_CREDIT_CALLS * governor->call_ticks;
-    credit = (credit < most ? credit : most) - (double)calls * governor->call_ticks;
-    if (credit < 0) {
-        double drawn = -credit < governor->reserve_ticks ? -credit : governor->reserve_ticks;
-        governor->reserve_ticks -= drawn;
-        credit += drawn;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid && (*stream)->counts.refuels != (*stream)->ring->refuels)
+            counts_read(monitor, *stream);
+    if (review_is_urgent(process, clock_ticks(monitor->clock))) {
+        read_counts(monitor, process);
+        review_process(monitor, process, clock_ticks(monitor->clock));
     }
-    if (credit < 0 && calls) {
-        drop_hottest(monitor, stream->process, share, time);
-        credit = GRACE_CALLS * governor->call_ticks;
+    pass_orders_on(monitor, process);
+}
+
+static void look_after(struct monitor *monitor, struct process *process, double ticks)
+{
+    set_paces(monitor, process);
+    VECTOR_EACH (each, &process->streams) {
+        struct stream *stream = *each;
+        counts_read(monitor, stream);
+        if (stream->tid)
+            sampler_review(monitor, stream, clock_ns(CLOCK_MONOTONIC));
+        if (!process->turns.is_open)
+            counts_set_fuel(stream, RING_FUEL + fmin(2 * stream->counts.calls,
+                                                     2 * process->governor.pace * ticks /
+                                                         process->governor.counted_ticks));
+        stream->counts.calls = 0;
     }
-    thread->credit_ticks = credit;
-    thread->credited_until = time;
-}
-
-static void charge_reads(const struct monitor *monitor, struct stream *stream, double reads)
-{
-    double read_ticks = monitor->governor.event_ticks / EVENT_COST_IN_READS;
-    stream->governor.cost_ticks += (uint64_t)(reads * read_ticks);
-}
-
-void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls)
-{
-    charge_reads(monitor, stream, (double)calls * TALLY_COST_IN_READS);
-}
-
-void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint64_t calls)
-{
-    charge_reads(monitor, stream, (double)calls * TIMED_COST_IN_READS);
-}
-
-void governor_charge_pause(struct governor *governor, struct governor_thread *thread,
-                           uint64_t ticks)
-{
-    governor->paused_ticks += ticks;
-    thread->cost_ticks += ticks;
-    thread->debt_ticks += (double)ticks;
-}
-
-void governor_end_thread(struct stream *stream)
-{
-    struct governor_process *state = &stream->process->governor;
-    uint64_t cost = stream->governor.cost_ticks;
-    state->cost_ticks += cost;
-    state->worst_thread_ticks = cost > state->worst_thread_ticks ? cost : state->worst_thread_ticks;
-}
-
-void governor_inherit(struct monitor *monitor, struct process *child, const struct process *parent,
-                      uint64_t time)
-{
-    for (size_t region = 0; region < parent->governor.functions.count; region++)
-        if (parent->governor.functions.items[region].dropped)
-            mark_dropped(monitor, child, region, time);
-}
-
-void governor_end_process(struct monitor *monitor, struct process *process, uint64_t lifetime)
-{
-    monitor->governor.cost_ticks += process->governor.cost_ticks;
-    monitor->governor.critical_ticks += process->governor.worst_thread_ticks;
-    monitor->governor.process_ticks += lifetime;
-    vector_fini(&process->governor.called);
-}
-
-static double cpu_ns_of(int who)
-{
-    struct rusage used = {0};
-    getrusage(who, &used);
-    return (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e9 +
-           (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1e3;
-}
-
-// The delay from the monitor's own CPU time, which is the program's loss for as much of the run as
-// it leaves no core free. The program's CPU time is known only once it has ended.
-static double competition_ticks(const struct monitor *monitor, uint64_t end)
-{
-    cpu_set_t allowed;
-    double cpus =
-        sched_getaffinity(0, sizeof allowed, &allowed) ? CPU_SETSIZE : CPU_COUNT(&allowed);
-    double ticks_per_ns = clock_ticks_per_ns(monitor->clock);
-    double busy_cpus = end ? cpu_ns_of(RUSAGE_CHILDREN) * ticks_per_ns / (double)end : 0;
-    double own = cpu_ns_of(RUSAGE_SELF) * ticks_per_ns - (double)monitor->governor.paused_ticks -
-                 (double)(clock_ticks(monitor->clock) - end);
-    return fmax(own, 0) * fmin(fmax(busy_cpus - (cpus - 1), 0), 1) / cpus;
-}
-
-// Threads run side by side, so a process is delayed by its most burdened thread. Processes that
-// follow one another add their delays up, and those that overlap share them.
-void governor_report(struct monitor *monitor, uint64_t now)
-{
-    struct governor sums = monitor->governor;
-    VECTOR_EACH (each, &monitor->living) {
-        const struct process *process = *each;
-        uint64_t worst = process->governor.worst_thread_ticks;
-        sums.cost_ticks += process->governor.cost_ticks;
-        VECTOR_EACH (stream, &process->streams) {
-            uint64_t cost = (*stream)->governor.cost_ticks;
-            sums.cost_ticks += cost;
-            worst = cost > worst ? cost : worst;
-        }
-        sums.critical_ticks += worst;
-        if (process->def)
-            sums.process_ticks += now - monitor->defs.processes.items[process->def].begin;
+    if (monitor->options->budget_ppm) {
+        review_process(monitor, process, clock_ticks(monitor->clock));
+        set_allowance(monitor, process, ticks);
+        pass_orders_on(monitor, process);
     }
-    double span = (double)(sums.process_ticks > now ? sums.process_ticks : now);
-    double inside = span > 0 ? (double)sums.critical_ticks / span * (double)now : 0;
-    inside = fmin(inside + competition_ticks(monitor, now), 0.99 * (double)now);
-    double after = (double)(clock_ticks(monitor->clock) - now); // finishing the recording
-    struct def_run *run = defs_run(&monitor->defs);
-    run->cost_ticks = sums.cost_ticks;
-    run->cost_ppm = now ? (uint64_t)(1e6 * (inside + after) / ((double)now - inside)) : 0;
 }
 
-void governor_forget_file(const struct monitor *monitor, struct process *process,
-                          const struct module_file *file)
+// The costs that the governor has no plan for are expected to go on as they were.
+static void forecast(const struct monitor *monitor, struct process *process, double ticks)
 {
-    for (size_t region = 0; region < process->governor.functions.count; region++)
-        if (monitor->region_origins.items[region].file == file)
-            process->governor.functions.items[region].dropped = false;
+    struct governor_process *state = &process->governor;
+    double sampled = 0, untraced = 0;
+    VECTOR_EACH (stream, &process->streams) {
+        sampled += (*stream)->sampler.ring != NULL;
+        untraced += (*stream)->ledger.fresh[COST_TRACING] + (*stream)->ledger.fresh[COST_COUNTERS];
+    }
+    double samples = monitor->options->budget_ppm ? fmin(sampled, process->ledger.busy_cpus) *
+                                                        monitor->governor.prices.sample_ns /
+                                                        (double)sampler_period_ns(monitor)
+                                                  : 0;
+    double probes = monitor->options->budget_ppm ? state->planned_cost : untraced / ticks;
+    state->next_forecast = probes + process->turns.forecast + samples + state->event_ticks / ticks;
+    state->event_ticks = 0;
+}
+
+static void tick(struct monitor *monitor, uint64_t now)
+{
+    struct governor *governor = &monitor->governor;
+    double ticks = fmax((double)now - (double)monitor->ledger.closed_at, 1);
+    update_prices(monitor, pricing_current(governor->pricing));
+    VECTOR_EACH (process, &monitor->living) {
+        if (!(*process)->def)
+            continue;
+        look_after(monitor, *process, ticks);
+        forecast(monitor, *process, ticks);
+    }
+    ledger_close(monitor, now);
+    VECTOR_EACH (process, &monitor->living)
+        (*process)->ledger.forecast = (*process)->governor.next_forecast;
+
+    double delay = ledger_delay(&monitor->ledger), budget = budget_of(monitor);
+    double debt = delay + (double)monitor->ledger.start_cpu_ns * governor->ticks_per_ns -
+                  RUN_SHARE * budget * ((double)now - delay);
+    // What an easy hour left unspent is not to be spent in the next minute.
+    double horizon = fmax(budget, 1e-9) * REPAYMENT_NS * governor->ticks_per_ns;
+    governor->forgone = fmax(governor->forgone, -debt - horizon);
+    governor->throttle = fmin(fmax(1 - (debt + governor->forgone) / horizon, LEAST_THROTTLE), 1);
+
+    uint64_t after = clock_ticks(monitor->clock);
+    governor->work_ticks += ((double)(after - now) - governor->work_ticks) / 4;
+    governor->due = now + (uint64_t)fmin(fmax(TICK_NS * governor->ticks_per_ns,
+                                              governor->work_ticks / WORK_SHARE),
+                                         10 * TICK_NS * governor->ticks_per_ns);
+}
+
+void governor_close_windows(struct monitor *monitor)
+{
+    VECTOR_EACH (process, &monitor->living)
+        turns_close(monitor, *process);
+}
+
+uint64_t governor_run(struct monitor *monitor)
+{
+    struct governor *governor = &monitor->governor;
+    bool in_window = false;
+    VECTOR_EACH (process, &monitor->living)
+        in_window |= (*process)->turns.is_open;
+    uint64_t now = clock_ticks(monitor->clock);
+    if (now >= governor->due &&
+        (!in_window || (double)(now - governor->due) > TICK_NS * governor->ticks_per_ns))
+        tick(monitor, now);
+
+    uint64_t due = in_window ? UINT64_MAX : governor->due;
+    VECTOR_EACH (process, &monitor->living) {
+        uint64_t own = turns_open(monitor, *process);
+        due = own < due ? own : due;
+    }
+    now = clock_ticks(monitor->clock);
+    return due > now ? whole_number((double)(due - now) / governor->ticks_per_ns) : 0;
+}
+
+static uint64_t picoseconds(double ns)
+{
+    return whole_number(1000 * ns);
+}
+
+void governor_report(struct monitor *monitor, uint64_t end, bool finally)
+{
+    struct governor *governor = &monitor->governor;
+    struct defs *defs = &monitor->defs;
+    if (finally) {
+        update_prices(monitor, pricing_finish(governor->pricing, false));
+        ledger_close(monitor, end);
+    }
+    VECTOR_EACH (process, &monitor->living)
+        probes_report(monitor, *process, end, false);
+    ledger_report(monitor, end);
+
+    const struct prices *prices = &governor->prices;
+    if (defs->prices.count == 1)
+        defs_add(defs, DEFS_PRICE, &(struct def_price){0});
+    struct def_price *row = &defs->prices.items[1];
+    row->calibrated = prices->calibrated;
+    row->inside_ps = picoseconds(prices->inside_ns);
+    row->outside_ps = picoseconds(prices->outside_ns);
+    row->counted_ps = picoseconds(prices->counted_ns);
+    row->event_ps = picoseconds(prices->event_ns);
+    row->sample_ps = picoseconds(prices->sample_ns);
+    row->monitor_ps = picoseconds(prices->monitor_ns);
+    defs_touch(defs, DEFS_PRICE, 1);
 }

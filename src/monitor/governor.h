@@ -1,72 +1,69 @@
-// Keeps the function probes within the budget, and estimates what measuring has cost.
+// Holds the cost of measuring within the budget (docs/budget.md).
 //
-// Each thread earns credit as time passes and spends it on calls. When one runs out, the functions
-// that its process has lately called most lose their probes, until the rest fit. The adapters keep
-// to their share of the budget by themselves (agent/allowance.h).
+// Each process earns credit as it runs and spends it on its probes. When it runs out, the hottest
+// are counted instead of traced, or take turns; with room to spare they come back. Samples, turns
+// and the adapters' tracing each keep to a pace that is set here. While the run as a whole is in
+// debt, as after a long start-up, every pace is cut.
 #pragma once
 
-#include "base/vector.h"
 #include "format/event.h"
+#include "monitor/prices.h"
 
-#include <stdbool.h>
-
-struct module_file;
 struct monitor;
 struct process;
 struct stream;
 
-// How the budget is shared out. The adapters take a quarter, and fixed costs need the rest.
-#define FUNCTION_SHARE 0.4
-#define SAMPLE_SHARE 0.15
-#define SAMPLE_COST_NS 9000.0 // in a virtual machine; less on bare metal
+#define SAMPLE_SHARE 0.15 // of the budget
 
-struct governor {
-    double event_ticks;    // what one event costs the thread
-    double call_ticks;     // what one call costs in all, with the monitor's work
-    uint64_t paused_ticks; // over all threads
-    double reserve_ticks;  // shared credit, so that a short run is traced in full
-    uint64_t cost_ticks, critical_ticks, process_ticks; // sums over the processes that have ended
-};
-
-struct governor_thread {
-    double credit_ticks;
-    double debt_ticks; // for pauses, such as start-up
-    uint64_t credited_until, window;
-    uint64_t cost_ticks;
-};
-
-struct function_use {
-    uint32_t calls; // in this window
-    bool dropped;
+struct governor { // in ticks, unless said
+    struct pricing *pricing;
+    struct prices prices;
+    double ticks_per_ns;
+    double reading_ticks; // of the user's counters
+    double reserve_used;
+    double forgone;    // budget that went unspent too long ago to be spent now
+    double work_ticks; // that a regular look at all processes takes
+    double throttle;   // on every pace
+    uint64_t due;
 };
 
 struct governor_process {
-    VECTOR(struct function_use) functions; // by region
-    VECTOR(uint32_t) called;               // the regions with calls in this window
-    uint64_t window, window_begin;
-    unsigned window_threads;
-    uint64_t cost_ticks, worst_thread_ticks; // over the threads that have ended
+    double cpus;             // what a cost over all its threads is divided by to give its delay
+    double pace, turns_pace; // what its probes, and its turns, may cost for each tick
+    double credit, credit_before;
+    double planned_cost, next_forecast; // for each tick: of its probes as they stand, and of all
+    double event_ticks_each;            // what a function's event costs the thread
+    double traced_ticks, counted_ticks, window_call_ticks; // the price of a call, as things stand
+    double spent[PROBE_TURNS];                             // since the last review, by state
+    unsigned pressure[PROBE_TURNS]; // how many times running that has used the credit up
+    double event_ticks;             // the adapters', since the last review
+    double allowance_cycles;
+    double recent_ticks; // the program's own time that the probes' recent calls took
+    uint64_t reviewed_at, promoted_at;
 };
 
-void governor_init(struct governor *governor);
-void governor_begin_thread(struct governor_thread *thread, uint64_t time);
-void governor_charge(struct monitor *monitor, struct stream *stream,
-                     const struct event_batch *batch);
-void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint64_t calls);
-void governor_charge_pause(struct governor *governor, struct governor_thread *thread,
-                           uint64_t ticks);
-// What timing a call adds to counting it.
-void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint64_t calls);
-void governor_end_thread(struct stream *stream);
+void governor_start(struct monitor *monitor);
+void governor_begin_process(struct monitor *monitor, struct process *process, uint64_t time);
 
-// A forked child starts with its parent's probes, so it lacks the same ones.
-void governor_inherit(struct monitor *monitor, struct process *child, const struct process *parent,
-                      uint64_t time);
-void governor_end_process(struct monitor *monitor, struct process *process, uint64_t lifetime);
+// After the process's rings have been read. Reacts at once if its credit has run out.
+void governor_tend(struct monitor *monitor, struct process *process);
+// Ends the windows whose time is up.
+void governor_close_windows(struct monitor *monitor);
+// Does the work that is due, and returns how many nanoseconds may pass before there is more.
+uint64_t governor_run(struct monitor *monitor);
 
-// Updates the cost in the run's definition.
-void governor_report(struct monitor *monitor, uint64_t now);
+void governor_charge_batch(struct monitor *monitor, struct stream *stream,
+                           const struct event_batch *batch);
+void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region,
+                             uint64_t calls);
+// What timing such calls adds to counting them.
+void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region,
+                           uint64_t calls);
+// For a cost that is known only for the process as a whole.
+void governor_charge_spread(struct process *process, enum cost_source source, double ticks);
+// Takes the cost of probes in this state out of the process's credit.
+void governor_spend(struct monitor *monitor, struct process *process, enum probe_state state,
+                    double ticks);
 
-// A library that is loaded again gets all its probes again, so it is judged afresh.
-void governor_forget_file(const struct monitor *monitor, struct process *process,
-                          const struct module_file *file);
+// Puts the costs, prices and estimates up to `end` into the definitions.
+void governor_report(struct monitor *monitor, uint64_t end, bool finally);

@@ -134,8 +134,8 @@ void modules_unload(struct monitor *monitor, struct process *process, uint32_t s
         defs_touch(&monitor->defs, DEFS_MAPPING, module->mapping);
     }
     map_fini(&process->sites); // its addresses may soon mean something else
-    if (module->file)
-        governor_forget_file(monitor, process, module->file);
+    levers_forget_module(process, module);
+    probes_forget_unloaded(monitor, process, clock_ticks(monitor->clock));
 
     size_t kept = 0;
     VECTOR_EACH (each, &process->modules)
@@ -156,35 +156,4 @@ void modules_inherit(struct monitor *monitor, struct process *child, const struc
         record_mapping(monitor, child, vector_last(&child->modules));
     }
     child->module_steps = steps;
-    // Some may have been on their way at the fork. The agent skips those that are in place.
-    VECTOR_EACH (poke, &parent->pokes)
-        vector_push(&child->pokes, *poke);
-}
-
-void modules_remove_probe(struct process *process, struct region_origin function)
-{
-    const struct function *functions;
-    binary_functions(function.file->binary, &functions);
-    VECTOR_EACH (module, &process->modules) {
-        if (module->file != function.file || !module->plan || !is_loaded(module))
-            continue;
-        size_t request =
-            map_get(&module->plan->request_by_address, functions[function.function].address);
-        if (!request || module->plan->requests.items[request - 1].refusal)
-            continue;
-        struct plan_place place = {module->bias, module->image};
-        vector_push(&process->pokes,
-                    (struct live_poke){module->slot, module->loaded_at_step,
-                                       plan_removal(module->plan->plan, place, request - 1)});
-    }
-}
-
-void modules_give_pokes(struct process *process)
-{
-    struct channel *channel = process->channel;
-    for (; process->pokes_given < process->pokes.count &&
-           (uint32_t)process->pokes_given - channel->pokes_taken < CHANNEL_POKES;
-         channel->pokes_given = ++process->pokes_given)
-        channel->pokes[process->pokes_given % CHANNEL_POKES] =
-            process->pokes.items[process->pokes_given];
 }

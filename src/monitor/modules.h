@@ -17,7 +17,3 @@ void modules_inherit(struct monitor *monitor, struct process *child, const struc
 
 // The loaded module, with a file, that holds the address; or NULL.
 const struct module *modules_find(const struct process *process, uint64_t address);
-
-// Queues the removal of a function's probe. modules_give_pokes() passes the queue to the agent.
-void modules_remove_probe(struct process *process, struct region_origin function);
-void modules_give_pokes(struct process *process);

@@ -62,10 +62,10 @@ static void add_anchor(struct monitor *monitor)
     }
 }
 
-static void update_run(struct monitor *monitor, uint64_t end)
+static void update_run(struct monitor *monitor, uint64_t end, bool finally)
 {
     add_anchor(monitor);
-    governor_report(monitor, end);
+    governor_report(monitor, end, finally);
     defs_run(&monitor->defs)->end = end;
     defs_touch(&monitor->defs, DEFS_RUN, 1);
 }
@@ -93,12 +93,12 @@ static void save(struct monitor *monitor, struct schedule *schedule)
         VECTOR_EACH (stream, &(*process)->streams)
             if ((*stream)->tid) {
                 stream_report_stuck_call(monitor, *stream);
-                stream_report_tallies(monitor, *stream);
+                counts_report(monitor, *stream);
                 stack_flush(&(*stream)->stack);
             }
     uint64_t now = clock_ticks(monitor->clock);
     note_escapes(monitor);
-    update_run(monitor, now);
+    update_run(monitor, now, false);
     writer_flush(monitor->writer);
 
     uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
@@ -114,20 +114,21 @@ static void save(struct monitor *monitor, struct schedule *schedule)
         names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + LINES_NS);
 }
 
-static void work(struct monitor *monitor, struct schedule *schedule, int command_pid)
+// Returns how long the monitor may then sleep. A window's edges come first and last, so that no
+// other work falls inside it.
+static uint64_t work(struct monitor *monitor, struct schedule *schedule, int command_pid)
 {
-    requests_serve(monitor);
+    uint64_t began = clock_ticks(monitor->clock);
+    if (requests_serve(monitor))
+        monitor->ledger.serving_ticks += (double)(clock_ticks(monitor->clock) - began);
+    governor_close_windows(monitor);
     VECTOR_EACH (each, &monitor->living) {
         struct process *process = *each;
         if (!process->def)
             continue;
         drain_process(monitor, process);
         drain_retire_threads(monitor, process);
-        modules_give_pokes(process);
-        uint64_t drained_ns = clock_ns(CLOCK_MONOTONIC);
-        VECTOR_EACH (stream, &process->streams)
-            if (process->pokes.count && (*stream)->tid)
-                sampler_review(monitor, *stream, drained_ns);
+        governor_tend(monitor, process);
     }
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (now_ns >= schedule->check_ns || !command_pid) {
@@ -140,6 +141,8 @@ static void work(struct monitor *monitor, struct schedule *schedule, int command
     }
     if (now_ns >= schedule->save_ns)
         save(monitor, schedule);
+    uint64_t idle_ns = governor_run(monitor);
+    return idle_ns < TICK_NS ? idle_ns : TICK_NS;
 }
 
 static int serve_command(struct monitor *monitor, struct launch *launch, struct schedule *schedule)
@@ -150,8 +153,7 @@ static int serve_command(struct monitor *monitor, struct launch *launch, struct 
         launch_forward_signals(launch);
         if (launch_reap(launch, &status))
             break;
-        work(monitor, schedule, pid);
-        shared_wait(&monitor->shared, bell, TICK_NS);
+        shared_wait(&monitor->shared, bell, work(monitor, schedule, pid));
     }
     monitor->command_end = clock_ticks(monitor->clock);
     process_reaped(monitor, pid, status);
@@ -167,7 +169,7 @@ static bool serve_survivors(struct monitor *monitor, struct launch *launch,
     for (;;) {
         uint32_t bell = session->bell;
         bool forking = session->forks_pending;
-        work(monitor, schedule, 0);
+        uint64_t idle_ns = work(monitor, schedule, 0);
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
         if (process_any_followed(monitor))
             seen_ns = now_ns;
@@ -177,7 +179,8 @@ static bool serve_survivors(struct monitor *monitor, struct launch *launch,
             return true;
         if (now_ns - began_ns > patience_ns)
             return false;
-        shared_wait(&monitor->shared, bell, now_ns - began_ns < TICK_NS ? MILLISECONDS : TICK_NS);
+        shared_wait(&monitor->shared, bell,
+                    now_ns - began_ns < TICK_NS && idle_ns > MILLISECONDS ? MILLISECONDS : idle_ns);
     }
 }
 
@@ -234,7 +237,7 @@ static bool finish(struct monitor *monitor, struct weft_error *err)
     note_what_was_not_found(monitor);
     names_find_lines(monitor, UINT64_MAX);
     defs_run(&monitor->defs)->finished = 1;
-    update_run(monitor, end);
+    update_run(monitor, end, true);
 
     WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
     totals_encode(monitor->totals, end, &totals);
@@ -264,13 +267,14 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
     counters_start(monitor);
-    governor_init(&monitor->governor);
+    governor_start(monitor);
     machine_describe(monitor);
 
     struct exec_request request = {getpid(), gettid(), AT_FDCWD, ""};
     strncat(request.path, options->program, sizeof request.path - 1);
     struct exec_reply agent;
     program_inspect(monitor, &request, &agent);
+    ledger_start(monitor);
     monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
     add_anchor(monitor);
     if (!launch_start(launch, options->program, options->command, &agent,
@@ -289,6 +293,8 @@ static void monitor_fini(struct monitor *monitor)
         files_free(*file);
     if (monitor->agent_binary)
         binary_free(monitor->agent_binary);
+    if (monitor->governor.pricing)
+        pricing_free(monitor->governor.pricing);
     if (monitor->totals)
         totals_free(monitor->totals);
     vector_fini(&monitor->processes);

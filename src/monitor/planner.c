@@ -112,6 +112,13 @@ static void bind_wrappers(struct monitor *monitor, const struct module_file *fil
     }
 }
 
+// Only address space, until a cell is made. Some places will not do for a given function.
+static uint32_t room_for_cells(size_t requests)
+{
+    size_t cells = 2 * (requests < RING_COUNTERS / 2 ? requests : RING_COUNTERS / 2);
+    return (cells * CELL_BYTES + SESSION_PAGE_BYTES - 1) & -(size_t)SESSION_PAGE_BYTES;
+}
+
 struct module_plan *planner_plan(struct monitor *monitor, struct module_file *file,
                                  struct plan_key key)
 {
@@ -132,6 +139,8 @@ struct module_plan *planner_plan(struct monitor *monitor, struct module_file *fi
     if (plan->requests.count) {
         plan->plan = plan_new(file->binary, plan->requests.items, plan->requests.count);
         bind_wrappers(monitor, file, plan);
+        if (key.measured && monitor->options->budget_ppm)
+            plan->cells_bytes = room_for_cells(plan->requests.count);
         if (key.measured)
             record_probes(monitor, file, plan);
     }
@@ -158,6 +167,7 @@ void planner_describe(const struct module_plan *plan, struct load_reply *reply)
         (shape.image_bytes + SESSION_PAGE_BYTES - 1) & -(size_t)SESSION_PAGE_BYTES;
     reply->poke_count = shape.poke_count;
     reply->bindings_offset = reply->pokes_offset + shape.poke_count * sizeof(struct poke);
+    reply->cells_bytes = plan->cells_bytes;
     reply->binding_count = plan->bindings.count;
     reply->parcel_bytes = reply->bindings_offset + plan->bindings.count * sizeof(struct binding);
 }

@@ -14,6 +14,7 @@ struct plan_key {
 struct module_plan {
     struct plan_key key;
     struct plan *plan; // NULL if nothing is patched
+    uint32_t cells_bytes;
     VECTOR(struct stub_request) requests;
     struct map request_by_address; // the index plus one
     VECTOR(struct binding) bindings;

@@ -66,10 +66,6 @@ static void note_troubles(struct monitor *monitor, const struct process *process
         monitor_note(monitor, NOTE_MISSING,
                      "a process used more than 131,071 call sites; calls from later ones were "
                      "counted but not timed");
-    if (channel->pokes_failed)
-        monitor_note(monitor, NOTE_INFO,
-                     "some hot probes could not be taken out, so the run may have exceeded its "
-                     "budget");
     if (channel->lacks_restart)
         monitor_note(monitor, NOTE_INFO,
                      "restartable sequences are off (they need glibc 2.35 and Linux 4.18), so a "
@@ -121,11 +117,13 @@ static void close_measurement(struct monitor *monitor, struct process *process,
     row->ending = ending;
     row->status = status;
     defs_touch(&monitor->defs, DEFS_PROCESS, process->def);
-    governor_end_process(monitor, process, row->end - row->begin);
+    probes_report(monitor, process, row->end, true);
+    ledger_end_process(monitor, process);
+    monitor->measured_count--;
     note_troubles(monitor, process);
 }
 
-// What a forked child may still ask for stays: the modules, the pokes and the fork points.
+// What a forked child may still ask for stays: the modules, the probes and the fork points.
 static void end_process(struct monitor *monitor, struct process *process, enum run_ending ending,
                         int status)
 {
@@ -147,6 +145,9 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
         free(*stream);
     }
     descriptor_drop(&process->pidfd);
+    if (process->levers.memory_fd > 0)
+        close(process->levers.memory_fd);
+    process->levers.memory_fd = -1;
     process->channel = NULL;
     process->ended = true;
     vector_fini(&process->streams);
@@ -169,8 +170,8 @@ void process_free(struct process *process)
     vector_fini(&process->fork_points);
     vector_fini(&process->inherited);
     vector_fini(&process->modules);
-    vector_fini(&process->pokes);
-    vector_fini(&process->governor.functions);
+    levers_fini(&process->levers);
+    probes_fini(&process->probes);
     free(process);
 }
 
@@ -200,9 +201,15 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
             &monitor->defs, DEFS_PROCESS,
             &(struct def_process){hello->pid, parent->def, row.name, row.command, .begin = time});
         child->silent = parent->silent;
-        governor_inherit(monitor, child, parent, time);
     }
     modules_inherit(monitor, child, parent, hello->module_steps);
+    if (child->def) {
+        governor_begin_process(monitor, child, time);
+        levers_inherit(child, parent, hello->orders_done);
+        probes_inherit(monitor, child, parent, time);
+        probes_forget_unloaded(monitor, child, time);
+        levers_commit(child);
+    }
     VECTOR_EACH (point, &parent->fork_points)
         if (hello->fork_token && point->token == hello->fork_token) {
             child->inherited = point->frames;
@@ -239,6 +246,7 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
                                                   : parent    ? parent->def
                                                               : 0,
                                                   basename(program), command, .begin = time});
+    governor_begin_process(monitor, process, time);
     return process;
 }
 
@@ -267,10 +275,14 @@ void process_switch(struct monitor *monitor, struct process *process, bool on)
         return;
     uint64_t time = drain_process(monitor, process);
     VECTOR_EACH (stream, &process->streams) {
-        stream_report_tallies(monitor, *stream);
+        counts_report(monitor, *stream);
         if ((*stream)->tid)
             stream_before_switch(monitor, *stream, time);
     }
+    // Calls that are made with measuring off are not to be estimated either.
+    if (on)
+        process->probes.lost_ticks += (double)(time - process->switched_at);
+    process->switched_at = time;
     process->silent = !on;
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid)

@@ -7,6 +7,7 @@
 #include "monitor/planner.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <sys/uio.h>
 
 #define MAX_FRAMES 128
@@ -33,9 +34,10 @@ static bool is_in_stubs(const struct process *process, uint64_t address)
 {
     VECTOR_EACH (module, &process->modules)
         if (module->plan && module->plan->plan && !module->unloaded_at_step &&
-            address - module->image < plan_shape(module->plan->plan).image_bytes)
+            address - (module->image - module->cells_bytes) <
+                module->cells_bytes + plan_shape(module->plan->plan).image_bytes)
             return true;
-    return false;
+    return landings_state(&process->levers.landings, address, 1) == PAGE_MAPPED;
 }
 
 // The return address that a thunk stands for, or 0 if the process will not tell. Any other address
@@ -86,8 +88,21 @@ static void unwind(struct monitor *monitor, struct process *process,
     walk->whole = step == CALLER_NONE;
 }
 
+// How many of the walk's functions, from the innermost, lie inside the innermost traced one.
+static size_t count_inside_traced(const struct monitor *monitor, const struct stream *stream,
+                                  const struct walk *walk)
+{
+    const struct frame *open = vector_last(&stream->stack.open);
+    while (open->region && !monitor->region_origins.items[open->region].file)
+        open--;
+    size_t count = 0;
+    while (count < walk->count && walk->functions[count] != open->region)
+        count++;
+    return count;
+}
+
 void sample_put_events(struct monitor *monitor, struct stream *stream,
-                       const struct timer_sample *sample)
+                       const struct timer_sample *sample, uint64_t time)
 {
     struct process *process = stream->process;
     uint64_t pc = sample->registers.pc;
@@ -100,15 +115,28 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
         unwind(monitor, process, sample, &walk);
         function = module ? names_function_at(monitor, module->file, pc - module->bias) : 0;
         site = function ? names_line_site(monitor, module->file, pc - module->bias) : 0;
+        // In a runtime the thread may be in a wait, whose beginning it has yet to write.
+        if (!module || !module->runtimes || module == process->modules.items)
+            stack_advance(&stream->stack, time);
     }
 
-    for (size_t i = 0; i < walk.count; i++)
+    size_t inside = count_inside_traced(monitor, stream, &walk);
+    for (size_t i = 0; i < walk.count; i++) {
+        uint64_t fields[] = {walk.functions[i],
+                             i < inside &&
+                                 probes_were_limited(&process->probes, walk.functions[i])};
         if (walk.functions[i] != function)
-            stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER,
-                             (uint64_t[]){walk.functions[i], 0}, 2);
-    double ticks_per_ns = clock_ticks_per_ns(monitor->clock);
-    uint64_t ticks = (uint64_t)(ticks_per_ns * (double)sampler_period_ns(monitor));
-    uint64_t fields[] = {function, site, ticks, !walk.whole, ticks, 0};
+            stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER, fields, COUNT_OF(fields));
+    }
+    const struct governor *governor = &monitor->governor;
+    double ticks = governor->ticks_per_ns * (double)stream->sampler.period_ns;
+    uint64_t fields[] = {function,
+                         site,
+                         whole_number(ticks),
+                         !walk.whole,
+                         whole_number(ticks * fmax(stream->sampler.stretch, 1)),
+                         inside && probes_were_limited(&process->probes, function)};
     stack_put_record(&stream->stack, EVENT_SAMPLE, fields, COUNT_OF(fields));
-    stream->governor.cost_ticks += (uint64_t)(ticks_per_ns * SAMPLE_COST_NS);
+    ledger_charge(&stream->ledger, COST_SAMPLES,
+                  governor->ticks_per_ns * governor->prices.sample_ns);
 }

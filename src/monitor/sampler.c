@@ -6,17 +6,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <math.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define SWITCH_COST_NS 3000
 #define SWITCH_SHARE 0.15 // of the budget
-#define MIN_PERIOD_NS 250000
-#define MIN_CPU_NS (2 * MILLISECONDS)    // between two reviews, for a thread to be worth a ring
-#define SHORT_RUN_NS (30 * MILLISECONDS) // too short for samples to tell anything
+#define MIN_PERIOD_NS 500000
+#define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
+#define MOST_STRETCH 256
+#define SHORT_RUN_NS (10 * MILLISECONDS) // too short for samples to tell anything
 #define FIRST_REVIEW_GAP_NS (10 * MILLISECONDS)
 #define BUSY_REVIEW_GAP_NS (160 * MILLISECONDS)
 #define IDLE_REVIEW_GAP_NS (640 * MILLISECONDS)
@@ -35,7 +37,8 @@ struct sample_head {
 
 uint64_t sampler_period_ns(const struct monitor *monitor)
 {
-    double period_ns = SAMPLE_COST_NS / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
+    double period_ns =
+        monitor->governor.prices.sample_ns / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
     // An odd period does not fall into step with a program's round ones.
     return (period_ns > MIN_PERIOD_NS ? (uint64_t)period_ns : MIN_PERIOD_NS) + 7919;
 }
@@ -99,7 +102,7 @@ static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid
     if (fd < 0 && errno != ESRCH)
         monitor_note(monitor, NOTE_MISSING,
                      "timer samples are not to be had (perf_event_open: %s), so functions that "
-                     "lost their probes have no estimate of their time",
+                     "are too hot to trace have no estimate of their time",
                      strerror(errno));
     for (size_t bytes = RING_MOST_BYTES; fd >= 0 && bytes >= RING_LEAST_BYTES; bytes /= 2) {
         void *ring =
@@ -107,6 +110,7 @@ static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid
         if (ring != MAP_FAILED) {
             sampler->ring = ring;
             sampler->ring_bytes = bytes;
+            sampler->period_ns = event.sample_period;
             return;
         }
     }
@@ -122,7 +126,12 @@ void sampler_stop(struct sampler *sampler)
     sampler->ring = NULL;
 }
 
-static bool read_schedule(const struct stream *stream, uint64_t *cpu_ns, uint64_t *switches)
+struct schedule_figures {
+    uint64_t cpu_ns, wait_ns, switches;
+};
+
+// False where the kernel does not keep them.
+static bool read_schedule(const struct stream *stream, struct schedule_figures *out)
 {
     char text[96];
     snprintf(text, sizeof text, "/proc/%d/task/%u/schedstat", stream->process->pid, stream->tid);
@@ -130,32 +139,68 @@ static bool read_schedule(const struct stream *stream, uint64_t *cpu_ns, uint64_
     ssize_t length = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
     text[length > 0 ? length : 0] = '\0';
     char *rest;
-    *cpu_ns = strtoull(text, &rest, 10);
-    strtoull(rest, &rest, 10); // the time spent waiting for a CPU
-    *switches = strtoull(rest, NULL, 10);
-    return *switches;
+    out->cpu_ns = strtoull(text, &rest, 10);
+    out->wait_ns = strtoull(rest, &rest, 10);
+    out->switches = strtoull(rest, NULL, 10);
+    return out->switches;
+}
+
+// Without the kernel's figures, threads are taken to wait whenever they leave no CPU free.
+static double guess_wait_ns(const struct process *process, uint64_t gap_ns)
+{
+    cpu_set_t allowed;
+    double cpus =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? CPU_SETSIZE : CPU_COUNT(&allowed);
+    return process->ledger.busy_cpus > cpus - 0.5 ? (double)gap_ns : 0;
+}
+
+// Returns the CPU time since the last such look.
+static double follow_schedule(struct monitor *monitor, struct stream *stream, bool may_sample)
+{
+    struct sampler *sampler = &stream->sampler;
+    const struct governor *governor = &monitor->governor;
+    struct schedule_figures now;
+    if (!read_schedule(stream, &now)) {
+        ledger_charge_wait(monitor, stream,
+                           guess_wait_ns(stream->process, sampler->review_gap_ns) *
+                               governor->ticks_per_ns);
+        if (may_sample && !sampler->ring)
+            start(monitor, sampler, stream->tid);
+        return 0;
+    }
+    double ran_ns = (double)(now.cpu_ns - sampler->seen_cpu_ns);
+    double waited_ns = (double)(now.wait_ns - sampler->seen_wait_ns);
+    double switching_ns =
+        (double)(now.switches - sampler->seen_switches) * governor->prices.switch_ns;
+    if (ran_ns < MIN_CPU_NS)
+        return ran_ns;
+    ledger_charge_wait(monitor, stream, waited_ns * governor->ticks_per_ns);
+    if (sampler->ring) {
+        ledger_charge(&stream->ledger, COST_SAMPLES, switching_ns * governor->ticks_per_ns);
+        double sampled_ns = (double)((sampler->samples + 1) * sampler->period_ns);
+        sampler->stretch = fmin((ran_ns + waited_ns) / sampled_ns, MOST_STRETCH);
+    }
+    // The gap between the two limits keeps a thread from going in and out.
+    double affordable_ns = SWITCH_SHARE * monitor->options->budget_ppm / 1e6 * ran_ns;
+    if (switching_ns > 2 * affordable_ns)
+        sampler_stop(sampler);
+    else if (may_sample && !sampler->ring && switching_ns <= affordable_ns)
+        start(monitor, sampler, stream->tid);
+    sampler->seen_cpu_ns = now.cpu_ns;
+    sampler->seen_wait_ns = now.wait_ns;
+    sampler->seen_switches = now.switches;
+    sampler->samples = 0;
+    return ran_ns;
 }
 
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns)
 {
     struct sampler *sampler = &stream->sampler;
+    bool wanted = monitor->options->budget_ppm;
     if (now_ns < sampler->review_ns || now_ns - monitor->clock.start_ns < SHORT_RUN_NS ||
-        !kernel_is_warm())
+        (wanted && !kernel_is_warm()))
         return;
-    uint64_t cpu_ns, switches;
-    bool known = read_schedule(stream, &cpu_ns, &switches); // not every kernel keeps the figures
-    double ran_ns = (double)(cpu_ns - sampler->seen_cpu_ns);
-    double switching_ns = (double)(switches - sampler->seen_switches) * SWITCH_COST_NS;
-    if (!known || ran_ns >= MIN_CPU_NS) {
-        double affordable_ns = SWITCH_SHARE * monitor->options->budget_ppm / 1e6 * ran_ns;
-        // The gap between the two limits keeps a thread from going in and out.
-        if (known && switching_ns > 2 * affordable_ns)
-            sampler_stop(sampler);
-        else if (!sampler->ring && (!known || switching_ns <= affordable_ns))
-            start(monitor, sampler, stream->tid);
-        sampler->seen_cpu_ns = cpu_ns;
-        sampler->seen_switches = switches;
-    }
+    double ran_ns = follow_schedule(monitor, stream, wanted);
     uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
     uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
     sampler->review_gap_ns = gap < longest ? gap : longest;
@@ -205,5 +250,6 @@ bool sampler_take(struct sampler *sampler, struct timer_sample *sample)
     sample->registers = (struct frame_registers){head.pc, head.sp, head.fp};
     sample->stack = (struct stack_copy){head.sp, used, sample->bytes};
     consume(sampler, head.header.size);
+    sampler->samples++;
     return usable;
 }

@@ -1,4 +1,4 @@
-// Timer samples, which show where the time goes once functions have lost their probes.
+// Timer samples, which show where the time goes in functions that are not traced.
 //
 // The kernel takes them, through perf events that the monitor owns: the program gets no signal, so
 // none of its system calls is interrupted. A thread's timer is stopped and started at each context
@@ -16,7 +16,10 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     struct perf_event_mmap_page *ring; // NULL while the thread is not sampled
     size_t ring_bytes;
     uint64_t review_ns, review_gap_ns;
-    uint64_t seen_cpu_ns, seen_switches;
+    uint64_t seen_cpu_ns, seen_wait_ns, seen_switches;
+    uint64_t samples;   // since those were seen
+    double stretch;     // the time that the thread has lately been runnable, over its samples' time
+    uint64_t period_ns; // the CPU time that one of them stands for
 };
 
 struct timer_sample {
@@ -25,7 +28,8 @@ struct timer_sample {
     uint8_t bytes[SAMPLE_STACK_BYTES];
 };
 
-// Now and then, starts or stops sampling the thread, by how it has lately run.
+// Now and then, looks at how the thread has lately run: charges it with its waits for a CPU, and
+// under a budget starts or stops sampling it.
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns);
 void sampler_stop(struct sampler *sampler);
 
@@ -34,5 +38,5 @@ bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64
 // Removes that sample. False if it holds no registers.
 bool sampler_take(struct sampler *sampler, struct timer_sample *sample);
 
-// The CPU time that one sample stands for.
+// The period for a thread that starts being sampled now.
 uint64_t sampler_period_ns(const struct monitor *monitor);

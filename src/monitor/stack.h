@@ -64,6 +64,11 @@ static inline void stack_put(struct stack *stack, enum event_kind kind, uint32_t
         stack_flush(stack);
 }
 
+static inline void stack_advance(struct stack *stack, uint64_t time)
+{
+    stack->time = time > stack->time ? time : stack->time;
+}
+
 void stack_put_record(struct stack *stack, enum event_kind kind, const uint64_t *fields,
                       size_t count);
 

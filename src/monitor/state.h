@@ -5,11 +5,16 @@
 #include "base/map.h"
 #include "format/defs.h"
 #include "monitor/clock.h"
+#include "monitor/counts.h"
 #include "monitor/governor.h"
+#include "monitor/ledger.h"
+#include "monitor/levers.h"
 #include "monitor/monitor.h"
+#include "monitor/probes.h"
 #include "monitor/sampler.h"
 #include "monitor/shared.h"
 #include "monitor/stack.h"
+#include "monitor/turns.h"
 #include "protocol/catalog.h"
 #include "protocol/channel.h"
 
@@ -21,7 +26,8 @@ struct module_file {
     uint32_t first_function; // the raw id of function 0; 0 until a function is chosen
     Elf64_Phdr headers[MODULE_MAX_HEADERS];
     uint32_t header_count;
-    uint64_t runtimes; // a bit for each runtime of the catalogue that it is
+    uint64_t runtimes;             // a bit for each runtime of the catalogue that it is
+    bool break_known, moves_break; // whether it calls sbrk
     struct map sites;
     VECTOR(struct module_plan *) plans;
 };
@@ -34,6 +40,14 @@ struct module {
     uint64_t runtimes; // those that are bound to it
     uint32_t slot, loaded_at_step, unloaded_at_step;
     uint32_t mapping;
+    uint32_t cells_bytes; // taken so far, downwards from the image
+};
+
+// Raw events that a thread has yet to be charged for.
+struct stream_work {
+    uint32_t function_events, adapter_events, readings;
+    uint32_t turn_events;  // the adapters' events of groups that take turns
+    enum hook_group group; // of the latest call into a runtime
 };
 
 // A thread's ring, and the events that are made of it.
@@ -47,10 +61,11 @@ struct stream {
     uint32_t tid; // 0 while no thread has begun
     bool ending;
     struct stack stack;
-    uint64_t *tallies_seen;
+    struct counts_seen counts;
     struct brief_sum *briefs_seen;
     struct deferred read_ahead; // events that were applied before the thread wrote them
-    struct governor_thread governor;
+    struct stream_work work;
+    struct ledger_thread ledger;
     struct sampler sampler;
 };
 
@@ -67,6 +82,7 @@ struct process {
     uint32_t unit;
     bool ended, unfollowed, silent, exited;
     uint64_t exec_time, exit_time;
+    uint64_t switched_at; // when measuring last went off or on
     uint64_t last_thread_end;
     int exit_status;
 
@@ -75,8 +91,6 @@ struct process {
     struct agent_place agent;
     struct map thunk_returns;
     struct buffer parcel; // of the module that is being fetched
-    VECTOR(struct live_poke) pokes;
-    size_t pokes_given;
 
     VECTOR(struct stream *) streams;
     uint32_t threads_seen;
@@ -85,6 +99,10 @@ struct process {
     VECTOR(struct fork_point) fork_points;
     struct frames inherited; // for its first thread
     struct governor_process governor;
+    struct ledger_process ledger;
+    struct probes probes;
+    struct levers levers;
+    struct turns turns;
 };
 
 // What the monitor knows about a region beyond its definition.
@@ -118,6 +136,7 @@ struct monitor {
     struct writer *writer;
     struct totals *totals;
     struct governor governor;
+    struct ledger ledger;
 
     VECTOR(struct runtime) runtimes;
     VECTOR(struct hook) hooks;
@@ -126,6 +145,7 @@ struct monitor {
     VECTOR(struct module_file *) files;
     VECTOR(struct process *) processes; // by serial, less one
     VECTOR(struct process *) living;
+    size_t measured_count; // of those
     VECTOR(struct unit_use) units;
 
     VECTOR(uint32_t) function_regions; // by raw id; 0 until the first call

@@ -23,7 +23,7 @@ static void deliver(struct stack *stack, const struct event_batch *batch)
 {
     struct monitor *monitor = stack->owner;
     struct stream *stream = stream_of(stack);
-    governor_charge(monitor, stream, batch);
+    governor_charge_batch(monitor, stream, batch);
     if (stream->process->silent)
         return;
     defs_run(&monitor->defs)->events += batch->count;
@@ -36,11 +36,6 @@ struct stream *stream_new(struct process *process, struct ring *ring, uint32_t u
     struct stream *stream = NEW(struct stream);
     *stream = (struct stream){.process = process, .ring = ring, .unit = unit};
     return stream;
-}
-
-static void advance_time(struct stack *stack, uint64_t time)
-{
-    stack->time = time > stack->time ? time : stack->time;
 }
 
 // Delivers a thread's first or last event even while measuring is off.
@@ -76,8 +71,8 @@ static void begin_thread(struct monitor *monitor, struct stream *stream, uint64_
     stack_init(&stream->stack);
     map_put(&process->threads_by_tid, tid, stream->stack.thread);
     map_put(&process->threads_by_handle, following[1].words[0], stream->stack.thread);
-    governor_begin_thread(&stream->governor, time);
     put_boundary(stream, EVENT_THREAD_BEGIN, following[1].words[1]);
+    turns_begin_thread(stream);
     stack_inherit(&stream->stack, &process->inherited);
     vector_fini(&process->inherited);
 }
@@ -99,8 +94,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
                        const union raw_slot *following)
 {
     const struct record_layout *layout = record_layout(kind);
-    if (!layout || kind <= EVENT_THREAD_END || kind == EVENT_SAMPLE ||
-        kind == EVENT_SAMPLE_CALLER || (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
+    if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -135,15 +130,16 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
     stack_put_record(&stream->stack, kind, fields, layout->field_count);
 }
 
-static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t end, uint64_t cycles)
+static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t end, uint64_t cycles,
+                      enum cost_source source)
 {
     uint64_t ticks = cycles >> CYCLES_PER_TICK_BITS;
-    advance_time(&stream->stack, ticks < end ? end - ticks : 0);
+    stack_advance(&stream->stack, ticks < end ? end - ticks : 0);
     uint64_t begin = stream->stack.time;
     stack_put(&stream->stack, EVENT_ENTER, names_pause(monitor));
-    advance_time(&stream->stack, end);
+    stack_advance(&stream->stack, end);
     stack_put(&stream->stack, EVENT_LEAVE, 0);
-    governor_charge_pause(&monitor->governor, &stream->governor, stream->stack.time - begin);
+    ledger_charge(&stream->ledger, source, (double)(stream->stack.time - begin));
 }
 
 static void remember_fork(struct stream *stream, uint64_t token)
@@ -189,6 +185,29 @@ static void apply_call(struct monitor *monitor, struct stream *stream, unsigned 
     }
 }
 
+static void count_work(const struct monitor *monitor, struct stream *stream, unsigned kind,
+                       uint32_t id)
+{
+    struct stream_work *work = &stream->work;
+    if (kind == RAW_ENTER || kind == RAW_TAIL || kind == RAW_UNTIMED) {
+        work->function_events += kind == RAW_UNTIMED ? 2 : 1;
+        return;
+    }
+    if ((kind == RAW_API_ENTER || kind == RAW_OPEN) && id < monitor->apis.count)
+        work->group = monitor->apis.items[id].group;
+    const struct frame *top = vector_last(&stream->stack.open);
+    if (kind == RAW_LEAVE && top->region && monitor->region_origins.items[top->region].file) {
+        work->function_events++;
+        return;
+    }
+    if (kind == RAW_RECORD && id == EVENT_COUNTERS) {
+        work->readings++;
+        return;
+    }
+    work->adapter_events++;
+    work->turn_events += probes_group_takes_turns(&stream->process->probes, work->group);
+}
+
 static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
                   union raw_slot slot, const union raw_slot *following)
 {
@@ -203,10 +222,11 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         return;
     }
     if (kind == RAW_PAUSE) {
-        put_pause(monitor, stream, time, word);
+        put_pause(monitor, stream, time, word, id < COST_FINISH ? id : COST_MONITOR);
         return;
     }
-    advance_time(stack, time);
+    count_work(monitor, stream, kind, id);
+    stack_advance(stack, time);
     switch (kind) {
     case RAW_ENTER:
     case RAW_TAIL:
@@ -339,6 +359,7 @@ static size_t read_plain_calls(const struct monitor *monitor, struct stack *stac
     }
     stack->open.count = top - stack->open.items + 1;
     stack->event_count += done;
+    stream_of(stack)->work.function_events += done;
     stack->time = time;
     if (stack->event_count == STACK_BATCH_EVENTS)
         stack_flush(stack);
@@ -438,36 +459,10 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
         if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
             return true;
         struct timer_sample sample;
-        if (sampler_take(&stream->sampler, &sample)) {
-            advance_time(&stream->stack, clock_ticks_at(monitor->clock, cycles));
-            sample_put_events(monitor, stream, &sample);
-        }
+        if (sampler_take(&stream->sampler, &sample))
+            sample_put_events(monitor, stream, &sample, clock_ticks_at(monitor->clock, cycles));
     }
     return read_ring(monitor, stream, bounds);
-}
-
-void stream_report_tallies(struct monitor *monitor, struct stream *stream)
-{
-    if (!stream->tid || !stream->ring->tallied)
-        return;
-    if (!stream->tallies_seen)
-        stream->tallies_seen = memory_zeroed(RING_TALLIES, sizeof(uint64_t));
-    for (size_t i = 0; i < RING_TALLIES; i++) {
-        const volatile struct tally *tally = &stream->ring->tallies[i];
-        uint64_t calls = tally->calls, key = tally->key;
-        if (!key || calls <= stream->tallies_seen[i])
-            continue;
-        uint64_t object = key & TALLY_OBJECT_MASK;
-        uint64_t type = object >> RAW_WORD_BITS, address = object & RAW_WORD_MASK;
-        uint64_t fields[] = {
-            names_api(monitor, stream->process, (key >> TALLY_API_SHIFT) - 1,
-                      type == TALLY_SITE ? address : 0, type == TALLY_BODY ? address : 0),
-            names_object(monitor, stream->process, object), calls - stream->tallies_seen[i]};
-        stream->tallies_seen[i] = calls;
-        governor_charge_tallied(monitor, stream, fields[2]);
-        if (fields[0])
-            stack_put_record(&stream->stack, EVENT_UNTRACED, fields, COUNT_OF(fields));
-    }
 }
 
 // Applies the events of a deferred call that began by `latest`.
@@ -503,7 +498,7 @@ void stream_report_stuck_call(struct monitor *monitor, struct stream *stream)
 void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     stream_report_stuck_call(monitor, stream);
-    advance_time(&stream->stack, time);
+    stack_advance(&stream->stack, time);
     briefs_collect(monitor, stream);
     stack_suspend_all(&stream->stack);
     stack_put_record(&stream->stack, EVENT_MEASURE_OFF, NULL, 0);
@@ -523,7 +518,7 @@ static void apply_handover(struct monitor *monitor, struct stream *stream,
     uint64_t cycles = handover->cycles, time = clock_ticks_at(monitor->clock, cycles);
     if (!cycles || cycles == HANDOVER_TAKEN)
         return;
-    advance_time(&stream->stack, time < end ? time : end);
+    stack_advance(&stream->stack, time < end ? time : end);
     for (size_t i = 0; i < COUNT_OF(handover->closes); i++)
         if (handover->closes[i])
             close_api(monitor, stream, handover->closes[i] - 1, 0);
@@ -560,18 +555,20 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         apply_handover(monitor, stream, &stream->ring->handover, time);
         apply_deferred(monitor, stream, UINT64_MAX);
         apply_parting(monitor, stream, time);
-        stream_report_tallies(monitor, stream);
-        advance_time(&stream->stack, time);
+        counts_report(monitor, stream);
+        stack_advance(&stream->stack, time);
         briefs_collect(monitor, stream);
+        turns_end_thread(stream, stream->stack.time);
+        stack_flush(&stream->stack);
+        ledger_end_thread(stream);
         stack_suspend_all(&stream->stack);
         put_boundary(stream, EVENT_THREAD_END, 0);
         if (stream->stack.time > stream->process->last_thread_end)
             stream->process->last_thread_end = stream->stack.time;
-        governor_end_thread(stream);
         stack_fini(&stream->stack);
     }
     sampler_stop(&stream->sampler);
-    free(stream->tallies_seen);
+    counts_fini(&stream->counts);
     free(stream->briefs_seen);
     *stream =
         (struct stream){.process = stream->process, .ring = stream->ring, .unit = stream->unit};

@@ -13,8 +13,6 @@ struct stream_bounds {
 // Returns true if it stopped at an event that must wait its turn, at stream->next_time.
 bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds);
 
-// Reports the calls that were only counted since the last time.
-void stream_report_tallies(struct monitor *monitor, struct stream *stream);
 // Shows a deferred call that has lasted long, so that a deadlock is on disk while it lasts.
 void stream_report_stuck_call(struct monitor *monitor, struct stream *stream);
 

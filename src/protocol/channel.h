@@ -3,13 +3,13 @@
 #pragma once
 
 #include "protocol/catalog.h"
-#include "protocol/poke.h"
+#include "protocol/order.h"
 #include "protocol/session.h"
 
 #include <elf.h>
 #include <limits.h>
 
-#define CHANNEL_POKES 4096
+#define CHANNEL_ORDERS 4096
 #define CHANNEL_DATA_BYTES (1u << 20)
 #define MODULE_MAX_HEADERS 64
 #define PROCESS_MAX_MODULES 4096
@@ -20,6 +20,7 @@ enum request_kind {
     REQUEST_LOAD,
     REQUEST_FETCH, // the answer is in `data`
     REQUEST_PATCHED,
+    REQUEST_UNMAPPING, // the loader is about to remove modules, so their code must be left alone
     REQUEST_UNLOAD,
     REQUEST_EXEC,
     REQUEST_EXEC_FAILED, // only the pid is filled in
@@ -35,12 +36,14 @@ struct catalog_request {
 struct agent_place {
     uint64_t bias, thunks, slots;
     uint32_t thunk_count, stride;
+    int32_t self_offset; // for cells
 };
 
 struct hello_request {
     uint32_t pid, parent_pid;
     uint32_t forked_from;  // the parent's serial; 0 after exec
     uint32_t module_steps; // how many loads and unloads the parent had made at the fork
+    uint32_t orders_done;  // and how many orders it had carried out
     uint64_t fork_token;   // see RAW_FORK; 0 if none
     uint64_t cycles;
     struct agent_place agent;
@@ -68,6 +71,7 @@ struct load_reply {
     uint64_t pokes_offset, poke_count;
     uint64_t bindings_offset, binding_count;
     uint64_t parcel_bytes;
+    uint64_t cells_bytes; // the room to leave below the image; whole pages
 };
 
 struct binding {
@@ -125,16 +129,13 @@ union reply {
     struct exec_reply exec;
 };
 
-// A poke to make while the program runs, if that module is still in that slot.
-struct live_poke {
-    uint32_t slot, loaded_at_step;
-    struct poke poke;
-};
-
 struct channel {
     _Atomic uint32_t asked, answered; // counts; `answered` is a futex
     uint32_t kind;
-    _Atomic uint32_t pokes_given, pokes_taken, pokes_failed;
+    _Atomic uint32_t orders_given, orders_taken;
+    _Atomic uint64_t orders_cycles; // when some were last taken
+    _Atomic uint32_t code_busy;     // whoever changes running code sets it; nobody waits for it
+    _Atomic uint32_t unmapping; // from before REQUEST_UNMAPPING until the modules' REQUEST_UNLOAD
     _Atomic uint32_t threads_lost;  // that got no ring
     _Atomic uint32_t lacks_restart; // the kernel will not restart an interrupted write
     _Atomic uint32_t out_of_thunks;
@@ -146,7 +147,7 @@ struct channel {
     _Atomic uint32_t groups_out;
     union request request;
     union reply reply;
-    struct live_poke pokes[CHANNEL_POKES];
+    struct order orders[CHANNEL_ORDERS];
     _Alignas(SESSION_PAGE_BYTES) uint8_t data[CHANNEL_DATA_BYTES];
 };
 

@@ -26,7 +26,7 @@
 #define RAW_THREAD_ENDING 12 // destructors may still run
 #define RAW_FORK 13          // word: a token that the child will present
 #define RAW_EXIT 14          // word: the exit status
-#define RAW_PAUSE 15         // Weft held the thread for `word` cycles, up to now
+#define RAW_PAUSE 15         // Weft held the thread for `word` cycles up to now; id: cost_source
 #define RAW_NOTE 16          // id: 1 if something went unmeasured; word: a text id
 #define RAW_SIGNAL_STACK 17  // + {low, high}
 #define RAW_BRIEF 18 // id: a sum of the ring's; word: 1 if it now ends; + that struct brief_sum

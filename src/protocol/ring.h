@@ -6,6 +6,7 @@
 #pragma once
 
 #include "protocol/raw.h"
+#include "protocol/x86_64/cell.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -14,6 +15,11 @@
 #define RING_BLOCK_BYTES (64u << 10)
 #define RING_BLOCKS (RING_BYTES / RING_BLOCK_BYTES - 1)
 #define RING_BLOCK_SLOTS (RING_BLOCK_BYTES / RAW_SLOT_BYTES)
+// Under a budget, a thread that ran far ahead would pay for calls that the monitor will not want.
+#define RING_BUDGET_BLOCKS 8
+#define RING_COUNTERS 65536
+#define RING_FUEL \
+    65536 // counted calls between two visits to the agent, unless the monitor adds some
 #define RING_TALLIES 512
 #define RING_BRIEF_BITS 6
 #define RING_BRIEFS (1u << RING_BRIEF_BITS)
@@ -80,6 +86,13 @@ struct handover {
     uint32_t opens;          // an API id plus one
 };
 
+// What the cells count in. Counters only grow.
+struct counts {
+    _Alignas(CELL_FUEL) char unused[CELL_FUEL];
+    int64_t fuel; // each call takes one; with none left, it goes by the agent
+    _Alignas(CELL_COUNTERS) uint64_t calls[RING_COUNTERS];
+};
+
 struct ring {
     struct ring_cursor cursors[RING_BLOCKS];
     _Atomic uint32_t freed;   // a futex; the monitor bumps it after it frees blocks
@@ -87,6 +100,8 @@ struct ring {
     _Atomic uint32_t tallied; // set once any tally is in use
     _Atomic uint32_t retired; // set by the monitor when it has wiped the ring
     _Atomic uint32_t lent;    // to a vfork child, which may outlive the thread
+    _Atomic uint32_t refuels; // 0 until the counts are in use
+    uint64_t chore_cycles;    // the agent's time on its slow paths, apart from pauses
     struct handover handover;
     _Alignas(64) struct deferred deferred;
     uint64_t briefs_unwritten; // the agent's: a bit for each sum
@@ -94,7 +109,13 @@ struct ring {
     union raw_slot parting[RING_PARTING_SLOTS];
     _Alignas(64) struct tally tallies[RING_TALLIES];
     struct brief_sum briefs[RING_BRIEFS]; // unused until `tallied` is set
-    _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];
+    union {
+        _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];
+        struct {
+            char budget_blocks[RING_BUDGET_BLOCKS * RING_BLOCK_BYTES];
+            struct counts counts; // only under a budget
+        };
+    };
 };
 
 _Static_assert(sizeof(struct ring) <= RING_BYTES, "a ring fits its share of the session");

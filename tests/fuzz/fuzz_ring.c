@@ -24,6 +24,7 @@ static void read_ring(struct monitor *monitor, struct ring *ring)
     map_fini(&process.threads_by_tid);
     map_fini(&process.threads_by_handle);
     map_fini(&process.objects);
+    probes_fini(&process.probes);
     parking_fini(&process.parking);
     VECTOR_EACH (point, &process.fork_points)
         vector_fini(&point->frames);

@@ -89,22 +89,53 @@ static bool is_writable(uintptr_t page)
                    FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
-bool code_poke_live(const struct poke *poke)
+bool code_open(struct code_opening *opening, uintptr_t address, size_t size)
 {
+    if (address >= opening->start && address + size <= opening->end)
+        return true;
+    code_close(opening);
+    uintptr_t start = page_floor(address), end = page_ceiling(address + size);
+    bool was_writable = is_writable(start);
+    if (was_writable ? !is_writable(end - SYSTEM_PAGE_BYTES)
+                     : SYSCALL(mprotect, start, end - start, WRITABLE_CODE) != 0)
+        return false;
+    *opening = (struct code_opening){start, end, was_writable};
+    return true;
+}
+
+void code_close(struct code_opening *opening)
+{
+    if (opening->end && !opening->was_writable)
+        SYSCALL(mprotect, opening->start, opening->end - opening->start, PROT_READ | PROT_EXEC);
+    *opening = (struct code_opening){0};
+}
+
+bool code_poke_live(struct code_opening *opening, const struct poke *poke)
+{
+    extern char __libc_single_threaded __attribute__((weak));
     void *code = (void *)poke->address;
     if (memcmp(code, poke->before, poke->size) != 0)
         return !memcmp(code, poke->after, poke->size);
-
-    uintptr_t page = page_floor(poke->address);
-    bool was_writable = is_writable(page);
-    if (!was_writable && SYSCALL(mprotect, page, SYSTEM_PAGE_BYTES, WRITABLE_CODE))
+    bool alone = &__libc_single_threaded && __libc_single_threaded;
+    if (!(poke_is_atomic(poke) || alone) || !code_open(opening, poke->address, poke->size))
         return false;
-    uintptr_t last_word = (poke->address | 15) - 7;
+    if (!poke_is_atomic(poke)) {
+        memcpy(code, poke->after, poke->size);
+        return true;
+    }
+    uintptr_t last_word = (poke->address | (POKE_LINE_BYTES - 1)) - 7;
     uintptr_t word = poke->address < last_word ? poke->address : last_word;
     uint64_t bytes = *(volatile uint64_t *)word;
     memcpy((char *)&bytes + (poke->address - word), poke->after, poke->size);
     atomic_exchange((_Atomic uint64_t *)word, bytes);
-    if (!was_writable)
-        SYSCALL(mprotect, page, SYSTEM_PAGE_BYTES, PROT_READ | PROT_EXEC);
     return true;
+}
+
+bool code_claim_page(uintptr_t address)
+{
+    void *page = system_address(SYSCALL(mmap, address, SYSTEM_PAGE_BYTES, PROT_READ | PROT_EXEC,
+                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
+    if (page && (uintptr_t)page != address) // before Linux 4.17 the address is only a hint
+        SYSCALL(munmap, page, SYSTEM_PAGE_BYTES);
+    return (uintptr_t)page == address;
 }

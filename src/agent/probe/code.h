@@ -15,6 +15,20 @@ void *code_allocate_near(uintptr_t start, uintptr_t end, size_t bytes);
 // Applies all of the sorted pokes or none. No thread may be running the module's code.
 enum patch_outcome code_patch(struct code_module module, const struct poke *pokes, size_t count);
 
-// Applies a poke that lies within an aligned 16-byte block, with one store, while threads run.
-// One that is already in place counts as done.
-bool code_poke_live(const struct poke *poke);
+// Pages that have been made writable, so that a run of changes pays for that once. All zeroes is
+// none.
+struct code_opening {
+    uintptr_t start, end;
+    bool was_writable;
+};
+
+// Makes sure that these bytes can be written, and closes what was open if that does not hold them.
+bool code_open(struct code_opening *opening, uintptr_t address, size_t size);
+void code_close(struct code_opening *opening);
+
+// Applies a poke while threads run; one that is not atomic, only if there are no others. One that
+// is already in place counts as done. Signals must be blocked.
+bool code_poke_live(struct code_opening *opening, const struct poke *poke);
+
+// Maps a page of code at this very address, if nothing is there.
+bool code_claim_page(uintptr_t address);

@@ -15,13 +15,13 @@ bool probe_divert_returns(void);
 
 // Fills a stub image's first slots, or sends its probes past the agent for good.
 void probe_connect(uintptr_t *slots);
-void probe_disconnect(const uintptr_t *slots);
+void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell);
 
 // If the call came as a tail call from a probed function, ends that function now and puts its true
 // return address back, for a callee that cares who called it.
 void probe_show_caller(struct call *call);
 
-// An .eh_frame_hdr that describes the one address `pc` in a stub image. It stays valid for the
-// moment that an unwinder needs it.
+// An .eh_frame_hdr that describes the one address `pc` in a stub image or its cells. It stays
+// valid for the moment that an unwinder needs it.
 #define STUB_RULES_MAX_BYTES 128
 void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc);

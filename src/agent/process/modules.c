@@ -15,13 +15,15 @@
 #include <link.h>
 #include <sys/mman.h>
 
+#define CELL_PAGES_BYTES (16 * SYSTEM_PAGE_BYTES)
+
 struct module {
     uintptr_t dynamic; // identifies it; zero while the slot is free
     _Atomic uintptr_t code_start, code_end;
     const void *unwind_header;
     struct stub_image stubs;
     uint32_t loaded_at_step;
-    bool lacks_unwind_tables, still_loaded;
+    bool lacks_unwind_tables, still_loaded, lacks_cell;
 };
 
 #pragma GCC visibility push(hidden)
@@ -35,7 +37,6 @@ extern const char __ehdr_start[], _etext[];
 static struct module modules[PROCESS_MAX_MODULES];
 static _Atomic uint32_t module_limit;
 static const struct r_debug_extended *loader;
-static bool unmapping; // the loader is removing modules; guarded by the code lock
 
 #define EACH_MODULE(module) \
     for (struct module *module = modules; module < modules + module_limit; module++)
@@ -112,9 +113,10 @@ static enum patch_outcome install(struct channel *channel, struct module *module
 {
     const struct load_reply *plan = &channel->reply.load;
     size_t parcel_bytes = page_ceiling(plan->parcel_bytes);
-    char *parcel = code_allocate_near(start, end, parcel_bytes);
-    if (!parcel)
+    char *cells = code_allocate_near(start, end, plan->cells_bytes + parcel_bytes);
+    if (!cells)
         return PATCH_NO_ROOM;
+    char *parcel = cells + plan->cells_bytes;
     SYSCALL(madvise, parcel, parcel_bytes, MADV_POPULATE_WRITE);
 
     enum patch_outcome outcome = PATCH_NO_ROOM;
@@ -126,15 +128,17 @@ static enum patch_outcome install(struct channel *channel, struct module *module
     }
     if (outcome == PATCH_DONE && plan->image_bytes) {
         probe_connect((uintptr_t *)parcel);
-        outcome = SYSCALL(mprotect, parcel, plan->pokes_offset, PROT_READ | PROT_EXEC)
-                      ? PATCH_FORBIDDEN
-                      : code_patch(code, (void *)(parcel + plan->pokes_offset), plan->poke_count);
+        outcome =
+            SYSCALL(mprotect, cells, plan->cells_bytes + plan->pokes_offset, PROT_READ | PROT_EXEC)
+                ? PATCH_FORBIDDEN
+                : code_patch(code, (void *)(parcel + plan->pokes_offset), plan->poke_count);
     }
-    size_t kept = outcome == PATCH_DONE ? plan->pokes_offset : 0;
-    SYSCALL(munmap, parcel + kept, parcel_bytes - kept);
+    size_t kept = outcome == PATCH_DONE ? plan->cells_bytes + plan->pokes_offset : 0;
+    SYSCALL(munmap, cells + kept, plan->cells_bytes + parcel_bytes - kept);
     if (kept)
-        module->stubs = (struct stub_image){(uintptr_t)parcel, (uintptr_t)parcel + kept,
-                                            parcel + plan->rows_offset, plan->row_count};
+        module->stubs =
+            (struct stub_image){(uintptr_t)cells,  (uintptr_t)cells + kept,    (uintptr_t)parcel,
+                                (uintptr_t)parcel, parcel + plan->rows_offset, plan->row_count};
     return outcome;
 }
 
@@ -257,9 +261,12 @@ static void follow_loader(void)
     if (!channel)
         return;
     latch_take(&link_state.own->code_lock);
-    unmapping = removing;
-    if (!adding && !removing)
+    if (removing && !atomic_exchange(&channel->unmapping, 1))
+        link_ask(channel, REQUEST_UNMAPPING);
+    if (!adding && !removing) {
         catch_up(channel);
+        channel->unmapping = 0;
+    }
     latch_release(&link_state.own->code_lock);
     link_end();
     if (link_is_closed()) // it closed while this thread held the lock
@@ -289,19 +296,51 @@ void modules_start(void)
     follow_loader();
 }
 
-bool modules_take_pokes(void)
+static bool carry_out(struct code_opening *opening, const struct order *order)
+{
+    if (order->kind == ORDER_PAGE)
+        return code_claim_page(order->address);
+    struct module *module = &modules[order->slot % PROCESS_MAX_MODULES];
+    if (module->loaded_at_step != order->loaded_at_step)
+        return false;
+    if (order->kind == ORDER_POKE) // which may lead to a cell
+        return !module->lacks_cell && code_poke_live(opening, &order->poke);
+    // Cells are taken downwards, so the pages below are likely to be next.
+    uintptr_t start = module->stubs.start, end = order->address + CELL_BYTES;
+    start = end - start > CELL_PAGES_BYTES ? end - CELL_PAGES_BYTES : start;
+    bool is_open = order->address >= opening->start && end <= opening->end;
+    if (!is_open && !code_open(opening, start, end - start)) {
+        module->lacks_cell = true;
+        return false;
+    }
+    memcpy((void *)order->address, order->cell, CELL_BYTES);
+    if (order->address < module->stubs.first_cell)
+        module->stubs.first_cell = order->address;
+    return true;
+}
+
+bool modules_take_orders(void)
 {
     struct channel *channel = link_channel();
-    if (channel->pokes_taken == channel->pokes_given || !latch_try(&link_state.own->code_lock))
+    uint32_t taken = channel->orders_taken, given = channel->orders_given;
+    if (taken == given || !latch_try(&link_state.own->code_lock))
         return false;
-    for (; !unmapping && channel->pokes_taken != channel->pokes_given; channel->pokes_taken++) {
-        const struct live_poke *order = &channel->pokes[channel->pokes_taken % CHANNEL_POKES];
-        if (modules[order->slot].loaded_at_step == order->loaded_at_step &&
-            !code_poke_live(&order->poke))
-            channel->pokes_failed++;
+    bool may = !channel->unmapping && !atomic_exchange(&channel->code_busy, 1);
+    if (may) {
+        struct code_opening opening = {0};
+        given = channel->orders_given;
+        for (taken = channel->orders_taken; taken != given; taken++) {
+            struct order *order = &channel->orders[taken % CHANNEL_ORDERS];
+            order->failed = !carry_out(&opening, order);
+            link_state.orders_done = taken + 1;
+        }
+        code_close(&opening);
+        channel->orders_cycles = cpu_cycles();
+        channel->orders_taken = taken;
+        channel->code_busy = 0;
     }
     latch_release(&link_state.own->code_lock);
-    return true;
+    return may;
 }
 
 void modules_disconnect(void)
@@ -311,6 +350,6 @@ void modules_disconnect(void)
         return;
     EACH_MODULE (module)
         if (module->stubs.start)
-            probe_disconnect((const uintptr_t *)module->stubs.start);
+            probe_disconnect((const uintptr_t *)module->stubs.image, module->stubs.first_cell);
     latch_release(&link_state.own->code_lock);
 }

@@ -8,8 +8,8 @@
 // Shows the monitor what is loaded and patches it. Signals must be blocked.
 void modules_start(void);
 
-// Makes the pokes that the monitor has queued; false if there were none. Signals must be blocked.
-bool modules_take_pokes(void);
+// Carries out the monitor's orders; false if there were none. Signals must be blocked.
+bool modules_take_orders(void);
 
 // Lets every probe run past the agent. Signals must be blocked.
 void modules_disconnect(void);
@@ -19,7 +19,8 @@ void modules_disconnect(void);
 bool modules_hold_ordinary_code(uintptr_t return_address);
 
 struct stub_image {
-    uintptr_t start, end;
+    uintptr_t start, end; // with the room for cells
+    uintptr_t first_cell, image;
     const void *rows;
     size_t row_count;
 };

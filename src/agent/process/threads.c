@@ -142,7 +142,7 @@ static __attribute__((noinline)) void adopt(struct agent_thread *thread)
 {
     if (link_is_closed())
         return;
-    uint64_t mask = signals_block();
+    uint64_t began = cpu_cycles(), mask = signals_block();
     // glibc puts a thread's descriptor at the top of its stack.
     stack_high = cpu_thread_handle();
     stack_low = stack_high - thread->stack_bytes;
@@ -153,6 +153,7 @@ static __attribute__((noinline)) void adopt(struct agent_thread *thread)
     if (counters_on && atomic_exchange(&thread->starting, 0))
         futex_wake(&thread->starting);
     signals_restore(mask);
+    ring_add_chore(began);
 }
 
 static void *start_thread(void *argument)

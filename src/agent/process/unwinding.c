@@ -47,7 +47,7 @@ WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found
     found->dlfo_map_start = (void *)stubs->start;
     found->dlfo_map_end = (void *)stubs->end;
     found->dlfo_eh_frame =
-        probe_describe_stub(stubs->start, stubs->rows, stubs->row_count, (uintptr_t)address);
+        probe_describe_stub(stubs->image, stubs->rows, stubs->row_count, (uintptr_t)address);
     return 0;
 }
 #endif
@@ -64,7 +64,7 @@ WRAPPER(libc, int, dl_iterate_phdr, (module_visitor * visit, void *data))
     uintptr_t address = unwinds ? *(const uintptr_t *)data : 0;
     const struct stub_image *stubs = address ? modules_find_stubs(address) : NULL;
     uintptr_t rules =
-        stubs ? (uintptr_t)probe_describe_stub(stubs->start, stubs->rows, stubs->row_count, address)
+        stubs ? (uintptr_t)probe_describe_stub(stubs->image, stubs->rows, stubs->row_count, address)
               : 0;
     if (!rules)
         return real_dl_iterate_phdr(visit, data);

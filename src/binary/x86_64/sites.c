@@ -265,6 +265,19 @@ static uint64_t loop_end(const struct region *region, const struct fit *fit)
     return end;
 }
 
+// A function that only sets an argument and jumps on is moved whole. That saves a jump, and the
+// original one makes a good gate (binary/controls.h).
+static void take_last_jump(const struct sites *sites, const struct region *region, struct fit *fit)
+{
+    const struct code_range *code = layout_code_at(sites->survey->layout, region->address);
+    if (fit->moved_end + JUMP_BYTES != region->end || *code_bytes(code, fit->moved_end) != 0xe9)
+        return;
+    WEFT_SCOPED(fit_fini) struct fit whole = {0};
+    if (!fit->outside.count && !try_fit(sites, region, JUMP_BYTES, region->end, &whole) &&
+        !whole.outside.count)
+        fit->moved_end = whole.moved_end;
+}
+
 enum refusal sites_add(struct sites *sites, const struct region *region)
 {
     if (site_of(sites, region)->moved_end)
@@ -276,6 +289,8 @@ enum refusal sites_add(struct sites *sites, const struct region *region)
     // A long jump, taking along any small loop that leads back into it.
     WEFT_SCOPED(fit_fini) struct fit fit = {0};
     refusal = try_fit(sites, region, JUMP_BYTES, 0, &fit);
+    if (!refusal)
+        take_last_jump(sites, region, &fit);
     for (bool fits = !refusal; fits;) {
         uint64_t end = loop_end(region, &fit);
         if (!end && commit(sites, region, JUMP_BYTES, &fit))

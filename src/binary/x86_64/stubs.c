@@ -4,7 +4,7 @@
 #include "binary/x86_64/relocate.h"
 
 enum {
-    BLOCK_BYTES = 16, // stubs are aligned to it, and a removal lies within one
+    BLOCK_BYTES = 16, // stubs are aligned to it
     SLOT_BYTES = 8,
     WRAPPER_BODY_AT = 6,
     JUMP = 0xe9,
@@ -13,8 +13,10 @@ enum {
 };
 
 struct written {
-    uint32_t start, body, first_row; // of the body
-    bool keeps_jump;                 // its original instructions could no longer run
+    uint32_t start, body, end;
+    uint32_t first_row; // of the body
+    bool loops;
+    bool keeps_jump; // its original instructions could no longer run
 };
 
 struct moved_branch {
@@ -77,6 +79,8 @@ static void write_body(struct writer *writer, uint32_t index)
         uint32_t displacement_at = relocate_instruction(plan, &instruction);
         if (!displacement_at)
             continue;
+        writer->written[index].loops |=
+            instruction.target - entry < end - entry && instruction.flow != FLOW_CALL;
         if (instruction.target == entry && instruction.flow != FLOW_CALL)
             relocate_aim_at_image(plan, displacement_at, writer->written[index].body);
         else
@@ -162,16 +166,13 @@ static void poke_entry(struct writer *writer, uint32_t index, struct outcome *ou
     vector_push(&plan->pokes, poke);
     if (!outcome)
         return;
+    outcome->entry = poke;
+    outcome->stub = written->start;
     outcome->body = written->body;
-    outcome->bypassed =
-        site->lent || written->keeps_jump || entry % BLOCK_BYTES + poke.size > BLOCK_BYTES;
-    if (outcome->bypassed) {
-        uint8_t over_head = (uint8_t)(written->body - written->start - SHORT_JUMP_BYTES);
-        poke = (struct planned_poke){
-            written->start, SHORT_JUMP_BYTES, {0}, {SHORT_JUMP, over_head}, false};
-        memcpy(poke.before, plan->code.items + written->start, SHORT_JUMP_BYTES);
-    }
-    outcome->removal = poke;
+    outcome->body_bytes = (uint16_t)(written->end - written->body);
+    outcome->moved_bytes = (uint8_t)(site->moved_end - entry);
+    outcome->stays = site->lent || written->keeps_jump;
+    outcome->loops = written->loops;
 }
 
 void stubs_write(struct plan *plan, const struct sites *sites, const struct stub *stubs,
@@ -190,6 +191,7 @@ void stubs_write(struct plan *plan, const struct sites *sites, const struct stub
         writer.written[i].body = (uint32_t)plan->code.count;
         writer.written[i].first_row = (uint32_t)plan->rows.count;
         write_body(&writer, i);
+        writer.written[i].end = (uint32_t)plan->code.count;
         align(&plan->code);
     }
     aim_moved_branches(&writer);

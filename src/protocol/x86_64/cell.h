@@ -1,37 +1,55 @@
-// A counting cell: where a function's calls go while they are counted and not traced. The monitor
-// makes one when a function first gets too hot, in the room that follows its module's stub image.
+// A cell: where a function's calls go once the budget has limited it. The monitor makes one when
+// the function first gets too hot, in the room just below its module's stub image.
 //
 //      0  lea  rsp, [rsp-128]
 //      5  push rax
-//      6  mov  al, N                         its first byte can make it a jump, to trace again
+//      6  mov  al, N                        one byte turns this into a jump to `traced`
 //      8  lahf; seto al; push rax
 //     13  mov  rax, fs:[thread_self]
-//     22  add  rax, [rax+CELL_TO_COUNTS]     a thread with no ring has 0 there, and no fuel
+//     22  add  rax, [rax+CELL_TO_COUNTS]    a thread with no ring has 0 there, and no fuel
 //     26  dec  qword [rax+CELL_FUEL]
-//     30  js   no_fuel
+//     30  js   slowly
 //     32  inc  qword [rax+counter]
 //     39  pop  rax; add al, 127; sahf
 //     43  pop  rax
 //     44  lea  rsp, [rsp+128]
 //     52  body: a copy of the stub's, or a jump to it
+//     92  slowly: pop rax; add al, 127; sahf; then as a stub from STUB_PUSHED_AT on, up to its body
+//    121  jmp  body
+//    123  traced: jmp to STUB_PUSHED_AT in the stub
 //
-// Like a stub it keeps every register, the flags and the red zone.
+// Like a stub it keeps every register, the flags and the red zone. A wrapper's cell starts with the
+// jump through its slot instead. That of a function which reads its return address jumps from 13 to
+// a test after the body, which goes slowly if that address is a thunk's.
 #pragma once
 
+#include "protocol/x86_64/stub.h"
+
+#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <string.h>
+
+#define CELL_BYTES 128
 
 #define CELL_TO_COUNTS 24 // in the agent's record of a thread
 #define CELL_FUEL 32      // in that record too, and in the ring's counts
 #define CELL_COUNTERS 64
+#define CELL_THUNKS_BITS 22 // the size of all thunks
 
 #define CELL_SWITCH_AT 6
-#define CELL_FLAGS_PUSHED_AT 13
+#define CELL_COUNTS 0xb0 // the two values of that byte
+#define CELL_TRACES 0xeb
+#define CELL_SELF_AT 13
+#define CELL_SELF_END 22
 #define CELL_NO_FUEL_FROM 32
 #define CELL_FLAGS_POPPED_AT 40
 #define CELL_POPPED_AT 44
 #define CELL_BODY_AT 52
+#define CELL_GUARD_AT 57
+#define CELL_SLOWLY_AT 92
+#define CELL_RESUME_AT 113
+#define CELL_RESUMED_AT 121
+#define CELL_TRACED_AT 123
 
 // `self_offset` leads from the thread pointer to thread_self; `no_fuel_at` is an offset in the
 // cell.
@@ -42,7 +60,7 @@ static inline void cell_write_head(uint8_t head[CELL_BODY_AT], int32_t self_offs
     static const uint8_t code[CELL_BODY_AT] = {
         0x48, 0x8d, 0x64, 0x24, 0x80,
         0x50,
-        0xb0, 0,
+        CELL_COUNTS, CELL_TRACED_AT - CELL_SWITCH_AT - 2,
         0x9f, 0x0f, 0x90, 0xc0, 0x50,
         0x64, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0,
         0x48, 0x03, 0x40, CELL_TO_COUNTS,
@@ -56,7 +74,41 @@ static inline void cell_write_head(uint8_t head[CELL_BODY_AT], int32_t self_offs
     // clang-format on
     uint32_t counter_offset = CELL_COUNTERS + 8 * counter;
     memcpy(head, code, sizeof code);
-    memcpy(head + 18, &self_offset, 4);
+    memcpy(head + CELL_SELF_END - 4, &self_offset, 4);
     head[CELL_NO_FUEL_FROM - 1] = (uint8_t)(no_fuel_at - CELL_NO_FUEL_FROM);
-    memcpy(head + 35, &counter_offset, 4);
+    memcpy(head + CELL_NO_FUEL_FROM + 3, &counter_offset, 4);
+}
+
+// Whether the cell that holds the address is that of a function which reads its return address.
+static inline bool cell_guards(uintptr_t address)
+{
+    return ((const uint8_t *)(address - address % CELL_BYTES))[CELL_SELF_AT] == CELL_TRACES;
+}
+
+// For unwinding: an address in a cell stands for one in a stub's body, with the stack this much
+// lower.
+struct cell_place {
+    uintptr_t in_stub;
+    unsigned depth;
+};
+
+static inline struct cell_place cell_locate(uintptr_t pc)
+{
+    const uint8_t *cell = (const uint8_t *)(pc - pc % CELL_BYTES);
+    unsigned at = pc % CELL_BYTES;
+    int32_t to_stub;
+    memcpy(&to_stub, cell + CELL_BYTES - sizeof to_stub, sizeof to_stub);
+    uintptr_t body = (uintptr_t)cell + CELL_BYTES + to_stub - STUB_PUSHED_AT + STUB_BODY_AT;
+    bool in_guard = cell_guards(pc) && at >= CELL_GUARD_AT;
+    if (at >= CELL_BODY_AT && at < CELL_SLOWLY_AT && !in_guard)
+        return (struct cell_place){body + at - CELL_BODY_AT, 0};
+    if (at < STUB_PUSH_AT || at == CELL_RESUMED_AT)
+        return (struct cell_place){body, 0};
+    unsigned pushes = 1;
+    if (at == STUB_PUSH_AT || at == CELL_POPPED_AT)
+        pushes = 0;
+    else if (at >= CELL_SELF_AT && at <= CELL_SLOWLY_AT &&
+             (at < CELL_FLAGS_POPPED_AT || at > CELL_BODY_AT))
+        pushes = 2;
+    return (struct cell_place){body, STUB_RED_ZONE + 8 * pushes};
 }

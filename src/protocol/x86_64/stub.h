@@ -31,6 +31,7 @@
 #define STUB_FIRST_WRAPPER_SLOT 2
 
 // The kind in a tag, beside the raw kinds RAW_ENTER and RAW_UNTIMED.
+#define STUB_TAG_COUNT 0xfd // a cell's; id: its counter
 #define STUB_TAG_GUARD 0xfe // records nothing, but undoes a thunk before the function can see it
 #define STUB_TAG_WATCH 0xff // id: the hook
 

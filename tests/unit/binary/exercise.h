@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "binary/plan.h"
+#include "binary/controls.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -34,6 +34,17 @@ static inline void exercise_plan(struct binary *binary, const struct function *f
         free_from = pokes[i].address + pokes[i].size;
     }
     exercise_require(free_from <= info->code_end);
+    for (size_t i = 0; i < count; i++) {
+        struct probe_place probe = {binary, plan, {0, 1 << 30}, i};
+        struct controls controls;
+        struct gate gates[GATE_MAX_CHOICES];
+        if (requests[i].refusal)
+            continue;
+        exercise_require(
+            controls_make(probe, (struct cell_setup){.address = 0}, &controls) ||
+            controls_make(probe, (struct cell_setup){.address = CELL_BYTES}, &controls));
+        controls_find_gates(probe, gates);
+    }
     free(pokes);
     free(image);
     plan_free(plan);

@@ -12,6 +12,7 @@
 
 #define MAX_STEPS 100000
 #define PAGE_BYTES 4096
+#define CELLS_BYTES (1 << 16)
 
 uint64_t rig_step_through(uint64_t fuel, uint64_t function, uint64_t helper);
 void rig_resume(void);
@@ -26,6 +27,10 @@ static struct step {
     uint64_t pc, sp, rax;
 } steps[MAX_STEPS];
 static volatile size_t step_count;
+
+// What a cell takes for the agent's record of the thread, and for the counts that it leads to.
+static int64_t counts[1024];
+static __thread int64_t *self = counts;
 
 static void note_step(int number, siginfo_t *info, void *context)
 {
@@ -54,7 +59,12 @@ void rig_init(struct rig *rig, const char *assembly)
 void rig_fini(struct rig *rig)
 {
     if (rig->place.image)
-        munmap((void *)rig->place.image, plan_shape(rig->plan).image_bytes);
+        munmap((void *)(rig->place.image - CELLS_BYTES),
+               CELLS_BYTES + plan_shape(rig->plan).image_bytes);
+    MAP_EACH (page, &rig->landing_pages)
+        munmap((void *)page->key, PAGE_BYTES);
+    map_fini(&rig->landing_pages);
+    map_fini(&rig->landing_bytes);
     plan_free(rig->plan);
     dlclose(rig->library);
     binary_free(rig->binary);
@@ -82,7 +92,7 @@ void rig_plan(struct rig *rig)
     rig->plan = plan_new(rig->binary, rig->requests.items, rig->requests.count);
 }
 
-static void apply(const struct poke *poke)
+void rig_poke(const struct poke *poke)
 {
     uint64_t page = poke->address / PAGE_BYTES * PAGE_BYTES;
     assert_int_equal(mprotect((void *)page, poke->address + poke->size - page,
@@ -106,8 +116,8 @@ static uint8_t *map_near(uint64_t address, size_t size)
 void rig_patch(struct rig *rig)
 {
     struct plan_shape shape = plan_shape(rig->plan);
-    uint8_t *image = map_near(rig->place.bias, shape.image_bytes);
-    rig->place.image = (uintptr_t)image;
+    uint8_t *image = map_near(rig->place.bias, CELLS_BYTES + shape.image_bytes) + CELLS_BYTES;
+    rig->cells = rig->place.image = (uintptr_t)image;
     struct poke *pokes = memory_zeroed(shape.poke_count, sizeof *pokes);
     plan_place(rig->plan, rig->place, image, pokes);
     uint64_t *slots = (uint64_t *)image;
@@ -117,16 +127,70 @@ void rig_patch(struct rig *rig)
             slots[request->slot] = rig->place.image + request->body;
     for (size_t i = 0; i < shape.poke_count; i++) {
         assert_true(!i || pokes[i - 1].address + pokes[i - 1].size <= pokes[i].address);
-        apply(&pokes[i]);
+        rig_poke(&pokes[i]);
     }
     free(pokes);
 }
 
-void rig_remove(struct rig *rig, size_t request)
+static struct probe_place place_of(const struct rig *rig, size_t request)
 {
-    struct poke poke = plan_removal(rig->plan, rig->place, request);
-    assert_int_equal(poke.address / 16, (poke.address + poke.size - 1) / 16);
-    apply(&poke);
+    return (struct probe_place){rig->binary, rig->plan, rig->place, request};
+}
+
+struct controls rig_count(struct rig *rig, size_t request)
+{
+    struct controls controls;
+    struct cell_setup setup = {0, rig->requests.items[request].id,
+                               (int32_t)((char *)&self - (char *)__builtin_thread_pointer()),
+                               1 << 30};
+    setup.address = rig->cells -= CELL_BYTES;
+    if (!controls_make(place_of(rig, request), setup, &controls)) {
+        setup.address = rig->cells -= CELL_BYTES;
+        assert_true(controls_make(place_of(rig, request), setup, &controls));
+    }
+    memcpy((void *)setup.address, controls.cell, CELL_BYTES);
+    assert_true(poke_is_atomic(&controls.to_cell));
+    rig_poke(&controls.to_cell);
+    return controls;
+}
+
+static bool claim_landing(struct rig *rig, uint64_t address, size_t size)
+{
+    for (uint64_t at = address; at < address + size; at++) {
+        uint64_t page = at / PAGE_BYTES * PAGE_BYTES;
+        if (map_get(&rig->landing_bytes, at) ||
+            (!map_get(&rig->landing_pages, page) &&
+             mmap((void *)page, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED))
+            return false;
+        map_put(&rig->landing_pages, page, 1);
+        map_put(&rig->landing_bytes, at, 1);
+    }
+    return true;
+}
+
+bool rig_fit_gate(struct rig *rig, size_t request, const struct controls *controls, size_t choice,
+                  struct poke *opening)
+{
+    int32_t distance;
+    memcpy(&distance, controls->to_cell.after + 1, sizeof distance);
+    uint64_t cell = controls->to_cell.address + controls->to_cell.size + (uint64_t)distance;
+    struct gate gates[GATE_MAX_CHOICES];
+    size_t count = controls_find_gates(place_of(rig, request), gates);
+    for (size_t i = 0; i < count; i++) {
+        const struct gate *gate = &gates[(choice + i) % count];
+        uint8_t code[LANDING_MAX_BYTES];
+        size_t size = controls_write_landing(gate, cell, code), changed = 0;
+        for (size_t at = 0; at < gate->opening.size; at++)
+            changed += gate->opening.before[at] != gate->opening.after[at];
+        assert_int_equal(changed, 1);
+        if (!claim_landing(rig, gate->landing, size))
+            continue;
+        memcpy((void *)gate->landing, code, size);
+        *opening = gate->opening;
+        return true;
+    }
+    return false;
 }
 
 static uint64_t place_key(uint64_t pc, uint64_t sp)
@@ -173,6 +237,10 @@ static void study_patched(struct rig *rig, struct run *run)
     for (size_t i = 0; i < step_count; i++) {
         if (steps[i].pc - rig->place.image < plan_shape(rig->plan).image_bytes)
             check_row(rig, &steps[i]);
+        if (steps[i].pc >= rig->cells && steps[i].pc < rig->place.image) {
+            struct cell_place place = cell_locate(steps[i].pc);
+            check_row(rig, &(struct step){place.in_stub, steps[i].sp + place.depth, 0});
+        }
         if (steps[i].pc != (uintptr_t)rig_resume)
             continue;
         uint32_t tag;
@@ -182,6 +250,9 @@ static void study_patched(struct rig *rig, struct run *run)
         else
             count_call(run, tag & RAW_ID_MASK);
     }
+    for (size_t function = 0; function < rig->function_count; function++)
+        for (int64_t left = counts[CELL_COUNTERS / 8 + function]; left; left--)
+            count_call(run, function);
 }
 
 struct run rig_run(struct rig *rig, size_t function, uint64_t fuel, size_t helper)
@@ -189,6 +260,9 @@ struct run rig_run(struct rig *rig, size_t function, uint64_t fuel, size_t helpe
     struct sigaction action = {.sa_sigaction = note_step, .sa_flags = SA_SIGINFO};
     sigaction(SIGTRAP, &action, NULL);
     step_count = 0;
+    // With so little fuel, the later calls go the slow way.
+    memset(counts, 0, sizeof counts);
+    counts[CELL_FUEL / 8] = 5;
     struct run run = {.result =
                           rig_step_through(fuel, rig->place.bias + rig->functions[function].address,
                                            rig->place.bias + rig->functions[helper].address)};

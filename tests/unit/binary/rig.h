@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/vector.h"
-#include "binary/plan.h"
+#include "binary/controls.h"
 
 // Starts the assembly of a library. "fn NAME" ... "end NAME" encloses a function with an FDE.
 #define RIG_PRELUDE                                                  \
@@ -21,6 +21,8 @@ struct rig {
     VECTOR(struct stub_request) requests;
     struct plan *plan;
     struct plan_place place;
+    uint64_t cells; // the lowest
+    struct map landing_pages, landing_bytes;
     struct map visited; // the pcs and stack depths of the unpatched runs
 };
 
@@ -38,7 +40,13 @@ void rig_request(struct rig *rig, size_t function, enum stub_kind kind);
 void rig_plan(struct rig *rig);
 // Applies the plan. A wrapper's slot leads straight to its body.
 void rig_patch(struct rig *rig);
-void rig_remove(struct rig *rig, size_t request);
+// Leads the request to a cell of its own, whose counter is the function's index.
+struct controls rig_count(struct rig *rig, size_t request);
+void rig_poke(const struct poke *poke);
+// Gives a restored function the first gate, from `choice` on, whose landing is free. False if none
+// is.
+bool rig_fit_gate(struct rig *rig, size_t request, const struct controls *controls, size_t choice,
+                  struct poke *opening);
 
 // Calls a function with `fuel` in rdi and rcx, zero in rax and `helper` in rdx. Once the library
 // is patched, every step in a stub must map, by the unwind rows, to a step of an unpatched run.

@@ -119,7 +119,7 @@ static void compare_runs(struct rig *rig, const struct run *expected, const bool
     }
 }
 
-static void try_seed(uint64_t seed, size_t *requested, size_t *refused)
+static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *gated)
 {
     WEFT_SCOPED(memory_drop) char *assembly = write_library(seed);
     struct rig rig;
@@ -142,13 +142,33 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused)
     *requested += rig.requests.count;
     compare_runs(&rig, expected, counting);
 
-    for (size_t i = 0; i < rig.requests.count; i++) {
-        if (!rig.requests.items[i].refusal && workshop_random(&seed, 2)) {
-            rig_remove(&rig, i);
-            counting[rig.requests.items[i].id] = false;
+    // To a cell; out; back through a gate; and traced again.
+    struct controls controls[FUNCTIONS] = {0};
+    struct poke openings[FUNCTIONS] = {0};
+    for (int stage = 0; stage < 4; stage++) {
+        for (size_t i = 0; i < rig.requests.count; i++) {
+            const struct stub_request *request = &rig.requests.items[i];
+            struct controls *own = &controls[i];
+            if (!stage && !request->refusal && workshop_random(&seed, 4))
+                *own = rig_count(&rig, i);
+            if (stage == 1 && own->shunt.size) {
+                rig_poke(own->restore.size ? &own->restore : &own->shunt);
+                counting[request->id] = false;
+                openings[i] = poke_reversed(own->shunt);
+                if (own->restore.size)
+                    openings[i].size = 0;
+                *gated += own->restore.size &&
+                          rig_fit_gate(&rig, i, own, workshop_random(&seed, 8), &openings[i]);
+            }
+            if (stage == 2 && openings[i].size) {
+                rig_poke(&openings[i]);
+                counting[request->id] = request->kind == STUB_PROBE;
+            }
+            if (stage == 3 && own->retrace.size)
+                rig_poke(&own->retrace);
         }
+        compare_runs(&rig, expected, counting);
     }
-    compare_runs(&rig, expected, counting);
     for (size_t i = 0; i < FUNCTIONS; i++)
         map_fini(&expected[i].calls);
     rig_fini(&rig);
@@ -159,10 +179,11 @@ static void patched_code_acts_like_the_original(void **state)
     (void)state;
     const char *wanted = getenv("WEFT_TEST_SEEDS");
     uint64_t seeds = wanted ? strtoull(wanted, NULL, 10) : 12;
-    size_t requested = 0, refused = 0;
+    size_t requested = 0, refused = 0, gated = 0;
     for (uint64_t seed = 1; seed <= seeds; seed++)
-        try_seed(seed, &requested, &refused);
-    print_message("%zu of %zu requests refused\n", refused, requested);
+        try_seed(seed, &requested, &refused, &gated);
+    print_message("%zu of %zu requests refused; %zu had a gate\n", refused, requested, gated);
+    assert_true(gated * 10 > requested);
     assert_true(refused * 4 < requested); // refusing everything would pass too
 }
 

@@ -188,7 +188,7 @@ static void unrequested_users_are_guarded_only_beside_probes(void **state)
     }
 }
 
-static void removal_restores_the_entry_unless_it_is_lent_or_split(void **state)
+static void an_entry_can_be_restored_unless_it_is_lent(void **state)
 {
     (void)state;
     struct rig rig;
@@ -201,11 +201,9 @@ static void removal_restores_the_entry_unless_it_is_lent_or_split(void **state)
         rig_request(&rig, i, STUB_PROBE);
     rig_plan(&rig);
     rig_patch(&rig);
-    const bool restored[] = {true, false, true, false};
+    const bool restored[] = {true, true, true, false};
     for (size_t i = 0; i < COUNT_OF(restored); i++)
-        assert_int_equal(plan_removal(rig.plan, rig.place, i).address ==
-                             rig.place.bias + rig.functions[i].address,
-                         restored[i]);
+        assert_int_equal(rig_count(&rig, i).restore.size != 0, restored[i]);
     rig_fini(&rig);
 }
 
@@ -217,7 +215,7 @@ int main(void)
         cmocka_unit_test(refusals_name_their_cause),
         cmocka_unit_test(users_of_the_return_slot_are_untimed),
         cmocka_unit_test(unrequested_users_are_guarded_only_beside_probes),
-        cmocka_unit_test(removal_restores_the_entry_unless_it_is_lent_or_split),
+        cmocka_unit_test(an_entry_can_be_restored_unless_it_is_lent),
     };
     return cmocka_run_group_tests(tests, workshop_open, workshop_close);
 }

@@ -7,6 +7,7 @@
 #include "agent/probe/code.h"
 #include "agent/probe/x86_64/layout.h"
 #include "agent/process/modules.h"
+#include "agent/ring.h"
 
 struct thunk_slot {
     uintptr_t return_address, body, resume;
@@ -17,6 +18,7 @@ _Static_assert(sizeof(struct thunk_slot) == THUNK_BYTES, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, body) == SLOT_BODY, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, resume) == SLOT_RESUME, "layout.h");
 _Static_assert(offsetof(struct thunk_slot, next) == SLOT_NEXT, "layout.h");
+_Static_assert(THUNK_COUNT *THUNK_BYTES == 1 << CELL_THUNKS_BITS, "cell.h");
 _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "layout.h");
 
 #pragma GCC visibility push(hidden)
@@ -55,6 +57,7 @@ void probe_locate_thunks(struct agent_place *place)
     place->slots = (uintptr_t)thunk_slots;
     place->thunk_count = THUNK_COUNT;
     place->stride = THUNK_BYTES;
+    place->self_offset = (int32_t)((uintptr_t)&thread_self - cpu_thread_handle());
 }
 
 bool probe_divert_returns(void)
@@ -67,7 +70,10 @@ bool probe_divert_returns(void)
     int32_t distance = (int32_t)((uintptr_t)probe_leave_slow - poke.address - JUMP_BYTES);
     __builtin_memcpy(poke.before, probe_leave, JUMP_BYTES);
     __builtin_memcpy(poke.after + 1, &distance, sizeof distance);
-    return code_poke_live(&poke);
+    struct code_opening opening = {0};
+    bool done = code_poke_live(&opening, &poke);
+    code_close(&opening);
+    return done;
 }
 
 static uintptr_t traced_entry(void)
@@ -81,13 +87,20 @@ void probe_connect(uintptr_t *slots)
     slots[STUB_SLOT_SLOW] = (uintptr_t)probe_enter_slow;
 }
 
-void probe_disconnect(const uintptr_t *slots)
+void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell)
 {
     uintptr_t before = traced_entry(), after = (uintptr_t)probe_bypass;
     struct poke poke = {(uintptr_t)&slots[STUB_SLOT_TRACED], .size = POKE_MAX_BYTES};
     __builtin_memcpy(poke.before, &before, POKE_MAX_BYTES);
     __builtin_memcpy(poke.after, &after, POKE_MAX_BYTES);
-    code_poke_live(&poke);
+    struct code_opening opening = {0};
+    code_poke_live(&opening, &poke);
+
+    // With no ring, a cell would go by the agent on every call.
+    for (uintptr_t cell = first_cell; cell < (uintptr_t)slots; cell += CELL_BYTES)
+        code_poke_live(&opening,
+                       &(struct poke){cell + CELL_SWITCH_AT, 1, {CELL_COUNTS}, {CELL_TRACES}});
+    code_close(&opening);
 }
 
 uintptr_t thunk_true_return(uintptr_t address)
@@ -170,7 +183,10 @@ uintptr_t probe_decide(struct call *call, uintptr_t resume)
     } else if (kind != RAW_ENTER) {
         if (kind == RAW_UNTIMED)
             record(RAW_UNTIMED, id, frame);
-        probe_show_caller(call);
+        if (kind == STUB_TAG_COUNT)
+            ring_count_slowly(id);
+        if (kind != STUB_TAG_COUNT || cell_guards(resume))
+            probe_show_caller(call);
     } else if (thunk_true_return(call->return_address) != call->return_address) {
         record(RAW_TAIL, id, frame);
     } else if (counters_on && counters_begin_boundary(&boundary)) {

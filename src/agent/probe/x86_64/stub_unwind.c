@@ -53,10 +53,11 @@ static unsigned stack_depth(const struct stub_row *row, uintptr_t offset)
 void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc)
 {
     const struct stub_row *table = rows;
+    struct cell_place place = pc < image ? cell_locate(pc) : (struct cell_place){pc, 0};
     size_t low = 0, high = row_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (table[middle].offset <= pc - image)
+        if (table[middle].offset <= place.in_stub - image)
             low = middle + 1;
         else
             high = middle;
@@ -64,7 +65,7 @@ void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, u
     if (!low)
         return NULL;
     const struct stub_row *row = &table[low - 1];
-    unsigned depth = stack_depth(row, pc - image);
+    unsigned depth = place.depth + stack_depth(row, place.in_stub - image);
 
     static struct description pool[256];
     static _Atomic uint8_t turn;

@@ -1,0 +1,168 @@
+// Finds the bytes that could be a restored function's gate.
+//
+// The first byte of the function is one, but its landing may be somewhere that is taken. A later
+// one of the moved instructions does as well if the landing can take back what ran before it, since
+// the cell then runs them all again.
+#include "binary/controls.h"
+#include "binary/internal.h"
+#include "binary/plan_data.h"
+#include "binary/sorted.h"
+#include "binary/x86_64/instruction.h"
+
+enum {
+    JUMP = 0xe9,
+    JUMP_SIZE = 5,
+    FAR_JUMP_SIZE = 14,
+    PUSH = 0x50,
+    POP = 0x58,
+    REX_B = 0x41,
+    REX_W = 0x48,
+    RETARGETS = 4,
+};
+
+struct search {
+    struct probe_place probe;
+    struct code_range code;         // from the entry on
+    struct gate next;               // with the undoing of the instructions so far
+    uint32_t pushed, read, written; // registers, a bit each
+    struct gate *found;
+    size_t count;
+};
+
+static bool is_rex(uint8_t byte)
+{
+    return (byte & 0xf0) == 0x40;
+}
+
+// Other patches come and go, so no gate may rely on bytes that one of them covers.
+static bool bytes_are_stable(const struct search *search, uint64_t end)
+{
+    const struct planned_poke *last = last_up_to(&search->probe.plan->pokes, end - 1);
+    return end <= search->code.end && last && last->address == search->code.address;
+}
+
+// The open gate is a jump of `size` bytes at `start`.
+static void add_gate(struct search *search, uint64_t start, unsigned size, unsigned changed_at,
+                     uint8_t value)
+{
+    if (search->count == GATE_MAX_CHOICES || !bytes_are_stable(search, start + size))
+        return;
+    struct gate gate = search->next;
+    gate.opening = (struct poke){start + search->probe.place.bias, (uint8_t)size, {0}, {0}};
+    memcpy(gate.opening.before, code_bytes(&search->code, start), size);
+    memcpy(gate.opening.after, gate.opening.before, size);
+    gate.opening.after[changed_at] = value;
+    gate.landing = gate.opening.address + size + (uint64_t)load_32(gate.opening.after + size - 4);
+    search->found[search->count++] = gate;
+}
+
+static void add_gates_at(struct search *search, const struct instruction *instruction)
+{
+    const uint8_t *bytes = instruction->bytes;
+    if (bytes[0] == JUMP) {
+        for (unsigned i = 1; i <= RETARGETS; i++)
+            add_gate(search, instruction->address, JUMP_SIZE, JUMP_SIZE - 1,
+                     (uint8_t)(bytes[JUMP_SIZE - 1] + 0x31 * i));
+        return;
+    }
+    add_gate(search, instruction->address, JUMP_SIZE, 0, JUMP);
+    if (is_rex(bytes[0])) // which a jump ignores
+        add_gate(search, instruction->address, JUMP_SIZE + 1, 1, JUMP);
+}
+
+static bool undo_first(struct gate *gate, const uint8_t *code, size_t size)
+{
+    if (gate->undo_bytes + size > sizeof gate->undo)
+        return false;
+    memmove(gate->undo + size, gate->undo, gate->undo_bytes);
+    memcpy(gate->undo, code, size);
+    gate->undo_bytes += (uint8_t)size;
+    return true;
+}
+
+// A bit for each register that may form the address of the memory operand.
+static uint32_t address_registers(const struct instruction *instruction, uint8_t rex)
+{
+    if (instruction->rip_at)
+        return 0;
+    if (instruction->base != REGISTER_NONE)
+        return 1u << instruction->base;
+    uint8_t sib = instruction->bytes[instruction->modrm_at + 1];
+    return 1u << ((sib & 7) | (rex & 1) << 3) | 1u << ((sib >> 3 & 7) | (rex & 2) << 2);
+}
+
+// A move needs no undoing if running it again gives the same, or if a pop will cover it.
+static bool pass_move(struct search *search, unsigned destination, uint32_t sources)
+{
+    search->read |= sources;
+    search->written |= 1u << destination;
+    return destination != REGISTER_RSP &&
+           (search->pushed >> destination & 1 || !(search->read >> destination & 1));
+}
+
+// False if what the instruction does cannot be taken back.
+static bool pass(struct search *search, const struct instruction *instruction)
+{
+    static const uint8_t branch_marker[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    const uint8_t *bytes = instruction->bytes;
+    if (instruction->size == sizeof branch_marker && !memcmp(bytes, branch_marker, 4))
+        return true;
+    uint8_t rex = is_rex(bytes[0]) ? bytes[0] : 0, opcode = bytes[rex != 0];
+    unsigned named = (opcode & 7) | (rex & 1) << 3;
+    bool registers = instruction->rm != REGISTER_NONE;
+    if ((opcode & ~7) == PUSH && named != REGISTER_RSP) {
+        if (search->written >> named & 1) // the pop would not give back what the caller had
+            return false;
+        search->pushed |= 1u << named;
+        const uint8_t pop[] = {REX_B, POP + (opcode & 7)};
+        return named < 8 ? undo_first(&search->next, pop + 1, 1)
+                         : undo_first(&search->next, pop, 2);
+    }
+    if ((opcode & ~7) == 0xb8)
+        return pass_move(search, named, 0);
+    if (opcode == 0x89 && registers)
+        return pass_move(search, instruction->rm, 1u << instruction->reg);
+    if (opcode == 0x8b || opcode == 0x8d)
+        return pass_move(search, instruction->reg,
+                         registers ? 1u << instruction->rm : address_registers(instruction, rex));
+    if (rex == REX_W && opcode == 0x83 && bytes[2] == 0xec && bytes[3] < 0x80) // sub rsp, N
+        return undo_first(&search->next, (const uint8_t[]){REX_W, 0x8d, 0x64, 0x24, bytes[3]}, 5);
+    return false;
+}
+
+size_t controls_find_gates(struct probe_place probe, struct gate out[GATE_MAX_CHOICES])
+{
+    const struct outcome *outcome = &probe.plan->outcomes.items[probe.request];
+    uint64_t entry = outcome->entry.address;
+    struct cursor bytes = elf_file_at(&probe.binary->file, entry);
+    size_t size = cursor_left(&bytes);
+    struct search search = {
+        probe, {entry, entry + size, cursor_bytes(&bytes, size), false}, .found = out};
+    // Restored, a loop among the moved instructions would come by the gate on every round.
+    if (outcome->stays || outcome->loops)
+        return 0;
+    struct instruction instruction;
+    for (uint64_t at = entry;
+         at < entry + outcome->moved_bytes && instruction_at(&search.code, at, &instruction);
+         at += instruction.size) {
+        add_gates_at(&search, &instruction);
+        if (!pass(&search, &instruction))
+            break;
+    }
+    return search.count;
+}
+
+size_t controls_write_landing(const struct gate *gate, uint64_t cell,
+                              uint8_t out[LANDING_MAX_BYTES])
+{
+    uint8_t *jump = mempcpy(out, gate->undo, gate->undo_bytes);
+    int64_t distance = (int64_t)(cell - (gate->landing + gate->undo_bytes + JUMP_SIZE));
+    if (distance == (int32_t)distance) {
+        jump[0] = JUMP;
+        memcpy(jump + 1, &distance, sizeof(int32_t));
+        return gate->undo_bytes + (size_t)JUMP_SIZE;
+    }
+    static const uint8_t through_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
+    memcpy(mempcpy(jump, through_next_word, sizeof through_next_word), &cell, sizeof cell);
+    return gate->undo_bytes + (size_t)FAR_JUMP_SIZE;
+}

@@ -1,0 +1,124 @@
+#include "monitor/counts.h"
+
+#include "monitor/names.h"
+
+// Returns the calls.
+static double read_cells(struct monitor *monitor, struct stream *stream)
+{
+    struct counts_seen *seen = &stream->counts;
+    struct probes *probes = &stream->process->probes;
+    const struct governor_process *governor = &stream->process->governor;
+    size_t count = probes->accounts.count < RING_COUNTERS ? probes->accounts.count : RING_COUNTERS;
+    if (count > seen->cell_count) {
+        seen->cells = memory_resize(seen->cells, count, sizeof *seen->cells);
+        memset(seen->cells + seen->cell_count, 0, (count - seen->cell_count) * sizeof *seen->cells);
+        seen->cell_count = count;
+    }
+    const volatile uint64_t *counters = stream->ring->counts.calls;
+    double steady = 0, in_turns = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t total = counters[i], calls = total - seen->cells[i].read;
+        if (total <= seen->cells[i].read)
+            continue;
+        struct account *account = &probes->accounts.items[i];
+        struct probe *probe = &probes->all.items[account->probe];
+        seen->cells[i].read = total;
+        account->seen += calls;
+        if (account->state == PROBE_TURNS) {
+            in_turns += (double)calls;
+        } else {
+            probe->calls += (double)calls;
+            steady += (double)calls;
+        }
+    }
+    ledger_charge(&stream->ledger, COST_COUNTING,
+                  steady * governor->counted_ticks + in_turns * governor->window_call_ticks);
+    governor_spend(monitor, stream->process, PROBE_COUNTED, steady * governor->counted_ticks);
+    seen->turn_ticks += in_turns * governor->window_call_ticks;
+    return steady + in_turns;
+}
+
+static uint32_t region_of_tally(struct monitor *monitor, struct process *process, uint64_t key)
+{
+    uint64_t type = (key & TALLY_OBJECT_MASK) >> RAW_WORD_BITS, address = key & RAW_WORD_MASK;
+    return names_api(monitor, process, (key >> TALLY_API_SHIFT) - 1,
+                     type == TALLY_SITE ? address : 0, type == TALLY_BODY ? address : 0);
+}
+
+static double read_tallies(struct monitor *monitor, struct stream *stream)
+{
+    struct counts_seen *seen = &stream->counts;
+    if (!seen->tallies)
+        seen->tallies = memory_zeroed(RING_TALLIES, sizeof *seen->tallies);
+    double all = 0;
+    for (size_t i = 0; i < RING_TALLIES; i++) {
+        const volatile struct tally *tally = &stream->ring->tallies[i];
+        uint64_t total = tally->calls, key = tally->key, calls = total - seen->tallies[i].read;
+        if (!key || total <= seen->tallies[i].read)
+            continue;
+        seen->tallies[i].read = total;
+        all += (double)calls;
+        uint32_t region = region_of_tally(monitor, stream->process, key);
+        if (region)
+            governor_charge_tallied(monitor, stream, region, calls);
+    }
+    return all;
+}
+
+void counts_read(struct monitor *monitor, struct stream *stream)
+{
+    struct counts_seen *seen = &stream->counts;
+    if (!stream->tid)
+        return;
+    uint64_t now = clock_ticks(monitor->clock);
+    seen->refuels = stream->ring->refuels;
+    double calls = seen->refuels && monitor->options->budget_ppm ? read_cells(monitor, stream) : 0;
+    if (calls > 0)
+        stream->ledger.running_at = seen->read_at;
+    seen->calls += calls + (stream->ring->tallied ? read_tallies(monitor, stream) : 0);
+    seen->read_at = now;
+}
+
+static void report(struct stream *stream, struct count_seen *seen, uint32_t region, uint32_t object)
+{
+    uint64_t fields[] = {region, object, seen->read - seen->reported};
+    seen->reported = seen->read;
+    if (region)
+        stack_put_record(&stream->stack, EVENT_UNTRACED, fields, COUNT_OF(fields));
+}
+
+void counts_report(struct monitor *monitor, struct stream *stream)
+{
+    struct counts_seen *seen = &stream->counts;
+    struct process *process = stream->process;
+    counts_read(monitor, stream);
+    for (size_t i = 0; i < seen->cell_count; i++)
+        if (seen->cells[i].read != seen->cells[i].reported)
+            report(stream, &seen->cells[i], process->probes.accounts.items[i].region, 0);
+    counts_report_tallies(monitor, stream);
+}
+
+void counts_report_tallies(struct monitor *monitor, struct stream *stream)
+{
+    struct counts_seen *seen = &stream->counts;
+    for (size_t i = 0; seen->tallies && i < RING_TALLIES; i++) {
+        if (seen->tallies[i].read == seen->tallies[i].reported)
+            continue;
+        uint64_t key = stream->ring->tallies[i].key;
+        report(stream, &seen->tallies[i], region_of_tally(monitor, stream->process, key),
+               names_object(monitor, stream->process, key & TALLY_OBJECT_MASK));
+    }
+}
+
+// The thread may overwrite this as it takes fuel, and then only comes by sooner or later.
+void counts_set_fuel(struct stream *stream, double calls)
+{
+    if (stream->tid && stream->counts.refuels)
+        *(volatile int64_t *)&stream->ring->counts.fuel = (int64_t)whole_number(calls);
+}
+
+void counts_fini(struct counts_seen *seen)
+{
+    free(seen->cells);
+    free(seen->tallies);
+}

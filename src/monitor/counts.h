@@ -1,0 +1,32 @@
+// Calls that a thread only counted: a function's in its cell, and a runtime's in the ring's
+// tallies.
+#pragma once
+
+#include <stdint.h>
+
+struct monitor;
+struct stream;
+
+struct count_seen {
+    uint64_t read, reported;
+};
+
+struct counts_seen { // one thread's; all zeroes is a fresh one
+    struct count_seen *cells, *tallies;
+    uint32_t cell_count;
+    uint32_t refuels;
+    uint64_t read_at;
+    double calls;      // since the fuel was last topped up
+    double turn_ticks; // the cost of calls in windows, since turns last asked
+};
+
+// Charges the thread and its process's probes with the calls since the last time.
+void counts_read(struct monitor *monitor, struct stream *stream);
+// Reads them, and makes records of those that have none yet.
+void counts_report(struct monitor *monitor, struct stream *stream);
+// Makes records of the tallies as they were last read.
+void counts_report_tallies(struct monitor *monitor, struct stream *stream);
+
+// Lets the thread make this many calls before it next comes by the agent.
+void counts_set_fuel(struct stream *stream, double calls);
+void counts_fini(struct counts_seen *seen);

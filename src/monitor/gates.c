@@ -1,0 +1,113 @@
+#include "monitor/gates.h"
+
+#include "monitor/state.h"
+
+#include <unistd.h>
+
+// A call into the kernel costs as much as copying a few kilobytes, so near gates share one. That
+// writes the bytes between them again, which could undo another writer's change, so it is kept for
+// when there are many.
+#define MANY_GATES 32
+#define NEAR_BYTES 2048
+#define SPAN_BYTES 65536
+
+static bool read_at(const struct levers *levers, uint64_t address, void *out, size_t size)
+{
+    return pread(levers->memory_fd, out, size, (off_t)address) == (ssize_t)size;
+}
+
+static bool write_at(const struct levers *levers, uint64_t address, const void *in, size_t size)
+{
+    return pwrite(levers->memory_fd, in, size, (off_t)address) == (ssize_t)size;
+}
+
+// False if the gate cannot be opened yet, or ever.
+static bool land(const struct levers *levers, struct lever *lever)
+{
+    if (lever->kind != GATE_TRUE || lever->landed || !lever->wants_open)
+        return true;
+    uint8_t code[LANDING_MAX_BYTES];
+    size_t size = controls_write_landing(&lever->gate, lever->cell, code);
+    enum page_state state = landings_state(&levers->landings, lever->gate.landing, size);
+    lever->landed = state == PAGE_MAPPED && write_at(levers, lever->gate.landing, code, size);
+    if (!lever->landed && state != PAGE_ORDERED)
+        lever->kind = GATE_LOST;
+    return lever->landed;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    uint64_t a = (*(struct lever *const *)left)->gate.opening.address;
+    uint64_t b = (*(struct lever *const *)right)->gate.opening.address;
+    return (a > b) - (a < b);
+}
+
+static uint64_t end_of(const struct lever *lever)
+{
+    return lever->gate.opening.address + lever->gate.opening.size;
+}
+
+static void set_span(const struct levers *levers, struct lever **span, size_t count)
+{
+    static uint8_t bytes[SPAN_BYTES];
+    uint64_t start = span[0]->gate.opening.address;
+    size_t size = end_of(span[count - 1]) - start, first = size, end = 0;
+    if (!read_at(levers, start, bytes, size))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct poke *opening = &span[i]->gate.opening;
+        size_t at = opening->address - start;
+        if (memcmp(bytes + at, opening->before, opening->size) != 0 &&
+            memcmp(bytes + at, opening->after, opening->size) != 0)
+            continue;
+        const uint8_t *wanted = span[i]->wants_open ? opening->after : opening->before;
+        for (size_t k = 0; k < opening->size; k++, at++) {
+            if (bytes[at] == wanted[k])
+                continue;
+            bytes[at] = wanted[k];
+            first = at < first ? at : first;
+            end = at + 1;
+        }
+        span[i]->is_set = true;
+    }
+    if (first < end && !write_at(levers, start + first, bytes + first, end - first))
+        for (size_t i = 0; i < count; i++)
+            span[i]->kind =
+                span[i]->kind == GATE_SHUNT && !span[i]->wants_open ? GATE_NEVER : GATE_LOST;
+}
+
+static void set_all(const struct levers *levers, struct lever **due, size_t count)
+{
+    qsort(due, count, sizeof(struct lever *), by_address);
+    for (size_t first = 0, end; first < count; first = end) {
+        end = first + 1;
+        while (count >= MANY_GATES && end < count && due[end]->slot == due[first]->slot &&
+               end_of(due[end]) - end_of(due[end - 1]) < NEAR_BYTES &&
+               end_of(due[end]) - due[first]->gate.opening.address <= SPAN_BYTES)
+            end++;
+        set_span(levers, due + first, end - first);
+    }
+}
+
+bool gates_set(struct process *process)
+{
+    struct levers *levers = &process->levers;
+    struct channel *channel = process->channel;
+    if (channel->unmapping || atomic_exchange(&channel->code_busy, 1))
+        return false;
+    VECTOR(struct lever *) due = {0};
+    bool waiting = false;
+    VECTOR_EACH (lever, &levers->all) {
+        if (lever->is_set || lever->gone || (lever->kind != GATE_TRUE && lever->kind != GATE_SHUNT))
+            continue;
+        if (!lever->pending && land(levers, lever))
+            vector_push(&due, lever);
+        else
+            waiting = true;
+    }
+    if (due.count)
+        set_all(levers, due.items, due.count);
+    channel->code_busy = 0;
+    vector_fini(&due);
+    return !waiting;
+}

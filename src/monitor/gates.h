@@ -1,0 +1,8 @@
+// Writes gates and landings into a running process, through /proc/PID/mem.
+#pragma once
+
+#include "monitor/levers.h"
+
+// Sets each gate that has no order under way as its lever wants it. A gate whose bytes are not what
+// they should be, as under a debugger's breakpoint, is left alone. False if some have to wait.
+bool gates_set(struct process *process);

@@ -1,0 +1,283 @@
+#include "monitor/levers.h"
+
+#include "monitor/gates.h"
+#include "monitor/planner.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define KEPT_ORDERS 4096 // for a child, which asks straight after the fork
+
+static struct module *module_of(const struct process *process, const struct lever *lever)
+{
+    VECTOR_EACH (module, &process->modules)
+        if (module->loaded_at_step == lever->loaded_at_step && !module->unloaded_at_step)
+            return module;
+    return NULL;
+}
+
+static struct probe_place place_of(const struct module *module, const struct lever *lever)
+{
+    return (struct probe_place){
+        module->file->binary, module->plan->plan, {module->bias, module->image}, lever->request};
+}
+
+uint32_t lever_add(struct process *process, const struct module *module, uint32_t request)
+{
+    vector_push(&process->levers.all, (struct lever){module->slot, module->loaded_at_step, request,
+                                                     .wants_open = true, .is_set = true});
+    return process->levers.all.count - 1;
+}
+
+static struct logged_order new_order(struct levers *levers, uint32_t index, enum order_kind kind)
+{
+    struct lever *lever = &levers->all.items[index];
+    struct logged_order logged;
+    memset(&logged, 0, sizeof logged); // the padding too: it is sent to another process
+    logged.order.slot = lever->slot;
+    logged.order.loaded_at_step = lever->loaded_at_step;
+    logged.order.kind = kind;
+    logged.lever = index;
+    lever->pending++;
+    return logged;
+}
+
+static void order_poke(struct levers *levers, uint32_t index, struct poke poke)
+{
+    struct logged_order logged = new_order(levers, index, ORDER_POKE);
+    logged.order.poke = poke;
+    logged.sequence = levers->staged_pokes.count;
+    vector_push(&levers->staged_pokes, logged);
+}
+
+static void make_cell(struct process *process, uint32_t index, uint32_t counter)
+{
+    struct levers *levers = &process->levers;
+    struct lever *lever = &levers->all.items[index];
+    struct module *module = module_of(process, lever);
+    struct cell_setup setup = {0, counter, process->agent.self_offset, process->agent.thunks};
+    struct controls controls;
+    do {
+        lever->stuck = !module || module->cells_bytes == module->plan->cells_bytes;
+        if (lever->stuck)
+            return;
+        module->cells_bytes += CELL_BYTES;
+        setup.address = module->image - module->cells_bytes;
+    } while (!controls_make(place_of(module, lever), setup, &controls));
+
+    lever->cell = setup.address;
+    lever->retrace = controls.retrace;
+    lever->restore = controls.restore;
+    lever->shunt = controls.shunt;
+    struct logged_order logged = new_order(levers, index, ORDER_CELL);
+    logged.order.address = setup.address;
+    memcpy(logged.order.cell, controls.cell, CELL_BYTES);
+    vector_push(&levers->log, logged);
+    order_poke(levers, index, controls.to_cell);
+}
+
+void lever_swing(struct process *process, uint32_t index, bool open)
+{
+    struct lever *lever = &process->levers.all.items[index];
+    lever->is_set &= lever->wants_open == open;
+    lever->wants_open = open;
+    process->levers.unset |= !lever->is_set;
+}
+
+void lever_count(struct process *process, uint32_t index, uint32_t counter)
+{
+    struct lever *lever = &process->levers.all.items[index];
+    if (!lever->cell)
+        make_cell(process, index, counter);
+    else if (lever->traces)
+        order_poke(&process->levers, index, poke_reversed(lever->retrace));
+    lever->traces = false;
+    lever_swing(process, index, true);
+}
+
+void lever_trace(struct process *process, uint32_t index)
+{
+    struct lever *lever = &process->levers.all.items[index];
+    if (lever->retrace.size && !lever->traces)
+        order_poke(&process->levers, index, lever->retrace);
+    lever->traces = lever->retrace.size;
+    lever_swing(process, index, true);
+}
+
+static void use_shunt(struct levers *levers, struct lever *lever)
+{
+    lever->kind = lever->shunt.size && levers->memory_fd > 0 ? GATE_SHUNT : GATE_NEVER;
+    lever->gate.opening = poke_reversed(lever->shunt);
+    lever->is_set = false;
+    levers->unset = true;
+}
+
+static bool order_true_gate(struct process *process, uint32_t index)
+{
+    struct levers *levers = &process->levers;
+    struct lever *lever = &levers->all.items[index];
+    struct gate gates[GATE_MAX_CHOICES];
+    size_t count = controls_find_gates(place_of(module_of(process, lever), lever), gates);
+    uint64_t pages[2];
+    const struct gate *gate = landings_choose(process, gates, count, lever->cell, pages);
+    if (!gate)
+        return false;
+    lever->gate = *gate;
+    for (size_t i = 0; i < COUNT_OF(pages) && pages[i]; i++) {
+        struct logged_order logged = new_order(levers, index, ORDER_PAGE);
+        logged.order.address = pages[i];
+        vector_push(&levers->log, logged);
+    }
+    return true;
+}
+
+void lever_take_out(struct process *process, uint32_t index, bool may_shunt)
+{
+    struct levers *levers = &process->levers;
+    struct lever *lever = &levers->all.items[index];
+    if (!lever->cell)
+        make_cell(process, index, 0);
+    lever_swing(process, index, false);
+    if (lever->kind != GATE_NOT_YET)
+        return;
+    bool can_swing = levers->memory_fd > 0;
+    if (lever->stuck || lever->gone || !lever->shunt.size) {
+        lever->kind = GATE_NEVER;
+    } else if (lever->restore.size && can_swing && order_true_gate(process, index)) {
+        lever->kind = GATE_TRUE;
+        order_poke(levers, index, lever->restore);
+    } else if (can_swing && (may_shunt || !lever->restore.size)) {
+        use_shunt(levers, lever);
+    } else {
+        lever->kind = GATE_LOST;
+        order_poke(levers, index, lever->restore.size ? lever->restore : lever->shunt);
+    }
+}
+
+// The agent makes a page writable once for all the pokes in it.
+static int by_address_then_sequence(const void *left, const void *right)
+{
+    const struct logged_order *a = left, *b = right;
+    if (a->order.poke.address != b->order.poke.address)
+        return a->order.poke.address < b->order.poke.address ? -1 : 1;
+    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+static struct logged_order *logged_at(const struct levers *levers, uint32_t number)
+{
+    return &levers->log.items[number - levers->log_first];
+}
+
+bool levers_commit(struct process *process)
+{
+    struct levers *levers = &process->levers;
+    vector_sort(&levers->staged_pokes, by_address_then_sequence);
+    VECTOR_EACH (logged, &levers->staged_pokes)
+        vector_push(&levers->log, *logged);
+    vector_fini(&levers->staged_pokes);
+    landings_end_batch(&levers->landings);
+
+    uint32_t end = levers->log_first + levers->log.count, before = levers->given;
+    for (; levers->given != end && levers->given - levers->settled < CHANNEL_ORDERS;
+         levers->given++)
+        process->channel->orders[levers->given % CHANNEL_ORDERS] =
+            logged_at(levers, levers->given)->order;
+    if (levers->given != before)
+        process->channel->orders_given = levers->given;
+    if (levers->unset)
+        levers->unset = !gates_set(process);
+    return !levers->unset;
+}
+
+static void settle(struct levers *levers, const struct logged_order *logged, bool failed)
+{
+    struct lever *lever = &levers->all.items[logged->lever];
+    const struct order *order = &logged->order;
+    lever->pending--;
+    if (order->kind == ORDER_PAGE) {
+        landings_settle(&levers->landings, order->address, !failed);
+    } else if (failed && order->kind == ORDER_POKE && !lever->stuck && lever->restore.size &&
+               !memcmp(order->poke.after, lever->restore.after, POKE_MAX_BYTES)) {
+        lever->restore.size = 0;
+        use_shunt(levers, lever);
+    } else if (failed) {
+        lever->stuck = true;
+        lever->kind = GATE_NEVER;
+    }
+}
+
+bool levers_settle(struct process *process)
+{
+    struct levers *levers = &process->levers;
+    const struct channel *channel = process->channel;
+    uint32_t taken = channel->orders_taken;
+    if (taken == levers->settled || taken - levers->settled > levers->given - levers->settled)
+        return false;
+    for (; levers->settled != taken; levers->settled++)
+        settle(levers, logged_at(levers, levers->settled),
+               channel->orders[levers->settled % CHANNEL_ORDERS].failed);
+
+    if (levers->settled - levers->log_first > 2 * KEPT_ORDERS) {
+        uint32_t old = levers->settled - levers->log_first - KEPT_ORDERS;
+        levers->log.count -= old;
+        levers->log_first += old;
+        memmove(levers->log.items, levers->log.items + old,
+                levers->log.count * sizeof *levers->log.items);
+    }
+    return true;
+}
+
+void levers_open_memory(struct process *process)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/mem", process->pid);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    // Some kernels open the file and refuse to write code. Nothing ever runs this byte.
+    uint8_t byte;
+    off_t unused = (off_t)process->agent.thunks;
+    if (fd >= 0 && (pread(fd, &byte, 1, unused) != 1 || pwrite(fd, &byte, 1, unused) != 1)) {
+        close(fd);
+        fd = -1;
+    }
+    process->levers.memory_fd = fd;
+}
+
+void levers_forget_module(struct process *process, const struct module *module)
+{
+    VECTOR_EACH (lever, &process->levers.all)
+        lever->gone |= lever->loaded_at_step == module->loaded_at_step;
+}
+
+void levers_inherit(struct process *child, const struct process *parent, uint32_t orders_done)
+{
+    const struct levers *from = &parent->levers;
+    struct levers *levers = &child->levers;
+    uint32_t skipped = orders_done - from->log_first;
+    landings_inherit(&levers->landings, &from->landings);
+    VECTOR_EACH (lever, &from->all) {
+        struct lever copy = *lever;
+        copy.pending = 0;
+        copy.landed = copy.is_set = false;
+        // Without the orders that it missed, nothing is known of the child's code.
+        copy.gone = !module_of(child, lever) || skipped > from->log.count;
+        if (levers->memory_fd < 0 && (copy.kind == GATE_TRUE || copy.kind == GATE_SHUNT))
+            copy.kind = GATE_LOST;
+        vector_push(&levers->all, copy);
+    }
+    for (size_t i = skipped; i < from->log.count; i++) {
+        const struct logged_order *logged = &from->log.items[i];
+        vector_push(&levers->log, *logged);
+        levers->all.items[logged->lever].pending++;
+        if (logged->order.kind == ORDER_PAGE)
+            map_put(&levers->landings.pages, logged->order.address, PAGE_ORDERED);
+    }
+    levers->unset = levers->all.count;
+}
+
+void levers_fini(struct levers *levers)
+{
+    vector_fini(&levers->all);
+    vector_fini(&levers->log);
+    landings_fini(&levers->landings);
+}

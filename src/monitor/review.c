@@ -1,0 +1,255 @@
+#include "monitor/review.h"
+
+#include "monitor/allot.h"
+#include "monitor/state.h"
+
+#include <math.h>
+
+#define RECENT_NS 200e6      // how long a call counts towards a rate
+#define FIRST_RECENT_NS 20e6 // so that a burst at the start is not taken for a way of life
+#define LEAST_OWN_SHARE 0.05 // of an interval that is believed to be the program's
+#define MOST_CREDIT_NS 6e6
+#define GRACE_NS 150e3 // of cost, between one verdict and the next
+
+// Changing a probe costs about as much as this many of its calls. If that leaves too much cost,
+// each further verdict asks for fewer.
+#define CALLS_TO_COUNT 256.0
+#define CALLS_TO_TAKE_TURNS 65536.0
+#define LEAST_CALLS_TO_COUNT 8
+#define LEAST_CALLS_TO_TAKE_TURNS 64
+#define MOST_PRESSURE 8
+#define CALLS_FOR_A_PRICE 1000
+
+// A probe comes back only if all then fit in this share of the pace, and after a wait that doubles
+// each time that it is limited.
+#define PROMOTION_TARGET 0.45
+#define PROMOTION_GAP_NS 100e6
+#define FIRST_HOLD_NS 50e6
+#define MOST_HOLD_DOUBLINGS 10
+
+#define SHUNT_SHARE 0.4          // of the pace, for functions that have no true gate
+#define SCATTERED_FUNCTIONS 1000 // see struct prices
+
+// How many functions, evenly used, would share the calls as these do.
+struct diversity {
+    double sum, squares;
+};
+
+static double scatter_of(struct diversity calls)
+{
+    double functions = calls.squares > 0 ? calls.sum * calls.sum / calls.squares : 1;
+    return fmin(log(functions) / log(SCATTERED_FUNCTIONS), 1);
+}
+
+void review_set_prices(const struct monitor *monitor, struct process *process)
+{
+    const struct governor *governor = &monitor->governor;
+    const struct prices *prices = &governor->prices;
+    struct governor_process *state = &process->governor;
+    struct diversity calls[PROBE_STATE_LIMIT] = {0};
+    VECTOR_EACH (probe, &process->probes.all) {
+        calls[probe->state].sum += probe->region ? probe->rate : 0;
+        calls[probe->state].squares += probe->region ? probe->rate * probe->rate : 0;
+    }
+    double scattered = prices->scattered_ns * governor->ticks_per_ns;
+    double traced = (prices->inside_ns + prices->outside_ns) * governor->ticks_per_ns +
+                    scattered * scatter_of(calls[PROBE_TRACED]);
+    double counted = prices->counted_ns * governor->ticks_per_ns;
+    state->event_ticks_each = traced / 2;
+    state->traced_ticks =
+        traced + 2 * governor->reading_ticks +
+        2 * prices->monitor_ns * governor->ticks_per_ns * monitor->ledger.competition;
+    state->counted_ticks = counted + scattered * scatter_of(calls[PROBE_COUNTED]);
+    state->window_call_ticks = counted + scattered * scatter_of(calls[PROBE_TURNS]);
+}
+
+static double credit_at(const struct process *process, uint64_t now)
+{
+    const struct governor_process *state = &process->governor;
+    return state->credit + state->pace * fmax((double)now - (double)state->reviewed_at, 0);
+}
+
+bool review_is_urgent(const struct process *process, uint64_t now)
+{
+    return credit_at(process, now) < 0;
+}
+
+static double shunt_ticks(const struct monitor *monitor)
+{
+    return monitor->governor.prices.bypassed_ns * monitor->governor.ticks_per_ns;
+}
+
+// Rates are by the program's own time: a probe that slows it tenfold hides nine tenths of its
+// calls.
+static void update_rates(const struct monitor *monitor, struct process *process, double ticks)
+{
+    struct governor_process *state = &process->governor;
+    double per_ns = monitor->governor.ticks_per_ns;
+    double delay =
+        (state->spent[PROBE_TRACED] + state->spent[PROBE_COUNTED]) / fmax(state->cpus, 1);
+    double own = fmax(ticks - delay, LEAST_OWN_SHARE * ticks), shunted = 0;
+    double kept = exp(-own / (RECENT_NS * per_ns));
+    state->recent_ticks = fmax(state->recent_ticks * kept + own, FIRST_RECENT_NS * per_ns);
+    VECTOR_EACH (probe, &process->probes.all) {
+        bool in_turns = probe->state == PROBE_TURNS;
+        double calls = in_turns ? probe->window_rate * own : probe->calls;
+        probe->recent = probe->recent * kept + calls;
+        probe->recent = probe->recent > 1e-3 ? probe->recent : 0;
+        probe->rate = probe->recent / state->recent_ticks;
+        probe->burst_rate = calls / own;
+        probe->calls = 0;
+        if (probe->seen_calls > CALLS_FOR_A_PRICE) {
+            probe->seen_calls *= kept;
+            probe->seen_cost *= kept;
+        }
+        shunted += in_turns && probe_is_shunted(process, probe) ? calls : 0;
+    }
+    governor_charge_spread(process, COST_COUNTING, shunted * shunt_ticks(monitor));
+}
+
+static struct claim claim_of(const struct monitor *monitor, const struct process *process,
+                             const struct probe *probe, double rate)
+{
+    const struct governor_process *state = &process->governor;
+    struct claim claim = {.id = probe - process->probes.all.items,
+                          .kind = !probe->region ? CLAIM_GROUP
+                                  : probe->named ? CLAIM_NAMED
+                                                 : CLAIM_FUNCTION};
+    double hooked = probe->seen_cost / fmax(probe->seen_calls, 1);
+    claim.cost[PROBE_TRACED] = rate * (probe->region ? state->traced_ticks : hooked);
+    claim.cost[PROBE_COUNTED] = rate * (probe->region ? state->counted_ticks : hooked);
+    if (probe->state == PROBE_TURNS && probe_is_shunted(process, probe))
+        claim.cost[PROBE_TURNS] = rate * shunt_ticks(monitor);
+    claim.best = claim.worst = probe->leaving ? PROBE_TURNS : probe->state;
+    return claim;
+}
+
+// A group has no state between being in and taking turns.
+static enum probe_state step_from(const struct probe *probe, int direction)
+{
+    if (!probe->region)
+        return direction > 0 ? PROBE_TURNS : PROBE_TRACED;
+    return (enum probe_state)((int)probe->state + direction);
+}
+
+static bool has_earned_demotion(const struct governor_process *state, const struct probe *probe)
+{
+    if (!probe->region)
+        return probe->recent >= LEAST_CALLS_TO_TAKE_TURNS;
+    if (probe->state == PROBE_TRACED)
+        return probe->recent >= fmax(ldexp(CALLS_TO_COUNT, -2 * (int)state->pressure[PROBE_TRACED]),
+                                     LEAST_CALLS_TO_COUNT);
+    return probe->recent >=
+           fmax(ldexp(CALLS_TO_TAKE_TURNS, -2 * (int)state->pressure[PROBE_COUNTED]),
+                LEAST_CALLS_TO_TAKE_TURNS);
+}
+
+typedef VECTOR(struct claim) claims;
+
+// A burst is enough to stop tracing. Counting is cheap, and stopping it costs the exact count, so
+// there only a burst that keeps using the credit up will do.
+static void demote(struct monitor *monitor, struct process *process, uint64_t now)
+{
+    struct governor_process *state = &process->governor;
+    claims wanted = {0};
+    VECTOR_EACH (probe, &process->probes.all) {
+        if (!(probe->recent > 0) || probe->state == PROBE_OUT)
+            continue;
+        bool hasty =
+            (probe->region && probe->state == PROBE_TRACED) || state->pressure[PROBE_COUNTED] > 1;
+        struct claim claim = claim_of(monitor, process, probe,
+                                      hasty ? fmax(probe->rate, probe->burst_rate) : probe->rate);
+        claim.worst = probe->worst > claim.worst ? probe->worst : claim.worst;
+        vector_push(&wanted, claim);
+    }
+    allot(wanted.items, wanted.count, REVIEW_TARGET * state->pace);
+
+    double shunts = 0;
+    VECTOR_EACH (claim, &wanted)
+        shunts += claim->cost[PROBE_TURNS];
+    VECTOR_EACH (claim, &wanted) {
+        struct probe *probe = &process->probes.all.items[claim->id];
+        if (claim->state == claim->best || !has_earned_demotion(state, probe))
+            continue;
+        probe->rate = fmax(probe->rate, probe->burst_rate);
+        double shunt = probe->rate * shunt_ticks(monitor);
+        probe_change(monitor, process, probe, step_from(probe, 1),
+                     shunts + shunt < SHUNT_SHARE * state->pace, now);
+        shunts += probe->leaving && probe_is_shunted(process, probe) ? shunt : 0;
+    }
+    vector_fini(&wanted);
+}
+
+static bool has_waited(const struct monitor *monitor, const struct probe *probe, uint64_t now)
+{
+    int doublings = probe->demotions < MOST_HOLD_DOUBLINGS ? probe->demotions : MOST_HOLD_DOUBLINGS;
+    return probe->state != PROBE_TRACED && !probe->leaving &&
+           (double)now - (double)probe->changed_at >
+               ldexp(FIRST_HOLD_NS, doublings) * monitor->governor.ticks_per_ns;
+}
+
+static void promote(struct monitor *monitor, struct process *process, uint64_t now)
+{
+    claims wanted = {0};
+    bool any = false;
+    VECTOR_EACH (probe, &process->probes.all) {
+        bool may = has_waited(monitor, probe, now);
+        if (probe->state == PROBE_OUT || !(may || probe->recent > 0))
+            continue;
+        struct claim claim =
+            claim_of(monitor, process, probe, fmax(probe->rate, probe->burst_rate));
+        claim.best = may ? step_from(probe, -1) : claim.best;
+        any |= may;
+        vector_push(&wanted, claim);
+    }
+    double limit = PROMOTION_TARGET * process->governor.pace;
+    if (any)
+        allot(wanted.items, wanted.count, limit);
+    VECTOR_EACH (claim, &wanted)
+        if (any && claim->state != claim->worst)
+            probe_change(monitor, process, &process->probes.all.items[claim->id], claim->state,
+                         false, now);
+    vector_fini(&wanted);
+}
+
+static double planned_cost(const struct monitor *monitor, const struct process *process)
+{
+    double cost = 0;
+    VECTOR_EACH (probe, &process->probes.all) {
+        if (probe->state == PROBE_OUT || !(probe->burst_rate > 0))
+            continue;
+        struct claim claim = claim_of(monitor, process, probe, probe->burst_rate);
+        cost += claim.cost[claim.worst];
+    }
+    return cost / (1 + cost / fmax(process->governor.cpus, 1));
+}
+
+void review_process(struct monitor *monitor, struct process *process, uint64_t now)
+{
+    struct governor_process *state = &process->governor;
+    double per_ns = monitor->governor.ticks_per_ns;
+    double credit = credit_at(process, now);
+    update_rates(monitor, process, fmax((double)now - (double)state->reviewed_at, 1));
+    review_set_prices(monitor, process);
+
+    enum probe_state culprit =
+        state->spent[PROBE_TRACED] > state->spent[PROBE_COUNTED] ? PROBE_TRACED : PROBE_COUNTED;
+    if (credit < 0) {
+        demote(monitor, process, now);
+        state->pressure[culprit] += state->pressure[culprit] < MOST_PRESSURE;
+        credit = GRACE_NS * per_ns;
+    } else if (credit > state->credit_before) {
+        state->pressure[PROBE_TRACED] /= 2;
+        state->pressure[PROBE_COUNTED] /= 2;
+        if ((double)now - (double)state->promoted_at > PROMOTION_GAP_NS * per_ns &&
+            !process->turns.is_open) {
+            state->promoted_at = now;
+            promote(monitor, process, now);
+        }
+    }
+    state->credit = fmin(credit, MOST_CREDIT_NS * per_ns);
+    state->credit_before = state->credit - 1;
+    state->spent[PROBE_TRACED] = state->spent[PROBE_COUNTED] = 0;
+    state->reviewed_at = now;
+    state->planned_cost = planned_cost(monitor, process);
+}
