@@ -52,10 +52,11 @@ static const struct {
 };
 
 #define PFM_LIBRARY "libpfm.so.4"
-#define PFM_FUNCTIONS(EACH)                                                            \
-    EACH(initialize)                                                                   \
-    EACH(strerror) EACH(get_os_event_encoding) EACH(get_pmu_info) EACH(get_event_next) \
-        EACH(get_event_info) EACH(get_event_attr_info)
+// clang-format off
+#define PFM_FUNCTIONS(EACH)                                                        \
+    EACH(initialize) EACH(strerror) EACH(get_os_event_encoding) EACH(get_pmu_info) \
+    EACH(get_event_next) EACH(get_event_info) EACH(get_event_attr_info)
+// clang-format on
 
 #define MEMBER(name) __typeof__(pfm_##name) *name; // NOLINT(bugprone-macro-parentheses)
 static struct {
