@@ -11,8 +11,9 @@
 #define CALL_CYCLES 512  // the cost of tracing one call, its release and the monitor's part
 #define BUDGET_DIVISOR 4 // adapters get this share of the budget
 
-#define BUCKET_CALLS 8192           // what a thread can save up
-#define RESERVE_CALLS 4096          // the part of it that hot keys leave alone
+// What a thread can save up. A call that reads counters costs far more.
+#define BUCKET_CALLS (counters_on ? 1024 : 8192)
+#define RESERVE_CALLS (BUCKET_CALLS / 2) // the part of it that hot keys leave alone
 #define KEY_BURST 63                // a key is not hot before this many of its calls were traced
 #define RARE_PERIODS ALLOWANCE_HALF // a table full of rare keys just uses up the allowance
 #define STRIDE_LIMIT 16383

@@ -52,8 +52,9 @@ static void set_allowance(struct monitor *monitor, struct process *process, doub
     double pace =
         fmin(ALLOWANCE_SHARE * budget_of(monitor), MOST_ALLOWANCE_PACE) * governor->throttle;
     double call_ns =
+        2 * counters_read_ns(monitor) +
         ALLOWANCE_CALL_EVENTS *
-        (governor->prices.event_ns + governor->prices.monitor_ns * monitor->ledger.competition);
+            (governor->prices.event_ns + governor->prices.monitor_ns * monitor->ledger.competition);
     double least = call_ns * governor->ticks_per_ns * (1 << CYCLES_PER_TICK_BITS) / pace;
     double used = ticks > 0 ? state->event_ticks / (ticks * pace * state->cpus) : 1;
     double most = least * fmax((double)process->streams.count / fmin(state->cpus, 1), 1);

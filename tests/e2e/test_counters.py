@@ -158,6 +158,9 @@ def test_a_hot_functions_counts_go_to_its_caller_and_say_so(weft, planted):
     assert hot["lacks_calls"] and metric(hot, "page-faults")["total_accuracy"] == "at_least"
     assert caller["self_has_untraced"]
     assert metric(caller, "page-faults")["self_accuracy"] == "at_most"
+    assert row(recording.report, "brief", "annotation")["lacks_calls"]
+    (brief,) = recording.report["regions"]
+    assert brief["calls"] == 300000 and brief["calls"] - brief["untraced_calls"] < 3000
     assert "nearest traced caller" in " ".join(recording.text("--show", "counters").split())
 
 

@@ -141,6 +141,14 @@ APART static void hot_caller(void)
         hot();
 }
 
+APART static void hot_regions(void)
+{
+    for (int i = 0; i < 300000; i++) {
+        weft_begin("brief");
+        weft_end("brief");
+    }
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "all";
@@ -148,6 +156,7 @@ int main(int argc, char **argv)
         run_all();
     } else if (!strcmp(mode, "hot")) {
         hot_caller();
+        hot_regions();
     } else if (!strcmp(mode, "signals")) {
         signal(SIGALRM, on_alarm);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
