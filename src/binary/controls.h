@@ -4,12 +4,13 @@
 // the agent does with one store. Putting a jump back over several instructions is never safe. So a
 // restored function gets a gate: one byte that turns an instruction into a jump, whose displacement
 // is whatever bytes follow. The place that those dictate holds a landing, which leads to the cell.
+// Failing that, a later instruction leads to a tap, which can only count.
 #pragma once
 
 #include "binary/plan.h"
 #include "protocol/x86_64/cell.h"
 
-#define GATE_MAX_CHOICES 12
+#define GATE_MAX_CHOICES 24
 #define LANDING_MAX_BYTES 32
 
 struct probe_place { // of one request that was not refused
@@ -32,6 +33,7 @@ struct controls {
     // The next three apply after that. One with a size of 0 is not to be had.
     struct poke retrace; // the cell passes its calls on to the stub
     struct poke restore; // the function is as it was
+    bool is_dear;        // its body makes a call, whose return is always mispredicted
     struct poke shunt;   // the jump stays, and skips the cell's head; one byte changes
 };
 
@@ -43,10 +45,14 @@ struct gate {
     uint64_t landing;
     uint8_t undo[LANDING_MAX_BYTES - 14]; // takes back the instructions before the gate
     uint8_t undo_bytes;
+    bool taps;
 };
 
 // The gates that the restored function could have. Their landings may be anywhere.
 size_t controls_find_gates(struct probe_place probe, struct gate out[GATE_MAX_CHOICES]);
+size_t controls_find_taps(struct probe_place probe, struct gate out[GATE_MAX_CHOICES]);
+void controls_make_tap(struct probe_place probe, const struct gate *gate, struct cell_setup setup,
+                       uint8_t out[CELL_BYTES]);
 // Returns its size.
 size_t controls_write_landing(const struct gate *gate, uint64_t cell,
                               uint8_t out[LANDING_MAX_BYTES]);

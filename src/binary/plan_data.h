@@ -24,7 +24,7 @@ struct outcome {               // of one request
     bool untimed;
     bool stays; // the original instructions can no longer run
     bool loops; // one of them branches to another
-    uint8_t unused;
+    bool calls; // one of them is a call
 };
 
 struct plan {

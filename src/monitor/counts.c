@@ -25,10 +25,10 @@ static double read_cells(struct monitor *monitor, struct stream *stream)
         seen->cells[i].read = total;
         account->seen += calls;
         if (account->state == PROBE_TURNS) {
-            in_turns += (double)calls;
+            in_turns += (double)calls * probe_weight(probe);
         } else {
             probe->calls += (double)calls;
-            steady += (double)calls;
+            steady += (double)calls * probe_weight(probe);
         }
     }
     ledger_charge(&stream->ledger, COST_COUNTING,

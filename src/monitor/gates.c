@@ -27,7 +27,7 @@ static bool land(const struct levers *levers, struct lever *lever)
     if (lever->kind != GATE_TRUE || lever->landed || !lever->wants_open)
         return true;
     uint8_t code[LANDING_MAX_BYTES];
-    size_t size = controls_write_landing(&lever->gate, lever->cell, code);
+    size_t size = controls_write_landing(&lever->gate, lever->tap ? lever->tap : lever->cell, code);
     enum page_state state = landings_state(&levers->landings, lever->gate.landing, size);
     lever->landed = state == PAGE_MAPPED && write_at(levers, lever->gate.landing, code, size);
     if (!lever->landed && state != PAGE_ORDERED)

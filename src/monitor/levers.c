@@ -51,29 +51,47 @@ static void order_poke(struct levers *levers, uint32_t index, struct poke poke)
     vector_push(&levers->staged_pokes, logged);
 }
 
+// The next free place for a cell; its address is 0 if there is none.
+static struct cell_setup next_cell(const struct process *process, const struct module *module,
+                                   uint32_t counter)
+{
+    bool has_room = module && module->cells_bytes < module->plan->cells_bytes;
+    return (struct cell_setup){has_room ? module->image - module->cells_bytes - CELL_BYTES : 0,
+                               counter, process->agent.self_offset, process->agent.thunks};
+}
+
+static void order_cell(struct levers *levers, uint32_t index, uint64_t address, const uint8_t *code)
+{
+    struct logged_order logged = new_order(levers, index, ORDER_CELL);
+    logged.order.address = address;
+    memcpy(logged.order.cell, code, CELL_BYTES);
+    vector_push(&levers->log, logged);
+}
+
 static void make_cell(struct process *process, uint32_t index, uint32_t counter)
 {
     struct levers *levers = &process->levers;
     struct lever *lever = &levers->all.items[index];
     struct module *module = module_of(process, lever);
-    struct cell_setup setup = {0, counter, process->agent.self_offset, process->agent.thunks};
+    struct cell_setup setup;
     struct controls controls;
     do {
-        lever->stuck = !module || module->cells_bytes == module->plan->cells_bytes;
-        if (lever->stuck)
+        setup = next_cell(process, module, counter);
+        lever->stuck = !setup.address;
+        if (lever->stuck) {
+            lever->kind = GATE_NEVER;
             return;
+        }
         module->cells_bytes += CELL_BYTES;
-        setup.address = module->image - module->cells_bytes;
     } while (!controls_make(place_of(module, lever), setup, &controls));
 
+    lever->counter = counter;
     lever->cell = setup.address;
     lever->retrace = controls.retrace;
     lever->restore = controls.restore;
     lever->shunt = controls.shunt;
-    struct logged_order logged = new_order(levers, index, ORDER_CELL);
-    logged.order.address = setup.address;
-    memcpy(logged.order.cell, controls.cell, CELL_BYTES);
-    vector_push(&levers->log, logged);
+    lever->is_dear = controls.is_dear;
+    order_cell(levers, index, setup.address, controls.cell);
     order_poke(levers, index, controls.to_cell);
 }
 
@@ -109,18 +127,25 @@ static void use_shunt(struct levers *levers, struct lever *lever)
 {
     lever->kind = lever->shunt.size && levers->memory_fd > 0 ? GATE_SHUNT : GATE_NEVER;
     lever->gate.opening = poke_reversed(lever->shunt);
+    lever->tap = 0;
     lever->is_set = false;
     levers->unset = true;
 }
 
-static bool order_true_gate(struct process *process, uint32_t index)
+static bool order_gate(struct process *process, uint32_t index, bool taps)
 {
     struct levers *levers = &process->levers;
     struct lever *lever = &levers->all.items[index];
+    struct module *module = module_of(process, lever);
+    struct probe_place place = place_of(module, lever);
+    struct cell_setup tap = next_cell(process, module, lever->counter);
     struct gate gates[GATE_MAX_CHOICES];
-    size_t count = controls_find_gates(place_of(module_of(process, lever), lever), gates);
+    size_t count = !taps         ? controls_find_gates(place, gates)
+                   : tap.address ? controls_find_taps(place, gates)
+                                 : 0;
     uint64_t pages[2];
-    const struct gate *gate = landings_choose(process, gates, count, lever->cell, pages);
+    const struct gate *gate =
+        landings_choose(process, gates, count, taps ? tap.address : lever->cell, pages);
     if (!gate)
         return false;
     lever->gate = *gate;
@@ -129,7 +154,21 @@ static bool order_true_gate(struct process *process, uint32_t index)
         logged.order.address = pages[i];
         vector_push(&levers->log, logged);
     }
+    if (taps) {
+        uint8_t code[CELL_BYTES];
+        controls_make_tap(place, gate, tap, code);
+        order_cell(levers, index, tap.address, code);
+        module->cells_bytes += CELL_BYTES;
+        lever->tap = tap.address;
+    }
     return true;
+}
+
+// A function that has a tap is never traced again, but a dear one's estimate would be the worse.
+static bool order_true_gate(struct process *process, uint32_t index)
+{
+    bool is_dear = process->levers.all.items[index].is_dear;
+    return order_gate(process, index, is_dear) || order_gate(process, index, !is_dear);
 }
 
 void lever_take_out(struct process *process, uint32_t index, bool may_shunt)

@@ -21,14 +21,16 @@ enum lever_gate {
 struct lever {
     uint32_t slot, loaded_at_step, request;
     uint32_t pending; // orders
-    uint64_t cell;
+    uint32_t counter;
+    uint64_t cell, tap;
     struct poke retrace, restore, shunt;
     struct gate gate;
     enum lever_gate kind;
-    bool stuck;  // it could not be led to its cell
-    bool gone;   // with its module
-    bool traces; // the cell passes its calls on
-    bool landed; // the landing has been written
+    bool stuck;   // it could not be led to its cell
+    bool gone;    // with its module
+    bool traces;  // the cell passes its calls on
+    bool landed;  // the landing has been written
+    bool is_dear; // see struct controls
     bool wants_open;
     bool is_set; // the gate is known to be as wanted
 };

@@ -112,10 +112,10 @@ static void bind_wrappers(struct monitor *monitor, const struct module_file *fil
     }
 }
 
-// Only address space, until a cell is made. Some places will not do for a given function.
+// Only address space, until a cell is made. A function may also need a tap, and skip a place.
 static uint32_t room_for_cells(size_t requests)
 {
-    size_t cells = 2 * (requests < RING_COUNTERS / 2 ? requests : RING_COUNTERS / 2);
+    size_t cells = 3 * requests < RING_COUNTERS ? 3 * requests : RING_COUNTERS;
     return (cells * CELL_BYTES + SESSION_PAGE_BYTES - 1) & -(size_t)SESSION_PAGE_BYTES;
 }
 

@@ -194,6 +194,33 @@ static void find_levers(struct monitor *monitor, struct process *process, struct
     for (uint32_t index = (probe)->first_lever; \
          index < (probe)->first_lever + (probe)->lever_count; index++)
 
+struct lever_survey {
+    size_t pending, stuck, gone, taps, dear, kinds[GATE_NEVER + 1];
+};
+
+static struct lever_survey survey(const struct process *process, const struct probe *probe)
+{
+    struct lever_survey found = {0};
+    EACH_LEVER(index, probe)
+    {
+        const struct lever *lever = &process->levers.all.items[index];
+        found.pending += lever->pending;
+        found.stuck += lever->stuck;
+        found.gone += lever->gone;
+        found.taps += lever->tap != 0;
+        found.dear += lever->is_dear && !lever->tap;
+        found.kinds[lever->kind]++;
+    }
+    return found;
+}
+
+static void take_traits(struct probe *probe, struct lever_survey levers)
+{
+    probe->best = levers.taps ? PROBE_COUNTED : PROBE_TRACED;
+    probe->is_dear = probe->region && levers.dear;
+    probe->is_shunted = probe->region && levers.kinds[GATE_SHUNT];
+}
+
 static void move(struct monitor *monitor, struct process *process, struct probe *probe,
                  enum probe_state state, uint64_t now, double lasted)
 {
@@ -245,6 +272,7 @@ void probe_change(struct monitor *monitor, struct process *process, struct probe
         else
             lever_trace(process, lever);
     }
+    take_traits(probe, survey(process, probe));
     probe->leaving = state == PROBE_TURNS;
     if (!probe->leaving)
         move(monitor, process, probe, state, now, 0);
@@ -254,24 +282,6 @@ void probe_swing(struct process *process, const struct probe *probe, bool open)
 {
     EACH_LEVER(lever, probe)
     lever_swing(process, lever, open);
-}
-
-struct lever_survey {
-    size_t pending, stuck, gone, kinds[GATE_NEVER + 1];
-};
-
-static struct lever_survey survey(const struct process *process, const struct probe *probe)
-{
-    struct lever_survey found = {0};
-    EACH_LEVER(index, probe)
-    {
-        const struct lever *lever = &process->levers.all.items[index];
-        found.pending += lever->pending;
-        found.stuck += lever->stuck;
-        found.gone += lever->gone;
-        found.kinds[lever->kind]++;
-    }
-    return found;
 }
 
 bool probe_is_set(const struct process *process, const struct probe *probe)
@@ -285,17 +295,13 @@ bool probe_is_set(const struct process *process, const struct probe *probe)
     return true;
 }
 
-bool probe_is_shunted(const struct process *process, const struct probe *probe)
-{
-    return probe->region && survey(process, probe).kinds[GATE_SHUNT];
-}
-
 static void settle(struct monitor *monitor, struct process *process, struct probe *probe,
                    uint64_t time)
 {
     struct lever_survey levers = survey(process, probe);
     if (levers.pending || probe->state == PROBE_OUT)
         return;
+    take_traits(probe, levers);
     bool leaving = probe->leaving;
     probe->leaving = false;
     if (levers.kinds[GATE_LOST]) {
@@ -343,9 +349,9 @@ void probes_inherit(struct monitor *monitor, struct process *child, const struct
     struct probes *probes = &child->probes;
     vector_extend(&probes->uses, from->uses.count);
     VECTOR_EACH (each, &from->all) {
-        struct probe probe = {each->region,      each->account, each->first_lever,
-                              each->lever_count, each->state,   each->worst,
-                              each->leaving,     each->named,   .changed_at = time};
+        struct probe probe = *each;
+        probe.changed_at = time;
+        probe.calls = probe.recent = probe.demotions = 0;
         vector_push(&probes->all, probe);
         if (probe.region)
             probes->uses.items[probe.region].probe = probes->all.count;
@@ -372,6 +378,7 @@ void probes_forget_unloaded(struct monitor *monitor, struct process *process, ui
         probe->lever_count = 0;
         probe->leaving = false;
         probe->worst = PROBE_TURNS;
+        take_traits(probe, survey(process, probe));
     }
 }
 

@@ -16,8 +16,9 @@ struct probe {
     uint32_t account; // a function's, once it has been limited: the index plus one
     uint32_t first_lever, lever_count;
     enum probe_state state;
-    enum probe_state worst; // the least that it can be given
-    bool leaving;           // it starts on its turns once the agent has taken it out
+    enum probe_state best, worst; // that it can be given
+    bool is_dear, is_shunted;     // see struct lever
+    bool leaving;                 // it starts on its turns once the agent has taken it out
     bool named;
     uint8_t shift; // which of a round's windows is its
     uint8_t demotions;
@@ -75,13 +76,18 @@ static inline double probes_progress(const struct probes *probes, uint64_t now)
 // Whether the function's calls may have gone untraced.
 bool probes_were_limited(const struct probes *probes, uint32_t region);
 
+// What one of a function's calls costs, in calls of an ordinary function's cell.
+static inline double probe_weight(const struct probe *probe)
+{
+    return probe->is_dear ? 4 : 1;
+}
+
 // Orders the change. See lever_take_out() for `may_shunt`.
 void probe_change(struct monitor *monitor, struct process *process, struct probe *probe,
                   enum probe_state state, bool may_shunt, uint64_t now);
 void probe_swing(struct process *process, const struct probe *probe, bool open);
 // Whether its gates are as they were last swung.
 bool probe_is_set(const struct process *process, const struct probe *probe);
-bool probe_is_shunted(const struct process *process, const struct probe *probe);
 // After the agent's answers and the latest counts: moves on the probes that were waiting for them.
 void probes_settle(struct monitor *monitor, struct process *process, uint64_t time);
 

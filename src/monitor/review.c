@@ -74,9 +74,11 @@ bool review_is_urgent(const struct process *process, uint64_t now)
     return credit_at(process, now) < 0;
 }
 
-static double shunt_ticks(const struct monitor *monitor)
+static double shunt_ticks(const struct monitor *monitor, const struct probe *probe)
 {
-    return monitor->governor.prices.bypassed_ns * monitor->governor.ticks_per_ns;
+    const struct prices *prices = &monitor->governor.prices;
+    return (prices->bypassed_ns + (probe_weight(probe) - 1) * prices->counted_ns) *
+           monitor->governor.ticks_per_ns;
 }
 
 // Rates are by the program's own time: a probe that slows it tenfold hides nine tenths of its
@@ -102,9 +104,9 @@ static void update_rates(const struct monitor *monitor, struct process *process,
             probe->seen_calls *= kept;
             probe->seen_cost *= kept;
         }
-        shunted += in_turns && probe_is_shunted(process, probe) ? calls : 0;
+        shunted += in_turns && probe->is_shunted ? calls * shunt_ticks(monitor, probe) : 0;
     }
-    governor_charge_spread(process, COST_COUNTING, shunted * shunt_ticks(monitor));
+    governor_charge_spread(process, COST_COUNTING, shunted);
 }
 
 static struct claim claim_of(const struct monitor *monitor, const struct process *process,
@@ -117,9 +119,10 @@ static struct claim claim_of(const struct monitor *monitor, const struct process
                                                  : CLAIM_FUNCTION};
     double hooked = probe->seen_cost / fmax(probe->seen_calls, 1);
     claim.cost[PROBE_TRACED] = rate * (probe->region ? state->traced_ticks : hooked);
-    claim.cost[PROBE_COUNTED] = rate * (probe->region ? state->counted_ticks : hooked);
-    if (probe->state == PROBE_TURNS && probe_is_shunted(process, probe))
-        claim.cost[PROBE_TURNS] = rate * shunt_ticks(monitor);
+    claim.cost[PROBE_COUNTED] =
+        rate * (probe->region ? state->counted_ticks * probe_weight(probe) : hooked);
+    if (probe->state == PROBE_TURNS && probe->is_shunted)
+        claim.cost[PROBE_TURNS] = rate * shunt_ticks(monitor, probe);
     claim.best = claim.worst = probe->leaving ? PROBE_TURNS : probe->state;
     return claim;
 }
@@ -172,10 +175,10 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
         if (claim->state == claim->best || !has_earned_demotion(state, probe))
             continue;
         probe->rate = fmax(probe->rate, probe->burst_rate);
-        double shunt = probe->rate * shunt_ticks(monitor);
+        double shunt = probe->rate * shunt_ticks(monitor, probe);
         probe_change(monitor, process, probe, step_from(probe, 1),
                      shunts + shunt < SHUNT_SHARE * state->pace, now);
-        shunts += probe->leaving && probe_is_shunted(process, probe) ? shunt : 0;
+        shunts += probe->leaving && probe->is_shunted ? shunt : 0;
     }
     vector_fini(&wanted);
 }
@@ -183,7 +186,7 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
 static bool has_waited(const struct monitor *monitor, const struct probe *probe, uint64_t now)
 {
     int doublings = probe->demotions < MOST_HOLD_DOUBLINGS ? probe->demotions : MOST_HOLD_DOUBLINGS;
-    return probe->state != PROBE_TRACED && !probe->leaving &&
+    return probe->state > probe->best && !probe->leaving &&
            (double)now - (double)probe->changed_at >
                ldexp(FIRST_HOLD_NS, doublings) * monitor->governor.ticks_per_ns;
 }

@@ -95,7 +95,7 @@ void turns_end_thread(struct stream *stream, uint64_t now)
 
 static double call_ticks(const struct process *process, const struct probe *probe)
 {
-    return probe->region ? process->governor.window_call_ticks
+    return probe->region ? process->governor.window_call_ticks * probe_weight(probe)
                          : probe->seen_cost / fmax(probe->seen_calls, 1);
 }
 

@@ -1,5 +1,6 @@
 // Builds a cell, and the pokes that lead into it and past it.
 #include "binary/controls.h"
+#include "binary/internal.h"
 #include "binary/plan_data.h"
 #include "binary/x86_64/instruction.h"
 #include "protocol/raw.h"
@@ -34,15 +35,15 @@ static void put_jump(struct draft cell, unsigned at, uint64_t target)
 // its instructions, and stays where it is.
 static bool copy_body(struct draft cell, struct probe_place probe, const struct outcome *outcome)
 {
-    if (outcome->body_bytes > BODY_ROOM || outcome->untimed || outcome->loops || outcome->stays)
+    if (outcome->body_bytes > BODY_ROOM || outcome->untimed || outcome->loops || outcome->stays ||
+        outcome->calls)
         return false;
     const uint8_t *body = probe.plan->code.items + outcome->body;
     uint8_t copy[BODY_ROOM];
     memcpy(copy, body, outcome->body_bytes);
     struct instruction instruction;
     for (unsigned at = 0; at < outcome->body_bytes; at += instruction.size) {
-        if (!instruction_decode(body + at, outcome->body_bytes - at, at, &instruction) ||
-            instruction.flow == FLOW_CALL)
+        if (!instruction_decode(body + at, outcome->body_bytes - at, at, &instruction))
             return false;
         if (instruction.branch_bytes != 4 && !instruction.rip_at)
             continue;
@@ -136,6 +137,7 @@ bool controls_make(struct probe_place probe, struct cell_setup setup, struct con
     if (memcmp(out->shunt.before + 2, out->shunt.after + 2, JUMP_SIZE - 2) != 0)
         return false;
 
+    out->is_dear = outcome->calls;
     write_cell((struct draft){out->cell, setup.address}, probe, setup);
     if (outcome->tag_at)
         out->retrace =
@@ -147,4 +149,37 @@ bool controls_make(struct probe_place probe, struct cell_setup setup, struct con
     if (direct)
         memcpy(out->restore.before, out->to_cell.after, JUMP_SIZE);
     return true;
+}
+
+void controls_make_tap(struct probe_place probe, const struct gate *gate, struct cell_setup setup,
+                       uint8_t out[CELL_BYTES])
+{
+    struct draft cell = {out, setup.address};
+    uint64_t origin = gate->opening.address;
+    struct cursor code = elf_file_at(&probe.binary->file, origin - probe.place.bias);
+    size_t size = cursor_left(&code);
+    struct instruction instruction;
+    instruction_decode(cursor_bytes(&code, size), size, origin, &instruction);
+    memset(out, TRAP, CELL_BYTES);
+    put_counting(cell, setup, probe.place.image);
+
+    unsigned end = CELL_BODY_AT + instruction.size;
+    if (instruction.flow == FLOW_BRANCH) {
+        uint8_t condition = instruction.bytes[instruction.branch_bytes == 4] & 0xf;
+        end = CELL_BODY_AT + 6;
+        memcpy(out + CELL_BODY_AT, (const uint8_t[]){0x0f, 0x80 | condition}, 2);
+        aim(cell, end, instruction.target);
+    } else if (instruction.branch_bytes) { // a call has been made by now, to the landing
+        origin = instruction.target;
+        end = CELL_BODY_AT + JUMP_SIZE;
+        put_jump(cell, CELL_BODY_AT, origin);
+    } else {
+        memcpy(out + CELL_BODY_AT, instruction.bytes, instruction.size);
+        if (instruction.rip_at)
+            aim(cell, CELL_BODY_AT + instruction.rip_at + 4,
+                instruction.target - (instruction.size - instruction.rip_at - 4u));
+    }
+    put_jump(cell, end, instruction_end(&instruction));
+    put_jump(cell, CELL_TRACED_AT, origin);
+    out[CELL_TRACED_AT] = CELL_TAP_MARK;
 }

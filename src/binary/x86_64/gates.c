@@ -17,7 +17,10 @@ enum {
     POP = 0x58,
     REX_B = 0x41,
     REX_W = 0x48,
+    CALL = 0xe8,
     RETARGETS = 4,
+    TAP_REACH_BYTES = 96,
+    LOOP_SEARCH_BYTES = 2048,
 };
 
 struct search {
@@ -59,7 +62,7 @@ static void add_gate(struct search *search, uint64_t start, unsigned size, unsig
 static void add_gates_at(struct search *search, const struct instruction *instruction)
 {
     const uint8_t *bytes = instruction->bytes;
-    if (bytes[0] == JUMP) {
+    if (bytes[0] == JUMP || (bytes[0] == CALL && search->next.taps)) {
         for (unsigned i = 1; i <= RETARGETS; i++)
             add_gate(search, instruction->address, JUMP_SIZE, JUMP_SIZE - 1,
                      (uint8_t)(bytes[JUMP_SIZE - 1] + 0x31 * i));
@@ -130,14 +133,20 @@ static bool pass(struct search *search, const struct instruction *instruction)
     return false;
 }
 
+static struct search search_from(struct probe_place probe, struct gate *out)
+{
+    uint64_t entry = probe.plan->outcomes.items[probe.request].entry.address;
+    struct cursor bytes = elf_file_at(&probe.binary->file, entry);
+    size_t size = cursor_left(&bytes);
+    return (struct search){
+        probe, {entry, entry + size, cursor_bytes(&bytes, size), false}, .found = out};
+}
+
 size_t controls_find_gates(struct probe_place probe, struct gate out[GATE_MAX_CHOICES])
 {
     const struct outcome *outcome = &probe.plan->outcomes.items[probe.request];
-    uint64_t entry = outcome->entry.address;
-    struct cursor bytes = elf_file_at(&probe.binary->file, entry);
-    size_t size = cursor_left(&bytes);
-    struct search search = {
-        probe, {entry, entry + size, cursor_bytes(&bytes, size), false}, .found = out};
+    struct search search = search_from(probe, out);
+    uint64_t entry = search.code.address;
     // Restored, a loop among the moved instructions would come by the gate on every round.
     if (outcome->stays || outcome->loops)
         return 0;
@@ -149,6 +158,56 @@ size_t controls_find_gates(struct probe_place probe, struct gate out[GATE_MAX_CH
         if (!pass(&search, &instruction))
             break;
     }
+    return search.count;
+}
+
+// Where the instructions end that every call runs once. A loop that this misses, from far into a
+// large function or from its cold part, would be miscounted, and do no other harm.
+static uint64_t end_of_first_block(const struct search *search)
+{
+    const struct function *functions;
+    uint64_t entry = search->code.address;
+    binary_functions(search->probe.binary, &functions);
+    ptrdiff_t index = binary_function_at(search->probe.binary, entry);
+    uint64_t size = index < 0 ? 0 : functions[index].size, end = entry + TAP_REACH_BYTES;
+    end = entry + size < end ? entry + size : end;
+    struct instruction instruction;
+    for (uint64_t at = entry; at < entry + size && at < entry + LOOP_SEARCH_BYTES;
+         at += instruction.size) {
+        if (!instruction_at(&search->code, at, &instruction))
+            return at < end ? at : end;
+        if (instruction.flow != FLOW_ON && instruction_end(&instruction) < end)
+            end = instruction_end(&instruction);
+        if (instruction.branch_bytes && instruction.flow != FLOW_CALL &&
+            instruction.target >= entry && instruction.target < end)
+            end = instruction.target;
+    }
+    return end;
+}
+
+static bool can_tap(const struct instruction *instruction)
+{
+    const uint8_t *bytes = instruction->bytes;
+    if (instruction->flow == FLOW_BRANCH)
+        return (bytes[0] & 0xf0) == 0x70 || (bytes[0] == 0x0f && (bytes[1] & 0xf0) == 0x80);
+    if (instruction->flow == FLOW_END)
+        return bytes[0] == 0xc3;
+    return !instruction->is_immovable && (instruction->flow != FLOW_CALL || bytes[0] == CALL);
+}
+
+size_t controls_find_taps(struct probe_place probe, struct gate out[GATE_MAX_CHOICES])
+{
+    const struct outcome *outcome = &probe.plan->outcomes.items[probe.request];
+    if (outcome->stays || !outcome->tag_at)
+        return 0;
+    struct search search = search_from(probe, out);
+    search.next.taps = true;
+    uint64_t end = end_of_first_block(&search);
+    struct instruction instruction;
+    for (uint64_t at = search.code.address;
+         at < end && instruction_at(&search.code, at, &instruction); at += instruction.size)
+        if (can_tap(&instruction))
+            add_gates_at(&search, &instruction);
     return search.count;
 }
 

@@ -15,7 +15,7 @@ enum {
 struct written {
     uint32_t start, body, end;
     uint32_t first_row; // of the body
-    bool loops;
+    bool loops, calls;
     bool keeps_jump; // its original instructions could no longer run
 };
 
@@ -77,6 +77,7 @@ static void write_body(struct writer *writer, uint32_t index)
     for (uint64_t at = entry; at < end && instruction_at(code, at, &instruction);
          at += instruction.size) {
         uint32_t displacement_at = relocate_instruction(plan, &instruction);
+        writer->written[index].calls |= instruction.flow == FLOW_CALL;
         if (!displacement_at)
             continue;
         writer->written[index].loops |=
@@ -173,6 +174,7 @@ static void poke_entry(struct writer *writer, uint32_t index, struct outcome *ou
     outcome->moved_bytes = (uint8_t)(site->moved_end - entry);
     outcome->stays = site->lent || written->keeps_jump;
     outcome->loops = written->loops;
+    outcome->calls = written->calls;
 }
 
 void stubs_write(struct plan *plan, const struct sites *sites, const struct stub *stubs,

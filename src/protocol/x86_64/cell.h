@@ -21,6 +21,9 @@
 // Like a stub it keeps every register, the flags and the red zone. A wrapper's cell starts with the
 // jump through its slot instead. That of a function which reads its return address jumps from 13 to
 // a test after the body, which goes slowly if that address is a thunk's.
+//
+// A tap is a cell for one instruction further into the function, which is its body. It cannot
+// trace; at 123 it has a call, never made, to the place that its head stands for.
 #pragma once
 
 #include "protocol/x86_64/stub.h"
@@ -50,6 +53,8 @@
 #define CELL_RESUME_AT 113
 #define CELL_RESUMED_AT 121
 #define CELL_TRACED_AT 123
+#define CELL_JUMP 0xe9
+#define CELL_TAP_MARK 0xe8
 
 // `self_offset` leads from the thread pointer to thread_self; `no_fuel_at` is an offset in the
 // cell.
@@ -85,30 +90,42 @@ static inline bool cell_guards(uintptr_t address)
     return ((const uint8_t *)(address - address % CELL_BYTES))[CELL_SELF_AT] == CELL_TRACES;
 }
 
-// For unwinding: an address in a cell stands for one in a stub's body, with the stack this much
-// lower.
+// For unwinding: an address in a cell stands for one in a stub's body, or for a tap in the module,
+// with the stack this much lower.
 struct cell_place {
-    uintptr_t in_stub;
+    uintptr_t address;
     unsigned depth;
+    bool in_module;
 };
+
+static inline uintptr_t cell_target(uintptr_t jump)
+{
+    int32_t distance;
+    memcpy(&distance, (const char *)jump + 1, sizeof distance);
+    return jump + 1 + sizeof distance + distance;
+}
+
+static inline unsigned cell_depth(unsigned at)
+{
+    if (at < STUB_PUSH_AT || at == CELL_RESUMED_AT)
+        return 0;
+    if (at == STUB_PUSH_AT || at == CELL_POPPED_AT)
+        return STUB_RED_ZONE;
+    bool has_flags = at >= CELL_SELF_AT && at <= CELL_SLOWLY_AT &&
+                     (at < CELL_FLAGS_POPPED_AT || at > CELL_BODY_AT);
+    return STUB_RED_ZONE + (has_flags ? 16 : 8);
+}
 
 static inline struct cell_place cell_locate(uintptr_t pc)
 {
-    const uint8_t *cell = (const uint8_t *)(pc - pc % CELL_BYTES);
     unsigned at = pc % CELL_BYTES;
-    int32_t to_stub;
-    memcpy(&to_stub, cell + CELL_BYTES - sizeof to_stub, sizeof to_stub);
-    uintptr_t body = (uintptr_t)cell + CELL_BYTES + to_stub - STUB_PUSHED_AT + STUB_BODY_AT;
-    bool in_guard = cell_guards(pc) && at >= CELL_GUARD_AT;
-    if (at >= CELL_BODY_AT && at < CELL_SLOWLY_AT && !in_guard)
-        return (struct cell_place){body + at - CELL_BODY_AT, 0};
-    if (at < STUB_PUSH_AT || at == CELL_RESUMED_AT)
-        return (struct cell_place){body, 0};
-    unsigned pushes = 1;
-    if (at == STUB_PUSH_AT || at == CELL_POPPED_AT)
-        pushes = 0;
-    else if (at >= CELL_SELF_AT && at <= CELL_SLOWLY_AT &&
-             (at < CELL_FLAGS_POPPED_AT || at > CELL_BODY_AT))
-        pushes = 2;
-    return (struct cell_place){body, STUB_RED_ZONE + 8 * pushes};
+    uintptr_t last = pc - at + CELL_TRACED_AT, place = cell_target(last);
+    bool is_tap = *(const uint8_t *)last == CELL_TAP_MARK;
+    if (!is_tap)
+        place += STUB_BODY_AT - STUB_PUSHED_AT;
+    if (at < CELL_BODY_AT || at >= CELL_SLOWLY_AT || (cell_guards(pc) && at >= CELL_GUARD_AT))
+        return (struct cell_place){place, cell_depth(at), is_tap};
+    if (!is_tap)
+        return (struct cell_place){place + at - CELL_BODY_AT, 0, false};
+    return (struct cell_place){at == CELL_BODY_AT ? place : cell_target(pc), 0, true};
 }

@@ -137,15 +137,20 @@ static struct probe_place place_of(const struct rig *rig, size_t request)
     return (struct probe_place){rig->binary, rig->plan, rig->place, request};
 }
 
+static struct cell_setup next_cell(struct rig *rig, size_t request)
+{
+    rig->cells -= CELL_BYTES;
+    return (struct cell_setup){rig->cells, rig->requests.items[request].id,
+                               (int32_t)((char *)&self - (char *)__builtin_thread_pointer()),
+                               1 << 30};
+}
+
 struct controls rig_count(struct rig *rig, size_t request)
 {
     struct controls controls;
-    struct cell_setup setup = {0, rig->requests.items[request].id,
-                               (int32_t)((char *)&self - (char *)__builtin_thread_pointer()),
-                               1 << 30};
-    setup.address = rig->cells -= CELL_BYTES;
+    struct cell_setup setup = next_cell(rig, request);
     if (!controls_make(place_of(rig, request), setup, &controls)) {
-        setup.address = rig->cells -= CELL_BYTES;
+        setup = next_cell(rig, request);
         assert_true(controls_make(place_of(rig, request), setup, &controls));
     }
     memcpy((void *)setup.address, controls.cell, CELL_BYTES);
@@ -176,9 +181,12 @@ bool rig_fit_gate(struct rig *rig, size_t request, const struct controls *contro
     memcpy(&distance, controls->to_cell.after + 1, sizeof distance);
     uint64_t cell = controls->to_cell.address + controls->to_cell.size + (uint64_t)distance;
     struct gate gates[GATE_MAX_CHOICES];
-    size_t count = controls_find_gates(place_of(rig, request), gates);
+    bool taps = choice % 2;
+    size_t count = (taps ? controls_find_taps : controls_find_gates)(place_of(rig, request), gates);
+    struct cell_setup tap = next_cell(rig, request);
+    cell = taps ? tap.address : cell;
     for (size_t i = 0; i < count; i++) {
-        const struct gate *gate = &gates[(choice + i) % count];
+        const struct gate *gate = &gates[(choice / 2 + i) % count];
         uint8_t code[LANDING_MAX_BYTES];
         size_t size = controls_write_landing(gate, cell, code), changed = 0;
         for (size_t at = 0; at < gate->opening.size; at++)
@@ -187,6 +195,8 @@ bool rig_fit_gate(struct rig *rig, size_t request, const struct controls *contro
         if (!claim_landing(rig, gate->landing, size))
             continue;
         memcpy((void *)gate->landing, code, size);
+        if (taps)
+            controls_make_tap(place_of(rig, request), gate, tap, (uint8_t *)tap.address);
         *opening = gate->opening;
         return true;
     }
@@ -239,7 +249,11 @@ static void study_patched(struct rig *rig, struct run *run)
             check_row(rig, &steps[i]);
         if (steps[i].pc >= rig->cells && steps[i].pc < rig->place.image) {
             struct cell_place place = cell_locate(steps[i].pc);
-            check_row(rig, &(struct step){place.in_stub, steps[i].sp + place.depth, 0});
+            struct step stood_for = {place.address, steps[i].sp + place.depth, 0};
+            if (place.in_module)
+                assert_true(map_get(&rig->visited, place_key(stood_for.pc, stood_for.sp)));
+            else
+                check_row(rig, &stood_for);
         }
         if (steps[i].pc != (uintptr_t)rig_resume)
             continue;

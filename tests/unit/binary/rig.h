@@ -43,8 +43,8 @@ void rig_patch(struct rig *rig);
 // Leads the request to a cell of its own, whose counter is the function's index.
 struct controls rig_count(struct rig *rig, size_t request);
 void rig_poke(const struct poke *poke);
-// Gives a restored function the first gate, from `choice` on, whose landing is free. False if none
-// is.
+// Gives a restored function the first gate, or for an odd `choice` tap, from that one on, whose
+// landing is free. False if none is.
 bool rig_fit_gate(struct rig *rig, size_t request, const struct controls *controls, size_t choice,
                   struct poke *opening);
 

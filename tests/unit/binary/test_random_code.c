@@ -13,6 +13,8 @@ enum {
     FUEL = 4, // bounds the backward branches
 };
 
+static bool jumped_into[FUNCTIONS];
+
 struct writer {
     FILE *out;
     uint64_t seed;
@@ -67,6 +69,7 @@ static void write_item(struct writer *writer, unsigned function, unsigned item)
         break;
     case 11:
     case 12:
+        jumped_into[other] = true;
         fprintf(out, "%s%s .L%u_%u\n", width(writer), condition, other,
                 pick(writer, writer->items[other] + 1));
         break;
@@ -77,6 +80,7 @@ static void write_item(struct writer *writer, unsigned function, unsigned item)
 
 static char *write_library(uint64_t seed)
 {
+    memset(jumped_into, 0, sizeof jumped_into);
     char *text;
     size_t size;
     struct writer writer = {open_memstream(&text, &size), seed, {0}};
@@ -107,14 +111,21 @@ static struct run run_function(struct rig *rig, size_t function)
     return rig_run(rig, function, FUEL, function - function % GROUP_SIZE + GROUP_SIZE - 1);
 }
 
-static void compare_runs(struct rig *rig, const struct run *expected, const bool *counting)
+static void compare_runs(struct rig *rig, const struct run *expected, const bool *counting,
+                         const bool *tapped)
 {
     for (size_t i = 0; i < FUNCTIONS; i++) {
         struct run run = run_function(rig, i);
         assert_int_equal(run.result, expected[i].result);
-        for (size_t callee = 0; callee < FUNCTIONS; callee++)
-            assert_int_equal(map_get(&run.calls, callee),
-                             counting[callee] ? map_get(&expected[i].calls, callee) : 0);
+        for (size_t callee = 0; callee < FUNCTIONS; callee++) {
+            uint64_t calls = counting[callee] ? map_get(&expected[i].calls, callee) : 0;
+            // A tap also counts another function's jumps into the middle, which compilers never
+            // make.
+            if (tapped[callee] && counting[callee] && jumped_into[callee])
+                assert_true(map_get(&run.calls, callee) >= calls);
+            else
+                assert_int_equal(map_get(&run.calls, callee), calls);
+        }
         map_fini(&run.calls);
     }
 }
@@ -134,13 +145,13 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *
     }
     rig_plan(&rig);
     rig_patch(&rig);
-    bool counting[FUNCTIONS] = {0};
+    bool counting[FUNCTIONS] = {0}, tapped[FUNCTIONS] = {0};
     VECTOR_EACH (request, &rig.requests) {
         counting[request->id] = !request->refusal && request->kind == STUB_PROBE;
         *refused += request->refusal != NULL;
     }
     *requested += rig.requests.count;
-    compare_runs(&rig, expected, counting);
+    compare_runs(&rig, expected, counting, tapped);
 
     // To a cell; out; back through a gate; and traced again.
     struct controls controls[FUNCTIONS] = {0};
@@ -157,8 +168,10 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *
                 openings[i] = poke_reversed(own->shunt);
                 if (own->restore.size)
                     openings[i].size = 0;
-                *gated += own->restore.size &&
-                          rig_fit_gate(&rig, i, own, workshop_random(&seed, 8), &openings[i]);
+                size_t choice = workshop_random(&seed, 32);
+                bool fits = own->restore.size && rig_fit_gate(&rig, i, own, choice, &openings[i]);
+                tapped[request->id] = fits && choice % 2;
+                *gated += fits;
             }
             if (stage == 2 && openings[i].size) {
                 rig_poke(&openings[i]);
@@ -167,7 +180,7 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *
             if (stage == 3 && own->retrace.size)
                 rig_poke(&own->retrace);
         }
-        compare_runs(&rig, expected, counting);
+        compare_runs(&rig, expected, counting, tapped);
     }
     for (size_t i = 0; i < FUNCTIONS; i++)
         map_fini(&expected[i].calls);

@@ -96,10 +96,10 @@ void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell)
     struct code_opening opening = {0};
     code_poke_live(&opening, &poke);
 
-    // With no ring, a cell would go by the agent on every call.
+    // With no fuel, a cell would go by the agent on every call. A jump skips its head.
     for (uintptr_t cell = first_cell; cell < (uintptr_t)slots; cell += CELL_BYTES)
         code_poke_live(&opening,
-                       &(struct poke){cell + CELL_SWITCH_AT, 1, {CELL_COUNTS}, {CELL_TRACES}});
+                       &(struct poke){cell, 2, {0x48, 0x8d}, {CELL_TRACES, CELL_BODY_AT - 2}});
     code_close(&opening);
 }
 

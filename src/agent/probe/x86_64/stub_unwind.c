@@ -50,22 +50,31 @@ static unsigned stack_depth(const struct stub_row *row, uintptr_t offset)
     return at < STUB_PUSHED_AT ? STUB_RED_ZONE : STUB_RED_ZONE + 8;
 }
 
-void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc)
+static const struct stub_row *find_row(const struct stub_row *table, size_t count, uintptr_t offset)
 {
-    const struct stub_row *table = rows;
-    struct cell_place place = pc < image ? cell_locate(pc) : (struct cell_place){pc, 0};
-    size_t low = 0, high = row_count;
+    size_t low = 0, high = count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (table[middle].offset <= place.in_stub - image)
+        if (table[middle].offset <= offset)
             low = middle + 1;
         else
             high = middle;
     }
-    if (!low)
-        return NULL;
-    const struct stub_row *row = &table[low - 1];
-    unsigned depth = place.depth + stack_depth(row, place.in_stub - image);
+    return low ? &table[low - 1] : NULL;
+}
+
+void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc)
+{
+    struct cell_place place = pc < image ? cell_locate(pc) : (struct cell_place){pc, 0, false};
+    uintptr_t origin = place.address;
+    unsigned depth = place.depth;
+    if (!place.in_module) {
+        const struct stub_row *row = find_row(rows, row_count, place.address - image);
+        if (!row)
+            return NULL;
+        origin = image + row->origin;
+        depth += stack_depth(row, place.address - image);
+    }
 
     static struct description pool[256];
     static _Atomic uint8_t turn;
@@ -80,7 +89,7 @@ void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, u
                 .cfa = {CFA_DEF, RSP, depth | 0x80, depth >> 7},
                 .rip = {CFA_VAL_EXPRESSION, RIP, 9, OP_CONST8U},
                 // An unwinder looks up the byte before a return address.
-                .origin = image + row->origin + 1},
+                .origin = origin + 1},
     };
     return out;
 }
