@@ -174,7 +174,8 @@ static void read_counts(struct monitor *monitor, struct process *process)
 static void pass_orders_on(struct monitor *monitor, struct process *process)
 {
     bool had_gates_to_set = process->levers.unset;
-    levers_commit(process);
+    if (levers_commit(process))
+        turns_publish(process);
     if (had_gates_to_set)
         probes_settle(monitor, process, clock_ticks(monitor->clock));
     if (levers_are_waiting(&process->levers))

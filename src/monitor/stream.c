@@ -530,7 +530,10 @@ void stream_take_old_handover(struct monitor *monitor, struct stream *stream, ui
 {
     struct handover *shared = &stream->ring->handover;
     uint64_t cycles = atomic_load_explicit(&shared->cycles, memory_order_acquire);
-    if (cycles <= HANDOVER_TAKEN || cycles + OLD_HANDOVER_CYCLES > now_cycles)
+    // A worker may be in a region that is not seen, and would not take it itself.
+    uint64_t age =
+        stream->process->channel->groups_out >> GROUP_OMP_PARALLEL & 1 ? 0 : OLD_HANDOVER_CYCLES;
+    if (cycles <= HANDOVER_TAKEN || cycles + age > now_cycles)
         return;
     struct handover copy = {cycles, {shared->closes[0], shared->closes[1]}, shared->opens};
     const struct frame *top = vector_last(&stream->stack.open);

@@ -39,10 +39,26 @@ uint64_t turns_schedule(uint64_t after_ns, unsigned level)
     return at > after_ns ? at : round_in(stretch + 1, level);
 }
 
+// These regions end at a later call than they begin, and that call may now go unseen.
+static void close_constructs(struct stack *stack, enum hook_group group)
+{
+    const struct monitor *monitor = stack->owner;
+    for (size_t i = stack->floating ? stack->open.count : 1; --i;) {
+        struct frame frame = stack->open.items[i];
+        const struct def_region *region = &monitor->defs.regions.items[frame.region];
+        if (frame.sp & 1 && region->group == group &&
+            (region->role == ROLE_LOOP || region->role == ROLE_SECTIONS ||
+             region->role == ROLE_SINGLE))
+            stack_close_floating(stack, frame.api, frame.region);
+    }
+}
+
 static void tell_thread(struct stream *stream, enum event_kind kind, enum hook_group group,
                         double unseen)
 {
     uint64_t fields[] = {group, whole_number(1e6 * unseen)};
+    if (stream->tid && (group == GROUP_OMP_WORK || group == GROUP_OMP_BARRIER))
+        close_constructs(&stream->stack, group);
     if (stream->tid)
         stack_put_record(&stream->stack, kind, fields, kind == EVENT_HOOKS_OUT ? 2 : 1);
 }
@@ -53,6 +69,17 @@ static void tell(struct process *process, enum event_kind kind, enum hook_group 
     VECTOR_EACH (stream, &process->streams)
         tell_thread(*stream, kind, group, unseen);
     process->turns.groups[group].out = kind == EVENT_HOOKS_OUT;
+    if (kind == EVENT_HOOKS_OUT)
+        process->channel->groups_out |= 1u << group;
+}
+
+void turns_publish(struct process *process)
+{
+    uint32_t out = 0;
+    for (enum hook_group group = 1; group < GROUP_LIMIT; group++)
+        out |= (uint32_t)process->turns.groups[group].out << group;
+    if (process->channel->groups_out != out)
+        process->channel->groups_out = out;
 }
 
 static double uncovered_share(const struct process *process, enum hook_group group, uint64_t now)
@@ -229,7 +256,8 @@ static void open_window(struct monitor *monitor, struct process *process)
     VECTOR_EACH (stream, &process->streams)
         counts_set_fuel(*stream, 4 * RING_FUEL + (double)turns->window_ticks);
     uint64_t swung_at = clock_ticks(monitor->clock);
-    levers_commit(process);
+    if (levers_commit(process))
+        turns_publish(process);
     double edge_delay = take_delay(monitor, process);
     turns->opened_at = clock_ticks(monitor->clock);
     turns->swung_progress = probes_progress(probes, swung_at);
@@ -283,6 +311,9 @@ static void close_window(struct monitor *monitor, struct process *process)
     window.end = probes_progress(probes, now);
     add_window(monitor, process, window, ticks);
 
+    for (enum hook_group group = 1; group < GROUP_LIMIT; group++)
+        if (is_on_duty(process, &probes->all.items[group]))
+            process->channel->groups_out |= 1u << group;
     VECTOR_EACH (probe, &probes->all)
         if (probe->state == PROBE_TURNS)
             probe_swing(process, probe, false);

@@ -43,6 +43,8 @@ uint64_t turns_open(struct monitor *monitor, struct process *process);
 // Tells the streams that a group of hooks starts or stops taking turns.
 void turns_note_group(struct process *process, enum hook_group group, enum probe_state before,
                       enum probe_state after, uint64_t now);
+// Tells the agent which groups are back. Call it once every gate is set.
+void turns_publish(struct process *process);
 void turns_begin_thread(struct stream *stream);
 // Covers the time since the last window. Its counts have been reported.
 void turns_end_thread(struct stream *stream, uint64_t now);

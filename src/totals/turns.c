@@ -16,7 +16,7 @@ struct mark { // a region's times when a window began
 };
 
 struct stretch {
-    double ticks, sync;
+    double running, sync;
 };
 
 struct turn {                          // one group on one thread
@@ -116,6 +116,7 @@ static void open_window(const struct tally *tally, struct turn *turn, uint64_t g
     const struct strand *strand = tally->strand;
     turn->has_window = true;
     turn->ratio = 0;
+    turn->window = (struct stretch){0};
     turn->sightings.count = turn->marks.count = 0;
     map_fini(&turn->sighting_of_key);
     for (uint32_t i = SLOT_FIRST; i < strand->slots.count; i++) {
@@ -163,22 +164,20 @@ static void pay_waits(struct strand *strand, struct turn *turn)
     }
 }
 
-// Unseen tasks have passed for the waits in which they ran. The windows show the true share.
-static void pay_tasks(struct strand *strand, struct turn *turn)
+// Unseen tasks have passed for the waits in which they ran. The window shows how long they take.
+static void pay_tasks(struct strand *strand, struct turn *turn, double more)
 {
-    if (!(turn->window.ticks > 0))
-        return;
-    double excess = turn->gap.sync - turn->gap.ticks * turn->window.sync / turn->window.ticks;
-    if (excess >= 1)
-        strand_move_time(strand, STATE_SYNC, STATE_RUNNING, (uint64_t)fmin(excess + 0.5, 0x1p63));
-    turn->gap = turn->window = (struct stretch){0};
+    double due = fmin(more * turn->window.running - turn->gap.running, turn->gap.sync);
+    if (due >= 1)
+        strand_move_time(strand, STATE_SYNC, STATE_RUNNING, (uint64_t)fmin(due + 0.5, 0x1p63));
+    turn->gap = (struct stretch){0};
 }
 
 // Accounts for the time since the group's last record.
 static void end_stretch(const struct strand *strand, struct turn *turn, bool was_out)
 {
     struct stretch *stretch = was_out ? &turn->gap : &turn->window;
-    stretch->ticks += growth(strand_clock(strand), turn->clock);
+    stretch->running += growth(strand->states[STATE_RUNNING], turn->running);
     stretch->sync += growth(strand->states[STATE_SYNC], turn->sync);
     if (!was_out)
         return;
@@ -221,10 +220,10 @@ void turns_add_record(const struct tally *tally, const struct event_batch *batch
     } else {
         open_window(tally, turn, group);
     }
-    if (group == GROUP_OMP_TASK)
-        pay_tasks(strand, turn);
-    else
+    if (group != GROUP_OMP_TASK)
         pay_waits(strand, turn);
+    else if (ppm)
+        pay_tasks(strand, turn, (double)ppm / 1e6);
     turn->clock = strand_clock(strand);
     turn->running = strand->states[STATE_RUNNING];
     turn->sync = strand->states[STATE_SYNC];

@@ -173,8 +173,7 @@ void waiting_hide_holds(const struct tally *tally)
         struct hold *hold = &strand->holds.items[i];
         if (!turns_hide_release(strand, object_type(tally, hold->object)))
             continue;
-        hold->sampled = false;
-        count_hold(tally, hold);
+        // The hooks go a moment before the record says so, so not even the part so far is sure.
         lock_row(tally, hold->object)->unpaired += !hold->carried;
         remove_hold(strand, hold);
     }

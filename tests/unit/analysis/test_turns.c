@@ -48,7 +48,7 @@ static void a_hold_does_not_span_a_gap(void **state)
         REPORT(report, s);
 
         const struct lock_row *row = lock_named(&report, "m");
-        assert_ns(row->hold_max_s, 10);
+        assert_ns(row->hold_max_s, 0);
         assert_int_equal(row->acquisitions, 2);
         assert_false(row->hold_exact || row->acquisitions_exact);
         assert_true(isnan(row->acquisitions_error)); // a lower bound

@@ -1,6 +1,7 @@
 // The machine's own C library: the agent's hooks must fit, and its plan goes through the cache.
 #include "base/bytes.h"
 #include "binary/plan.h"
+#include "binary/slow_path.h"
 #include "binary/workshop.h"
 
 #include <dlfcn.h>
@@ -29,6 +30,20 @@ static void expect_hooks(const char *library, const char *const *symbols, size_t
             fail_msg("%s: %s", symbols[i], requests[i].refusal);
     free(requests);
     binary_free(binary);
+}
+
+static void only_the_c_library_has_a_slow_path_for_mutexes(void **state)
+{
+    (void)state;
+    struct binary *libc = open_loaded("libc.so.6"), *loader = open_loaded("ld-linux-x86-64.so.2");
+    struct hook_caller caller = {0};
+    assert_int_equal(slow_path_of_mutex(loader, &caller), 0);
+    uint64_t wait = slow_path_of_mutex(libc, &caller);
+    assert_true(wait > binary_find_symbol(libc, "__lll_lock_wait_private"));
+    assert_int_equal(caller.start, binary_find_symbol(libc, "pthread_mutex_lock"));
+    assert_true(caller.frame_bytes && caller.frame_bytes % 16 == 0); // as the ABI has it at a call
+    binary_free(libc);
+    binary_free(loader);
 }
 
 static void the_hooks_fit(void **state)
@@ -158,6 +173,7 @@ static void the_cache_drops_its_oldest_plans(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_c_library_has_a_slow_path_for_mutexes),
         cmocka_unit_test(the_hooks_fit),
         cmocka_unit_test(the_cache_never_changes_a_plan),
         cmocka_unit_test(the_cache_drops_its_oldest_plans),

@@ -162,7 +162,8 @@ void wait_end(void);
 
 // Put this first in a wrapper that waits. It may have been called by a task or a region that was
 // not seen, inside another wait.
-#define WAIT_NESTS() __attribute__((cleanup(wait_resume))) struct wait outer_wait = wait_suspend()
+#define WAIT_NESTS() \
+    __attribute__((cleanup(wait_resume), unused)) struct wait outer_wait = wait_suspend()
 
 static inline struct wait wait_suspend(void)
 {

@@ -105,7 +105,7 @@ int lock_acquire_slowly(const struct lock_function *function, const struct lock_
     struct tally *tally = allowance_ask(function->quick, object);
     if (!tally)
         holds_forget_stale();
-    bool traced = !tally && holds.count < HOLDS_SAMPLED_LIMIT;
+    bool traced = !tally && holds.count < HOLDS_SAMPLED_LIMIT && !group_is_out(holds_group(object));
     uint64_t began = traced ? cpu_cycles() : 0;
     int result = function->waiting ? kind->attempt(call->lock)
                                    : function->call(call->lock, call->clock, call->deadline);

@@ -212,7 +212,7 @@ WRAPPER(omp, void, GOMP_taskyield, (void))
 
 // The callback that announces the task opens the region, and this closes it.
 #define WRAP_SUBMIT(name, params, arguments)                      \
-    WRAPPER(omp, int, name, params)                               \
+    GROUP_WRAPPER(GROUP_OMP_TASK, omp, int, name, params)         \
     {                                                             \
         if (!ompt_active)                                         \
             return real_##name arguments;                         \
