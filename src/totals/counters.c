@@ -249,8 +249,8 @@ static void add_reading(const struct defs *defs, struct lane *lane, uint64_t tim
     memcpy(stretch.whole + QUANTITY_COUNTS, reading->counts, sizeof reading->counts);
     lane->sealed_depth = 0;
     uint64_t waited = time - lane->settled;
-    // An event's time may have been moved on a little, to keep its thread's in order.
-    bool fits = lane->unbroken ? reading->ticks && waited / 2 <= reading->ticks + ROUNDING_TICKS
+    // An event's time may have been moved on, to keep its thread's in order.
+    bool fits = lane->unbroken ? reading->ticks > 0
                                : waited - reading->ticks + ROUNDING_TICKS <= 2 * ROUNDING_TICKS;
     if (fits)
         stretch.length = waited;

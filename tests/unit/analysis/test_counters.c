@@ -191,8 +191,10 @@ static void time_without_readings_leaves_lower_bounds(void **state)
             READ(s, 300, 0, 0);
             READ(s, 400, 100, 50);
         }
+        if (i == 2)
+            READ(s, 300, 10, 0); // its time was moved on
         if (i >= 2)
-            PUT(s, 100, COUNTERS_END, 0);
+            PUT(s, i == 2 ? 300 : 100, COUNTERS_END, 0);
         put(s, 400, EVENT_SUSPEND, 0);
         end_thread(s, 400);
     }
