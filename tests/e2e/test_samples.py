@@ -1,4 +1,4 @@
-"""Functions that lose their probes get their time from timer samples."""
+"""Functions that are too hot to trace get their time from timer samples."""
 
 import pytest
 from harness import PROGRAMS, TRACE_ALL, execute
@@ -17,8 +17,8 @@ def test_shares_match_the_programs_own_clock(weft, build, flags):
     recording = weft.run([build(SOURCE, *flags), "wait"])
     assert recording.result.status == 0, "a wait was interrupted"
     rows, heavy = sampled(recording), float(recording.result.stdout)
-    assert not recording.function("heavy_leaf")["calls_exact"]
-    assert rows["heavy_leaf"]["dropped"]
+    assert not recording.function("heavy_leaf")["times_exact"]
+    assert rows["heavy_leaf"]["limited"]
     for name, truth in (("heavy_middle", heavy), ("light_middle", 1 - heavy)):
         assert abs(rows[name]["total_share"] - truth) < 3 * rows[name]["total_share_error"] < 0.2
     assert rows["heavy_leaf"]["self_share"] > 5 * rows["heavy_middle"]["self_share"]
@@ -35,7 +35,7 @@ def test_the_hot_line_comes_first(weft, build):
     hottest = recording.report["sampled_lines"][0]
     assert lines[hottest["line"] - 1].endswith("the hot line")
     assert hottest["self_samples"] == rows["heavy_leaf"]["self_samples"]
-    assert "sampled function" in recording.text("--show", "summary")
+    assert "sampled function" in recording.text("--show", "samples")
     assert f"shares.c:{hottest['line']}" in recording.text("--show", "samples")
 
     replayed = recording.json("--from", "0s")
@@ -57,5 +57,5 @@ def test_without_perf_events_the_run_goes_on_and_says_so(weft, build):
     recording = weft.open(path)
     assert "perf_event_open: Operation not permitted" in recording.notes
     assert "sampling" not in recording.report
-    assert not recording.function("heavy_leaf")["calls_exact"]
+    assert recording.function("heavy_leaf")["total_accuracy"] == "at_least"
     assert recording.function("phase")["calls"] == 300
