@@ -23,8 +23,19 @@ bool removal_is_material(double removed, double left)
     return removed > MATERIAL_SHARE * left;
 }
 
+// A time that may hold a little of untraced calls into runtimes is still a fair estimate.
+static struct doubts weigh_untraced(double ticks, struct doubts doubts)
+{
+    if (doubts.untraced > MATERIAL_SHARE * ticks)
+        doubts.may_exceed = true;
+    else
+        doubts.doubt += doubts.untraced;
+    return doubts;
+}
+
 struct verdict verdict_on(const struct analysis *analysis, double ticks, struct doubts doubts)
 {
+    doubts = weigh_untraced(ticks, doubts);
     bool estimated = doubts.variance > 0 || doubts.doubt > 0 || doubts.excess > 0 ||
                      removal_is_material(doubts.removed, ticks);
     double error = Z_95 * sqrt(fmax(doubts.variance, 0)) + doubts.doubt + doubts.excess +
@@ -66,7 +77,7 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
                                                      .excess = correction->excess,
                                                      .removed = correction->self_removed,
                                                      .may_lack = may_lack,
-                                                     .may_exceed = figures->self_has_untraced});
+                                                     .untraced = subject->untraced_inside});
     struct verdict total = verdict_on(analysis, figures->total_s / analysis->tick_s,
                                       (struct doubts){.variance = correction->total_variance,
                                                       .removed = correction->total_removed,

@@ -45,7 +45,7 @@ struct tick_prices {
 };
 
 struct doubts { // about a time
-    double variance, doubt, excess, removed;
+    double variance, doubt, excess, removed, untraced;
     bool may_lack, may_exceed;
 };
 

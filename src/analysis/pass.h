@@ -18,14 +18,15 @@ struct subject {
     struct correction correction;
     struct path_amounts for_paths;
     struct call_estimate unseen;
-    bool cut;            // the selection may have missed some of its untraced calls
-    bool limited;        // by the budget, inside the scope
-    bool has_probe_row;  // at any time of the run
-    bool calls_limited;  // it was seen to call a limited function
-    bool calls_untraced; // or anything else with calls that were only counted
-    bool below_limited;  // a limited function was seen to call it
-    bool has_relatives;  // other subjects that were seen are of its family
-    bool total_short;    // and so its total time is only a lower bound
+    double untraced_inside; // the ticks of untraced calls into runtimes that its self time may hold
+    uint32_t limited_caller; // the limited subject that was seen to call it; UINT32_MAX for several
+    bool cut;                // the selection may have missed some of its untraced calls
+    bool limited;            // by the budget, inside the scope
+    bool has_probe_row;      // at any time of the run
+    bool calls_limited;      // it was seen to call a limited function
+    bool calls_untraced;     // or anything else with calls that were only counted
+    bool has_relatives;      // other subjects that were seen are of its family
+    bool total_short;        // and so its total time is only a lower bound
 };
 
 // The part of a run that totals were taken of.

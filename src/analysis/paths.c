@@ -28,10 +28,12 @@ static void merge_by_subject(struct analysis *analysis)
 static void find_strays(struct analysis *analysis)
 {
     const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
-    TABLE_EACH (path, analysis->whole, paths)
-        if (path->parent && path->calls &&
-            subject_of(analysis, paths[path->parent - 1].region)->limited)
-            subject_of(analysis, path->region)->below_limited = true;
+    TABLE_EACH (path, analysis->whole, paths) {
+        uint32_t caller = path->parent ? analysis->subject_ids[paths[path->parent - 1].region] : 0;
+        uint32_t *known = &subject_of(analysis, path->region)->limited_caller;
+        if (path->calls && analysis->subjects.items[caller].limited)
+            *known = !*known || *known == caller ? caller : UINT32_MAX;
+    }
 }
 
 static int compare_branches(const void *left, const void *right)
@@ -79,7 +81,8 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
                                    .excess = share * subject->correction.excess,
                                    .removed = times->removed,
                                    .may_lack = may_lack,
-                                   .may_exceed = may_exceed || row->self_has_untraced});
+                                   .untraced = subject->untraced_inside,
+                                   .may_exceed = may_exceed});
     row->total_verdict = verdict_on(
         analysis, branch->total,
         (struct doubts){.variance = (times->inflow + (sampled ? walk->period : 0)) * walk->period,
@@ -122,7 +125,8 @@ static void add_children(const struct walk *walk, const struct branch *parent, s
             .sampled_s = path->borrowed ? branch->times.borrowed * analysis->tick_s : NAN,
             .lacks_calls = !traced || (timed && path->untimed),
             .has_strays = above.has_strays ||
-                          (above.may_call_untraced && subject->below_limited && path->calls),
+                          (above.may_call_untraced && path->calls && subject->limited_caller &&
+                           subject->limited_caller != parent->path->region),
             .self_has_untraced = subject->row.figures.self_has_untraced,
             .recursive = path->reentered,
             .calls_back = path->calls_back,

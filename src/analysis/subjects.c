@@ -151,19 +151,36 @@ static void mark_cut(struct analysis *analysis)
     }
 }
 
+// Roughly, for a subject that no sample times. It is unbounded when nothing tells.
+static double untraced_ticks(const struct analysis *analysis, const struct subject *subject)
+{
+    const struct figures *figures = &subject->row.figures;
+    double untraced = (double)figures->untraced_calls + subject->unseen.calls;
+    double timed = (double)(figures->calls - figures->untraced_calls - figures->untimed_calls);
+    if (subject->cut || subject->unseen.lacking || !(timed > 0))
+        return INFINITY;
+    return (figures->untraced_s + untraced * figures->total_s / timed) / analysis->tick_s;
+}
+
 // The calls that were traced show who makes the ones that were not. Only functions' are sampled.
 static void mark_untraced_callers(struct analysis *analysis)
 {
     const struct total_paths *paths = TABLE_ROWS(analysis->whole, paths);
+    WEFT_SCOPED(map_fini) struct map edges = {0};
     TABLE_EACH (path, analysis->whole, paths) {
         const struct subject *callee = subject_of(analysis, path->region);
         if (!path->parent || callee->region->role == ROLE_FUNCTION ||
             !(callee->row.figures.untraced_calls || callee->cut || callee->unseen.calls > 0))
             continue;
-        struct subject *caller = subject_of(analysis, paths[path->parent - 1].region);
+        uint64_t id = analysis->subject_ids[paths[path->parent - 1].region];
+        uint64_t edge = id << 32 | analysis->subject_ids[path->region];
+        struct subject *caller = &analysis->subjects.items[id];
         // A function has the time of its inline regions whether they are traced or not.
-        if (!callee->given || caller->region->role != ROLE_FUNCTION)
-            caller->row.figures.self_has_untraced = true;
+        if (map_get(&edges, edge) || (callee->given && caller->region->role == ROLE_FUNCTION))
+            continue;
+        map_put(&edges, edge, 1);
+        caller->row.figures.self_has_untraced = true;
+        caller->untraced_inside += untraced_ticks(analysis, callee);
     }
 }
 
@@ -171,9 +188,11 @@ static void mark_hosts(struct analysis *analysis)
 {
     TABLE_EACH (edge, analysis->whole, callers) {
         const struct subject *inner = subject_of(analysis, edge->callee);
-        struct figures *host = &subject_of(analysis, edge->caller)->row.figures;
-        if (inner->region->role != ROLE_FUNCTION)
-            host->self_has_untraced |= inner->row.figures.self_has_untraced;
+        struct subject *host = subject_of(analysis, edge->caller);
+        if (inner->region->role != ROLE_FUNCTION) {
+            host->row.figures.self_has_untraced |= inner->row.figures.self_has_untraced;
+            host->untraced_inside += inner->untraced_inside;
+        }
     }
 }
 

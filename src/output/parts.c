@@ -98,7 +98,7 @@ void add_under(struct grid *grid, const char *label, const char *under)
 void add_function_name(struct grid *grid, const struct function_row *function)
 {
     if (function->state_id == STATE_RUNNING)
-        add_under(grid, function->label, function->under);
+        grid_text(grid, function->label);
     else
         grid_printf(grid, "%s [%s]", function->label, state_labels[function->state_id]);
 }

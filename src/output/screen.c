@@ -73,13 +73,14 @@ static void print_states(struct page *page, const struct time_row *time)
 static void print_top(struct page *page, const struct report *report, const function_rows *table,
                       size_t rows, const char *heading)
 {
-    const char *const headings[] = {FIGURE_HEADINGS, heading, NULL};
+    const char *const headings[] = {FIGURE_HEADINGS, heading, "?under", NULL};
     if (rows)
         page_gap(page);
     struct grid grid = grid_over(page, headings);
     for (const struct function_row *row = table->items; rows--; row++) {
         add_figures(&grid, report, &row->figures);
         add_function_name(&grid, row);
+        grid_text(&grid, row->under);
     }
     grid_print(&grid);
 }

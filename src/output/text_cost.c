@@ -213,13 +213,15 @@ static void print_budgets(struct page *page, const struct report *report)
         grid_word(&grid, MARK_NONE, word_count(row->more_traced));
     }
     grid_print(&grid);
+    bool some_out = false; // their calls are not even estimated
+    VECTOR_EACH (probe, &report->probes)
+        some_out |= probe->out_share > 0;
     char counting[128] = "";
     if (isfinite(cost->budget_to_count))
         snprintf(counting, sizeof counting, "A budget of %s would count every call. ",
                  word_cost(cost->budget_to_count).text);
-    page_paragraph(page, STYLE_DIM, "",
-                   "%sTracing them all, with --budget off, would cost about %s.", counting,
-                   word_cost(cost->trace_all).text);
+    page_paragraph(page, STYLE_DIM, "", "%sTracing them all, with --budget off, would cost %s %s.",
+                   counting, some_out ? "at least" : "about", word_cost(cost->trace_all).text);
 }
 
 bool print_cost(struct page *page, const struct report *report, size_t rows)

@@ -21,7 +21,8 @@ static bool has_several_modules(const struct function_row *rows, size_t count)
 
 bool print_functions(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {FIGURE_HEADINGS, ">per call", "*name", "?module", NULL};
+    static const char *const headings[] = {FIGURE_HEADINGS, ">per call", "*name",
+                                           "?under",        "?module",   NULL};
     if (!report->profile.count)
         return false;
     rows = at_most(report->profile.count, rows);
@@ -34,11 +35,13 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
         uint64_t timed = figures->calls - figures->untimed_calls;
         if (figures->total_verdict.accuracy != ACCURACY_ESTIMATE)
             timed -= figures->untraced_calls + figures->unseen_calls;
-        bool mixed = figures->samples && figures->total_verdict.accuracy != ACCURACY_ESTIMATE;
+        bool mixed = figures->samples && (figures->total_verdict.accuracy != ACCURACY_ESTIMATE ||
+                                          figures->calls_accuracy == ACCURACY_AT_LEAST);
         add_figures(&grid, report, figures);
         grid_word(&grid, figures->total_exact ? MARK_NONE : MARK_ABOUT,
                   word_seconds(mixed ? NAN : figures->total_s / (double)timed));
         add_function_name(&grid, row);
+        grid_text(&grid, row->under);
         // A function without a symbol is named after its module already.
         const char *module = several_modules ? row->at.module : NULL;
         grid_text(&grid, module && strstr(row->label, module) ? NULL : module);
@@ -101,7 +104,7 @@ bool print_paths(struct page *page, const struct report *report, size_t rows)
         grid_word(&grid, mark, word_percent(path->total_s / report->time.measured_s));
         grid_word(&grid, mark_for(path->self_verdict.accuracy), word_seconds(path->self_s));
         // The few calls that were traced say nothing of a path whose time is from samples.
-        bool sampled = mark == MARK_ABOUT && lacks_calls;
+        bool sampled = lacks_calls && (mark == MARK_ABOUT || !path->calls || path->sampled_s > 0);
         grid_word(&grid, path->has_strays ? strays : mark_unless(!lacks_calls),
                   sampled ? (struct word){""} : word_count(path->calls));
         char depth[64] = "";
@@ -158,7 +161,8 @@ static void add_thread_spread(struct grid *grid, const struct report *report, co
 
 static void print_function_spread(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">min", ">mean", ">max", ">threads", "*name", NULL};
+    static const char *const headings[] = {">min",  ">mean",  ">max", ">threads",
+                                           "*name", "?under", NULL};
     size_t count = 0;
     struct grid grid = grid_over(page, headings);
     VECTOR_EACH (row, &report->profile) {
@@ -171,6 +175,7 @@ static void print_function_spread(struct page *page, const struct report *report
         grid_word(&grid, mark, word_seconds(figures->self.max_s));
         grid_word(&grid, mark_unless(figures->spread_exact), word_count(figures->threads));
         add_function_name(&grid, row);
+        grid_text(&grid, row->under);
     }
     if (count)
         print_title(page, "Self time a thread, where several ran the same code",

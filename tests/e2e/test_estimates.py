@@ -37,6 +37,8 @@ def test_hot_functions_keep_their_calls_and_time(weft, build, budget):
         row = recording.function(name)
         if row["calls_exact"]:
             assert row["calls"] == calls
+        elif any(probe["out_share"] for probe in recording.report["probes"]):
+            assert row["calls_accuracy"] == "at_least" and row["calls"] < calls
         else:
             assert row["calls_accuracy"] == "estimate" and 0 < row["coverage"] < 1
             assert abs(row["calls"] - calls) <= max(2 * row["calls_error"], 0.2 * calls)
@@ -86,7 +88,8 @@ def test_traced_calls_have_their_price_taken_out(weft, build):
 def test_the_cost_tables_agree(weft, build):
     recording, _ = record(weft, build)
     report, cost = recording.report, recording.report["cost"]
-    assert cost["predicted"] > 0 and cost["trace_all"] > cost["budget"]
+    assert cost["predicted"] > 0
+    assert cost["trace_all"] == pytest.approx(sum(row["trace_cost"] for row in recording.functions))
     assert sum(row["slowdown"] for row in cost["sources"]) == pytest.approx(cost["observed"])
     by_thread = sum(row["observed_s"] for row in report["thread_costs"])
     over_time = sum(row["observed_s"] for row in report["cost_over_time"])

@@ -9,6 +9,7 @@
 #define ROUNDS 40
 
 static volatile unsigned long sink;
+static volatile int tiny_steps = 20;
 
 static inline __attribute__((always_inline)) void work(int steps)
 {
@@ -24,7 +25,7 @@ static inline __attribute__((always_inline)) double now_s(void)
 }
 
 // clang-format off
-FN void tiny(void) { work(20); }
+FN void tiny(void) { work(tiny_steps); }
 FN void small(void) { work(200); }
 FN void rare(void) { work(2000000); }
 // clang-format on
