@@ -95,6 +95,13 @@ bool brief_end(struct brief *brief, bool uneventful)
     return true;
 }
 
+void brief_add(const struct api *api, uint64_t cycles)
+{
+    allowance_count(api, 0);
+    if (thread_self->ring)
+        sum_add(thread_self->ring, tally_key(api_id(api), 0), &(struct brief){0}, cycles);
+}
+
 void briefs_flush(void)
 {
     struct ring *ring = thread_self->ring;

@@ -29,5 +29,8 @@ void brief_begin(struct brief *brief, struct emit *opening);
 // A wait that is not `uneventful` is traced however short it was.
 bool brief_end(struct brief *brief, bool uneventful);
 
+// Counts and adds up an untraced call that has no object and was timed by its adapter.
+void brief_add(const struct api *api, uint64_t cycles);
+
 // Writes the sums that have grown, so that they belong to the region that the thread is in.
 void briefs_flush(void);

@@ -67,17 +67,18 @@ static void estimate_hold(const struct analysis *analysis, const struct gaps *ga
     rest.sum += in_gaps.sum;
     rest.variance += in_gaps.variance +
                      fmin((gain * gain - 1) * lock->estimate_variance, in_gaps.sum * in_gaps.sum);
-    double estimate_s = ((double)lock->estimate + rest.sum) * analysis->tick_s;
-    double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S) / 2;
-    row->hold_s += estimate_s - tracing_s;
-    row->hold_error_s =
-        hypot(sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s, tracing_s);
     // One holder at a time cannot hold it for longer than the run lasted.
     uint64_t end = defs_run(analysis->defs)->end;
     end = end < analysis->scope->end ? end : analysis->scope->end;
-    if (row->id.address && !lock->shared && end > analysis->scope->begin)
-        row->hold_s = fmax(fmin(row->hold_s, seconds(analysis, end - analysis->scope->begin)),
-                           row->hold_traced_s);
+    double room_s = row->id.address && !lock->shared && end > analysis->scope->begin
+                        ? fmax(seconds(analysis, end - analysis->scope->begin) - row->hold_s, 0)
+                        : INFINITY;
+    double estimate_s = fmin(((double)lock->estimate + rest.sum) * analysis->tick_s, room_s);
+    double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S);
+    row->hold_s += estimate_s - tracing_s / 2;
+    row->hold_error_s =
+        fmin(hypot(sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s, tracing_s / 2),
+             estimate_s);
 }
 
 static bool may_miss(const struct analysis *analysis, bool has_untraced)

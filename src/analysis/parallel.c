@@ -6,7 +6,8 @@
 
 struct untimed { // a region's executions that were only counted, or not even seen
     struct estimate unseen, wall;
-    double timed; // how many of them `wall` is of
+    double timed;     // how many of them `wall` is of
+    double forkers_s; // the lives of the threads that forked them
 };
 
 static void add_untimed(const struct analysis *analysis, const struct gaps *gaps, uint64_t region,
@@ -36,9 +37,10 @@ static void estimate_wall(const struct analysis *analysis, struct parallel_row *
         return;
     double scale = fmax(executions / untimed->timed, 1) * analysis->tick_s;
     double wall_s = untimed->wall.sum * scale;
-    double tracing_s = fmin(wall_s, executions * TEAM_TRACING_S) / 2;
-    row->total_s += wall_s - tracing_s;
-    row->total_error_s = hypot(sqrt(untimed->wall.variance) * scale, tracing_s);
+    double tracing_s = fmin(wall_s, executions * TEAM_TRACING_S);
+    double room_s = untimed->forkers_s > 0 ? fmax(untimed->forkers_s - row->total_s, 0) : INFINITY;
+    row->total_s += (fmin(wall_s - tracing_s, room_s) + fmin(wall_s, room_s)) / 2;
+    row->total_error_s = fmin(hypot(sqrt(untimed->wall.variance) * scale, tracing_s / 2), room_s);
 }
 
 static void add_team(const struct analysis *analysis, struct parallel_row *row,
@@ -158,6 +160,14 @@ void pass_parallel(struct analysis *analysis)
     for (size_t region = 1; region < analysis->defs->regions.count; region++)
         if (analysis->defs->regions.items[region].role == ROLE_PARALLEL)
             add_untimed(analysis, &gaps, region, &untimed[analysis->subject_ids[region]]);
+    TABLE_EACH (row, analysis->totals, profile) {
+        const struct total_threads *thread = TABLE_FIND(analysis->totals, threads, row->thread, 0);
+        if (row->untraced)
+            untimed[analysis->subject_ids[row->region]].forkers_s +=
+                row->thread && thread && thread->end > thread->begin
+                    ? seconds(analysis, thread->end - thread->begin)
+                    : INFINITY;
+    }
     TABLE_EACH (team, analysis->totals, teams)
         add_team(analysis, &rows[analysis->subject_ids[team->region]], team);
     TABLE_EACH (member, analysis->totals, members) {

@@ -238,6 +238,15 @@ static void report_groups(struct monitor *monitor, struct process *process)
     }
 }
 
+static double group_seen(const struct process *process, enum hook_group group, bool since_mark)
+{
+    double calls = 0;
+    VECTOR_EACH (account, &process->probes.accounts)
+        if (account->probe == group)
+            calls += (double)(account->seen - (since_mark ? account->mark : 0));
+    return calls;
+}
+
 static void open_window(struct monitor *monitor, struct process *process)
 {
     struct probes *probes = &process->probes;
@@ -252,6 +261,8 @@ static void open_window(struct monitor *monitor, struct process *process)
             continue;
         process->channel->comebacks[probe - probes->all.items]++;
         tell(process, EVENT_HOOKS_IN, probe - probes->all.items, 0);
+        turns->groups[probe - probes->all.items].seen_before =
+            group_seen(process, probe - probes->all.items, false);
     }
     VECTOR_EACH (stream, &process->streams)
         counts_set_fuel(*stream, 4 * RING_FUEL + (double)turns->window_ticks);
@@ -260,7 +271,6 @@ static void open_window(struct monitor *monitor, struct process *process)
         turns_publish(process);
     double edge_delay = take_delay(monitor, process);
     turns->opened_at = clock_ticks(monitor->clock);
-    turns->swung_progress = probes_progress(probes, swung_at);
     probes->lost_ticks += fmin(edge_delay, (double)(turns->opened_at - swung_at));
     VECTOR_EACH (account, &probes->accounts)
         account->mark = account->seen;
@@ -311,9 +321,14 @@ static void close_window(struct monitor *monitor, struct process *process)
     window.end = probes_progress(probes, now);
     add_window(monitor, process, window, ticks);
 
-    for (enum hook_group group = 1; group < GROUP_LIMIT; group++)
-        if (is_on_duty(process, &probes->all.items[group]))
-            process->channel->groups_out |= 1u << group;
+    double inside[GROUP_LIMIT] = {0}; // the calls in the window proper, or -1 if it never opened
+    for (enum hook_group group = 1; has_groups && group < GROUP_LIMIT; group++) {
+        const struct probe *probe = &probes->all.items[group];
+        if (!is_on_duty(process, probe))
+            continue;
+        inside[group] = probe_is_set(process, probe) ? group_seen(process, group, true) : -1;
+        process->channel->groups_out |= 1u << group;
+    }
     VECTOR_EACH (probe, &probes->all)
         if (probe->state == PROBE_TURNS)
             probe_swing(process, probe, false);
@@ -326,10 +341,16 @@ static void close_window(struct monitor *monitor, struct process *process)
         struct group_turns *own = &turns->groups[group];
         if (!is_on_duty(process, &probes->all.items[group]))
             continue;
+        if (inside[group] < 0) {
+            tell(process, EVENT_HOOKS_OUT, group, 0);
+            continue;
+        }
+        // The edges, while the gates swung, count for as long as their calls take in the window.
         double end = probes_progress(probes, closed_at);
-        own->open_ticks = fmax(end - turns->swung_progress, window.end - window.begin);
+        double seen = group_seen(process, group, false) - own->seen_before;
+        own->open_ticks = (window.end - window.begin) * (seen + 1) / (inside[group] + 1);
         tell(process, EVENT_HOOKS_OUT, group,
-             (turns->swung_progress - own->covered_until) / own->open_ticks);
+             fmax((end - own->covered_until) / own->open_ticks - 1, 0));
         own->covered_until = end;
     }
 }

@@ -15,6 +15,7 @@ struct group_turns {
     bool out;             // as the streams have been told
     double covered_until; // in progress: the time for which they have an estimate
     double open_ticks;    // the progress in the last window
+    double seen_before;   // its calls up to its latest window
 };
 
 struct turns {
@@ -23,7 +24,6 @@ struct turns {
     unsigned shifts, open_shift; // the latter is 0 between rounds, and else counts from 1
     bool is_open;
     uint64_t opened_at, window_ticks, credited_at;
-    double swung_progress;  // when the window's gates began to open
     uint64_t working_ticks; // the monitor's time in this round so far
     double credit;
     double peak_slowdown; // lately, if every gate were open

@@ -270,6 +270,8 @@ static uint64_t move_brief_time(const struct tally *tally, const struct record_L
 {
     bool idle = vector_last(&tally->strand->frames)->place.state == STATE_IDLE;
     uint64_t to = record->region ? tally->defs->regions.items[record->region].state : STATE_SYNC;
+    if (to == STATE_RUNNING) // tasks, which have passed for the wait that ran them
+        return strand_move_time(tally->strand, STATE_SYNC, STATE_RUNNING, record->ticks);
     return strand_move_time(tally->strand, idle ? STATE_IDLE : STATE_RUNNING,
                             to == STATE_IO || to == STATE_SLEEP ? to : STATE_SYNC, record->ticks);
 }

@@ -205,6 +205,7 @@ void lock_release(uint64_t object);
 // One stretch of a task on one thread.
 struct task_run {
     const struct api *api; // the open region, if any
+    uint64_t timed_from;   // not 0 if it is timed in place of a region
     struct context outer;
 };
 

@@ -50,6 +50,11 @@ static const struct api *task_region(uint64_t task, bool resumed)
 void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed)
 {
     run->api = task_region(task, resumed);
+    run->timed_from = 0;
+    if (run->api == &api_omp_task_untraced && allowance_ask(run->api, 0)) {
+        run->api = NULL;
+        run->timed_from = cpu_cycles();
+    }
     run->outer = openmp_self.context;
     if (!task && resumed && !group_is_out(GROUP_OMP_TASK))
         allowance_count(&api_omp_task_resumed, place_key(place));
@@ -64,9 +69,27 @@ void task_begin(struct task_run *run, uint64_t task, struct place place, bool re
     emit_commit(&e);
 }
 
+// A long one gets its region after all.
+static void untraced_end(uint64_t began)
+{
+    uint64_t now = cpu_cycles();
+    if (now - began < allowance_period_cycles()) {
+        brief_add(&api_omp_task_untraced, now - began);
+        return;
+    }
+    struct emit e;
+    emit_begin_at(&e, began);
+    emit_open(&e, &api_omp_task_untraced, 0, 0);
+    e.cycles = now;
+    emit_close(&e, &api_omp_task_untraced, 0);
+    emit_commit(&e);
+}
+
 void task_end(const struct task_run *run, bool finished)
 {
     uint64_t task = openmp_self.context.task;
+    if (run->timed_from)
+        untraced_end(run->timed_from);
     // This may be the last that a worker in the closing barrier writes.
     if (run->api)
         briefs_flush();

@@ -9,6 +9,7 @@ RUNTIME(gomp, .marker = "GOMP_parallel", .veto = "__kmpc_fork_call", .opaque = 1
 IMPORT(gomp, int, omp_get_thread_num, (void));
 IMPORT(gomp, int, omp_get_num_threads, (void));
 IMPORT(gomp, int, omp_get_max_threads, (void));
+IMPORT(gomp, int, omp_get_dynamic, (void));
 IMPORT(gomp, int, omp_get_level, (void));
 
 // What libgomp gets in place of the body's data.
@@ -26,10 +27,9 @@ _Static_assert(sizeof(struct launch) <= POOL_BLOCK_BYTES, "a launch fits a block
 
 AGENT_TLS const struct work *gomp_work_due;
 
-// A refused region that libgomp runs with the program's own body, so that its workers pay nothing.
-static AGENT_TLS const struct place *bare_region;
-// Whether the workers know that their last traced team is over.
-static AGENT_TLS bool workers_told;
+// The size of this thread's last team if that was untraced, and else 0. Its workers then know that
+// no traced team is waiting for them.
+static AGENT_TLS unsigned untraced_size;
 
 // A loop that comes with its region is seen only when that is.
 #define COMBINED_API(id, name, role)                                              \
@@ -72,7 +72,7 @@ static void member_run(void *argument)
     gomp_work_due = NULL;
     team_closing_barrier_begin();
     if (openmp_self.member.index && !openmp_self.member.team_id)
-        worker_retire(); // its next region may be a bare one
+        worker_retire(); // it may run its next region without us
 }
 
 static void launch_prepare(struct launch *launch, const struct api *api, struct work work,
@@ -88,7 +88,6 @@ static void launch_prepare(struct launch *launch, const struct api *api, struct 
     launch->team.place = place;
     if (traced && !threads && real_omp_get_max_threads)
         threads = real_omp_get_max_threads();
-    workers_told = !traced;
     team_fork(&launch->team, threads, traced);
 }
 
@@ -101,6 +100,7 @@ static void launch_fork(struct launch *launch, const struct api *api, struct wor
 
 static void launch_join(struct launch *launch)
 {
+    untraced_size = launch->team.id ? 0 : openmp_self.member.size;
     team_end(&launch->team);
     team_join(&launch->team);
     gomp_work_due = launch->outer_work_due;
@@ -149,6 +149,16 @@ static void launch_join(struct launch *launch)
 #define SECTIONS_WORK(api) ((struct work){api, STEPPING_SECTIONS})
 #define NO_WORK ((struct work){0})
 
+// Whether the next team will be as large as the last, untraced one.
+static bool team_repeats(unsigned threads)
+{
+    if (!untraced_size || !real_omp_get_max_threads || !real_omp_get_dynamic)
+        return false;
+    return untraced_size == (threads ? threads : (unsigned)real_omp_get_max_threads()) &&
+           !real_omp_get_dynamic() && real_omp_get_level() == 0;
+}
+
+// A run of refused regions goes to libgomp with the program's own body, so the workers pay nothing.
 GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, GOMP_parallel,
               (gomp_body * body, void *data, unsigned threads, unsigned flags))
 {
@@ -158,10 +168,10 @@ GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, GOMP_parallel,
     }
     struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);
     bool traced = team_admit(&api_omp_parallel, place);
-    if (!traced && workers_told && !openmp_self.member.team && !bare_region) {
-        bare_region = &place;
+    if (!traced && !openmp_self.member.team && team_repeats(threads)) {
+        if (untraced_size > 1)
+            team_count_arrivals(place, untraced_size);
         real_GOMP_parallel(body, data, threads, flags);
-        bare_region = NULL;
         return;
     }
     struct launch launch;
@@ -182,8 +192,6 @@ WRAP_SPLIT(GOMP_parallel_start, NO_WORK, (), ())
 // libgomp also calls this at the end of every other kind of parallel region.
 WRAPPER(gomp, void, GOMP_parallel_end, (void))
 {
-    if (bare_region && !openmp_self.member.team && real_omp_get_num_threads() > 1)
-        team_count_arrivals(*bare_region, real_omp_get_num_threads());
     struct team *team = openmp_self.member.index ? NULL : openmp_self.member.team;
     struct launch *launch =
         team ? (struct launch *)((char *)team - offsetof(struct launch, team)) : NULL;
