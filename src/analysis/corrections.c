@@ -11,7 +11,8 @@
 
 struct account { // a thread; the first stands for all whose rows were folded
     double function_calls, other_calls, records, counted_calls;
-    double running, shared, samples, elapsed, hot; // `running` is self time, `shared` its part
+    double running, shared, samples, elapsed, user,
+        hot; // `running` is self time, `shared` its part
     double states[STATE_LIMIT], outside, measured;
     double traced_priced, traced_taken; // for calls and records
     double counting_taken, counting_room;
@@ -138,6 +139,7 @@ static void add_cell(struct books *books, struct total_profile *row, uint64_t th
     account->records += (double)cell.probing->records;
     account->samples += (double)cell.owners->samples;
     account->elapsed += (double)cell.owners->elapsed;
+    account->user += (double)cell.owners->user;
     account->hot += (double)cell.owners->hot;
     if (cell.state == STATE_RUNNING) {
         account->running += cell.self;
@@ -315,6 +317,7 @@ static void weigh_samples(const struct books *books, struct cell *cell)
     double floor = pow(period_of(account), 2);
     out->self_variance += owners->borrowed_variance + floor;
     out->total_variance += owners->stacked_variance + floor;
+    out->above = (double)(stacked_ticks(books->analysis, owners) - owners->stacked);
     out->samples = (double)owners->borrowed_samples;
     out->weight = fmax(calls, 1);
     out->covered = out->weight * fmin(ratio(account->shared, account->running), 1);
@@ -340,6 +343,9 @@ static void close_cell(const struct books *books, struct cell *cell)
     }
     struct total_profile *row = cell->row;
     weigh_samples(books, cell);
+    double period = ratio(account->user, account->samples);
+    out->user = (double)cell->owners->user;
+    out->user_variance = (out->user + period) * period;
     double stacked = (double)stacked_ticks(books->analysis, cell->owners),
            total = (double)row->total;
     double sampling = fmin(ratio(books->price.sample, period_of(account)), 1);
@@ -399,6 +405,9 @@ void correction_add(struct correction *sum, const struct correction *more, doubl
     sum->self_doubt += share * more->self_doubt;
     sum->excess += share * more->excess;
     sum->samples += share * more->samples;
+    sum->user += share * more->user;
+    sum->user_variance += share * more->user_variance;
+    sum->above += share * more->above;
     sum->weight += share * more->weight;
     sum->covered += share * more->covered;
     call_estimate_add(&sum->unseen, more->unseen);

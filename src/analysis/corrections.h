@@ -26,7 +26,9 @@ struct correction {        // of a row of the profile, or of several
     double self_doubt; // what of the self time may be an untraced callee's by chance
     double excess;     // and what may be for want of samples
     double samples;
-    double weight, covered; // its untraced calls, and how far samples reach them
+    double above; // of its total, the part that traced callees of its untraced calls have
+    double user, user_variance; // the CPU time of the samples that it owns
+    double weight, covered;     // its untraced calls, and how far samples reach them
     struct call_estimate unseen;
 };
 

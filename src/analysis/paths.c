@@ -1,6 +1,8 @@
 // Call paths, depth first.
 #include "analysis/pass.h"
 
+#define NOTABLE_STRAY_SHARE 0.05 // of a function's total
+
 struct branch {
     const struct total_paths *path;
     const char *label;
@@ -70,7 +72,11 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
     bool sampled = subject->correction.weight > 0;
     bool made_up_for = sampled && flat->total_verdict.accuracy == ACCURACY_ESTIMATE;
     bool may_lack = !row->folded && row->lacks_calls && !(made_up_for && above.whole);
-    bool may_exceed = made_up_for ? above.has_strays : row->has_strays;
+    bool mostly_sampled = made_up_for && times->inflow > branch->total / 2;
+    bool may_exceed = mostly_sampled ? above.has_strays : row->has_strays;
+    // Its traced callees lie under its caller.
+    bool lost_callees =
+        subject->correction.above * analysis->tick_s > NOTABLE_STRAY_SHARE * flat->total_s;
     double share = ratio(times->self * analysis->tick_s, flat->self_s);
     double lent = times->lent * (1 - fmin(ratio(times->lent, (double)branch->path->self), 1));
     double floor = sampled || times->lent > 0 ? walk->period : 0;
@@ -87,7 +93,7 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
         analysis, branch->total,
         (struct doubts){.variance = (times->inflow + (sampled ? walk->period : 0)) * walk->period,
                         .removed = branch->total_removed,
-                        .may_lack = may_lack,
+                        .may_lack = may_lack || (lost_callees && mostly_sampled),
                         .may_exceed = may_exceed});
     row->exact = !row->lacks_calls && row->self_verdict.accuracy == ACCURACY_EXACT &&
                  row->total_verdict.accuracy == ACCURACY_EXACT;

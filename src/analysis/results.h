@@ -49,14 +49,15 @@ struct figures {
     double calls_error;
     struct verdict self_verdict, total_verdict;
     bool calls_exact, total_exact;
-    bool times_exact;       // both are
-    bool all_timed;         // every call was traced
-    bool self_has_untraced; // self time includes calls into runtimes that were only counted
-    double coverage;        // the share of the run in which its calls were seen, if not all
-    double time_coverage;   // the share of the calls that were timed, if not all
-    uint64_t samples;       // in its untraced calls
-    double sampled_s;       // what they added to the self time
-    double sample_coverage; // how much of their threads' running time was sampled
+    bool times_exact;            // both are
+    bool all_timed;              // every call was traced
+    bool self_has_untraced;      // self time includes calls into runtimes that were only counted
+    double coverage;             // the share of the run in which its calls were seen, if not all
+    double time_coverage;        // the share of the calls that were timed, if not all
+    uint64_t samples;            // in its untraced calls
+    double sampled_s;            // what they added to the self time
+    double user_s, user_error_s; // self time on a CPU and outside the kernel, by all samples
+    double sample_coverage;      // how much of their threads' running time was sampled
     double self_s, total_s;
     double self_shared_s; // the part of it that both a function and a region inside it have
     double

@@ -194,7 +194,7 @@ static void note_limited(struct analysis *analysis)
                                       : "there are no samples",
                                   excess_s));
     if (out.count)
-        report_note(report, NOTE_MISSING,
+        report_note(report, NOTE_INFO,
                     report_printf(report,
                                   "for a time the budget could not even count the calls of %s; "
                                   "'weft report --show cost' says for how long",

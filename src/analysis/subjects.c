@@ -2,6 +2,8 @@
 #include "analysis/pass.h"
 #include "totals/family.h"
 
+#define QUICK_CALL_S 100e-9 // a generous guess at one that is never timed, such as an unlock
+
 // Overloads and clones differ in their symbols. Two functions with the same one are static
 // functions of two files, and only their addresses tell them apart when the files are unknown.
 static uint64_t subject_key(const struct defs *defs, uint32_t id, struct map *first_of_symbol)
@@ -151,15 +153,24 @@ static void mark_cut(struct analysis *analysis)
     }
 }
 
-// Roughly, for a subject that no sample times. It is unbounded when nothing tells.
+// Roughly, for a subject that no sample times. It is unbounded when nothing tells. A counted call
+// into a runtime did not wait, beyond the time that was added up; an unseen one is like any other.
 static double untraced_ticks(const struct analysis *analysis, const struct subject *subject)
 {
     const struct figures *figures = &subject->row.figures;
-    double untraced = (double)figures->untraced_calls + subject->unseen.calls;
     double timed = (double)(figures->calls - figures->untraced_calls - figures->untimed_calls);
-    if (subject->cut || subject->unseen.lacking || !(timed > 0))
+    if (subject->cut || subject->unseen.lacking || !figures->calls)
         return INFINITY;
-    return (figures->untraced_s + untraced * figures->total_s / timed) / analysis->tick_s;
+    if (!(timed > 0) && subject->region->role != ROLE_CALL)
+        return INFINITY;
+    double traced = figures->total_s / analysis->tick_s, working = traced;
+    if (subject->region->role == ROLE_CALL)
+        working = (double)subject->state_ticks[STATE_RUNNING] +
+                  (double)subject->state_ticks[STATE_OVERHEAD];
+    double each = timed > 0 ? working / timed : QUICK_CALL_S / analysis->tick_s;
+    double counted =
+        figures->untraced_s / analysis->tick_s + (double)figures->untraced_calls * each;
+    return counted + subject->unseen.calls * (counted + traced) / (double)figures->calls;
 }
 
 // The calls that were traced show who makes the ones that were not. Only functions' are sampled.
@@ -206,6 +217,10 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     figures_judge(analysis, subject, &subject->correction, figures);
     figures->sampled_s =
         subject->correction.borrowed > 0 ? subject->correction.borrowed * analysis->tick_s : NAN;
+    bool has_samples = subject->correction.user > 0;
+    figures->user_s = has_samples ? subject->correction.user * analysis->tick_s : NAN;
+    figures->user_error_s =
+        has_samples ? Z_95 * sqrt(subject->correction.user_variance) * analysis->tick_s : NAN;
     figures->trace_cost = trace_cost_of(analysis, subject->region, (double)figures->calls);
     // A call such as a lock's has one region for when it waits and one for when it does not.
     for (size_t state = 0; state < STATE_LIMIT; state++)

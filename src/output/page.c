@@ -10,7 +10,7 @@ enum {
     PAGE_MIN_WIDTH = 60,
     COLUMN_GAP = 2,
     NAME_MIN_WIDTH = 10,
-    OPTIONAL_MIN_WIDTH = 20,
+    OPTIONAL_MIN_WIDTH = 14,
 };
 
 static const char *const mark_signs[MARK_LIMIT] = {"", ">=", "<=", "~", "?"};

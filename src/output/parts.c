@@ -54,8 +54,9 @@ void add_figures(struct grid *grid, const struct report *report, const struct fi
     else
         grid_text(grid, NULL);
     grid_word(grid, total_mark(figures), word_seconds(figures->total_s));
+    struct word calls = word_count(estimated ? three_digits(figures->calls) : figures->calls);
     grid_word(grid, calls_mark(figures),
-              word_count(estimated ? three_digits(figures->calls) : figures->calls));
+              figures->calls || figures->calls_exact ? calls : (struct word){""});
     if (estimated && figures->calls)
         grid_printf(grid, "%.0f%%", ceil(100 * figures->calls_error / (double)figures->calls));
     else

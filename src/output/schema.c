@@ -36,6 +36,7 @@
     FIGURE(REAL, calls_error), VERDICT("self", figures.self_verdict),                     \
     VERDICT("total", figures.total_verdict), FIGURE(NONZERO, samples),                    \
     FIGURE(REAL, sampled_s), FIGURE(REAL, sample_coverage),                               \
+    FIGURE(REAL, user_s), FIGURE(REAL, user_error_s),                                     \
     FIGURE(REAL, coverage), FIGURE(REAL, time_coverage), FIGURE(NONZERO, untimed_calls),  \
     FIGURE(NONZERO, untraced_calls), FIGURE(NONZERO, threads), FIGURE(FLAG, spread_exact), \
     AS(REAL, "self_min_s", figures.self.min_s), AS(REAL, "self_mean_s", figures.self.mean_s), \

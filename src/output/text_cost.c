@@ -37,7 +37,7 @@ static void print_excuse(struct page *page, const struct cost_row *cost)
             fixed_s += source->delay_s;
     if (rest <= cost->budget)
         page_paragraph(page, STYLE_DIM, "         ",
-                       "Start-up made this short run exceed the budget: it took %s, and the rest "
+                       "Start-up put this run over the budget: it took %s, and the rest "
                        "cost %s",
                        word_seconds(fixed_s).text, word_cost(rest).text);
     else if (cost->fixed > rest)

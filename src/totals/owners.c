@@ -92,6 +92,8 @@ void owners_add_sample(const struct tally *tally, struct tree *tree,
     if (owner && owner->slot != place.slot &&
         may_lend(&regions[strand->slots.items[place.slot].region]))
         pair = pair_of(strand, place.slot, owner->slot);
+    if (!in_tool)
+        strand->sampled_slots.items[pair ? pair->slot : place.slot].user += sample->ticks;
     if (pair) {
         add_to(&pair->owned, elapsed);
         uint32_t node = owner_node(strand, tree, place.node);
@@ -145,7 +147,8 @@ void owners_store(const struct strand *strand, uint32_t thread, struct tables *t
                                         .tool = part_of(shared, slot->all, slot->tool),
                                         .hot = slot->hot,
                                         .inner = slot->inner,
-                                        .inner_hot = slot->inner_hot};
+                                        .inner_hot = slot->inner_hot,
+                                        .user = slot->user};
     }
     VECTOR_EACH (pair, &strand->sampled_pairs) {
         struct total_owners *host = &rows[pair->host], *row = &rows[pair->slot];

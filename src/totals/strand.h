@@ -46,6 +46,7 @@ struct sampled_sum {
 struct sampled_slot {
     struct sampled_sum all;    // while it was the innermost open region
     uint64_t tool;             // the elapsed time of those in Weft's own code
+    uint64_t user;             // the CPU time of the samples that it owns
     uint64_t hot;              // the count of those in Weft's code or in an untraced call
     uint64_t inner, inner_hot; // the counts while it was open at all
     uint64_t stacked_in;       // the latest sample that had a function of its family

@@ -155,6 +155,8 @@ static void the_innermost_untraced_frame_owns_a_sample(void **state)
     assert_ns(figures.self_s, 505 * MS);
     assert_true(figures.self_verdict.accuracy == ACCURACY_ESTIMATE && figures.calls_exact);
     assert_within(figures.self_verdict.error_s, 1.96 * 0.808 * sqrt(0.625 * 0.375 / 800), 1e-3);
+    assert_ns(figures.user_s, 450 * MS);
+    assert_ns(figures_of(&report, "main").user_s, 90 * MS);
     assert_true(figures.samples == 500 && figures.sample_coverage == 1);
     assert_ns(figures_of(&report, "middle").self_s, 202 * MS);
     assert_ns(figures_of(&report, "middle").total_s, (707 + 192) * MS);
@@ -166,7 +168,9 @@ static void the_innermost_untraced_frame_owns_a_sample(void **state)
 
     assert_ns(path_of(&report, "middle", "leaf")->total_s, 505 * MS);
     assert_ns(path_of(&report, "main", "middle")->self_s, 202 * MS);
-    assert_int_equal(path_of(&report, "main", "middle")->total_verdict.accuracy, ACCURACY_ESTIMATE);
+    assert_int_equal(path_of(&report, "middle", "leaf")->total_verdict.accuracy, ACCURACY_ESTIMATE);
+    // What it spent in plain lies under main.
+    assert_int_equal(path_of(&report, "main", "middle")->total_verdict.accuracy, ACCURACY_AT_LEAST);
     assert_int_equal(path_of(&report, "", "main")->total_verdict.accuracy, ACCURACY_EXACT);
     assert_false(report.threads.items[0].functions.items[0].times_exact);
     assert_sums_hold(&report, 1e-8);

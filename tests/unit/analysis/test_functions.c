@@ -354,6 +354,23 @@ static void calls_that_were_only_counted_mark_their_callers(void **state)
     assert_ns(report.io.items[0].total_s, 710);
 }
 
+static void a_few_counted_calls_leave_their_caller_an_estimate(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t quick = define_region(s, "lock", ROLE_CALL, STATE_RUNNING);
+    uint32_t waiting = define_region(s, "lock", ROLE_CALL, STATE_SYNC);
+    begin_thread(s, 0, "");
+    enter(s, 0, define_function(s, "work"));
+    call(s, 0, 10, quick);
+    call(s, 10, 5010, waiting);
+    PUT(s, 9000, UNTRACED, quick, 0, 20);
+    REPORT(report, s);
+    struct verdict verdict = figures_of(&report, "work").self_verdict;
+    assert_int_equal(verdict.accuracy, ACCURACY_ESTIMATE);
+    assert_ns(verdict.error_s, 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -372,6 +389,7 @@ int main(void)
         cmocka_unit_test(what_runs_after_a_limit_may_hold_the_limited_function),
         cmocka_unit_test(a_nameless_body_is_placed_under_the_function_of_its_construct),
         cmocka_unit_test(calls_that_were_only_counted_mark_their_callers),
+        cmocka_unit_test(a_few_counted_calls_leave_their_caller_an_estimate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
