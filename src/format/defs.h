@@ -94,10 +94,6 @@ struct def_skipped { // a selected function that could not be probed
     const char *name, *reason;
 };
 
-struct def_dropped { // the budget took a function's probe out: later calls were not seen
-    uint64_t process, region, time;
-};
-
 // A function, or a region of a group of hooks, that the budget has limited in one process.
 struct def_probe {
     uint64_t process, region;
@@ -166,13 +162,12 @@ struct def_note {
     TABLE(9, OBJECT, def_object, objects)     \
     TABLE(10, TEXT, def_text, texts)          \
     TABLE(11, SKIPPED, def_skipped, skipped)  \
-    TABLE(12, DROPPED, def_dropped, dropped)  \
+    TABLE(12, PROBE, def_probe, probes)       \
     TABLE(13, NOTE, def_note, notes)          \
-    TABLE(14, PROBE, def_probe, probes)       \
-    TABLE(15, SWITCH, def_switch, switches)   \
-    TABLE(16, PRICE, def_price, prices)       \
-    TABLE(17, COST, def_cost, costs)          \
-    TABLE(18, COUNTER, def_counter, counters)
+    TABLE(14, SWITCH, def_switch, switches)   \
+    TABLE(15, PRICE, def_price, prices)       \
+    TABLE(16, COST, def_cost, costs)          \
+    TABLE(17, COUNTER, def_counter, counters)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

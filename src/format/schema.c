@@ -59,9 +59,6 @@ static const struct column def_skipped_columns[] = {
     ID(skipped, module, MODULE), NUMBER(skipped, address), STRING(skipped, name),
     STRING(skipped, reason),
 };
-static const struct column def_dropped_columns[] = {
-    ID(dropped, process, PROCESS), ID(dropped, region, REGION), NUMBER(dropped, time),
-};
 static const struct column def_note_columns[] = {
     ENUM(note, level, NOTE_LOST + 1), STRING(note, text),
 };

@@ -150,7 +150,8 @@ size_t loader_finish(struct loader *loader)
     CLOSE_GAPS(loader, DEFS_ANCHOR, anchors);
     CLOSE_GAPS(loader, DEFS_MAPPING, mappings);
     CLOSE_GAPS(loader, DEFS_SKIPPED, skipped);
-    CLOSE_GAPS(loader, DEFS_DROPPED, dropped);
+    CLOSE_GAPS(loader, DEFS_SWITCH, switches);
+    CLOSE_GAPS(loader, DEFS_COST, costs);
     CLOSE_GAPS(loader, DEFS_NOTE, notes);
     break_parent_cycles(defs);
     return lost;

@@ -44,7 +44,7 @@ def test_the_hot_line_comes_first(weft, build):
     assert "heavy_leaf" in inside
 
 
-def test_a_run_that_keeps_every_probe_is_not_sampled(weft, build):
+def test_a_run_without_a_budget_is_not_sampled(weft, build):
     recording = weft.run([build(SOURCE)], *TRACE_ALL)
     assert recording.function("heavy_leaf")["calls_exact"]
     assert "sampling" not in recording.report
@@ -58,4 +58,5 @@ def test_without_perf_events_the_run_goes_on_and_says_so(weft, build):
     assert "perf_event_open: Operation not permitted" in recording.notes
     assert "sampling" not in recording.report
     assert recording.function("heavy_leaf")["total_accuracy"] == "at_least"
+    assert recording.function("heavy_leaf")["untraced_calls"] > 0
     assert recording.function("phase")["calls"] == 300

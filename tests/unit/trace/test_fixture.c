@@ -104,14 +104,13 @@ static const struct {
     {9, {.objects = {1, 4, 0x4080, "queue_ready"}}},
     {10, {.texts = {"residual"}}},
     {11, {.skipped = {1, 0x1300, "tiny", "too short"}}},
-    {12, {.dropped = {1, 2, 20500}}},
     {13, {.notes = {0, "a made-up run with every record kind"}}},
-    {14, {.probes = {1, 2, 2, 20500, 2, 500, 9000, 0, 900, 3, 8000000, 90000, 40000}}},
-    {15, {.switches = {1, 20500, 1}}},
-    {15, {.switches = {1, 21000, 2}}},
-    {16, {.prices = {1, 500, 700, 50, 600, 9000, 300}}},
-    {17, {.costs = {0, 60, 60}}},
-    {18, {.counters = {"page-faults:u", "page-faults", 1, 0, 0, 0, 900}}},
+    {12, {.probes = {1, 2, 2, 20500, 2, 500, 9000, 0, 900, 3, 8000000, 90000, 40000}}},
+    {14, {.switches = {1, 20500, 1}}},
+    {14, {.switches = {1, 21000, 2}}},
+    {15, {.prices = {1, 500, 700, 50, 600, 9000, 300}}},
+    {16, {.costs = {0, 60, 60}}},
+    {17, {.counters = {"page-faults:u", "page-faults", 1, 0, 0, 0, 900}}},
 };
 
 static const struct def_run run = {
@@ -207,7 +206,7 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 18; table++)
+    for (enum defs_table table = 1; table <= 17; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);
