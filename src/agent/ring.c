@@ -115,7 +115,7 @@ static void refuel(struct agent_thread *thread)
         link_close();
         return;
     }
-    bool first = !thread->to_counts;
+    bool is_news = thread->to_counts;
     ring->refuels = ring->refuels + 1 ? ring->refuels + 1 : 1;
     ring->counts.fuel = RING_FUEL;
     thread->to_counts = (char *)&ring->counts - (char *)thread;
@@ -123,8 +123,9 @@ static void refuel(struct agent_thread *thread)
         union raw_slot pause = pause_since(began, COST_PATCHING);
         ring_append(thread, &pause, 1);
         began = cpu_cycles();
+        is_news = true;
     }
-    if (!first)
+    if (is_news)
         link_ring_bell();
     ring_add_chore(began);
 }

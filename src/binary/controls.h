@@ -11,7 +11,6 @@
 #include "protocol/x86_64/cell.h"
 
 #define GATE_MAX_CHOICES 24
-#define LANDING_MAX_BYTES 32
 
 struct probe_place { // of one request that was not refused
     struct binary *binary;
@@ -43,8 +42,7 @@ bool controls_make(struct probe_place probe, struct cell_setup setup, struct con
 struct gate {
     struct poke opening; // one byte changes; the others are what the jump relies on
     uint64_t landing;
-    uint8_t undo[LANDING_MAX_BYTES - 14]; // takes back the instructions before the gate
-    uint8_t undo_bytes;
+    uint8_t depth; // by which the instructions before the gate have lowered the stack
     bool taps;
 };
 

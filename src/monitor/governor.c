@@ -183,16 +183,21 @@ static void pass_orders_on(struct monitor *monitor, struct process *process)
             counts_set_fuel(*stream, 0);
 }
 
-void governor_tend(struct monitor *monitor, struct process *process)
+void governor_take_answers(struct monitor *monitor, struct process *process)
 {
-    if (!monitor->options->budget_ppm)
-        return;
     if (levers_settle(process)) {
         uint64_t now = clock_ticks(monitor->clock);
         uint64_t time = clock_ticks_at(monitor->clock, process->channel->orders_cycles);
         read_counts(monitor, process);
         probes_settle(monitor, process, time < now ? time : now);
     }
+}
+
+void governor_tend(struct monitor *monitor, struct process *process)
+{
+    if (!monitor->options->budget_ppm)
+        return;
+    governor_take_answers(monitor, process);
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid && (*stream)->counts.refuels != (*stream)->ring->refuels)
             counts_read(monitor, *stream);

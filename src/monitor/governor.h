@@ -45,6 +45,8 @@ struct governor_process {
 void governor_start(struct monitor *monitor);
 void governor_begin_process(struct monitor *monitor, struct process *process, uint64_t time);
 
+// Follows up the orders that the agent has taken.
+void governor_take_answers(struct monitor *monitor, struct process *process);
 // After the process's rings have been read. Reacts at once if its credit has run out.
 void governor_tend(struct monitor *monitor, struct process *process);
 // Ends the windows whose time is up.

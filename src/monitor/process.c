@@ -94,6 +94,7 @@ static void close_measurement(struct monitor *monitor, struct process *process,
 {
     process_find_rings(monitor);
     uint64_t end = drain_process(monitor, process), last_event = process->last_thread_end;
+    governor_take_answers(monitor, process);
     VECTOR_EACH (stream, &process->streams)
         last_event = (*stream)->stack.time > last_event ? (*stream)->stack.time : last_event;
     if (process->exited) {

@@ -139,9 +139,13 @@ static bool has_earned_demotion(const struct governor_process *state, const stru
 {
     if (!probe->region)
         return probe->recent >= LEAST_CALLS_TO_TAKE_TURNS;
+    // Reading counters makes a traced call a hundred times dearer.
+    double dearness = state->traced_ticks / (2 * state->event_ticks_each);
     if (probe->state == PROBE_TRACED)
-        return probe->recent >= fmax(ldexp(CALLS_TO_COUNT, -2 * (int)state->pressure[PROBE_TRACED]),
-                                     LEAST_CALLS_TO_COUNT);
+        return probe->recent >= 1.5 &&
+               probe->recent * dearness >=
+                   fmax(ldexp(CALLS_TO_COUNT, -2 * (int)state->pressure[PROBE_TRACED]),
+                        LEAST_CALLS_TO_COUNT);
     return probe->recent >=
            fmax(ldexp(CALLS_TO_TAKE_TURNS, -2 * (int)state->pressure[PROBE_COUNTED]),
                 LEAST_CALLS_TO_TAKE_TURNS);

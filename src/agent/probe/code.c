@@ -1,5 +1,6 @@
 #include "agent/probe/code.h"
 
+#include "agent/hash.h"
 #include "agent/system.h"
 
 #include <linux/futex.h>
@@ -7,6 +8,7 @@
 
 #define REACH ((uintptr_t)0x7fff0000)
 #define LOWEST_ADDRESS ((uintptr_t)1 << 20)
+#define CLAIMED_BITS 13 // each page is a mapping, and a process may have only so many
 #define WRITABLE_CODE (PROT_READ | PROT_WRITE | PROT_EXEC)
 
 static void *try_mapping(uintptr_t hint, uintptr_t start, uintptr_t end, size_t bytes)
@@ -131,11 +133,36 @@ bool code_poke_live(struct code_opening *opening, const struct poke *poke)
     return true;
 }
 
+// An open hash table of the pages, which is never more than half full.
+static _Atomic uintptr_t claimed[1 << CLAIMED_BITS];
+static unsigned claimed_count;
+
+static _Atomic uintptr_t *claim_of(uintptr_t page)
+{
+    size_t index = hash_bits(page, CLAIMED_BITS);
+    while (claimed[index] && claimed[index] != page)
+        index = (index + 1) % (1 << CLAIMED_BITS);
+    return &claimed[index];
+}
+
+bool code_is_claimed(uintptr_t address)
+{
+    return claimed_count && *claim_of(page_floor(address));
+}
+
 bool code_claim_page(uintptr_t address)
 {
+    if (code_is_claimed(address))
+        return true;
+    if (claimed_count == 1 << (CLAIMED_BITS - 1))
+        return false;
     void *page = system_address(SYSCALL(mmap, address, SYSTEM_PAGE_BYTES, PROT_READ | PROT_EXEC,
                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
     if (page && (uintptr_t)page != address) // before Linux 4.17 the address is only a hint
         SYSCALL(munmap, page, SYSTEM_PAGE_BYTES);
-    return (uintptr_t)page == address;
+    if ((uintptr_t)page != address)
+        return false;
+    *claim_of(address) = address;
+    claimed_count++;
+    return true;
 }

@@ -32,3 +32,5 @@ bool code_poke_live(struct code_opening *opening, const struct poke *poke);
 
 // Maps a page of code at this very address, if nothing is there.
 bool code_claim_page(uintptr_t address);
+// Whether the address is in such a page. Signal-safe.
+bool code_is_claimed(uintptr_t address);

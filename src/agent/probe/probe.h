@@ -21,7 +21,8 @@ void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell);
 // return address back, for a callee that cares who called it.
 void probe_show_caller(struct call *call);
 
-// An .eh_frame_hdr that describes the one address `pc` in a stub image or its cells. It stays
-// valid for the moment that an unwinder needs it.
+// An .eh_frame_hdr that describes the one address `pc` in a stub, a cell or a landing; NULL for any
+// other. It stays valid for the moment that an unwinder needs it.
+#define DESCRIBED_BYTES 2
 #define STUB_RULES_MAX_BYTES 128
-void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc);
+void *probe_describe_stub(uintptr_t pc);

@@ -1,6 +1,7 @@
 // Keeps probes out of sight of code that looks at the stack, and tells the monitor where a catch or
 // a longjmp lands, so that abandoned calls end then and not at the next probe.
 #include "agent/adapter.h"
+#include "agent/probe/code.h"
 #include "agent/probe/probe.h"
 #include "agent/process/modules.h"
 
@@ -41,13 +42,12 @@ WATCHER(cxx, __cxa_begin_catch, watch_catch);
 WRAPPER(libc, int, _dl_find_object, (void *address, struct dl_find_object *found))
 {
     int result = real__dl_find_object(address, found);
-    const struct stub_image *stubs = result ? modules_find_stubs((uintptr_t)address) : NULL;
-    if (!stubs || real__dl_find_object(&runtime_cxx, found))
+    void *rules = result ? probe_describe_stub((uintptr_t)address) : NULL;
+    if (!rules || real__dl_find_object(&runtime_cxx, found))
         return result;
-    found->dlfo_map_start = (void *)stubs->start;
-    found->dlfo_map_end = (void *)stubs->end;
-    found->dlfo_eh_frame =
-        probe_describe_stub(stubs->image, stubs->rows, stubs->row_count, (uintptr_t)address);
+    found->dlfo_map_start = address;
+    found->dlfo_map_end = (char *)address + DESCRIBED_BYTES;
+    found->dlfo_eh_frame = rules;
     return 0;
 }
 #endif
@@ -62,14 +62,11 @@ WRAPPER(libc, int, dl_iterate_phdr, (module_visitor * visit, void *data))
     uintptr_t site = CALL_SITE();
     bool unwinds = data && site >= runtime_libunwind.start && site < runtime_libunwind.end;
     uintptr_t address = unwinds ? *(const uintptr_t *)data : 0;
-    const struct stub_image *stubs = address ? modules_find_stubs(address) : NULL;
-    uintptr_t rules =
-        stubs ? (uintptr_t)probe_describe_stub(stubs->image, stubs->rows, stubs->row_count, address)
-              : 0;
+    uintptr_t rules = address ? (uintptr_t)probe_describe_stub(address) : 0;
     if (!rules)
         return real_dl_iterate_phdr(visit, data);
     const ElfW(Phdr) headers[] = {
-        {.p_type = PT_LOAD, .p_vaddr = stubs->start, .p_memsz = stubs->end - stubs->start},
+        {.p_type = PT_LOAD, .p_vaddr = address, .p_memsz = DESCRIBED_BYTES},
         {.p_type = PT_LOAD, .p_vaddr = rules, .p_filesz = STUB_RULES_MAX_BYTES},
         {.p_type = PT_GNU_EH_FRAME, .p_vaddr = rules},
     };
@@ -87,7 +84,7 @@ struct walk {
 
 static bool is_wefts(uintptr_t address)
 {
-    return address_in_agent(address) || modules_find_stubs(address);
+    return address_in_agent(address) || modules_find_stubs(address) || code_is_claimed(address);
 }
 
 static int visit_program_frames(void *context, void *argument)

@@ -12,10 +12,7 @@
 enum {
     JUMP = 0xe9,
     JUMP_SIZE = 5,
-    FAR_JUMP_SIZE = 14,
     PUSH = 0x50,
-    POP = 0x58,
-    REX_B = 0x41,
     REX_W = 0x48,
     CALL = 0xe8,
     RETARGETS = 4,
@@ -25,9 +22,9 @@ enum {
 
 struct search {
     struct probe_place probe;
-    struct code_range code;         // from the entry on
-    struct gate next;               // with the undoing of the instructions so far
-    uint32_t pushed, read, written; // registers, a bit each
+    struct code_range code; // from the entry on
+    struct gate next;       // with the depth so far
+    uint32_t read;          // registers, a bit each
     struct gate *found;
     size_t count;
 };
@@ -73,16 +70,6 @@ static void add_gates_at(struct search *search, const struct instruction *instru
         add_gate(search, instruction->address, JUMP_SIZE + 1, 1, JUMP);
 }
 
-static bool undo_first(struct gate *gate, const uint8_t *code, size_t size)
-{
-    if (gate->undo_bytes + size > sizeof gate->undo)
-        return false;
-    memmove(gate->undo + size, gate->undo, gate->undo_bytes);
-    memcpy(gate->undo, code, size);
-    gate->undo_bytes += (uint8_t)size;
-    return true;
-}
-
 // A bit for each register that may form the address of the memory operand.
 static uint32_t address_registers(const struct instruction *instruction, uint8_t rex)
 {
@@ -94,13 +81,19 @@ static uint32_t address_registers(const struct instruction *instruction, uint8_t
     return 1u << ((sib & 7) | (rex & 1) << 3) | 1u << ((sib >> 3 & 7) | (rex & 2) << 2);
 }
 
-// A move needs no undoing if running it again gives the same, or if a pop will cover it.
+// A move needs no undoing if running it again gives the same. An unwinder that finds a thread in
+// the landing relies on no saved register having changed.
 static bool pass_move(struct search *search, unsigned destination, uint32_t sources)
 {
     search->read |= sources;
-    search->written |= 1u << destination;
-    return destination != REGISTER_RSP &&
-           (search->pushed >> destination & 1 || !(search->read >> destination & 1));
+    return destination != REGISTER_RSP && !(search->read >> destination & 1);
+}
+
+static bool pass_lowering(struct search *search, unsigned bytes)
+{
+    bytes += search->next.depth;
+    search->next.depth = (uint8_t)bytes;
+    return bytes <= INT8_MAX;
 }
 
 // False if what the instruction does cannot be taken back.
@@ -113,13 +106,9 @@ static bool pass(struct search *search, const struct instruction *instruction)
     uint8_t rex = is_rex(bytes[0]) ? bytes[0] : 0, opcode = bytes[rex != 0];
     unsigned named = (opcode & 7) | (rex & 1) << 3;
     bool registers = instruction->rm != REGISTER_NONE;
-    if ((opcode & ~7) == PUSH && named != REGISTER_RSP) {
-        if (search->written >> named & 1) // the pop would not give back what the caller had
-            return false;
-        search->pushed |= 1u << named;
-        const uint8_t pop[] = {REX_B, POP + (opcode & 7)};
-        return named < 8 ? undo_first(&search->next, pop + 1, 1)
-                         : undo_first(&search->next, pop, 2);
+    if ((opcode & ~7) == PUSH) {
+        search->read |= 1u << named;
+        return pass_lowering(search, 8);
     }
     if ((opcode & ~7) == 0xb8)
         return pass_move(search, named, 0);
@@ -128,8 +117,8 @@ static bool pass(struct search *search, const struct instruction *instruction)
     if (opcode == 0x8b || opcode == 0x8d)
         return pass_move(search, instruction->reg,
                          registers ? 1u << instruction->rm : address_registers(instruction, rex));
-    if (rex == REX_W && opcode == 0x83 && bytes[2] == 0xec && bytes[3] < 0x80) // sub rsp, N
-        return undo_first(&search->next, (const uint8_t[]){REX_W, 0x8d, 0x64, 0x24, bytes[3]}, 5);
+    if (rex == REX_W && opcode == 0x83 && bytes[2] == 0xec) // sub rsp, N
+        return pass_lowering(search, bytes[3]);
     return false;
 }
 
@@ -214,14 +203,16 @@ size_t controls_find_taps(struct probe_place probe, struct gate out[GATE_MAX_CHO
 size_t controls_write_landing(const struct gate *gate, uint64_t cell,
                               uint8_t out[LANDING_MAX_BYTES])
 {
-    uint8_t *jump = mempcpy(out, gate->undo, gate->undo_bytes);
-    int64_t distance = (int64_t)(cell - (gate->landing + gate->undo_bytes + JUMP_SIZE));
+    const uint8_t raise[LANDING_JUMP_AT] = {LANDING_RAISES, 0x8d, 0x64, 0x24, gate->depth};
+    size_t at = gate->depth ? sizeof raise : 0;
+    memcpy(out, raise, at);
+    int64_t distance = (int64_t)(cell - (gate->landing + at + JUMP_SIZE));
     if (distance == (int32_t)distance) {
-        jump[0] = JUMP;
-        memcpy(jump + 1, &distance, sizeof(int32_t));
-        return gate->undo_bytes + (size_t)JUMP_SIZE;
+        out[at] = JUMP;
+        memcpy(out + at + 1, &distance, sizeof(int32_t));
+        return at + JUMP_SIZE;
     }
-    static const uint8_t through_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
-    memcpy(mempcpy(jump, through_next_word, sizeof through_next_word), &cell, sizeof cell);
-    return gate->undo_bytes + (size_t)FAR_JUMP_SIZE;
+    static const uint8_t through_next_word[LANDING_WORD_AT] = {0xff, 0x25};
+    memcpy(mempcpy(out + at, through_next_word, LANDING_WORD_AT), &cell, sizeof cell);
+    return at + LANDING_WORD_AT + sizeof cell;
 }

@@ -129,3 +129,24 @@ static inline struct cell_place cell_locate(uintptr_t pc)
         return (struct cell_place){place + at - CELL_BODY_AT, 0, false};
     return (struct cell_place){at == CELL_BODY_AT ? place : cell_target(pc), 0, true};
 }
+
+// A landing may start with lea rsp, [rsp+N]. Then it jumps to a cell, directly or through the word
+// that follows the jump.
+#define LANDING_RAISES 0x48
+#define LANDING_JUMP_AT 5
+#define LANDING_WORD_AT 6
+#define LANDING_MAX_BYTES (LANDING_JUMP_AT + LANDING_WORD_AT + 8)
+
+// For unwinding: the cell that a thread at `pc` is on its way to, and how much lower its stack is.
+static inline uintptr_t landing_locate(uintptr_t pc, unsigned *depth)
+{
+    const uint8_t *code = (const uint8_t *)pc;
+    *depth = *code == LANDING_RAISES ? code[LANDING_JUMP_AT - 1] : 0;
+    code += *code == LANDING_RAISES ? LANDING_JUMP_AT : 0;
+    uintptr_t cell = 0;
+    if (*code == CELL_JUMP)
+        cell = cell_target((uintptr_t)code);
+    else if (*code == 0xff)
+        memcpy(&cell, code + LANDING_WORD_AT, sizeof cell);
+    return cell;
+}

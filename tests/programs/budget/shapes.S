@@ -32,8 +32,8 @@
 // The first byte's landing would be inside the program, so the gate comes after a push.
 FUNCTION after_a_push
     SAVE rbx
-    mov ebx, 0x41000000
-    lea rax, [rdi + rbx]
+    mov eax, 0x41000000
+    lea rax, [rdi + rax]
     RESTORE rbx
 END after_a_push
 

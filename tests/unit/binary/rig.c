@@ -247,9 +247,13 @@ static void study_patched(struct rig *rig, struct run *run)
     for (size_t i = 0; i < step_count; i++) {
         if (steps[i].pc - rig->place.image < plan_shape(rig->plan).image_bytes)
             check_row(rig, &steps[i]);
-        if (steps[i].pc >= rig->cells && steps[i].pc < rig->place.image) {
-            struct cell_place place = cell_locate(steps[i].pc);
-            struct step stood_for = {place.address, steps[i].sp + place.depth, 0};
+        unsigned depth = 0;
+        uint64_t pc = steps[i].pc;
+        if (map_get(&rig->landing_bytes, pc))
+            pc = landing_locate(pc, &depth);
+        if (pc >= rig->cells && pc < rig->place.image) {
+            struct cell_place place = cell_locate(pc);
+            struct step stood_for = {place.address, steps[i].sp + depth + place.depth, 0};
             if (place.in_module)
                 assert_true(map_get(&rig->visited, place_key(stood_for.pc, stood_for.sp)));
             else

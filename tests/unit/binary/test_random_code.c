@@ -40,6 +40,10 @@ static void write_item(struct writer *writer, unsigned function, unsigned item)
                                         "xor $7777,%eax",
                                         "adc .Lvalue(%rip),%eax",
                                         "nop",
+                                        "mov $77,%r8d",
+                                        "lea 3(%rax),%r9",
+                                        "push %rax; adc (%rsp),%eax; pop %r8",
+                                        "push %r9; push %rcx; pop %r8; pop %r9",
                                         "cmpl $9,.Lvalue(%rip)",
                                         "endbr64"};
     static const char *const conditions[] = {"jc", "jz", "js", "jp", "jnc"};

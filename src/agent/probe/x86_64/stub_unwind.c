@@ -5,6 +5,9 @@
 // cost start-up time, and make every exception take a global lock.
 #include "agent/probe/probe.h"
 
+#include "agent/probe/code.h"
+#include "agent/process/modules.h"
+
 #include <stdatomic.h>
 
 struct __attribute__((packed)) description {
@@ -63,13 +66,19 @@ static const struct stub_row *find_row(const struct stub_row *table, size_t coun
     return low ? &table[low - 1] : NULL;
 }
 
-void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, uintptr_t pc)
+void *probe_describe_stub(uintptr_t pc)
 {
-    struct cell_place place = pc < image ? cell_locate(pc) : (struct cell_place){pc, 0, false};
+    unsigned depth = 0;
+    uintptr_t at = code_is_claimed(pc) ? landing_locate(pc, &depth) : pc;
+    const struct stub_image *stubs = modules_find_stubs(at);
+    if (!stubs)
+        return NULL;
+    uintptr_t image = stubs->image;
+    struct cell_place place = at < image ? cell_locate(at) : (struct cell_place){at, 0, false};
     uintptr_t origin = place.address;
-    unsigned depth = place.depth;
+    depth += place.depth;
     if (!place.in_module) {
-        const struct stub_row *row = find_row(rows, row_count, place.address - image);
+        const struct stub_row *row = find_row(stubs->rows, stubs->row_count, place.address - image);
         if (!row)
             return NULL;
         origin = image + row->origin;
@@ -85,7 +94,7 @@ void *probe_describe_stub(uintptr_t image, const void *rows, size_t row_count, u
         .fde = {.length = sizeof out->fde - 4,
                 .cie_distance = sizeof out->cie + 4,
                 .start = pc,
-                .size = 2,
+                .size = DESCRIBED_BYTES,
                 .cfa = {CFA_DEF, RSP, depth | 0x80, depth >> 7},
                 .rip = {CFA_VAL_EXPRESSION, RIP, 9, OP_CONST8U},
                 // An unwinder looks up the byte before a return address.
