@@ -105,7 +105,7 @@ static const struct command_option options[] = {
     {"output", 'o', "REC", "the recording's folder (default: weft-PROGRAM-DATE-TIME)", set_output},
     {"overwrite", 0, NULL, "replace the recording that REC holds", set_overwrite},
     {"budget", 0, "PERCENT",
-     "the slowdown that probes may cause (default: 5%);\n'off' traces every call", set_budget},
+     "the slowdown that Weft may cause (default: 5%);\n'off' traces every call", set_budget},
     {"functions", 0, "GLOB",
      "probe these functions instead of the program's own;\n"
      "GLOB@LIBRARY looks in one library, and @FILE reads\none glob a line; may be repeated",
