@@ -27,6 +27,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 TIME_LIMIT_S = 60
 NOBODY = 65534  # the user and the group
+AMPLE = ("--budget", "1000%")  # hot calls are counted, and no group of hooks goes out
 TRACE_ALL = ("--budget", "off", "--functions", "*")
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran", ".rs": "rustc", ".S": "gcc"}
 # Lets Open MPI run as root, on few cores, and without a network.

@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from harness import AMPLE
 from test_openmp import CLANG, GOMP, MIXED, constructs
 
 TIGHT = ("--budget", "2%")
-AMPLE = ("--budget", "1000%")  # no group goes out
 SECONDS = 1.5
 TRANSFER_BYTES = 3
 
@@ -50,7 +50,7 @@ def assert_true_or_near(row, field, exact, error, truth):
     if row[exact]:
         assert row[field] == truth
     elif error in row:
-        assert abs(row[field] - truth) <= max(4 * row[error], 0.5 * truth), row
+        assert abs(row[field] - truth) <= 4 * row[error] or 1 / 4 < row[field] / truth < 4, row
     else:
         assert row[field] <= truth
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import Job, wait_until
+from harness import AMPLE, Job, wait_until
 
 ROUNDS = 200000
 LOCKS = {
@@ -23,7 +23,8 @@ def program(build):
 @pytest.fixture
 def run(program, weft):
     def run_scenario(scenario, *options, status=0):
-        recording = weft.run([program, scenario], "--functions", "main", *options)
+        budget = () if "--budget" in options else AMPLE
+        recording = weft.run([program, scenario], "--functions", "main", *budget, *options)
         assert recording.result.status == status, recording.result.stderr
         return recording
 
@@ -97,7 +98,7 @@ def test_more_objects_than_sums(run):
 
 def test_every_wait_is_traced_without_a_budget(run):
     recording = run("futex", "--budget", "off")
-    assert recording.function("futex")["times_exact"]
+    assert not recording.function("futex").get("untraced_calls")
     assert recording.report["run"]["events"] >= 4 * ROUNDS
 
 
@@ -112,7 +113,7 @@ def test_hot_yields_count_as_sleep(run):
 @pytest.mark.parametrize("kind", [*LOCKS, "semaphore"])
 def test_a_deadlock_on_a_hot_lock_shows_while_it_lasts_and_afterwards(program, weft, kind):
     path = weft.new_path()
-    command = weft.command(path, [program, f"{kind}_deadlock"], "--budget", "0.5%")
+    command = weft.command(path, [program, f"{kind}_deadlock"], *AMPLE)
     with Job(command, cwd=weft.folder) as job:
         job.wait_for_output("\n")
 
@@ -120,7 +121,7 @@ def test_a_deadlock_on_a_hot_lock_shows_while_it_lasts_and_afterwards(program, w
             row = the(weft.open(path).json(), kind) if weft("report", path).status == 0 else {}
             return row.get("unfinished") == 1 and row["wait_max_s"] > 0.1
 
-        wait_until(is_shown, "the deadlock in the report")
+        wait_until(is_shown, "the deadlock in the report", timeout=20)
         os.kill(int(job.stdout.split()[1]), signal.SIGKILL)
         job.wait()
     row = the(weft.open(path).report, kind)

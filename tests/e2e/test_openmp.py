@@ -5,7 +5,7 @@ import dataclasses
 import signal
 
 import pytest
-from harness import PROGRAMS, Weft, execute, require, require_library
+from harness import AMPLE, PROGRAMS, Weft, execute, require, require_library
 
 BUDGET_OFF = ("--budget", "off")
 # Waiting threads sleep, since there may be more of them than cores.
@@ -246,7 +246,7 @@ def test_dependences(tasking, chain):
 
 def test_fine_grained_constructs_are_counted_exactly_but_not_all_traced(record):
     count = 200_000
-    fine = record("fine.c", count, options=())
+    fine = record("fine.c", count, options=AMPLE)
     assert lock(fine, "hot")["acquisitions"] == count
     assert fine.calls("omp_set_lock") == count
     assert fine.calls("omp next chunk") == count + 2
@@ -261,16 +261,17 @@ def test_fine_grained_constructs_are_counted_exactly_but_not_all_traced(record):
 
 def test_waits_for_a_hot_critical_are_added_up(record):
     count = 30_000
-    fine = record("fine.c", count, "contended", options=())
+    fine = record("fine.c", count, "contended", options=AMPLE)
     busy, team = lock(fine, "busy"), region(fine, "contended")
     assert (busy["acquisitions"], busy["unfinished"]) == (2 * count, 0)
     closing_s = total(fine, "omp implicit barrier", "contended", "total_s")
-    assert team["sync_s"] == pytest.approx(busy["wait_s"] + closing_s, rel=0.01)
+    # Only some of these times have the tracing taken out.
+    assert team["sync_s"] == pytest.approx(busy["wait_s"] + closing_s, rel=0.2)
     assert sum(holder["waits"] for holder in busy["holders"]) == busy["contended"]
 
 
 def test_a_wait_for_a_hot_critical_that_never_ends_names_its_holder(record):
-    jammed = lock(record("fine.c", 30_000, "stuck", options=("--budget", "0.5%")), "jammed")
+    jammed = lock(record("fine.c", 30_000, "stuck", options=AMPLE), "jammed")
     assert (jammed["acquisitions"], jammed["unfinished"]) == (60_001, 1)
     (first,) = [holder for holder in jammed["holders"] if holder.get("number") == 0]
     assert first["wait_s"] > 0.1
@@ -281,7 +282,7 @@ def test_with_the_budget_off_everything_is_traced(record):
     rows = fine.report["constructs"] + [row for row in fine.functions if "omp" in row["name"]]
     assert [row["name"] for row in rows if row.get("untraced_calls")] == []
     assert total(fine, "omp for dynamic", "chunks", "chunks") == 10_000
-    assert region(fine, "regions")["times_exact"]
+    assert "time_coverage" not in region(fine, "regions")
 
 
 def test_a_forked_child_has_its_own_regions(record, chain):

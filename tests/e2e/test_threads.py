@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness import execute, require, require_library
+from harness import AMPLE, execute, require, require_library
 
 OFF = ("--budget", "off")
-both_budgets = pytest.mark.parametrize("budget", [(), OFF], ids=["default", "off"])
+both_budgets = pytest.mark.parametrize("budget", [AMPLE, OFF], ids=["counted", "off"])
 
 
 def named(recording, section, name):
@@ -44,7 +44,7 @@ def test_every_kind_is_counted_exactly(run, budget):
 
 
 def test_a_hot_lock_is_sampled_and_a_rare_one_is_not(run):
-    recording = run("counts", "rare_among_hot")
+    recording = run("counts", "rare_among_hot", *AMPLE)
     hot, rare = (named(recording, "locks", name) for name in ("hot_mutex", "rare_mutex"))
     assert (hot["acquisitions"], rare["acquisitions"]) == (300000, 20)
     assert rare["hold_exact"] and not hot["hold_exact"]
@@ -68,13 +68,13 @@ def test_contended_and_free_acquisitions_add_up(run, budget):
     [("threads_in_turn", 1200000), ("forked", 90000), ("more_locks_than_tallies", 300000)],
 )
 def test_no_acquisition_is_lost_or_repeated(run, scenario, count):
-    recording = run("counts", scenario)
+    recording = run("counts", scenario, *AMPLE)
     assert recording.function("pthread_mutex_lock")["calls"] == count
     assert sum(lock["acquisitions"] for lock in recording.report["locks"]) == count
 
 
 def test_a_lock_that_was_counted_with_others_claims_no_exact_count(run):
-    locks = run("counts", "more_locks_than_tallies").report["locks"]
+    locks = run("counts", "more_locks_than_tallies", *AMPLE).report["locks"]
     short = [lock for lock in locks if "address" in lock and lock["acquisitions"] != 100]
     assert short and not any(lock["acquisitions_exact"] for lock in short)
 
@@ -121,7 +121,7 @@ def assert_is_planted_wait(seconds, recording):
     ],
 )
 def test_a_wait_for_a_lock_names_its_holder(run, scenario, name, function):
-    recording = run("waits", scenario)
+    recording = run("waits", scenario, *AMPLE)
     lock = named(recording, "locks", name)
     assert lock["contended"] == 1
     assert_is_planted_wait(lock["wait_s"], recording)
