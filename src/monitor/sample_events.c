@@ -109,7 +109,10 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     const struct module *module = modules_find(process, pc);
     struct walk walk = {.whole = true};
     uint32_t function = 0, site = 0;
-    if (!module && (agent_at(monitor, process, pc) || is_in_stubs(process, pc))) {
+    // pthread_spin_lock's loop is so short that part of it has moved into its stub.
+    bool waits =
+        monitor->defs.regions.items[vector_last(&stream->stack.open)->region].state == STATE_SYNC;
+    if (!module && (agent_at(monitor, process, pc) || (!waits && is_in_stubs(process, pc)))) {
         function = names_pause(monitor);
     } else {
         unwind(monitor, process, sample, &walk);

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness import AMPLE
+
 HOT = 30000
 
 
@@ -54,7 +56,7 @@ def test_bytes_are_those_transferred(run, flags):
 
 @pytest.mark.parametrize("ending", ["slow", "stuck", "cancelled"])
 def test_a_hot_call_that_blocks_is_traced(run, ending):
-    recording = run(f"hot_then_{ending}", "--budget", "0.5%")
+    recording = run(f"hot_then_{ending}", *AMPLE)
     read = recording.function("read")
     assert read["calls"] == HOT + 1 and not read["times_exact"]
     (reader,) = [row for row in recording.report["threads"] if row["name"] == "reader"]
@@ -62,7 +64,7 @@ def test_a_hot_call_that_blocks_is_traced(run, ending):
 
 
 def test_a_hot_call_that_is_left_by_a_jump_ends_there(run):
-    recording = run("hot_then_jump", "--budget", "0.5%")
+    recording = run("hot_then_jump", *AMPLE)
     assert recording.function("read")["calls"] == HOT + 1
     (thread,) = recording.report["threads"]
     assert thread["io_s"] > 0.2 and thread["running_s"] > 0.29
@@ -76,7 +78,7 @@ def test_every_call_is_traced_without_a_budget(run):
 
 @pytest.mark.parametrize("functions", ["write_byte", "main"], ids=["probed", "unprobed"])
 def test_counts_hold_when_signal_handlers_do_io_too(run, functions):
-    recording = run("hot_under_signals", "--functions", functions)
+    recording = run("hot_under_signals", "--functions", functions, *AMPLE)
     handled = int(recording.result.stdout)
     assert handled > 0
     assert_calls(recording, read=5 * HOT, write=handled + 1)

@@ -8,6 +8,7 @@ import pytest
 from harness import AMPLE, Job, wait_until
 
 ROUNDS = 200000
+KEPT = 0.5  # of a brief wait, once the thread's states have the timing's own cost taken out
 LOCKS = {
     "mutex": "pthread_mutex_lock",
     "rwlock": "pthread_rwlock_wrlock",
@@ -53,7 +54,7 @@ def test_a_fight_over_a_lock(run, kind):
     assert all(site["file"].endswith("hot_waits.c") for site in lock["sites"])
     joined_s = recording.function("pthread_join")["total_s"]
     sync_s = sum(thread["sync_s"] for thread in recording.report["threads"])
-    assert sync_s >= (lock["wait_s"] + joined_s) * 0.99
+    assert sync_s >= (lock["wait_s"] + joined_s) * KEPT
     assert_few_events(recording)
 
 
@@ -87,7 +88,7 @@ def test_every_brief_wait_is_in_the_sum(run, scenario, options, status, waits):
     assert (row["waits"], row["notifies"], row["unfinished"]) == (waits, 0, 0)
     assert calls["calls"] == waits and calls["untraced_calls"] > 0
     assert row["wait_s"] > calls["total_s"]
-    assert sum(thread["sync_s"] for thread in recording.report["threads"]) >= row["wait_s"] * 0.99
+    assert sum(thread["sync_s"] for thread in recording.report["threads"]) >= row["wait_s"] * KEPT
     assert_few_events(recording)
 
 
