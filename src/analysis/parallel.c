@@ -120,6 +120,10 @@ static void finish_row(const struct analysis *analysis, struct parallel_row *row
     row->total_traced_s = row->total_s;
     row->total_error_s = NAN;
     estimate_wall(analysis, row, untimed, (double)(row->count - traced));
+    // Compensation takes the same share of the wall time as of the members' time.
+    const struct figures *figures = &subject->row.figures;
+    if (figures->all_timed && row->count == traced && !figures->total_exact)
+        row->total_error_s = figures->total_verdict.error_s * ratio(row->total_s, figures->total_s);
 }
 
 static int compare_regions(const void *left, const void *right)

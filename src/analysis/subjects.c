@@ -202,7 +202,7 @@ static void mark_hosts(struct analysis *analysis)
         struct subject *host = subject_of(analysis, edge->caller);
         if (inner->region->role != ROLE_FUNCTION) {
             host->row.figures.self_has_untraced |= inner->row.figures.self_has_untraced;
-            host->untraced_inside += inner->untraced_inside;
+            host->untraced_inside = fmax(host->untraced_inside, inner->untraced_inside);
         }
     }
 }

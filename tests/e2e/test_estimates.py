@@ -1,4 +1,4 @@
-"""The report's estimates, compensation and cost tables, against a program's own counts and clock."""
+"""The report's estimates, compensation and cost, against a program's own counts and clock."""
 
 import csv
 import io

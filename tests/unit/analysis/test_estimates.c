@@ -339,6 +339,28 @@ static void the_probes_cost_comes_out_of_every_time(void **state)
     assert_sums_hold(&report, 1e-9);
 }
 
+static void a_parallel_region_is_compensated_too(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t parallel = define_region(s, "omp parallel", ROLE_PARALLEL, STATE_RUNNING);
+    uint32_t leaf = define_function(s, "leaf");
+    set_prices(s, 20, 30, 0, 0, 0);
+    begin_thread(s, 0, "");
+    enter(s, 0, parallel);
+    PUT(s, 0, TEAM_FORK, 1, 1);
+    PUT(s, 0, TEAM_BEGIN, 1, 0, 1);
+    for (uint64_t time = 0; time < 10000; time += 100)
+        call(s, time + 50, time + 100, leaf);
+    leave(s, 10000);
+    REPORT(report, s);
+    const struct parallel_row *row = report.parallel_regions.items;
+    assert_within(row->total_s, 5000e-9, 100e-9);
+    assert_within(row->states_s[STATE_TOOL], 5000e-9, 100e-9);
+    assert_within(row->total_error_s, 1250e-9, 25e-9);
+    assert_false(row->times_exact);
+}
+
 static void recursion_is_compensated_once_and_nothing_goes_below_zero(void **state)
 {
     (void)state;
@@ -491,6 +513,7 @@ int main(void)
         cmocka_unit_test(a_loop_and_an_idle_worker_lend_their_time),
         cmocka_unit_test(error_bars_hold_nine_times_in_ten),
         cmocka_unit_test(the_probes_cost_comes_out_of_every_time),
+        cmocka_unit_test(a_parallel_region_is_compensated_too),
         cmocka_unit_test(recursion_is_compensated_once_and_nothing_goes_below_zero),
         cmocka_unit_test(counted_calls_and_samples_are_compensated),
         cmocka_unit_test(sums_hold_whatever_the_stream),
