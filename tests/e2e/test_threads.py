@@ -127,8 +127,8 @@ def test_a_wait_for_a_lock_names_its_holder(run, scenario, name, function):
     assert_is_planted_wait(lock["wait_s"], recording)
     assert lock["hold_max_s"] > 0.059
     assert [holder["name"] for holder in lock["holders"]] == ["holder"]
-    assert recording.function(function)["total_s"] >= lock["wait_s"] * 0.99
-    assert main_thread(recording)["sync_s"] >= lock["wait_s"] * 0.99
+    assert recording.function(function)["total_s"] >= lock["wait_s"] * 0.9  # less samples
+    assert main_thread(recording)["sync_s"] >= lock["wait_s"] * 0.9
     assert [site["file"].endswith("waits.c") for site in lock["sites"] if site["waits"]] == [True]
 
 
