@@ -75,10 +75,11 @@ static void estimate_hold(const struct analysis *analysis, const struct gaps *ga
                         : INFINITY;
     double estimate_s = fmin(((double)lock->estimate + rest.sum) * analysis->tick_s, room_s);
     double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S);
-    row->hold_s += estimate_s - tracing_s / 2;
+    estimate_s -= tracing_s / 2;
+    row->hold_s += estimate_s;
     row->hold_error_s =
         fmin(hypot(sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s, tracing_s / 2),
-             estimate_s);
+             fmax(estimate_s, room_s - estimate_s));
 }
 
 static bool may_miss(const struct analysis *analysis, bool has_untraced)

@@ -31,7 +31,7 @@ struct pair {
 // the same group, so a region's price grows with its team.
 static const double multiples[GROUP_LIMIT] = {
     [GROUP_OMP_PARALLEL] = 5, [GROUP_OMP_BARRIER] = 3, [GROUP_OMP_WORK] = 3,
-    [GROUP_OMP_CHUNK] = 1.25, [GROUP_OMP_LOCK] = 3,    [GROUP_OMP_TASK] = 2.5,
+    [GROUP_OMP_CHUNK] = 1.25, [GROUP_OMP_LOCK] = 5,    [GROUP_OMP_TASK] = 2.5,
 };
 
 static bool is_for_libc(const struct hook *hook)

@@ -146,11 +146,12 @@ def test_refused_regions_count_their_barriers(chain, build, weft):
     assert_true_or_near(barrier, "calls", "calls_exact", "calls_error", 2 * rounds)
 
 
-def test_a_critical_in_a_tight_loop_is_estimated(run_openmp):
+def test_a_critical_in_a_tight_loop_is_estimated(run_openmp, chain):
     recording, rounds = run_openmp("criticals", threads=1)
     lock = named(recording, "the_critical")
     assert lock["acquisitions_error"] > 0 and lock["contended"] == 0
     assert_acquisitions(lock, rounds)
+    assert ("libomp calls its tool" in recording.notes) == (chain != GOMP)
 
 
 @pytest.mark.parametrize("scenario", ["barriers", "chunks", "criticals", "tasks"])

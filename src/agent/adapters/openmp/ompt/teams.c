@@ -53,6 +53,16 @@ static void on_parallel_begin(union ompt_word *task, const void *frame, union om
     team_fork(&fork->team, requested, team_admit(fork->team.api, hint.place));
 }
 
+static void note_unpriced_callbacks(void)
+{
+    static _Atomic bool noted;
+    if (noted || !(group_comebacks(GROUP_OMP_LOCK) || group_comebacks(GROUP_OMP_TASK)))
+        return;
+    noted = true;
+    agent_note(false, "libomp calls its tool for every lock and task, even between turns. That is "
+                      "not in the observed cost, so the run may have exceeded its budget.");
+}
+
 static void on_parallel_end(union ompt_word *region, union ompt_word *task, int flags,
                             const void *code)
 {
@@ -65,6 +75,7 @@ static void on_parallel_end(union ompt_word *region, union ompt_word *task, int 
         forks_unrecorded--;
     } else if (fork) {
         team_join(&fork->team);
+        note_unpriced_callbacks();
         ompt_self.forks = fork->outer;
         if (spare_fork)
             pool_give(spare_fork);
