@@ -164,6 +164,7 @@ void binary_free(struct binary *binary)
         return;
     variables_free(binary->variables);
     dwarf_index_free(binary->dwarf);
+    free(binary->known_rules);
     if (binary->full_layout != binary->own_layout)
         layout_free(binary->full_layout);
     layout_free(binary->own_layout);

@@ -1,8 +1,17 @@
 // One step of unwinding a stack that was copied out of the program.
 #include "binary/cpu.h"
+#include "binary/internal.h"
 #include "binary/layout.h"
 
-static bool rules_at(struct binary *binary, uint64_t address, struct frame_rules *rules)
+#define KNOWN_RULES_BITS 10
+
+// Samples come back to the same few addresses, and a long function's rules are slow to find.
+struct known_rules {
+    uint64_t address;
+    struct frame_rules rules;
+};
+
+static bool find_rules(struct binary *binary, uint64_t address, struct frame_rules *rules)
 {
     const struct layout *layout = layout_get(binary, true);
     const struct region *region = layout_region_at(layout, address);
@@ -14,6 +23,21 @@ static bool rules_at(struct binary *binary, uint64_t address, struct frame_rules
         ;
     *rules = rows.rules;
     return address < rows.end;
+}
+
+static bool rules_at(struct binary *binary, uint64_t address, struct frame_rules *rules)
+{
+    if (!binary->known_rules)
+        binary->known_rules = memory_zeroed(1 << KNOWN_RULES_BITS, sizeof *binary->known_rules);
+    struct known_rules *known =
+        &binary->known_rules[address * 0x9e3779b97f4a7c15u >> (64 - KNOWN_RULES_BITS)];
+    if (!address || known->address != address) {
+        if (!find_rules(binary, address, rules))
+            return false;
+        *known = (struct known_rules){address, *rules};
+    }
+    *rules = known->rules;
+    return true;
 }
 
 static bool read_word(const struct stack_copy *stack, uint64_t address, uint64_t *word)

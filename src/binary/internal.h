@@ -36,6 +36,7 @@ struct binary {
     struct layout *own_layout, *full_layout;
     struct dwarf_index *dwarf;
     struct variables *variables;
+    struct known_rules *known_rules;
 };
 
 // A program may unload a plug-in and write another over it before the first one's names are read.

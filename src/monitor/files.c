@@ -124,6 +124,7 @@ void files_free(struct module_file *file)
         planner_free(*plan);
     vector_fini(&file->plans);
     map_fini(&file->sites);
+    map_fini(&file->region_at);
     binary_free(file->binary);
     free(file);
 }

@@ -21,18 +21,40 @@ static bool write_at(const struct levers *levers, uint64_t address, const void *
     return pwrite(levers->memory_fd, in, size, (off_t)address) == (ssize_t)size;
 }
 
-// False if the gate cannot be opened yet, or ever.
-static bool land(const struct levers *levers, struct lever *lever)
+static int by_landing(const void *left, const void *right)
 {
-    if (lever->kind != GATE_TRUE || lever->landed || !lever->wants_open)
-        return true;
-    uint8_t code[LANDING_MAX_BYTES];
-    size_t size = controls_write_landing(&lever->gate, lever->tap ? lever->tap : lever->cell, code);
-    enum page_state state = landings_state(&levers->landings, lever->gate.landing, size);
-    lever->landed = state == PAGE_MAPPED && write_at(levers, lever->gate.landing, code, size);
-    if (!lever->landed && state != PAGE_ORDERED)
-        lever->kind = GATE_LOST;
-    return lever->landed;
+    uint64_t a = (*(struct lever *const *)left)->gate.landing;
+    uint64_t b = (*(struct lever *const *)right)->gate.landing;
+    return (a > b) - (a < b);
+}
+
+static void lose(struct levers *levers, struct lever *lever)
+{
+    lever->kind = lever->kind == GATE_SHUNT && !lever->wants_open ? GATE_NEVER : GATE_LOST;
+    levers->has_news = true;
+}
+
+// Those that start in one page are written together, with the landings that lie between them.
+static void land_all(struct levers *levers, struct lever **due, size_t count)
+{
+    qsort(due, count, sizeof(struct lever *), by_landing);
+    for (size_t first = 0, end; first < count; first = end) {
+        uint8_t bytes[SESSION_PAGE_BYTES + LANDING_MAX_BYTES];
+        uint64_t start = due[first]->gate.landing;
+        end = first + 1;
+        while (end < count && (due[end]->gate.landing ^ start) < SESSION_PAGE_BYTES)
+            end++;
+        size_t size = due[end - 1]->gate.landing - start;
+        bool written = !size || read_at(levers, start, bytes, size);
+        for (size_t i = first; i < end; i++) {
+            size = due[i]->gate.landing - start;
+            size += controls_write_landing(&due[i]->gate, lever_target(due[i]), bytes + size);
+        }
+        written = written && write_at(levers, start, bytes, size);
+        for (size_t i = first; i < end; i++)
+            if (!(due[i]->landed = written))
+                lose(levers, due[i]);
+    }
 }
 
 static int by_address(const void *left, const void *right)
@@ -47,7 +69,7 @@ static uint64_t end_of(const struct lever *lever)
     return lever->gate.opening.address + lever->gate.opening.size;
 }
 
-static void set_span(const struct levers *levers, struct lever **span, size_t count)
+static void set_span(struct levers *levers, struct lever **span, size_t count)
 {
     static uint8_t bytes[SPAN_BYTES];
     uint64_t start = span[0]->gate.opening.address;
@@ -72,11 +94,10 @@ static void set_span(const struct levers *levers, struct lever **span, size_t co
     }
     if (first < end && !write_at(levers, start + first, bytes + first, end - first))
         for (size_t i = 0; i < count; i++)
-            span[i]->kind =
-                span[i]->kind == GATE_SHUNT && !span[i]->wants_open ? GATE_NEVER : GATE_LOST;
+            lose(levers, span[i]);
 }
 
-static void set_all(const struct levers *levers, struct lever **due, size_t count)
+static void set_all(struct levers *levers, struct lever **due, size_t count)
 {
     qsort(due, count, sizeof(struct lever *), by_address);
     for (size_t first = 0, end; first < count; first = end) {
@@ -89,25 +110,56 @@ static void set_all(const struct levers *levers, struct lever **due, size_t coun
     }
 }
 
-bool gates_set(struct process *process)
+static bool has_gate(const struct lever *lever)
+{
+    return !lever->gone && (lever->kind == GATE_TRUE || lever->kind == GATE_SHUNT);
+}
+
+static bool needs_landing(const struct lever *lever)
+{
+    return lever->kind == GATE_TRUE && lever->wants_open && !lever->landed;
+}
+
+static void write_landings(struct levers *levers)
+{
+    VECTOR(struct lever *) due = {0};
+    VECTOR_EACH (index, &levers->unset) {
+        struct lever *lever = &levers->all.items[*index];
+        if (!has_gate(lever) || lever->pending || !needs_landing(lever))
+            continue;
+        uint8_t code[LANDING_MAX_BYTES];
+        size_t size = controls_write_landing(&lever->gate, lever_target(lever), code);
+        enum page_state state = landings_state(&levers->landings, lever->gate.landing, size);
+        if (state == PAGE_MAPPED)
+            vector_push(&due, lever);
+        else if (state == PAGE_REFUSED)
+            lose(levers, lever);
+    }
+    if (due.count)
+        land_all(levers, due.items, due.count);
+    vector_fini(&due);
+}
+
+void gates_set(struct process *process)
 {
     struct levers *levers = &process->levers;
     struct channel *channel = process->channel;
     if (channel->unmapping || atomic_exchange(&channel->code_busy, 1))
-        return false;
+        return;
+    write_landings(levers);
     VECTOR(struct lever *) due = {0};
-    bool waiting = false;
-    VECTOR_EACH (lever, &levers->all) {
-        if (lever->is_set || lever->gone || (lever->kind != GATE_TRUE && lever->kind != GATE_SHUNT))
-            continue;
-        if (!lever->pending && land(levers, lever))
+    size_t waiting = 0;
+    VECTOR_EACH (index, &levers->unset) {
+        struct lever *lever = &levers->all.items[*index];
+        lever->is_listed = has_gate(lever) && (lever->pending || needs_landing(lever));
+        if (lever->is_listed)
+            levers->unset.items[waiting++] = *index;
+        else if (has_gate(lever) && !lever->is_set)
             vector_push(&due, lever);
-        else
-            waiting = true;
     }
+    levers->unset.count = waiting;
     if (due.count)
         set_all(levers, due.items, due.count);
     channel->code_busy = 0;
     vector_fini(&due);
-    return !waiting;
 }

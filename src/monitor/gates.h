@@ -4,5 +4,5 @@
 #include "monitor/levers.h"
 
 // Sets each gate that has no order under way as its lever wants it. A gate whose bytes are not what
-// they should be, as under a debugger's breakpoint, is left alone. False if some have to wait.
-bool gates_set(struct process *process);
+// they should be, as under a debugger's breakpoint, is left alone.
+void gates_set(struct process *process);

@@ -173,10 +173,9 @@ static void read_counts(struct monitor *monitor, struct process *process)
 // A thread that makes counted calls would not come by the agent for a long time.
 static void pass_orders_on(struct monitor *monitor, struct process *process)
 {
-    bool had_gates_to_set = process->levers.unset;
     if (levers_commit(process))
         turns_publish(process);
-    if (had_gates_to_set)
+    if (process->levers.has_news)
         probes_settle(monitor, process, clock_ticks(monitor->clock));
     if (levers_are_waiting(&process->levers))
         VECTOR_EACH (stream, &process->streams)

@@ -80,6 +80,7 @@ static void make_cell(struct process *process, uint32_t index, uint32_t counter)
         lever->stuck = !setup.address;
         if (lever->stuck) {
             lever->kind = GATE_NEVER;
+            levers->has_news = true;
             return;
         }
         module->cells_bytes += CELL_BYTES;
@@ -95,12 +96,20 @@ static void make_cell(struct process *process, uint32_t index, uint32_t counter)
     order_poke(levers, index, controls.to_cell);
 }
 
+static void unset(struct levers *levers, struct lever *lever)
+{
+    if (!lever->is_listed)
+        vector_push(&levers->unset, (uint32_t)(lever - levers->all.items));
+    lever->is_listed = true;
+    lever->is_set = false;
+}
+
 void lever_swing(struct process *process, uint32_t index, bool open)
 {
     struct lever *lever = &process->levers.all.items[index];
-    lever->is_set &= lever->wants_open == open;
+    if (lever->wants_open != open || !lever->is_set)
+        unset(&process->levers, lever);
     lever->wants_open = open;
-    process->levers.unset |= !lever->is_set;
 }
 
 void lever_count(struct process *process, uint32_t index, uint32_t counter)
@@ -128,8 +137,7 @@ static void use_shunt(struct levers *levers, struct lever *lever)
     lever->kind = lever->shunt.size && levers->memory_fd > 0 ? GATE_SHUNT : GATE_NEVER;
     lever->gate.opening = poke_reversed(lever->shunt);
     lever->tap = 0;
-    lever->is_set = false;
-    levers->unset = true;
+    unset(levers, lever);
 }
 
 static bool order_gate(struct process *process, uint32_t index, bool taps)
@@ -177,6 +185,7 @@ void lever_take_out(struct process *process, uint32_t index, bool may_shunt)
     struct lever *lever = &levers->all.items[index];
     if (!lever->cell)
         make_cell(process, index, 0);
+    levers->has_news = true;
     lever_swing(process, index, false);
     if (lever->kind != GATE_NOT_YET)
         return;
@@ -185,6 +194,7 @@ void lever_take_out(struct process *process, uint32_t index, bool may_shunt)
         lever->kind = GATE_NEVER;
     } else if (lever->restore.size && can_swing && order_true_gate(process, index)) {
         lever->kind = GATE_TRUE;
+        lever->is_set = true; // the restored bytes are the closed gate
         order_poke(levers, index, lever->restore);
     } else if (can_swing && (may_shunt || !lever->restore.size)) {
         use_shunt(levers, lever);
@@ -224,9 +234,9 @@ bool levers_commit(struct process *process)
             logged_at(levers, levers->given)->order;
     if (levers->given != before)
         process->channel->orders_given = levers->given;
-    if (levers->unset)
-        levers->unset = !gates_set(process);
-    return !levers->unset;
+    if (levers->unset.count)
+        gates_set(process);
+    return !levers->unset.count;
 }
 
 static void settle(struct levers *levers, const struct logged_order *logged, bool failed)
@@ -297,12 +307,13 @@ void levers_inherit(struct process *child, const struct process *parent, uint32_
     VECTOR_EACH (lever, &from->all) {
         struct lever copy = *lever;
         copy.pending = 0;
-        copy.landed = copy.is_set = false;
+        copy.landed = copy.is_listed = false;
         // Without the orders that it missed, nothing is known of the child's code.
         copy.gone = !module_of(child, lever) || skipped > from->log.count;
         if (levers->memory_fd < 0 && (copy.kind == GATE_TRUE || copy.kind == GATE_SHUNT))
             copy.kind = GATE_LOST;
         vector_push(&levers->all, copy);
+        unset(levers, vector_last(&levers->all));
     }
     for (size_t i = skipped; i < from->log.count; i++) {
         const struct logged_order *logged = &from->log.items[i];
@@ -311,12 +322,12 @@ void levers_inherit(struct process *child, const struct process *parent, uint32_
         if (logged->order.kind == ORDER_PAGE)
             map_put(&levers->landings.pages, logged->order.address, PAGE_ORDERED);
     }
-    levers->unset = levers->all.count;
 }
 
 void levers_fini(struct levers *levers)
 {
     vector_fini(&levers->all);
     vector_fini(&levers->log);
+    vector_fini(&levers->unset);
     landings_fini(&levers->landings);
 }

@@ -26,11 +26,12 @@ struct lever {
     struct poke retrace, restore, shunt;
     struct gate gate;
     enum lever_gate kind;
-    bool stuck;   // it could not be led to its cell
-    bool gone;    // with its module
-    bool traces;  // the cell passes its calls on
-    bool landed;  // the landing has been written
-    bool is_dear; // see struct controls
+    bool stuck;     // it could not be led to its cell
+    bool gone;      // with its module
+    bool traces;    // the cell passes its calls on
+    bool landed;    // the landing has been written
+    bool is_dear;   // see struct controls
+    bool is_listed; // as unset
     bool wants_open;
     bool is_set; // the gate is known to be as wanted
 };
@@ -43,13 +44,20 @@ struct logged_order {
 struct levers {
     VECTOR(struct lever) all;
     struct landings landings;
-    int memory_fd; // not above 0 if the process's code cannot be written from outside
-    bool unset;    // some gate is not as wanted
+    int memory_fd;          // not above 0 if the process's code cannot be written from outside
+    bool has_news;          // its probes must look at their levers, though no order was answered
+    VECTOR(uint32_t) unset; // the levers whose gates may not be as wanted
 
     // Orders are numbered from the start of the process. A forked child may need recent ones.
     VECTOR(struct logged_order) log, staged_pokes;
     uint32_t log_first, given, settled;
 };
+
+// Where its landing leads.
+static inline uint64_t lever_target(const struct lever *lever)
+{
+    return lever->tap ? lever->tap : lever->cell;
+}
 
 // Returns the new lever's index.
 uint32_t lever_add(struct process *process, const struct module *module, uint32_t request);

@@ -18,11 +18,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define TICK_NS (20 * MILLISECONDS)
+#define SLICE_NS 200000
 #define SAVE_NS (1000 * MILLISECONDS)
 #define FIRST_SAVE_NS (250 * MILLISECONDS)
 // Opening debug information can hold the program up, so a short run leaves that to its end.
@@ -256,6 +259,23 @@ static void allow_many_descriptors(void)
     }
 }
 
+// A short time slice lets the monitor in promptly when every CPU is busy, so that a window ends on
+// time. It gains no larger share, and kernels before 6.12 ignore it.
+static void ask_for_short_slices(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } wish = {0};
+    if (syscall(SYS_sched_getattr, 0, &wish, sizeof wish, 0) || wish.policy != SCHED_OTHER)
+        return;
+    wish.slice_ns = SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &wish, 0);
+}
+
 static bool start(struct monitor *monitor, struct launch *launch, struct weft_error *err)
 {
     struct monitor_options *options = monitor->options;
@@ -281,6 +301,7 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
                       &monitor->shared.session->bell, err))
         return false;
     allow_many_descriptors();
+    ask_for_short_slices();
     memory_prepare_heap();
     return true;
 }

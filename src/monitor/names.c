@@ -124,14 +124,21 @@ uint32_t names_function(struct monitor *monitor, uint32_t raw_id)
 
 uint32_t names_function_at(struct monitor *monitor, struct module_file *file, uint64_t address)
 {
-    ptrdiff_t index = binary_function_at(file->binary, address);
-    return index < 0 ? 0 : function_region(monitor, file, index);
+    uint32_t region = map_get(&file->region_at, address);
+    ptrdiff_t index = region ? -1 : binary_function_at(file->binary, address);
+    if (index >= 0) {
+        region = function_region(monitor, file, index);
+        map_put(&file->region_at, address, region);
+    }
+    return region;
 }
 
 uint32_t names_line_site(struct monitor *monitor, struct module_file *file, uint64_t address)
 {
-    bool has_lines = wants_debug_info(file) && binary_sources(file->binary).lines;
-    return has_lines ? site_in_file(monitor, file, address, SITE_INSTRUCTION, NULL) : 0;
+    if (!file->lines_known)
+        file->has_lines = wants_debug_info(file) && binary_sources(file->binary).lines;
+    file->lines_known = true;
+    return file->has_lines ? site_in_file(monitor, file, address, SITE_INSTRUCTION, NULL) : 0;
 }
 
 uint32_t names_text(struct monitor *monitor, uint64_t text_id)

@@ -327,6 +327,7 @@ static void settle(struct monitor *monitor, struct process *process, struct prob
 
 void probes_settle(struct monitor *monitor, struct process *process, uint64_t time)
 {
+    process->levers.has_news = false;
     VECTOR_EACH (probe, &process->probes.all)
         if (probe->lever_count)
             settle(monitor, process, probe, time);

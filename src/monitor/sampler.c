@@ -237,7 +237,7 @@ bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64
     return false;
 }
 
-bool sampler_take(struct sampler *sampler, struct timer_sample *sample)
+bool sampler_read(const struct sampler *sampler, struct timer_sample *sample)
 {
     struct sample_head head;
     uint64_t position = sampler->ring->data_tail, used = 0;
@@ -246,10 +246,21 @@ bool sampler_take(struct sampler *sampler, struct timer_sample *sample)
     if (usable && head.stack_room)
         copy_out(sampler, position + sizeof head + head.stack_room, &used, sizeof used);
     used = used < SAMPLE_STACK_BYTES ? used : SAMPLE_STACK_BYTES;
-    copy_out(sampler, position + sizeof head, sample->bytes, used);
+    // Unwinding reads only a few words, so the stack stays in the ring unless it wraps around.
+    size_t offset = (position + sizeof head) % sampler->ring_bytes;
+    const uint8_t *bytes = (const uint8_t *)sampler->ring + SESSION_PAGE_BYTES + offset;
+    if (offset + used > sampler->ring_bytes) {
+        copy_out(sampler, position + sizeof head, sample->bytes, used);
+        bytes = sample->bytes;
+    }
     sample->registers = (struct frame_registers){head.pc, head.sp, head.fp};
-    sample->stack = (struct stack_copy){head.sp, used, sample->bytes};
-    consume(sampler, head.header.size);
-    sampler->samples++;
+    sample->stack = (struct stack_copy){head.sp, used, bytes};
+    sample->size = head.header.size;
     return usable;
+}
+
+void sampler_drop(struct sampler *sampler, const struct timer_sample *sample)
+{
+    consume(sampler, sample->size);
+    sampler->samples++;
 }

@@ -25,6 +25,7 @@ struct sampler {                       // one thread's; all zeroes is an idle on
 struct timer_sample {
     struct frame_registers registers;
     struct stack_copy stack;
+    size_t size; // in the ring
     uint8_t bytes[SAMPLE_STACK_BYTES];
 };
 
@@ -35,8 +36,9 @@ void sampler_stop(struct sampler *sampler);
 
 // The time of the oldest sample, in cycles; false if there is none.
 bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64_t *cycles);
-// Removes that sample. False if it holds no registers.
-bool sampler_take(struct sampler *sampler, struct timer_sample *sample);
+// Reads that sample, which is valid until it is dropped. False if it holds no registers.
+bool sampler_read(const struct sampler *sampler, struct timer_sample *sample);
+void sampler_drop(struct sampler *sampler, const struct timer_sample *sample);
 
 // The period for a thread that starts being sampled now.
 uint64_t sampler_period_ns(const struct monitor *monitor);

@@ -28,7 +28,8 @@ struct module_file {
     uint32_t header_count;
     uint64_t runtimes;             // a bit for each runtime of the catalogue that it is
     bool break_known, moves_break; // whether it calls sbrk
-    struct map sites;
+    bool lines_known, has_lines;
+    struct map sites, region_at;
     VECTOR(struct module_plan *) plans;
 };
 

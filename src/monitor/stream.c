@@ -459,8 +459,9 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
         if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
             return true;
         struct timer_sample sample;
-        if (sampler_take(&stream->sampler, &sample))
+        if (sampler_read(&stream->sampler, &sample))
             sample_put_events(monitor, stream, &sample, clock_ticks_at(monitor->clock, cycles));
+        sampler_drop(&stream->sampler, &sample);
     }
     return read_ring(monitor, stream, bounds);
 }

@@ -15,6 +15,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
+#define MANY_POKES 8
 #define CELL_PAGES_BYTES (16 * SYSTEM_PAGE_BYTES)
 
 struct module {
@@ -24,6 +25,7 @@ struct module {
     struct stub_image stubs;
     uint32_t loaded_at_step;
     bool lacks_unwind_tables, still_loaded, lacks_cell;
+    bool is_read_only; // all of its code is one mapping that only the agent makes writable
 };
 
 #pragma GCC visibility push(hidden)
@@ -178,6 +180,8 @@ static void add_module(struct channel *channel, const struct link_map *map, bool
             module->unwind_header = (const void *)low;
         if (part->p_type != PT_LOAD)
             continue;
+        if (part->p_flags & PF_X)
+            module->is_read_only = !code_end && !(part->p_flags & PF_W);
         start = low < start ? low : start;
         end = high;
         code_start = part->p_flags & PF_X && low < code_start ? low : code_start;
@@ -296,13 +300,36 @@ void modules_start(void)
     follow_loader();
 }
 
-static bool carry_out(struct code_opening *opening, const struct order *order)
+static void watch_protection(struct call *call)
+{
+    uintptr_t start = call_argument(call, 0), end = start + call_argument(call, 1);
+    EACH_MODULE (module)
+        if (start < module->code_end && end > module->code_start)
+            module->is_read_only = false;
+}
+WATCHER(libc, mprotect, watch_protection);
+
+// Pokes come sorted, so a long run of them is worth opening all the code from here on.
+static void open_for_many(struct code_opening *opening, const struct module *module,
+                          uintptr_t address)
+{
+    if (address >= opening->start && address < opening->end)
+        return;
+    if (address >= module->stubs.start && address < module->stubs.end)
+        code_open(opening, address, module->stubs.end - address);
+    else if (module->is_read_only && address >= module->code_start && address < module->code_end)
+        code_open(opening, address, module->code_end - address);
+}
+
+static bool carry_out(struct code_opening *opening, const struct order *order, bool is_of_many)
 {
     if (order->kind == ORDER_PAGE)
         return code_claim_page(order->address);
     struct module *module = &modules[order->slot % PROCESS_MAX_MODULES];
     if (module->loaded_at_step != order->loaded_at_step)
         return false;
+    if (order->kind == ORDER_POKE && is_of_many)
+        open_for_many(opening, module, order->poke.address);
     if (order->kind == ORDER_POKE) // which may lead to a cell
         return !module->lacks_cell && code_poke_live(opening, &order->poke);
     // Cells are taken downwards, so the pages below are likely to be next.
@@ -331,7 +358,7 @@ bool modules_take_orders(void)
         given = channel->orders_given;
         for (taken = channel->orders_taken; taken != given; taken++) {
             struct order *order = &channel->orders[taken % CHANNEL_ORDERS];
-            order->failed = !carry_out(&opening, order);
+            order->failed = !carry_out(&opening, order, given - taken >= MANY_POKES);
             link_state.orders_done = taken + 1;
         }
         code_close(&opening);
