@@ -68,8 +68,7 @@ static double read_tallies(struct monitor *monitor, struct stream *stream)
 void counts_read(struct monitor *monitor, struct stream *stream)
 {
     struct counts_seen *seen = &stream->counts;
-    if (!stream->tid)
-        return;
+    // Even a thread whose first event is still unread: a window may be all of its life.
     uint64_t now = clock_ticks(monitor->clock);
     seen->refuels = stream->ring->refuels;
     double calls = seen->refuels && monitor->options->budget_ppm ? read_cells(monitor, stream) : 0;

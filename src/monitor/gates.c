@@ -11,6 +11,12 @@
 #define NEAR_BYTES 2048
 #define SPAN_BYTES 65536
 
+// A living program has nothing at address 0, which is an error; an ended one reads as empty.
+static bool has_ended(const struct levers *levers)
+{
+    return pread(levers->memory_fd, &(char){0}, 1, 0) == 0;
+}
+
 static bool read_at(const struct levers *levers, uint64_t address, void *out, size_t size)
 {
     return pread(levers->memory_fd, out, size, (off_t)address) == (ssize_t)size;
@@ -30,6 +36,8 @@ static int by_landing(const void *left, const void *right)
 
 static void lose(struct levers *levers, struct lever *lever)
 {
+    if (has_ended(levers))
+        return;
     lever->kind = lever->kind == GATE_SHUNT && !lever->wants_open ? GATE_NEVER : GATE_LOST;
     levers->has_news = true;
 }

@@ -7,6 +7,7 @@
 #define SMOOTHING_NS 100e6
 #define REPORT_NS 100e6
 #define MONITOR_MEMORY_NS 500e6 // after this, a wait for a CPU is no longer put down to the monitor
+#define ABSENCE_NS 300e6        // longer than the monitor ever leaves the books open by choice
 #define MOST_DELAY_SHARE 0.99
 
 // These are timed, so there is nothing to predict them from.
@@ -117,6 +118,11 @@ static void close_process(struct monitor *monitor, struct process *process, uint
     uint64_t from = begin > ledger->closed_at ? begin : ledger->closed_at;
     double ticks = now > from ? (double)(now - from) : 1, cpu = take_cpu_ticks(monitor, process);
     double busy = isnan(cpu) ? books->busy_cpus : fmin(cpu / ticks, process->threads_seen);
+    probes_skip_silence(process, now);
+    // No window could see that a job stood still, as after Ctrl-Z, but its CPU time tells.
+    if (ticks > ABSENCE_NS * monitor->governor.ticks_per_ns && busy < books->busy_cpus &&
+        !process->silent)
+        process->probes.lost_ticks += ticks * (1 - busy / books->busy_cpus);
     // A young process has no past to be smoothed with.
     double weight =
         fmax(smoothing(monitor, ticks), ticks / fmax((double)now - (double)begin, ticks));

@@ -37,6 +37,15 @@ static struct probe *function_probe(struct monitor *monitor, struct probes *prob
     return &probes->all.items[use->probe - 1];
 }
 
+void probes_skip_silence(struct process *process, uint64_t now)
+{
+    struct probes *probes = &process->probes;
+    if (now <= probes->skipped_until)
+        return;
+    probes->lost_ticks += process->silent ? (double)(now - probes->skipped_until) : 0;
+    probes->skipped_until = now;
+}
+
 static void update_row(struct monitor *monitor, const struct probes *probes,
                        struct account *account, uint64_t now)
 {
@@ -226,6 +235,7 @@ static void move(struct monitor *monitor, struct process *process, struct probe 
 {
     struct probes *probes = &process->probes;
     uint32_t index = probe - probes->all.items;
+    probes_skip_silence(process, now);
     if (!probe->region)
         turns_note_group(process, index, probe->state, state, now);
     probes->in_turns += (state == PROBE_TURNS) - (probe->state == PROBE_TURNS);
@@ -335,6 +345,7 @@ void probes_settle(struct monitor *monitor, struct process *process, uint64_t ti
 
 void probes_report(struct monitor *monitor, struct process *process, uint64_t now, bool finally)
 {
+    probes_skip_silence(process, now);
     VECTOR_EACH (account, &process->probes.accounts) {
         if (account->row)
             update_row(monitor, &process->probes, account, now);
@@ -348,6 +359,7 @@ void probes_inherit(struct monitor *monitor, struct process *child, const struct
 {
     const struct probes *from = &parent->probes;
     struct probes *probes = &child->probes;
+    probes->skipped_until = time;
     vector_extend(&probes->uses, from->uses.count);
     VECTOR_EACH (each, &from->all) {
         struct probe probe = *each;

@@ -52,7 +52,8 @@ struct probes {
     VECTOR(struct account) accounts;
     VECTOR(struct region_use) uses; // by region
     size_t in_turns;
-    double lost_ticks; // what turns have added to the process's time, and time with measuring off
+    double lost_ticks;      // what turns have added to its time, and time stopped or not measured
+    uint64_t skipped_until; // time with measuring off has been added to them up to here
 };
 
 // Counts the batch's traced calls, and returns those of functions that are meant to be traced.
@@ -72,6 +73,9 @@ static inline double probes_progress(const struct probes *probes, uint64_t now)
 {
     return (double)now - probes->lost_ticks;
 }
+
+// Calls that are made with measuring off are not to be estimated either.
+void probes_skip_silence(struct process *process, uint64_t now);
 
 // Whether the function's calls may have gone untraced.
 bool probes_were_limited(const struct probes *probes, uint32_t region);

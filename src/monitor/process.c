@@ -107,6 +107,7 @@ static void close_measurement(struct monitor *monitor, struct process *process,
         status = 0;
         end = process->exec_time > last_event ? process->exec_time : last_event;
     }
+    probes_skip_silence(process, end);
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
         bool ended_alone =
@@ -209,6 +210,7 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
         levers_inherit(child, parent, hello->orders_done);
         probes_inherit(monitor, child, parent, time);
         probes_forget_unloaded(monitor, child, time);
+        probes_settle(monitor, child, time); // its parent's answers may not have been read yet
         levers_commit(child);
     }
     VECTOR_EACH (point, &parent->fork_points)
@@ -280,10 +282,7 @@ void process_switch(struct monitor *monitor, struct process *process, bool on)
         if ((*stream)->tid)
             stream_before_switch(monitor, *stream, time);
     }
-    // Calls that are made with measuring off are not to be estimated either.
-    if (on)
-        process->probes.lost_ticks += (double)(time - process->switched_at);
-    process->switched_at = time;
+    probes_skip_silence(process, time);
     process->silent = !on;
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid)

@@ -83,7 +83,6 @@ struct process {
     uint32_t unit;
     bool ended, unfollowed, silent, exited;
     uint64_t exec_time, exit_time;
-    uint64_t switched_at; // when measuring last went off or on
     uint64_t last_thread_end;
     int exit_status;
 

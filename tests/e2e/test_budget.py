@@ -142,3 +142,33 @@ def test_profile_only_does_not_grow_under_a_budget(weft, build):
     assert_estimates(long.function("hot"), 3000 * HOT_PER_STEP)
     # A longer run fills more of the 128 intervals of cost, and samples a few more lines.
     assert long.report["run"]["size_bytes"] < short.report["run"]["size_bytes"] + 4000
+
+
+def run_interrupted(weft, build, phases, *options):
+    recording = weft.run([build("budget/interrupted.c", "-pthread"), *phases.split()], *options)
+    assert recording.result.status == 0, recording.result.stderr
+    return recording, recording.function("hot"), int(recording.result.stdout)
+
+
+@pytest.mark.parametrize("phases", ["h30 - s2500", "h30 - s2500 + h5", "h30 z2500 h5"])
+def test_no_calls_are_made_up_for_time_unmeasured_or_stopped(weft, build, phases):
+    _, hot, truth = run_interrupted(weft, build, phases)
+    assert hot["unseen_calls"] > 0 and truth / 3 < hot["calls"] < 2 * truth
+
+
+def test_windows_see_threads_that_live_for_less_than_one(weft, build):
+    _, hot, truth = run_interrupted(weft, build, "h5 t2500", "--budget", "3%")
+    assert hot["unseen_calls"] > 0 and truth / 2 < hot["calls"] < 3 * truth
+
+
+def test_a_child_forked_as_a_probe_leaves_is_not_taken_for_exact(weft, build):
+    recording, hot, truth = run_interrupted(weft, build, "f", "--budget", "1%")
+    child = recording.report["processes"][-1]["pid"]
+    assert [row["state"] for row in recording.report["probes"] if row["pid"] == child] == ["turns"]
+    assert hot["calls_accuracy"] == "at_least" or hot["calls"] > truth / 3
+
+
+def test_a_child_that_has_ended_loses_no_probe(weft, build):
+    recording, _, _ = run_interrupted(weft, build, "h10 c300")
+    assert {row["state"] for row in recording.report["probes"]} >= {"turns"}
+    assert "could not take turns" not in recording.notes
