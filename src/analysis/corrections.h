@@ -70,6 +70,8 @@ static inline uint64_t probe_key(uint64_t process, uint64_t region)
 
 // counts.c
 void counts_estimate(struct analysis *analysis);
+// Half a 95% interval for a probe's unseen calls, from where its windows happened to fall.
+double counts_scatter_error(const struct def_probe *probe);
 struct call_estimate counts_of_row(const struct analysis *analysis,
                                    const struct total_profile *row);
 void call_estimate_add(struct call_estimate *sum, struct call_estimate more);

@@ -13,6 +13,13 @@ static double student_t(uint64_t freedom)
     return Z_95 + 2.373 / n + 2.823 / (n * n) + 2.556 / (n * n * n) + 1.59 / (n * n * n * n);
 }
 
+double counts_scatter_error(const struct def_probe *probe)
+{
+    double scatter = (double)probe->scatter_calls;
+    return probe->windows > 1 ? student_t(probe->windows - 1) * scatter
+                              : fmax((double)probe->unseen_calls, student_t(1) * scatter);
+}
+
 static void count_untraced(const struct defs *defs, const struct tables *tables, struct map *out)
 {
     TABLE_EACH (row, tables, profile) {
@@ -33,8 +40,7 @@ static struct call_estimate estimate_unseen(const struct def_probe *probe, doubl
                                                 (probe->turns_ticks && !probe->windows)};
     if (!probe->turns_ticks || !probe->windows)
         return estimate;
-    double error = probe->windows > 1 ? student_t(probe->windows - 1) * (double)probe->scatter_calls
-                                      : fmax(unseen, student_t(1) * (double)probe->scatter_calls);
+    double error = counts_scatter_error(probe);
     double share = part < all ? part / all : 1;
     estimate.calls = share * unseen;
     estimate.squares = share * error * error;

@@ -3,17 +3,14 @@
 // A group's regions are seen in the same windows, so their errors add up plainly.
 static void find_relative_errors(struct gaps *gaps, const struct defs *defs)
 {
-    double unseen[GROUP_LIMIT] = {0}, scatter[GROUP_LIMIT] = {0}, doubt[GROUP_LIMIT] = {0};
+    double unseen[GROUP_LIMIT] = {0}, error[GROUP_LIMIT] = {0};
     VECTOR_EACH (probe, &defs->probes) {
         uint64_t group = defs->regions.items[probe->region].group % GROUP_LIMIT;
         unseen[group] += (double)probe->unseen_calls;
-        scatter[group] += (double)probe->scatter_calls;
-        doubt[group] += (double)probe->doubt_calls;
+        error[group] += counts_scatter_error(probe) + (double)probe->doubt_calls;
     }
-    // The doubt is a bound, which is taken for two standard errors.
     for (size_t group = 0; group < GROUP_LIMIT; group++)
-        gaps->relative[group] =
-            unseen[group] > 0 ? hypot(scatter[group], doubt[group] / 2) / unseen[group] : 0;
+        gaps->relative[group] = ratio(error[group] / Z_95, unseen[group]);
 }
 
 void gaps_init(struct gaps *gaps, const struct analysis *analysis)

@@ -35,10 +35,10 @@ static inline uint64_t estimated_count(uint64_t seen, struct estimate unseen)
     return seen + (uint64_t)fmin(fmax(unseen.sum, 0) + 0.5, 0x1p62);
 }
 
-// The standard error, or NAN when nothing was estimated.
+// Half a 95% interval, or NAN when nothing was estimated.
 static inline double estimate_error(struct estimate unseen)
 {
-    return unseen.sum > 0 ? sqrt(unseen.variance) : NAN;
+    return unseen.sum > 0 ? Z_95 * sqrt(unseen.variance) : NAN;
 }
 
 // The share that was seen, or NAN when nothing was estimated.

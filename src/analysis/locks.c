@@ -77,9 +77,8 @@ static void estimate_hold(const struct analysis *analysis, const struct gaps *ga
     double tracing_s = fmin(estimate_s, (double)unseen * HOLD_TRACING_S);
     estimate_s -= tracing_s / 2;
     row->hold_s += estimate_s;
-    row->hold_error_s =
-        fmin(hypot(sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s, tracing_s / 2),
-             fmax(estimate_s, room_s - estimate_s));
+    double scatter_s = Z_95 * sqrt(lock->estimate_variance + rest.variance) * analysis->tick_s;
+    row->hold_error_s = fmin(scatter_s + tracing_s / 2, fmax(estimate_s, room_s - estimate_s));
 }
 
 static bool may_miss(const struct analysis *analysis, bool has_untraced)

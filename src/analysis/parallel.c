@@ -40,7 +40,7 @@ static void estimate_wall(const struct analysis *analysis, struct parallel_row *
     double tracing_s = fmin(wall_s, executions * TEAM_TRACING_S);
     double room_s = untimed->forkers_s > 0 ? fmax(untimed->forkers_s - row->total_s, 0) : INFINITY;
     row->total_s += (fmin(wall_s - tracing_s, room_s) + fmin(wall_s, room_s)) / 2;
-    row->total_error_s = fmin(hypot(sqrt(untimed->wall.variance) * scale, tracing_s / 2), room_s);
+    row->total_error_s = fmin(Z_95 * sqrt(untimed->wall.variance) * scale + tracing_s / 2, room_s);
 }
 
 static void add_team(const struct analysis *analysis, struct parallel_row *row,

@@ -50,7 +50,7 @@ def assert_true_or_near(row, field, exact, error, truth):
     if row[exact]:
         assert row[field] == truth
     elif error in row:
-        assert abs(row[field] - truth) <= 4 * row[error] or 1 / 4 < row[field] / truth < 4, row
+        assert abs(row[field] - truth) <= 2 * row[error] or 1 / 4 < row[field] / truth < 4, row
     else:
         assert row[field] <= truth
 
@@ -132,7 +132,7 @@ def test_tiny_regions_have_a_count_and_a_time(run_openmp):
     (region,) = recording.report["parallel_regions"]
     assert_true_or_near(region, "count", "count_exact", "count_error", rounds)
     assert not region["times_exact"] and region["total_s"] > region["total_traced_s"]
-    assert region["total_s"] <= recording.report["run"]["wall_s"] + 4 * region["total_error_s"]
+    assert region["total_s"] <= recording.report["run"]["wall_s"] + 2 * region["total_error_s"]
 
 
 def test_refused_regions_count_their_barriers(chain, build, weft):

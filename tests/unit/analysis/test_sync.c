@@ -106,7 +106,7 @@ static void untraced_holds_are_estimated_from_their_own_phase(void **state)
     assert_near(lock->hold_coverage, 0.04);
     assert_ns(lock->hold_traced_s, 50540);
     assert_ns(lock->hold_s, 50540 + 96 * 10); // samples of 20 ns may be all tracing
-    assert_ns(lock->hold_error_s, hypot(sqrt(200.0 * 96 * (1 + 96 / 2.0)), 96 * 10));
+    assert_ns(lock->hold_error_s, 1.96 * sqrt(200.0 * 96 * (1 + 96 / 2.0)) + 96 * 10);
 }
 
 static void every_way_to_take_a_lock_is_estimated_less_the_tracing(void **state)

@@ -65,7 +65,8 @@ static void windows_are_scaled_and_real_waits_are_not(void **state)
     uint32_t slow = define_call(s, "lock", ROLE_CALL, STATE_SYNC, GROUP_MUTEX_WAIT);
     uint32_t mutex = define_object(s, OBJECT_MUTEX, "m");
     defs_add(&s->defs, DEFS_PROBE,
-             &(struct def_probe){1, lock, PROBE_TURNS, .unseen_calls = 1000, .scatter_calls = 200});
+             &(struct def_probe){1, lock, PROBE_TURNS, .windows = 11, .unseen_calls = 1000,
+                                 .scatter_calls = 200});
     begin_thread(s, 0, "main");
     PUT(s, 100, UNTRACED, lock, mutex, 7); // before the turns
     PUT(s, 100, HOOKS_OUT, GROUP_MUTEX, 0);
@@ -83,7 +84,9 @@ static void windows_are_scaled_and_real_waits_are_not(void **state)
     const struct lock_row *row = report.locks.items;
     assert_int_equal(row->acquisitions, 7 + 5 + 100 * 10);
     assert_near(row->acquisitions_coverage, 112.0 / 1012);
-    assert_near(row->acquisitions_error, sqrt(9 * 10 * 100 + 180 * 180));
+    // Half a 95% interval, with Student's t for the 11 windows.
+    double error = hypot(1.96 * sqrt(9 * 10 * 100), 2.228 * 180);
+    assert_true(fabs(row->acquisitions_error - error) < 0.5);
     assert_true(row->waits_exact && !row->acquisitions_exact && !row->hold_exact);
     assert_int_equal(row->contended, 5);
     assert_ns(row->wait_s, 300);
