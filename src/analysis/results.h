@@ -123,6 +123,7 @@ struct selection_row {
 struct time_row {
     double measured_s, states_s[STATE_LIMIT], outside_s, off_s;
     double removed_s, removed_error_s; // what moved to the tool state as the probes' own cost
+    uint32_t estimated_states;         // a bit each
     bool states_exact;
 };
 

@@ -1,4 +1,5 @@
 // Where each thread's and each process's time went.
+#include "analysis/gaps.h"
 #include "analysis/pass.h"
 
 static void add_time(const struct analysis *analysis, struct time_row *time,
@@ -16,6 +17,42 @@ static void add_time(const struct analysis *analysis, struct time_row *time,
     time->removed_s += seconds(analysis, thread->tool - measured->tool);
     time->removed_error_s = PRICE_ERROR * time->removed_s;
     time->states_exact = !removal_is_material(time->removed_s, time->states_s[STATE_RUNNING]);
+    time->estimated_states = time->states_exact ? 0 : 1u << STATE_RUNNING | 1u << STATE_TOOL;
+}
+
+static void mark_moved(struct time_row *time, size_t state, double moved_s)
+{
+    if (removal_is_material(moved_s, time->states_s[state]))
+        time->estimated_states |= 1u << state;
+    if (removal_is_material(moved_s, time->states_s[STATE_RUNNING]))
+        time->estimated_states |= 1u << STATE_RUNNING;
+    time->states_exact = !time->estimated_states;
+}
+
+// Waits between turns were moved out of running, and tasks out of waiting. A thread may have had
+// all of a call's estimate.
+static void mark_unseen_waits(struct analysis *analysis, const size_t *numbers)
+{
+    const struct defs *defs = analysis->defs;
+    struct gaps gaps;
+    gaps_init(&gaps, analysis);
+    TABLE_EACH (row, analysis->totals, profile) {
+        const struct def_region *region = &defs->regions.items[row->region];
+        uint64_t process = defs->threads.items[row->thread].process;
+        bool is_task = region->group == GROUP_OMP_TASK;
+        if (!numbers[row->thread] || (region->state == STATE_RUNNING && !is_task) ||
+            !(gaps.groups[process] >> region->group % GROUP_LIMIT & 1))
+            continue;
+        size_t state = is_task ? STATE_SYNC : region->state % STATE_LIMIT;
+        double moved_s = is_task
+                             ? INFINITY
+                             : gaps_unseen(analysis, &gaps, UNSEEN_CALL_TICKS, row->region).sum *
+                                   analysis->tick_s;
+        mark_moved(&analysis->report->threads.items[numbers[row->thread] - 1].time, state, moved_s);
+        mark_moved(&analysis->process_times[process], state, moved_s);
+        mark_moved(&analysis->report->time, state, moved_s);
+    }
+    gaps_fini(&gaps);
 }
 
 static int compare_shares(const void *left, const void *right)
@@ -108,6 +145,7 @@ void pass_threads(struct analysis *analysis)
         add_thread(analysis, TABLE_FIND(analysis->totals, threads, ids[i], 0));
         numbers[ids[i]] = i + 1;
     }
+    mark_unseen_waits(analysis, numbers);
     TABLE_EACH (row, &analysis->by_subject, profile)
         if (row->thread && numbers[row->thread])
             add_share(analysis, &report->threads.items[numbers[row->thread] - 1], row);

@@ -60,7 +60,7 @@ static void print_states(struct page *page, const struct time_row *time)
                 largest = state;
         done[largest] = true;
         double share = time->states_s[largest] / time->measured_s;
-        bool about = !time->states_exact && (largest == STATE_RUNNING || largest == STATE_TOOL);
+        bool about = time->estimated_states >> largest & 1;
         if (share >= NOTABLE_STATE_SHARE)
             end += sprintf(end, "%s%s%s %s", printed ? ", " : "", about ? "~" : "",
                            word_percent(share).text,

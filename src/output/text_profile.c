@@ -124,8 +124,7 @@ static void add_states(struct grid *grid, const struct time_row *time, const boo
 {
     grid_word(grid, MARK_NONE, word_seconds(time->measured_s));
     for (size_t state = 0; state < STATE_LIMIT; state++) {
-        bool exact = time->states_exact || (state != STATE_RUNNING && state != STATE_TOOL);
-        grid_word(grid, exact ? MARK_NONE : MARK_ABOUT,
+        grid_word(grid, time->estimated_states >> state & 1 ? MARK_ABOUT : MARK_NONE,
                   word_seconds(shown[state] ? time->states_s[state] : NAN));
     }
 }
@@ -135,7 +134,8 @@ static void add_thread_spread(struct grid *grid, const struct report *report, co
     struct time_row min = {.measured_s = NAN}, mean = {0}, max = {0};
     for (size_t state = 0; state < STATE_LIMIT; state++)
         min.states_s[state] = NAN;
-    min.states_exact = mean.states_exact = max.states_exact = report->time.states_exact;
+    min.estimated_states = mean.estimated_states = max.estimated_states =
+        report->time.estimated_states;
     double count = (double)report->selection.threads;
     VECTOR_EACH (thread, &report->threads) {
         mean.measured_s += thread->time.measured_s / count;

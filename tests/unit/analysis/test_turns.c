@@ -154,6 +154,8 @@ static void notifications_and_transfers_are_scaled(void **state)
     assert_int_equal(writes->written_bytes, 6);
     assert_true(writes->sums_exact && isnan(writes->written_bytes_error));
     assert_ns(report.time.states_s[STATE_IO], 5070);
+    assert_int_equal(report.time.estimated_states, 1u << STATE_IO | 1u << STATE_RUNNING);
+    assert_false(report.threads.items[0].time.states_exact);
 }
 
 static void parallel_regions_are_scaled(void **state)
@@ -200,6 +202,7 @@ static void unseen_tasks_do_not_count_as_waiting(void **state)
     end_thread(s, 10000);
     REPORT(report, s);
     assert_ns(report.time.states_s[STATE_RUNNING], 8000);
+    assert_int_equal(report.time.estimated_states, 1u << STATE_SYNC | 1u << STATE_RUNNING);
 }
 
 int main(void)
