@@ -98,6 +98,12 @@ static void note_missed_regions(struct analysis *analysis)
     }
 }
 
+// A note should not speak of 0.000 s.
+static double at_least_1_ms(double time_s)
+{
+    return fmax(time_s, 0.001);
+}
+
 // A paused thread keeps its locks and is late for its barriers, which the others take for waiting.
 static void note_pauses(struct analysis *analysis)
 {
@@ -128,7 +134,7 @@ static void note_pauses(struct analysis *analysis)
                     report_printf(analysis->report,
                                   "Weft paused threads for %.3f s while others ran, which may have "
                                   "caused up to %.3f s of the run's %.3f s of waiting",
-                                  paused_s, caused_s, waited_s));
+                                  at_least_1_ms(paused_s), caused_s, waited_s));
 }
 
 // Keeps the order within each level.
@@ -192,7 +198,7 @@ static void note_limited(struct analysis *analysis)
                                   report->sampling.samples
                                       ? "samples do not cover all of the threads' running time"
                                       : "there are no samples",
-                                  excess_s));
+                                  at_least_1_ms(excess_s)));
     if (out.count)
         report_note(report, NOTE_INFO,
                     report_printf(report,
