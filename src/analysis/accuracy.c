@@ -54,6 +54,7 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
     bool lacks_calls = unseen->lacking || subject->cut || analysis->scope->has_losses;
     figures->unseen_calls = ticks_from(unseen->calls);
     figures->calls += figures->unseen_calls;
+    lacks_calls |= unseen->estimated && !figures->unseen_calls; // only the calls that were seen
     figures->calls_accuracy = accuracy_of(unseen->estimated, lacks_calls, false);
     figures->calls_exact = figures->calls_accuracy == ACCURACY_EXACT;
     figures->calls_error = unseen->estimated ? sqrt(unseen->squares) + unseen->doubt : NAN;

@@ -104,6 +104,19 @@ static void calls_add_up_the_traced_the_counted_and_the_unseen(void **state)
     assert_near(report.probes.items[0].turns_share, 0.9);
 }
 
+static void an_estimate_of_no_unseen_calls_is_a_lower_bound(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t burst = define_function(s, "burst");
+    limit(s, (struct def_probe){1, burst, .turns_ticks = 900, .window_ticks = 1, .windows = 3});
+    begin_thread(s, 0, "");
+    PUT(s, 1000, UNTRACED, burst, 0, 500);
+    REPORT(report, s);
+    struct figures figures = figures_of(&report, "burst");
+    assert_true(figures.calls == 500 && figures.calls_accuracy == ACCURACY_AT_LEAST);
+}
+
 static void threads_share_the_unseen_calls_as_they_do_the_windows(void **state)
 {
     (void)state;
@@ -506,6 +519,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_add_up_the_traced_the_counted_and_the_unseen),
+        cmocka_unit_test(an_estimate_of_no_unseen_calls_is_a_lower_bound),
         cmocka_unit_test(threads_share_the_unseen_calls_as_they_do_the_windows),
         cmocka_unit_test(the_innermost_untraced_frame_owns_a_sample),
         cmocka_unit_test(blocked_time_does_not_go_to_hot_functions),
