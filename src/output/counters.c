@@ -39,6 +39,15 @@ struct part { // the rows of one kind
     size_t count;
 };
 
+static bool has_figures(struct part part, const struct counts_row *row, size_t first, size_t end)
+{
+    const struct metric_row *metrics = row->metrics.items;
+    for (size_t i = first; i < end; i++)
+        if (part.shows_self ? metrics[i].self.accuracy : metrics[i].total.accuracy)
+            return true;
+    return false;
+}
+
 // The metrics from `first` on that fit side by side. Returns the next one.
 static size_t print_columns(struct page *page, const struct report *report, struct part part,
                             size_t first)
@@ -56,6 +65,8 @@ static size_t print_columns(struct page *page, const struct report *report, stru
     headings[end - first] = part.heading;
     struct grid grid = grid_over(page, headings);
     for (const struct counts_row *row = part.rows; row < part.rows + part.count; row++) {
+        if (first && !has_figures(part, row, first, end))
+            continue;
         for (const struct metric_row *metric = row->metrics.items + first;
              metric < row->metrics.items + end; metric++)
             add_figure(&grid, metric, part.shows_self ? &metric->self : &metric->total);

@@ -171,6 +171,14 @@ def test_the_readings_own_time_is_not_the_programs(weft, planted):
     assert report["thread_time"]["tool_s"] > readings_s / 4
 
 
+def test_a_row_with_no_ratios_is_left_out_of_their_table(weft, build):
+    recording = weft.run([build("budget/tiers.c"), "p1", "c1"], "--counters",
+                         "page-faults,task-clock,context-switches", "--budget", "off")
+    lines = recording.text("--show", "counters", "--rows", "all").splitlines()
+    names = [line.split() for line in lines if "crowd_" in line]
+    assert len(names) >= 2 * 64 and all(len(words) > 1 for words in names)
+
+
 def test_text_and_csv(weft, planted):
     recording = weft.run([planted], *EVERY_CALL)
     faults = metric(row(recording.report, "worker"), "page-faults")["self"]
