@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define VDSO_NAME "linux-vdso.so.1"
+
 // The kernel's name for the file that is mapped at the address, or NULL.
 static char *mapped_path(int pid, uint64_t address)
 {
@@ -45,20 +47,20 @@ static int open_for(int pid, const char *path)
 
 // Sets *path to the file's name for people. The loader's name is quickest. The program itself has
 // none, and may have been started through the loader, so the kernel is asked for that.
-static int open_module(int pid, const struct load_request *request, char **path)
+static int open_module(int pid, const struct load_request *request, const char *name, char **path)
 {
-    int fd = strchr(request->name, '/') ? open_for(pid, request->name) : -1;
-    if (fd >= 0 && request->name[0] == '/' && strncmp(request->name, "/proc/", 6) != 0) {
-        *path = memory_text(request->name);
+    int fd = strchr(name, '/') ? open_for(pid, name) : -1;
+    if (fd >= 0 && name[0] == '/' && strncmp(name, "/proc/", 6) != 0) {
+        *path = memory_text(name);
         return fd;
     }
-    *path = mapped_path(pid, request->dynamic);
+    *path = strcmp(name, VDSO_NAME) ? mapped_path(pid, request->dynamic) : NULL;
     if (fd < 0 && *path)
         fd = open_for(pid, *path);
-    if (fd < 0 && !request->name[0]) // deleted, or made in memory
+    if (fd < 0 && !name[0]) // deleted, or made in memory
         fd = open_for(pid, "/proc/self/exe");
-    if (!*path && (fd >= 0 || strchr(request->name, '/')))
-        *path = memory_text(request->name[0] ? request->name : "program");
+    if (!*path && (fd >= 0 || strchr(name, '/')))
+        *path = memory_text(name[0] ? name : "program");
     return fd;
 }
 
@@ -86,10 +88,10 @@ static uint64_t find_runtimes(const struct monitor *monitor, struct binary *bina
 }
 
 struct module_file *files_open(struct monitor *monitor, const struct process *process,
-                               const struct load_request *request)
+                               const struct load_request *request, const char *name)
 {
     WEFT_SCOPED(memory_drop) char *path = NULL;
-    WEFT_SCOPED(descriptor_drop) int fd = open_module((int)request->tid, request, &path);
+    WEFT_SCOPED(descriptor_drop) int fd = open_module((int)request->tid, request, name, &path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode)) {
         if (path && process->def)

@@ -61,10 +61,10 @@ static uint64_t claim_runtimes(struct monitor *monitor, const struct process *pr
 }
 
 void modules_load(struct monitor *monitor, struct process *process,
-                  const struct load_request *request, struct load_reply *reply)
+                  const struct load_request *request, const char *name, struct load_reply *reply)
 {
     *reply = (struct load_reply){0};
-    struct module module = {.file = files_open(monitor, process, request),
+    struct module module = {.file = files_open(monitor, process, request, name),
                             .bias = request->bias,
                             .slot = request->slot,
                             .loaded_at_step = ++process->module_steps};
@@ -77,9 +77,9 @@ void modules_load(struct monitor *monitor, struct process *process,
         module.runtimes = claim_runtimes(monitor, process, file);
         bool by_default =
             choice_by_default(info, program ? binary_info(program->binary) : NULL, request->first);
-        module.plan = planner_plan(
+        module.offered = planner_plan(
             monitor, file, (struct plan_key){module.runtimes, process->def != 0, by_default});
-        planner_describe(module.plan, reply);
+        planner_describe(module.offered, reply);
         reply->header_count = file->header_count;
         memcpy(reply->headers, file->headers, sizeof file->headers);
         reply->lacks_unwind_tables =
@@ -92,28 +92,39 @@ void modules_fetch(const struct monitor *monitor, struct process *process,
                    const struct fetch_request *request, uint8_t data[CHANNEL_DATA_BYTES])
 {
     struct module *module = module_in_slot(process, request->slot);
-    if (!module || !module->plan)
+    if (!module || !module->offered)
         return;
+    struct buffer *parcel = &process->parcel;
     if (!request->offset) {
+        module->plan = module->offered;
         module->image = request->image;
-        planner_pack(monitor, module->plan, (struct plan_place){module->bias, module->image},
-                     &process->parcel);
+        struct plan_place place = {module->bias, module->image};
+        struct load_reply shape;
+        planner_describe(module->plan, &shape);
+        if (shape.parcel_bytes <= CHANNEL_DATA_BYTES) {
+            planner_pack(monitor, module->plan, place, data);
+            return;
+        }
+        vector_reserve(parcel, shape.parcel_bytes);
+        parcel->count = shape.parcel_bytes;
+        planner_pack(monitor, module->plan, place, parcel->items);
     }
-    if (request->offset >= process->parcel.count)
+    if (request->offset >= parcel->count)
         return;
-    size_t left = process->parcel.count - request->offset;
-    memcpy(data, process->parcel.items + request->offset,
+    size_t left = parcel->count - request->offset;
+    memcpy(data, parcel->items + request->offset,
            left < CHANNEL_DATA_BYTES ? left : CHANNEL_DATA_BYTES);
+    if (left <= CHANNEL_DATA_BYTES)
+        buffer_fini(parcel);
 }
 
-void modules_patched(struct monitor *monitor, struct process *process,
-                     const struct patched_request *request)
+void modules_patch_failed(struct monitor *monitor, struct process *process,
+                          const struct failure_request *request)
 {
-    buffer_fini(&process->parcel);
     struct module *module = module_in_slot(process, request->slot);
-    if (!module || !module->plan || request->outcome == PATCH_DONE)
+    if (!module || !module->offered)
         return;
-    module->plan = NULL;
+    module->plan = module->offered = NULL;
     const char *reason = request->outcome == PATCH_NO_ROOM ? "there was no free memory near it"
                          : request->outcome == PATCH_FORBIDDEN
                              ? "this system does not let a program's code be changed"

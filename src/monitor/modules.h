@@ -4,11 +4,11 @@
 #include "monitor/state.h"
 
 void modules_load(struct monitor *monitor, struct process *process,
-                  const struct load_request *request, struct load_reply *reply);
+                  const struct load_request *request, const char *name, struct load_reply *reply);
 void modules_fetch(const struct monitor *monitor, struct process *process,
                    const struct fetch_request *request, uint8_t data[CHANNEL_DATA_BYTES]);
-void modules_patched(struct monitor *monitor, struct process *process,
-                     const struct patched_request *request);
+void modules_patch_failed(struct monitor *monitor, struct process *process,
+                          const struct failure_request *request);
 void modules_unload(struct monitor *monitor, struct process *process, uint32_t slot);
 
 // Gives a forked child the modules that its parent had after `steps` loads and unloads.

@@ -173,17 +173,14 @@ void planner_describe(const struct module_plan *plan, struct load_reply *reply)
 }
 
 void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
-                  struct plan_place place, struct buffer *parcel)
+                  struct plan_place place, uint8_t *parcel)
 {
     struct load_reply layout;
     planner_describe(plan, &layout);
-    buffer_fini(parcel);
-    *parcel = (struct buffer){memory_zeroed(layout.parcel_bytes, 1), layout.parcel_bytes,
-                              layout.parcel_bytes};
+    memset(parcel + layout.image_bytes, 0, layout.pokes_offset - layout.image_bytes);
     if (plan->plan)
-        plan_place(plan->plan, place, parcel->items,
-                   (struct poke *)(parcel->items + layout.pokes_offset));
-    struct binding *out = (struct binding *)(parcel->items + layout.bindings_offset);
+        plan_place(plan->plan, place, parcel, (struct poke *)(parcel + layout.pokes_offset));
+    struct binding *out = (struct binding *)(parcel + layout.bindings_offset);
     VECTOR_EACH (binding, &plan->bindings) {
         *out = *binding;
         if (!binding->is_runtime && monitor->hooks.items[binding->row].kind == HOOK_WRAPPER)

@@ -28,5 +28,6 @@ void planner_free(struct module_plan *plan);
 
 // Fills in the sizes and offsets of the parcel.
 void planner_describe(const struct module_plan *plan, struct load_reply *reply);
+// Writes every byte of the parcel.
 void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
-                  struct plan_place place, struct buffer *parcel);
+                  struct plan_place place, uint8_t *parcel);

@@ -70,14 +70,18 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
     struct channel *channel = process->channel;
     switch (kind) {
     case REQUEST_LOAD:
-        TERMINATE(request->load.name);
-        modules_load(monitor, process, &request->load, &channel->reply.load);
+        TERMINATE(request->load.names);
+        for (uint32_t i = 0; i < request->load.count && i < CHANNEL_LOADS; i++) {
+            const struct load_request *load = &request->load.modules[i];
+            modules_load(monitor, process, load, request->load.names + load->name_at % PATH_MAX,
+                         &channel->reply.loads[i]);
+        }
         break;
     case REQUEST_FETCH:
         modules_fetch(monitor, process, &request->fetch, channel->data);
         break;
-    case REQUEST_PATCHED:
-        modules_patched(monitor, process, &request->patched);
+    case REQUEST_PATCH_FAILED:
+        modules_patch_failed(monitor, process, &request->failure);
         break;
     case REQUEST_UNLOAD:
         drain_process(monitor, process); // its events may name addresses in that module

@@ -35,8 +35,9 @@ struct module_file {
 
 // A module in one process.
 struct module {
-    struct module_file *file; // NULL for one that has none, such as the vDSO
-    struct module_plan *plan; // NULL when it is not patched
+    struct module_file *file;    // NULL for one that has none, such as the vDSO
+    struct module_plan *plan;    // NULL when it is not patched
+    struct module_plan *offered; // becomes `plan` when the agent has found it a place
     uint64_t bias, image;
     uint64_t runtimes; // those that are bound to it
     uint32_t slot, loaded_at_step, unloaded_at_step;

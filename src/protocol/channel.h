@@ -11,6 +11,7 @@
 
 #define CHANNEL_ORDERS 4096
 #define CHANNEL_DATA_BYTES (1u << 20)
+#define CHANNEL_LOADS 16
 #define MODULE_MAX_HEADERS 64
 #define PROCESS_MAX_MODULES 4096
 
@@ -19,7 +20,7 @@ enum request_kind {
     REQUEST_HELLO,
     REQUEST_LOAD,
     REQUEST_FETCH, // the answer is in `data`
-    REQUEST_PATCHED,
+    REQUEST_PATCH_FAILED,
     REQUEST_UNMAPPING, // the loader is about to remove modules, so their code must be left alone
     REQUEST_UNLOAD,
     REQUEST_EXEC,
@@ -59,7 +60,14 @@ struct load_request {
     bool first;    // of the modules that appeared together: the program, or what dlopen named
     uint32_t tid;  // /proc shows no files or memory under the id of a main thread that has ended
     uint64_t bias, dynamic;
-    char name[PATH_MAX]; // as the loader has it
+    uint32_t name_at; // in the batch's names
+};
+
+// Most modules need no patch, and asking about each would cost more than the answer.
+struct load_batch {
+    uint32_t count;
+    struct load_request modules[CHANNEL_LOADS];
+    char names[PATH_MAX]; // as the loader has them
 };
 
 struct load_reply {
@@ -95,7 +103,7 @@ enum patch_outcome {
     PATCH_MISMATCH,  // the code in memory is not the file's
 };
 
-struct patched_request {
+struct failure_request {
     uint32_t slot, outcome;
 };
 
@@ -115,9 +123,9 @@ struct exec_reply {
 union request {
     struct catalog_request catalog;
     struct hello_request hello;
-    struct load_request load;
+    struct load_batch load;
     struct fetch_request fetch;
-    struct patched_request patched;
+    struct failure_request failure;
     uint32_t unloaded_slot;
     struct exec_request exec;
     uint32_t switch_on;
@@ -125,7 +133,7 @@ union request {
 
 union reply {
     struct hello_reply hello;
-    struct load_reply load;
+    struct load_reply loads[CHANNEL_LOADS];
     struct exec_reply exec;
 };
 

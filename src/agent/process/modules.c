@@ -111,9 +111,9 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
 }
 
 static enum patch_outcome install(struct channel *channel, struct module *module,
-                                  struct code_module code, uintptr_t start, uintptr_t end)
+                                  const struct load_reply *plan, struct code_module code,
+                                  uintptr_t start, uintptr_t end)
 {
-    const struct load_reply *plan = &channel->reply.load;
     size_t parcel_bytes = page_ceiling(plan->parcel_bytes);
     char *cells = code_allocate_near(start, end, plan->cells_bytes + parcel_bytes);
     if (!cells)
@@ -144,35 +144,11 @@ static enum patch_outcome install(struct channel *channel, struct module *module
     return outcome;
 }
 
-static void add_module(struct channel *channel, const struct link_map *map, bool first)
+static void prepare_module(struct channel *channel, const struct load_request *request,
+                           const struct load_reply *reply)
 {
-    struct module *module = modules;
-    while (module < modules + module_limit && module->dynamic)
-        module++;
-    if (module == modules + PROCESS_MAX_MODULES) {
-        agent_note(true, "a process loaded more than 4096 libraries; later ones were not probed");
-        return;
-    }
-    uint32_t slot = module - modules;
-    *module = (struct module){.dynamic = (uintptr_t)map->l_ld,
-                              .loaded_at_step = ++link_state.module_steps,
-                              .still_loaded = true};
-    module_limit += slot == module_limit;
-
-    struct load_request *request = &channel->request.load;
-    request->slot = slot;
-    request->first = first;
-    request->tid = SYSCALL(gettid);
-    request->bias = map->l_addr;
-    request->dynamic = module->dynamic;
-    size_t length = strlen(map->l_name);
-    length = length < sizeof request->name ? length : 0;
-    ((char *)memcpy(request->name, map->l_name, length))[length] = '\0';
-    const struct load_reply *reply = &channel->reply.load;
-    if (!link_ask(channel, REQUEST_LOAD) || !reply->header_count)
-        return;
-
-    struct code_module code = {map->l_addr, reply->headers, reply->header_count};
+    struct module *module = &modules[request->slot];
+    struct code_module code = {request->bias, reply->headers, reply->header_count};
     uintptr_t start = UINTPTR_MAX, end = 0, code_start = UINTPTR_MAX, code_end = 0;
     for (const Elf64_Phdr *part = code.headers; part < code.headers + code.header_count; part++) {
         uintptr_t low = code.bias + part->p_vaddr, high = low + part->p_memsz;
@@ -194,11 +170,58 @@ static void add_module(struct channel *channel, const struct link_map *map, bool
          link_state.measured && handler < __stop_weft_on_module; handler++)
         (*handler)(code.bias, code.headers, code.header_count);
 
-    if (reply->parcel_bytes) {
-        enum patch_outcome outcome = install(channel, module, code, start, end);
-        channel->request.patched = (struct patched_request){slot, outcome};
-        link_ask(channel, REQUEST_PATCHED);
+    enum patch_outcome outcome =
+        reply->parcel_bytes ? install(channel, module, reply, code, start, end) : PATCH_DONE;
+    if (outcome != PATCH_DONE) {
+        channel->request.failure = (struct failure_request){request->slot, outcome};
+        link_ask(channel, REQUEST_PATCH_FAILED);
     }
+}
+
+// The new modules that the monitor has yet to hear of. Their names are in the channel already.
+struct arrivals {
+    struct load_request modules[CHANNEL_LOADS];
+    uint32_t count, name_bytes;
+};
+
+static void announce(struct channel *channel, struct arrivals *arrivals)
+{
+    uint32_t count = channel->request.load.count = arrivals->count;
+    memcpy(channel->request.load.modules, arrivals->modules, count * sizeof *arrivals->modules);
+    arrivals->count = arrivals->name_bytes = 0;
+    if (!count || !link_ask(channel, REQUEST_LOAD))
+        return;
+    for (uint32_t i = 0; i < count && !link_is_closed(); i++)
+        if (channel->reply.loads[i].header_count)
+            prepare_module(channel, &arrivals->modules[i], &channel->reply.loads[i]);
+}
+
+static void add_module(struct channel *channel, struct arrivals *arrivals,
+                       const struct link_map *map, bool first)
+{
+    struct load_batch *batch = &channel->request.load;
+    size_t length = strlen(map->l_name);
+    length = length < sizeof batch->names ? length : 0;
+    if (arrivals->count == CHANNEL_LOADS || arrivals->name_bytes + length >= sizeof batch->names)
+        announce(channel, arrivals);
+
+    struct module *module = modules;
+    while (module < modules + module_limit && module->dynamic)
+        module++;
+    if (module == modules + PROCESS_MAX_MODULES) {
+        agent_note(true, "a process loaded more than 4096 libraries; later ones were not probed");
+        return;
+    }
+    uint32_t slot = module - modules;
+    *module = (struct module){.dynamic = (uintptr_t)map->l_ld,
+                              .loaded_at_step = ++link_state.module_steps,
+                              .still_loaded = true};
+    module_limit += slot == module_limit;
+
+    arrivals->modules[arrivals->count++] = (struct load_request){
+        slot, first, SYSCALL(gettid), map->l_addr, module->dynamic, arrivals->name_bytes};
+    ((char *)memcpy(batch->names + arrivals->name_bytes, map->l_name, length))[length] = '\0';
+    arrivals->name_bytes += length + 1;
 }
 
 static void remove_module(struct channel *channel, struct module *module)
@@ -246,12 +269,14 @@ static void catch_up(struct channel *channel)
     EACH_MODULE (module)
         if (module->dynamic && !module->still_loaded)
             remove_module(channel, module);
+    struct arrivals arrivals = {0};
     bool first = true;
     EACH_LINK_MAP (map)
         if (map->l_ld && !find_module(map) && !address_in_agent(map->l_addr) && !link_is_closed()) {
-            add_module(channel, map, first);
+            add_module(channel, &arrivals, map, first);
             first = false;
         }
+    announce(channel, &arrivals);
 }
 
 static void follow_loader(void)
