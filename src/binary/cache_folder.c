@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#define MAX_SHELVES 4
 #define TRIM_EVERY_PART 16 // of a limit, by which a shelf may exceed it
 
 void cache_describe_file(struct buffer *facts, const struct stat *status, bool has_build_id)
@@ -121,6 +122,24 @@ static bool may_write(const struct cache_shelf *shelf, size_t bytes)
            bytes <= limit.rlim_cur;
 }
 
+// Listing the folder costs more than storing a small file, and a program may load hundreds.
+static bool is_due_for_trim(const struct cache_shelf *shelf, size_t stored_bytes)
+{
+    static __thread struct {
+        const struct cache_shelf *shelf;
+        size_t bytes;
+    } untrimmed[MAX_SHELVES];
+    size_t i = 0;
+    while (i < MAX_SHELVES - 1 && untrimmed[i].shelf && untrimmed[i].shelf != shelf)
+        i++;
+    untrimmed[i].bytes += stored_bytes + shelf->max_bytes / shelf->max_files;
+    if (untrimmed[i].shelf == shelf && untrimmed[i].bytes <= shelf->max_bytes / TRIM_EVERY_PART)
+        return false;
+    untrimmed[i].shelf = shelf;
+    untrimmed[i].bytes = 0;
+    return true;
+}
+
 void cache_store(const struct cache_shelf *shelf, struct cache_key key, const struct iovec *parts,
                  size_t count)
 {
@@ -138,11 +157,6 @@ void cache_store(const struct cache_shelf *shelf, struct cache_key key, const st
     bool written = writev(fd, parts, (int)count) == (ssize_t)bytes;
     if (close(fd) || !written || renameat(folder, draft, folder, name))
         unlinkat(folder, draft, 0);
-    // Listing the folder costs more than storing a small file, and a program may load hundreds.
-    static __thread size_t untrimmed_bytes = SIZE_MAX / 2;
-    untrimmed_bytes += bytes + shelf->max_bytes / shelf->max_files;
-    if (untrimmed_bytes > shelf->max_bytes / TRIM_EVERY_PART) {
+    if (is_due_for_trim(shelf, bytes))
         trim(shelf, folder);
-        untrimmed_bytes = 0;
-    }
 }

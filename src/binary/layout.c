@@ -2,6 +2,7 @@
 
 #include "binary/cpu.h"
 #include "binary/internal.h"
+#include "binary/layout_cache.h"
 #include "binary/sorted.h"
 
 #include <xxhash.h>
@@ -118,7 +119,7 @@ static const struct mark *merge_marks(struct region *region, const struct mark *
     return mark;
 }
 
-// Until number_functions(), a part's `function` is the index of the region that it belongs to.
+// Until number_parts(), a part's `function` is the index of the region that it belongs to.
 static void make_regions(struct layout *layout, const struct marks *marks)
 {
     uint32_t open_fde = NO_INDEX, named = NO_INDEX;
@@ -240,6 +241,7 @@ static void find_parts(struct layout *layout)
 
 static void number_functions(struct layout *layout)
 {
+    vector_reserve(&layout->functions, layout->regions.count);
     VECTOR_EACH (region, &layout->regions) {
         if (region->is_part)
             continue;
@@ -252,6 +254,10 @@ static void number_functions(struct layout *layout)
         else if (!region->open_ended)
             layout->bytes_without_fde += size;
     }
+}
+
+static void number_parts(struct layout *layout)
+{
     VECTOR_EACH (region, &layout->regions) {
         if (!region->is_part || region->function == NO_INDEX)
             continue;
@@ -267,6 +273,10 @@ static struct layout *layout_new(struct binary *binary, struct symbol_table symb
     layout->start = binary->info.start;
     layout->end = binary->info.end;
     find_code(layout, binary);
+    if (layout_cache_load(binary, symbols, layout)) {
+        number_functions(layout);
+        return layout;
+    }
     unwind_table_init(&layout->unwind, &binary->file);
     struct marks marks = {0};
     for (uint32_t i = 0; i < layout->unwind.fdes.count; i++)
@@ -278,6 +288,8 @@ static struct layout *layout_new(struct binary *binary, struct symbol_table symb
     vector_fini(&marks);
     find_parts(layout);
     number_functions(layout);
+    number_parts(layout);
+    layout_cache_store(binary, symbols, layout);
     return layout;
 }
 

@@ -9,4 +9,4 @@ bool plan_cache_key(struct binary *binary, bool with_debug_file,
                     const struct stub_request *requests, size_t count, struct cache_key *key);
 // Fills an empty plan, or leaves it empty.
 bool plan_cache_load(struct cache_key key, struct plan *plan);
-void plan_cache_store(struct cache_key key, const struct plan *plan);
+void plan_cache_store(struct cache_key key, struct plan *plan);

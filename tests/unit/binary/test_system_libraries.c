@@ -1,5 +1,6 @@
 // The machine's own C library: the agent's hooks must fit, and its plan goes through the cache.
 #include "base/bytes.h"
+#include "binary/layout.h"
 #include "binary/plan.h"
 #include "binary/slow_path.h"
 #include "binary/workshop.h"
@@ -118,12 +119,12 @@ static void expect_plan(const struct buffer *expected, uint32_t first_id)
     assert_memory_equal(found.items, expected->items, found.count);
 }
 
-// Each store makes a new file, so an unchanged inode shows that the plan was loaded.
-static ino_t cached_inode(void)
+// Each store makes a new file, so an unchanged inode shows that the old one was loaded.
+static ino_t cached_inode(const char *pattern)
 {
     glob_t found;
     struct stat status;
-    assert_int_equal(glob("weft/plan-*", 0, NULL, &found), 0);
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
     assert_int_equal(found.gl_pathc, 1);
     assert_int_equal(stat(found.gl_pathv[0], &status), 0);
     globfree(&found);
@@ -137,20 +138,61 @@ static void the_cache_never_changes_a_plan(void **state)
     WEFT_SCOPED(buffer_fini) struct buffer fresh = plan_libc(7);
     workshop_run("rm weft");
     free(plan_libc(500).items);
-    ino_t inode = cached_inode();
+    ino_t inode = cached_inode("weft/plan-*");
     expect_plan(&fresh, 7);
-    assert_int_equal(cached_inode(), inode);
+    assert_int_equal(cached_inode("weft/plan-*"), inode);
 
     static const char *const damage[] = {
-        "printf damage | dd bs=1 seek=9000 conv=notrunc of=$(echo weft/*) status=none",
-        "printf damage | dd bs=1 seek=26 conv=notrunc of=$(echo weft/*) status=none",
-        "truncate -s -1 weft/*", "truncate -s 0 weft/*", "chmod o+w weft/*"};
+        "printf damage | dd bs=1 seek=9000 conv=notrunc of=$(echo weft/plan-*) status=none",
+        "printf damage | dd bs=1 seek=26 conv=notrunc of=$(echo weft/plan-*) status=none",
+        "truncate -s -1 weft/plan-*", "truncate -s 0 weft/plan-*", "chmod o+w weft/plan-*"};
     for (size_t i = 0; i < COUNT_OF(damage); i++) {
-        inode = cached_inode();
+        inode = cached_inode("weft/plan-*");
         workshop_run("%s", damage[i]);
         expect_plan(&fresh, 7);
-        assert_int_not_equal(cached_inode(), inode);
+        assert_int_not_equal(cached_inode("weft/plan-*"), inode);
     }
+}
+
+static struct buffer describe_libc(void)
+{
+    struct binary *binary = open_loaded("libc.so.6");
+    const struct layout *layout = layout_get(binary, true);
+    struct buffer out = {0};
+    VECTOR_EACH (region, &layout->regions) {
+        uint64_t facts[] = {region->address, region->end, region->function, region->fde};
+        buffer_append(&out, facts, sizeof facts);
+    }
+    VECTOR_EACH (function, &layout->functions) {
+        const char *symbol = function->symbol ? function->symbol : "(none)";
+        buffer_append(&out, symbol, strlen(symbol) + 1);
+    }
+    VECTOR_EACH (fde, &layout->unwind.fdes)
+        buffer_append(&out, fde->program, fde->program_size);
+    buffer_varint(&out, layout->bytes_with_fde);
+    binary_free(binary);
+    return out;
+}
+
+static void expect_layout(const struct buffer *expected)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer found = describe_libc();
+    assert_int_equal(found.count, expected->count);
+    assert_memory_equal(found.items, expected->items, found.count);
+}
+
+static void the_cache_never_changes_a_layout(void **state)
+{
+    (void)state;
+    workshop_run("rm -rf weft");
+    WEFT_SCOPED(buffer_fini) struct buffer fresh = describe_libc();
+    assert_non_null(memmem(fresh.items, fresh.count, "\0qsort\0", 7));
+    ino_t inode = cached_inode("weft/layout-*");
+    expect_layout(&fresh);
+    assert_int_equal(cached_inode("weft/layout-*"), inode);
+    workshop_run("printf damage | dd bs=1 seek=9000 conv=notrunc of=$(echo weft/*) status=none");
+    expect_layout(&fresh);
+    assert_int_not_equal(cached_inode("weft/layout-*"), inode);
 }
 
 static void *plan_libc_once(void *unused)
@@ -176,6 +218,7 @@ int main(void)
         cmocka_unit_test(only_the_c_library_has_a_slow_path_for_mutexes),
         cmocka_unit_test(the_hooks_fit),
         cmocka_unit_test(the_cache_never_changes_a_plan),
+        cmocka_unit_test(the_cache_never_changes_a_layout),
         cmocka_unit_test(the_cache_drops_its_oldest_plans),
     };
     return cmocka_run_group_tests(tests, workshop_open, workshop_close);
