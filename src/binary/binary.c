@@ -192,6 +192,14 @@ const struct binary_info *binary_info(const struct binary *binary)
     return &binary->info;
 }
 
+bool binary_is_file(const struct binary *binary, const struct stat *status)
+{
+    const struct stat *own = &binary->file.status;
+    return own->st_dev == status->st_dev && own->st_ino == status->st_ino &&
+           own->st_size == status->st_size && own->st_ctim.tv_sec == status->st_ctim.tv_sec &&
+           own->st_ctim.tv_nsec == status->st_ctim.tv_nsec;
+}
+
 // Zero past the end, which ends every chain.
 static uint32_t word_at(struct cursor words, uint64_t index)
 {

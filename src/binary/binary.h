@@ -26,6 +26,8 @@ struct binary_info {
     const char *rpath, *runpath; // or ""
 };
 
+struct stat;
+
 struct function {
     uint64_t address, size;
     const char *symbol; // as in the file; NULL when only the unwind table knows the function
@@ -40,6 +42,8 @@ struct source_line {
 bool binary_open(int fd, const char *path, struct binary **out, struct weft_error *err);
 void binary_free(struct binary *binary);
 const struct binary_info *binary_info(const struct binary *binary);
+// Whether it was opened from this file, and the file has not changed since.
+bool binary_is_file(const struct binary *binary, const struct stat *status);
 
 // The address of a function or variable that the file defines (the default version), or 0. It is
 // quick for a stripped library and never opens a debug file. Indirect functions are not found.

@@ -50,7 +50,7 @@ static struct buffer read_cache(void)
     FILE *file = fopen(CACHE_PATH, "re");
     if (!file)
         return cache;
-    char block[4096];
+    char block[1 << 16];
     for (size_t size; (size = fread(block, 1, sizeof block, file));)
         buffer_append(&cache, block, size);
     fclose(file);
@@ -113,11 +113,15 @@ static bool is_listed(const struct libraries *libraries, const char *name)
     return false;
 }
 
-void libraries_init(struct libraries *libraries, struct binary *program)
+void libraries_init_while(struct libraries *libraries, struct binary *program,
+                          bool (*visit)(void *context, const struct libraries *so_far),
+                          void *context)
 {
     const struct binary_info *info = binary_info(program);
     *libraries = (struct libraries){0};
     vector_push(libraries, (struct library){info->path, program, 0});
+    if (visit && !visit(context, libraries))
+        return;
     if (*info->interpreter)
         vector_push(libraries, (struct library){info->interpreter, try_file(info->interpreter), 0});
     WEFT_SCOPED(buffer_fini) struct buffer cache = read_cache();
@@ -130,8 +134,15 @@ void libraries_init(struct libraries *libraries, struct binary *program)
                 continue;
             struct binary *found = search(libraries, asker, info->needed[i], &cache);
             vector_push(libraries, (struct library){info->needed[i], found, asker});
+            if (visit && found && !visit(context, libraries))
+                return;
         }
     }
+}
+
+void libraries_init(struct libraries *libraries, struct binary *program)
+{
+    libraries_init_while(libraries, program, NULL, NULL);
 }
 
 void libraries_fini(struct libraries *libraries)

@@ -18,4 +18,8 @@ struct libraries { // in the order of loading; the program is first
 // Takes over the program. It follows RPATH, LD_LIBRARY_PATH, RUNPATH, the loader's cache and the
 // default folders, but does not look for builds for particular CPUs (glibc-hwcaps).
 void libraries_init(struct libraries *libraries, struct binary *program);
+// The same, but it shows each module to `visit` as it is found, and stops when that returns false.
+void libraries_init_while(struct libraries *libraries, struct binary *program,
+                          bool (*visit)(void *context, const struct libraries *so_far),
+                          void *context);
 void libraries_fini(struct libraries *libraries);

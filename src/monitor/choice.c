@@ -232,13 +232,17 @@ static void apply(struct patterns *patterns, struct candidates *candidates, bool
     }
 }
 
-bool *choice_select(struct choice *choice, struct binary *module, bool by_default)
+bool choice_reaches(const struct choice *choice, const struct binary_info *info, bool by_default)
 {
-    const struct binary_info *info = binary_info(module);
     bool in_reach = !choice->include.count && by_default;
     VECTOR_EACH (pattern, &choice->include)
         in_reach |= reaches(pattern, info, true);
-    if (!in_reach || is_loader(info))
+    return in_reach && !is_loader(info);
+}
+
+bool *choice_select(struct choice *choice, struct binary *module, bool by_default)
+{
+    if (!choice_reaches(choice, binary_info(module), by_default))
         return NULL;
 
     struct candidates candidates = {.module = module};

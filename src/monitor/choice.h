@@ -25,6 +25,9 @@ bool patterns_add(struct patterns *patterns, const char *argument, struct weft_e
 void patterns_add_lines(struct patterns *patterns, char *text);
 void choice_fini(struct choice *choice);
 
+// Whether choice_select() would look at the module's functions.
+bool choice_reaches(const struct choice *choice, const struct binary_info *info, bool by_default);
+
 // The C library, a language's runtime, or one that an adapter covers.
 bool choice_is_runtime(const struct binary_info *module);
 

@@ -1,5 +1,6 @@
 #include "monitor/files.h"
 
+#include "monitor/foresight.h"
 #include "monitor/planner.h"
 
 #include <fcntl.h>
@@ -109,7 +110,8 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
 
     read_headers(fd, &key);
     struct weft_error err;
-    if (!binary_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, &key.binary, &err)) {
+    key.binary = foresight_take(monitor, path, &status);
+    if (!key.binary && !binary_open(fcntl(fd, F_DUPFD_CLOEXEC, 0), path, &key.binary, &err)) {
         monitor_note(monitor, NOTE_MISSING, "%s was not probed: %s", path, err.text);
         return NULL;
     }

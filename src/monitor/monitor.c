@@ -6,6 +6,7 @@
 #include "monitor/counters.h"
 #include "monitor/drain.h"
 #include "monitor/files.h"
+#include "monitor/foresight.h"
 #include "monitor/launch.h"
 #include "monitor/machine.h"
 #include "monitor/modules.h"
@@ -303,6 +304,8 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     allow_many_descriptors();
     ask_for_short_slices();
     memory_prepare_heap();
+    if (agent.follow)
+        foresight_read(monitor, &request, 0);
     return true;
 }
 
@@ -312,6 +315,9 @@ static void monitor_fini(struct monitor *monitor)
         process_free(*process);
     VECTOR_EACH (file, &monitor->files)
         files_free(*file);
+    VECTOR_EACH (binary, &monitor->foreseen)
+        binary_free(*binary);
+    vector_fini(&monitor->foreseen);
     if (monitor->agent_binary)
         binary_free(monitor->agent_binary);
     if (monitor->governor.pricing)

@@ -86,18 +86,23 @@ static void write_preload(const struct monitor *monitor, const struct binary_inf
     shared_variable(&monitor->shared, reply->variable, sizeof reply->variable);
 }
 
-void program_inspect(struct monitor *monitor, const struct exec_request *request,
-                     struct exec_reply *reply)
+int program_open(const struct exec_request *request, char path[PATH_MAX])
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", request->path);
+    snprintf(path, PATH_MAX, "%s", request->path);
     int fd = open_program(request->tid, request->directory, path);
     for (int depth = 0; fd >= 0 && depth < MAX_INTERPRETERS && read_interpreter(fd, path);
          depth++) {
         close(fd);
         fd = open_program(request->tid, AT_FDCWD, path);
     }
+    return fd;
+}
 
+void program_inspect(struct monitor *monitor, const struct exec_request *request,
+                     struct exec_reply *reply)
+{
+    char path[PATH_MAX];
+    int fd = program_open(request, path);
     struct binary *binary = NULL;
     struct weft_error not_elf; // the kernel will say so, or a shell will take it for a script
     if (fd >= 0)

@@ -3,6 +3,10 @@
 
 #include "monitor/state.h"
 
+// Opens the file that will really run, which for a script is its interpreter, and names it in
+// `path`.
+int program_open(const struct exec_request *request, char path[PATH_MAX]);
+
 // `pid` is the process that will execute it, and the path is that process's. If the agent must stay
 // out, a note says why.
 void program_inspect(struct monitor *monitor, const struct exec_request *request,

@@ -144,6 +144,7 @@ struct monitor {
     VECTOR(struct api) apis;
 
     VECTOR(struct module_file *) files;
+    VECTOR(struct binary *) foreseen;   // opened before any process asked for them
     VECTOR(struct process *) processes; // by serial, less one
     VECTOR(struct process *) living;
     size_t measured_count; // of those
