@@ -1,7 +1,6 @@
 #include "monitor/files.h"
 
 #include "monitor/foresight.h"
-#include "monitor/planner.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -120,15 +119,4 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
     *file = key;
     vector_push(&monitor->files, file);
     return file;
-}
-
-void files_free(struct module_file *file)
-{
-    VECTOR_EACH (plan, &file->plans)
-        planner_free(*plan);
-    vector_fini(&file->plans);
-    map_fini(&file->sites);
-    map_fini(&file->region_at);
-    binary_free(file->binary);
-    free(file);
 }

@@ -6,4 +6,3 @@
 // The file behind a module that the process has just loaded, or NULL if it has none.
 struct module_file *files_open(struct monitor *monitor, const struct process *process,
                                const struct load_request *request, const char *name);
-void files_free(struct module_file *file);

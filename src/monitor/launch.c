@@ -300,10 +300,15 @@ bool launch_reap(struct launch *launch, int *status)
     return true;
 }
 
-void launch_fini(struct launch *launch)
+void launch_dismiss_witness(struct launch *launch)
 {
     descriptor_drop(&launch->witness_socket);
     launch->witness_socket = -1;
+}
+
+void launch_fini(struct launch *launch)
+{
+    launch_dismiss_witness(launch);
     if (launch->witness_pid > 0)
         waitpid(launch->witness_pid, NULL, 0);
     launch->witness_pid = 0;

@@ -31,4 +31,7 @@ bool launch_forward_signals(struct launch *launch);
 // this suspends weft too.
 bool launch_reap(struct launch *launch, int *status);
 
+// No signal is passed on after this. The witness ends in its own time, and launch_fini() reaps it.
+void launch_dismiss_witness(struct launch *launch);
+
 void launch_fini(struct launch *launch);

@@ -5,7 +5,6 @@
 #include "monitor/agent_file.h"
 #include "monitor/counters.h"
 #include "monitor/drain.h"
-#include "monitor/files.h"
 #include "monitor/foresight.h"
 #include "monitor/launch.h"
 #include "monitor/machine.h"
@@ -183,8 +182,9 @@ static bool serve_survivors(struct monitor *monitor, struct launch *launch,
             return true;
         if (now_ns - began_ns > patience_ns)
             return false;
-        shared_wait(&monitor->shared, bell,
-                    now_ns - began_ns < TICK_NS && idle_ns > MILLISECONDS ? MILLISECONDS : idle_ns);
+        // Nothing rings when a survivor dies, and in the foreground the user is waiting for that.
+        bool hurries = patience_ns != UINT64_MAX && idle_ns > MILLISECONDS;
+        shared_wait(&monitor->shared, bell, hurries ? MILLISECONDS : idle_ns);
     }
 }
 
@@ -245,6 +245,8 @@ static bool finish(struct monitor *monitor, struct weft_error *err)
 
     WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
     totals_encode(monitor->totals, end, &totals);
+    ledger_report(monitor, end); // again, so that it covers the totals too
+    defs_touch(&monitor->defs, DEFS_RUN, 1);
     struct writer *writer = monitor->writer;
     monitor->writer = NULL;
     return writer_close(writer, &totals, err);
@@ -295,12 +297,12 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     strncat(request.path, options->program, sizeof request.path - 1);
     struct exec_reply agent;
     program_inspect(monitor, &request, &agent);
-    ledger_start(monitor);
     monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
     add_anchor(monitor);
     if (!launch_start(launch, options->program, options->command, &agent,
                       &monitor->shared.session->bell, err))
         return false;
+    ledger_start(monitor);
     allow_many_descriptors();
     ask_for_short_slices();
     memory_prepare_heap();
@@ -309,39 +311,10 @@ static bool start(struct monitor *monitor, struct launch *launch, struct weft_er
     return true;
 }
 
-static void monitor_fini(struct monitor *monitor)
+// A trial of the prices must not be cut off as it stores them.
+static void end_pricing(struct monitor **monitor)
 {
-    VECTOR_EACH (process, &monitor->processes)
-        process_free(*process);
-    VECTOR_EACH (file, &monitor->files)
-        files_free(*file);
-    VECTOR_EACH (binary, &monitor->foreseen)
-        binary_free(*binary);
-    vector_fini(&monitor->foreseen);
-    if (monitor->agent_binary)
-        binary_free(monitor->agent_binary);
-    if (monitor->governor.pricing)
-        pricing_free(monitor->governor.pricing);
-    if (monitor->totals)
-        totals_free(monitor->totals);
-    vector_fini(&monitor->processes);
-    vector_fini(&monitor->living);
-    vector_fini(&monitor->files);
-    vector_fini(&monitor->units);
-    vector_fini(&monitor->runtimes);
-    vector_fini(&monitor->hooks);
-    vector_fini(&monitor->apis);
-    vector_fini(&monitor->function_regions);
-    vector_fini(&monitor->region_origins);
-    vector_fini(&monitor->pending_lines);
-    map_fini(&monitor->regions_by_entry);
-    map_fini(&monitor->api_regions);
-    map_fini(&monitor->texts);
-    map_fini(&monitor->notes);
-    defs_fini(&monitor->defs);
-    shared_close(&monitor->shared);
-    descriptor_drop(&monitor->agent_fd);
-    free(monitor->agent_path);
+    pricing_free((*monitor)->governor.pricing);
 }
 
 bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
@@ -349,9 +322,11 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
 {
     WEFT_SCOPED(launch_fini) struct launch launch;
     launch_init(&launch);
-    WEFT_SCOPED(monitor_fini)
-    struct monitor monitor = {.options = options, .agent_fd = -1, .shared.fd = -1};
-    defs_init(&monitor.defs);
+    // Weft exits next, and the kernel frees a hundred mapped files faster than it could.
+    static struct monitor monitor;
+    monitor = (struct monitor){.options = options, .agent_fd = -1, .shared.fd = -1};
+    WEFT_SCOPED(end_pricing) struct monitor *running = &monitor;
+    defs_init(&running->defs);
     *outcome = (struct monitor_outcome){0};
     if (!start(&monitor, &launch, err)) {
         outcome->exec_failed = launch.pid != 0;
@@ -382,5 +357,6 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
             _exit(!finish(&monitor, err));
         }
     }
+    launch_dismiss_witness(&launch);
     return finish(&monitor, err);
 }

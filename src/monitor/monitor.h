@@ -25,6 +25,7 @@ struct monitor_outcome {
     int background_pid; // of the copy of the monitor that still records a daemon, or 0
 };
 
-// False if the command did not start, or if the recording could not be finished.
+// False if the command did not start, or if the recording could not be finished. It is for one
+// call in a process that then exits: it frees nothing.
 bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
                  struct weft_error *err);

@@ -147,16 +147,6 @@ struct module_plan *planner_plan(struct monitor *monitor, struct module_file *fi
     return plan;
 }
 
-void planner_free(struct module_plan *plan)
-{
-    if (plan->plan)
-        plan_free(plan->plan);
-    vector_fini(&plan->requests);
-    vector_fini(&plan->bindings);
-    map_fini(&plan->request_by_address);
-    free(plan);
-}
-
 void planner_describe(const struct module_plan *plan, struct load_reply *reply)
 {
     struct plan_shape shape = plan->plan ? plan_shape(plan->plan) : (struct plan_shape){0};

@@ -24,7 +24,6 @@ struct module_plan {
 
 struct module_plan *planner_plan(struct monitor *monitor, struct module_file *file,
                                  struct plan_key key);
-void planner_free(struct module_plan *plan);
 
 // Fills in the sizes and offsets of the parcel.
 void planner_describe(const struct module_plan *plan, struct load_reply *reply);

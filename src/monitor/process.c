@@ -165,18 +165,6 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
             *each = monitor->living.items[--monitor->living.count];
 }
 
-void process_free(struct process *process)
-{
-    VECTOR_EACH (point, &process->fork_points)
-        vector_fini(&point->frames);
-    vector_fini(&process->fork_points);
-    vector_fini(&process->inherited);
-    vector_fini(&process->modules);
-    levers_fini(&process->levers);
-    probes_fini(&process->probes);
-    free(process);
-}
-
 static void read_command(int pid, char command[COMMAND_BYTES], char program[PATH_MAX])
 {
     char path[64];

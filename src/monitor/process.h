@@ -25,4 +25,3 @@ void process_end_all(struct monitor *monitor);
 
 // Whether any process may still send events.
 bool process_any_followed(const struct monitor *monitor);
-void process_free(struct process *process);

@@ -69,14 +69,6 @@ void shared_take_over(struct shared *shared)
     hold_life(shared->session, 1);
 }
 
-void shared_close(struct shared *shared)
-{
-    // The header stays mapped: the kernel writes this process's death into it.
-    if (shared->fd >= 0)
-        close(shared->fd);
-    shared->fd = -1;
-}
-
 void shared_variable(const struct shared *shared, char *out, size_t size)
 {
     if (shared->fd >= 0)

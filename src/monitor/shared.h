@@ -10,7 +10,6 @@ struct shared {
 };
 
 bool shared_open(struct shared *shared, uint32_t budget_ppm, struct weft_error *err);
-void shared_close(struct shared *shared);
 
 // SESSION_VARIABLE=..., for a program that is to join.
 void shared_variable(const struct shared *shared, char *out, size_t size);
