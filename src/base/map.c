@@ -12,10 +12,13 @@ static struct map_entry *find(const struct map *map, uint64_t key)
     return &map->entries[at];
 }
 
-static void grow(struct map *map)
+void map_reserve(struct map *map, size_t total)
 {
+    if (2 * total <= map->capacity)
+        return;
     struct map old = *map;
-    map->capacity = old.capacity ? old.capacity * 2 : 16;
+    for (map->capacity = 16; map->capacity < 2 * total;)
+        map->capacity *= 2;
     map->entries = memory_zeroed(map->capacity, sizeof *map->entries);
     MAP_EACH (entry, &old)
         *find(map, entry->key) = *entry;
@@ -25,7 +28,7 @@ static void grow(struct map *map)
 void map_put(struct map *map, uint64_t key, uint64_t value)
 {
     if (2 * (map->count + 1) > map->capacity)
-        grow(map);
+        map_reserve(map, map->count + 1);
     struct map_entry *entry = find(map, key);
     map->count += !entry->value;
     *entry = (struct map_entry){key, value};

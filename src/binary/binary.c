@@ -3,6 +3,7 @@
 
 #include "binary/dwarf_index.h"
 #include "binary/layout.h"
+#include "binary/plan.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -165,6 +166,7 @@ void binary_free(struct binary *binary)
     variables_free(binary->variables);
     dwarf_index_free(binary->dwarf);
     free(binary->known_rules);
+    plan_free(binary->read_ahead);
     if (binary->full_layout != binary->own_layout)
         layout_free(binary->full_layout);
     layout_free(binary->own_layout);

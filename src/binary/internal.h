@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "binary/binary.h"
+#include "binary/cache_folder.h"
 #include "binary/elf_file.h"
 
 #define BUILD_ID_MAX_BYTES 64
@@ -37,6 +38,8 @@ struct binary {
     struct dwarf_index *dwarf;
     struct variables *variables;
     struct known_rules *known_rules;
+    struct plan *read_ahead;
+    struct cache_key read_ahead_key;
 };
 
 // A program may unload a plug-in and write another over it before the first one's names are read.

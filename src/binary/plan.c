@@ -2,6 +2,7 @@
 #include "binary/plan_data.h"
 
 #include "binary/cpu.h"
+#include "binary/internal.h"
 #include "binary/layout.h"
 #include "binary/plan_cache.h"
 
@@ -19,6 +20,25 @@ static void add_32(uint8_t *bytes, uint64_t amount)
     memcpy(bytes, &value, sizeof value);
 }
 
+void plan_read_ahead(struct binary *binary, const struct stub_request *requests, size_t count)
+{
+    struct plan plan = {0};
+    if (!binary->read_ahead &&
+        plan_cache_key(binary, true, requests, count, &binary->read_ahead_key) &&
+        plan_cache_load(binary->read_ahead_key, &plan))
+        *(binary->read_ahead = NEW(struct plan)) = plan;
+}
+
+static bool recall(struct binary *binary, struct cache_key key, struct plan *plan)
+{
+    if (!binary->read_ahead || memcmp(&key, &binary->read_ahead_key, sizeof key) != 0)
+        return plan_cache_load(key, plan);
+    *plan = *binary->read_ahead;
+    free(binary->read_ahead);
+    binary->read_ahead = NULL;
+    return true;
+}
+
 struct plan *plan_new(struct binary *binary, struct stub_request *requests, size_t count)
 {
     bool has_probes = false;
@@ -28,7 +48,7 @@ struct plan *plan_new(struct binary *binary, struct stub_request *requests, size
     struct plan *plan = NEW(struct plan);
     struct cache_key key;
     bool cached = count && plan_cache_key(binary, has_probes, requests, count, &key);
-    if (!cached || !plan_cache_load(key, plan)) {
+    if (!cached || !recall(binary, key, plan)) {
         cpu_plan(plan, binary, layout_get(binary, has_probes), requests, count);
         if (cached)
             plan_cache_store(key, plan);

@@ -28,6 +28,8 @@ struct plan;
 // the module's other functions that read their return address. The analysis of a large module is
 // cached by build id.
 struct plan *plan_new(struct binary *binary, struct stub_request *requests, size_t count);
+// Reads ahead the cached plan, if any, that plan_new() would use for these probes.
+void plan_read_ahead(struct binary *binary, const struct stub_request *requests, size_t count);
 void plan_free(struct plan *plan);
 
 struct plan_shape {

@@ -1,6 +1,7 @@
 #include "monitor/foresight.h"
 
 #include "binary/libraries.h"
+#include "binary/plan.h"
 #include "monitor/program.h"
 
 #include <sched.h>
@@ -9,6 +10,22 @@ struct watch {
     const struct monitor *monitor;
     uint32_t bell;
 };
+
+// Only for the default choice: a glob would remember that it had matched.
+static void read_plan(struct binary *binary)
+{
+    WEFT_SCOPED(memory_drop) bool *chosen = choice_select(&(struct choice){0}, binary, true);
+    const struct function *functions;
+    size_t count = binary_functions(binary, &functions);
+    VECTOR(struct stub_request) requests = {0};
+    vector_reserve(&requests, count);
+    for (size_t i = 0; chosen && i < count; i++)
+        if (chosen[i])
+            vector_push(&requests,
+                        (struct stub_request){.address = functions[i].address, .kind = STUB_PROBE});
+    plan_read_ahead(binary, requests.items, requests.count);
+    vector_fini(&requests);
+}
 
 static bool read_latest(void *context, const struct libraries *so_far)
 {
@@ -19,7 +36,10 @@ static bool read_latest(void *context, const struct libraries *so_far)
         choice_by_default(info, binary_info(so_far->items->binary), so_far->count == 1);
     binary_find_symbol(binary, ""); // brings in the tables in which runtimes are sought
     const struct function *functions;
-    if (choice_reaches(&watch->monitor->options->choice, info, by_default))
+    const struct choice *choice = &watch->monitor->options->choice;
+    if (by_default && !choice->include.count && !choice->exclude.count)
+        read_plan(binary);
+    else if (choice_reaches(choice, info, by_default))
         binary_functions(binary, &functions);
     return watch->monitor->shared.session->bell == watch->bell;
 }

@@ -54,6 +54,8 @@ static void request_probes(struct monitor *monitor, struct module_file *file,
         file->first_function = first;
         vector_extend(&monitor->function_regions, first + count);
     }
+    vector_reserve(&plan->requests, plan->requests.count + count);
+    map_reserve(&plan->request_by_address, plan->requests.count + count);
     // A hook comes first: its adapter reports the call.
     for (size_t i = 0; i < count; i++)
         if (chosen[i])
