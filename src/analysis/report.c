@@ -29,7 +29,8 @@ static void analyse(const struct defs *defs, const struct tables *totals,
         analysis.processes[defs->threads.items[id].process] |= scope->threads[id];
 
     for (size_t i = 0; i < COUNT_OF(passes); i++)
-        passes[i](&analysis);
+        if (passes[i] != pass_paths || !out->without_paths)
+            passes[i](&analysis);
 
     vector_fini(&analysis.subjects);
     tables_fini(&analysis.by_subject);
@@ -149,15 +150,27 @@ static bool fill(const struct selection *selection, struct report *report, struc
     return true;
 }
 
-bool report_open(const char *path, const struct selection *selection, struct report *out,
-                 struct weft_error *err)
+static bool open_into(const char *path, const struct selection *selection, struct report *out,
+                      struct weft_error *err)
 {
-    *out = (struct report){0};
     out->path = report_keep(out, memory_text(path));
     if (fill(selection, out, err))
         return true;
     report_fini(out);
     return false;
+}
+
+bool report_open(const char *path, const struct selection *selection, struct report *out,
+                 struct weft_error *err)
+{
+    *out = (struct report){0};
+    return open_into(path, selection, out, err);
+}
+
+bool report_open_brief(const char *path, struct report *out, struct weft_error *err)
+{
+    *out = (struct report){.without_paths = true};
+    return open_into(path, NULL, out, err);
 }
 
 void report_fini(struct report *report)

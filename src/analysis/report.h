@@ -53,6 +53,7 @@ struct report {
     VECTOR(struct budget_row) larger_budgets;
     VECTOR(struct note_row) notes; // the gravest first
 
+    bool without_paths;
     struct trace *trace;
     VECTOR(char *) strings;
 };
@@ -63,6 +64,8 @@ struct tables;
 // `selection` may be NULL. One that matches nothing is an error.
 bool report_open(const char *path, const struct selection *selection, struct report *out,
                  struct weft_error *err);
+// The whole run without its call paths, which are slow to work out.
+bool report_open_brief(const char *path, struct report *out, struct weft_error *err);
 // The report of a whole run's totals. The defs outlive it.
 void report_from_totals(const struct defs *defs, const struct tables *totals, struct report *out);
 // Also takes a report of all zeroes.

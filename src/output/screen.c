@@ -191,7 +191,7 @@ static char *shell_word(const char *text)
 bool screen_print_recording(const char *path, FILE *out, struct weft_error *err)
 {
     WEFT_SCOPED(report_fini) struct report report = {0};
-    if (!report_open(path, NULL, &report, err))
+    if (!report_open_brief(path, &report, err))
         return false;
     struct page page = page_for(out);
     print_summary(&page, &report, 0);
