@@ -147,3 +147,15 @@ def test_fortran_names_are_the_sources(weft, build):
     recording = weft.run_unharmed([build("names/solver.f90", "-O0")], *TRACE_ALL)
     found = {row["name"].split("::")[-1]: row["calls"] for row in recording.functions}
     assert found.items() >= {"solver": 1, "advance": 3, "smooth": 5, "tally": 7}.items()
+
+
+@pytest.mark.parametrize("folder_name", ["l", "l" * 250], ids=["short", "long"])
+def test_each_of_many_libraries_is_probed_before_it_runs(weft, build, tmp_path, folder_name):
+    folder = tmp_path / folder_name
+    folder.mkdir()
+    library = build("command/greeter.c", "-shared", "-fPIC")
+    copies = [str(shutil.copy(library, folder / f"lib{i}.so")) for i in range(40)]
+    program = build("command/calls.c", "-Wl,--no-as-needed", *copies)
+    recording = weft.run_unharmed([program, 100], *TRACE_ALL)
+    greeted = {row["module"]: row["calls"] for row in recording.rows("greet")}
+    assert greeted == {f"lib{i}.so": 1 for i in range(40)}
