@@ -3,6 +3,7 @@
 #include "agent/adapter.h"
 #include "agent/allowance.h"
 #include "agent/link.h"
+#include "agent/probe/probe.h"
 #include "agent/process/modules.h"
 #include "agent/process/threads.h"
 
@@ -115,9 +116,12 @@ static void refuel(struct agent_thread *thread)
         link_close();
         return;
     }
-    bool is_news = thread->to_counts;
+    int64_t given = atomic_exchange(&ring->counts.gauge_fuel, 0);
+    if (given)
+        ring->counts.gauge_cycles = probe_gauge();
+    bool is_news = thread->to_counts && !given;
     ring->refuels = ring->refuels + 1 ? ring->refuels + 1 : 1;
-    ring->counts.fuel = RING_FUEL;
+    ring->counts.fuel = given ? given : RING_FUEL;
     thread->to_counts = (char *)&ring->counts - (char *)thread;
     if (modules_take_orders()) {
         union raw_slot pause = pause_since(began, COST_PATCHING);

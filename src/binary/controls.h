@@ -26,8 +26,18 @@ struct cell_setup {
     uint64_t thunks;
 };
 
+#define CONTROLS_MAX_CELLS 3
+
+// What a wrapper's fork leads to. Each is the value of the fork's second byte.
+enum fork_way {
+    FORK_WRAP = CELL_FORK_WAY_BYTES - 2,
+    FORK_COUNT = FORK_WRAP + CELL_FORK_WAY_BYTES,
+    FORK_COUNT_AND_WRAP = FORK_COUNT + CELL_FORK_WAY_BYTES,
+};
+
 struct controls {
-    uint8_t cell[CELL_BYTES];
+    uint8_t cells[CONTROLS_MAX_CELLS][CELL_BYTES]; // the first at its address, and the others below
+    unsigned cell_count;
     struct poke to_cell;
     // The next three apply after that. One with a size of 0 is not to be had.
     struct poke retrace; // the cell passes its calls on to the stub

@@ -10,8 +10,9 @@
 static int by_traced_cost(const void *left, const void *right)
 {
     const struct claim *a = left, *b = right;
-    if (a->cost[PROBE_TRACED] != b->cost[PROBE_TRACED])
-        return a->cost[PROBE_TRACED] < b->cost[PROBE_TRACED] ? -1 : 1;
+    double first = a->cost[PROBE_TRACED] / a->worth, second = b->cost[PROBE_TRACED] / b->worth;
+    if (first != second)
+        return first < second ? -1 : 1;
     return (a->id > b->id) - (a->id < b->id);
 }
 

@@ -18,6 +18,7 @@ struct claim {
     enum claimant kind;
     enum probe_state best, worst; // the states that it may be given
     enum probe_state state;       // the answer
+    double worth;                 // it is served as if its cost were divided by this
 };
 
 // Reorders the claims. Returns the cost of the answer, which is over the limit only if the worst

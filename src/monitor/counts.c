@@ -2,6 +2,18 @@
 
 #include "monitor/names.h"
 
+#define GAUGE_AFTER_CALLS 4096 // with fewer in a window, their price does not matter
+#define MOST_DRIFT 2.5         // beyond this factor, the thread was interrupted
+
+// How much dearer than its price the thread last found a call in a window.
+static double price_drift(const struct stream *stream)
+{
+    double price = stream->process->governor.gated_ticks;
+    double gauged =
+        (double)stream->ring->counts.gauge_cycles / (RING_GAUGE_CALLS << CYCLES_PER_TICK_BITS);
+    return gauged > price / MOST_DRIFT && gauged < price * MOST_DRIFT ? gauged - price : 0;
+}
+
 // Returns the calls.
 static double read_cells(struct monitor *monitor, struct stream *stream)
 {
@@ -15,7 +27,7 @@ static double read_cells(struct monitor *monitor, struct stream *stream)
         seen->cell_count = count;
     }
     const volatile uint64_t *counters = stream->ring->counts.calls;
-    double steady = 0, in_turns = 0;
+    double steady = 0, in_turns = 0, hooked = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t total = counters[i], calls = total - seen->cells[i].read;
         if (total <= seen->cells[i].read)
@@ -24,17 +36,21 @@ static double read_cells(struct monitor *monitor, struct stream *stream)
         struct probe *probe = &probes->all.items[account->probe];
         seen->cells[i].read = total;
         account->seen += calls;
-        if (account->state == PROBE_TURNS) {
+        if (!account->region) {
+            hooked += (double)calls;
+        } else if (account->state == PROBE_TURNS) {
             in_turns += (double)calls * probe_weight(probe);
         } else {
             probe->calls += (double)calls;
+            probes->steady_calls += (double)calls;
             steady += (double)calls * probe_weight(probe);
         }
     }
-    ledger_charge(&stream->ledger, COST_COUNTING,
-                  steady * governor->counted_ticks + in_turns * governor->window_call_ticks);
+    ledger_charge(&stream->ledger, COST_COUNTING, steady * governor->counted_ticks);
     governor_spend(monitor, stream->process, PROBE_COUNTED, steady * governor->counted_ticks);
-    seen->turn_ticks += in_turns * governor->window_call_ticks;
+    double drift = price_drift(stream);
+    governor_charge_window(stream, COST_COUNTING, in_turns * (governor->window_call_ticks + drift));
+    governor_charge_window(stream, COST_ADAPTERS, hooked * (governor->hook_call_ticks + drift));
     return steady + in_turns;
 }
 
@@ -114,6 +130,20 @@ void counts_set_fuel(struct stream *stream, double calls)
 {
     if (stream->tid && stream->counts.refuels)
         *(volatile int64_t *)&stream->ring->counts.fuel = (int64_t)whole_number(calls);
+}
+
+void counts_open_window(struct stream *stream, double calls)
+{
+    if (stream->tid && stream->counts.refuels)
+        stream->ring->counts.gauge_fuel = (int64_t)whole_number(calls);
+    counts_set_fuel(stream, GAUGE_AFTER_CALLS);
+}
+
+void counts_close_window(struct stream *stream)
+{
+    if (stream->tid && stream->counts.refuels)
+        stream->ring->counts.gauge_fuel = 0;
+    counts_set_fuel(stream, RING_FUEL);
 }
 
 void counts_fini(struct counts_seen *seen)

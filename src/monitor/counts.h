@@ -29,4 +29,7 @@ void counts_report_tallies(struct monitor *monitor, struct stream *stream);
 
 // Lets the thread make this many calls before it next comes by the agent.
 void counts_set_fuel(struct stream *stream, double calls);
+// The same for a window, in which the thread also measures what a counted call costs.
+void counts_open_window(struct stream *stream, double calls);
+void counts_close_window(struct stream *stream);
 void counts_fini(struct counts_seen *seen);

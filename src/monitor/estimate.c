@@ -3,7 +3,7 @@
 #include <math.h>
 
 // A counted call's true cost moves with the code around it by about this share of its price.
-#define PRICE_DOUBT 0.35
+#define PRICE_DOUBT 0.5
 // The program runs a little differently while the monitor comes and goes.
 #define WINDOW_DOUBT 0.04
 
@@ -14,6 +14,11 @@ void estimate_begin(struct estimate *estimate, double time, double rate, double 
     estimate->rate_doubt = PRICE_DOUBT;
     estimate->reach = lasted;
     estimate->peak = fmax(estimate->peak, estimate->rate);
+}
+
+double estimate_price_doubt(double slowdown)
+{
+    return PRICE_DOUBT * slowdown;
 }
 
 static void add_stretch(struct estimate *estimate, double calls, double doubt)
@@ -28,7 +33,8 @@ void estimate_add(struct estimate *estimate, struct window window)
 {
     double gap = fmax(window.begin - estimate->until, 0);
     double rate = window.calls / (window.end - window.begin);
-    double doubt = WINDOW_DOUBT + PRICE_DOUBT * window.slowdown;
+    double doubt =
+        WINDOW_DOUBT + estimate_price_doubt(fmax(window.slowdown, window.priced_slowdown));
     double earlier = fmin(gap / 2, fmax(estimate->reach, 0));
     add_stretch(estimate, earlier * estimate->rate, estimate->rate_doubt);
     add_stretch(estimate, (gap - earlier) * rate, doubt);
@@ -60,5 +66,11 @@ bool estimate_end(struct estimate *estimate, double time)
 double estimate_scatter(const struct estimate *estimate)
 {
     double burst = estimate->windows ? estimate->peak * estimate->gap_sum / estimate->windows : 0;
-    return sqrt(estimate->variance + burst * burst / 4);
+    return sqrt(estimate->variance + burst * burst);
+}
+
+double estimate_doubt(const struct estimate *estimate, double trust, double measured_doubt)
+{
+    return (1 - trust) * estimate->doubt +
+           trust * (WINDOW_DOUBT + measured_doubt) * estimate->calls;
 }

@@ -19,7 +19,8 @@ struct estimate { // all zeroes is a fresh one
 struct window {
     double begin, end;
     double calls;
-    double slowdown; // from counting, which has been taken out of the times
+    double slowdown;        // from counting, which has been taken out of the times
+    double priced_slowdown; // had none of its price been hidden
 };
 
 // Starts a spell of turns. Just before it the calls came at `rate`, and had for `lasted`; a
@@ -29,5 +30,10 @@ void estimate_add(struct estimate *estimate, struct window window);
 // Ends the spell, taking the last rate to have held. False if there was none to go by.
 bool estimate_end(struct estimate *estimate, double time);
 
+// How far off, as a share, a rate may be once this slowdown has been taken out by the prices.
+double estimate_price_doubt(double slowdown);
 // The standard error from where the windows happened to fall.
 double estimate_scatter(const struct estimate *estimate);
+// A bound on the error from the slowdown in windows. For the share `trust` of it, a measurement of
+// that slowdown with this doubt has taken the prices' place.
+double estimate_doubt(const struct estimate *estimate, double trust, double measured_doubt);

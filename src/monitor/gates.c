@@ -148,6 +148,13 @@ static void write_landings(struct levers *levers)
     vector_fini(&due);
 }
 
+static void steer(const struct levers *levers, struct lever *lever)
+{
+    uint8_t way = lever->wanted_way;
+    if (lever->way != way && lever->wants_open && write_at(levers, lever->cell + 1, &way, 1))
+        lever->way = way;
+}
+
 void gates_set(struct process *process)
 {
     struct levers *levers = &process->levers;
@@ -166,6 +173,8 @@ void gates_set(struct process *process)
             vector_push(&due, lever);
     }
     levers->unset.count = waiting;
+    VECTOR_EACH (lever, &due)
+        steer(levers, *lever);
     if (due.count)
         set_all(levers, due.items, due.count);
     channel->code_busy = 0;

@@ -6,20 +6,25 @@
 #include <math.h>
 
 // Shares of the budget. With the samples' they leave a margin for fixed costs and wrong prices.
-#define PROBE_SHARE 0.35
-#define TURNS_SHARE 0.2 // which goes to the probes while none takes turns
+#define PROBE_SHARE 0.28
+#define TURNS_SHARE 0.27 // which goes to the probes while none takes turns
 #define ALLOWANCE_SHARE 0.12
 #define RUN_SHARE 0.8 // what all costs together are steered to
 // More than this buys estimates little, and makes the cost itself less certain.
 #define MOST_TURNS_PACE 0.02
 #define MOST_ALLOWANCE_PACE 0.015
 
-#define REPAYMENT_NS 500e6
+#define REPAYMENT_NS 1000e6
 #define LEAST_THROTTLE 0.25
+#define LEAST_TURNS_THROTTLE 0.5
 #define RESERVE_CALLS \
     50000 // that a run may trace whatever its budget, so that a short one is exact
 #define MOST_RESERVE_NS 5e6
 #define ALLOWANCE_CALL_EVENTS 6 // a traced lock and its release
+
+#define PRICED_EVENTS 2000 // the weight of the monitor's price against what is measured of it
+#define MOST_MONITOR_FACTOR 8
+#define DRAIN_KEPT 0.95
 
 #define TICK_NS 20e6
 #define WORK_SHARE 0.003 // of the time that the governor's own regular work may take
@@ -34,6 +39,13 @@ static void update_prices(struct monitor *monitor, const struct prices *prices)
     struct governor *governor = &monitor->governor;
     governor->prices = *prices;
     governor->ticks_per_ns = clock_ticks_per_ns(monitor->clock);
+    // Mixed events in cold caches cost the monitor several times what the calibration's do.
+    double least = prices->monitor_ns * governor->ticks_per_ns;
+    double each = (governor->drain_ticks + least * PRICED_EVENTS) /
+                  (governor->drained_events + PRICED_EVENTS);
+    governor->monitor_ticks = fmin(fmax(each, least), MOST_MONITOR_FACTOR * least);
+    governor->drain_ticks *= DRAIN_KEPT;
+    governor->drained_events *= DRAIN_KEPT;
     governor->reading_ticks = counters_read_ns(monitor) * governor->ticks_per_ns;
 }
 
@@ -51,12 +63,12 @@ static void set_allowance(struct monitor *monitor, struct process *process, doub
     struct governor_process *state = &process->governor;
     double pace =
         fmin(ALLOWANCE_SHARE * budget_of(monitor), MOST_ALLOWANCE_PACE) * governor->throttle;
-    double call_ns =
-        2 * counters_read_ns(monitor) +
-        ALLOWANCE_CALL_EVENTS *
-            (governor->prices.event_ns + governor->prices.monitor_ns * monitor->ledger.competition);
-    double least = call_ns * governor->ticks_per_ns * (1 << CYCLES_PER_TICK_BITS) / pace;
-    double used = ticks > 0 ? state->event_ticks / (ticks * pace * state->cpus) : 1;
+    double event = governor->prices.event_ns * governor->ticks_per_ns;
+    double whole_event = event + governor->monitor_ticks * monitor->ledger.competition;
+    double call = 2 * governor->reading_ticks + ALLOWANCE_CALL_EVENTS * whole_event;
+    double least = call * (1 << CYCLES_PER_TICK_BITS) / pace;
+    double used =
+        ticks > 0 ? state->event_ticks * whole_event / event / (ticks * pace * state->cpus) : 1;
     double most = least * fmax((double)process->streams.count / fmin(state->cpus, 1), 1);
     state->allowance_cycles =
         fmin(fmax(state->allowance_cycles * fmin(fmax(used, 0.8), 2), least), most);
@@ -70,7 +82,8 @@ static void set_paces(const struct monitor *monitor, struct process *process)
     double cpus = fmax(process->ledger.busy_cpus, 1 / fmax((double)monitor->measured_count, 1));
     state->cpus = fmin(cpus, fmax(process->ledger.spread, 1));
     double budget = budget_of(monitor), scale = monitor->governor.throttle * state->cpus;
-    state->turns_pace = fmin(TURNS_SHARE * budget, MOST_TURNS_PACE) * scale;
+    state->turns_pace = fmin(TURNS_SHARE * budget, MOST_TURNS_PACE) * state->cpus *
+                        fmax(monitor->governor.throttle, LEAST_TURNS_THROTTLE);
     state->pace = (PROBE_SHARE + (process->probes.in_turns ? 0 : TURNS_SHARE)) * budget * scale;
 }
 
@@ -78,6 +91,7 @@ void governor_begin_process(struct monitor *monitor, struct process *process, ui
 {
     update_prices(monitor, pricing_current(monitor->governor.pricing));
     monitor->measured_count++;
+    process->governor.window_factor = 1;
     process->ledger.busy_cpus = process->ledger.spread = 1;
     process->governor.reviewed_at = process->governor.promoted_at = time;
     set_paces(monitor, process);
@@ -102,6 +116,12 @@ void governor_spend(struct monitor *monitor, struct process *process, enum probe
     own->credit += drawn;
 }
 
+void governor_charge_window(struct stream *stream, enum cost_source source, double ticks)
+{
+    ledger_charge(&stream->ledger, source, ticks * stream->process->governor.window_factor);
+    stream->counts.turn_ticks += ticks;
+}
+
 void governor_charge_batch(struct monitor *monitor, struct stream *stream,
                            const struct event_batch *batch)
 {
@@ -115,6 +135,7 @@ void governor_charge_batch(struct monitor *monitor, struct stream *stream,
     ledger_charge(&stream->ledger, COST_ADAPTERS, events);
     ledger_charge(&stream->ledger, COST_COUNTERS, (double)work->readings * governor->reading_ticks);
     process->governor.event_ticks += events;
+    monitor->governor.drained_events += (double)batch->count;
     stream->counts.turn_ticks +=
         (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
     *work = (struct stream_work){.group = work->group};
@@ -130,14 +151,14 @@ static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_
     struct process *process = stream->process;
     enum hook_group group = monitor->defs.regions.items[region].group;
     double ticks = ns * monitor->governor.ticks_per_ns;
-    ledger_charge(&stream->ledger, COST_ADAPTERS, ticks);
-    if (!monitor->options->budget_ppm)
-        return;
-    probes_add_tallied(monitor, process, region, calls, ticks);
-    if (probes_group_takes_turns(&process->probes, group))
-        stream->counts.turn_ticks += ticks;
-    else
+    if (monitor->options->budget_ppm)
+        probes_add_tallied(monitor, process, region, calls, ticks);
+    if (probes_group_takes_turns(&process->probes, group)) {
+        governor_charge_window(stream, COST_ADAPTERS, ticks);
+    } else {
+        ledger_charge(&stream->ledger, COST_ADAPTERS, ticks);
         governor_spend(monitor, process, PROBE_COUNTED, ticks);
+    }
 }
 
 void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region,
@@ -174,7 +195,7 @@ static void read_counts(struct monitor *monitor, struct process *process)
 static void pass_orders_on(struct monitor *monitor, struct process *process)
 {
     if (levers_commit(process))
-        turns_publish(process);
+        gaps_publish(process);
     if (process->levers.has_news)
         probes_settle(monitor, process, clock_ticks(monitor->clock));
     if (levers_are_waiting(&process->levers))
@@ -215,7 +236,7 @@ static void look_after(struct monitor *monitor, struct process *process, double 
         counts_read(monitor, stream);
         if (stream->tid)
             sampler_review(monitor, stream, clock_ns(CLOCK_MONOTONIC));
-        if (!process->turns.is_open)
+        if (!process->window.is_open)
             counts_set_fuel(stream, RING_FUEL + fmin(2 * stream->counts.calls,
                                                      2 * process->governor.pace * ticks /
                                                          process->governor.counted_ticks));
@@ -270,10 +291,17 @@ static void tick(struct monitor *monitor, uint64_t now)
     governor->throttle = fmin(fmax(1 - (debt + governor->forgone) / horizon, LEAST_THROTTLE), 1);
 
     uint64_t after = clock_ticks(monitor->clock);
+    governor->drain_due = now + (uint64_t)(TICK_NS * governor->ticks_per_ns);
     governor->work_ticks += ((double)(after - now) - governor->work_ticks) / 4;
     governor->due = now + (uint64_t)fmin(fmax(TICK_NS * governor->ticks_per_ns,
                                               governor->work_ticks / WORK_SHARE),
                                          10 * TICK_NS * governor->ticks_per_ns);
+}
+
+bool governor_is_between_looks(const struct monitor *monitor)
+{
+    uint64_t now = clock_ticks(monitor->clock);
+    return now < monitor->governor.due && now < monitor->governor.drain_due;
 }
 
 void governor_close_windows(struct monitor *monitor)
@@ -287,7 +315,7 @@ uint64_t governor_run(struct monitor *monitor)
     struct governor *governor = &monitor->governor;
     bool in_window = false;
     VECTOR_EACH (process, &monitor->living)
-        in_window |= (*process)->turns.is_open;
+        in_window |= (*process)->window.is_open;
     uint64_t now = clock_ticks(monitor->clock);
     if (now >= governor->due &&
         (!in_window || (double)(now - governor->due) > TICK_NS * governor->ticks_per_ns))

@@ -20,16 +20,21 @@ struct governor { // in ticks, unless said
     struct prices prices;
     double ticks_per_ns;
     double reading_ticks; // of the user's counters
+    double monitor_ticks, drained_events,
+        drain_ticks; // the monitor's time for an event, and lately
     double reserve_used;
     double forgone;    // budget that went unspent too long ago to be spent now
     double work_ticks; // that a regular look at all processes takes
     double throttle;   // on every pace
-    uint64_t due;
+    uint64_t due, drain_due;
 };
 
 struct governor_process {
     double cpus;             // what a cost over all its threads is divided by to give its delay
     double pace, turns_pace; // what its probes, and its turns, may cost for each tick
+    double gated_ticks;      // what counting adds in a window, to a lone function
+    double hook_call_ticks;  // what a cell adds to a hook, in a window
+    double window_factor;    // on the prices in the window that is open, by its ruler
     double credit, credit_before;
     double planned_cost, next_forecast; // for each tick: of its probes as they stand, and of all
     double event_ticks_each;            // what a function's event costs the thread
@@ -49,6 +54,8 @@ void governor_begin_process(struct monitor *monitor, struct process *process, ui
 void governor_take_answers(struct monitor *monitor, struct process *process);
 // After the process's rings have been read. Reacts at once if its credit has run out.
 void governor_tend(struct monitor *monitor, struct process *process);
+// Whether a window's edge is all that is due.
+bool governor_is_between_looks(const struct monitor *monitor);
 // Ends the windows whose time is up.
 void governor_close_windows(struct monitor *monitor);
 // Does the work that is due, and returns how many nanoseconds may pass before there is more.
@@ -61,6 +68,8 @@ void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uin
 // What timing such calls adds to counting them.
 void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region,
                            uint64_t calls);
+// For calls that were seen in a window, at their price.
+void governor_charge_window(struct stream *stream, enum cost_source source, double ticks);
 // For a cost that is known only for the process as a whole.
 void governor_charge_spread(struct process *process, enum cost_source source, double ticks);
 // Takes the cost of probes in this state out of the process's credit.

@@ -1,5 +1,6 @@
 #include "monitor/landings.h"
 
+#include "binary/sorted.h"
 #include "monitor/state.h"
 
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #define LEAST_STACK_ROOM (UINT64_C(1) << 30) // a program may raise its limit
 #define MOST_STACK_ROOM (UINT64_C(1) << 36)
 #define LEAST_HEAP_ROOM (UINT64_C(1) << 20)
+#define MANY_PAGES 48
 #define START_BRK_FIELD 47 // in /proc/PID/stat
 
 static uint64_t page_of(uint64_t address)
@@ -22,8 +24,13 @@ static FILE *open_proc(const struct process *process, const char *name)
 {
     // A main thread that has ended shows an empty map.
     uint32_t tid = (uint32_t)process->pid;
-    VECTOR_EACH (stream, &process->streams)
-        tid = (*stream)->tid && !(*stream)->ending ? (*stream)->tid : tid;
+    VECTOR_EACH (stream, &process->streams) {
+        if (!(*stream)->tid || (*stream)->ending)
+            continue;
+        tid = (*stream)->tid;
+        if (tid == (uint32_t)process->pid) // any other is likelier to be just ending
+            break;
+    }
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%u/%s", process->pid, tid, name);
     return fopen(path, "re");
@@ -82,7 +89,8 @@ static void read_map(struct process *process)
         else if (range.start > way.start && range.start < way.end)
             way.end = range.start;
         if (strstr(rest, "[stack]"))
-            range.start = range.end - stack_room(process);
+            landings->stack_way =
+                (struct address_range){range.end - stack_room(process), range.end};
         vector_push(&landings->mapped, range);
     }
     if (file)
@@ -102,9 +110,10 @@ static uint64_t page_merit(const struct landings *landings, uint64_t page)
         return state == PAGE_REFUSED ? 0 : UINT64_MAX;
     if (page < LOWEST_ADDRESS || page >= HIGHEST_ADDRESS)
         return 0;
-    VECTOR_EACH (range, &landings->mapped)
-        if (page >= range->start && page < range->end)
-            return 0;
+    const struct address_range *below = last_up_to(&landings->mapped, page);
+    if ((below && page < below->end) ||
+        (page >= landings->stack_way.start && page < landings->stack_way.end))
+        return 0;
     if (page < landings->heap_way.start || page >= landings->heap_way.end)
         return UINT64_MAX - 1;
     uint64_t room = page - landings->heap_way.start;
@@ -119,22 +128,38 @@ static bool is_taken(const struct landings *landings, uint64_t address, size_t s
     return false;
 }
 
+// Each page costs a mapping, and a miss in the TLB at every call. So once there are many, a page
+// that other functions could use too is worth more than the better kind of gate.
+static unsigned gate_rank(struct landings *landings, const struct gate *gate, bool prefers_taps)
+{
+    uint64_t page = page_of(gate->landing), offers = map_get(&landings->offers, page);
+    map_put(&landings->offers, page, offers + 1);
+    bool shared = offers || map_get(&landings->pages, page);
+    return 2 * (shared && landings->pages.count >= MANY_PAGES) + (gate->taps == prefers_taps);
+}
+
 const struct gate *landings_choose(struct process *process, const struct gate *gates, size_t count,
-                                   uint64_t cell, uint64_t pages[2])
+                                   struct landing_wish wish, uint64_t pages[2])
 {
     struct landings *landings = &process->levers.landings;
     if (count && !landings->mapped.count)
         read_map(process);
     const struct gate *best = NULL;
     uint64_t best_merit = 0, end = 0;
+    unsigned best_rank = 0;
     for (const struct gate *gate = gates; gate < gates + count; gate++) {
+        unsigned rank = gate_rank(landings, gate, wish.prefers_taps);
+        if (rank < best_rank)
+            continue;
         uint8_t code[LANDING_MAX_BYTES];
-        size_t size = controls_write_landing(gate, cell, code);
+        size_t size = controls_write_landing(gate, gate->taps ? wish.tap : wish.cell, code);
         uint64_t first = page_merit(landings, page_of(gate->landing));
         uint64_t last = page_merit(landings, page_of(gate->landing + size - 1));
         uint64_t merit = first < last ? first : last;
-        if (merit <= best_merit || is_taken(landings, gate->landing, size))
+        if (!merit || (rank == best_rank && merit <= best_merit) ||
+            is_taken(landings, gate->landing, size))
             continue;
+        best_rank = rank;
         best = gate;
         best_merit = merit;
         end = gate->landing + size;
@@ -149,6 +174,19 @@ const struct gate *landings_choose(struct process *process, const struct gate *g
         pages[pages[0] != 0] = page_of(at);
     }
     return best;
+}
+
+void landings_release(struct landings *landings, const struct gate *gate, uint64_t cell)
+{
+    uint8_t code[LANDING_MAX_BYTES];
+    uint64_t end = gate->landing + controls_write_landing(gate, cell, code);
+    for (uint64_t at = gate->landing; at < end; at++) {
+        uint64_t rest = map_get(&landings->taken, at / 64) & ~(UINT64_C(1) << at % 64);
+        if (rest)
+            map_put(&landings->taken, at / 64, rest);
+        else
+            map_remove(&landings->taken, at / 64);
+    }
 }
 
 void landings_end_batch(struct landings *landings)
@@ -182,5 +220,6 @@ void landings_fini(struct landings *landings)
 {
     map_fini(&landings->pages);
     map_fini(&landings->taken);
+    map_fini(&landings->offers);
     vector_fini(&landings->mapped);
 }

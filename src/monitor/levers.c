@@ -55,7 +55,8 @@ static void order_poke(struct levers *levers, uint32_t index, struct poke poke)
 static struct cell_setup next_cell(const struct process *process, const struct module *module,
                                    uint32_t counter)
 {
-    bool has_room = module && module->cells_bytes < module->plan->cells_bytes;
+    bool has_room = module && module->cells_bytes + CONTROLS_MAX_CELLS * CELL_BYTES <=
+                                  module->plan->cells_bytes;
     return (struct cell_setup){has_room ? module->image - module->cells_bytes - CELL_BYTES : 0,
                                counter, process->agent.self_offset, process->agent.thunks};
 }
@@ -92,7 +93,10 @@ static void make_cell(struct process *process, uint32_t index, uint32_t counter)
     lever->restore = controls.restore;
     lever->shunt = controls.shunt;
     lever->is_dear = controls.is_dear;
-    order_cell(levers, index, setup.address, controls.cell);
+    module->cells_bytes += (controls.cell_count - 1) * CELL_BYTES;
+    for (size_t i = 0; i < controls.cell_count; i++)
+        order_cell(levers, index, setup.address - i * CELL_BYTES, controls.cells[i]);
+    lever->way = lever->wanted_way = controls.cell_count > 1 ? FORK_WRAP : 0;
     order_poke(levers, index, controls.to_cell);
 }
 
@@ -112,6 +116,15 @@ void lever_swing(struct process *process, uint32_t index, bool open)
     lever->wants_open = open;
 }
 
+void lever_steer(struct process *process, uint32_t index, enum fork_way way)
+{
+    struct lever *lever = &process->levers.all.items[index];
+    if (lever->wanted_way && lever->wanted_way != way) {
+        lever->wanted_way = way;
+        unset(&process->levers, lever);
+    }
+}
+
 void lever_count(struct process *process, uint32_t index, uint32_t counter)
 {
     struct lever *lever = &process->levers.all.items[index];
@@ -129,6 +142,7 @@ void lever_trace(struct process *process, uint32_t index)
     if (lever->retrace.size && !lever->traces)
         order_poke(&process->levers, index, lever->retrace);
     lever->traces = lever->retrace.size;
+    lever_steer(process, index, FORK_WRAP);
     lever_swing(process, index, true);
 }
 
@@ -140,20 +154,20 @@ static void use_shunt(struct levers *levers, struct lever *lever)
     unset(levers, lever);
 }
 
-static bool order_gate(struct process *process, uint32_t index, bool taps)
+// A function that has a tap is never traced again, but a dear one's estimate would be the worse.
+static bool order_true_gate(struct process *process, uint32_t index)
 {
     struct levers *levers = &process->levers;
     struct lever *lever = &levers->all.items[index];
     struct module *module = module_of(process, lever);
     struct probe_place place = place_of(module, lever);
     struct cell_setup tap = next_cell(process, module, lever->counter);
-    struct gate gates[GATE_MAX_CHOICES];
-    size_t count = !taps         ? controls_find_gates(place, gates)
-                   : tap.address ? controls_find_taps(place, gates)
-                                 : 0;
+    struct gate gates[2 * GATE_MAX_CHOICES];
+    size_t count = controls_find_gates(place, gates);
+    count += tap.address ? controls_find_taps(place, gates + count) : 0;
+    struct landing_wish wish = {lever->cell, tap.address, lever->is_dear};
     uint64_t pages[2];
-    const struct gate *gate =
-        landings_choose(process, gates, count, taps ? tap.address : lever->cell, pages);
+    const struct gate *gate = landings_choose(process, gates, count, wish, pages);
     if (!gate)
         return false;
     lever->gate = *gate;
@@ -162,7 +176,7 @@ static bool order_gate(struct process *process, uint32_t index, bool taps)
         logged.order.address = pages[i];
         vector_push(&levers->log, logged);
     }
-    if (taps) {
+    if (gate->taps) {
         uint8_t code[CELL_BYTES];
         controls_make_tap(place, gate, tap, code);
         order_cell(levers, index, tap.address, code);
@@ -172,19 +186,12 @@ static bool order_gate(struct process *process, uint32_t index, bool taps)
     return true;
 }
 
-// A function that has a tap is never traced again, but a dear one's estimate would be the worse.
-static bool order_true_gate(struct process *process, uint32_t index)
-{
-    bool is_dear = process->levers.all.items[index].is_dear;
-    return order_gate(process, index, is_dear) || order_gate(process, index, !is_dear);
-}
-
-void lever_take_out(struct process *process, uint32_t index, bool may_shunt)
+void lever_take_out(struct process *process, uint32_t index, uint32_t counter, bool may_shunt)
 {
     struct levers *levers = &process->levers;
     struct lever *lever = &levers->all.items[index];
     if (!lever->cell)
-        make_cell(process, index, 0);
+        make_cell(process, index, counter);
     levers->has_news = true;
     lever_swing(process, index, false);
     if (lever->kind != GATE_NOT_YET)
@@ -294,8 +301,13 @@ void levers_open_memory(struct process *process)
 
 void levers_forget_module(struct process *process, const struct module *module)
 {
-    VECTOR_EACH (lever, &process->levers.all)
-        lever->gone |= lever->loaded_at_step == module->loaded_at_step;
+    VECTOR_EACH (lever, &process->levers.all) {
+        if (lever->gone || lever->loaded_at_step != module->loaded_at_step)
+            continue;
+        lever->gone = true;
+        if (lever->kind == GATE_TRUE) // loaded again, it will need the same place
+            landings_release(&process->levers.landings, &lever->gate, lever_target(lever));
+    }
 }
 
 void levers_inherit(struct process *child, const struct process *parent, uint32_t orders_done)
@@ -308,6 +320,7 @@ void levers_inherit(struct process *child, const struct process *parent, uint32_
         struct lever copy = *lever;
         copy.pending = 0;
         copy.landed = copy.is_listed = false;
+        copy.way = 0;
         // Without the orders that it missed, nothing is known of the child's code.
         copy.gone = !module_of(child, lever) || skipped > from->log.count;
         if (levers->memory_fd < 0 && (copy.kind == GATE_TRUE || copy.kind == GATE_SHUNT))

@@ -26,12 +26,13 @@ struct lever {
     struct poke retrace, restore, shunt;
     struct gate gate;
     enum lever_gate kind;
-    bool stuck;     // it could not be led to its cell
-    bool gone;      // with its module
-    bool traces;    // the cell passes its calls on
-    bool landed;    // the landing has been written
-    bool is_dear;   // see struct controls
-    bool is_listed; // as unset
+    bool stuck;                    // it could not be led to its cell
+    bool gone;                     // with its module
+    bool traces;                   // the cell passes its calls on
+    bool landed;                   // the landing has been written
+    bool is_dear;                  // see struct controls
+    bool is_listed;                // as unset
+    enum fork_way way, wanted_way; // a wrapper's; else 0
     bool wants_open;
     bool is_set; // the gate is known to be as wanted
 };
@@ -62,13 +63,15 @@ static inline uint64_t lever_target(const struct lever *lever)
 // Returns the new lever's index.
 uint32_t lever_add(struct process *process, const struct module *module, uint32_t request);
 
-// Each of these takes effect after levers_commit(). Only a probe has a counter, or is traced.
+// Each of these takes effect after levers_commit().
 void lever_count(struct process *process, uint32_t lever, uint32_t counter);
 void lever_trace(struct process *process, uint32_t lever);
 // Stops the calls from being seen, and readies a gate if it has none. Without a true one,
 // `may_shunt` prefers a lasting cost to losing the function for good.
-void lever_take_out(struct process *process, uint32_t lever, bool may_shunt);
+void lever_take_out(struct process *process, uint32_t lever, uint32_t counter, bool may_shunt);
 void lever_swing(struct process *process, uint32_t lever, bool open);
+// Chooses where a wrapper's calls go while its gate is open.
+void lever_steer(struct process *process, uint32_t lever, enum fork_way way);
 
 // Passes orders on and swings gates. False if some gate has to wait for another call.
 bool levers_commit(struct process *process);

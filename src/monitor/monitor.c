@@ -39,6 +39,7 @@
 
 struct schedule {
     uint64_t check_ns, save_ns, totals_ns, lines_ns;
+    uint32_t bell; // as it was at the last look
 };
 
 static void add_anchor(struct monitor *monitor)
@@ -117,19 +118,15 @@ static void save(struct monitor *monitor, struct schedule *schedule)
         names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + LINES_NS);
 }
 
-// Returns how long the monitor may then sleep. A window's edges come first and last, so that no
-// other work falls inside it.
-static uint64_t work(struct monitor *monitor, struct schedule *schedule, int command_pid)
+static void look_at_processes(struct monitor *monitor, struct schedule *schedule, int command_pid)
 {
-    uint64_t began = clock_ticks(monitor->clock);
-    if (requests_serve(monitor))
-        monitor->ledger.serving_ticks += (double)(clock_ticks(monitor->clock) - began);
-    governor_close_windows(monitor);
     VECTOR_EACH (each, &monitor->living) {
         struct process *process = *each;
         if (!process->def)
             continue;
+        uint64_t began = clock_ticks(monitor->clock);
         drain_process(monitor, process);
+        monitor->governor.drain_ticks += (double)(clock_ticks(monitor->clock) - began);
         drain_retire_threads(monitor, process);
         governor_tend(monitor, process);
     }
@@ -144,6 +141,21 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     }
     if (now_ns >= schedule->save_ns)
         save(monitor, schedule);
+}
+
+// Returns how long the monitor may then sleep. A window's edges come first and last, so that no
+// other work falls inside it.
+static uint64_t work(struct monitor *monitor, struct schedule *schedule, int command_pid)
+{
+    uint64_t began = clock_ticks(monitor->clock);
+    if (requests_serve(monitor))
+        monitor->ledger.serving_ticks += (double)(clock_ticks(monitor->clock) - began);
+    governor_close_windows(monitor);
+    uint32_t bell = monitor->shared.session->bell;
+    bool is_wanted = bell != schedule->bell || !command_pid || !governor_is_between_looks(monitor);
+    schedule->bell = bell;
+    if (is_wanted)
+        look_at_processes(monitor, schedule, command_pid);
     uint64_t idle_ns = governor_run(monitor);
     return idle_ns < TICK_NS ? idle_ns : TICK_NS;
 }

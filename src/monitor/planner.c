@@ -114,10 +114,10 @@ static void bind_wrappers(struct monitor *monitor, const struct module_file *fil
     }
 }
 
-// Only address space, until a cell is made. A function may also need a tap, and skip a place.
+// Only address space, until a cell is made. A function may need three, and skip a place.
 static uint32_t room_for_cells(size_t requests)
 {
-    size_t cells = 3 * requests < RING_COUNTERS ? 3 * requests : RING_COUNTERS;
+    size_t cells = 4 * requests + 4 < RING_COUNTERS ? 4 * requests + 4 : RING_COUNTERS;
     return (cells * CELL_BYTES + SESSION_PAGE_BYTES - 1) & -(size_t)SESSION_PAGE_BYTES;
 }
 

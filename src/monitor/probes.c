@@ -1,7 +1,6 @@
 #include "monitor/probes.h"
 
 #include "monitor/planner.h"
-#include "monitor/turns.h"
 
 #include <math.h>
 
@@ -46,9 +45,10 @@ void probes_skip_silence(struct process *process, uint64_t now)
     probes->skipped_until = now;
 }
 
-static void update_row(struct monitor *monitor, const struct probes *probes,
+static void update_row(struct monitor *monitor, const struct process *process,
                        struct account *account, uint64_t now)
 {
+    const struct probes *probes = &process->probes;
     struct def_probe *row = &monitor->defs.probes.items[account->row];
     uint64_t ticks = now > account->since ? now - account->since : 0;
     account->since += ticks;
@@ -69,9 +69,10 @@ static void update_row(struct monitor *monitor, const struct probes *probes,
         row->out_ticks += account->blind_reported;
     }
     row->windows = estimate.windows;
-    row->unseen_calls = whole_number(estimate.calls - (double)seen);
-    row->scatter_calls = whole_number(estimate_scatter(&estimate));
-    row->doubt_calls = whole_number(estimate.doubt);
+    struct correction by = ruler_correction(&probes->rulers[account->probe < GROUP_LIMIT]);
+    row->unseen_calls = whole_number(by.factor * (estimate.calls - (double)seen));
+    row->scatter_calls = whole_number(by.factor * estimate_scatter(&estimate));
+    row->doubt_calls = whole_number(by.factor * estimate_doubt(&estimate, by.trust, by.doubt));
 }
 
 // `rate` and `lasted` are as for estimate_begin().
@@ -84,7 +85,7 @@ static void account_move(struct monitor *monitor, struct process *process, struc
     if (!account->row)
         account->row = defs_add(defs, DEFS_PROBE,
                                 &(struct def_probe){process->def, account->region, .limited = now});
-    update_row(monitor, &process->probes, account, now);
+    update_row(monitor, process, account, now);
     double progress = probes_progress(&process->probes, now);
     if (account->state == PROBE_TURNS) {
         estimate_end(&account->estimate, progress);
@@ -164,6 +165,14 @@ size_t probes_add_events(struct monitor *monitor, struct process *process,
     return wanted;
 }
 
+void probes_add_sample(struct probes *probes, uint32_t region)
+{
+    uint32_t probe = region < probes->uses.count ? probes->uses.items[region].probe : 0;
+    probes->samples++;
+    if (probe)
+        probes->all.items[probe - 1].samples++;
+}
+
 bool probes_were_limited(const struct probes *probes, uint32_t region)
 {
     uint32_t probe = region < probes->uses.count ? probes->uses.items[region].probe : 0;
@@ -210,8 +219,7 @@ struct lever_survey {
 static struct lever_survey survey(const struct process *process, const struct probe *probe)
 {
     struct lever_survey found = {0};
-    EACH_LEVER(index, probe)
-    {
+    EACH_LEVER (index, probe) {
         const struct lever *lever = &process->levers.all.items[index];
         found.pending += lever->pending;
         found.stuck += lever->stuck;
@@ -237,12 +245,11 @@ static void move(struct monitor *monitor, struct process *process, struct probe 
     uint32_t index = probe - probes->all.items;
     probes_skip_silence(process, now);
     if (!probe->region)
-        turns_note_group(process, index, probe->state, state, now);
+        gaps_note_group(process, index, probe->state, state, now);
     probes->in_turns += (state == PROBE_TURNS) - (probe->state == PROBE_TURNS);
     probe->state = state;
     probe->changed_at = now;
     probe->window_rate = probe->rate;
-    probe->shift = 0;
     if (probe->region) {
         account_move(monitor, process, &probes->accounts.items[probe->account - 1], state, now,
                      probe->rate, lasted);
@@ -270,13 +277,16 @@ void probe_change(struct monitor *monitor, struct process *process, struct probe
     if (probe->region && !probe->account)
         probe->account = account_of(monitor, process, probe->region, probe - probes->all.items) -
                          probes->accounts.items + 1;
+    if (!probe->account) { // a group's hooks share a counter, which is no region's
+        vector_push(&probes->accounts, (struct account){0});
+        probe->account = probes->accounts.count;
+    }
     if (!probe->region && state == PROBE_TRACED)
         process->channel->comebacks[probe - probes->all.items]++;
     probe->demotions += state > probe->state && probe->demotions < UINT8_MAX;
-    EACH_LEVER(lever, probe)
-    {
+    EACH_LEVER (lever, probe) {
         if (state == PROBE_TURNS)
-            lever_take_out(process, lever, may_shunt || !probe->region);
+            lever_take_out(process, lever, probe->account - 1, may_shunt || !probe->region);
         else if (state == PROBE_COUNTED)
             lever_count(process, lever, probe->account - 1);
         else
@@ -288,16 +298,21 @@ void probe_change(struct monitor *monitor, struct process *process, struct probe
         move(monitor, process, probe, state, now, 0);
 }
 
+void probe_steer(struct process *process, const struct probe *probe, enum fork_way way)
+{
+    EACH_LEVER (lever, probe)
+        lever_steer(process, lever, way);
+}
+
 void probe_swing(struct process *process, const struct probe *probe, bool open)
 {
-    EACH_LEVER(lever, probe)
-    lever_swing(process, lever, open);
+    EACH_LEVER (lever, probe)
+        lever_swing(process, lever, open);
 }
 
 bool probe_is_set(const struct process *process, const struct probe *probe)
 {
-    EACH_LEVER(index, probe)
-    {
+    EACH_LEVER (index, probe) {
         const struct lever *lever = &process->levers.all.items[index];
         if (!lever->is_set && !lever->gone && lever->kind != GATE_NEVER)
             return false;
@@ -348,7 +363,7 @@ void probes_report(struct monitor *monitor, struct process *process, uint64_t no
     probes_skip_silence(process, now);
     VECTOR_EACH (account, &process->probes.accounts) {
         if (account->row)
-            update_row(monitor, &process->probes, account, now);
+            update_row(monitor, process, account, now);
         if (account->row && finally)
             defs_touch(&monitor->defs, DEFS_PROBE, account->row);
     }
@@ -364,19 +379,21 @@ void probes_inherit(struct monitor *monitor, struct process *child, const struct
     VECTOR_EACH (each, &from->all) {
         struct probe probe = *each;
         probe.changed_at = time;
-        probe.calls = probe.recent = probe.demotions = 0;
+        probe.calls = probe.recent = probe.samples = probe.demotions = 0;
         vector_push(&probes->all, probe);
         if (probe.region)
             probes->uses.items[probe.region].probe = probes->all.count;
         if (probe.state == PROBE_TURNS)
             probe_swing(child, &probe, false);
         if (!probe.region)
-            turns_note_group(child, probes->all.count - 1, PROBE_TRACED, probe.state, time);
+            gaps_note_group(child, probes->all.count - 1, PROBE_TRACED, probe.state, time);
     }
     probes->in_turns = from->in_turns;
     VECTOR_EACH (each, &from->accounts) {
         vector_push(&probes->accounts,
                     (struct account){.region = each->region, .probe = each->probe});
+        if (!each->region)
+            continue;
         probes->uses.items[each->region].account = probes->accounts.count;
         account_move(monitor, child, vector_last(&probes->accounts), each->state, time, 0, -1);
     }

@@ -5,6 +5,8 @@
 #include "base/vector.h"
 #include "format/event.h"
 #include "monitor/estimate.h"
+#include "monitor/levers.h"
+#include "monitor/ruler.h"
 
 struct module_file;
 struct monitor;
@@ -13,16 +15,16 @@ struct stream;
 
 struct probe {
     uint32_t region;  // 0 for a group, whose number is its index
-    uint32_t account; // a function's, once it has been limited: the index plus one
+    uint32_t account; // once it has been limited: the index plus one
     uint32_t first_lever, lever_count;
     enum probe_state state;
     enum probe_state best, worst; // that it can be given
     bool is_dear, is_shunted;     // see struct lever
     bool leaving;                 // it starts on its turns once the agent has taken it out
     bool named;
-    uint8_t shift; // which of a round's windows is its
     uint8_t demotions;
     uint64_t changed_at;
+    double samples;
 
     double calls;                   // since the governor last looked
     double burst_rate, window_rate; // in that time, and in its last window
@@ -31,6 +33,7 @@ struct probe {
 };
 
 // The calls of one function or of one region of a group. A function's counter has the same index.
+// One of no region counts the calls of a group's hooks.
 struct account {
     uint32_t region, probe, row;
     enum probe_state state;
@@ -54,6 +57,9 @@ struct probes {
     size_t in_turns;
     double lost_ticks;      // what turns have added to its time, and time stopped or not measured
     uint64_t skipped_until; // time with measuring off has been added to them up to here
+    double samples;
+    double steady_calls;    // counted ones, of functions that take no turns
+    struct ruler rulers[2]; // for windows of functions, and of groups
 };
 
 // Counts the batch's traced calls, and returns those of functions that are meant to be traced.
@@ -77,6 +83,8 @@ static inline double probes_progress(const struct probes *probes, uint64_t now)
 // Calls that are made with measuring off are not to be estimated either.
 void probes_skip_silence(struct process *process, uint64_t now);
 
+// The thread was found in this function itself.
+void probes_add_sample(struct probes *probes, uint32_t region);
 // Whether the function's calls may have gone untraced.
 bool probes_were_limited(const struct probes *probes, uint32_t region);
 
@@ -89,6 +97,7 @@ static inline double probe_weight(const struct probe *probe)
 // Orders the change. See lever_take_out() for `may_shunt`.
 void probe_change(struct monitor *monitor, struct process *process, struct probe *probe,
                   enum probe_state state, bool may_shunt, uint64_t now);
+void probe_steer(struct process *process, const struct probe *probe, enum fork_way way);
 void probe_swing(struct process *process, const struct probe *probe, bool open);
 // Whether its gates are as they were last swung.
 bool probe_is_set(const struct process *process, const struct probe *probe);

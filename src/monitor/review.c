@@ -17,17 +17,24 @@
 #define CALLS_TO_TAKE_TURNS 65536.0
 #define LEAST_CALLS_TO_COUNT 8
 #define LEAST_CALLS_TO_TAKE_TURNS 64
-#define MOST_PRESSURE 8
+#define COUNTING_DEAR 0.5 // of the pace
+#define MOST_PRESSURE 10
 #define CALLS_FOR_A_PRICE 1000
 
 // A probe comes back only if all then fit in this share of the pace, and after a wait that doubles
 // each time that it is limited.
 #define PROMOTION_TARGET 0.45
+#define PROMOTION_THROTTLE 0.5
 #define PROMOTION_GAP_NS 100e6
 #define FIRST_HOLD_NS 50e6
 #define MOST_HOLD_DOUBLINGS 10
 
-#define SHUNT_SHARE 0.4          // of the pace, for functions that have no true gate
+// Users look at the functions that take the time, so one with 1% of it may cost four times as much.
+#define HEAVY_WORTH 300.0
+#define FEW_SAMPLES 100
+
+#define SHUNT_SHARE 0.4 // of the pace, for functions that have no true gate
+#define FEW_FUNCTIONS 8.0
 #define SCATTERED_FUNCTIONS 1000 // see struct prices
 
 // How many functions, evenly used, would share the calls as these do.
@@ -38,7 +45,8 @@ struct diversity {
 static double scatter_of(struct diversity calls)
 {
     double functions = calls.squares > 0 ? calls.sum * calls.sum / calls.squares : 1;
-    return fmin(log(functions) / log(SCATTERED_FUNCTIONS), 1);
+    return fmin(fmax(log(functions / FEW_FUNCTIONS), 0) / log(SCATTERED_FUNCTIONS / FEW_FUNCTIONS),
+                1);
 }
 
 void review_set_prices(const struct monitor *monitor, struct process *process)
@@ -56,17 +64,28 @@ void review_set_prices(const struct monitor *monitor, struct process *process)
                     scattered * scatter_of(calls[PROBE_TRACED]);
     double counted = prices->counted_ns * governor->ticks_per_ns;
     state->event_ticks_each = traced / 2;
-    state->traced_ticks =
-        traced + 2 * governor->reading_ticks +
-        2 * prices->monitor_ns * governor->ticks_per_ns * monitor->ledger.competition;
+    state->traced_ticks = traced + 2 * governor->reading_ticks +
+                          2 * governor->monitor_ticks * monitor->ledger.competition;
     state->counted_ticks = counted + scattered * scatter_of(calls[PROBE_COUNTED]);
-    state->window_call_ticks = counted + scattered * scatter_of(calls[PROBE_TURNS]);
+    // A landing is one more jump, and a fork another.
+    double jump = prices->bypassed_ns / 2 * governor->ticks_per_ns;
+    state->gated_ticks = counted + jump;
+    state->hook_call_ticks = counted + 2 * jump;
+    state->window_call_ticks = counted + jump + scattered * scatter_of(calls[PROBE_TURNS]);
+}
+
+// The program's own time since the last review.
+static double own_ticks(const struct governor_process *state, uint64_t now)
+{
+    double ticks = fmax((double)now - (double)state->reviewed_at, 1);
+    double spent = state->spent[PROBE_TRACED] + state->spent[PROBE_COUNTED];
+    return fmax(ticks - spent / fmax(state->cpus, 1), LEAST_OWN_SHARE * ticks);
 }
 
 static double credit_at(const struct process *process, uint64_t now)
 {
     const struct governor_process *state = &process->governor;
-    return state->credit + state->pace * fmax((double)now - (double)state->reviewed_at, 0);
+    return state->credit + state->pace * own_ticks(state, now);
 }
 
 bool review_is_urgent(const struct process *process, uint64_t now)
@@ -83,13 +102,11 @@ static double shunt_ticks(const struct monitor *monitor, const struct probe *pro
 
 // Rates are by the program's own time: a probe that slows it tenfold hides nine tenths of its
 // calls.
-static void update_rates(const struct monitor *monitor, struct process *process, double ticks)
+static void update_rates(const struct monitor *monitor, struct process *process, double own)
 {
     struct governor_process *state = &process->governor;
     double per_ns = monitor->governor.ticks_per_ns;
-    double delay =
-        (state->spent[PROBE_TRACED] + state->spent[PROBE_COUNTED]) / fmax(state->cpus, 1);
-    double own = fmax(ticks - delay, LEAST_OWN_SHARE * ticks), shunted = 0;
+    double shunted = 0;
     double kept = exp(-own / (RECENT_NS * per_ns));
     state->recent_ticks = fmax(state->recent_ticks * kept + own, FIRST_RECENT_NS * per_ns);
     VECTOR_EACH (probe, &process->probes.all) {
@@ -117,12 +134,14 @@ static struct claim claim_of(const struct monitor *monitor, const struct process
                           .kind = !probe->region ? CLAIM_GROUP
                                   : probe->named ? CLAIM_NAMED
                                                  : CLAIM_FUNCTION};
-    double hooked = probe->seen_cost / fmax(probe->seen_calls, 1);
+    double hooked = probe->seen_cost / fmax(probe->seen_calls, 1) *
+                    fmax(ruler_price_factor(&process->probes.rulers[true]), 1);
     claim.cost[PROBE_TRACED] = rate * (probe->region ? state->traced_ticks : hooked);
     claim.cost[PROBE_COUNTED] =
         rate * (probe->region ? state->counted_ticks * probe_weight(probe) : hooked);
     if (probe->state == PROBE_TURNS && probe->is_shunted)
         claim.cost[PROBE_TURNS] = rate * shunt_ticks(monitor, probe);
+    claim.worth = 1 + HEAVY_WORTH * probe->samples / fmax(process->probes.samples, FEW_SAMPLES);
     claim.best = claim.worst = probe->leaving ? PROBE_TURNS : probe->state;
     return claim;
 }
@@ -146,38 +165,40 @@ static bool has_earned_demotion(const struct governor_process *state, const stru
                probe->recent * dearness >=
                    fmax(ldexp(CALLS_TO_COUNT, -2 * (int)state->pressure[PROBE_TRACED]),
                         LEAST_CALLS_TO_COUNT);
-    return probe->recent >=
-           fmax(ldexp(CALLS_TO_TAKE_TURNS, -2 * (int)state->pressure[PROBE_COUNTED]),
-                LEAST_CALLS_TO_TAKE_TURNS);
+    return probe->recent >= fmax(ldexp(CALLS_TO_TAKE_TURNS, -(int)state->pressure[PROBE_COUNTED]),
+                                 LEAST_CALLS_TO_TAKE_TURNS);
 }
 
 typedef VECTOR(struct claim) claims;
 
-// A burst is enough to stop tracing. Counting is cheap, and stopping it costs the exact count, so
-// there only a burst that keeps using the credit up will do.
 static void demote(struct monitor *monitor, struct process *process, uint64_t now)
 {
     struct governor_process *state = &process->governor;
+    // After a flood of traced calls the rates are much too high, and counting is not what is dear.
+    bool counting_is_dear = state->spent[PROBE_COUNTED] >
+                            COUNTING_DEAR * state->pace * ((double)now - (double)state->reviewed_at);
     claims wanted = {0};
     VECTOR_EACH (probe, &process->probes.all) {
         if (!(probe->recent > 0) || probe->state == PROBE_OUT)
             continue;
-        bool hasty =
-            (probe->region && probe->state == PROBE_TRACED) || state->pressure[PROBE_COUNTED] > 1;
-        struct claim claim = claim_of(monitor, process, probe,
-                                      hasty ? fmax(probe->rate, probe->burst_rate) : probe->rate);
+        struct claim claim =
+            claim_of(monitor, process, probe, fmax(probe->rate, probe->burst_rate));
         claim.worst = probe->worst > claim.worst ? probe->worst : claim.worst;
         vector_push(&wanted, claim);
     }
     allot(wanted.items, wanted.count, REVIEW_TARGET * state->pace);
 
-    double shunts = 0;
+    double shunts = 0, spared[PROBE_TURNS] = {0};
     VECTOR_EACH (claim, &wanted)
         shunts += claim->cost[PROBE_TURNS];
     VECTOR_EACH (claim, &wanted) {
         struct probe *probe = &process->probes.all.items[claim->id];
-        if (claim->state == claim->best || !has_earned_demotion(state, probe))
+        if (claim->state == claim->best || (step_from(probe, 1) == PROBE_TURNS && !counting_is_dear))
             continue;
+        if (!has_earned_demotion(state, probe)) {
+            spared[claim->best] += claim_of(monitor, process, probe, probe->rate).cost[claim->best];
+            continue;
+        }
         probe->rate = fmax(probe->rate, probe->burst_rate);
         double shunt = probe->rate * shunt_ticks(monitor, probe);
         probe_change(monitor, process, probe, step_from(probe, 1),
@@ -185,6 +206,12 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
         shunts += probe->leaving && probe->is_shunted ? shunt : 0;
     }
     vector_fini(&wanted);
+
+    // Tracing is dear and soon given back. The end of counting costs the exact count for good.
+    state->pressure[PROBE_TRACED] +=
+        spared[PROBE_TRACED] > 0 && state->pressure[PROBE_TRACED] < MOST_PRESSURE;
+    state->pressure[PROBE_COUNTED] +=
+        spared[PROBE_COUNTED] > state->pace && state->pressure[PROBE_COUNTED] < MOST_PRESSURE;
 }
 
 static bool has_waited(const struct monitor *monitor, const struct probe *probe, uint64_t now)
@@ -236,20 +263,17 @@ void review_process(struct monitor *monitor, struct process *process, uint64_t n
     struct governor_process *state = &process->governor;
     double per_ns = monitor->governor.ticks_per_ns;
     double credit = credit_at(process, now);
-    update_rates(monitor, process, fmax((double)now - (double)state->reviewed_at, 1));
+    update_rates(monitor, process, own_ticks(state, now));
     review_set_prices(monitor, process);
 
-    enum probe_state culprit =
-        state->spent[PROBE_TRACED] > state->spent[PROBE_COUNTED] ? PROBE_TRACED : PROBE_COUNTED;
     if (credit < 0) {
         demote(monitor, process, now);
-        state->pressure[culprit] += state->pressure[culprit] < MOST_PRESSURE;
         credit = GRACE_NS * per_ns;
     } else if (credit > state->credit_before) {
         state->pressure[PROBE_TRACED] /= 2;
         state->pressure[PROBE_COUNTED] /= 2;
         if ((double)now - (double)state->promoted_at > PROMOTION_GAP_NS * per_ns &&
-            !process->turns.is_open) {
+            !process->window.is_open && monitor->governor.throttle > PROMOTION_THROTTLE) {
             state->promoted_at = now;
             promote(monitor, process, now);
         }

@@ -123,6 +123,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
             stack_advance(&stream->stack, time);
     }
 
+    probes_add_sample(&process->probes, function);
     size_t inside = count_inside_traced(monitor, stream, &walk);
     for (size_t i = 0; i < walk.count; i++) {
         uint64_t fields[] = {walk.functions[i],

@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #define SWITCH_SHARE 0.15 // of the budget
+#define SPELL_NS 20e6  // until the next look
+#define SAVED_NS 200e6 // of running, whose share a thread may keep
+#define NOTED_NS 100e6
 #define MIN_PERIOD_NS 500000
 #define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
 #define MOST_STRETCH 256
@@ -119,7 +122,7 @@ static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid
                      "some threads were not sampled, for lack of locked memory (ulimit -l)");
 }
 
-void sampler_stop(struct sampler *sampler)
+static void sampler_stop(struct sampler *sampler)
 {
     if (sampler->ring)
         munmap(sampler->ring, SESSION_PAGE_BYTES + sampler->ring_bytes);
@@ -154,6 +157,45 @@ static double guess_wait_ns(const struct process *process, uint64_t gap_ns)
     return process->ledger.busy_cpus > cpus - 0.5 ? (double)gap_ns : 0;
 }
 
+// The samples stand for the time between spells too, from the first one on.
+static void update_stretch(struct sampler *sampler, double runnable_ns)
+{
+    if (!sampler->period_ns)
+        return;
+    sampler->runnable_ns += runnable_ns;
+    if (!sampler->ring)
+        return;
+    double sampled_ns = (double)((sampler->samples + 1) * sampler->period_ns);
+    sampler->stretch = fmin(sampler->runnable_ns / sampled_ns, MOST_STRETCH);
+    sampler->runnable_ns = 0;
+}
+
+// A thread saves up for its context switches. One that cannot afford them all along is sampled for a
+// spell whenever it has enough.
+static void plan_spell(struct monitor *monitor, struct stream *stream, double ran_ns,
+                       double switching_ns)
+{
+    struct sampler *sampler = &stream->sampler;
+    double share = SWITCH_SHARE * monitor->options->budget_ppm / 1e6;
+    double spell_ns = switching_ns / ran_ns * SPELL_NS;
+    sampler->credit_ns += share * ran_ns - (sampler->ring ? switching_ns : 0);
+    sampler->credit_ns = fmin(sampler->credit_ns, fmax(spell_ns, share * SAVED_NS));
+    sampler->is_sparing = switching_ns > share * ran_ns;
+    if (sampler->is_sparing && sampler->credit_ns < (sampler->ring ? 0 : spell_ns))
+        sampler_stop(sampler);
+    else if (!sampler->ring)
+        start(monitor, sampler, stream->tid);
+    sampler->unsampled_ns = sampler->period_ns ? 0 : sampler->unsampled_ns + ran_ns;
+}
+
+void sampler_end_thread(struct monitor *monitor, struct sampler *sampler)
+{
+    if (sampler->is_sparing && sampler->unsampled_ns > NOTED_NS)
+        monitor_note(monitor, NOTE_MISSING,
+                     "some busy threads were not sampled, since they block too often for this budget");
+    sampler_stop(sampler);
+}
+
 // Returns the CPU time since the last such look.
 static double follow_schedule(struct monitor *monitor, struct stream *stream, bool may_sample)
 {
@@ -175,17 +217,11 @@ static double follow_schedule(struct monitor *monitor, struct stream *stream, bo
     if (ran_ns < MIN_CPU_NS)
         return ran_ns;
     ledger_charge_wait(monitor, stream, waited_ns * governor->ticks_per_ns);
-    if (sampler->ring) {
+    if (sampler->ring)
         ledger_charge(&stream->ledger, COST_SAMPLES, switching_ns * governor->ticks_per_ns);
-        double sampled_ns = (double)((sampler->samples + 1) * sampler->period_ns);
-        sampler->stretch = fmin((ran_ns + waited_ns) / sampled_ns, MOST_STRETCH);
-    }
-    // The gap between the two limits keeps a thread from going in and out.
-    double affordable_ns = SWITCH_SHARE * monitor->options->budget_ppm / 1e6 * ran_ns;
-    if (switching_ns > 2 * affordable_ns)
-        sampler_stop(sampler);
-    else if (may_sample && !sampler->ring && switching_ns <= affordable_ns)
-        start(monitor, sampler, stream->tid);
+    update_stretch(sampler, ran_ns + waited_ns);
+    if (may_sample)
+        plan_spell(monitor, stream, ran_ns, switching_ns);
     sampler->seen_cpu_ns = now.cpu_ns;
     sampler->seen_wait_ns = now.wait_ns;
     sampler->seen_switches = now.switches;
@@ -204,7 +240,7 @@ void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now
     uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
     uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
     sampler->review_gap_ns = gap < longest ? gap : longest;
-    sampler->review_ns = now_ns + sampler->review_gap_ns;
+    sampler->review_ns = now_ns + (sampler->ring && sampler->is_sparing ? 0 : sampler->review_gap_ns);
 }
 
 static void copy_out(const struct sampler *sampler, uint64_t position, void *out, size_t size)

@@ -2,7 +2,7 @@
 //
 // The kernel takes them, through perf events that the monitor owns: the program gets no signal, so
 // none of its system calls is interrupted. A thread's timer is stopped and started at each context
-// switch, which is dear in a virtual machine, so one that switches very often is not sampled.
+// switch, which is dear in a virtual machine, so one that switches very often is sampled in spells.
 #pragma once
 
 #include "binary/binary.h"
@@ -19,6 +19,9 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     uint64_t seen_cpu_ns, seen_wait_ns, seen_switches;
     uint64_t samples;   // since those were seen
     double stretch;     // the time that the thread has lately been runnable, over its samples' time
+    double runnable_ns, unsampled_ns; // since its last spell; and its CPU time if it has had none
+    double credit_ns;
+    bool is_sparing; // it cannot afford to be sampled all along
     uint64_t period_ns; // the CPU time that one of them stands for
 };
 
@@ -32,7 +35,7 @@ struct timer_sample {
 // Now and then, looks at how the thread has lately run: charges it with its waits for a CPU, and
 // under a budget starts or stops sampling it.
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns);
-void sampler_stop(struct sampler *sampler);
+void sampler_end_thread(struct monitor *monitor, struct sampler *sampler);
 
 // The time of the oldest sample, in cycles; false if there is none.
 bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64_t *cycles);

@@ -6,6 +6,7 @@
 #include "format/defs.h"
 #include "monitor/clock.h"
 #include "monitor/counts.h"
+#include "monitor/gaps.h"
 #include "monitor/governor.h"
 #include "monitor/ledger.h"
 #include "monitor/levers.h"
@@ -15,6 +16,7 @@
 #include "monitor/shared.h"
 #include "monitor/stack.h"
 #include "monitor/turns.h"
+#include "monitor/window.h"
 #include "protocol/catalog.h"
 #include "protocol/channel.h"
 
@@ -104,6 +106,8 @@ struct process {
     struct probes probes;
     struct levers levers;
     struct turns turns;
+    struct open_window window;
+    struct gaps gaps;
 };
 
 // What the monitor knows about a region beyond its definition.

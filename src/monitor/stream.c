@@ -72,7 +72,7 @@ static void begin_thread(struct monitor *monitor, struct stream *stream, uint64_
     map_put(&process->threads_by_tid, tid, stream->stack.thread);
     map_put(&process->threads_by_handle, following[1].words[0], stream->stack.thread);
     put_boundary(stream, EVENT_THREAD_BEGIN, following[1].words[1]);
-    turns_begin_thread(stream);
+    gaps_begin_thread(stream);
     stack_inherit(&stream->stack, &process->inherited);
     vector_fini(&process->inherited);
 }
@@ -140,6 +140,9 @@ static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t e
     stack_advance(&stream->stack, end);
     stack_put(&stream->stack, EVENT_LEAVE, 0);
     ledger_charge(&stream->ledger, source, (double)(stream->stack.time - begin));
+    if (source == COST_MONITOR) // it made events faster than they could be read
+        governor_spend(monitor, stream->process, PROBE_TRACED,
+                       (double)(stream->stack.time - begin));
 }
 
 static void remember_fork(struct stream *stream, uint64_t token)
@@ -458,10 +461,12 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
     while (sampler_peek(monitor, &stream->sampler, &cycles) && cycles < bounds.now_cycles) {
         if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
             return true;
+        uint64_t began = clock_ticks(monitor->clock);
         struct timer_sample sample;
         if (sampler_read(&stream->sampler, &sample))
             sample_put_events(monitor, stream, &sample, clock_ticks_at(monitor->clock, cycles));
         sampler_drop(&stream->sampler, &sample);
+        monitor->governor.drain_ticks -= (double)(clock_ticks(monitor->clock) - began);
     }
     return read_ring(monitor, stream, bounds);
 }
@@ -562,7 +567,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         counts_report(monitor, stream);
         stack_advance(&stream->stack, time);
         briefs_collect(monitor, stream);
-        turns_end_thread(stream, stream->stack.time);
+        gaps_end_thread(stream, stream->stack.time);
         stack_flush(&stream->stack);
         ledger_end_thread(stream);
         stack_suspend_all(&stream->stack);
@@ -571,7 +576,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
             stream->process->last_thread_end = stream->stack.time;
         stack_fini(&stream->stack);
     }
-    sampler_stop(&stream->sampler);
+    sampler_end_thread(monitor, &stream->sampler);
     counts_fini(&stream->counts);
     free(stream->briefs_seen);
     *stream =

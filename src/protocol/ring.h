@@ -20,6 +20,7 @@
 #define RING_COUNTERS 65536
 #define RING_FUEL \
     65536 // counted calls between two visits to the agent, unless the monitor adds some
+#define RING_GAUGE_CALLS 256
 #define RING_TALLIES 512
 #define RING_BRIEF_BITS 6
 #define RING_BRIEFS (1u << RING_BRIEF_BITS)
@@ -90,6 +91,9 @@ struct handover {
 struct counts {
     _Alignas(CELL_FUEL) char unused[CELL_FUEL];
     int64_t fuel; // each call takes one; with none left, it goes by the agent
+    // If the monitor leaves fuel in `gauge_fuel`, the thread next takes that without ringing the
+    // bell, and measures `gauge_cycles`.
+    _Atomic int64_t gauge_fuel, gauge_cycles;
     _Alignas(CELL_COUNTERS) uint64_t calls[RING_COUNTERS];
 };
 

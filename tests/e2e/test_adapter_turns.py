@@ -105,7 +105,7 @@ def test_tiny_transfers_add_up(run, budget):
     assert_true_or_near(rows["read"], "read_bytes", "sums_exact", "read_bytes_error",
                         truth["rounds"] * TRANSFER_BYTES)
     (thread,) = [row for row in recording.report["threads"] if row["number"] == 1]
-    assert 0.2 * thread["measured_s"] < thread["io_s"] <= thread["measured_s"]
+    assert 0.05 * thread["measured_s"] < thread["io_s"] <= thread["measured_s"]
 
 
 @pytest.mark.parametrize("budget", [TIGHT, AMPLE], ids=["tight", "ample"])

@@ -63,7 +63,7 @@ def test_a_new_phase_is_met_before_it_costs_much(weft, build):
 
 @pytest.mark.parametrize("flags", [(), ("-O0",), ("-O1", "-no-pie")])
 def test_counted_calls_are_exact_in_threads_handlers_and_children(weft, build, flags):
-    recording = weft.run([build("budget/counted.c", "-pthread", *flags)], "--budget", "30%")
+    recording = weft.run([build("budget/counted.c", "-pthread", *flags)], "--budget", "60%")
     row = recording.function("counted")
     assert row["untraced_calls"] > row["calls"] / 2
     assert row["calls"] == int(recording.result.stdout) and row["calls_exact"]

@@ -17,6 +17,9 @@ bool probe_divert_returns(void);
 void probe_connect(uintptr_t *slots);
 void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell);
 
+// The cycles that counting adds to RING_GAUGE_CALLS calls just now. Signals must be blocked.
+int64_t probe_gauge(void);
+
 // If the call came as a tail call from a probed function, ends that function now and puts its true
 // return address back, for a callee that cares who called it.
 void probe_show_caller(struct call *call);

@@ -9,7 +9,6 @@ enum {
     JUMP = 0xe9,
     JUMP_SIZE = 5,
     SHORT_JUMP = 0xeb,
-    TRAP = 0xcc,
     BODY_ROOM = CELL_SLOWLY_AT - CELL_BODY_AT,
 };
 
@@ -98,22 +97,42 @@ static void put_counting(struct draft cell, struct cell_setup setup, uint64_t im
     memcpy(cell.bytes + tag_at, &tag, sizeof tag);
 }
 
+static void put_slot_jump(struct draft cell, unsigned at, struct probe_place probe)
+{
+    const struct outcome *outcome = &probe.plan->outcomes.items[probe.request];
+    memcpy(cell.bytes + at, (const uint8_t[]){0xff, 0x25}, 2);
+    aim(cell, at + 6, probe.place.image + outcome->slot * sizeof(uint64_t));
+}
+
 static void write_cell(struct draft cell, struct probe_place probe, struct cell_setup setup)
 {
     const struct outcome *outcome = &probe.plan->outcomes.items[probe.request];
-    uint64_t image = probe.place.image, body = image + outcome->body;
-    memset(cell.bytes, TRAP, CELL_BYTES);
-    if (outcome->tag_at) {
-        put_counting(cell, setup, image);
-    } else {
-        memcpy(cell.bytes, probe.plan->code.items + outcome->stub, outcome->body - outcome->stub);
-        aim(cell, outcome->body - outcome->stub, image + outcome->slot * sizeof(uint64_t));
-    }
+    uint64_t body = probe.place.image + outcome->body;
+    memset(cell.bytes, CELL_TRAP, CELL_BYTES);
+    put_counting(cell, setup, probe.place.image);
     if (!copy_body(cell, probe, outcome))
         put_jump(cell, CELL_BODY_AT, body);
     if (outcome->untimed)
         put_guard(cell, setup.thunks);
     put_jump(cell, CELL_TRACED_AT, body - STUB_BODY_AT + STUB_PUSHED_AT);
+}
+
+static void write_cells(struct probe_place probe, struct cell_setup setup, struct controls *out)
+{
+    struct draft cells[CONTROLS_MAX_CELLS];
+    out->cell_count = probe.plan->outcomes.items[probe.request].tag_at ? 1 : CONTROLS_MAX_CELLS;
+    for (size_t i = 0; i < out->cell_count; i++) {
+        cells[i] = (struct draft){out->cells[i], setup.address - i * CELL_BYTES};
+        write_cell(cells[i], probe, setup);
+    }
+    if (out->cell_count == 1)
+        return;
+    memset(cells[0].bytes, CELL_TRAP, CELL_BODY_AT);
+    memcpy(cells[0].bytes, (const uint8_t[]){SHORT_JUMP, FORK_WRAP}, 2);
+    put_slot_jump(cells[0], 2 + FORK_WRAP, probe);
+    put_jump(cells[0], 2 + FORK_COUNT, cells[1].address);
+    put_jump(cells[0], 2 + FORK_COUNT_AND_WRAP, cells[2].address);
+    put_slot_jump(cells[2], CELL_BODY_AT, probe);
 }
 
 static struct poke jump_from(uint64_t address, const uint8_t *before, uint64_t target)
@@ -138,7 +157,7 @@ bool controls_make(struct probe_place probe, struct cell_setup setup, struct con
         return false;
 
     out->is_dear = outcome->calls;
-    write_cell((struct draft){out->cell, setup.address}, probe, setup);
+    write_cells(probe, setup, out);
     if (outcome->tag_at)
         out->retrace =
             (struct poke){setup.address + CELL_SWITCH_AT, 1, {CELL_COUNTS}, {CELL_TRACES}};
@@ -160,7 +179,7 @@ void controls_make_tap(struct probe_place probe, const struct gate *gate, struct
     size_t size = cursor_left(&code);
     struct instruction instruction;
     instruction_decode(cursor_bytes(&code, size), size, origin, &instruction);
-    memset(out, TRAP, CELL_BYTES);
+    memset(out, CELL_TRAP, CELL_BYTES);
     put_counting(cell, setup, probe.place.image);
 
     unsigned end = CELL_BODY_AT + instruction.size;

@@ -18,9 +18,12 @@
 //    121  jmp  body
 //    123  traced: jmp to STUB_PUSHED_AT in the stub
 //
-// Like a stub it keeps every register, the flags and the red zone. A wrapper's cell starts with the
-// jump through its slot instead. That of a function which reads its return address jumps from 13 to
-// a test after the body, which goes slowly if that address is a thunk's.
+// Like a stub it keeps every register, the flags and the red zone. That of a function which reads
+// its return address jumps from 13 to a test after the body, which goes slowly if that address is a
+// thunk's.
+//
+// A wrapper has three cells. The first is a fork: a short jump, whose displacement chooses between
+// the wrapper and the two cells below. Those count, and go on to the function or to the wrapper.
 //
 // A tap is a cell for one instruction further into the function, which is its body. It cannot
 // trace; at 123 it has a call, never made, to the place that its head stands for.
@@ -54,6 +57,8 @@
 #define CELL_RESUMED_AT 121
 #define CELL_TRACED_AT 123
 #define CELL_JUMP 0xe9
+#define CELL_FORK_WAY_BYTES 8
+#define CELL_TRAP 0xcc
 #define CELL_TAP_MARK 0xe8
 
 // `self_offset` leads from the thread pointer to thread_self; `no_fuel_at` is an offset in the
@@ -123,6 +128,8 @@ static inline struct cell_place cell_locate(uintptr_t pc)
     bool is_tap = *(const uint8_t *)last == CELL_TAP_MARK;
     if (!is_tap)
         place += STUB_BODY_AT - STUB_PUSHED_AT;
+    if (at < CELL_BODY_AT && *(const uint8_t *)(pc - at + CELL_SWITCH_AT) == CELL_TRAP)
+        return (struct cell_place){place, 0, false}; // a fork
     if (at < CELL_BODY_AT || at >= CELL_SLOWLY_AT || (cell_guards(pc) && at >= CELL_GUARD_AT))
         return (struct cell_place){place, cell_depth(at), is_tap};
     if (!is_tap)

@@ -45,7 +45,7 @@ static inline void exercise_plan(struct binary *binary, const struct function *f
             controls_make(probe, (struct cell_setup){.address = CELL_BYTES}, &controls));
         controls_find_gates(probe, gates);
         for (size_t left = controls_find_taps(probe, gates); left--;)
-            controls_make_tap(probe, &gates[left], (struct cell_setup){0}, controls.cell);
+            controls_make_tap(probe, &gates[left], (struct cell_setup){0}, controls.cells[0]);
     }
     free(pokes);
     free(image);

@@ -12,7 +12,7 @@
 
 #define MAX_STEPS 100000
 #define PAGE_BYTES 4096
-#define CELLS_BYTES (1 << 16)
+#define CELLS_BYTES (1 << 17)
 
 uint64_t rig_step_through(uint64_t fuel, uint64_t function, uint64_t helper);
 void rig_resume(void);
@@ -153,7 +153,11 @@ struct controls rig_count(struct rig *rig, size_t request)
         setup = next_cell(rig, request);
         assert_true(controls_make(place_of(rig, request), setup, &controls));
     }
-    memcpy((void *)setup.address, controls.cell, CELL_BYTES);
+    for (size_t i = 0; i < controls.cell_count; i++)
+        memcpy((void *)(rig->cells = setup.address - i * CELL_BYTES), controls.cells[i],
+               CELL_BYTES);
+    if (controls.cell_count > 1) // each of a wrapper's ways, by turns
+        ((uint8_t *)setup.address)[1] = FORK_WRAP + request % 3 * CELL_FORK_WAY_BYTES;
     assert_true(poke_is_atomic(&controls.to_cell));
     rig_poke(&controls.to_cell);
     return controls;

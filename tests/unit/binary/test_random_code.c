@@ -166,6 +166,9 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *
             struct controls *own = &controls[i];
             if (!stage && !request->refusal && workshop_random(&seed, 4))
                 *own = rig_count(&rig, i);
+            bool counts = request->kind == STUB_PROBE || i % 3; // see rig_count()
+            if (!stage && own->cell_count)
+                counting[request->id] = counts;
             if (stage == 1 && own->shunt.size) {
                 rig_poke(own->restore.size ? &own->restore : &own->shunt);
                 counting[request->id] = false;
@@ -179,7 +182,7 @@ static void try_seed(uint64_t seed, size_t *requested, size_t *refused, size_t *
             }
             if (stage == 2 && openings[i].size) {
                 rig_poke(&openings[i]);
-                counting[request->id] = request->kind == STUB_PROBE;
+                counting[request->id] = counts;
             }
             if (stage == 3 && own->retrace.size)
                 rig_poke(&own->retrace);

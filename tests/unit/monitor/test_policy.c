@@ -1,7 +1,9 @@
-// The governor's parts that need no process: the allotment, the schedule and the estimate.
+// The governor's parts that need no process: the allotment, the schedule, the estimate and the
+// ruler.
 #include "base/error.h"
 #include "monitor/allot.h"
 #include "monitor/estimate.h"
+#include "monitor/ruler.h"
 #include "monitor/turns.h"
 
 #include <math.h>
@@ -14,7 +16,7 @@
 static struct claim function_at(uint32_t id, double rate)
 {
     return (struct claim){
-        {30 * rate, 2 * rate, 0}, id, CLAIM_FUNCTION, PROBE_TRACED, PROBE_TURNS, 0};
+        {30 * rate, 2 * rate, 0}, id, CLAIM_FUNCTION, PROBE_TRACED, PROBE_TURNS, 0, 1};
 }
 
 static enum probe_state state_of(const struct claim *claims, uint32_t id)
@@ -39,7 +41,7 @@ static void named_functions_come_before_groups_and_those_before_the_rest(void **
     (void)state;
     struct claim claims[] = {function_at(0, 1),
                              function_at(1, 3),
-                             {{6, 6, 0}, 2, CLAIM_GROUP, PROBE_TRACED, PROBE_TURNS, 0}};
+                             {{6, 6, 0}, 2, CLAIM_GROUP, PROBE_TRACED, PROBE_TURNS, 0, 1}};
     claims[1].kind = CLAIM_NAMED;
     allot(claims, COUNT_OF(claims), 100);
     assert_int_equal(state_of(claims, 1), PROBE_TRACED);
@@ -106,7 +108,7 @@ static bool bar_holds(const double *rates, unsigned short seed[3], double *error
         truth += rates[step];
     for (int gap = 0; gap < RUN_STEPS; gap += GAP_STEPS) {
         int at = gap + (int)(erand48(seed) * GAP_STEPS);
-        estimate_add(&estimate, (struct window){at, at + 1, rates[at], 0});
+        estimate_add(&estimate, (struct window){at, at + 1, rates[at], 0, 0});
     }
     assert_true(estimate_end(&estimate, RUN_STEPS));
     *error_share = (estimate.calls - truth) / truth;
@@ -141,7 +143,7 @@ static void a_burst_is_not_stretched_beyond_its_own_length(void **state)
     (void)state;
     struct estimate estimate = {0};
     estimate_begin(&estimate, 0, 1000, 2);
-    estimate_add(&estimate, (struct window){100, 101, 0, 0});
+    estimate_add(&estimate, (struct window){100, 101, 0, 0, 0});
     assert_true(estimate_end(&estimate, 500));
     assert_float_equal(estimate.calls, 2000, 1e-6);
     assert_true(estimate_scatter(&estimate) > 50000);
@@ -155,6 +157,38 @@ static void with_nothing_to_go_by_there_is_no_estimate(void **state)
     assert_false(estimate_end(&estimate, 500));
 }
 
+// Prices say that a tenth of each window is lost. `burstiness` is the spread of the log of a
+// window's calls.
+static struct correction measure(double true_speed, double burstiness, unsigned short seed[3])
+{
+    struct ruler ruler = {0};
+    for (int round = 0; round < 30; round++) {
+        double before = 1000 * exp(burstiness * (2 * erand48(seed) - 1));
+        double during = 1000 * exp(burstiness * (2 * erand48(seed) - 1));
+        ruler_add(&ruler,
+                  (struct ruler_reading){before, true_speed * during, before / 10, before / 10});
+    }
+    return ruler_correction(&ruler);
+}
+
+static void a_steady_ruler_overrules_a_wrong_price(void **state)
+{
+    (void)state;
+    unsigned short seed[3] = {7, 8, 9};
+    assert_float_equal(measure(0.3, 0.1, seed).factor, 0.9 / 0.3, 0.1);
+    assert_float_equal(measure(1, 0.05, seed).factor, 0.9, 0.02);
+}
+
+static void a_bursty_ruler_seldom_overrules_a_right_one(void **state)
+{
+    (void)state;
+    unsigned short seed[3] = {10, 11, 12};
+    int wrong = 0;
+    for (int trial = 0; trial < 1000; trial++)
+        wrong += fabs(measure(0.9, 5, seed).factor - 1) > 0.2;
+    assert_true(wrong < 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +200,8 @@ int main(void)
         cmocka_unit_test(estimates_are_unbiased_and_their_bars_hold_for_any_length_of_phase),
         cmocka_unit_test(a_burst_is_not_stretched_beyond_its_own_length),
         cmocka_unit_test(with_nothing_to_go_by_there_is_no_estimate),
+        cmocka_unit_test(a_steady_ruler_overrules_a_wrong_price),
+        cmocka_unit_test(a_bursty_ruler_seldom_overrules_a_right_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -97,7 +97,8 @@ void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell)
     code_poke_live(&opening, &poke);
 
     // With no fuel, a cell would go by the agent on every call. A jump skips its head.
-    for (uintptr_t cell = first_cell; cell < (uintptr_t)slots; cell += CELL_BYTES)
+    for (uintptr_t cell = first_cell; cell < (uintptr_t)slots;
+         cell += CELL_BYTES) // a fork does not match
         code_poke_live(&opening,
                        &(struct poke){cell, 2, {0x48, 0x8d}, {CELL_TRACES, CELL_BODY_AT - 2}});
     code_close(&opening);
@@ -205,4 +206,24 @@ void probe_left(const void *saved, uintptr_t frame)
 {
     (void)saved;
     record(RAW_LEAVE, 0, frame);
+}
+
+typedef void gauge_loop(unsigned calls, uint64_t words[4]);
+#pragma GCC visibility push(hidden)
+gauge_loop gauge_plain_0, gauge_counted_0, gauge_plain_1, gauge_counted_1;
+#pragma GCC visibility pop
+
+static int64_t time_loop(gauge_loop *loop)
+{
+    uint64_t words[4] = {0, 0, 0, (uintptr_t)words};
+    loop(RING_GAUGE_CALLS / 16, words);
+    uint64_t began = cpu_cycles();
+    loop(RING_GAUGE_CALLS / 2, words);
+    return (int64_t)(cpu_cycles() - began);
+}
+
+int64_t probe_gauge(void)
+{
+    return time_loop(gauge_counted_0) - time_loop(gauge_plain_0) + time_loop(gauge_counted_1) -
+           time_loop(gauge_plain_1);
 }
