@@ -75,6 +75,13 @@ static void update_row(struct monitor *monitor, const struct process *process,
     row->doubt_calls = whole_number(by.factor * estimate_doubt(&estimate, by.trust, by.doubt));
 }
 
+static void add_row(struct monitor *monitor, const struct process *process, struct account *account,
+                    uint64_t limited)
+{
+    struct def_probe row = {process->def, account->region, account->state, .limited = limited};
+    account->row = defs_add(&monitor->defs, DEFS_PROBE, &row);
+}
+
 // `rate` and `lasted` are as for estimate_begin().
 static void account_move(struct monitor *monitor, struct process *process, struct account *account,
                          enum probe_state state, uint64_t now, double rate, double lasted)
@@ -83,8 +90,7 @@ static void account_move(struct monitor *monitor, struct process *process, struc
     if (state == account->state)
         return;
     if (!account->row)
-        account->row = defs_add(defs, DEFS_PROBE,
-                                &(struct def_probe){process->def, account->region, .limited = now});
+        add_row(monitor, process, account, account->state == PROBE_TRACED ? now : account->since);
     update_row(monitor, process, account, now);
     double progress = probes_progress(&process->probes, now);
     if (account->state == PROBE_TURNS) {
@@ -362,6 +368,8 @@ void probes_report(struct monitor *monitor, struct process *process, uint64_t no
 {
     probes_skip_silence(process, now);
     VECTOR_EACH (account, &process->probes.accounts) {
+        if (!account->row && account->state == PROBE_COUNTED && account->seen)
+            add_row(monitor, process, account, account->since);
         if (account->row)
             update_row(monitor, process, account, now);
         if (account->row && finally)
@@ -395,7 +403,12 @@ void probes_inherit(struct monitor *monitor, struct process *child, const struct
         if (!each->region)
             continue;
         probes->uses.items[each->region].account = probes->accounts.count;
-        account_move(monitor, child, vector_last(&probes->accounts), each->state, time, 0, -1);
+        // A counted function needs a row only once it is called, and most children soon exec.
+        struct account *account = vector_last(&probes->accounts);
+        account->since = time;
+        if (each->state == PROBE_COUNTED)
+            account->state = PROBE_COUNTED;
+        account_move(monitor, child, account, each->state, time, 0, -1);
     }
 }
 

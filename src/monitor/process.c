@@ -125,6 +125,19 @@ static void close_measurement(struct monitor *monitor, struct process *process,
     note_troubles(monitor, process);
 }
 
+// A child joins straight after its fork, so only the latest processes to end can still have one to
+// come.
+static void keep_for_children(struct monitor *monitor, struct process *process)
+{
+    struct process **oldest = &monitor->lately_ended[monitor->ended_count++ % KEPT_ENDED_PROCESSES];
+    if (*oldest) {
+        levers_fini(&(*oldest)->levers);
+        probes_fini(&(*oldest)->probes);
+        (*oldest)->probes = (struct probes){0};
+    }
+    *oldest = process;
+}
+
 // What a forked child may still ask for stays: the modules, the probes and the fork points.
 static void end_process(struct monitor *monitor, struct process *process, enum run_ending ending,
                         int status)
@@ -160,6 +173,11 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     map_fini(&process->objects);
     map_fini(&process->thunk_returns);
     parking_fini(&process->parking);
+    vector_fini(&process->turns.roster);
+    vector_fini(&process->window.probes);
+    vector_fini(&process->window.accounts);
+    if (process->def)
+        keep_for_children(monitor, process);
     VECTOR_EACH (each, &monitor->living)
         if (*each == process)
             *each = monitor->living.items[--monitor->living.count];

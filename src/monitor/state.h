@@ -20,6 +20,8 @@
 #include "protocol/catalog.h"
 #include "protocol/channel.h"
 
+#define KEPT_ENDED_PROCESSES 256
+
 // A program or library on disk. Every process that loads it shares this.
 struct module_file {
     struct binary *binary;
@@ -152,6 +154,8 @@ struct monitor {
     VECTOR(struct process *) processes; // by serial, less one
     VECTOR(struct process *) living;
     size_t measured_count; // of those
+    struct process *lately_ended[KEPT_ENDED_PROCESSES];
+    size_t ended_count;
     VECTOR(struct unit_use) units;
 
     VECTOR(uint32_t) function_regions; // by raw id; 0 until the first call
