@@ -11,7 +11,7 @@
 
 #define HEAP_KEPT_BYTES (32 << 20) // the most that glibc takes as its threshold for mmap
 // A small heap gets no huge page: one can take milliseconds, if a hypervisor must supply it.
-#define HEAP_SMALL_BYTES (16 << 20)
+#define HEAP_SMALL_BYTES (2 << 20)
 #define HUGE_PAGE_BYTES ((uintptr_t)2 << 20)
 
 static void *checked(void *block)
