@@ -91,7 +91,7 @@ bool probes_were_limited(const struct probes *probes, uint32_t region);
 // What one of a function's calls costs, in calls of an ordinary function's cell.
 static inline double probe_weight(const struct probe *probe)
 {
-    return probe->is_dear ? 4 : 1;
+    return probe->is_dear ? 2.5 : 1;
 }
 
 // Orders the change. See lever_take_out() for `may_shunt`.
