@@ -38,11 +38,11 @@ enum fork_way {
 struct controls {
     uint8_t cells[CONTROLS_MAX_CELLS][CELL_BYTES]; // the first at its address, and the others below
     unsigned cell_count;
+    bool is_dear; // its body makes a call, whose return is always mispredicted
     struct poke to_cell;
     // The next three apply after that. One with a size of 0 is not to be had.
     struct poke retrace; // the cell passes its calls on to the stub
     struct poke restore; // the function is as it was
-    bool is_dear;        // its body makes a call, whose return is always mispredicted
     struct poke shunt;   // the jump stays, and skips the cell's head; one byte changes
 };
 

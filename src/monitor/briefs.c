@@ -26,7 +26,7 @@ static void report_growth(struct monitor *monitor, struct stream *stream, struct
                          names_api(monitor, process, (sum->key >> TALLY_API_SHIFT) - 1, 0, 0),
                          sum->bytes - seen->bytes};
     *seen = *sum;
-    governor_charge_timed(monitor, stream, fields[4], fields[2]);
+    charge_timed(monitor, stream, fields[4], fields[2]);
     stack_put_record(&stream->stack, EVENT_LOCK_BRIEF, fields, COUNT_OF(fields));
 }
 

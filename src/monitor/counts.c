@@ -47,10 +47,10 @@ static double read_cells(struct monitor *monitor, struct stream *stream)
         }
     }
     ledger_charge(&stream->ledger, COST_COUNTING, steady * governor->counted_ticks);
-    governor_spend(monitor, stream->process, PROBE_COUNTED, steady * governor->counted_ticks);
+    charge_credit(monitor, stream->process, PROBE_COUNTED, steady * governor->counted_ticks);
     double drift = price_drift(stream);
-    governor_charge_window(stream, COST_COUNTING, in_turns * (governor->window_call_ticks + drift));
-    governor_charge_window(stream, COST_ADAPTERS, hooked * (governor->hook_call_ticks + drift));
+    charge_window(stream, COST_COUNTING, in_turns * (governor->window_call_ticks + drift));
+    charge_window(stream, COST_ADAPTERS, hooked * (governor->hook_call_ticks + drift));
     return steady + in_turns;
 }
 
@@ -76,7 +76,7 @@ static double read_tallies(struct monitor *monitor, struct stream *stream)
         all += (double)calls;
         uint32_t region = region_of_tally(monitor, stream->process, key);
         if (region)
-            governor_charge_tallied(monitor, stream, region, calls);
+            charge_tallied(monitor, stream, region, calls);
     }
     return all;
 }

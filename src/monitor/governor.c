@@ -17,9 +17,6 @@
 #define REPAYMENT_NS 1000e6
 #define LEAST_THROTTLE 0.25
 #define LEAST_TURNS_THROTTLE 0.5
-#define RESERVE_CALLS \
-    50000 // that a run may trace whatever its budget, so that a short one is exact
-#define MOST_RESERVE_NS 5e6
 #define ALLOWANCE_CALL_EVENTS 6 // a traced lock and its release
 
 #define PRICED_EVENTS 2000 // the weight of the monitor's price against what is measured of it
@@ -100,89 +97,6 @@ void governor_begin_process(struct monitor *monitor, struct process *process, ui
         return;
     set_allowance(monitor, process, 0);
     levers_open_memory(process);
-}
-
-void governor_spend(struct monitor *monitor, struct process *process, enum probe_state state,
-                    double ticks)
-{
-    struct governor *governor = &monitor->governor;
-    struct governor_process *own = &process->governor;
-    own->spent[state] += ticks;
-    own->credit -= ticks;
-    double reserve =
-        fmin(RESERVE_CALLS * own->traced_ticks, MOST_RESERVE_NS * governor->ticks_per_ns);
-    double drawn = fmin(fmax(-own->credit, 0), fmax(reserve - governor->reserve_used, 0));
-    governor->reserve_used += drawn;
-    own->credit += drawn;
-}
-
-void governor_charge_window(struct stream *stream, enum cost_source source, double ticks)
-{
-    ledger_charge(&stream->ledger, source, ticks * stream->process->governor.window_factor);
-    stream->counts.turn_ticks += ticks;
-}
-
-void governor_charge_batch(struct monitor *monitor, struct stream *stream,
-                           const struct event_batch *batch)
-{
-    const struct governor *governor = &monitor->governor;
-    struct process *process = stream->process;
-    struct stream_work *work = &stream->work;
-    double events =
-        (double)work->adapter_events * governor->prices.event_ns * governor->ticks_per_ns;
-    ledger_charge(&stream->ledger, COST_TRACING,
-                  (double)work->function_events * process->governor.event_ticks_each);
-    ledger_charge(&stream->ledger, COST_ADAPTERS, events);
-    ledger_charge(&stream->ledger, COST_COUNTERS, (double)work->readings * governor->reading_ticks);
-    process->governor.event_ticks += events;
-    monitor->governor.drained_events += (double)batch->count;
-    stream->counts.turn_ticks +=
-        (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
-    *work = (struct stream_work){.group = work->group};
-    if (!monitor->options->budget_ppm)
-        return;
-    size_t calls = probes_add_events(monitor, process, batch);
-    governor_spend(monitor, process, PROBE_TRACED, (double)calls * process->governor.traced_ticks);
-}
-
-static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_t region,
-                         uint64_t calls, double ns)
-{
-    struct process *process = stream->process;
-    enum hook_group group = monitor->defs.regions.items[region].group;
-    double ticks = ns * monitor->governor.ticks_per_ns;
-    if (monitor->options->budget_ppm)
-        probes_add_tallied(monitor, process, region, calls, ticks);
-    if (probes_group_takes_turns(&process->probes, group)) {
-        governor_charge_window(stream, COST_ADAPTERS, ticks);
-    } else {
-        ledger_charge(&stream->ledger, COST_ADAPTERS, ticks);
-        governor_spend(monitor, process, PROBE_COUNTED, ticks);
-    }
-}
-
-void governor_charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region,
-                             uint64_t calls)
-{
-    enum hook_group group = monitor->defs.regions.items[region].group;
-    charge_hooks(monitor, stream, region, calls,
-                 (double)calls * monitor->governor.prices.hooked_ns[group]);
-}
-
-void governor_charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region,
-                           uint64_t calls)
-{
-    charge_hooks(monitor, stream, region, 0, (double)calls * monitor->governor.prices.timed_ns);
-}
-
-void governor_charge_spread(struct process *process, enum cost_source source, double ticks)
-{
-    size_t counting = 0;
-    VECTOR_EACH (stream, &process->streams)
-        counting += (*stream)->tid && (*stream)->counts.refuels;
-    VECTOR_EACH (stream, &process->streams)
-        if ((*stream)->tid && (*stream)->counts.refuels)
-            ledger_charge(&(*stream)->ledger, source, ticks / (double)counting);
 }
 
 static void read_counts(struct monitor *monitor, struct process *process)

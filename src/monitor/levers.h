@@ -64,14 +64,14 @@ static inline uint64_t lever_target(const struct lever *lever)
 uint32_t lever_add(struct process *process, const struct module *module, uint32_t request);
 
 // Each of these takes effect after levers_commit().
-void lever_count(struct process *process, uint32_t lever, uint32_t counter);
-void lever_trace(struct process *process, uint32_t lever);
+void lever_count(struct process *process, uint32_t index, uint32_t counter);
+void lever_trace(struct process *process, uint32_t index);
 // Stops the calls from being seen, and readies a gate if it has none. Without a true one,
 // `may_shunt` prefers a lasting cost to losing the function for good.
-void lever_take_out(struct process *process, uint32_t lever, uint32_t counter, bool may_shunt);
-void lever_swing(struct process *process, uint32_t lever, bool open);
+void lever_take_out(struct process *process, uint32_t index, uint32_t counter, bool may_shunt);
+void lever_swing(struct process *process, uint32_t index, bool open);
 // Chooses where a wrapper's calls go while its gate is open.
-void lever_steer(struct process *process, uint32_t lever, enum fork_way way);
+void lever_steer(struct process *process, uint32_t index, enum fork_way way);
 
 // Passes orders on and swings gates. False if some gate has to wait for another call.
 bool levers_commit(struct process *process);

@@ -123,7 +123,7 @@ static void update_rates(const struct monitor *monitor, struct process *process,
         }
         shunted += in_turns && probe->is_shunted ? calls * shunt_ticks(monitor, probe) : 0;
     }
-    governor_charge_spread(process, COST_COUNTING, shunted);
+    charge_spread(process, COST_COUNTING, shunted);
 }
 
 static struct claim claim_of(const struct monitor *monitor, const struct process *process,
@@ -175,8 +175,9 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
 {
     struct governor_process *state = &process->governor;
     // After a flood of traced calls the rates are much too high, and counting is not what is dear.
-    bool counting_is_dear = state->spent[PROBE_COUNTED] >
-                            COUNTING_DEAR * state->pace * ((double)now - (double)state->reviewed_at);
+    bool counting_is_dear =
+        state->spent[PROBE_COUNTED] >
+        COUNTING_DEAR * state->pace * ((double)now - (double)state->reviewed_at);
     claims wanted = {0};
     VECTOR_EACH (probe, &process->probes.all) {
         if (!(probe->recent > 0) || probe->state == PROBE_OUT)
@@ -193,7 +194,8 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
         shunts += claim->cost[PROBE_TURNS];
     VECTOR_EACH (claim, &wanted) {
         struct probe *probe = &process->probes.all.items[claim->id];
-        if (claim->state == claim->best || (step_from(probe, 1) == PROBE_TURNS && !counting_is_dear))
+        if (claim->state == claim->best ||
+            (step_from(probe, 1) == PROBE_TURNS && !counting_is_dear))
             continue;
         if (!has_earned_demotion(state, probe)) {
             spared[claim->best] += claim_of(monitor, process, probe, probe->rate).cost[claim->best];

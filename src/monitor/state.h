@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/map.h"
 #include "format/defs.h"
+#include "monitor/charges.h"
 #include "monitor/clock.h"
 #include "monitor/counts.h"
 #include "monitor/gaps.h"

@@ -23,7 +23,7 @@ static void deliver(struct stack *stack, const struct event_batch *batch)
 {
     struct monitor *monitor = stack->owner;
     struct stream *stream = stream_of(stack);
-    governor_charge_batch(monitor, stream, batch);
+    charge_batch(monitor, stream, batch);
     if (stream->process->silent)
         return;
     defs_run(&monitor->defs)->events += batch->count;
@@ -141,8 +141,7 @@ static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t e
     stack_put(&stream->stack, EVENT_LEAVE, 0);
     ledger_charge(&stream->ledger, source, (double)(stream->stack.time - begin));
     if (source == COST_MONITOR) // it made events faster than they could be read
-        governor_spend(monitor, stream->process, PROBE_TRACED,
-                       (double)(stream->stack.time - begin));
+        charge_credit(monitor, stream->process, PROBE_TRACED, (double)(stream->stack.time - begin));
 }
 
 static void remember_fork(struct stream *stream, uint64_t token)

@@ -158,7 +158,7 @@ static double charge_cold_calls(const struct monitor *monitor, struct process *p
                   process->probes.accounts.items[*index].mark;
     double ticks = (double)called * WINDOW_COLD_CALL_NS * monitor->governor.ticks_per_ns;
     double all = ticks * process->governor.cpus * process->governor.window_factor;
-    governor_charge_spread(process, COST_COUNTING, all);
+    charge_spread(process, COST_COUNTING, all);
     process->window.cost_ticks += all;
     return ticks;
 }
@@ -252,8 +252,8 @@ void window_close(struct monitor *monitor, struct process *process, bool ends_ro
     struct open_window *window = &process->window;
     struct proper proper = {.end = clock_ticks(monitor->clock)};
     proper.ticks = (double)(proper.end - window->opened_at);
-    // Threads that take turns with one another add their delays up. But on a crowded machine they may
-    // run side by side in just this window, so that is believed only while it is a small part.
+    // Threads that take turns with one another add their delays up. But on a crowded machine they
+    // may run side by side in just this window, so that is believed only while it is a small part.
     struct costs costs = take_costs(monitor, process);
     proper.delay = fmax(costs.most, fmin(costs_delay(costs, process->ledger.busy_cpus),
                                          MOST_SERIAL_SHARE * proper.ticks));

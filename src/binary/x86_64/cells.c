@@ -119,7 +119,7 @@ static void write_cell(struct draft cell, struct probe_place probe, struct cell_
 
 static void write_cells(struct probe_place probe, struct cell_setup setup, struct controls *out)
 {
-    struct draft cells[CONTROLS_MAX_CELLS];
+    struct draft cells[CONTROLS_MAX_CELLS] = {0};
     out->cell_count = probe.plan->outcomes.items[probe.request].tag_at ? 1 : CONTROLS_MAX_CELLS;
     for (size_t i = 0; i < out->cell_count; i++) {
         cells[i] = (struct draft){out->cells[i], setup.address - i * CELL_BYTES};
