@@ -69,7 +69,8 @@ void counters_init(uint64_t cycles)
     counters_begin_thread(cycles);
 }
 
-// A vfork child runs on its parent's thread state.
+// A vfork child runs on its parent's thread state. So does LeakSanitizer's tracer, and at the same
+// time.
 static bool is_calling(const struct counting_thread *thread)
 {
     return thread && thread->tid == SYSCALL(gettid);
@@ -109,6 +110,8 @@ static bool take_values(struct counting_thread *thread, bool keep)
 
 bool counters_pause(void)
 {
+    if (self && self->tid && !is_calling(self))
+        return true;
     bool was_paused = paused;
     paused = true;
     if (!was_paused && self) {
@@ -221,7 +224,7 @@ static void begin_boundary(struct boundary *boundary, uint64_t cycles, bool is_l
     boundary->mask = signals_block_only();
     paused = true;
     read_own(boundary->cycles, is_last);
-    if (self->stage == STAGE_ROBBED && is_calling(self))
+    if (self->stage == STAGE_ROBBED)
         recover(boundary->cycles, is_last);
     boundary->read_at = cpu_cycles();
 }
@@ -261,7 +264,7 @@ static void finish_boundary(const struct boundary *boundary)
 // A paused thread gets to a boundary only in the handler of a stack that overflowed in here.
 static bool has_place(void)
 {
-    return self && self->tid && !paused && !link_is_closed();
+    return self && self->tid && !paused && !link_is_closed() && is_calling(self);
 }
 
 bool counters_begin_boundary(struct boundary *boundary)
@@ -282,7 +285,7 @@ void counters_end_boundary(const struct boundary *boundary, const union raw_slot
 void counters_flush(bool may_be_last)
 {
     struct boundary boundary;
-    if (!has_place() || !is_calling(self))
+    if (!has_place())
         return;
     begin_boundary(&boundary, 0, may_be_last);
     counters_end_boundary(&boundary, NULL, 0);

@@ -179,10 +179,16 @@ void binary_free(struct binary *binary)
     free(binary);
 }
 
+void binary_trust_file(struct binary *binary)
+{
+    binary->trusted = true;
+}
+
 void binary_secure_bytes(struct binary *binary)
 {
     struct elf_file *file = &binary->file;
-    bool installed = !strncmp(binary->path, "/usr/", 5) || !strncmp(binary->path, "/lib", 4);
+    bool installed =
+        binary->trusted || !strncmp(binary->path, "/usr/", 5) || !strncmp(binary->path, "/lib", 4);
     // libdw finds shared DWARF relative to the file that it was given.
     if (!file->copied && !installed && file->size <= MAX_COPIED_BYTES &&
         !elf_file_section(file, ".gnu_debugaltlink"))

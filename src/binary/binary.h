@@ -41,6 +41,8 @@ struct source_line {
 // Takes over `fd`, even on failure. `path` names the file and locates its debug file.
 bool binary_open(int fd, const char *path, struct binary **out, struct weft_error *err);
 void binary_free(struct binary *binary);
+// Says that nobody will write over the file, so that it need not be copied.
+void binary_trust_file(struct binary *binary);
 const struct binary_info *binary_info(const struct binary *binary);
 // Whether it was opened from this file, and the file has not changed since.
 bool binary_is_file(const struct binary *binary, const struct stat *status);

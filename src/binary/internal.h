@@ -27,6 +27,7 @@ struct binary {
     char build_id[2 * BUILD_ID_MAX_BYTES + 1];
     VECTOR(const char *) needed;
     int fd; // kept only when the file holds DWARF
+    bool trusted;
     struct elf_file file;
     struct dynamic dynamic;
     struct symbol_table symtab;

@@ -4,8 +4,9 @@
 
 #include <math.h>
 
-// What a run may trace whatever its budget, so that a short one is exact.
+// What a run may trace before it has earned anything, so that a short one is exact.
 #define RESERVE_CALLS 50000
+#define FULL_RESERVE_PPM 50000.0 // a smaller budget gets less, down to a fifth
 #define MOST_RESERVE_NS 5e6
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
@@ -15,8 +16,9 @@ void charge_credit(struct monitor *monitor, struct process *process, enum probe_
     struct governor_process *own = &process->governor;
     own->spent[state] += ticks;
     own->credit -= ticks;
+    double share = fmin(fmax(monitor->options->budget_ppm / FULL_RESERVE_PPM, 0.2), 1);
     double reserve =
-        fmin(RESERVE_CALLS * own->traced_ticks, MOST_RESERVE_NS * governor->ticks_per_ns);
+        share * fmin(RESERVE_CALLS * own->traced_ticks, MOST_RESERVE_NS * governor->ticks_per_ns);
     double drawn = fmin(fmax(-own->credit, 0), fmax(reserve - governor->reserve_used, 0));
     governor->reserve_used += drawn;
     own->credit += drawn;

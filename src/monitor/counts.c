@@ -3,7 +3,7 @@
 #include "monitor/names.h"
 
 #define GAUGE_AFTER_CALLS 4096 // with fewer in a window, their price does not matter
-#define MOST_DRIFT 2.5         // beyond this factor, the thread was interrupted
+#define MOST_DRIFT 1.8         // beyond this factor, the thread was interrupted
 
 // How much dearer than its price the thread last found a call in a window.
 static double price_drift(const struct stream *stream)

@@ -24,7 +24,11 @@
 #define DRAIN_KEPT 0.95
 
 #define TICK_NS 20e6
-#define WORK_SHARE 0.003 // of the time that the governor's own regular work may take
+#define MOST_TICK_NS 120e6
+#define WAKE_NS 150e3   // in cold caches, with reading the rings
+#define LOOK_SHARE 0.05 // of the budget
+#define LEAST_LOOK_COMPETITION 0.1
+#define SAMPLES_A_LOOK 32
 
 static double budget_of(const struct monitor *monitor)
 {
@@ -50,6 +54,7 @@ void governor_start(struct monitor *monitor)
 {
     monitor->governor.pricing = pricing_start(monitor->agent_path);
     monitor->governor.throttle = 1;
+    monitor->governor.gap_ns = TICK_NS;
     defs_run(&monitor->defs)->probe_share_ppm = (uint64_t)(1e6 * PROBE_SHARE * REVIEW_TARGET);
 }
 
@@ -181,6 +186,20 @@ static void forecast(const struct monitor *monitor, struct process *process, dou
     state->event_ticks = 0;
 }
 
+// Where the monitor takes its time from the program, it looks less often. A thread that turns hot
+// rings the bell in any case, but the samples must not overflow their rings.
+static double look_gap_ns(const struct monitor *monitor)
+{
+    const struct governor *governor = &monitor->governor;
+    if (!monitor->options->budget_ppm)
+        return TICK_NS;
+    double look_ns = WAKE_NS + governor->work_ticks / governor->ticks_per_ns;
+    double gap_ns = look_ns * fmax(monitor->ledger.competition, LEAST_LOOK_COMPETITION) /
+                    (LOOK_SHARE * budget_of(monitor));
+    double longest_ns = fmin(MOST_TICK_NS, SAMPLES_A_LOOK * (double)sampler_period_ns(monitor));
+    return fmax(fmin(gap_ns, longest_ns), TICK_NS);
+}
+
 static void tick(struct monitor *monitor, uint64_t now)
 {
     struct governor *governor = &monitor->governor;
@@ -204,18 +223,15 @@ static void tick(struct monitor *monitor, uint64_t now)
     governor->forgone = fmax(governor->forgone, -debt - horizon);
     governor->throttle = fmin(fmax(1 - (debt + governor->forgone) / horizon, LEAST_THROTTLE), 1);
 
-    uint64_t after = clock_ticks(monitor->clock);
-    governor->drain_due = now + (uint64_t)(TICK_NS * governor->ticks_per_ns);
-    governor->work_ticks += ((double)(after - now) - governor->work_ticks) / 4;
-    governor->due = now + (uint64_t)fmin(fmax(TICK_NS * governor->ticks_per_ns,
-                                              governor->work_ticks / WORK_SHARE),
-                                         10 * TICK_NS * governor->ticks_per_ns);
+    governor->work_ticks +=
+        ((double)(clock_ticks(monitor->clock) - now) - governor->work_ticks) / 4;
+    governor->gap_ns = look_gap_ns(monitor);
+    governor->due = now + (uint64_t)(governor->gap_ns * governor->ticks_per_ns);
 }
 
 bool governor_is_between_looks(const struct monitor *monitor)
 {
-    uint64_t now = clock_ticks(monitor->clock);
-    return now < monitor->governor.due && now < monitor->governor.drain_due;
+    return clock_ticks(monitor->clock) < monitor->governor.due;
 }
 
 void governor_close_windows(struct monitor *monitor)

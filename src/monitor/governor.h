@@ -29,7 +29,8 @@ struct governor { // in ticks, unless said
     double throttle; // on every pace
 
     double work_ticks; // that a regular look at all processes takes
-    uint64_t due, drain_due;
+    double gap_ns;     // between two of them
+    uint64_t due;
 };
 
 struct governor_process {

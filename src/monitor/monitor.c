@@ -156,8 +156,7 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     schedule->bell = bell;
     if (is_wanted)
         look_at_processes(monitor, schedule, command_pid);
-    uint64_t idle_ns = governor_run(monitor);
-    return idle_ns < TICK_NS ? idle_ns : TICK_NS;
+    return governor_run(monitor);
 }
 
 static int serve_command(struct monitor *monitor, struct launch *launch, struct schedule *schedule)

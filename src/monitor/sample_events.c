@@ -23,9 +23,10 @@ static struct binary *agent_at(struct monitor *monitor, const struct process *pr
                                uint64_t address)
 {
     struct weft_error ignored;
-    if (!monitor->agent_binary)
+    if (!monitor->agent_binary &&
         binary_open(fcntl(monitor->agent_fd, F_DUPFD_CLOEXEC, 0), monitor->agent_path,
-                    &monitor->agent_binary, &ignored);
+                    &monitor->agent_binary, &ignored))
+        binary_trust_file(monitor->agent_binary);
     struct binary *agent = monitor->agent_binary;
     return agent && address - process->agent.bias < binary_info(agent)->code_end ? agent : NULL;
 }

@@ -15,8 +15,7 @@
 #include <unistd.h>
 
 #define SWITCH_SHARE 0.15 // of the budget
-#define SPELL_NS 20e6  // until the next look
-#define SAVED_NS 200e6 // of running, whose share a thread may keep
+#define SAVED_NS 200e6    // of running, whose share a thread may keep
 #define NOTED_NS 100e6
 #define MIN_PERIOD_NS 500000
 #define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
@@ -170,14 +169,14 @@ static void update_stretch(struct sampler *sampler, double runnable_ns)
     sampler->runnable_ns = 0;
 }
 
-// A thread saves up for its context switches. One that cannot afford them all along is sampled for a
-// spell whenever it has enough.
+// A thread saves up for its context switches. One that cannot afford them all along is sampled for
+// a spell whenever it has enough.
 static void plan_spell(struct monitor *monitor, struct stream *stream, double ran_ns,
                        double switching_ns)
 {
     struct sampler *sampler = &stream->sampler;
     double share = SWITCH_SHARE * monitor->options->budget_ppm / 1e6;
-    double spell_ns = switching_ns / ran_ns * SPELL_NS;
+    double spell_ns = switching_ns / ran_ns * monitor->governor.gap_ns; // until the next look
     sampler->credit_ns += share * ran_ns - (sampler->ring ? switching_ns : 0);
     sampler->credit_ns = fmin(sampler->credit_ns, fmax(spell_ns, share * SAVED_NS));
     sampler->is_sparing = switching_ns > share * ran_ns;
@@ -191,8 +190,9 @@ static void plan_spell(struct monitor *monitor, struct stream *stream, double ra
 void sampler_end_thread(struct monitor *monitor, struct sampler *sampler)
 {
     if (sampler->is_sparing && sampler->unsampled_ns > NOTED_NS)
-        monitor_note(monitor, NOTE_MISSING,
-                     "some busy threads were not sampled, since they block too often for this budget");
+        monitor_note(
+            monitor, NOTE_MISSING,
+            "some busy threads were not sampled, since they block too often for this budget");
     sampler_stop(sampler);
 }
 
@@ -240,7 +240,8 @@ void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now
     uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
     uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
     sampler->review_gap_ns = gap < longest ? gap : longest;
-    sampler->review_ns = now_ns + (sampler->ring && sampler->is_sparing ? 0 : sampler->review_gap_ns);
+    sampler->review_ns =
+        now_ns + (sampler->ring && sampler->is_sparing ? 0 : sampler->review_gap_ns);
 }
 
 static void copy_out(const struct sampler *sampler, uint64_t position, void *out, size_t size)

@@ -14,7 +14,7 @@
 
 // A price holds in full while a window lasts up to this many times its calls' price.
 #define TIGHT_RATIO 2.0
-#define EXPOSURE_SLOPE 0.25
+#define EXPOSURE_SLOPE 0.45
 #define LEAST_EXPOSURE 0.5
 
 static bool is_for_groups(const struct open_window *window)
@@ -203,8 +203,8 @@ struct proper {
 static void take_ruler(struct process *process, struct proper proper)
 {
     struct open_window *window = &process->window;
-    double delay =
-        believed_delay(exposed_delay(proper.delay, proper.ticks), proper.ticks, MOST_SLOWDOWN);
+    // Locks and system calls leave the CPU no other work to hide a cell behind.
+    double delay = believed_delay(proper.delay, proper.ticks, MOST_SLOWDOWN);
     window->ruler_rate = proper.ruler_calls / (proper.ticks - delay);
     window->has_ruler = true;
     window->reading = (struct ruler_reading){0};

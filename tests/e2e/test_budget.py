@@ -45,7 +45,7 @@ def test_a_steady_program_is_judged_once(weft, build):
 
 
 def test_a_function_that_cools_down_is_traced_again(weft, build):
-    recording = weft.run_unharmed([build(TIERS), "s300", "c300"])
+    recording = weft.run_unharmed([build(TIERS), "s300", "c450"])
     row = probe(recording, "hot")
     assert row["turns_share"] > 0 and row["state"] == "traced"
     end = recording.report["run"]["wall_s"]

@@ -219,7 +219,10 @@ static int64_t time_loop(gauge_loop *loop)
     loop(RING_GAUGE_CALLS / 16, words);
     uint64_t began = cpu_cycles();
     loop(RING_GAUGE_CALLS / 2, words);
-    return (int64_t)(cpu_cycles() - began);
+    uint64_t between = cpu_cycles();
+    loop(RING_GAUGE_CALLS / 2, words); // in case the first was interrupted
+    uint64_t first = between - began, second = cpu_cycles() - between;
+    return (int64_t)(first < second ? first : second);
 }
 
 int64_t probe_gauge(void)
