@@ -183,13 +183,24 @@ static bool glob_matches(const char *glob, bool plain, const char *name, bool an
            (!plain && !fnmatch(glob, name, any_case ? FNM_CASEFOLD : 0));
 }
 
-// Part of an OpenMP runtime that was linked statically. Probed, its waits would count as running.
+// LeakSanitizer runs its own code on another thread's state, and at the same time as that thread.
+static bool is_sanitizer_function(const char *symbol)
+{
+    static const char *const globs[] = {
+        "_Z*__sanitizer*", "_Z*__[almt]san*", "_Z*__ubsan*",     "__sanitizer_*",
+        "__[almt]san_*",   "__ubsan_*",       "__interceptor_*",
+    };
+    return (strstr(symbol, "san") || strstr(symbol, "__interceptor_")) &&
+           matches_any(globs, COUNT_OF(globs), symbol);
+}
+
+// Part of a runtime that was linked statically. Probed, OpenMP's waits would count as running.
 static bool is_runtime_function(const struct candidates *candidates, size_t index)
 {
     const char *symbol = candidates->functions[index].symbol;
     return symbol &&
            (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "omp_get_", 8) ||
-            !strncmp(symbol, "__kmp", 5)) &&
+            !strncmp(symbol, "__kmp", 5) || is_sanitizer_function(symbol)) &&
            !choice_is_runtime(binary_info(candidates->module));
 }
 
