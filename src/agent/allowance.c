@@ -250,9 +250,7 @@ bool allowance_defer(const struct emit *opening)
 bool allowance_take_back(void)
 {
     struct agent_thread *thread = thread_self;
-    struct ring_cursor *none = NULL;
-    if (!thread->ring || !__atomic_compare_exchange_n(&thread->cursor, &none, thread->block, false,
-                                                      __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    if (!thread->ring || !cpu_set_if_null((void **)&thread->cursor, thread->block))
         return false;
     atomic_store_explicit(&thread->ring->deferred.count, 0, memory_order_release);
     return true;

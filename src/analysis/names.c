@@ -8,7 +8,8 @@ static const char *const role_words[ROLE_LIMIT] = {
     "master",   "barrier", "critical",   "ordered", "task",     "taskwait", "taskloop",
 };
 static const char *const model_words[MODEL_LIMIT] = {"program", "weft", "posix", "pthread",
-                                                     "openmp"};
+                                                     "openmp",  "mpi",  "shmem", "armci",
+                                                     "ga",      "caf",  "gaspi", "gasnet"};
 static const char *const state_words[STATE_LIMIT] = {"running", "sync",     "io",  "sleep",
                                                      "idle",    "overhead", "tool"};
 static const char *const object_words[OBJECT_LIMIT] = {

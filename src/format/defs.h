@@ -47,6 +47,10 @@ struct def_process {      // one program image: exec starts a new row with the s
     uint64_t pid, parent; // `parent` is a process id of this table
     const char *name, *command;
     uint64_t begin, end, ending, status;
+    uint64_t job;         // the same for all ranks of one start of a launcher; 0 if there was none
+    uint64_t rank, ranks; // its place in the job's world, and that one's size; 0 if it is no rank
+    const char *host;     // "" for the run's
+    uint64_t aborted, abort_code; // 1 if it ended its job, as by MPI_Abort; the code as 32 bits
 };
 
 struct def_thread {
@@ -138,6 +142,21 @@ struct def_counter { // row N is count N of a COUNTERS record
     uint64_t reading_ps;    // how long a reading takes; the same in every row
 };
 
+struct def_communicator { // one row for all its members
+    uint64_t key;         // the same in every part of a recording
+    uint64_t job, model, kind;
+    uint64_t parent, site; // what it was made from, and where one member made it
+    const char *name;      // that the program gave it, or ""
+    uint64_t size;         // 0 if its definition never came
+    uint64_t split;        // of an inter-communicator: how many of the members are its first group
+    const char *members;   // see format/members.h; "" until all have come
+};
+
+struct def_window { // memory that a communicator's members open to each other
+    uint64_t key, model, kind, communicator, site;
+    const char *name;
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -150,24 +169,26 @@ struct def_note {
 };
 
 // TABLE(stored number, NAME, row type, member)
-#define DEFS_TABLES(TABLE)                    \
-    TABLE(1, RUN, def_run, runs)              \
-    TABLE(2, ANCHOR, def_anchor, anchors)     \
-    TABLE(3, PROCESS, def_process, processes) \
-    TABLE(4, THREAD, def_thread, threads)     \
-    TABLE(5, MODULE, def_module, modules)     \
-    TABLE(6, MAPPING, def_mapping, mappings)  \
-    TABLE(7, SITE, def_site, sites)           \
-    TABLE(8, REGION, def_region, regions)     \
-    TABLE(9, OBJECT, def_object, objects)     \
-    TABLE(10, TEXT, def_text, texts)          \
-    TABLE(11, SKIPPED, def_skipped, skipped)  \
-    TABLE(12, PROBE, def_probe, probes)       \
-    TABLE(13, NOTE, def_note, notes)          \
-    TABLE(14, SWITCH, def_switch, switches)   \
-    TABLE(15, PRICE, def_price, prices)       \
-    TABLE(16, COST, def_cost, costs)          \
-    TABLE(17, COUNTER, def_counter, counters)
+#define DEFS_TABLES(TABLE)                                   \
+    TABLE(1, RUN, def_run, runs)                             \
+    TABLE(2, ANCHOR, def_anchor, anchors)                    \
+    TABLE(3, PROCESS, def_process, processes)                \
+    TABLE(4, THREAD, def_thread, threads)                    \
+    TABLE(5, MODULE, def_module, modules)                    \
+    TABLE(6, MAPPING, def_mapping, mappings)                 \
+    TABLE(7, SITE, def_site, sites)                          \
+    TABLE(8, REGION, def_region, regions)                    \
+    TABLE(9, OBJECT, def_object, objects)                    \
+    TABLE(10, TEXT, def_text, texts)                         \
+    TABLE(11, SKIPPED, def_skipped, skipped)                 \
+    TABLE(12, PROBE, def_probe, probes)                      \
+    TABLE(13, NOTE, def_note, notes)                         \
+    TABLE(14, SWITCH, def_switch, switches)                  \
+    TABLE(15, PRICE, def_price, prices)                      \
+    TABLE(16, COST, def_cost, costs)                         \
+    TABLE(17, COUNTER, def_counter, counters)                \
+    TABLE(18, COMMUNICATOR, def_communicator, communicators) \
+    TABLE(19, WINDOW, def_window, windows)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

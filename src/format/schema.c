@@ -1,6 +1,7 @@
 #include "format/schema.h"
 
 #include "format/counters.h"
+#include "format/traffic.h"
 
 #include <stddef.h>
 
@@ -26,6 +27,8 @@ static const struct column def_process_columns[] = {
     NUMBER(process, pid), ID(process, parent, PROCESS), STRING(process, name),
     STRING(process, command), NUMBER(process, begin), NUMBER(process, end),
     ENUM(process, ending, ENDING_REPLACED + 1), NUMBER(process, status),
+    NUMBER(process, job), NUMBER(process, rank), NUMBER(process, ranks), STRING(process, host),
+    NUMBER(process, aborted), NUMBER(process, abort_code),
 };
 static const struct column def_thread_columns[] = {
     ID(thread, process, PROCESS), NUMBER(thread, tid), NUMBER(thread, number),
@@ -85,6 +88,16 @@ static const struct column def_counter_columns[] = {
     ENUM(counter, source, COUNTER_SOURCE_LIMIT), NUMBER(counter, is_time),
     NUMBER(counter, own_milli), NUMBER(counter, reading_ps),
 };
+static const struct column def_communicator_columns[] = {
+    NUMBER(communicator, key), NUMBER(communicator, job), ENUM(communicator, model, MODEL_LIMIT),
+    ENUM(communicator, kind, COMMUNICATOR_KIND_LIMIT), ID(communicator, parent, COMMUNICATOR),
+    ID(communicator, site, SITE), STRING(communicator, name), NUMBER(communicator, size),
+    NUMBER(communicator, split), STRING(communicator, members),
+};
+static const struct column def_window_columns[] = {
+    NUMBER(window, key), ENUM(window, model, MODEL_LIMIT), ENUM(window, kind, RMA_WINDOW_KIND_LIMIT),
+    ID(window, communicator, COMMUNICATOR), ID(window, site, SITE), STRING(window, name),
+};
 // clang-format on
 
 #define TABLE(number, name, type, member)                                              \
@@ -119,6 +132,10 @@ enum defs_table schema_field_table(enum field_type type)
         return DEFS_THREAD;
     case FIELD_TEXT:
         return DEFS_TEXT;
+    case FIELD_COMMUNICATOR:
+        return DEFS_COMMUNICATOR;
+    case FIELD_WINDOW:
+        return DEFS_WINDOW;
     case FIELD_NUMBER:
     case FIELD_DURATION:
         break;

@@ -25,14 +25,16 @@ enum event_kind {
 
 // What a field holds in a recording, and what the agent passes for the monitor to translate.
 enum field_type {
-    FIELD_NUMBER,   // itself
-    FIELD_REGION,   // a region id; only the monitor writes one
-    FIELD_SITE,     // a site id, from a return address
-    FIELD_OBJECT,   // an object id, from raw_object()
-    FIELD_TID,      // a thread id, from the kernel's
-    FIELD_HANDLE,   // a thread id, from a pthread_t
-    FIELD_TEXT,     // a text id, from text_intern()
-    FIELD_DURATION, // ticks, from cycles
+    FIELD_NUMBER,       // itself
+    FIELD_REGION,       // a region id; only the monitor writes one
+    FIELD_SITE,         // a site id, from a return address
+    FIELD_OBJECT,       // an object id, from raw_object()
+    FIELD_TID,          // a thread id, from the kernel's
+    FIELD_HANDLE,       // a thread id, from a pthread_t
+    FIELD_TEXT,         // a text id, from text_intern()
+    FIELD_DURATION,     // ticks, from cycles
+    FIELD_COMMUNICATOR, // its id, from its key
+    FIELD_WINDOW,       // likewise
 };
 
 // A thread is in the state of its innermost open region, and running when none is open.
@@ -53,6 +55,13 @@ enum region_model {
     MODEL_POSIX,
     MODEL_PTHREAD,
     MODEL_OPENMP,
+    MODEL_MPI, // this model and the later ones communicate between ranks
+    MODEL_SHMEM,
+    MODEL_ARMCI,
+    MODEL_GA,
+    MODEL_CAF,
+    MODEL_GASPI,
+    MODEL_GASNET,
     MODEL_LIMIT
 };
 
@@ -143,6 +152,10 @@ enum hook_group {
     GROUP_ONCE,
     GROUP_FILE,
     GROUP_YIELD,
+    GROUP_MESSAGE, // sends, receives, probes, and all that starts or ends a request
+    GROUP_COLLECTIVE,
+    GROUP_RMA,   // of every model, so that a layer is not seen without the one above it
+    GROUP_QUERY, // local calls that need no bookkeeping
     GROUP_LIMIT
 };
 

@@ -32,6 +32,8 @@ struct pair {
 static const double multiples[GROUP_LIMIT] = {
     [GROUP_OMP_PARALLEL] = 5, [GROUP_OMP_BARRIER] = 3, [GROUP_OMP_WORK] = 3,
     [GROUP_OMP_CHUNK] = 1.25, [GROUP_OMP_LOCK] = 5,    [GROUP_OMP_TASK] = 2.5,
+    [GROUP_MESSAGE] = 5,      [GROUP_COLLECTIVE] = 4,  [GROUP_RMA] = 4,
+    [GROUP_QUERY] = 2,
 };
 
 static bool is_for_libc(const struct hook *hook)

@@ -80,6 +80,15 @@ void charge_timed(struct monitor *monitor, struct stream *stream, uint32_t regio
     charge_hooks(monitor, stream, region, 0, (double)calls * monitor->governor.prices.timed_ns);
 }
 
+void charge_exchanged(struct monitor *monitor, struct stream *stream, uint32_t region,
+                      uint64_t calls, uint64_t delaying)
+{
+    const struct prices *prices = &monitor->governor.prices;
+    enum hook_group group = monitor->defs.regions.items[region].group;
+    charge_hooks(monitor, stream, region, calls,
+                 (double)delaying * (prices->hooked_ns[group] + prices->timed_ns));
+}
+
 void charge_spread(struct process *process, enum cost_source source, double ticks)
 {
     size_t counting = 0;

@@ -12,6 +12,9 @@ void charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t reg
                     uint64_t calls);
 // What timing such calls adds to counting them.
 void charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region, uint64_t calls);
+// Untraced calls into a communication runtime, of which only some held the program up.
+void charge_exchanged(struct monitor *monitor, struct stream *stream, uint32_t region,
+                      uint64_t calls, uint64_t delaying);
 // For calls that were seen in a window, at their price.
 void charge_window(struct stream *stream, enum cost_source source, double ticks);
 // For a cost that is known only for the process as a whole.

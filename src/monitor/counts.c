@@ -91,6 +91,7 @@ void counts_read(struct monitor *monitor, struct stream *stream)
     if (calls > 0)
         stream->ledger.running_at = seen->read_at;
     seen->calls += calls + (stream->ring->tallied ? read_tallies(monitor, stream) : 0);
+    seen->calls += exchanges_read(monitor, stream);
     seen->read_at = now;
 }
 
@@ -123,6 +124,7 @@ void counts_report_tallies(struct monitor *monitor, struct stream *stream)
         report(stream, &seen->tallies[i], region_of_tally(monitor, stream->process, key),
                names_object(monitor, stream->process, key & TALLY_OBJECT_MASK));
     }
+    exchanges_report(monitor, stream);
 }
 
 // The thread may overwrite this as it takes fuel, and then only comes by sooner or later.

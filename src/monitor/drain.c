@@ -68,7 +68,7 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
     return clock_ticks_at(monitor->clock, now_cycles);
 }
 
-static void hand_back(struct ring *ring, size_t counters)
+static void hand_back(struct ring *ring, size_t counters, bool has_budget)
 {
     if (ring->refuels)
         memset(&ring->counts, 0, offsetof(struct counts, calls) + counters * sizeof(uint64_t));
@@ -76,6 +76,10 @@ static void hand_back(struct ring *ring, size_t counters)
         memset(ring->tallies, 0, sizeof ring->tallies);
         memset(ring->briefs, 0, sizeof ring->briefs);
     }
+    if (ring->exchanged)
+        memset(ring->call_sums, 0, sizeof ring->call_sums);
+    if (ring->exchanged && has_budget)
+        memset(&ring->traffic, 0, offsetof(struct traffic_sums, entries));
     memset(ring, 0, offsetof(struct ring, tallies));
     ring->retired = 1;
 }
@@ -101,7 +105,8 @@ void drain_retire_threads(struct monitor *monitor, struct process *process)
     VECTOR_EACH (stream, &gone) {
         stream_end_thread(monitor, *stream, (*stream)->stack.time);
         size_t counters = process->probes.accounts.count;
-        hand_back((*stream)->ring, counters < RING_COUNTERS ? counters : RING_COUNTERS);
+        hand_back((*stream)->ring, counters < RING_COUNTERS ? counters : RING_COUNTERS,
+                  monitor->options->budget_ppm);
     }
     vector_fini(&gone);
 }

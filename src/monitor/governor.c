@@ -205,6 +205,7 @@ static void tick(struct monitor *monitor, uint64_t now)
     struct governor *governor = &monitor->governor;
     double ticks = fmax((double)now - (double)monitor->ledger.closed_at, 1);
     update_prices(monitor, pricing_current(governor->pricing));
+    exchanges_publish_spells(monitor);
     VECTOR_EACH (process, &monitor->living) {
         if (!(*process)->def)
             continue;

@@ -7,12 +7,14 @@
 #include "monitor/charges.h"
 #include "monitor/clock.h"
 #include "monitor/counts.h"
+#include "monitor/exchanges.h"
 #include "monitor/gaps.h"
 #include "monitor/governor.h"
 #include "monitor/ledger.h"
 #include "monitor/levers.h"
 #include "monitor/monitor.h"
 #include "monitor/probes.h"
+#include "monitor/ranks.h"
 #include "monitor/sampler.h"
 #include "monitor/shared.h"
 #include "monitor/stack.h"
@@ -70,6 +72,7 @@ struct stream {
     struct stack stack;
     struct counts_seen counts;
     struct brief_sum *briefs_seen;
+    struct exchanges_seen exchanges;
     struct deferred read_ahead; // events that were applied before the thread wrote them
     struct stream_work work;
     struct ledger_thread ledger;
@@ -88,6 +91,7 @@ struct process {
     struct channel *channel; // NULL for a pid that is only expected to join
     uint32_t unit;
     bool ended, unfollowed, silent, exited;
+    bool has_own_rank; // its runtime has said which it is, whatever its launcher did
     uint64_t exec_time, exit_time;
     uint64_t last_thread_end;
     int exit_status;
@@ -145,6 +149,7 @@ struct monitor {
     struct totals *totals;
     struct governor governor;
     struct ledger ledger;
+    struct ranks ranks;
 
     VECTOR(struct runtime) runtimes;
     VECTOR(struct hook) hooks;

@@ -95,7 +95,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
 {
     const struct record_layout *layout = record_layout(kind);
     if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED))
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) || kind == EVENT_CALLS ||
+        kind == EVENT_TRAFFIC)
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -122,6 +123,12 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
             break;
         case FIELD_TEXT:
             fields[i] = names_text(monitor, raw);
+            break;
+        case FIELD_COMMUNICATOR:
+            fields[i] = ranks_communicator(monitor, process, raw);
+            break;
+        case FIELD_WINDOW:
+            fields[i] = ranks_window(monitor, process, raw);
             break;
         default:
             fields[i] = 0;
@@ -170,11 +177,11 @@ static void open_api(struct monitor *monitor, struct stream *stream, uint32_t ap
 }
 
 static void apply_call(struct monitor *monitor, struct stream *stream, unsigned kind, uint32_t id,
-                       uint64_t sp)
+                       uint64_t sp, uint64_t site)
 {
-    bool is_api = kind == RAW_API_ENTER;
+    bool is_api = kind == RAW_API_ENTER || kind == RAW_SITED_ENTER;
     uint32_t region =
-        is_api ? names_api(monitor, stream->process, id, 0, 0) : names_function(monitor, id);
+        is_api ? names_api(monitor, stream->process, id, site, 0) : names_function(monitor, id);
     if (!region)
         return;
     // A wrapper or a counted function may have been reached by a tail call too.
@@ -195,7 +202,7 @@ static void count_work(const struct monitor *monitor, struct stream *stream, uns
         work->function_events += kind == RAW_UNTIMED ? 2 : 1;
         return;
     }
-    if ((kind == RAW_API_ENTER || kind == RAW_OPEN) && id < monitor->apis.count)
+    if (kind >= RAW_API_ENTER && kind <= RAW_OPEN && id < monitor->apis.count)
         work->group = monitor->apis.items[id].group;
     const struct frame *top = vector_last(&stream->stack.open);
     if (kind == RAW_LEAVE && top->region && monitor->region_origins.items[top->region].file) {
@@ -234,7 +241,17 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
     case RAW_TAIL:
     case RAW_UNTIMED:
     case RAW_API_ENTER:
-        apply_call(monitor, stream, kind, id, word);
+    case RAW_SITED_ENTER:
+        apply_call(monitor, stream, kind, id, word, following[0].words[0]);
+        break;
+    case RAW_DEFINE:
+        ranks_define(monitor, process, id, following);
+        break;
+    case RAW_CALLS:
+        exchanges_end_loop(monitor, stream, id, following);
+        break;
+    case RAW_TRAFFIC:
+        exchanges_put_traffic(monitor, stream, following);
         break;
     case RAW_LEAVE:
         stack_leave(stack, word);
@@ -290,7 +307,14 @@ static size_t following_slots(union raw_slot slot)
     case RAW_OPEN:
     case RAW_THREAD_NAME:
     case RAW_SIGNAL_STACK:
+    case RAW_SITED_ENTER:
         return 1;
+    case RAW_CALLS:
+        return 2;
+    case RAW_DEFINE:
+        return DEFINITION_SLOTS;
+    case RAW_TRAFFIC:
+        return TRAFFIC_SUM_SLOTS;
     case RAW_THREAD_BEGIN:
     case RAW_BRIEF:
         return 3;
@@ -308,7 +332,7 @@ static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
     unsigned kind = slot.tag >> RAW_KIND_SHIFT;
     if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME)
         return true;
-    if (kind <= RAW_API_ENTER)
+    if (kind <= RAW_SITED_ENTER)
         return stream->stack.foreign_from ||
                !stack_is_home(&stream->stack, slot.word & RAW_WORD_MASK);
     const struct record_layout *layout =
@@ -578,6 +602,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
     sampler_end_thread(monitor, &stream->sampler);
     counts_fini(&stream->counts);
     free(stream->briefs_seen);
+    exchanges_fini(&stream->exchanges);
     *stream =
         (struct stream){.process = stream->process, .ring = stream->ring, .unit = stream->unit};
 }

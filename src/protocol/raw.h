@@ -13,7 +13,8 @@
 #define RAW_TAIL 2    // RAW_ENTER by a jump from a function that was entered at this stack pointer
 #define RAW_UNTIMED 3 // a call whose return will not be seen
 #define RAW_LANDING 4 // a catch or a longjmp goes on in a frame that would make calls at `word`
-#define RAW_API_ENTER 5 // id: the API
+#define RAW_API_ENTER 5   // id: the API
+#define RAW_SITED_ENTER 6 // the same for an API_SITED one; + {site, 0}
 
 // Regions that are tied to no stack frame.
 #define RAW_OPEN 7  // id: the API; + {site, body}. A named API has its text id as the site.
@@ -30,6 +31,11 @@
 #define RAW_NOTE 16          // id: 1 if something went unmeasured; word: a text id
 #define RAW_SIGNAL_STACK 17  // + {low, high}
 #define RAW_BRIEF 18 // id: a sum of the ring's; word: 1 if it now ends; + that struct brief_sum
+
+// See protocol/exchange.h.
+#define RAW_DEFINE 19  // id: an enum definition; + its words
+#define RAW_CALLS 20   // a polling loop has ended; id: a call_sum; + {calls, cycles} {span, ago}
+#define RAW_TRAFFIC 21 // + a struct traffic_sum for which the table had no room
 
 #ifndef __ASSEMBLER__
 #include "format/vocabulary.h"

@@ -5,6 +5,7 @@
 // gone the monitor wipes the ring, and another thread of that process may start it afresh.
 #pragma once
 
+#include "protocol/exchange.h"
 #include "protocol/raw.h"
 #include "protocol/x86_64/cell.h"
 
@@ -99,13 +100,14 @@ struct counts {
 
 struct ring {
     struct ring_cursor cursors[RING_BLOCKS];
-    _Atomic uint32_t freed;   // a futex; the monitor bumps it after it frees blocks
-    _Atomic uint32_t waiting; // the thread sleeps on `freed`
-    _Atomic uint32_t tallied; // set once any tally is in use
-    _Atomic uint32_t retired; // set by the monitor when it has wiped the ring
-    _Atomic uint32_t lent;    // to a vfork child, which may outlive the thread
-    _Atomic uint32_t refuels; // 0 until the counts are in use
-    uint64_t chore_cycles;    // the agent's time on its slow paths, apart from pauses
+    _Atomic uint32_t freed;     // a futex; the monitor bumps it after it frees blocks
+    _Atomic uint32_t waiting;   // the thread sleeps on `freed`
+    _Atomic uint32_t tallied;   // set once any tally is in use
+    _Atomic uint32_t retired;   // set by the monitor when it has wiped the ring
+    _Atomic uint32_t lent;      // to a vfork child, which may outlive the thread
+    _Atomic uint32_t refuels;   // 0 until the counts are in use
+    _Atomic uint32_t exchanged; // set once any call_sum is in use
+    uint64_t chore_cycles;      // the agent's time on its slow paths, apart from pauses
     struct handover handover;
     _Alignas(64) struct deferred deferred;
     uint64_t briefs_unwritten; // the agent's: a bit for each sum
@@ -113,11 +115,13 @@ struct ring {
     union raw_slot parting[RING_PARTING_SLOTS];
     _Alignas(64) struct tally tallies[RING_TALLIES];
     struct brief_sum briefs[RING_BRIEFS]; // unused until `tallied` is set
+    struct call_sum call_sums[CALL_SUMS];
     union {
         _Alignas(4096) union raw_slot blocks[RING_BLOCKS][RING_BLOCK_SLOTS];
         struct {
             char budget_blocks[RING_BUDGET_BLOCKS * RING_BLOCK_BYTES];
-            struct counts counts; // only under a budget
+            struct counts counts;        // only under a budget
+            struct traffic_sums traffic; // likewise
         };
     };
 };

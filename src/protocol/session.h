@@ -47,6 +47,7 @@ struct session {
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
     uint32_t budget_ppm;
     struct counters_plan counters;
+    struct spells spells;
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
     _Atomic uint32_t escapes;       // a bit for each enum escape

@@ -395,6 +395,17 @@ static void add_brief(struct strand *strand, const struct record_LOCK_BRIEF *rec
     }
 }
 
+static void add_untraced_calls(struct strand *strand, const struct record_CALLS *record)
+{
+    if (!record->region)
+        return;
+    uint32_t slot = slot_of(strand, (uint32_t)record->region);
+    strand->slots.items[slot].untraced += record->calls;
+    strand->slots.items[slot].brief += record->ticks;
+    if (!record->inner)
+        strand_move_time(strand, STATE_RUNNING, STATE_SYNC, record->ticks);
+}
+
 static void add_sampled_frame(struct totals *totals, struct strand *strand, uint32_t region,
                               bool untraced)
 {
@@ -441,7 +452,8 @@ static void add_sample(struct totals *totals, const struct tally *tally,
 static bool is_priced(uint32_t kind)
 {
     return kind == EVENT_CALL || kind == EVENT_THREAD_CREATE || kind == EVENT_THREAD_JOIN ||
-           (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END);
+           (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END) ||
+           (kind >= EVENT_SEND && kind <= EVENT_FILE_CLOSE);
 }
 
 static void add_measured(struct totals *totals, const struct tally *tally,
@@ -483,6 +495,9 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     case EVENT_LOCK_BRIEF:
         add_brief(strand, EVENT_FIELDS(batch, event, LOCK_BRIEF));
         waiting_add_record(tally, batch, event);
+        break;
+    case EVENT_CALLS:
+        add_untraced_calls(strand, EVENT_FIELDS(batch, event, CALLS));
         break;
     case EVENT_COUNTERS:
         counters_take_out_time(

@@ -16,6 +16,8 @@ int *errno_address(void)
 // own, and the others make theirs directly.
 bool caller_examine(struct caller caller)
 {
+    if (caller_is_in_exchange(caller))
+        return false;
     uintptr_t site = caller_origin(caller);
     if (site_is_internal(site) && !address_in_agent(site) && cpu_call_is_direct(site))
         return false;

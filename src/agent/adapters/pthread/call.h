@@ -3,6 +3,7 @@
 
 #include "agent/adapter.h"
 #include "agent/brief.h"
+#include "agent/caller.h"
 
 #include <time.h>
 
@@ -16,13 +17,6 @@
 #define WAITING_API(group, name) \
     static API(waiting_##name, #name, ROLE_CALL, MODEL_PTHREAD, STATE_SYNC, API_PLAIN, group)
 
-struct caller {
-    uintptr_t return_address; // perhaps a thunk's
-    uintptr_t frame;
-};
-
-#define CALLER() ((struct caller){(uintptr_t)__builtin_return_address(0), CALL_FRAME()})
-
 // Return addresses that are known to be the program's. Asking afresh would cost as much as the
 // lock itself.
 #define PROGRAM_SITES 1024
@@ -31,7 +25,8 @@ extern _Atomic uintptr_t program_sites[PROGRAM_SITES] __attribute__((visibility(
 INLINE bool caller_is_known(struct caller caller)
 {
     return atomic_load_explicit(&program_sites[caller.return_address % PROGRAM_SITES],
-                                memory_order_relaxed) == caller.return_address;
+                                memory_order_relaxed) == caller.return_address &&
+           !caller_is_in_exchange(caller);
 }
 
 // The true return address, or that of the C library's function which made the call for its caller.

@@ -36,6 +36,18 @@ static inline bool cpu_call_is_direct(uintptr_t return_address)
     return end[-5] == 0xe8 || (end[-6] == 0xff && end[-5] == 0x15);
 }
 
+// One step for a signal handler, but not for another CPU, which spares it a locked cycle.
+static inline bool cpu_set_if_null(void **pointer, void *value)
+{
+    void *expected = 0;
+    bool was_null;
+    __asm__ volatile("cmpxchg %3, %1"
+                     : "=@ccz"(was_null), "+m"(*pointer), "+a"(expected)
+                     : "r"(value)
+                     : "memory");
+    return was_null;
+}
+
 // Sets the trap flag, and returns what it was.
 bool cpu_set_stepping(bool on);
 

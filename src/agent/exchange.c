@@ -1,0 +1,284 @@
+// A thread earns credit with time, and traces calls until it is spent. It then waits for the next
+// spell. In between, a call's entry is deferred, so that one which lasts long, or in which
+// anything else is recorded, is traced after all.
+#include "agent/exchange.h"
+
+#include "agent/allowance.h"
+#include "agent/ring.h"
+
+#define BUCKET_CALLS (counters_on ? 1024 : 8192)
+#define RARE_PERIODS 256 // a site that has been quiet for this long is traced on credit
+#define SITED_SUMS (CALL_SUMS * 3 / 4)
+#define FUEL_CALLS 64
+#define LOOP_SUMS 4
+#define SPIN_CYCLES 300    // between two polls, with next to nothing of the program's
+#define BINDING_BYTES 4096 // of stack, between a binding's entry and the C function
+// Models whose calls only pass work down, so that the traffic is the next layer's.
+#define PASSIVE_MODELS (1u << MODEL_GA)
+
+struct polling {
+    uint64_t began, ended;
+    uint16_t sums[LOOP_SUMS], count;
+};
+
+static AGENT_TLS struct {
+    uint32_t models; // a bit for each that it is in
+    uint16_t sums_used;
+    uint8_t unfuelled;
+    bool in_untraced;
+    struct caller binding;
+    struct ring *ring; // that the rest is about
+    uint64_t filled_at, hungry_until, period;
+    int64_t credit_cycles;
+    uint64_t next_request;
+    struct polling loop;
+} self;
+
+AGENT_TLS uintptr_t exchange_frame;
+
+static __attribute__((noinline)) struct call_sum *sum_search(struct ring *ring, uint64_t key)
+{
+    for (unsigned i = 0, home = (unsigned)hash_bits(key, CALL_SUM_BITS); i < CALL_SUMS; i++) {
+        struct call_sum *sum = &ring->call_sums[(home + i) % CALL_SUMS];
+        if (sum->key == key)
+            return sum;
+        if (sum->key)
+            continue;
+        if (key & RAW_WORD_MASK && self.sums_used >= SITED_SUMS)
+            return sum_search(ring, key & ~RAW_WORD_MASK);
+        self.sums_used++;
+        sum->key = key;
+        atomic_store_explicit(&ring->exchanged, 1, memory_order_release);
+        return sum;
+    }
+    return NULL;
+}
+
+static inline struct call_sum *sum_of(const struct exchange *x)
+{
+    uint64_t key = call_key_of(api_id(x->api), x->inner, x->site);
+    struct call_sum *sum = &self.ring->call_sums[hash_bits(key, CALL_SUM_BITS)];
+    return __builtin_expect(sum->key == key, 1) ? sum : sum_search(self.ring, key);
+}
+
+// Each spell's burst starts at a moment of its own, so as not to fall into step with the program.
+static uint64_t next_burst(uint64_t now)
+{
+    const struct spells *spells = &link_state.session->spells;
+    uint64_t start = spells->cycles, number = spells->number, length = spells->length_cycles;
+    if (!length || now < start)
+        return now + self.period;
+    for (uint64_t ahead = (now - start) / length;; ahead++) {
+        uint64_t burst = start + ahead * length + (hash_bits(number + ahead, 8) * length >> 8);
+        if (burst > now)
+            return burst;
+    }
+}
+
+static __attribute__((noinline)) bool draw_credit(uint64_t now, bool is_rare)
+{
+    int64_t period = (int64_t)allowance_period_cycles(), full = BUCKET_CALLS * period;
+    if (self.period && (int64_t)self.period != period) // it keeps the calls that it has saved
+        self.credit_cycles = self.credit_cycles / (int64_t)self.period * period;
+    self.period = (uint64_t)period;
+    self.credit_cycles += self.filled_at ? (int64_t)(now - self.filled_at) : full;
+    self.credit_cycles = self.credit_cycles < full ? self.credit_cycles : full;
+    self.filled_at = now;
+    if (self.credit_cycles >= (is_rare ? -full : period)) {
+        self.credit_cycles -= period;
+        return true;
+    }
+    self.hungry_until = next_burst(now);
+    return false;
+}
+
+static inline bool admit(struct call_sum *sum, uint64_t now)
+{
+    bool is_rare = now - sum->last_call > RARE_PERIODS * self.period;
+    sum->last_call = now;
+    return (is_rare || now >= self.hungry_until) && draw_credit(now, is_rare);
+}
+
+static inline void put_entry(struct emit *e, const struct exchange *x)
+{
+    e->slots[e->count++] = raw_event(x->began, RAW_SITED_ENTER, api_id(x->api), x->frame);
+    emit_words(e, x->site, 0);
+}
+
+static __attribute__((noinline)) void end_loop(uint64_t now)
+{
+    struct polling *loop = &self.loop;
+    for (unsigned i = 0; i < loop->count; i++) {
+        const struct call_sum *sum = &self.ring->call_sums[loop->sums[i]];
+        struct emit e;
+        emit_begin_at(&e, now);
+        emit_raw(&e, RAW_CALLS, loop->sums[i], 0);
+        emit_words(&e, sum->calls, sum->cycles);
+        emit_words(&e, loop->ended - loop->began, now - loop->ended);
+        emit_commit(&e);
+    }
+    loop->count = 0;
+}
+
+static __attribute__((noinline)) bool join(void)
+{
+    struct ring *ring = agent_measuring() ? thread_ring() : NULL;
+    if (ring && ring != self.ring) { // the thread is new, or a fork's child
+        self.sums_used = self.loop.count = 0;
+        self.ring = ring;
+    }
+    return ring;
+}
+
+static inline __attribute__((always_inline)) bool enter(struct exchange *x, const struct api *api,
+                                                        struct caller caller, bool polls)
+{
+    uint32_t outer = caller_is_in_exchange(caller) ? self.models : 0;
+    if (outer >> api->model & 1 ||
+        (__builtin_expect(!self.ring || self.ring != thread_self->ring, 0) && !join()))
+        return false;
+    if (!outer) {
+        exchange_frame = caller.frame;
+        self.in_untraced = false;
+    }
+    self.models = outer | 1u << api->model;
+    bool is_bound = self.binding.frame - caller.frame < BINDING_BYTES;
+    x->api = api;
+    x->site = thunk_true_return(is_bound ? self.binding.return_address : caller.return_address);
+    x->frame = caller.frame;
+    x->outer_models = outer;
+    x->inner = outer & ~PASSIVE_MODELS;
+    x->polls = polls;
+    x->deferred = false;
+
+    bool may_add_up = polls || (api->group && link_state.session->budget_ppm);
+    x->sum = may_add_up ? sum_of(x) : NULL;
+    x->began = cpu_cycles();
+    if (x->sum && self.in_untraced)
+        return true;
+    if (x->sum && !polls && admit(x->sum, x->began))
+        x->sum = NULL;
+    if (!x->sum && self.loop.count)
+        end_loop(x->began);
+    emit_begin_at(&x->e, x->began);
+    put_entry(&x->e, x);
+    x->deferred = x->sum && allowance_defer(&x->e);
+    self.in_untraced |= x->deferred && !polls;
+    if (!x->sum)
+        cpu_ring_put(x->e.slots, x->e.count);
+    return true;
+}
+
+bool exchange_enter(struct exchange *x, const struct api *api, struct caller caller)
+{
+    return enter(x, api, caller, false);
+}
+
+bool exchange_enter_poll(struct exchange *x, const struct api *api, struct caller caller)
+{
+    return enter(x, api, caller, true);
+}
+
+static inline void settle(struct exchange *x, bool missed)
+{
+    // The monitor shows a call that has long been deferred, so the clock is read after taking it
+    // back.
+    bool held = x->deferred && allowance_take_back();
+    emit_begin(&x->e);
+    if (!x->sum)
+        return;
+    uint64_t cycles = x->e.cycles - x->began;
+    if (x->deferred) {
+        self.in_untraced &= x->polls;
+        if (!held) {
+            x->sum = NULL;
+            return;
+        }
+        // A poll that the scheduler interrupted is still a part of its loop.
+        bool is_long = cycles >= BRIEF_MAX_CYCLES || (!missed && cycles >= self.period);
+        if (is_long || (x->polls && !missed && admit(x->sum, x->e.cycles))) {
+            if (self.loop.count)
+                end_loop(x->began);
+            allowance_write_deferred();
+            x->sum = NULL;
+            return;
+        }
+        allowance_drop_deferred();
+    } else if (x->polls && !missed && !self.in_untraced && admit(x->sum, x->e.cycles)) {
+        put_entry(&x->e, x); // another model's poll had the place for a deferred call
+        x->sum = NULL;
+        return;
+    }
+    x->sum->cycles += cycles;
+    x->sum->calls++;
+    if (!missed)
+        self.loop.count = 0;
+}
+
+void exchange_return(struct exchange *x)
+{
+    settle(x, false);
+}
+
+static inline void make_room(struct exchange *x, unsigned slots)
+{
+    if (x->e.count + slots > EMIT_MAX_SLOTS) {
+        cpu_ring_put(x->e.slots, x->e.count);
+        x->e.count = 0;
+    }
+}
+
+void exchange_leave(struct exchange *x)
+{
+    if (!x->sum) {
+        make_room(x, 1);
+        emit_leave(&x->e, x->frame);
+    } else if (++self.unfuelled % FUEL_CALLS == 0 && link_state.session->budget_ppm) {
+        ring_spend_fuel(FUEL_CALLS);
+    }
+    if (x->e.count)
+        cpu_ring_put(x->e.slots, x->e.count);
+    self.models = x->outer_models;
+    if (!x->outer_models)
+        exchange_frame = 0;
+}
+
+void exchange_missed(struct exchange *x)
+{
+    settle(x, true);
+    struct polling *loop = &self.loop;
+    if (x->sum && !self.in_untraced) {
+        unsigned index = (unsigned)(x->sum - self.ring->call_sums), at = 0;
+        while (at < loop->count && loop->sums[at] != index)
+            at++;
+        x->sum->spins += loop->count && x->began - loop->ended < SPIN_CYCLES;
+        loop->began = loop->count ? loop->began : x->began;
+        loop->ended = x->e.cycles;
+        if (at == loop->count && at < LOOP_SUMS)
+            loop->sums[loop->count++] = (uint16_t)index;
+    }
+    exchange_leave(x);
+}
+
+void exchange_expect(struct caller binding)
+{
+    self.binding = binding;
+}
+
+void exchange_record(struct exchange *x, enum event_kind kind, const uint64_t *fields,
+                     unsigned count)
+{
+    make_room(x, 1 + (count + 1) / 2);
+    emit_record(&x->e, kind, fields, count);
+}
+
+uint64_t exchange_new_request(void)
+{
+    enum {
+        BLOCK = 1 << 16
+    };
+    static _Atomic uint64_t taken;
+    if (self.next_request % BLOCK == 0)
+        self.next_request = atomic_fetch_add(&taken, BLOCK) + 1;
+    return self.next_request++;
+}
