@@ -28,24 +28,26 @@ void tables_encode(const struct tables *tables, struct buffer *out)
     buffer_fini(&body);
 }
 
+enum defs_table column_defs_table(enum column_kind kind)
+{
+    static const enum defs_table tables[] = {
+        [KEY_THREAD] = DEFS_THREAD,
+        [KEY_REGION] = DEFS_REGION,
+        [KEY_SITE] = DEFS_SITE,
+        [KEY_OBJECT] = DEFS_OBJECT,
+        [KEY_TEXT] = DEFS_TEXT,
+        [KEY_PROCESS] = DEFS_PROCESS,
+        [KEY_COMMUNICATOR] = DEFS_COMMUNICATOR,
+        [KEY_WINDOW] = DEFS_WINDOW,
+    };
+    return kind < COUNT_OF(tables) ? tables[kind] : 0;
+}
+
 static uint64_t key_limit(enum column_kind kind, const struct defs *defs, size_t earlier_rows)
 {
-    switch (kind) {
-    case KEY_THREAD:
-        return defs->threads.count;
-    case KEY_REGION:
-        return defs->regions.count;
-    case KEY_SITE:
-        return defs->sites.count;
-    case KEY_OBJECT:
-        return defs->objects.count;
-    case KEY_TEXT:
-        return defs->texts.count;
-    case KEY_PATH:
-        return earlier_rows + 1;
-    default:
-        return UINT64_C(1) << 32;
-    }
+    if (column_defs_table(kind))
+        return defs_count(defs, column_defs_table(kind));
+    return kind == KEY_PATH ? earlier_rows + 1 : UINT64_C(1) << 32;
 }
 
 static bool decode_table(struct cursor in, const struct defs *defs,

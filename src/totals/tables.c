@@ -76,12 +76,17 @@ static uint64_t merge_cell(enum column_kind kind, const uint64_t *ours, const ui
     } a = {*ours}, b = {*theirs};
     switch (kind) {
     case MERGE_MIN:
+    case MERGE_FIRST:
         return a.bits < b.bits ? a.bits : b.bits;
     case MERGE_MAX:
+    case MERGE_LONGEST:
+    case MERGE_LAST:
         return a.bits > b.bits ? a.bits : b.bits;
     case MERGE_LATEST:
         return theirs[1] >= ours[1] ? b.bits : a.bits;
     case MERGE_REAL_SUM:
+    case MERGE_REAL_TICKS:
+    case MERGE_REAL_SQUARES:
         a.real += b.real;
         return a.bits;
     case MERGE_REAL_MIN:

@@ -38,6 +38,9 @@ enum column_kind {
     KEY_OBJECT,
     KEY_TEXT,
     KEY_PATH,
+    KEY_PROCESS,
+    KEY_COMMUNICATOR,
+    KEY_WINDOW,
     MERGE_SUM,
     MERGE_MIN,
     MERGE_MAX,
@@ -45,7 +48,17 @@ enum column_kind {
     MERGE_REAL_MIN,
     MERGE_REAL_MAX,
     MERGE_LATEST, // from the row whose next column is greater
+    // Times:
+    MERGE_TICKS,        // a sum of durations
+    MERGE_LONGEST,      // the greatest of them
+    MERGE_FIRST,        // the earliest moment
+    MERGE_LAST,         // the latest, or 0 for none
+    MERGE_REAL_TICKS,   // a real sum of durations
+    MERGE_REAL_SQUARES, // and one of their squares
 };
+
+// The table of definitions that a column holds ids of, or 0.
+enum defs_table column_defs_table(enum column_kind kind);
 
 #define TABLE_MAX_COLUMNS 24
 
