@@ -23,6 +23,11 @@
 #define MOST_MONITOR_FACTOR 8
 #define DRAIN_KEPT 0.95
 
+#define PRICED_SAMPLES 8 // the weight of a cell's price against the samples
+#define MOST_CELL_FACTOR 2.5
+#define CELL_MEMORY_NS 2000e6
+#define STUB_SHARE 0.3 // of a traced call, whose stub lies among the cells
+
 #define TICK_NS 20e6
 #define MOST_TICK_NS 120e6
 #define WAKE_NS 150e3   // in cold caches, with reading the rings
@@ -93,7 +98,7 @@ void governor_begin_process(struct monitor *monitor, struct process *process, ui
 {
     update_prices(monitor, pricing_current(monitor->governor.pricing));
     monitor->measured_count++;
-    process->governor.window_factor = 1;
+    process->governor.window_factor = process->governor.cell_factor = 1;
     process->ledger.busy_cpus = process->ledger.spread = 1;
     process->governor.reviewed_at = process->governor.promoted_at = time;
     set_paces(monitor, process);
@@ -168,6 +173,25 @@ static void look_after(struct monitor *monitor, struct process *process, double 
     }
 }
 
+// Cells that crowd each other out of the CPU's caches cost more than any trial shows.
+static void check_cell_price(const struct monitor *monitor, struct process *process, double ticks)
+{
+    const struct governor *governor = &monitor->governor;
+    struct governor_process *state = &process->governor;
+    VECTOR_EACH (stream, &process->streams) {
+        const double *fresh = (*stream)->ledger.fresh;
+        if ((*stream)->sampler.ring)
+            state->cells_priced +=
+                fresh[COST_COUNTING] / state->cell_factor + STUB_SHARE * fresh[COST_TRACING];
+    }
+    double prior = PRICED_SAMPLES * (double)sampler_period_ns(monitor) * governor->ticks_per_ns;
+    state->cell_factor = fmin(
+        fmax((state->cells_sampled + prior) / (state->cells_priced + prior), 1), MOST_CELL_FACTOR);
+    double kept = exp(-ticks / (CELL_MEMORY_NS * governor->ticks_per_ns));
+    state->cells_sampled *= kept;
+    state->cells_priced *= kept;
+}
+
 // The costs that the governor has no plan for are expected to go on as they were.
 static void forecast(const struct monitor *monitor, struct process *process, double ticks)
 {
@@ -211,6 +235,8 @@ static void tick(struct monitor *monitor, uint64_t now)
             continue;
         look_after(monitor, *process, ticks);
         forecast(monitor, *process, ticks);
+        if (monitor->options->budget_ppm)
+            check_cell_price(monitor, *process, ticks);
     }
     ledger_close(monitor, now);
     VECTOR_EACH (process, &monitor->living)

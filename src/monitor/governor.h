@@ -45,6 +45,11 @@ struct governor_process {
     double hook_call_ticks;  // what a cell adds to a hook, in a window
     double window_factor;    // on the prices in the window that is open, by its ruler
 
+    // What samples have found in its cells lately, and what the prices said of the same threads.
+    double cells_sampled, cells_priced;
+    double cell_reach;  // a cell's whole cost over the part in which a sample can find it
+    double cell_factor; // on the price of a call that is always counted
+
     double credit, credit_before;
     double spent[PROBE_TURNS]; // since the last review, by state
     double event_ticks;        // the adapters' events, since the last regular look

@@ -113,7 +113,8 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     // pthread_spin_lock's loop is so short that part of it has moved into its stub.
     bool waits =
         monitor->defs.regions.items[vector_last(&stream->stack.open)->region].state == STATE_SYNC;
-    if (!module && (agent_at(monitor, process, pc) || (!waits && is_in_stubs(process, pc)))) {
+    bool in_stubs = !module && !waits && is_in_stubs(process, pc);
+    if (in_stubs || (!module && agent_at(monitor, process, pc))) {
         function = names_pause(monitor);
     } else {
         unwind(monitor, process, sample, &walk);
@@ -135,6 +136,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     }
     const struct governor *governor = &monitor->governor;
     double ticks = governor->ticks_per_ns * (double)stream->sampler.period_ns;
+    process->governor.cells_sampled += in_stubs ? ticks * process->governor.cell_reach : 0;
     uint64_t fields[] = {function,
                          site,
                          whole_number(ticks),
