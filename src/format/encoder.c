@@ -221,7 +221,7 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
 static void put_table_sizes(const struct defs *defs, struct buffer *out)
 {
     static const enum defs_table tables[] = {DEFS_SITE, DEFS_REGION, DEFS_OBJECT, DEFS_TEXT,
-                                             DEFS_THREAD};
+                                             DEFS_THREAD, DEFS_COMMUNICATOR, DEFS_WINDOW};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         if (defs_count(defs, tables[i]) > 1) {
             buffer_varint(out, tables[i]);
