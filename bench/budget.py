@@ -48,7 +48,7 @@ def measure(
         else:
             usage = bench.weft(workload.command, "--budget", f"{budget:g}%")
         others_s = machine_busy_s() - before_s - usage.cpu_s
-        if usage.stdout != output:
+        if usage.stdout != output and not workload.prints_times:
             raise Failed("the program's output differs between runs")
         run = {"wall_s": usage.wall_s, "cpu_s": usage.cpu_s, "others_s": others_s}
         return run if budget is None else {**run, "budget": budget, "cost": cost_of(bench)}

@@ -69,6 +69,10 @@ def program(name: str) -> str:
     return path
 
 
+def bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
 def children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
@@ -96,8 +100,10 @@ class Bench:
         self.env = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "DEBUGINFOD_URLS": ""}
         self.env.update(OMP_NUM_THREADS="2", PYTHONHASHSEED="0")
         # So that lmp is one plain process, with no Open MPI daemon and no network.
-        self.env.update(OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_btl="self")
-        self.env.update(OMPI_MCA_pml="ob1")
+        self.env.update(OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_btl="self,vader")
+        self.env.update(OMPI_MCA_pml="ob1", OMPI_MCA_oob_tcp_if_include="lo", UCX_TLS="sm,self")
+        self.env.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+        self.env.update(OPENBLAS_NUM_THREADS="1")
 
     def run(self, command: Command) -> Usage:
         words = [str(word) for word in command]
@@ -127,10 +133,11 @@ class Bench:
             raise Failed(f"{' '.join(words)} gave status {process.returncode}: {errors[-300:]}")
         return Usage(wall_s, children_cpu_s() - cpu_before_s, stdout, errors)
 
-    def compile(self, name: str, *flags: str) -> Path:
+    def compile(self, name: str, *flags: str, compiler: str = "gcc") -> Path:
         output = self.folder / name
         warnings = ["-Wall", "-Wextra", "-Werror"]
-        self.run([program("gcc"), "-O2", *warnings, PROGRAMS / f"{name}.c", "-o", output, *flags])
+        source = PROGRAMS / f"{name}.c"
+        self.run([program(compiler), "-O2", *warnings, source, "-o", output, *flags])
         return output
 
     def weft(self, command: Command, *options: str, cold: bool = False) -> Usage:

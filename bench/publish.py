@@ -64,8 +64,9 @@ def draw(programs: Results, path: Path) -> None:
     pyplot.switch_backend("svg")
     pyplot.rcParams.update(STYLE)
     budgets = sorted({result.budget for results in programs.values() for result in results})
-    figure, panels = pyplot.subplots(1, 2, figsize=(9.5, 5.2), sharey=True, layout="constrained")
-    groups = {"Stock programs": workloads.STOCK, "Hostile programs": workloads.HOSTILE}
+    figure, panels = pyplot.subplots(1, 3, figsize=(12, 5.2), sharey=True, layout="constrained")
+    groups = {"Stock programs": workloads.STOCK, "Hostile programs": workloads.HOSTILE,
+              "Two ranks": workloads.RANKED}
     for axes, (title, names) in zip(panels, groups.items()):
         own = {name: results for name, results in programs.items() if name in names}
         draw_panel(axes, title, own, budgets)

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import accuracy
 import budget
+import messages
 import tracing
 import workloads
 from measure import DEFAULT_WEFT, Bench, Failed, Missing
 from samples import Samples
 
 SAVING = {"budget": budget, "accuracy": accuracy}
-NAMES = (*tracing.BENCHMARKS, *SAVING)
+TRACING = tracing.BENCHMARKS | messages.BENCHMARKS
+NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 
 
@@ -37,7 +39,7 @@ def succeeds(name: str, job: Callable[[], None]) -> bool:
 
 
 def run_tracing(bench: Bench, name: str) -> None:
-    for row in tracing.BENCHMARKS[name](bench):
+    for row in TRACING[name](bench):
         print_row(TRACING_HEADINGS, row.cells())
 
 
@@ -112,6 +114,8 @@ def main() -> int:
                 last_headings = headings
             if name in SAVING:
                 for program in options.programs:
+                    if name == "accuracy" and program in workloads.RANKED:
+                        continue
                     passed &= succeeds(program, partial(run_program, bench, options, name, program))
             else:
                 passed &= succeeds(name, partial(run_tracing, bench, name))

@@ -1,13 +1,14 @@
 """The benchmarks of tracing itself, beside uftrace: calls, size, coverage, start-up and locks."""
 
-import itertools
 import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from measure import PROGRAMS, Bench, Command, Failed, Missing, Row, Usage, interleave, program
+from measure import (
+    PROGRAMS, Bench, Command, Failed, Missing, Row, Usage, bytes_in, interleave, program,
+)
 
 TRACE_ALL = ("--budget", "off", "--functions", "*")
 Rounds = list[dict[str, Usage]]
@@ -67,9 +68,6 @@ def call(bench: Bench) -> Iterator[Row]:
 
 
 def size(bench: Bench) -> Iterator[Row]:
-    def bytes_in(folder: Path) -> int:
-        return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-
     command = [shared_python(bench), PROGRAMS / "work.py", 5]
     bench.weft(command, *TRACE_ALL)
     run = bench.report()["run"]
@@ -143,47 +141,33 @@ def traced_share_of_locks(bench: Bench) -> float | None:
     return float(1 - rows[0].get("untraced_calls", 0) / rows[0]["calls"])
 
 
-def budget_for_locks(bench: Bench, command: Command) -> int:
-    """A step above the least that keeps the wrappers in, so that noise does not take them out."""
-    for percent, above in itertools.pairwise((5, 10, 25, 50, 75, 100, 150, 200, 300, 500)):
-        bench.weft(command, "--budget", f"{percent}%")
-        if traced_share_of_locks(bench) is not None:
-            return above
-    raise Failed("the wrappers take turns even at a budget of 300%")
-
-
 def lock(bench: Bench) -> Iterator[Row]:
-    """A budget that keeps the wrappers in also traces some calls; twice it shows their part."""
+    """The largest budget keeps the wrappers in. It also traces a few calls."""
     loop = bench.compile("loop", "-pthread")
     command = [loop, "lock", 10_000_000]
-    percent = budget_for_locks(bench, command)
-    shares: dict[int, list[float]] = {percent: [], 2 * percent: []}
+    shares = []
 
-    def at_budget(percent: int) -> Usage:
-        usage = bench.weft(command, "--budget", f"{percent}%")
+    def wrapped() -> Usage:
+        usage = bench.weft(command, "--budget", "1000%")
         share = traced_share_of_locks(bench)
         if share is None:
-            raise Failed(f"the wrappers took turns at a budget of {percent}%")
-        shares[percent].append(share)
+            raise Failed("the wrappers took turns even at the largest budget")
+        shares.append(share)
         return usage
 
     rounds = interleave(
         7,
         alone=lambda: bench.run(command),
-        low=lambda: at_budget(percent),
-        high=lambda: at_budget(2 * percent),
+        wrapped=wrapped,
         default=lambda: bench.weft(command),
         peer=lambda: bench.uftrace([loop, "lock", 500_000], "--force"),
     )
-    low, high, default, peer = (
-        added(rounds, name, turn_ns) for name in ("low", "high", "default", "peer")
-    )
-    share, higher_share = median(shares[percent]), median(shares[2 * percent])
+    own, default, peer = (added(rounds, name, turn_ns) for name in ("wrapped", "default", "peer"))
     beside = (
-        f"at {percent}%, {share:.1%} traced; {median(high):.1f} ns with {higher_share:.1%}; "
-        f"{median(default):.1f} at the default budget; uftrace {median(peer):.0f}"
+        f"{median(shares):.2%} traced; {median(default):.1f} ns at the default budget; "
+        f"uftrace {median(peer):.0f}"
     )
-    yield Row("uncontended lock and unlock", low, 15, " ns", beside)
+    yield Row("uncontended lock and unlock", own, 15, " ns", beside)
 
 
 BENCHMARKS = {run.__name__: run for run in (call, size, coverage, startup, lock)}

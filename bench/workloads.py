@@ -14,7 +14,13 @@ STOCK = {
     "python3": "/usr/bin/python3 {programs}/work.py 50",
 }
 HOSTILE = ("calls", "locking", "regions", "phases", "warm", "cores", "contended", "pingpong")
-NAMES = (*STOCK, *HOSTILE)
+RANKED = {
+    "lammps-mpi": "mpirun.openmpi -np 2 lmp -in {programs}/liquid.lammps -log none -screen none",
+    "netpipe": "mpirun.mpich -np 2 NPmpich2 -u 65536 -n 1000 -p 0 -o netpipe.out",
+    "nwchem": "mpirun.openmpi -np 2 nwchem.openmpi {programs}/water.nw",
+    "coarrays": "mpirun.openmpi -np 2 {coarray_tests}/coarray_burgers_pde",
+}
+NAMES = (*STOCK, *HOSTILE, *RANKED)
 
 
 @dataclasses.dataclass
@@ -26,6 +32,10 @@ class Workload:
     def prints_calls(self) -> bool:
         return self.name in HOSTILE
 
+    @property
+    def prints_times(self) -> bool:
+        return self.name in ("netpipe", "nwchem")
+
 
 def prepare(bench: Bench, name: str) -> Workload:
     if name in HOSTILE:
@@ -34,7 +44,13 @@ def prepare(bench: Bench, name: str) -> Workload:
             bench.compile(name, "-pthread", *(["-fopenmp"] if name == "regions" else []))
         return Workload(name, [binary])
 
-    first, *arguments = (word.format(programs=PROGRAMS) for word in STOCK[name].split())
+    tests = next(Path("/usr/lib").glob("*/open-coarrays/openmpi/bin/OpenCoarrays-*-tests"), "")
+    first, *arguments = (
+        word.format(programs=PROGRAMS, coarray_tests=tests)
+        for word in (STOCK | RANKED)[name].split()
+    )
+    if name in RANKED:
+        program(arguments[2])
     if "numbers" in arguments:
         write_numbers(bench.folder / "numbers")
     return Workload(name, [program(first), *arguments])
