@@ -64,7 +64,10 @@ static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_
         charge_window(stream, COST_ADAPTERS, ticks);
     } else {
         ledger_charge(&stream->ledger, COST_ADAPTERS, ticks);
-        charge_credit(monitor, process, PROBE_COUNTED, ticks);
+        if (group_keeps_books(group))
+            process->governor.exchange_spent += ticks;
+        else
+            charge_credit(monitor, process, PROBE_COUNTED, ticks);
     }
 }
 

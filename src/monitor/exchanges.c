@@ -18,6 +18,8 @@ static struct calls_seen *seen_at(struct monitor *monitor, struct stream *stream
         stream->exchanges.calls = memory_zeroed(CALL_SUMS, sizeof(struct calls_seen));
     struct calls_seen *seen = &stream->exchanges.calls[index];
     seen->region = seen->region ? seen->region : region_of_key(monitor, stream, key);
+    if (seen->region && key & RAW_WORD_MASK && !(key & CALL_KEY_INNER))
+        map_put(&stream->process->summed_calls, key & RAW_WORD_MASK, seen->region);
     return seen->region ? seen : NULL;
 }
 

@@ -51,6 +51,7 @@ struct governor_process {
     double cell_factor; // on the price of a call that is always counted
 
     double credit, credit_before;
+    double exchange_spent;     // of what calls into communication runtimes may save up
     double spent[PROBE_TURNS]; // since the last review, by state
     double event_ticks;        // the adapters' events, since the last regular look
     unsigned

@@ -69,6 +69,12 @@ size_t probes_add_events(struct monitor *monitor, struct process *process,
 void probes_add_tallied(struct monitor *monitor, struct process *process, uint32_t region,
                         uint64_t calls, double cost);
 
+// Once one of these has taken turns, its pairing and its counts for each peer are lost for good.
+static inline bool group_keeps_books(size_t group)
+{
+    return group >= GROUP_MESSAGE && group <= GROUP_RMA;
+}
+
 static inline bool probes_group_takes_turns(const struct probes *probes, enum hook_group group)
 {
     return group < probes->all.count && probes->all.items[group].state == PROBE_TURNS;

@@ -166,3 +166,12 @@ void ranks_define(struct monitor *monitor, struct process *process, enum definit
         break;
     }
 }
+
+void ranks_fini(struct ranks *ranks)
+{
+    map_fini(&ranks->communicators);
+    map_fini(&ranks->windows);
+    VECTOR_EACH (listing, &ranks->listings)
+        buffer_fini(&listing->text);
+    vector_fini(&ranks->listings);
+}

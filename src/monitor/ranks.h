@@ -25,3 +25,4 @@ uint32_t ranks_window(struct monitor *monitor, const struct process *process, ui
 
 void ranks_define(struct monitor *monitor, struct process *process, enum definition what,
                   const union raw_slot *following);
+void ranks_fini(struct ranks *ranks);

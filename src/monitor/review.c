@@ -33,6 +33,12 @@
 #define HEAVY_WORTH 300.0
 #define FEW_SAMPLES 100
 
+// Communication's bookkeeping may take this much of the budget, and save that up for a while. A
+// process starts with part of those savings, so that one burst does not decide a whole run.
+#define BOOKS_SHARE 0.6
+#define BOOKS_SAVED_NS 3000e6
+#define BOOKS_ADVANCED_NS 600e6
+
 #define SHUNT_SHARE 0.4 // of the pace, for functions that have no true gate
 #define MISSED_RETURN_SHARE 0.7
 #define FEW_FUNCTIONS 8.0
@@ -184,7 +190,8 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
         COUNTING_DEAR * state->pace * ((double)now - (double)state->reviewed_at);
     claims wanted = {0};
     VECTOR_EACH (probe, &process->probes.all) {
-        if (!(probe->recent > 0) || probe->state == PROBE_OUT)
+        if (!(probe->recent > 0) || probe->state == PROBE_OUT ||
+            group_keeps_books(probe - process->probes.all.items))
             continue;
         struct claim claim =
             claim_of(monitor, process, probe, fmax(probe->rate, probe->burst_rate));
@@ -220,6 +227,35 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
         spared[PROBE_COUNTED] > state->pace && state->pressure[PROBE_COUNTED] < MOST_PRESSURE;
 }
 
+static void review_books(struct monitor *monitor, struct process *process, uint64_t now)
+{
+    struct governor_process *state = &process->governor;
+    double pace = BOOKS_SHARE * monitor->options->budget_ppm / 1e6 * fmax(state->cpus, 1);
+    double per_ns = pace * monitor->governor.ticks_per_ns;
+    state->exchange_spent = fmax(state->exchange_spent - pace * own_ticks(state, now),
+                                 (BOOKS_ADVANCED_NS - BOOKS_SAVED_NS) * per_ns);
+    if (state->exchange_spent < BOOKS_ADVANCED_NS * per_ns)
+        return;
+    struct probe *dearest = NULL;
+    double most = 0;
+    for (size_t group = 0; group < GROUP_LIMIT && group < process->probes.all.count; group++) {
+        struct probe *probe = &process->probes.all.items[group];
+        double cost = claim_of(monitor, process, probe, fmax(probe->rate, probe->burst_rate))
+                          .cost[PROBE_TRACED];
+        if (group_keeps_books(group) && probe->state < probe->worst && !probe->leaving &&
+            cost > most) {
+            dearest = probe;
+            most = cost;
+        }
+    }
+    state->exchange_spent = (BOOKS_ADVANCED_NS - RECENT_NS) * per_ns;
+    if (!dearest)
+        return;
+    // Its adapter must know before the first call goes unseen.
+    process->channel->comebacks[dearest - process->probes.all.items]++;
+    probe_change(monitor, process, dearest, PROBE_TURNS, true, now);
+}
+
 static bool has_waited(const struct monitor *monitor, const struct probe *probe, uint64_t now)
 {
     int doublings = probe->demotions < MOST_HOLD_DOUBLINGS ? probe->demotions : MOST_HOLD_DOUBLINGS;
@@ -234,7 +270,8 @@ static void promote(struct monitor *monitor, struct process *process, uint64_t n
     bool any = false;
     VECTOR_EACH (probe, &process->probes.all) {
         bool may = has_waited(monitor, probe, now);
-        if (probe->state == PROBE_OUT || !(may || probe->recent > 0))
+        bool is_apart = group_keeps_books(probe - process->probes.all.items) && !may;
+        if (probe->state == PROBE_OUT || is_apart || !(may || probe->recent > 0))
             continue;
         struct claim claim =
             claim_of(monitor, process, probe, fmax(probe->rate, probe->burst_rate));
@@ -271,6 +308,7 @@ void review_process(struct monitor *monitor, struct process *process, uint64_t n
     double credit = credit_at(process, now);
     update_rates(monitor, process, own_ticks(state, now));
     review_set_prices(monitor, process);
+    review_books(monitor, process, now);
 
     if (credit < 0) {
         demote(monitor, process, now);

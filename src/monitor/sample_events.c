@@ -13,7 +13,8 @@
 #define MAX_FRAMES 128
 
 struct walk {
-    uint32_t functions[MAX_FRAMES]; // each once, innermost first
+    uint32_t functions[2 * MAX_FRAMES]; // each once, innermost first
+    uint32_t call; // among them: an untraced call into a communication runtime, or 0
     size_t count;
     bool whole;
 };
@@ -67,7 +68,7 @@ static void add_function(struct walk *walk, uint32_t region)
 }
 
 static void unwind(struct monitor *monitor, struct process *process,
-                   const struct timer_sample *sample, struct walk *walk)
+                   const struct timer_sample *sample, bool in_traced_call, struct walk *walk)
 {
     struct frame_registers frame = sample->registers;
     enum caller_step step = CALLER_FOUND;
@@ -76,6 +77,10 @@ static void unwind(struct monitor *monitor, struct process *process,
         uint64_t address = depth ? true_return(process, frame.pc) - 1 : frame.pc;
         const struct module *module = modules_find(process, address);
         struct binary *agent = module ? NULL : agent_at(monitor, process, address);
+        if (depth && !walk->call && !in_traced_call) {
+            walk->call = (uint32_t)map_get(&process->summed_calls, address + 1);
+            add_function(walk, walk->call);
+        }
         if (module) {
             address -= module->bias;
             add_function(walk, names_function_at(monitor, module->file, address));
@@ -111,13 +116,13 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     struct walk walk = {.whole = true};
     uint32_t function = 0, site = 0;
     // pthread_spin_lock's loop is so short that part of it has moved into its stub.
-    bool waits =
-        monitor->defs.regions.items[vector_last(&stream->stack.open)->region].state == STATE_SYNC;
+    struct def_region open = monitor->defs.regions.items[vector_last(&stream->stack.open)->region];
+    bool waits = open.state == STATE_SYNC;
     bool in_stubs = !module && !waits && is_in_stubs(process, pc);
     if (in_stubs || (!module && agent_at(monitor, process, pc))) {
         function = names_pause(monitor);
     } else {
-        unwind(monitor, process, sample, &walk);
+        unwind(monitor, process, sample, open.model >= MODEL_MPI, &walk);
         function = module ? names_function_at(monitor, module->file, pc - module->bias) : 0;
         site = function ? names_line_site(monitor, module->file, pc - module->bias) : 0;
         // In a runtime the thread may be in a wait, whose beginning it has yet to write.
@@ -130,7 +135,8 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     for (size_t i = 0; i < walk.count; i++) {
         uint64_t fields[] = {walk.functions[i],
                              i < inside &&
-                                 probes_were_limited(&process->probes, walk.functions[i])};
+                                 (walk.functions[i] == walk.call ||
+                                  probes_were_limited(&process->probes, walk.functions[i]))};
         if (walk.functions[i] != function)
             stack_put_record(&stream->stack, EVENT_SAMPLE_CALLER, fields, COUNT_OF(fields));
     }

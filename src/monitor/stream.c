@@ -12,6 +12,7 @@
 #define OLD_HANDOVER_CYCLES (UINT64_C(1) << 27) // a twentieth of a second or so
 #define MAX_FORK_POINTS 64
 #define STUCK_TICKS (2 * (uint64_t)BRIEF_MAX_CYCLES >> CYCLES_PER_TICK_BITS)
+#define SAMPLE_PATIENCE_CYCLES (2 * (uint64_t)BRIEF_MAX_CYCLES)
 #define MAX_FOLLOWING_SLOTS ((RECORD_MAX_FIELDS + 1) / 2)
 
 static struct stream *stream_of(struct stack *stack)
@@ -477,13 +478,30 @@ static bool read_ring(struct monitor *monitor, struct stream *stream, struct str
     return false;
 }
 
+// Whether the thread was, at that time, in a call that it is still in and has yet to write.
+static bool is_in_deferred_call(const struct monitor *monitor, const struct stream *stream,
+                                uint64_t cycles)
+{
+    const struct deferred *live = &stream->ring->deferred;
+    if (!live->count)
+        return false;
+    union raw_slot first = live->slots[0];
+    return !was_read_ahead(stream, first) &&
+           clock_ticks_of(monitor->clock, cycles, first) <= clock_ticks_at(monitor->clock, cycles);
+}
+
 // Each sample goes in after the events that came before it, so that the right regions are open.
 bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
 {
     uint64_t cycles;
     while (sampler_peek(monitor, &stream->sampler, &cycles) && cycles < bounds.now_cycles) {
+        bool may_wait = is_in_deferred_call(monitor, stream, cycles);
         if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
             return true;
+        if (may_wait && bounds.now_cycles - cycles < SAMPLE_PATIENCE_CYCLES)
+            return false; // the call may yet turn out to be traced
+        if (may_wait)
+            stream_report_stuck_call(monitor, stream);
         uint64_t began = clock_ticks(monitor->clock);
         struct timer_sample sample;
         if (sampler_read(&stream->sampler, &sample))

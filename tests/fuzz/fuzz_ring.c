@@ -38,7 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct api apis[] = {
         {"plain", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN, GROUP_NONE},
         {"sited", ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, API_SITED, GROUP_NONE},
-        {"named", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_RUNNING, API_NAMED, GROUP_NONE}};
+        {"named", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_RUNNING, API_NAMED, GROUP_NONE},
+        {"send", ROLE_CALL, MODEL_MPI, STATE_SYNC, API_SITED, GROUP_MESSAGE}};
     if (strstr(folder, "XXXXXX") && (!mkdtemp(folder) || atexit(remove_folder)))
         abort();
 
@@ -76,5 +77,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     map_fini(&monitor.api_regions);
     map_fini(&monitor.texts);
     map_fini(&monitor.notes);
+    ranks_fini(&monitor.ranks);
     return 0;
 }
