@@ -13,9 +13,15 @@ struct calls_seen {
     uint32_t region;
 };
 
+struct known_key {
+    uint64_t key;
+    uint32_t id;
+};
+
 struct exchanges_seen {       // one thread's; all zeroes is a fresh one
     struct calls_seen *calls; // beside the ring's sums
     VECTOR(struct traffic_sum) traffic;
+    struct known_key latest[2]; // of a communicator, and of a window
 };
 
 // Charges the calls since the last time, and returns how many there were.

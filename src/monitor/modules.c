@@ -146,6 +146,7 @@ void modules_unload(struct monitor *monitor, struct process *process, uint32_t s
     }
     map_fini(&process->sites); // its addresses may soon mean something else
     map_fini(&process->summed_calls);
+    map_fini(&process->sited_regions);
     levers_forget_module(process, module);
     probes_forget_unloaded(monitor, process, clock_ticks(monitor->clock));
 

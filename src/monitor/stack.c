@@ -1,6 +1,5 @@
 #include "monitor/stack.h"
 
-#define BATCH_FIELDS 512
 #define MAX_FLOATING 256
 #define MAX_TAIL_CHAIN 16
 #define MAX_PARKED_FRAMES (1u << 22)
@@ -18,7 +17,7 @@ void stack_init(struct stack *stack)
     }
     vector_push(&stack->open, (struct frame){.sp = stack->home_high | 1});
     stack->events = memory_resize(NULL, STACK_BATCH_EVENTS, sizeof *stack->events);
-    stack->fields = memory_resize(NULL, BATCH_FIELDS, sizeof *stack->fields);
+    stack->fields = memory_resize(NULL, STACK_BATCH_FIELDS, sizeof *stack->fields);
 }
 
 void stack_fini(struct stack *stack)
@@ -55,7 +54,7 @@ void stack_flush(struct stack *stack)
 void stack_put_record(struct stack *stack, enum event_kind kind, const uint64_t *fields,
                       size_t count)
 {
-    if (stack->field_count + count > BATCH_FIELDS)
+    if (stack->field_count + count > STACK_BATCH_FIELDS)
         stack_flush(stack);
     uint32_t first = stack->field_count;
     for (size_t i = 0; i < count; i++)

@@ -32,6 +32,7 @@ struct parking {
 };
 
 #define STACK_BATCH_EVENTS 512
+#define STACK_BATCH_FIELDS 2048
 
 struct stack {
     struct frames open;   // the first is a sentinel above the thread's own stack

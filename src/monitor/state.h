@@ -105,7 +105,8 @@ struct process {
     VECTOR(struct stream *) streams;
     uint32_t threads_seen;
     struct map threads_by_tid, threads_by_handle, sites, objects;
-    struct map summed_calls; // a call site -> the region of the untraced calls from it
+    struct map sited_regions; // by call_key_of()
+    struct map summed_calls;  // a call site -> the region of the untraced calls from it
     struct parking parking;
     VECTOR(struct fork_point) fork_points;
     struct frames inherited; // for its first thread

@@ -4,6 +4,7 @@
 #include "format/writer.h"
 #include "monitor/briefs.h"
 #include "monitor/names.h"
+#include "monitor/plain_events.h"
 #include "monitor/sample_events.h"
 #include "totals/totals.h"
 
@@ -214,6 +215,8 @@ static void count_work(const struct monitor *monitor, struct stream *stream, uns
         work->readings++;
         return;
     }
+    if (kind == RAW_RECORD && id >= EVENT_SEND) // it rides with its call's return
+        return;
     work->adapter_events++;
     work->turn_events += probes_group_takes_turns(&stream->process->probes, work->group);
 }
@@ -344,55 +347,6 @@ static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
     return false;
 }
 
-// Nearly every event is a plain call or return on the thread's own stack. This loop reads those,
-// up to a full batch, and returns how many there were.
-static size_t read_plain_calls(const struct monitor *monitor, struct stack *stack,
-                               const union raw_slot *slots, size_t count, uint64_t now_cycles)
-{
-    size_t room = STACK_BATCH_EVENTS - stack->event_count;
-    count = count < room ? count : room;
-    if (stack->open.count + count >= EVENT_MAX_DEPTH)
-        return 0;
-    vector_reserve(&stack->open, stack->open.count + count);
-
-    const uint32_t *regions = monitor->function_regions.items;
-    const size_t function_count = monitor->function_regions.count;
-    const struct clock clock = monitor->clock;
-    const uint64_t horizon = clock_ticks_at(clock, now_cycles), home_low = stack->home_low;
-    struct frame *top = vector_last(&stack->open);
-    struct event *out = stack->events + stack->event_count;
-    uint64_t time = stack->time;
-    size_t done = 0;
-    for (; done < count; done++) {
-        union raw_slot slot = slots[done];
-        uint64_t sp = slot.word & (RAW_WORD_MASK - 1);
-        uint64_t ticks = clock_ticks_of(clock, now_cycles, slot);
-        if (ticks >= horizon)
-            break;
-        uint64_t later = ticks > time ? ticks : time;
-        if (slot.tag == RAW_LEAVE << RAW_KIND_SHIFT) {
-            if (sp != top->sp || top[-1].sp <= sp)
-                break;
-            top--;
-            *out++ = (struct event){later, EVENT_LEAVE, 0};
-        } else {
-            uint32_t region = slot.tag < function_count ? regions[slot.tag] : 0;
-            if (!region || sp >= top->sp || sp < home_low)
-                break;
-            *++top = (struct frame){sp, region, 0};
-            *out++ = (struct event){later, EVENT_ENTER, region};
-        }
-        time = later;
-    }
-    stack->open.count = top - stack->open.items + 1;
-    stack->event_count += done;
-    stream_of(stack)->work.function_events += done;
-    stack->time = time;
-    if (stack->event_count == STACK_BATCH_EVENTS)
-        stack_flush(stack);
-    return done;
-}
-
 // Applies the first event of `count` slots, and returns how many it took.
 static size_t apply_next(struct monitor *monitor, struct stream *stream, uint64_t time,
                          union raw_slot slot, const union raw_slot *slots, size_t count)
@@ -422,13 +376,17 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
 {
     const union raw_slot *slots = stream->ring->blocks[stream->block];
     while (stream->slot < end) {
-        if (stream->tid && !stream->stack.foreign_from &&
-            slots[stream->slot].tag >> RAW_KIND_SHIFT <= RAW_LEAVE) {
-            stream->slot += read_plain_calls(monitor, &stream->stack, slots + stream->slot,
-                                             end - stream->slot, bounds.now_cycles);
-            if (stream->slot == end)
-                break;
-        }
+        unsigned kind = slots[stream->slot].tag >> RAW_KIND_SHIFT;
+        size_t taken = 0, left = end - stream->slot;
+        if (stream->tid && !stream->stack.foreign_from && kind <= RAW_LEAVE)
+            taken =
+                plain_read_calls(monitor, stream, slots + stream->slot, left, bounds.now_cycles);
+        else if (stream->tid && !stream->stack.foreign_from && kind == RAW_SITED_ENTER)
+            taken = plain_read_exchanges(monitor, stream, slots + stream->slot, left,
+                                         bounds.now_cycles);
+        stream->slot += taken;
+        if (taken)
+            continue;
         union raw_slot slot = slots[stream->slot];
         if (was_read_ahead(stream, slot)) {
             stream->slot += atomic_exchange(&stream->read_ahead.count, 0);

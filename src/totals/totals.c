@@ -452,8 +452,7 @@ static void add_sample(struct totals *totals, const struct tally *tally,
 static bool is_priced(uint32_t kind)
 {
     return kind == EVENT_CALL || kind == EVENT_THREAD_CREATE || kind == EVENT_THREAD_JOIN ||
-           (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END) ||
-           (kind >= EVENT_SEND && kind <= EVENT_FILE_CLOSE);
+           (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END);
 }
 
 static void add_measured(struct totals *totals, const struct tally *tally,

@@ -24,6 +24,8 @@ static void read_ring(struct monitor *monitor, struct ring *ring)
     map_fini(&process.threads_by_tid);
     map_fini(&process.threads_by_handle);
     map_fini(&process.objects);
+    map_fini(&process.sited_regions);
+    map_fini(&process.summed_calls);
     probes_fini(&process.probes);
     parking_fini(&process.parking);
     VECTOR_EACH (point, &process.fork_points)
