@@ -1,15 +1,54 @@
 #include "format/folder.h"
 
-#include "format/chunk.h"
 #include "format/writer.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static const char *const own_files[] = {EVENTS_FILE, TOTALS_FILE, TOTALS_DRAFT_FILE};
+struct part_files part_files_of(uint32_t part)
+{
+    struct part_files files;
+    snprintf(files.events, sizeof files.events, "%u.events", part);
+    snprintf(files.totals, sizeof files.totals, "%u.totals", part);
+    snprintf(files.draft, sizeof files.draft, "%u.totals.new", part);
+    return files;
+}
+
+bool part_of_file(const char *name, uint32_t *part)
+{
+    *part = (uint32_t)strtoul(name, NULL, 10);
+    struct part_files files = part_files_of(*part);
+    return !strcmp(name, files.events) || !strcmp(name, files.totals) || !strcmp(name, files.draft);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool folder_list_parts(const char *folder, struct id_list *parts)
+{
+    *parts = (struct id_list){0};
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    uint32_t part;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (part_of_file(entry->d_name, &part))
+            vector_push(parts, part);
+    closedir(listing);
+    vector_sort(parts, compare_parts);
+    size_t kept = 0;
+    VECTOR_EACH (each, parts)
+        if (!kept || *each != parts->items[kept - 1])
+            parts->items[kept++] = *each;
+    parts->count = kept;
+    return true;
+}
 
 int folder_create(int folder_fd, const char *name)
 {
@@ -31,18 +70,19 @@ size_t file_write_at(int fd, uint64_t offset, const uint8_t *bytes, size_t size)
     return done;
 }
 
-bool folder_replace_totals(int folder_fd, const struct buffer *bytes)
+bool folder_replace_totals(int folder_fd, const struct part_files *files,
+                           const struct buffer *bytes)
 {
-    int fd = folder_create(folder_fd, TOTALS_DRAFT_FILE);
+    int fd = folder_create(folder_fd, files->draft);
     if (fd < 0)
         return false;
     int failure = file_write_at(fd, 0, bytes->items, bytes->count) == bytes->count ? 0 : errno;
     if (close(fd) != 0 && !failure) // a network file system reports a full disk only here
         failure = errno;
-    if (!failure && renameat(folder_fd, TOTALS_DRAFT_FILE, folder_fd, TOTALS_FILE) != 0)
+    if (!failure && renameat(folder_fd, files->draft, folder_fd, files->totals) != 0)
         failure = errno;
     if (failure)
-        unlinkat(folder_fd, TOTALS_DRAFT_FILE, 0);
+        unlinkat(folder_fd, files->draft, 0);
     errno = failure;
     return !failure;
 }
@@ -59,21 +99,32 @@ int folder_reserve(int folder_fd, uint64_t bytes)
 
 bool recording_exists(const char *folder)
 {
-    WEFT_SCOPED(descriptor_drop) int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct stat status;
-    for (size_t i = 0; fd >= 0 && i < COUNT_OF(own_files); i++)
-        if (fstatat(fd, own_files[i], &status, AT_SYMLINK_NOFOLLOW) == 0)
-            return true;
-    return false;
+    struct id_list parts;
+    bool exists = folder_list_parts(folder, &parts) && parts.count;
+    vector_fini(&parts);
+    return exists;
+}
+
+static bool remove_part(const char *folder, uint32_t part, struct weft_error *err)
+{
+    struct part_files files = part_files_of(part);
+    const char *const names[] = {files.events, files.totals, files.draft};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/%s", folder, names[i]);
+        if (unlink(path) != 0 && errno != ENOENT)
+            return weft_fail_errno(err, "cannot remove %s", path);
+    }
+    return true;
 }
 
 bool recording_remove(const char *folder, struct weft_error *err)
 {
-    WEFT_SCOPED(descriptor_drop) int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
+    struct id_list parts;
+    if (!folder_list_parts(folder, &parts))
         return weft_fail_errno(err, "cannot open %s", folder);
-    for (size_t i = 0; i < COUNT_OF(own_files); i++)
-        if (unlinkat(fd, own_files[i], 0) != 0 && errno != ENOENT)
-            return weft_fail_errno(err, "cannot remove %s/%s", folder, own_files[i]);
-    return true;
+    bool removed = true;
+    VECTOR_EACH (part, &parts)
+        removed = removed && remove_part(folder, *part, err);
+    vector_fini(&parts);
+    return removed;
 }

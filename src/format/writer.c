@@ -29,6 +29,7 @@ struct writer {
     struct defs *defs;
     char *folder;
     int folder_fd;
+    struct part_files files;
     uint64_t max_bytes;
     struct file_header header;
     struct packer packer;
@@ -389,7 +390,7 @@ static int write_totals_file(struct writer *writer, const struct buffer *totals_
         link.index_offset = size + index_start;
     link.events_bytes = file->size;
     link_put(&bytes, &link);
-    if (folder_replace_totals(writer->folder_fd, &bytes))
+    if (folder_replace_totals(writer->folder_fd, &writer->files, &bytes))
         return 0;
     int failure = errno == EAGAIN ? EIO : errno;
     if (link.index_offset && is_out_of_room(failure))
@@ -428,7 +429,8 @@ static bool store_totals(struct writer *writer, const struct buffer *totals, boo
     if (closing && is_out_of_room(failure))
         end_events_alone(writer);
     errno = failure;
-    return !failure || weft_fail_errno(err, "cannot write %s/%s", writer->folder, TOTALS_FILE);
+    return !failure ||
+           weft_fail_errno(err, "cannot write %s/%s", writer->folder, writer->files.totals);
 }
 
 bool writer_store_totals(struct writer *writer, const struct buffer *totals, struct weft_error *err)
@@ -463,7 +465,7 @@ bool writer_close(struct writer *writer, const struct buffer *totals, struct wef
                   writer->faults);
     bool stored = store_totals(writer, totals, true, err);
     if (close(writer->file.fd) != 0 && stored)
-        stored = weft_fail_errno(err, "cannot write %s/%s", writer->folder, EVENTS_FILE);
+        stored = weft_fail_errno(err, "cannot write %s/%s", writer->folder, writer->files.events);
     writer->file.fd = -1;
     writer_free(writer);
     return stored;
@@ -476,15 +478,16 @@ static uint64_t new_pair_number(void)
     return ((uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec) ^ (uint64_t)getpid() << 40;
 }
 
-bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, struct writer **out,
-                 struct weft_error *err)
+bool writer_open_part(const char *folder, uint32_t part, uint64_t max_bytes, struct defs *defs,
+                      struct writer **out, struct weft_error *err)
 {
+    struct part_files files = part_files_of(part);
     int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder_fd < 0)
         return weft_fail_errno(err, "cannot open %s", folder);
-    int fd = folder_create(folder_fd, EVENTS_FILE);
+    int fd = folder_create(folder_fd, files.events);
     if (fd < 0) {
-        error_set_errno(err, "cannot create %s/%s", folder, EVENTS_FILE);
+        error_set_errno(err, "cannot create %s/%s", folder, files.events);
         close(folder_fd);
         return false;
     }
@@ -493,6 +496,7 @@ bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, stru
     writer->defs = defs;
     writer->folder = memory_text(folder);
     writer->folder_fd = folder_fd;
+    writer->files = files;
     writer->max_bytes = max_bytes;
     writer->header = (struct file_header){FORMAT_MAJOR, FORMAT_MINOR, new_pair_number()};
     writer->reserve_fd = -1;
@@ -506,4 +510,15 @@ bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, stru
     renew_reserve(writer);
     *out = writer;
     return true;
+}
+
+bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, struct writer **out,
+                 struct weft_error *err)
+{
+    return writer_open_part(folder, 0, max_bytes, defs, out, err);
+}
+
+void writer_set_cap(struct writer *writer, uint64_t max_bytes)
+{
+    writer->max_bytes = max_bytes;
 }

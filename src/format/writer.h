@@ -1,4 +1,4 @@
-// Writes a recording: a folder with an append-only file of definitions and events, and a small
+// Writes one part of a recording: an append-only file of definitions and events, and a small
 // file of definitions and totals that is replaced whole. See docs/format.md.
 //
 // Nothing here stops a run. At the size cap, or when a write fails, the writer stops storing
@@ -11,10 +11,16 @@
 
 struct writer;
 
-// `folder` exists and is empty. `max_bytes` caps the folder's size. The defs outlive the writer.
-// If their run is `totals_only`, no events are stored.
+// `folder` exists. `max_bytes` caps the part's size. The defs outlive the writer. If their run is
+// `totals_only`, no events are stored. If the part is there already, this fails with EEXIST.
+bool writer_open_part(const char *folder, uint32_t part, uint64_t max_bytes, struct defs *defs,
+                      struct writer **out, struct weft_error *err);
+// Part 0.
 bool writer_open(const char *folder, uint64_t max_bytes, struct defs *defs, struct writer **out,
                  struct weft_error *err);
+
+// A cap below the part's size costs it the end of its events.
+void writer_set_cap(struct writer *writer, uint64_t max_bytes);
 
 // Buffers by thread. A thread's buffer is written and freed at its EVENT_THREAD_END.
 void writer_add_events(struct writer *writer, const struct event_batch *batch);
@@ -32,5 +38,5 @@ bool writer_close(struct writer *writer, const struct buffer *totals, struct wef
 
 // Whether the folder holds a recording, whole or damaged.
 bool recording_exists(const char *folder);
-// Deletes a recording's own files, and nothing else that the folder holds.
+// Deletes the files of all its parts, and nothing else that the folder holds.
 bool recording_remove(const char *folder, struct weft_error *err);
