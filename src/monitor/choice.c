@@ -1,5 +1,7 @@
 #include "monitor/choice.h"
 
+#include "monitor/linked_runtimes.h"
+
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -16,6 +18,7 @@ static const char *const runtime_modules[] = {
     "libmpi.so*",    "libmpi_*",        "libmpich*",       "libmpifort.so*", "libmpicxx.so*",
     "liboshmem.so*", "libopen-pal.so*", "libopen-rte.so*", "libpmix.so*",    "mca_*",
     "libmca_*",      "libuc[mpst].so*", "libuc[mpst]_*",   "libfabric.so*",  "libhwloc.so*",
+    "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",      "libga-*mpi*",
 };
 
 static const char *const launchers[] = {
@@ -164,6 +167,7 @@ struct candidates {
     const struct function *functions;
     size_t count;
     char **names;
+    unsigned linked_runtimes;
 };
 
 static const char *name_of(struct candidates *candidates, size_t index)
@@ -200,7 +204,8 @@ static bool is_runtime_function(const struct candidates *candidates, size_t inde
     const char *symbol = candidates->functions[index].symbol;
     return symbol &&
            (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "omp_get_", 8) ||
-            !strncmp(symbol, "__kmp", 5) || is_sanitizer_function(symbol)) &&
+            !strncmp(symbol, "__kmp", 5) || is_sanitizer_function(symbol) ||
+            linked_runtimes_own(candidates->linked_runtimes, symbol)) &&
            !choice_is_runtime(binary_info(candidates->module));
 }
 
@@ -256,7 +261,8 @@ bool *choice_select(struct choice *choice, struct binary *module, bool by_defaul
     if (!choice_reaches(choice, binary_info(module), by_default))
         return NULL;
 
-    struct candidates candidates = {.module = module};
+    struct candidates candidates = {.module = module,
+                                    .linked_runtimes = linked_runtimes_find(module)};
     candidates.count = binary_functions(module, &candidates.functions);
     candidates.names = memory_zeroed(candidates.count, sizeof(char *));
     bool *chosen = memory_zeroed(candidates.count, sizeof(bool));

@@ -1,0 +1,45 @@
+#include "monitor/linked_runtimes.h"
+
+#include "base/error.h"
+
+#include <fnmatch.h>
+
+#define GLOBS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+// Some of these names are common, so they count only beside their runtime's marker.
+static const struct {
+    const char *marker;
+    const char *const *globs;
+} runtimes[] = {
+    {"PARMCI_Init",
+     GLOBS("ARMCI*", "PARMCI_*", "armci_*", "parmci_*", "gmr_*", "ctree_*", "comex_*")},
+    {"pnga_initialize",
+     GLOBS("pnga_*", "wnga_*", "NGA_*", "GA_*", "nga_*", "ga_*_", "gai_*", "ngai_*", "snga_*",
+           "GAsizeof", "GAI_DGEMM", "GET_BLOCK*", "ga_init_nbhandle", "ga_f2cstring",
+           "ga_c2fstring", "get_armci_nbhandle", "get_next_tag", "calc_maplen", "copy_map*", "ddb",
+           "ddb_*", "dd_ev", "dd_lk", "dd_su")},
+    {"_gfortran_caf_get_communicator",
+     GLOBS("_gfortran_caf_*", "mutex_lock", "mutex_unlock", "finalize_internal",
+           "terminate_internal", "sync_images_internal*", "internal_co_reduce*", "selectType",
+           "get_MPI_datatype*", "get_data.*", "put_data.*", "get_for_ref*", "send_for_ref*",
+           "convert_type*", "copy_to_self*", "copy_char_to_self*", "assign_char?_from_char?",
+           "redux_*_adapter", "caf_runtime_error", "caf_internal_error*", "error_stop_str")},
+};
+
+unsigned linked_runtimes_find(struct binary *module)
+{
+    unsigned found = 0;
+    for (unsigned i = 0; i < COUNT_OF(runtimes); i++)
+        if (binary_find_symbol(module, runtimes[i].marker))
+            found |= 1u << i;
+    return found;
+}
+
+bool linked_runtimes_own(unsigned found, const char *symbol)
+{
+    for (unsigned i = 0; found >> i; i++)
+        for (const char *const *glob = runtimes[i].globs; found >> i & 1 && *glob; glob++)
+            if (**glob == *symbol && !fnmatch(*glob, symbol, 0))
+                return true;
+    return false;
+}
