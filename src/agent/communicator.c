@@ -4,6 +4,7 @@
 #include "agent/heap.h"
 
 static struct handles made; // how many communicators each parent and membership has had
+static AGENT_TLS struct communicator *latest;
 
 static void define(enum definition what, const uint64_t words[2 * DEFINITION_SLOTS])
 {
@@ -111,6 +112,10 @@ struct communicator *communicator_new(const struct communicator_plan *plan)
     communicator->rank = plan->rank;
     communicator->size = plan->size;
     communicator->users = 1;
+    if (plan->model == MODEL_MPI && plan->kind == COMMUNICATOR_INTRA) {
+        communicator_release(latest);
+        communicator_hold(latest = communicator);
+    }
     if (is_one && count)
         return communicator;
     DEFINE(COMMUNICATOR, key, plan->parent, plan->site, plan->model << 8 | plan->kind,
@@ -118,6 +123,13 @@ struct communicator *communicator_new(const struct communicator_plan *plan)
     define_side(key, 0, first);
     define_side(key, first.size, second);
     return communicator;
+}
+
+struct communicator *communicator_take_latest(void)
+{
+    struct communicator *taken = latest;
+    latest = NULL;
+    return taken;
 }
 
 void communicator_hold(struct communicator *communicator)

@@ -38,6 +38,9 @@ void rank_aborts(int code);
 // NULL if there is no memory. It has one user. A COMMUNICATOR_GROUP or _WORLD has the same key
 // however often it is made, and by whom.
 struct communicator *communicator_new(const struct communicator_plan *plan);
+// For a model that runs on MPI and is not told its members: the latest COMMUNICATOR_INTRA that this
+// thread made through MPI, or NULL. Each is given once, and the caller releases it.
+struct communicator *communicator_take_latest(void);
 void communicator_hold(struct communicator *communicator);
 void communicator_release(struct communicator *communicator); // takes NULL too
 void communicator_name(const struct communicator *communicator, const char *name, size_t length);

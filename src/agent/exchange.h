@@ -90,6 +90,8 @@ void exchange_send(struct exchange *x, const struct message *message);
 void exchange_receive(struct exchange *x, const struct message *message);
 void exchange_collective(struct exchange *x, const struct collective *collective);
 void exchange_access(struct exchange *x, const struct access *access);
+// All that this thread has put on behalf of an outer model, which may not know its own sizes.
+extern AGENT_TLS uint64_t exchange_inner_put_bytes;
 
 // Any other record, which is dropped unless the call is traced. There may be any number of them.
 #define EXCHANGE_RECORD(x, name, ...)                                                  \

@@ -6,6 +6,8 @@
 #define INDEX_SIZE (1u << TRAFFIC_INDEX_BITS)
 _Static_assert(INDEX_SIZE > TRAFFIC_SUMS, "a search ends at a free place");
 
+AGENT_TLS uint64_t exchange_inner_put_bytes;
+
 // The usual case, of a call's first record, is built in place.
 #define RECORD_NOW(x, kind, ...)                                                \
     do {                                                                        \
@@ -99,6 +101,8 @@ void exchange_collective(struct exchange *x, const struct collective *c)
 void exchange_access(struct exchange *x, const struct access *a)
 {
     uint64_t extent = a->extent ? a->extent : a->bytes;
+    if (x->inner && a->operation == RMA_PUT)
+        exchange_inner_put_bytes += a->bytes;
     if (x->sum)
         add(&(struct traffic_sum){
             x->sum->key,

@@ -30,7 +30,7 @@ bool segments_add(struct segments *table, uintptr_t start, uint64_t bytes, uint6
 // Forgets the segment that holds the address, and returns its window, or 0.
 uint64_t segments_remove(struct segments *table, uintptr_t address);
 
-static inline struct place segments_find(struct segments *table, uintptr_t address)
+static inline struct place segments_search(struct segments *table, uintptr_t address, bool or_below)
 {
     for (;;) {
         uint32_t version = table->version, low = 0, high = table->count;
@@ -42,6 +42,8 @@ static inline struct place segments_find(struct segments *table, uintptr_t addre
                 high = middle;
             } else if (address >= items[middle].end) {
                 low = middle + 1;
+                if (or_below)
+                    place = (struct place){items[middle].window, address - items[middle].origin};
             } else {
                 place = (struct place){items[middle].window, address - items[middle].origin};
                 break;
@@ -53,6 +55,17 @@ static inline struct place segments_find(struct segments *table, uintptr_t addre
         spin_take(&table->lock); // waits for the change
         spin_release(&table->lock);
     }
+}
+
+static inline struct place segments_find(struct segments *table, uintptr_t address)
+{
+    return segments_search(table, address, false);
+}
+
+// For segments whose true ends are not known: the one that starts nearest below the address.
+static inline struct place segments_find_below(struct segments *table, uintptr_t address)
+{
+    return segments_search(table, address, true);
 }
 
 // For an address of this process that lies in no allocation. `variables` is a table of its own,
