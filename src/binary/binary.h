@@ -71,6 +71,9 @@ bool binary_enclosing_name(struct binary *binary, size_t index, char name[BINARY
 // Fields and indices need the debug information.
 bool binary_variable_name(struct binary *binary, uint64_t address, bool with_fields,
                           char name[BINARY_NAME_MAX]);
+// The extent of that variable. False if there is none; then it is the gap that the address is in.
+bool binary_variable_extent(struct binary *binary, uint64_t address, uint64_t *start,
+                            uint64_t *end);
 
 // The line of the instruction at the address. For code inlined from a system header, such as
 // std::mutex::lock, it is the line of the program's own call.

@@ -121,7 +121,7 @@ static void set_name(struct monitor *monitor, const struct process *process, enu
     char variable[BINARY_NAME_MAX] = "";
     const struct module *module = words[2] && !**name ? modules_find(process, words[2]) : NULL;
     if (module &&
-        !binary_variable_name(module->file->binary, words[2] - module->bias, true, variable))
+        !binary_variable_name(module->file->binary, words[2] - module->bias, false, variable))
         variable[0] = '\0';
     const char *given = text ? monitor->defs.texts.items[text].text : variable;
     if (id && *given && strcmp(given, *name) != 0) {

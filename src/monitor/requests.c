@@ -4,6 +4,7 @@
 #include "monitor/modules.h"
 #include "monitor/process.h"
 #include "monitor/program.h"
+#include "monitor/variables.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -98,6 +99,9 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
         break;
     case REQUEST_SWITCH:
         process_switch(monitor, process, request->switch_on);
+        break;
+    case REQUEST_VARIABLE:
+        channel->reply.variable = variables_find(process, request->variable_address);
         break;
     default:
         break;

@@ -26,6 +26,7 @@ enum request_kind {
     REQUEST_EXEC,
     REQUEST_EXEC_FAILED, // only the pid is filled in
     REQUEST_SWITCH,
+    REQUEST_VARIABLE,
 };
 
 struct catalog_request {
@@ -120,6 +121,14 @@ struct exec_reply {
     char preload[2 * PATH_MAX]; // to add after the program's own LD_PRELOAD
 };
 
+// The variable at an address, or else the stretch around it that holds none.
+struct variable_reply {
+    uint64_t start, end;
+    uint64_t origin; // the variable's start; or its module's bias; or 0, outside all modules
+    uint64_t id;     // of that origin; the same in every process of the program
+    bool has_name;
+};
+
 union request {
     struct catalog_request catalog;
     struct hello_request hello;
@@ -129,12 +138,14 @@ union request {
     uint32_t unloaded_slot;
     struct exec_request exec;
     uint32_t switch_on;
+    uint64_t variable_address;
 };
 
 union reply {
     struct hello_reply hello;
     struct load_reply loads[CHANNEL_LOADS];
     struct exec_reply exec;
+    struct variable_reply variable;
 };
 
 struct channel {
