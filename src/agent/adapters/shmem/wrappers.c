@@ -1,0 +1,19 @@
+// Makes a wrapper and a region of each row of calls.def.
+#include "agent/adapters/shmem/shmem.h"
+
+// A static link takes in only what is used, and every program uses this, if only through its heap.
+RUNTIME(shmem, .marker = "shmem_barrier_all", .opaque = 1);
+
+#define PARAMETERS_6 long a, long b, long c, long d, long e, long f
+#define PARAMETERS_9 PARAMETERS_6, long g, long h, long i
+#define WORDS_6 a, b, c, d, e, f
+#define WORDS_9 WORDS_6, g, h, i
+
+#define CALL(name, words, state, group, handler, ...)                                           \
+    static EXCHANGE_API(api_##name, #name, SHMEM, state, group);                                \
+    GROUP_WRAPPER(GROUP_##group, shmem, long, name, (PARAMETERS_##words))                       \
+    {                                                                                           \
+        struct shmem_call call = {{WORDS_##words}, (void *)real_##name, &api_##name, CALLER()}; \
+        return handler(&call, (struct shmem_row){__VA_ARGS__});                                 \
+    }
+#include "agent/adapters/shmem/calls.def"
