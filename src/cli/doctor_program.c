@@ -5,6 +5,7 @@
 #include "binary/plan.h"
 #include "monitor/choice.h"
 #include "monitor/program.h"
+#include "monitor/runtimes.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -136,13 +137,12 @@ static json_t *describe_module(struct binary *binary, const struct binary *progr
 static json_t *find_runtimes(const struct libraries *libraries, const struct doctor_agent *agent)
 {
     json_t *runtimes = json_array();
-    for (size_t i = 0; i < agent->runtime_count; i++) {
+    for (size_t i = 0; i < agent->runtime_count && i < RUNTIMES_MOST; i++) {
         const struct runtime *runtime = &agent->runtimes[i];
         VECTOR_EACH (library, libraries) {
             struct binary *binary = library->binary;
             if (!binary || !doctor_agent_hooks(agent, runtime) ||
-                !binary_find_symbol(binary, runtime->marker) ||
-                (*runtime->veto && binary_find_symbol(binary, runtime->veto)))
+                !(runtimes_in(binary, agent->runtimes, agent->runtime_count) >> i & 1))
                 continue;
             json_array_append_new(runtimes,
                                   json_pack("{so so}", "runtime", doctor_string(runtime->name),

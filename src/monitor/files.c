@@ -1,6 +1,7 @@
 #include "monitor/files.h"
 
 #include "monitor/foresight.h"
+#include "monitor/runtimes.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -75,18 +76,6 @@ static void read_headers(int fd, struct module_file *file)
         file->header_count = header.e_phnum;
 }
 
-static uint64_t find_runtimes(const struct monitor *monitor, struct binary *binary)
-{
-    uint64_t found = 0;
-    for (size_t i = 0; i < monitor->runtimes.count; i++) {
-        const struct runtime *runtime = &monitor->runtimes.items[i];
-        if (binary_find_symbol(binary, runtime->marker) &&
-            !(runtime->veto[0] && binary_find_symbol(binary, runtime->veto)))
-            found |= UINT64_C(1) << i;
-    }
-    return found;
-}
-
 struct module_file *files_open(struct monitor *monitor, const struct process *process,
                                const struct load_request *request, const char *name)
 {
@@ -114,7 +103,7 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
         monitor_note(monitor, NOTE_MISSING, "%s was not probed: %s", path, err.text);
         return NULL;
     }
-    key.runtimes = find_runtimes(monitor, key.binary);
+    key.runtimes = runtimes_in(key.binary, monitor->runtimes.items, monitor->runtimes.count);
     struct module_file *file = NEW(struct module_file);
     *file = key;
     vector_push(&monitor->files, file);

@@ -52,11 +52,18 @@ static uint64_t claim_runtimes(struct monitor *monitor, const struct process *pr
     uint64_t taken = 0;
     VECTOR_EACH (module, &process->modules)
         taken |= is_loaded(module) ? module->runtimes : 0;
-    for (size_t i = 0; i < monitor->runtimes.count && process->def; i++)
-        if ((file->runtimes & taken) >> i & 1 && monitor->runtimes.items[i].opaque)
+    for (size_t i = 0; i < monitor->runtimes.count && process->def; i++) {
+        const struct runtime *runtime = &monitor->runtimes.items[i];
+        if (file->runtimes >> i & 1 && runtime->is_unknown)
+            monitor_note(monitor, NOTE_MISSING,
+                         "%s is a kind or version of %s that Weft was not built for, so calls into "
+                         "it were not measured; weft doctor lists those that it knows",
+                         binary_info(file->binary)->path, runtime->name);
+        else if ((file->runtimes & taken) >> i & 1 && runtime->opaque)
             monitor_note(monitor, NOTE_MISSING,
                          "%s is a second copy of a runtime; only calls into the first were seen",
                          binary_info(file->binary)->path);
+    }
     return file->runtimes & ~taken;
 }
 

@@ -72,6 +72,14 @@ bool modules_hold_ordinary_code(uintptr_t return_address)
     return false;
 }
 
+const void *modules_unwind_header(uintptr_t address)
+{
+    EACH_MODULE (module)
+        if (address >= module->code_start && address < module->code_end)
+            return module->unwind_header;
+    return NULL;
+}
+
 const struct stub_image *modules_find_stubs(uintptr_t address)
 {
     EACH_MODULE (module)

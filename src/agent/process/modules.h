@@ -18,6 +18,9 @@ void modules_disconnect(void);
 // code belongs to a runtime that may read or change its return addresses. Signal-safe.
 bool modules_hold_ordinary_code(uintptr_t return_address);
 
+// The .eh_frame_hdr of the module whose code holds the address, or NULL.
+const void *modules_unwind_header(uintptr_t address);
+
 struct stub_image {
     uintptr_t start, end; // with the room for cells
     uintptr_t first_cell, image;

@@ -31,12 +31,12 @@ struct __attribute__((packed)) fde {
     };
 };
 
-bool unwind_table_covers(const void *header, uintptr_t address)
+const void *unwind_table_find(const void *header, uintptr_t address, uintptr_t *entry)
 {
     const struct header *index = header;
     if (!index || index->version != 1 || index->count_encoding != UNSIGNED_4 ||
         index->table_encoding != HEADER_RELATIVE_SIGNED_4)
-        return false;
+        return NULL;
     uintptr_t base = (uintptr_t)header;
     size_t low = 0, high = index->count;
     while (low < high) {
@@ -47,12 +47,13 @@ bool unwind_table_covers(const void *header, uintptr_t address)
             high = middle;
     }
     if (!low)
-        return false;
+        return NULL;
     uintptr_t start = base + index->table[low - 1].start;
     const struct fde *fde = (const void *)(base + index->table[low - 1].fde);
     uintptr_t start_field = (uintptr_t)fde + offsetof(struct fde, narrow);
     bool wide = fde->length >= sizeof *fde - sizeof fde->length &&
                 (fde->wide.start == start || start_field + fde->wide.start == start);
 
-    return address - start < (wide ? fde->wide.size : fde->narrow.size);
+    *entry = start;
+    return address - start < (wide ? fde->wide.size : fde->narrow.size) ? fde : NULL;
 }

@@ -23,6 +23,26 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
 
 #define cpu_call_frame() ((uintptr_t)__builtin_frame_address(0) + sizeof(void *))
 
+// The numbers that unwind tables give the frame pointer and the stack pointer.
+#define CPU_DWARF_FP 6
+#define CPU_DWARF_SP 7
+
+struct cpu_frame {
+    uintptr_t pc, sp, fp;
+};
+
+// As they will be on return from the function that gave this cpu_call_frame().
+static inline struct cpu_frame cpu_frame_of_caller(uintptr_t call_frame)
+{
+    const uintptr_t *words = (const uintptr_t *)call_frame;
+    return (struct cpu_frame){words[0], (uintptr_t)&words[1], words[-1]};
+}
+
+static inline uintptr_t cpu_return_address_below(uintptr_t callers_sp)
+{
+    return ((const uintptr_t *)callers_sp)[-1];
+}
+
 static inline uintptr_t cpu_thread_handle(void)
 {
     return (uintptr_t)__builtin_thread_pointer();

@@ -1,0 +1,190 @@
+// What the MPI adapter's files share. Those in this folder are compiled once for each ABI, against
+// its own mpi.h; those in books/ know no ABI and are compiled once.
+//
+//     MPI_CALL(Put, SYNC, RMA, (const void *from, ...))
+//     {
+//         struct exchange x;
+//         if (!MPI_ENTER(&x, Put))
+//             return real_PMPI_Put(from, ...);
+//         ...as agent/exchange.h says
+//     }
+//
+// A question about a bad handle would run the program's error handler. So the functions here that
+// take a handle may be given only one that the real call has just accepted.
+#pragma once
+
+#include "agent/adapters/mpi/books/books.h"
+#include "agent/handles.h"
+
+#include <mpi.h>
+
+#ifdef OPEN_MPI
+#define MPI_ABI openmpi
+// Its predefined handles are variables, which the agent must not name: it links to no library, and
+// the program may have a copy of them. PMPI_Comm_f2c and its kin give the true addresses.
+#undef OMPI_PREDEFINED_GLOBAL
+#else
+#define MPI_ABI mpich
+#endif
+
+#define MPI_PASTE(a, b) a##b
+#define MPI_JOIN(a, b) MPI_PASTE(a, b)
+#define MPI_QUOTE(words) #words
+#define MPI_TEXT(words) MPI_QUOTE(words)
+#define MPI_EXPAND(macro, ...) macro(__VA_ARGS__)
+
+// Follows the declaration of anything that is not static, so that each ABI has its own.
+#define PER_ABI(name) __asm__(MPI_TEXT(MPI_ABI) "_" #name) __attribute__((visibility("hidden")))
+
+// MPI_IMPORT(int, Type_size, (MPI_Datatype, int *)) defines real_PMPI_Type_size.
+#define MPI_IMPORT(type, name, params) MPI_EXPAND(IMPORT, MPI_ABI, type, PMPI_##name, params)
+
+// Heads a wrapper that has no region. Its body calls real_PMPI_NAME.
+#define MPI_WRAPPER(name, group, params)                                              \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(PMPI_##name), int params), \
+                   "mpi.h gives MPI_" #name " other parameters");                     \
+    MPI_EXPAND(GROUP_WRAPPER, GROUP_##group, MPI_ABI, int, PMPI_##name, params)
+
+// The ABIs share their rows in the catalogue. The build has the one with the most calls define
+// them.
+#ifdef MPI_DEFINES_APIS
+#define MPI_API(name, state, group) EXCHANGE_API(mpi_api_##name, "MPI_" #name, MPI, state, group)
+#else
+#define MPI_API(name, state, group) \
+    extern struct api mpi_api_##name __attribute__((visibility("hidden")))
+#endif
+
+// Heads a wrapper that has one.
+#define MPI_CALL(name, state, group, params) \
+    MPI_API(name, state, group);             \
+    MPI_WRAPPER(name, group, params)
+
+#define MPI_ENTER(x, name) mpi_enter(x, &mpi_api_##name, CALLER(), false)
+#define MPI_ENTER_POLL(x, name) mpi_enter(x, &mpi_api_##name, CALLER(), true)
+
+// The library, and its Fortran bindings: mpif.h and `use mpi` in one, and mpi_f08 in the other.
+#define mpi_library MPI_JOIN(runtime_, MPI_ABI)
+#define mpi_binding MPI_JOIN(mpi_library, _f)
+#ifdef OPEN_MPI
+#define mpi_binding_f08 runtime_openmpi_f08
+#else
+#define mpi_binding_f08 mpi_binding
+#endif
+#pragma GCC visibility push(hidden)
+extern struct runtime mpi_library, mpi_binding, mpi_binding_f08;
+#pragma GCC visibility pop
+
+// A runtime that is linked into the program is not opaque, as its code cannot be told apart.
+static inline bool mpi_code_holds(const struct runtime *part, uintptr_t address)
+{
+    return address - part->start < part->end - part->start && part->opaque;
+}
+
+static inline bool mpi_is_binding(uintptr_t address)
+{
+    return mpi_code_holds(&mpi_binding, address) || mpi_code_holds(&mpi_binding_f08, address);
+}
+
+// Where the program called the binding that made this call. 0 if it asked for something else.
+uintptr_t mpi_binding_site(struct caller caller, const struct api *api) PER_ABI(binding_site);
+
+static inline bool mpi_enter(struct exchange *x, const struct api *api, struct caller caller,
+                             bool polls)
+{
+    if (UNLIKELY(mpi_is_binding(caller.return_address)))
+        caller.return_address = mpi_binding_site(caller, api);
+    if (UNLIKELY(!caller.return_address || mpi_code_holds(&mpi_library, caller.return_address)))
+        return false;
+    return polls ? exchange_enter_poll(x, api, caller) : exchange_enter(x, api, caller);
+}
+
+// Codes and statuses are read in place, by the layouts that each ABI fixes.
+
+static inline int mpi_error_class(int code)
+{
+#ifdef OPEN_MPI
+    return code;
+#else
+    return code & 0x7f;
+#endif
+}
+
+// A receive into too small a buffer fails, but takes its message all the same.
+static inline bool mpi_took_effect(int code)
+{
+    return code == MPI_SUCCESS || mpi_error_class(code) == MPI_ERR_TRUNCATE;
+}
+
+static inline uint64_t mpi_status_bytes(const MPI_Status *status)
+{
+#ifdef OPEN_MPI
+    return status->_ucount;
+#else
+    return (uint64_t)((uint32_t)status->count_hi_and_cancelled >> 1) << 32 |
+           (uint32_t)status->count_lo;
+#endif
+}
+
+static inline bool mpi_status_is_cancelled(const MPI_Status *status)
+{
+#ifdef OPEN_MPI
+    return status->_cancelled;
+#else
+    return status->count_hi_and_cancelled & 1;
+#endif
+}
+
+// A handle as a key for agent/handles.h.
+#define MPI_KEY(handle) ((uint64_t)(uintptr_t)(handle))
+
+// Communicators and groups.
+
+extern struct handles mpi_mailboxes PER_ABI(mailboxes);
+struct mailbox *mpi_mailbox_adopt(MPI_Comm comm) PER_ABI(mailbox_adopt);
+
+// NULL if there is no memory.
+static inline struct mailbox *mpi_mailbox(MPI_Comm comm)
+{
+    struct mailbox *box = handles_get(&mpi_mailboxes, MPI_KEY(comm));
+    return UNLIKELY(!box) ? mpi_mailbox_adopt(comm) : box;
+}
+
+// Likewise. It lasts until the program frees the handle, unless it is held.
+static inline struct communicator *mpi_communicator(MPI_Comm comm)
+{
+    struct mailbox *box = mpi_mailbox(comm);
+    return box ? box->communicator : NULL;
+}
+
+// The world rank of each member, or PEER_NONE, for heap_give(). NULL if there is no memory.
+uint32_t *mpi_group_members(MPI_Group group, uint32_t *size) PER_ABI(group_members);
+
+// Datatypes.
+
+struct datatype {
+    uint64_t size;
+    int64_t extent;             // from one element to the next
+    int64_t first, true_extent; // where an element's data begins, and how far it reaches from there
+};
+
+extern struct handles mpi_datatypes PER_ABI(datatypes);
+const struct datatype *mpi_datatype_learn(MPI_Datatype type) PER_ABI(datatype_learn);
+
+// Never NULL. With a count of 0 a call may accept any handle, so do not ask then.
+static inline const struct datatype *mpi_datatype(MPI_Datatype type)
+{
+    const struct datatype *known = handles_get(&mpi_datatypes, MPI_KEY(type));
+    return UNLIKELY(!known) ? mpi_datatype_learn(type) : known;
+}
+
+static inline uint64_t mpi_bytes(MPI_Count count, MPI_Datatype type)
+{
+    return count > 0 ? (uint64_t)count * mpi_datatype(type)->size : 0;
+}
+
+// Requests.
+
+// Returns the number for the access's record, or 0 if the request cannot be followed. The call that
+// completes it writes RMA_COMPLETE, with RMA_DONE_LOCALLY.
+uint64_t mpi_request_of_access(MPI_Request request, uint64_t window, uint32_t target)
+    PER_ABI(request_of_access);

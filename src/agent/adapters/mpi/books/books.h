@@ -1,0 +1,45 @@
+// The MPI adapter's bookkeeping, which knows handles only as numbers. It is read and changed
+// between books_open() and books_close(), with no call into MPI between the two.
+#pragma once
+
+#include "agent/adapters/mpi/books/mailbox.h"
+#include "agent/adapters/mpi/books/requests.h"
+#include "agent/hash.h"
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+struct books {
+    bool is_threaded;  // several threads may be in MPI at once
+    bool missed_calls; // the budget has had the wrappers out, so messages cannot be numbered
+    spin_lock lock;
+    uint32_t turn; // how often they have gone out or come back; odd while they are out
+    _Atomic uint64_t requests_made;
+    uint32_t world_rank;
+};
+
+extern struct books books __attribute__((visibility("hidden")));
+
+static inline void books_open(void)
+{
+    if (books.is_threaded)
+        spin_take(&books.lock);
+    uint32_t turn = 2 * group_comebacks(GROUP_MESSAGE) + group_is_out(GROUP_MESSAGE);
+    if (UNLIKELY(turn != books.turn)) {
+        books.turn = turn;
+        books.missed_calls = true;
+        requests_forget_active();
+    }
+}
+
+static inline void books_close(void)
+{
+    if (books.is_threaded)
+        spin_release(&books.lock);
+}
+
+// Take it before a call that frees a handle, and give it to request_find() afterwards. By then
+// another thread may have been given the same handle.
+static inline uint64_t books_stamp(void)
+{
+    return atomic_load_explicit(&books.requests_made, memory_order_relaxed);
+}

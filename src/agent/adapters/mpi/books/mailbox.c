@@ -1,0 +1,308 @@
+// A receive for one channel takes that channel's next number when it is posted. A doubtful one
+// takes its place only when it ends, and moves up those of its channel that were posted after it.
+// So a receive that ends while an earlier doubtful one fits its channel is held, and is numbered
+// later.
+#include "agent/adapters/mpi/books/books.h"
+
+#define FIRST_CHANNEL_BITS 4
+#define MOST_CHANNEL_BITS 20 // half full at most
+#define MOST_HELD 16384
+#define CHANNEL_SPOILT UINT64_MAX
+
+enum direction {
+    OUTWARD,
+    INWARD
+};
+
+struct channel_count {
+    uint64_t key; // 0 while the place is free
+    uint64_t count;
+};
+
+struct mailbox *mailbox_new(struct communicator *communicator, bool is_numbered)
+{
+    struct mailbox *box = communicator ? heap_take(sizeof *box) : NULL;
+    if (!box) {
+        communicator_release(communicator);
+        return NULL;
+    }
+    box->communicator = communicator;
+    box->is_numbered = is_numbered;
+    box->users = 1;
+    return box;
+}
+
+void mailbox_release(struct mailbox *box)
+{
+    if (--box->users)
+        return;
+    for (struct receipt *held = box->placed.first, *next; held; held = next) {
+        next = held->next;
+        heap_give(held);
+    }
+    communicator_release(box->communicator);
+    heap_give(box->channels);
+    heap_give(box);
+}
+
+static inline struct channel_count *channel_place(struct channel_count *channels, unsigned bits,
+                                                  uint64_t key)
+{
+    size_t at = hash_bits(key, bits);
+    while (channels[at].key != key && channels[at].key)
+        at = (at + 1) & (((size_t)1 << bits) - 1);
+    return &channels[at];
+}
+
+static bool channels_grow(struct mailbox *box)
+{
+    unsigned bits = box->channels ? box->channel_bits + 1 : FIRST_CHANNEL_BITS;
+    struct channel_count *grown =
+        bits <= MOST_CHANNEL_BITS ? heap_take(sizeof *grown << bits) : NULL;
+    if (!grown)
+        return false;
+    for (size_t i = 0; box->channels && i < (size_t)1 << box->channel_bits; i++)
+        if (box->channels[i].key)
+            *channel_place(grown, bits, box->channels[i].key) = box->channels[i];
+    heap_give(box->channels);
+    box->channels = grown;
+    box->channel_bits = bits;
+    return true;
+}
+
+// A channel that was once refused would count from the wrong place, so a full table stays so.
+static __attribute__((noinline)) uint64_t *channel_add(struct mailbox *box, uint64_t key)
+{
+    if (box->is_full)
+        return NULL;
+    if (2 * (box->channel_count + 1) > 1u << box->channel_bits && !channels_grow(box)) {
+        box->is_full = true;
+        agent_note(true, "a rank used more than 524,288 combinations of peer, tag and direction on "
+                         "one communicator; messages with further ones are not paired");
+        return NULL;
+    }
+    struct channel_count *channel = channel_place(box->channels, box->channel_bits, key);
+    channel->key = key;
+    box->channel_count++;
+    return &channel->count;
+}
+
+static inline bool is_numbering(const struct mailbox *box)
+{
+    return box->is_numbered && !books.missed_calls;
+}
+
+// How many messages the channel has had, or NULL if they are not numbered.
+static inline uint64_t *count_of(struct mailbox *box, int rank, int tag, enum direction direction)
+{
+    if (!is_numbering(box) || communicator_peer(box->communicator, rank) == PEER_NONE)
+        return NULL;
+    uint64_t key = (uint64_t)(uint32_t)tag << 32 | (uint32_t)(rank + 1) << 1 | direction;
+    struct channel_count *channel =
+        box->channels ? channel_place(box->channels, box->channel_bits, key) : NULL;
+    return channel && channel->key ? &channel->count : channel_add(box, key);
+}
+
+uint64_t mailbox_send(struct mailbox *box, int destination, int tag)
+{
+    uint64_t *count = count_of(box, destination, tag, OUTWARD);
+    return count && *count != CHANNEL_SPOILT ? ++*count : 0;
+}
+
+void mailbox_unsend(struct mailbox *box, int destination, int tag, uint64_t sequence)
+{
+    uint64_t *count = sequence ? count_of(box, destination, tag, OUTWARD) : NULL;
+    if (count)
+        *count = *count == sequence ? sequence - 1 : CHANNEL_SPOILT;
+}
+
+static inline void list_insert(struct receipts *list, struct receipt *receipt)
+{
+    struct receipt *before = list->last;
+    while (before && before->order > receipt->order)
+        before = before->previous;
+    receipt->previous = before;
+    receipt->next = before ? before->next : list->first;
+    *(before ? &before->next : &list->first) = receipt;
+    *(receipt->next ? &receipt->next->previous : &list->last) = receipt;
+}
+
+void mailbox_unlist(struct mailbox *box, struct receipt *receipt)
+{
+    if (receipt->state == RECEIPT_UNLISTED)
+        return;
+    struct receipts *list = receipt->state == RECEIPT_DOUBTFUL ? &box->doubtful : &box->placed;
+    *(receipt->previous ? &receipt->previous->next : &list->first) = receipt->next;
+    *(receipt->next ? &receipt->next->previous : &list->last) = receipt->previous;
+    receipt->state = RECEIPT_UNLISTED;
+}
+
+#define EACH_PLACED_AFTER(later, box, receipt)                                                 \
+    for (struct receipt *later = (box)->placed.last; later && later->order > (receipt)->order; \
+         later = later->previous)
+
+static inline bool share_channel(const struct receipt *one, const struct receipt *other)
+{
+    return one->source == other->source && one->tag == other->tag;
+}
+
+static inline bool fits(int source, int tag, const struct receipt *receipt)
+{
+    return (source == MAILBOX_ANY || source == receipt->source) &&
+           (tag == MAILBOX_ANY || tag == receipt->tag);
+}
+
+static inline bool is_lost(const struct mailbox *box, const struct receipt *receipt)
+{
+    return !is_numbering(box) || (box->has_lost && fits(box->lost_source, box->lost_tag, receipt));
+}
+
+static inline bool must_wait(const struct mailbox *box, const struct receipt *receipt)
+{
+    for (const struct receipt *earlier = box->doubtful.first;
+         earlier && earlier->order < receipt->order; earlier = earlier->next)
+        if (fits(earlier->source, earlier->tag, receipt))
+            return true;
+    return false;
+}
+
+// One pattern, widened as needed, covers all such receipts.
+static void lose(struct mailbox *box, const struct receipt *receipt)
+{
+    bool is_first = !box->has_lost;
+    box->has_lost = true;
+    box->lost_source =
+        is_first || box->lost_source == receipt->source ? receipt->source : MAILBOX_ANY;
+    box->lost_tag = is_first || box->lost_tag == receipt->tag ? receipt->tag : MAILBOX_ANY;
+}
+
+static inline void place(struct mailbox *box, struct receipt *receipt)
+{
+    uint64_t *count = count_of(box, receipt->source, receipt->tag, INWARD);
+    if (!count)
+        return;
+    receipt->sequence = ++*count;
+    EACH_PLACED_AFTER(later, box, receipt)
+    if (share_channel(later, receipt))
+        receipt->sequence = later->sequence++;
+    receipt->state = RECEIPT_PLACED;
+    list_insert(&box->placed, receipt);
+}
+
+void mailbox_post(struct mailbox *box, struct receipt *receipt, int source, int tag)
+{
+    receipt->order = ++box->posted;
+    receipt->source = source;
+    receipt->tag = tag;
+    receipt->state = RECEIPT_UNLISTED;
+    if (source != MAILBOX_ANY && tag != MAILBOX_ANY) {
+        place(box, receipt);
+    } else if (is_numbering(box)) {
+        receipt->state = RECEIPT_DOUBTFUL;
+        list_insert(&box->doubtful, receipt);
+    }
+}
+
+void mailbox_doubt(struct mailbox *box, struct receipt *receipt)
+{
+    uint64_t *count = receipt->state == RECEIPT_PLACED
+                          ? count_of(box, receipt->source, receipt->tag, INWARD)
+                          : NULL;
+    if (!count)
+        return;
+    uint64_t last = receipt->sequence;
+    EACH_PLACED_AFTER(later, box, receipt)
+    last += share_channel(later, receipt);
+    if (last != *count) // a later one has had its message, so this one has too
+        return;
+    --*count;
+    EACH_PLACED_AFTER(later, box, receipt)
+    later->sequence -= share_channel(later, receipt);
+    mailbox_unlist(box, receipt);
+    receipt->state = RECEIPT_DOUBTFUL;
+    list_insert(&box->doubtful, receipt);
+}
+
+// The doubtful receipt of this order has ended.
+static void release_held(struct mailbox *box, uint64_t order, struct exchange *x)
+{
+    for (struct receipt *later = box->placed.last, *previous;
+         box->held && later && later->order > order; later = previous) {
+        previous = later->previous;
+        if (later->state != RECEIPT_HELD || must_wait(box, later))
+            continue;
+        if (later->request && !is_lost(box, later))
+            exchange_record(x, EVENT_RECEIVE_NUMBER,
+                            (const uint64_t[]){later->request, later->sequence}, 2);
+        mailbox_unlist(box, later);
+        heap_give(later);
+        box->held--;
+    }
+}
+
+static void hold(struct mailbox *box, const struct receipt *receipt, const struct exchange *x,
+                 uint64_t *request)
+{
+    struct receipt *copy = box->held < MOST_HELD ? heap_take(sizeof *copy) : NULL;
+    if (!copy) {
+        lose(box, receipt);
+        agent_note(true,
+                   "more than 16,384 receives ended before a wildcard receive that was posted "
+                   "ahead of them; messages like theirs are not paired");
+        return;
+    }
+    *request = *request ? *request : exchange_new_request();
+    *copy = *receipt;
+    copy->request = exchange_is_traced(x) ? *request : 0;
+    copy->state = RECEIPT_HELD;
+    list_insert(&box->placed, copy);
+    box->held++;
+}
+
+uint64_t mailbox_complete(struct mailbox *box, struct receipt *receipt, int source, int tag,
+                          struct exchange *x, uint64_t *request)
+{
+    bool was_doubtful = receipt->state == RECEIPT_DOUBTFUL;
+    if (was_doubtful) {
+        mailbox_unlist(box, receipt);
+        receipt->source = source;
+        receipt->tag = tag;
+        place(box, receipt);
+    }
+    bool is_known = receipt->state == RECEIPT_PLACED && !is_lost(box, receipt);
+    mailbox_unlist(box, receipt);
+    if (was_doubtful)
+        release_held(box, receipt->order, x);
+    if (!is_known || !must_wait(box, receipt))
+        return is_known ? receipt->sequence : 0;
+    hold(box, receipt, x, request);
+    return 0;
+}
+
+uint64_t mailbox_receive(struct mailbox *box, int source, int tag, struct exchange *x,
+                         uint64_t *request)
+{
+    if (UNLIKELY(box->doubtful.first || box->has_lost)) {
+        struct receipt receipt;
+        mailbox_post(box, &receipt, source, tag);
+        return mailbox_complete(box, &receipt, source, tag, x, request);
+    }
+    uint64_t *count = count_of(box, source, tag, INWARD);
+    return count ? ++*count : 0;
+}
+
+void mailbox_withdraw(struct mailbox *box, struct receipt *receipt, struct exchange *x)
+{
+    mailbox_doubt(box, receipt);
+    if (receipt->state == RECEIPT_PLACED) // later numbers have counted on it
+        lose(box, receipt);
+    mailbox_unlist(box, receipt);
+    release_held(box, receipt->order, x);
+}
+
+void mailbox_abandon(struct mailbox *box, struct receipt *receipt)
+{
+    if (receipt->state == RECEIPT_DOUBTFUL)
+        lose(box, receipt);
+    mailbox_unlist(box, receipt);
+}

@@ -1,0 +1,209 @@
+// What each of the program's communicator handles stands for.
+#include "agent/adapters/mpi/notes.h"
+
+#define SALT_ADOPTED UINT64_MAX
+#define SALT_PARENT (UINT64_MAX - 1)
+
+struct handles mpi_mailboxes;
+
+MPI_IMPORT(int, Comm_test_inter, (MPI_Comm, int *));
+MPI_IMPORT(int, Comm_group, (MPI_Comm, MPI_Group *));
+MPI_IMPORT(int, Comm_remote_group, (MPI_Comm, MPI_Group *));
+MPI_IMPORT(int, Group_rank, (MPI_Group, int *));
+MPI_IMPORT(int, Group_size, (MPI_Group, int *));
+MPI_IMPORT(int, Group_translate_ranks, (MPI_Group, int, const int *, MPI_Group, int *));
+MPI_IMPORT(int, Group_free, (MPI_Group *));
+
+#ifdef OPEN_MPI
+MPI_IMPORT(MPI_Comm, Comm_f2c, (MPI_Fint));
+#define WORLD real_PMPI_Comm_f2c(0)
+#define SELF real_PMPI_Comm_f2c(1)
+#define NO_COMMUNICATOR real_PMPI_Comm_f2c(2)
+#else
+#define WORLD MPI_COMM_WORLD
+#define SELF MPI_COMM_SELF
+#define NO_COMMUNICATOR MPI_COMM_NULL
+#endif
+
+MPI_Comm mpi_world_handle(void)
+{
+    return WORLD;
+}
+
+uint32_t *mpi_group_members(MPI_Group group, uint32_t *size)
+{
+    int count = 0;
+    real_PMPI_Group_size(group, &count);
+    *size = (uint32_t)count;
+    uint32_t *members = heap_take(*size * sizeof *members);
+    int *ranks = members && count ? heap_take(2 * sizeof *ranks * *size) : NULL;
+    if (!ranks && count) {
+        heap_give(members);
+        return NULL;
+    }
+    for (int i = 0; i < count; i++) {
+        ranks[i] = i;
+        ranks[count + i] = MPI_UNDEFINED;
+    }
+    MPI_Group world;
+    if (count && mpi_world_group(&world)) {
+        real_PMPI_Group_translate_ranks(group, count, ranks, world, ranks + count);
+        real_PMPI_Group_free(&world);
+    }
+    for (int i = 0; i < count; i++)
+        members[i] = ranks[count + i] < 0 ? PEER_NONE : (uint32_t)ranks[count + i];
+    heap_give(ranks);
+    return members;
+}
+
+// Asks the library for the rest of the plan.
+static struct communicator *describe(MPI_Comm comm, struct communicator_plan plan)
+{
+    MPI_Group group;
+    int is_inter = 0, rank = 0, size = 0;
+    uint32_t *members = NULL, *remote = NULL;
+    real_PMPI_Comm_test_inter(comm, &is_inter);
+    if (real_PMPI_Comm_group(comm, &group) != MPI_SUCCESS)
+        return NULL;
+    real_PMPI_Group_rank(group, &rank);
+    real_PMPI_Group_size(group, &size);
+    plan.rank = (uint32_t)rank;
+    plan.size = (uint32_t)size;
+    if (plan.kind != COMMUNICATOR_WORLD)
+        plan.members = members = mpi_group_members(group, &plan.size);
+    real_PMPI_Group_free(&group);
+    if (is_inter && real_PMPI_Comm_remote_group(comm, &group) == MPI_SUCCESS) {
+        plan.kind = COMMUNICATOR_INTER;
+        plan.remote_members = remote = mpi_group_members(group, &plan.remote_size);
+        real_PMPI_Group_free(&group);
+    }
+    bool is_whole = (members || plan.kind == COMMUNICATOR_WORLD) && (remote || !is_inter);
+    struct communicator *communicator = is_whole ? communicator_new(&plan) : NULL;
+    heap_give(members);
+    heap_give(remote);
+    return communicator;
+}
+
+static void release(struct mailbox *box)
+{
+    if (!box)
+        return;
+    books_open();
+    mailbox_release(box);
+    books_close();
+}
+
+static struct mailbox *keep(MPI_Comm comm, struct communicator *communicator, bool is_numbered)
+{
+    struct mailbox *box = mailbox_new(communicator, is_numbered);
+    release(handles_put(&mpi_mailboxes, MPI_KEY(comm), box));
+    return box;
+}
+
+// For one that was not seen to be made: it is predefined, or a callback made it inside another
+// call. Members may first use several of the latter in different orders, and so mix up their keys.
+static struct mailbox *adopt(MPI_Comm comm, uint64_t salt)
+{
+    static spin_lock adopting;
+    spin_take(&adopting);
+    mpi_world_start();
+    struct mailbox *box = handles_get(&mpi_mailboxes, MPI_KEY(comm));
+    if (!box) {
+        enum communicator_kind kind = comm == WORLD  ? COMMUNICATOR_WORLD
+                                      : comm == SELF ? COMMUNICATOR_SELF
+                                                     : COMMUNICATOR_INTRA;
+        salt = kind == COMMUNICATOR_INTRA ? salt : 0;
+        box = keep(comm, describe(comm, (struct communicator_plan){MODEL_MPI, kind, .salt = salt}),
+                   salt != SALT_ADOPTED);
+        const char *name = kind == COMMUNICATOR_WORLD ? "MPI_COMM_WORLD" : "MPI_COMM_SELF";
+        if (box && kind != COMMUNICATOR_INTRA)
+            communicator_name(box->communicator, name, strlen(name));
+    }
+    spin_release(&adopting);
+    return box;
+}
+
+struct mailbox *mpi_mailbox_adopt(MPI_Comm comm)
+{
+    return adopt(comm, SALT_ADOPTED);
+}
+
+void mpi_parent_found(MPI_Comm parent)
+{
+    if (parent != NO_COMMUNICATOR)
+        adopt(parent, SALT_PARENT);
+}
+
+static struct communicator *describe_birth(const struct birth *birth,
+                                           const struct communicator *parent, uintptr_t site)
+{
+    struct communicator_plan plan = {MODEL_MPI, COMMUNICATOR_INTRA, parent ? parent->key : 0,
+                                     birth->salt, .site = site};
+    if (birth->descent != DESCENT_COPY)
+        return describe(birth->made, plan);
+    if (!parent || parent->kind == COMMUNICATOR_INTER)
+        return describe(birth->parent, plan);
+    plan.members = parent->peers;
+    plan.rank = parent->rank;
+    plan.size = parent->size;
+    return communicator_new(&plan);
+}
+
+void mpi_communicator_made(struct exchange *x, const struct birth *birth)
+{
+    mpi_world_start();
+    struct mailbox *parent = birth->descent == DESCENT_NONE ? NULL : mpi_mailbox(birth->parent);
+    struct mailbox *made = NULL;
+    if (birth->made != NO_COMMUNICATOR)
+        made =
+            keep(birth->made, describe_birth(birth, parent ? parent->communicator : NULL, x->site),
+                 parent ? parent->is_numbered : birth->descent == DESCENT_NONE);
+    if (made)
+        EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, made->communicator->key);
+    bool is_parents = birth->descent == DESCENT_COPY || birth->descent == DESCENT_DERIVED;
+    struct mailbox *met = is_parents ? parent : made;
+    if (met)
+        mpi_gathering(x, met, COLLECTIVE_CREATE, birth->request);
+}
+
+void mpi_communicator_named(MPI_Comm comm, const char *name)
+{
+    struct communicator *communicator = mpi_communicator(comm);
+    if (communicator)
+        communicator_name(communicator, name, strlen(name));
+}
+
+// The handle is forgotten first, since another thread may be given it before the call returns. That
+// goes for a call from a callback too, which has no `x`.
+static int free_with(int (*real)(MPI_Comm *), MPI_Comm *comm, struct exchange *x)
+{
+    uint64_t key = comm ? MPI_KEY(*comm) : 0;
+    struct mailbox *box = handles_put(&mpi_mailboxes, key, NULL);
+    int result = real(comm);
+    if (x)
+        exchange_return(x);
+    if (result != MPI_SUCCESS) {
+        handles_put(&mpi_mailboxes, key, box);
+    } else if (box) {
+        if (x) {
+            mpi_gathering(x, box, COLLECTIVE_DESTROY, NULL);
+            EXCHANGE_RECORD(x, COMMUNICATOR_FREE, box->communicator->key);
+        }
+        release(box);
+    }
+    if (x)
+        exchange_leave(x);
+    return result;
+}
+
+MPI_CALL(Comm_free, SYNC, NONE, (MPI_Comm * comm))
+{
+    struct exchange x;
+    return free_with(real_PMPI_Comm_free, comm, MPI_ENTER(&x, Comm_free) ? &x : NULL);
+}
+
+MPI_CALL(Comm_disconnect, SYNC, NONE, (MPI_Comm * comm))
+{
+    struct exchange x;
+    return free_with(real_PMPI_Comm_disconnect, comm, MPI_ENTER(&x, Comm_disconnect) ? &x : NULL);
+}
