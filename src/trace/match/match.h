@@ -21,6 +21,7 @@ struct match_call {
     uint64_t began;          // the region's ENTER or RESUME
     uint64_t time;           // the record's own: when the call returned
     uint64_t number;         // see match_is_numbered()
+    bool cut;                // it may have begun earlier: there was no ENTER
 };
 
 struct match_end {
