@@ -24,4 +24,10 @@ static inline uint32_t group_comebacks(enum hook_group group)
     return channel ? atomic_load_explicit(&channel->comebacks[group], memory_order_relaxed) : 0;
 }
 
+// Whether it has never been out, so that a count of its calls is whole.
+static inline bool group_saw_all(enum hook_group group)
+{
+    return !group_is_out(group) && !group_comebacks(group);
+}
+
 _Static_assert(GROUP_LIMIT <= 32, "each group has a bit");

@@ -56,7 +56,7 @@ static struct collective next_of(struct communicator *members, struct shmem_row 
         .communicator = members->key,
         .operation = row.operation,
         .root = PEER_NONE,
-        .sequence = group_comebacks(GROUP_COLLECTIVE) ? 0 : sequence,
+        .sequence = group_saw_all(GROUP_COLLECTIVE) ? sequence : 0,
         .level = (is_barrier ? SYNC_PROCESSES : 0) | (row.done ? SYNC_MEMORY : 0),
     };
 }

@@ -63,7 +63,7 @@ long on_finalize(const struct shmem_call *call, struct shmem_row row)
                                     .communicator = shmem.world->key,
                                     .operation = COLLECTIVE_DESTROY,
                                     .root = PEER_NONE,
-                                    .sequence = group_comebacks(GROUP_COLLECTIVE) ? 0 : sequence,
+                                    .sequence = group_saw_all(GROUP_COLLECTIVE) ? sequence : 0,
                                     .level = SYNC_PROCESSES | SYNC_MEMORY,
                                 });
     }

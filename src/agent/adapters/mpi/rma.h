@@ -1,0 +1,47 @@
+// What the files of MPI's one-sided calls share.
+#pragma once
+
+#include "agent/adapters/mpi/abi.h"
+
+// One side of post, start, complete and wait.
+struct epoch {
+    uint64_t group;     // its key, or 0
+    uint32_t comebacks; // of GROUP_RMA, when it began
+};
+
+struct window {
+    uint64_t key;
+    struct communicator *members; // held
+    enum rma_window_kind kind;
+    _Atomic uint64_t collectives;
+    struct epoch exposure, access;
+    uint64_t unit;    // this rank's, which stands in for a target's
+    bool knows_units; // only a shared window tells them
+    uint64_t units[]; // by rank
+};
+
+extern struct handles mpi_windows PER_ABI(windows);
+
+// NULL if a callback made it inside another call, or if there was no memory.
+static inline struct window *mpi_window(MPI_Win handle)
+{
+    return handles_get(&mpi_windows, MPI_KEY(handle));
+}
+
+void mpi_window_met(struct exchange *x, struct window *window, enum collective_operation operation,
+                    unsigned level) PER_ABI(window_met);
+
+// `note` runs if the call succeeds, and has `x`.
+#define RMA_CALL(name, state, group, params, args, note) \
+    MPI_CALL(name, state, group, params)                 \
+    {                                                    \
+        struct exchange x;                               \
+        if (!MPI_ENTER(&x, name))                        \
+            return real_PMPI_##name args;                \
+        int result = real_PMPI_##name args;              \
+        exchange_return(&x);                             \
+        if (result == MPI_SUCCESS)                       \
+            note;                                        \
+        exchange_leave(&x);                              \
+        return result;                                   \
+    }

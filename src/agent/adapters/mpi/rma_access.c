@@ -1,0 +1,85 @@
+// Puts, gets and atomics. Each is only issued: a later call completes it.
+#include "agent/adapters/mpi/rma.h"
+
+struct target {
+    int rank;
+    MPI_Aint displacement;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+// `request` is NULL for a call that has none.
+static inline __attribute__((always_inline)) void note_access(struct exchange *x,
+                                                              enum rma_operation operation,
+                                                              MPI_Win handle, struct target target,
+                                                              const MPI_Request *request)
+{
+    if (target.rank == MPI_PROC_NULL)
+        return;
+    const struct window *window = mpi_window(handle);
+    struct access access = {.operation = operation, .target = PEER_NONE, .done = RMA_ISSUED};
+    if (window) {
+        access.window = window->key;
+        access.target = communicator_peer(window->members, target.rank);
+        bool is_told = window->knows_units && (uint32_t)target.rank < window->members->size;
+        access.offset =
+            (uint64_t)target.displacement * (is_told ? window->units[target.rank] : window->unit);
+    }
+    const struct datatype *type = target.count > 0 ? mpi_datatype(target.type) : NULL;
+    if (type && type->size) {
+        int64_t reach = (target.count - 1) * type->extent; // from the first element to the last
+        access.bytes = (uint64_t)target.count * type->size;
+        access.offset += (uint64_t)(type->first + (reach < 0 ? reach : 0));
+        access.extent = (uint64_t)((reach < 0 ? -reach : reach) + type->true_extent);
+    }
+    if (request)
+        access.request = mpi_request_of_access(*request, access.window, access.target);
+    exchange_access(x, &access);
+}
+
+#define ALL(...) __VA_ARGS__
+#define TARGET ((struct target){rank, displacement, count, type})
+
+// A call, and its twin that gives a request. `params` and `args` lack the window.
+#define ACCESS(name, twin, operation, params, args)                                \
+    RMA_CALL(name, SYNC, RMA, (ALL params, MPI_Win handle), (ALL args, handle),    \
+             note_access(&x, operation, handle, TARGET, NULL))                     \
+    RMA_CALL(twin, SYNC, RMA, (ALL params, MPI_Win handle, MPI_Request * request), \
+             (ALL args, handle, request), note_access(&x, operation, handle, TARGET, request))
+
+#define BUFFER_PARAMS(name, COUNT) void *name, COUNT name##_count, MPI_Datatype name##_type
+#define BUFFER_ARGS(name) name, name##_count, name##_type
+#define TARGET_PARAMS(COUNT) int rank, MPI_Aint displacement, COUNT count, MPI_Datatype type
+#define TARGET_ARGS rank, displacement, count, type
+
+#define CALLS_WITH_COUNTS(suffix, COUNT)                                                         \
+    ACCESS(Put##suffix, Rput##suffix, RMA_PUT,                                                   \
+           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT)),                              \
+           (BUFFER_ARGS(out), TARGET_ARGS))                                                      \
+    ACCESS(Get##suffix, Rget##suffix, RMA_GET, (BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT)), \
+           (BUFFER_ARGS(in), TARGET_ARGS))                                                       \
+    ACCESS(Accumulate##suffix, Raccumulate##suffix, RMA_ACCUMULATE,                              \
+           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT), MPI_Op op),                   \
+           (BUFFER_ARGS(out), TARGET_ARGS, op))                                                  \
+    ACCESS(Get_accumulate##suffix, Rget_accumulate##suffix, RMA_FETCH_AND_ACCUMULATE,            \
+           (const BUFFER_PARAMS(out, COUNT), BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT),     \
+            MPI_Op op),                                                                          \
+           (BUFFER_ARGS(out), BUFFER_ARGS(in), TARGET_ARGS, op))
+
+CALLS_WITH_COUNTS(, int)
+#if MPI_VERSION >= 4
+CALLS_WITH_COUNTS(_c, MPI_Count)
+#endif
+
+#define ONE_ELEMENT ((struct target){rank, displacement, 1, type})
+
+RMA_CALL(Fetch_and_op, SYNC, RMA,
+         (const void *out, void *in, MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Op op,
+          MPI_Win handle),
+         (out, in, type, rank, displacement, op, handle),
+         note_access(&x, RMA_FETCH_AND_ACCUMULATE, handle, ONE_ELEMENT, NULL))
+RMA_CALL(Compare_and_swap, SYNC, RMA,
+         (const void *out, const void *expected, void *in, MPI_Datatype type, int rank,
+          MPI_Aint displacement, MPI_Win handle),
+         (out, expected, in, type, rank, displacement, handle),
+         note_access(&x, RMA_COMPARE_AND_SWAP, handle, ONE_ELEMENT, NULL))
