@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #define LIFE_CHECK_MS 100
@@ -156,6 +157,8 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
         link_note_escape(ESCAPE_NO_MEMORY);
     if (!channel || (!link_state.session->catalog_known && !show_catalog(channel)))
         return false;
+    if (link_state.session->tracer_pid)
+        SYSCALL(prctl, PR_SET_PTRACER, link_state.session->tracer_pid);
     channel->lacks_restart = !restarts_writes;
     channel->request.hello = (struct hello_request){pid,
                                                     SYSCALL(getppid),

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,8 @@ enum {
     MAX_OPTIONS = 32,
     LONG_ONLY = 256, // getopt's value for option i when it has no letter is LONG_ONLY + i
     HELP_COLUMN = 26,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
 };
 
 static void print_option(const struct command_option *option, FILE *out)
@@ -39,6 +42,12 @@ int command_fail(const struct weft_error *err)
     text_print(stderr, err->text);
     fputc('\n', stderr);
     return EXIT_USAGE;
+}
+
+int command_fail_to_run(const struct weft_error *err)
+{
+    command_fail(err);
+    return err->os_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 static _Noreturn void reject(const struct command *command, const char *problem, const char *word)

@@ -17,7 +17,7 @@ struct command_option {
 };
 
 struct command {
-    const char *name, *summary;
+    const char *name, *summary;           // one with no summary is not for users to type
     const char *usage;                    // what follows "weft NAME"
     const char *description, *examples;   // whole lines
     const struct command_option *options; // ends with an empty row
@@ -25,7 +25,7 @@ struct command {
     int (*run)(int argc, char **argv);    // argv[0] is the command's name
 };
 
-extern const struct command command_run, command_report, command_doctor;
+extern const struct command command_run, command_join, command_report, command_doctor;
 
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.
@@ -34,3 +34,5 @@ void command_help(const struct command *command, FILE *out);
 
 // Prints the error and returns EXIT_USAGE.
 int command_fail(const struct weft_error *err);
+// The same for a program that could not be started, with the status that a shell would give.
+int command_fail_to_run(const struct weft_error *err);

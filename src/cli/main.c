@@ -10,6 +10,7 @@
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
     &command_run,
+    &command_join,
 #endif
     &command_report,
 #ifdef WEFT_RECORDER
@@ -23,7 +24,8 @@ static void print_help(FILE *out)
           "Usage: weft COMMAND [OPTION]...\n\nCommands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+        if (commands[i]->summary)
+            fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
           "  weft run -- ./app input.dat    record a program and print a summary\n"
           "  weft report                    explain the newest recording here\n"

@@ -1,20 +1,17 @@
 #include "cli/command.h"
 #include "cli/run_folder.h"
+#include "cli/run_rank.h"
 #include "format/writer.h"
 #include "monitor/launch.h"
 #include "monitor/monitor.h"
 #include "output/screen.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <unistd.h>
 
 #define DEFAULT_BUDGET_PPM 50000
 #define DEFAULT_MAX_BYTES ((uint64_t)2 << 30)
-#define MIN_MAX_BYTES (64 << 10)
-#define EXIT_CANNOT_RUN 126 // as a shell's
-#define EXIT_NOT_FOUND 127
 
 struct run_settings {
     struct monitor_options monitor;
@@ -57,7 +54,7 @@ static bool set_max_size(void *settings, const char *value, struct weft_error *e
     }
     if (!unit || (*unit && strcasecmp(unit, "B") != 0) || bytes > 0x1p62)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a size such as 500M or 2G", value);
-    if (bytes < MIN_MAX_BYTES)
+    if (bytes < MONITOR_MIN_BYTES)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is less than the least size, 64K", value);
     ((struct run_settings *)settings)->monitor.max_bytes = (uint64_t)bytes;
     return true;
@@ -127,24 +124,23 @@ static const struct command_option options[] = {
     {0},
 };
 
-static int fail_to_run(const struct weft_error *err)
-{
-    command_fail(err);
-    return err->os_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-}
-
 static int record(struct run_settings *settings)
 {
     struct weft_error err;
     WEFT_SCOPED(memory_drop) char *program = NULL;
     if (!launch_find_program(settings->monitor.command[0], &program, &err))
-        return fail_to_run(&err);
+        return command_fail_to_run(&err);
     if (!counters_try(&settings->monitor.counters, &err))
         return command_fail(&err);
+    settings->monitor.program = program;
+    struct rank_run rank = {&settings->monitor, .output = settings->output,
+                            .overwrite = settings->overwrite, .quiet = settings->quiet};
+    if ((rank.launcher = launcher_of_self(&rank.place)))
+        return run_as_rank(&rank);
+
     WEFT_SCOPED(memory_drop) char *folder = NULL;
     if (!run_folder_make(settings->output, program, settings->overwrite, &folder, &err))
         return command_fail(&err);
-    settings->monitor.program = program;
     settings->monitor.folder = folder;
 
     struct monitor_outcome outcome;
@@ -153,7 +149,7 @@ static int record(struct run_settings *settings)
         struct weft_error ignored;
         recording_remove(folder, &ignored);
         rmdir(folder);
-        return outcome.exec_failed ? fail_to_run(&err) : command_fail(&err);
+        return outcome.exec_failed ? command_fail_to_run(&err) : command_fail(&err);
     }
     // The screen is printed a word at a time. Exiting flushes it.
     static char screen[BUFSIZ];
@@ -193,6 +189,8 @@ const struct command command_run = {
                    "OpenMP, with those of the programs that it starts. Its input, output, signals\n"
                    "and exit status stay its own. A summary goes to stderr at the end.\n",
     .examples = "  weft run -- ./app input.dat\n"
+                "  weft run -- mpirun -n 4 ./app\n"
+                "  srun weft run -o rec -- ./app\n"
                 "  weft run -o before --budget 2% -- xz -T4 -k big.tar\n"
                 "  weft run --budget off --functions 'solver::*' --exclude '*::size' -- ./app\n"
                 "  weft run --functions @hot.txt --functions '*@libfoo.so*' -- ./app\n",

@@ -1,5 +1,6 @@
 #include "monitor/choice.h"
 
+#include "monitor/launchers.h"
 #include "monitor/linked_runtimes.h"
 
 #include <ctype.h>
@@ -21,12 +22,13 @@ static const char *const runtime_modules[] = {
     "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",      "libga-*mpi*",
 };
 
+// Those of parallel jobs have a table of their own, in launchers.c.
 static const char *const launchers[] = {
-    "sh",      "bash",    "dash",    "zsh",    "ksh",     "ksh93",   "mksh",     "csh",
-    "tcsh",    "fish",    "env",     "nice",   "nohup",   "setsid",  "stdbuf",   "time",
-    "timeout", "taskset", "numactl", "chrt",   "ionice",  "prlimit", "setpriv",  "unshare",
-    "nsenter", "xargs",   "flock",   "make",   "gmake",   "mpirun*", "mpiexec*", "orterun",
-    "orted",   "prterun", "prted",   "oshrun", "hydra_*", "srun",    "ssh",      "rustup",
+    "sh",      "bash",    "dash",    "zsh",    "ksh",    "ksh93",   "mksh",     "csh",
+    "tcsh",    "fish",    "env",     "nice",   "nohup",  "setsid",  "stdbuf",   "time",
+    "timeout", "taskset", "numactl", "chrt",   "ionice", "prlimit", "setpriv",  "unshare",
+    "nsenter", "xargs",   "flock",   "make",   "gmake",  "mpirun*", "mpiexec*", "ssh",
+    "rsh",     "rustup",  "salloc",  "sbatch",
 };
 
 static const char *const tools[] = {"weft", "gdb", "lldb*", "rr", "valgrind*", "ltrace", "uftrace"};
@@ -41,7 +43,8 @@ static bool matches_any(const char *const *globs, size_t count, const char *name
 
 bool choice_is_launcher(const char *program_name)
 {
-    return matches_any(launchers, COUNT_OF(launchers), program_name);
+    return matches_any(launchers, COUNT_OF(launchers), program_name) ||
+           launcher_named(program_name, NULL);
 }
 
 bool choice_is_tool(const char *program_name)
@@ -80,7 +83,7 @@ bool choice_by_default(const struct binary_info *module, const struct binary_inf
     return named || !is_system_library(module->path);
 }
 
-static void add_pattern(struct patterns *patterns, const char *text)
+void patterns_add_glob(struct patterns *patterns, const char *text)
 {
     struct pattern pattern = {memory_text(text), memory_text(text), NULL, false};
     char *at = strrchr(pattern.function, '@');
@@ -111,7 +114,7 @@ void patterns_add_lines(struct patterns *patterns, char *text)
             }
         line = trim(line);
         if (*line)
-            add_pattern(patterns, line);
+            patterns_add_glob(patterns, line);
     }
 }
 
@@ -142,7 +145,7 @@ bool patterns_add(struct patterns *patterns, const char *argument, struct weft_e
         return weft_fail(err, WEFT_ERR_USAGE, "the glob is empty");
     if (argument[0] == '@')
         return add_file(patterns, argument + 1, err);
-    add_pattern(patterns, argument);
+    patterns_add_glob(patterns, argument);
     return true;
 }
 

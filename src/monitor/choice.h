@@ -21,6 +21,7 @@ struct choice {
 
 // Adds a glob, or those in the file that "@FILE" names.
 bool patterns_add(struct patterns *patterns, const char *argument, struct weft_error *err);
+void patterns_add_glob(struct patterns *patterns, const char *text);
 // Adds one glob for each line of the text, which it overwrites.
 void patterns_add_lines(struct patterns *patterns, char *text);
 void choice_fini(struct choice *choice);

@@ -57,6 +57,13 @@ void launch_init(struct launch *launch)
     descriptor_drop(&spare);
 }
 
+void launch_hold_descriptor(struct launch *launch, int fd)
+{
+    VECTOR_EACH (each, &launch->inherited)
+        if (*each == fd)
+            *each = launch->inherited.items[--launch->inherited.count];
+}
+
 static bool is_runnable(const char *path)
 {
     struct stat status;
@@ -205,6 +212,15 @@ static void handle_signals(void)
         if (is_forwarded(signal))
             sigaction(signal, &noting, NULL);
     signal(SIGPIPE, SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void launch_listen(_Atomic uint32_t *bell)
+{
+    wake_up = bell;
+    handle_signals();
 }
 
 bool launch_start(struct launch *launch, const char *program, char **command,
@@ -220,9 +236,13 @@ bool launch_start(struct launch *launch, const char *program, char **command,
     struct sigaction child_action;
     sigaction(SIGCHLD, &noting, &child_action);
 
+    int weft_pid = getpid();
     launch->pid = fork();
     int cause = errno;
     if (!launch->pid) {
+        if (launch->takes_command_along && !prctl(PR_SET_PDEATHSIG, SIGKILL) &&
+            getppid() != weft_pid)
+            raise(SIGKILL);
         char **environment = environment_with(agent);
         sigaction(SIGCHLD, &child_action, NULL);
         sigaction(SIGXFSZ, &launch->file_size_action, NULL);
@@ -235,8 +255,6 @@ bool launch_start(struct launch *launch, const char *program, char **command,
     command_pid = launch->pid;
     start_witness(launch);
     handle_signals();
-    sigemptyset(&mask);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
 
     bool failed = launch->pid < 0 || read(failure[0], &cause, sizeof cause) == sizeof cause;
     close(failure[0]);

@@ -11,10 +11,14 @@ struct launch {
     int witness_pid, witness_socket;
     VECTOR(int) inherited; // the descriptors that weft was started with
     struct sigaction file_size_action;
+    bool takes_command_along; // if weft is killed, as a launcher does to end a rank
 };
 
 // Call before opening anything.
 void launch_init(struct launch *launch);
+
+// Weft lets go of inherited descriptors when the command has them. This one it keeps.
+void launch_hold_descriptor(struct launch *launch, int fd);
 
 // Finds the file that a shell would run for this name. The caller frees *path. On failure, the
 // error's os_errno tells whether there was no such file.
@@ -23,6 +27,9 @@ bool launch_find_program(const char *name, char **path, struct weft_error *err);
 // From here on, a signal or the command's end bumps `bell`.
 bool launch_start(struct launch *launch, const char *program, char **command,
                   const struct exec_reply *agent, _Atomic uint32_t *bell, struct weft_error *err);
+
+// The same for a monitor that has no command of its own.
+void launch_listen(_Atomic uint32_t *bell);
 
 // Passes on the signals that have arrived; true if one of them asks a program to end.
 bool launch_forward_signals(struct launch *launch);

@@ -67,11 +67,21 @@ static uint64_t claim_runtimes(struct monitor *monitor, const struct process *pr
     return file->runtimes & ~taken;
 }
 
+// A launcher's hooks are all in the C library and the loader, so its other files stay unread.
+static bool is_worth_reading(const struct process *process, const char *name)
+{
+    const char *file = basename(name);
+    return process->def || !strncmp(file, "libc.", 5) || !strncmp(file, "libc-", 5) ||
+           !strncmp(file, "ld-", 3);
+}
+
 void modules_load(struct monitor *monitor, struct process *process,
                   const struct load_request *request, const char *name, struct load_reply *reply)
 {
     *reply = (struct load_reply){0};
-    struct module module = {.file = files_open(monitor, process, request, name),
+    struct module module = {.file = is_worth_reading(process, name)
+                                        ? files_open(monitor, process, request, name)
+                                        : NULL,
                             .bias = request->bias,
                             .slot = request->slot,
                             .loaded_at_step = ++process->module_steps};

@@ -11,6 +11,7 @@
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/process.h"
+#include "monitor/procfs.h"
 #include "monitor/program.h"
 #include "monitor/requests.h"
 #include "monitor/stream.h"
@@ -36,6 +37,7 @@
 // processes that live on.
 #define FORK_PATIENCE_NS (200 * MILLISECONDS)
 #define LINGER_NS (1000 * MILLISECONDS)
+#define NO_OWN_COMMAND (-1) // in place of its pid
 
 struct schedule {
     uint64_t check_ns, save_ns, totals_ns, lines_ns;
@@ -209,6 +211,8 @@ static int move_to_background(struct monitor *monitor)
     if (!pid) {
         setsid();
         shared_take_over(&monitor->shared);
+        if (monitor->options->roll)
+            guests_release_last(&monitor->guests);
         dup2(STDIN_FILENO, STDERR_FILENO); // /dev/null by now
     }
     close(ready[1]);
@@ -221,14 +225,21 @@ static int move_to_background(struct monitor *monitor)
 
 static void note_what_was_not_found(struct monitor *monitor)
 {
+    // The ranks may all have run on other hosts.
+    bool is_one_of_many = monitor->hosts.sent || monitor->guests.last.job.origin.id;
+    if (is_one_of_many && monitor->defs.processes.count == 1)
+        return;
+    const char *on = monitor->hosts.roll ? " on " : "";
+    const char *host = *on ? defs_run(&monitor->defs)->host : "";
     const struct choice *choice = &monitor->options->choice;
     VECTOR_EACH (pattern, &choice->include)
         if (!pattern->matched)
-            monitor_note(monitor, NOTE_MISSING, "--functions '%s' matched no function",
-                         pattern->text);
+            monitor_note(monitor, NOTE_MISSING, "--functions '%s' matched no function%s%s",
+                         pattern->text, on, host);
     VECTOR_EACH (pattern, &choice->exclude)
         if (!pattern->matched)
-            monitor_note(monitor, NOTE_INFO, "--exclude '%s' matched no function", pattern->text);
+            monitor_note(monitor, NOTE_INFO, "--exclude '%s' matched no function%s%s",
+                         pattern->text, on, host);
     bool any_joined = false;
     VECTOR_EACH (process, &monitor->processes)
         any_joined |= (*process)->unit != 0;
@@ -239,11 +250,12 @@ static void note_what_was_not_found(struct monitor *monitor)
         monitor_note(monitor, NOTE_MISSING, "the program ended before Weft could get inside it");
 }
 
-static bool finish(struct monitor *monitor, struct weft_error *err)
+static bool finish(struct monitor *monitor, struct launch *launch, struct weft_error *err)
 {
     if (process_any_followed(monitor))
         monitor_note(monitor, NOTE_LOST,
                      "Weft was stopped while some processes were still running");
+    endings_listen(monitor);
     process_end_all(monitor);
     uint64_t end = monitor->command_end;
     VECTOR_EACH (process, &monitor->defs.processes)
@@ -251,6 +263,8 @@ static bool finish(struct monitor *monitor, struct weft_error *err)
     note_escapes(monitor);
     note_what_was_not_found(monitor);
     names_find_lines(monitor, UINT64_MAX);
+    if (!monitor->options->roll)
+        hosts_gather(monitor, launch);
     defs_run(&monitor->defs)->finished = 1;
     update_run(monitor, end, true);
 
@@ -260,7 +274,9 @@ static bool finish(struct monitor *monitor, struct weft_error *err)
     defs_touch(&monitor->defs, DEFS_RUN, 1);
     struct writer *writer = monitor->writer;
     monitor->writer = NULL;
-    return writer_close(writer, &totals, err);
+    bool closed = writer_close(writer, &totals, err);
+    guests_sign_out(monitor);
+    return closed;
 }
 
 // The monitor holds a descriptor for each process and each library.
@@ -290,33 +306,60 @@ static void ask_for_short_slices(void)
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
-static bool start(struct monitor *monitor, struct launch *launch, struct weft_error *err)
+static bool prepare(struct monitor *monitor, struct weft_error *err)
 {
     struct monitor_options *options = monitor->options;
     defs_run(&monitor->defs)->totals_only = options->profile_only;
     if (!agent_locate(&monitor->agent_path, err) ||
-        !shared_open(&monitor->shared, options->budget_ppm, err) ||
-        !writer_open(options->folder, options->max_bytes, &monitor->defs, &monitor->writer, err))
+        !shared_open(&monitor->shared, options->budget_ppm, err) || !hosts_open_part(monitor, err))
         return false;
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
     counters_start(monitor);
     governor_start(monitor);
     machine_describe(monitor);
+    return true;
+}
 
-    struct exec_request request = {getpid(), gettid(), AT_FDCWD, ""};
-    strncat(request.path, options->program, sizeof request.path - 1);
-    struct exec_reply agent;
-    program_inspect(monitor, &request, &agent);
+static void start_clock(struct monitor *monitor)
+{
     monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
     add_anchor(monitor);
-    if (!launch_start(launch, options->program, options->command, &agent,
-                      &monitor->shared.session->bell, err))
-        return false;
+}
+
+// The command must not inherit any of this.
+static struct schedule settle_in(struct monitor *monitor)
+{
     ledger_start(monitor);
     allow_many_descriptors();
     ask_for_short_slices();
     memory_prepare_heap();
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    return (struct schedule){.save_ns = began_ns + FIRST_SAVE_NS,
+                             .lines_ns = began_ns + FIRST_LINES_NS};
+}
+
+static bool start_command(struct monitor *monitor, struct launch *launch, struct schedule *schedule,
+                          struct weft_error *err)
+{
+    const struct monitor_options *options = monitor->options;
+    struct exec_request request = {getpid(), gettid(), AT_FDCWD, .path = ""};
+    strncat(request.path, options->program, sizeof request.path - 1);
+    struct exec_reply agent = {0};
+    WEFT_SCOPED(buffer_fini) struct buffer text = {0};
+    WEFT_SCOPED(words_fini) struct words changed = {0};
+    if (hosts_send(monitor, NULL, options->program, options->command, &text))
+        changed = words_split((char *)text.items, text.count);
+    else
+        program_inspect(monitor, &request, &agent);
+    start_clock(monitor);
+    if (!launch_start(launch, options->program, changed.count ? changed.items : options->command,
+                      &agent, &monitor->shared.session->bell, err)) {
+        if (monitor->hosts.roll)
+            roll_remove(monitor->hosts.roll);
+        return false;
+    }
+    *schedule = settle_in(monitor);
     if (agent.follow)
         foresight_read(monitor, &request, 0);
     return true;
@@ -328,46 +371,96 @@ static void end_pricing(struct monitor **monitor)
     pricing_free((*monitor)->governor.pricing);
 }
 
+static struct monitor *the_monitor(struct monitor_options *options)
+{
+    // Weft exits next, and the kernel frees a hundred mapped files faster than it could.
+    static struct monitor monitor;
+    monitor = (struct monitor){.options = options, .agent_fd = -1, .shared.fd = -1};
+    defs_init(&monitor.defs);
+    return &monitor;
+}
+
+static bool conclude(struct monitor *monitor, struct launch *launch, struct schedule *schedule,
+                     int status, struct monitor_outcome *outcome, struct weft_error *err)
+{
+    struct def_run *run = defs_run(&monitor->defs);
+    run->ending = WIFSIGNALED(status) ? ENDING_SIGNALED : ENDING_EXITED;
+    run->status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+    outcome->started = true;
+    outcome->status = (int)run->status + (WIFSIGNALED(status) ? 128 : 0);
+
+    if (!serve_survivors(monitor, launch, schedule, LINGER_NS)) {
+        schedule->totals_ns = schedule->lines_ns = 0;
+        save(monitor, schedule);
+        launch_fini(launch);
+        int pid = move_to_background(monitor);
+        if (pid > 0) {
+            if (!jobs_launcher_lives(monitor)) // or else the ranks are yet to come
+                guests_sign_out(monitor);
+            outcome->background_pid = pid;
+            return true;
+        }
+        if (!pid) {
+            serve_survivors(monitor, launch, schedule, UINT64_MAX);
+            _exit(!finish(monitor, launch, err));
+        }
+    }
+    launch_dismiss_witness(launch);
+    return finish(monitor, launch, err);
+}
+
 bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
                  struct weft_error *err)
 {
     WEFT_SCOPED(launch_fini) struct launch launch;
     launch_init(&launch);
-    // Weft exits next, and the kernel frees a hundred mapped files faster than it could.
-    static struct monitor monitor;
-    monitor = (struct monitor){.options = options, .agent_fd = -1, .shared.fd = -1};
-    WEFT_SCOPED(end_pricing) struct monitor *running = &monitor;
-    defs_init(&running->defs);
+    WEFT_SCOPED(end_pricing) struct monitor *monitor = the_monitor(options);
     *outcome = (struct monitor_outcome){0};
-    if (!start(&monitor, &launch, err)) {
+    struct schedule schedule;
+    if (!prepare(monitor, err) || !start_command(monitor, &launch, &schedule, err)) {
         outcome->exec_failed = launch.pid != 0;
         return false;
     }
+    int status = serve_command(monitor, &launch, &schedule);
+    return conclude(monitor, &launch, &schedule, status, outcome, err);
+}
 
-    outcome->started = true;
-    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-    struct schedule schedule = {.save_ns = began_ns + FIRST_SAVE_NS,
-                                .lines_ns = began_ns + FIRST_LINES_NS};
-    int status = serve_command(&monitor, &launch, &schedule);
-    struct def_run *run = defs_run(&monitor.defs);
-    run->ending = WIFSIGNALED(status) ? ENDING_SIGNALED : ENDING_EXITED;
-    run->status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
-    outcome->status = (int)run->status + (WIFSIGNALED(status) ? 128 : 0);
-
-    if (!serve_survivors(&monitor, &launch, &schedule, LINGER_NS)) {
-        schedule.totals_ns = schedule.lines_ns = 0;
-        save(&monitor, &schedule);
-        launch_fini(&launch);
-        int pid = move_to_background(&monitor);
-        if (pid > 0) {
-            outcome->background_pid = pid;
-            return true;
+static void serve_guests(struct monitor *monitor, struct launch *launch, struct schedule *schedule)
+{
+    for (;;) {
+        uint32_t bell = monitor->shared.session->bell;
+        // A batch system warns every process before it kills them. The ranks may still act on that.
+        if (launch_forward_signals(launch)) {
+            schedule->totals_ns = 0;
+            save(monitor, schedule);
         }
-        if (!pid) {
-            serve_survivors(&monitor, &launch, &schedule, UINT64_MAX);
-            _exit(!finish(&monitor, err));
-        }
+        if (!guests_serve(monitor))
+            break;
+        shared_wait(&monitor->shared, bell, work(monitor, schedule, NO_OWN_COMMAND));
     }
-    launch_dismiss_witness(&launch);
-    return finish(&monitor, err);
+    guests_close(&monitor->guests);
+    monitor->command_end = clock_ticks(monitor->clock);
+}
+
+bool monitor_serve(struct monitor_options *options, int listener, struct monitor_outcome *outcome,
+                   struct weft_error *err)
+{
+    struct launch launch = {.witness_socket = -1};
+    WEFT_SCOPED(end_pricing) struct monitor *monitor = the_monitor(options);
+    *outcome = (struct monitor_outcome){0};
+    if (!prepare(monitor, err)) {
+        guests_refuse(listener, err);
+        return false;
+    }
+    if (options->trouble)
+        monitor_note(monitor, NOTE_MISSING, "nothing was counted on %s: %s",
+                     defs_run(&monitor->defs)->host, options->trouble);
+    monitor->shared.session->tracer_pid = getpid();
+    launch_listen(&monitor->shared.session->bell);
+    guests_open(monitor, listener);
+    start_clock(monitor);
+    struct schedule schedule = settle_in(monitor);
+    serve_guests(monitor, &launch, &schedule);
+    dup2(monitor->guests.last.error_fd, STDERR_FILENO);
+    return conclude(monitor, &launch, &schedule, monitor->guests.status, outcome, err);
 }

@@ -5,10 +5,14 @@
 #include "monitor/choice.h"
 #include "monitor/counters_list.h"
 
+#define MONITOR_MIN_BYTES (64 << 10) // the least cap on the size of a part
+
 struct monitor_options {
     char **command;
     const char *program; // the file that command[0] names
-    const char *folder;  // exists and is empty
+    const char *folder;  // exists, and is empty unless there is a roll
+    const char *roll;    // of the job whose monitors share the folder (monitor/roll.h), or NULL
+    const char *trouble; // why the user's counters are left out on this host, or NULL
     uint64_t max_bytes;
     uint32_t budget_ppm; // 0 traces everything
     struct choice choice;
@@ -29,3 +33,9 @@ struct monitor_outcome {
 // call in a process that then exits: it frees nothing.
 bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,
                  struct weft_error *err);
+
+// The same for the guests that come to this socket (monitor/guests.h), until none is left. The
+// status is that of the first command that failed. From then on, stderr is the last guest's, and
+// that guest waits for this process to exit.
+bool monitor_serve(struct monitor_options *options, int listener, struct monitor_outcome *outcome,
+                   struct weft_error *err);

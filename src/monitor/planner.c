@@ -21,6 +21,7 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
         const struct hook *hook = &monitor->hooks.items[row];
         if (strcmp(hook->runtime, monitor->runtimes.items[runtime].name) != 0 ||
             (hook->for_counters && !monitor->options->counters.count) ||
+            (plan->key.measured && hook->only_launchers) ||
             !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
             continue;
         uint64_t address = binary_find_symbol(binary, hook->symbol);

@@ -119,6 +119,9 @@ static void close_measurement(struct monitor *monitor, struct process *process,
     row->ending = ending;
     row->status = status;
     defs_touch(&monitor->defs, DEFS_PROCESS, process->def);
+    if (ending == ENDING_SIGNALED && !status)
+        endings_expect(monitor, process->def);
+    jobs_settle_rank(monitor, process);
     probes_report(monitor, process, row->end, true);
     ledger_end_process(monitor, process);
     monitor->measured_count--;
@@ -203,6 +206,7 @@ static void read_command(int pid, char command[COMMAND_BYTES], char program[PATH
 static void inherit(struct monitor *monitor, struct process *child, struct process *parent,
                     const struct hello_request *hello, uint64_t time)
 {
+    child->job = parent->job;
     if (parent->def) {
         if (!parent->ended)
             drain_process(monitor, parent);
@@ -211,6 +215,7 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
             &monitor->defs, DEFS_PROCESS,
             &(struct def_process){hello->pid, parent->def, row.name, row.command, .begin = time});
         child->silent = parent->silent;
+        jobs_begin(monitor, child, true);
     }
     modules_inherit(monitor, child, parent, hello->module_steps);
     if (child->def) {
@@ -247,9 +252,14 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
 
     char command[COMMAND_BYTES], program[PATH_MAX];
     read_command(process->pid, command, program);
-    if (choice_is_launcher(basename(program)) && !monitor->options->measure_launchers)
-        return process;
     const struct process *parent = find_living(monitor, (int)hello->parent_pid);
+    const struct job_context *above = earlier && earlier->unit ? &earlier->job
+                                      : parent                 ? &parent->job
+                                               : guests_context(monitor, (int)hello->parent_pid);
+    bool is_program =
+        jobs_place(monitor, process, above, program) && !choice_is_launcher(basename(program));
+    if (!is_program && !monitor->options->measure_launchers)
+        return process;
     process->silent = monitor->options->paused;
     process->def = defs_add(&monitor->defs, DEFS_PROCESS,
                             &(struct def_process){hello->pid,
@@ -257,6 +267,7 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
                                                   : parent    ? parent->def
                                                               : 0,
                                                   basename(program), command, .begin = time});
+    jobs_begin(monitor, process, false);
     governor_begin_process(monitor, process, time);
     return process;
 }
@@ -304,11 +315,27 @@ static bool has_died(const struct process *process)
     return poll(&(struct pollfd){process->pidfd, POLLIN, 0}, 1, 0) > 0;
 }
 
+static void end_with_status(struct monitor *monitor, struct process *process, int status)
+{
+    if (WIFSIGNALED(status))
+        end_process(monitor, process, ENDING_SIGNALED, WTERMSIG(status));
+    else
+        end_process(monitor, process, ENDING_EXITED, WEXITSTATUS(status));
+}
+
 void process_check_lives(struct monitor *monitor, int except_pid)
 {
+    endings_listen(monitor);
     for (size_t i = monitor->living.count; i--;) {
         struct process *process = monitor->living.items[i];
-        if (process->pid != except_pid && has_died(process))
+        if (process->pid == except_pid || !has_died(process))
+            continue;
+        int status;
+        if (process->def)
+            drain_process(monitor, process); // most have said how they exit
+        if (process->def && !process->exited && endings_ask_kernel(process, &status))
+            end_with_status(monitor, process, status);
+        else
             end_process(monitor, process, ENDING_SIGNALED, 0);
     }
 }
@@ -316,10 +343,10 @@ void process_check_lives(struct monitor *monitor, int except_pid)
 void process_reaped(struct monitor *monitor, int pid, int status)
 {
     struct process *process = find_living(monitor, pid);
-    if (process && WIFSIGNALED(status))
-        end_process(monitor, process, ENDING_SIGNALED, WTERMSIG(status));
-    else if (process)
-        end_process(monitor, process, ENDING_EXITED, WEXITSTATUS(status));
+    if (process)
+        end_with_status(monitor, process, status);
+    else
+        endings_explain(monitor, pid, status);
 }
 
 void process_end_all(struct monitor *monitor)

@@ -19,7 +19,7 @@ void process_switch(struct monitor *monitor, struct process *process, bool on);
 
 // Ends the processes that have died, but for the one whose status the monitor will learn.
 void process_check_lives(struct monitor *monitor, int except_pid);
-// Ends the process with this pid, if one is known. `status` is waitpid's.
+// Ends the process with this pid, or says how it had ended. `status` is waitpid's.
 void process_reaped(struct monitor *monitor, int pid, int status);
 void process_end_all(struct monitor *monitor);
 

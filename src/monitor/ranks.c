@@ -61,6 +61,7 @@ static void define_rank(struct monitor *monitor, struct process *process, const 
     process->has_own_rank = true;
     row->rank = words[0];
     row->ranks = words[1];
+    jobs_settle_rank(monitor, process);
     defs_touch(&monitor->defs, DEFS_PROCESS, process->def);
 }
 

@@ -3,6 +3,7 @@
 #include "monitor/drain.h"
 #include "monitor/modules.h"
 #include "monitor/process.h"
+#include "monitor/procfs.h"
 #include "monitor/program.h"
 #include "monitor/variables.h"
 
@@ -65,6 +66,34 @@ static void answer_stranger(struct monitor *monitor, uint32_t unit, struct chann
     }
 }
 
+static void answer_exec(struct monitor *monitor, struct process *process, uint32_t kind,
+                        const struct exec_request *request)
+{
+    struct channel *channel = process->channel;
+    struct exec_reply *reply = &channel->reply.exec;
+    reply->follow = false;
+    reply->argument_bytes = 0;
+    reply->wants_arguments = kind == REQUEST_EXEC && hosts_may_send(&process->job, request->path);
+    if (reply->wants_arguments)
+        return;
+    WEFT_SCOPED(buffer_fini) struct buffer changed = {0};
+    if (kind == REQUEST_ARGUMENTS && request->argument_bytes <= CHANNEL_DATA_BYTES) {
+        WEFT_SCOPED(buffer_fini) struct buffer text = {0};
+        buffer_append(&text, channel->data, request->argument_bytes);
+        WEFT_SCOPED(words_fini) struct words words = words_split((char *)text.items, text.count);
+        if (hosts_send(monitor, &process->job, request->path, words.items, &changed) &&
+            changed.count <= CHANNEL_DATA_BYTES)
+            reply->argument_bytes = changed.count;
+    }
+    // A remote shell is not followed: what it starts has another monitor.
+    if (reply->argument_bytes)
+        memcpy(channel->data, changed.items, changed.count);
+    else
+        program_inspect(monitor, request, reply);
+    if ((int)request->pid > 0)
+        process_expect(monitor, (int)request->pid, reply->follow);
+}
+
 static void answer(struct monitor *monitor, struct process *process, uint32_t kind,
                    union request *request)
 {
@@ -89,10 +118,9 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
         modules_unload(monitor, process, request->unloaded_slot);
         break;
     case REQUEST_EXEC:
+    case REQUEST_ARGUMENTS:
         TERMINATE(request->exec.path);
-        program_inspect(monitor, &request->exec, &channel->reply.exec);
-        if ((int)request->exec.pid > 0)
-            process_expect(monitor, (int)request->exec.pid, channel->reply.exec.follow);
+        answer_exec(monitor, process, kind, &request->exec);
         break;
     case REQUEST_EXEC_FAILED:
         process_expect_nothing(monitor, (int)request->exec.pid);

@@ -67,6 +67,7 @@ bool shared_open(struct shared *shared, uint32_t budget_ppm, struct weft_error *
 void shared_take_over(struct shared *shared)
 {
     hold_life(shared->session, 1);
+    shared->session->tracer_pid = getpid();
 }
 
 void shared_variable(const struct shared *shared, char *out, size_t size)

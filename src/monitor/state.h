@@ -7,9 +7,13 @@
 #include "monitor/charges.h"
 #include "monitor/clock.h"
 #include "monitor/counts.h"
+#include "monitor/endings.h"
 #include "monitor/exchanges.h"
 #include "monitor/gaps.h"
 #include "monitor/governor.h"
+#include "monitor/guests.h"
+#include "monitor/hosts.h"
+#include "monitor/jobs.h"
 #include "monitor/ledger.h"
 #include "monitor/levers.h"
 #include "monitor/monitor.h"
@@ -92,6 +96,8 @@ struct process {
     uint32_t unit;
     bool ended, unfollowed, silent, exited;
     bool has_own_rank; // its runtime has said which it is, whatever its launcher did
+    bool may_be_rank;
+    struct job_context job;
     uint64_t exec_time, exit_time;
     uint64_t last_thread_end;
     int exit_status;
@@ -152,6 +158,10 @@ struct monitor {
     struct governor governor;
     struct ledger ledger;
     struct ranks ranks;
+    struct jobs jobs;
+    struct hosts hosts;
+    struct guests guests;
+    struct endings endings;
 
     VECTOR(struct runtime) runtimes;
     VECTOR(struct hook) hooks;

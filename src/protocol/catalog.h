@@ -36,9 +36,10 @@ struct hook {
     void *handler;
     void **real;
     uint8_t kind;
-    uint8_t in_launchers; // also needed in shells and launchers, which are followed, not measured
-    uint8_t group;        // a wrapper's enum hook_group
-    uint8_t for_counters; // needed only under --counters
+    uint8_t in_launchers;   // also needed in shells and launchers, which are followed, not measured
+    uint8_t only_launchers; // and in those alone, so its function may have another hook elsewhere
+    uint8_t group;          // a wrapper's enum hook_group
+    uint8_t for_counters;   // needed only under --counters
     struct hook_caller caller;
 };
 

@@ -24,6 +24,7 @@ enum request_kind {
     REQUEST_UNMAPPING, // the loader is about to remove modules, so their code must be left alone
     REQUEST_UNLOAD,
     REQUEST_EXEC,
+    REQUEST_ARGUMENTS,   // of that exec, in `data`; the answer may replace them
     REQUEST_EXEC_FAILED, // only the pid is filled in
     REQUEST_SWITCH,
     REQUEST_VARIABLE,
@@ -113,10 +114,13 @@ struct exec_request {
     uint32_t tid; // as in a load_request
     int directory;
     char path[PATH_MAX];
+    uint32_t argument_bytes; // for REQUEST_ARGUMENTS; each word ends with a NUL
 };
 
 struct exec_reply {
     bool follow;
+    bool wants_arguments;       // it may be a launcher's way to another host
+    uint32_t argument_bytes;    // of the words that are to replace them; 0 if they stay
     char variable[64];          // SESSION_VARIABLE=...
     char preload[2 * PATH_MAX]; // to add after the program's own LD_PRELOAD
 };

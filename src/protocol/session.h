@@ -22,6 +22,7 @@
 #define SESSION_PAGE_BYTES 4096
 #define SESSION_TEXT_BYTES (1u << 20)
 #define SESSION_TEXT_BUCKETS 32768
+#define SESSION_REAPED 1024
 
 enum unit_kind {
     UNIT_FREE,
@@ -51,6 +52,12 @@ struct session {
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
     _Atomic uint32_t escapes;       // a bit for each enum escape
+
+    // Of a monitor that is not its processes' ancestor, which Yama lets in only by name; else 0.
+    _Atomic uint32_t tracer_pid;
+    // A ring of the children that launchers found killed: a pid, above the 32 bits of its status.
+    _Atomic uint32_t reaped_count;
+    _Atomic uint64_t reaped[SESSION_REAPED];
 
     // The monitor holds one of these robust locks, so the kernel marks its death. There are two so
     // that it can hand the run over to a background copy of itself.

@@ -46,6 +46,18 @@ static char *append(char *out, const char *text)
     return (char *)memcpy(out, text, length + 1) + length;
 }
 
+static char **take_buffer(size_t bytes)
+{
+    if (bytes > buffer_bytes) {
+        exec_forget_thread();
+        buffer = system_allocate(page_ceiling(bytes));
+        buffer_bytes = buffer ? page_ceiling(bytes) : 0;
+    }
+    if (!buffer)
+        link_note_escape(ESCAPE_NO_MEMORY);
+    return buffer;
+}
+
 // Returns NULL if the environment is to stay as it is.
 static char **extend(char *const *environment, const struct exec_reply *reply)
 {
@@ -60,16 +72,9 @@ static char **extend(char *const *environment, const struct exec_reply *reply)
     size_t table_bytes = (count + 3) * sizeof(char *);
     size_t bytes = table_bytes + sizeof PRELOAD + strlen(own) + 1 + strlen(reply->preload) +
                    sizeof reply->variable;
-    if (bytes > buffer_bytes) {
-        exec_forget_thread();
-        buffer = system_allocate(page_ceiling(bytes));
-        buffer_bytes = buffer ? page_ceiling(bytes) : 0;
-    }
-    char **extended = buffer;
-    if (!extended) {
-        link_note_escape(ESCAPE_NO_MEMORY);
+    char **extended = take_buffer(bytes);
+    if (!extended)
         return NULL;
-    }
     if (count)
         memcpy(extended, environment, count * sizeof(char *));
     extended[count] = (char *)buffer + table_bytes;
@@ -78,6 +83,36 @@ static char **extend(char *const *environment, const struct exec_reply *reply)
     append(extended[count + 1], reply->variable);
     extended[count + 2] = NULL;
     return extended;
+}
+
+// Arguments that do not fit are shown as none.
+static bool show_arguments(struct channel *channel, char *const *arguments)
+{
+    size_t bytes = 0;
+    for (; arguments && *arguments; arguments++) {
+        if (strlen(*arguments) >= CHANNEL_DATA_BYTES - bytes) {
+            bytes = 0;
+            break;
+        }
+        bytes = append((char *)channel->data + bytes, *arguments) + 1 - (char *)channel->data;
+    }
+    channel->request.exec.argument_bytes = bytes;
+    return link_ask(channel, REQUEST_ARGUMENTS);
+}
+
+static char **take_arguments(const struct channel *channel)
+{
+    size_t bytes = channel->reply.exec.argument_bytes, count = 0;
+    for (size_t i = 0; i < bytes; i++)
+        count += !channel->data[i];
+    char **arguments = take_buffer((count + 1) * sizeof(char *) + bytes);
+    if (!arguments)
+        return NULL;
+    char *word = memcpy(arguments + count + 1, channel->data, bytes);
+    for (size_t i = 0; i < count; i++, word += strlen(word) + 1)
+        arguments[i] = word;
+    arguments[count] = NULL;
+    return arguments;
 }
 
 // After a change of user or root, the agent or the session may be out of reach. Without the agent,
@@ -105,9 +140,10 @@ static bool only_lists_libraries(char *const *environment)
     return false;
 }
 
-// Sets *announced if the monitor was told to expect the program.
-static char *const *prepare(int directory, const char *path, char *const *environment,
-                            bool *announced)
+// Sets *announced if the monitor was told to expect the program. It changes either the environment
+// or, when a launcher reaches for another host, the arguments.
+static char *const *prepare(int directory, const char *path, char *const **arguments,
+                            char *const *environment, bool *announced)
 {
     if (link_is_closed() || only_lists_libraries(environment))
         return environment;
@@ -131,7 +167,12 @@ static char *const *prepare(int directory, const char *path, char *const *enviro
         channel->request.exec.directory = directory;
         append(channel->request.exec.path, path);
         const struct exec_reply *reply = &channel->reply.exec;
-        if (link_ask(channel, REQUEST_EXEC) && reply->follow && check_access(reply))
+        bool answered = link_ask(channel, REQUEST_EXEC) &&
+                        (!reply->wants_arguments || show_arguments(channel, *arguments));
+        char **changed = answered && reply->argument_bytes ? take_arguments(channel) : NULL;
+        if (changed)
+            *arguments = changed;
+        else if (answered && reply->follow && check_access(reply))
             extended = extend(environment, reply);
         link_end();
     }
@@ -151,19 +192,20 @@ static void report_failure(void)
     signals_restore(mask);
 }
 
-// Tries `call` with the agent, and again without it if the two variables were too many.
-#define EXEC_WITH_AGENT(directory, path, call)                          \
-    char *const *original = environment;                                \
-    bool announced = false;                                             \
-    environment = prepare(directory, path, original, &announced);       \
-    int result = call;                                                  \
-    if (environment != original && *real___errno_location() == E2BIG) { \
-        link_note_escape(ESCAPE_NO_MEMORY);                             \
-        environment = original;                                         \
-        result = call;                                                  \
-    }                                                                   \
-    if (announced)                                                      \
-        report_failure();                                               \
+// Tries `call` with the agent, and again without it if what that added was too much.
+#define EXEC_WITH_AGENT(directory, path, call)                                                     \
+    char *const *original = environment, *const *original_argv = argv;                             \
+    bool announced = false;                                                                        \
+    environment = prepare(directory, path, &argv, original, &announced);                           \
+    int result = call;                                                                             \
+    if ((environment != original || argv != original_argv) && *real___errno_location() == E2BIG) { \
+        link_note_escape(ESCAPE_NO_MEMORY);                                                        \
+        argv = original_argv;                                                                      \
+        environment = original;                                                                    \
+        result = call;                                                                             \
+    }                                                                                              \
+    if (announced)                                                                                 \
+        report_failure();                                                                          \
     return result
 
 WRAPPER_WITH(libc, int, execve, (const char *path, char *const *argv, char *const *environment),

@@ -313,7 +313,7 @@ static void follow_loader(void)
 static void watch_loader(struct call *call)
 {
     (void)call;
-    if (link_is_closed())
+    if (link_is_closed() || !link_state.measured) // a launcher's hooks are all in the C library
         return;
     uint64_t began = cpu_cycles();
     uint64_t mask = signals_block();

@@ -1,0 +1,71 @@
+#include "cli/run_rank.h"
+
+#include "cli/command.h"
+#include "cli/run_folder.h"
+#include "monitor/stand_in.h"
+#include "output/screen.h"
+
+#include <unistd.h>
+
+#define SUMMARY "summary" // in the roll: whoever claims it prints
+#define PAUSE_US 10000
+#define LATE_RANK_PAUSES 300
+
+// The monitor that closes its part last prints, so that none waits for a job that is still running.
+// Only ranks that have not come at all are waited for, briefly.
+static void conclude(const struct rank_run *run, bool failed)
+{
+    const char *roll = run->options->roll;
+    struct roll_count count;
+    for (int pauses = 0;; pauses++) {
+        if (!roll_count(roll, &count) || count.open)
+            return;
+        if (count.ranks >= run->place.ranks || failed || pauses == LATE_RANK_PAUSES)
+            break;
+        usleep(PAUSE_US);
+    }
+    bool prints = roll_claim(roll, SUMMARY);
+    // Without the roll, a rank that is yet to come would take the others' parts for an old run's.
+    if (count.ranks == run->place.ranks)
+        roll_remove(roll);
+    struct weft_error err;
+    if (prints && !run->quiet && !screen_print_recording(run->options->folder, stderr, &err))
+        command_fail(&err);
+}
+
+static void serve(void *context, int listener)
+{
+    const struct rank_run *run = context;
+    static char screen[BUFSIZ]; // in one piece, or the launcher would mix other output into it
+    setvbuf(stderr, screen, _IOFBF, sizeof screen);
+    struct monitor_outcome outcome;
+    struct weft_error err;
+    bool recorded = monitor_serve(run->options, listener, &outcome, &err);
+    if (!outcome.started)
+        return;
+    if (!recorded)
+        command_fail(&err);
+    conclude(run, outcome.status != 0);
+    fflush(stderr);
+}
+
+int run_as_rank(struct rank_run *run)
+{
+    struct weft_error err;
+    WEFT_SCOPED(memory_drop) char *folder = NULL;
+    if (!run_folder_join(run->output, &run->place, run->overwrite, &folder, &err))
+        return command_fail(&err);
+    WEFT_SCOPED(memory_drop) char *roll = roll_path(folder, run->place.job);
+    run->options->folder = folder;
+    run->options->roll = roll;
+    struct stand_in stand_in = {
+        run->options,
+        {.launcher = launcher_index(run->launcher), .room_bytes = run->options->max_bytes},
+        .serve = serve,
+        .context = run};
+    roll_name_rank(run->place.rank, stand_in.member);
+    struct monitor_outcome outcome;
+    if (stand_in_run(&stand_in, &outcome, &err))
+        stand_in_exit(outcome.status);
+    return outcome.exec_failed ? command_fail_to_run(&err) : command_fail(&err);
+}
