@@ -13,6 +13,19 @@ static bool add_request(struct module_plan *plan, uint64_t address, enum stub_ki
     return true;
 }
 
+static uint64_t find_hooked(struct binary *binary, const char *symbol)
+{
+    const char *star = strchr(symbol, '*');
+    if (!star)
+        return binary_find_symbol(binary, symbol);
+    const struct function *functions;
+    size_t count = binary_functions(binary, &functions);
+    for (size_t i = 0; i < count; i++)
+        if (functions[i].symbol && !strncmp(functions[i].symbol, symbol, (size_t)(star - symbol)))
+            return functions[i].address;
+    return 0;
+}
+
 static void request_hooks(const struct monitor *monitor, struct binary *binary,
                           struct module_plan *plan, uint32_t runtime)
 {
@@ -24,7 +37,7 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
             (plan->key.measured && hook->only_launchers) ||
             !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
             continue;
-        uint64_t address = binary_find_symbol(binary, hook->symbol);
+        uint64_t address = find_hooked(binary, hook->symbol);
         if (strcmp(hook->symbol, MUTEX_WAIT_SYMBOL) == 0) // only a budget takes the others out
             address = monitor->options->budget_ppm ? slow_path_of_mutex(binary, &plan->caller) : 0;
         if (hook->kind == HOOK_IMPORT)

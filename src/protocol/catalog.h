@@ -3,6 +3,7 @@
 // gathers them, and the first agent of a run shows them to the monitor. A row's index is its id.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // A module is this runtime if it defines `marker` and not `veto`. The first such module is hooked.
@@ -16,6 +17,9 @@ struct runtime {
     // A row that `is_unknown` stands for whatever has the interface of its enum region_model, but is
     // none of that model's other runtimes. It has no hooks, and the recording gets a note.
     uint8_t model, is_unknown;
+    // For a runtime whose signatures vary. It is asked once the imports are set, before any of the
+    // module's code has run. Unless it says yes, calls skip the wrappers.
+    bool (*is_known)(void);
 };
 
 enum hook_kind {
@@ -31,7 +35,7 @@ struct hook_caller {
 };
 
 struct hook {
-    _Alignas(128) char symbol[64];
+    _Alignas(128) char symbol[64]; // with a last `*`, the first function whose name starts so
     char runtime[16];
     void *handler;
     void **real;

@@ -101,6 +101,15 @@ static bool fetch_parcel(struct channel *channel, uint32_t slot, char *parcel, s
     return true;
 }
 
+static bool fits_its_runtime(const struct hook *hook)
+{
+    for (const struct runtime *runtime = __start_weft_runtimes; runtime < __stop_weft_runtimes;
+         runtime++)
+        if (runtime->is_known && !memcmp(runtime->name, hook->runtime, sizeof runtime->name))
+            return runtime->is_known();
+    return true;
+}
+
 static void bind(const struct module *module, uintptr_t *slots, const struct binding *binding)
 {
     if (binding->is_runtime) {
@@ -115,7 +124,7 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
     if (hook->real)
         *hook->real = (void *)binding->address;
     if (hook->kind == HOOK_WRAPPER)
-        slots[binding->slot] = (uintptr_t)hook->handler;
+        slots[binding->slot] = fits_its_runtime(hook) ? (uintptr_t)hook->handler : binding->address;
 }
 
 static enum patch_outcome install(struct channel *channel, struct module *module,
