@@ -19,6 +19,21 @@ TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=50000"]
 TIDY += [f"--extra-arg={word}" for word in ANALYZER]
 COMMON_FLAGS = ["-Wall", "-Wextra", "-Werror", "-Iinclude", "-Isrc", "-fopenmp"]
+# Headers of runtimes that Debian lacks, and their pkg-config names.
+OPTIONAL_HEADERS = {"<GASPI.h>": "GPI2", "<gasnetex.h>": "gasnet-smp-seq",
+                    "<gasnet.h>": "gasnet-smp-seq"}
+
+
+def optional_flags(text: str) -> list[str] | None:
+    """None if the source needs a runtime that is not installed."""
+    packages = [package for header, package in OPTIONAL_HEADERS.items() if header in text]
+    if not packages:
+        return []
+    found = subprocess.run(["pkg-config", "--cflags", *packages], capture_output=True, text=True)
+    if found.returncode:
+        return None
+    return [re.sub("^-I", "-isystem", flag)
+            for flag in found.stdout.split() if flag.startswith(("-I", "-D"))]
 
 
 def flags_of(source: Path, text: str) -> list[str]:
@@ -37,9 +52,13 @@ def commands(build: Path, sources: list[Path]) -> Iterator[list[str]]:
             yield [*TIDY, "-p", str(build), str(source)]
         elif source.suffix != ".h":
             text = source.read_text()
+            optional = optional_flags(text)
+            if optional is None:
+                print(f"clang-tidy: skipping {source}, whose runtime is not installed")
+                continue
             parts = set(re.findall(r" (-D[A-Z]\S*)", text.partition("#include")[0]))
             for part in [[], *([part] for part in sorted(parts))]:
-                yield [*TIDY, str(source), "--", *flags_of(source, text), *part]
+                yield [*TIDY, str(source), "--", *flags_of(source, text), *optional, *part]
 
 
 def passes(command: list[str]) -> bool:

@@ -24,6 +24,13 @@ static const struct {
            "get_MPI_datatype*", "get_data.*", "put_data.*", "get_for_ref*", "send_for_ref*",
            "convert_type*", "copy_to_self*", "copy_char_to_self*", "assign_char?_from_char?",
            "redux_*_adapter", "caf_runtime_error", "caf_internal_error*", "error_stop_str")},
+    {"pgaspi_proc_init",
+     GLOBS("pgaspi_*", "_gaspi_*", "gaspi_sn_*", "gaspi_delay", "tcp_dev_*", "tcp_virt_dev",
+           "insert_ringbuffer", "remove_ringbuffer", "op[MS]*GASPI")},
+    {"gasneti_segmentInit",
+     GLOBS("gasnet[ceit]_*", "_gasnet*", "gex_*", "AM_[A-Z][a-z]*", "_AM_*", "AMMPI_*", "AMUDP_*",
+           "AMX_*", "ampshm_*", "do_pshmnet_barrier", "sendPacket", "autotune_op",
+           "make_tree_type_str_helper", "bootstrap[A-Z]*")},
 };
 
 unsigned linked_runtimes_find(struct binary *module)

@@ -59,6 +59,15 @@ def require_library(name):
     return os.path.normpath(path)
 
 
+def require_package(name, *options):
+    """Returns the words that `pkg-config OPTIONS NAME` prints, or skips the test."""
+    require("pkg-config")
+    result = execute(["pkg-config", *options, name])
+    if result.status:
+        pytest.skip(f"{name} is not installed: pkg-config does not find it")
+    return result.stdout.split()
+
+
 def wait_until(condition, what, timeout=TIME_LIMIT_S):
     deadline = time.monotonic() + timeout
     while not condition():

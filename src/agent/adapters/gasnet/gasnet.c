@@ -1,0 +1,419 @@
+// GASNet's transfers, their completion, and its collectives.
+#include "agent/adapters/gasnet/gasnet.h"
+
+#include "agent/handles.h"
+
+#define FLAG_RANK_IS_JOB_RANK (1u << 13)
+#define FEW_EVENTS 32
+
+enum {
+    TYPE_I32,
+    TYPE_U32,
+    TYPE_I64,
+    TYPE_U64,
+    TYPE_FLT,
+    TYPE_DBL
+};
+
+struct piece { // gex_Memvec_t
+    uintptr_t address;
+    size_t bytes;
+};
+
+struct domain { // what a gex_AD_t points to
+    const void *client_data;
+    uint32_t flags;
+    struct team *team;
+};
+
+// Implicit operations are awaited by category, for one thread or one access region. Each of those
+// has a number of its own, and with the category that makes a queue.
+enum category {
+    CATEGORY_PUT,
+    CATEGORY_GET,
+    CATEGORY_ATOMIC,
+    CATEGORY_BITS = 2,
+};
+
+enum awaited {
+    AWAITS_ACCESS,
+    AWAITS_COLLECTIVE,
+    AWAITS_REGION,
+};
+
+// What an event stands for. It is stale if the hooks have been out since.
+union pending {
+    void *word;
+    struct {
+        uint64_t number : 46, comebacks : 16, awaited : 2;
+    };
+};
+
+static struct handles events;
+static union pending split_barrier;
+
+static AGENT_TLS struct {
+    uint64_t queues;
+    union pending region;
+    struct { // of the call that the thread is in
+        struct call_sum *sum;
+        bool is_open, inner, deferred, has_replied;
+    } call;
+} self;
+
+EXCHANGE_API(gasnet_api_progress, "GASNet progress", GASNET, SYNC, RMA);
+
+static bool entered(const struct exchange *x)
+{
+    self.call = (typeof(self.call)){x->sum, true, x->inner, x->deferred, false};
+    return true;
+}
+
+bool gasnet_enter(struct exchange *x, const struct api *api, struct caller caller)
+{
+    return gasnet_world && exchange_enter(x, api, caller) && entered(x);
+}
+
+static bool enter_poll(struct exchange *x, const struct api *api, struct caller caller)
+{
+    return gasnet_world && exchange_enter_poll(x, api, caller) && entered(x);
+}
+
+void gasnet_leave(struct exchange *x)
+{
+    self.call.is_open = false;
+    exchange_leave(x);
+}
+
+// False, and the exchange is over, if the poll found nothing.
+static bool poll_return(struct exchange *x, bool found)
+{
+    if (found || self.call.has_replied) {
+        exchange_return(x);
+        return true;
+    }
+    self.call.is_open = false;
+    exchange_missed(x);
+    return false;
+}
+
+// One call may run any number of handlers, so their replies cannot wait for its return. A record
+// makes a deferred call a traced one, which is wanted only with the budget off.
+void gasnet_reply(const struct access *reply)
+{
+    if (!self.call.is_open)
+        return;
+    struct exchange x = {.sum = self.call.deferred && !agent_budget_ppm() ? NULL : self.call.sum,
+                         .inner = self.call.inner};
+    emit_begin(&x.e);
+    exchange_access(&x, reply);
+    if (x.e.count)
+        emit_commit(&x.e);
+    self.call.has_replied = true;
+}
+
+static union pending pending_new(enum awaited awaited)
+{
+    return (union pending){.number = exchange_new_request(),
+                           .comebacks = group_comebacks(GROUP_RMA),
+                           .awaited = awaited};
+}
+
+static bool is_current(union pending pending)
+{
+    return pending.word && pending.comebacks == (uint16_t)group_comebacks(GROUP_RMA);
+}
+
+static uint64_t own_queues(void)
+{
+    if (!self.queues)
+        self.queues = exchange_new_request();
+    return self.queues;
+}
+
+// `categories` has the bits of gex_EC_t. Its second one, for local completion, is left aside.
+static void queues_end(struct exchange *x, uint64_t queues, uint32_t categories)
+{
+    static const uint8_t bits[] = {[CATEGORY_PUT] = 1, [CATEGORY_GET] = 4, [CATEGORY_ATOMIC] = 8};
+    for (unsigned category = 0; category < sizeof bits; category++)
+        if (categories & bits[category])
+            EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_REMOTELY, 0,
+                            queues << CATEGORY_BITS | category);
+}
+
+static void pending_end(struct exchange *x, union pending pending)
+{
+    if (!is_current(pending))
+        return;
+    if (pending.awaited == AWAITS_ACCESS)
+        EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_REMOTELY, pending.number, 0);
+    else if (pending.awaited == AWAITS_COLLECTIVE)
+        EXCHANGE_RECORD(x, REQUEST_END, pending.number, REQUEST_DONE);
+    else
+        queues_end(x, pending.number, UINT32_MAX);
+}
+
+// Returns the request, or 0 if none is needed.
+static uint64_t event_begin(struct exchange *x, uintptr_t event, enum awaited awaited)
+{
+    if (event == EVENT_DONE || !exchange_is_traced(x))
+        return 0;
+    union pending pending = pending_new(awaited);
+    handles_put(&events, event, pending.word);
+    return pending.number;
+}
+
+static void event_end(struct exchange *x, uintptr_t event)
+{
+    if (handles_get(&events, event))
+        pending_end(x, (union pending){handles_put(&events, event, NULL)});
+}
+
+static void region_begin(void)
+{
+    self.region = pending_new(AWAITS_REGION);
+}
+
+static void region_end(struct exchange *x, uintptr_t event)
+{
+    if (event == EVENT_DONE)
+        pending_end(x, self.region);
+    else
+        handles_put(&events, event, self.region.word);
+    self.region.word = NULL;
+}
+
+void gasnet_access(struct exchange *x, struct access *access, enum completion how, uintptr_t result)
+{
+    if (how == BY_EVENT ? result == EVENT_REFUSED : (int)result != GASNET_OK)
+        return;
+    if (how == BY_CATEGORY) {
+        uint64_t queues = is_current(self.region) ? (uint64_t)self.region.number : own_queues();
+        access->queue =
+            queues << CATEGORY_BITS | (access->operation == RMA_PUT   ? CATEGORY_PUT
+                                       : access->operation == RMA_GET ? CATEGORY_GET
+                                                                      : CATEGORY_ATOMIC);
+    } else if (how == BY_RETURN || result == EVENT_DONE) {
+        access->done = RMA_DONE_REMOTELY;
+    } else {
+        access->request = event_begin(x, result, AWAITS_ACCESS);
+    }
+    exchange_access(x, access);
+}
+
+static bool contiguous(struct access *access, enum rma_operation operation, struct team *team,
+                       uint32_t rank, uintptr_t address, size_t bytes, const void *local)
+{
+    access->operation = operation;
+    access->bytes = bytes;
+    access->done = local == LOCAL_NOW ? RMA_DONE_LOCALLY : RMA_ISSUED;
+    return gasnet_locate(team, rank, address, access);
+}
+
+struct spread {
+    uintptr_t low, high;
+    size_t bytes;
+};
+
+static void spread_add(struct spread *spread, uintptr_t address, size_t bytes)
+{
+    if (!bytes)
+        return;
+    spread->low = !spread->bytes || address < spread->low ? address : spread->low;
+    spread->high = address + bytes > spread->high ? address + bytes : spread->high;
+    spread->bytes += bytes;
+}
+
+static bool scattered(struct access *access, enum rma_operation operation, struct team *team,
+                      uint32_t rank, struct spread spread)
+{
+    access->extent = spread.high - spread.low;
+    return spread.bytes &&
+           contiguous(access, operation, team, rank, spread.low, spread.bytes, NULL);
+}
+
+static bool vector(struct access *access, enum rma_operation operation, struct team *team,
+                   uint32_t rank, const struct piece *pieces, size_t count)
+{
+    struct spread spread = {0};
+    for (size_t i = 0; i < count; i++)
+        spread_add(&spread, pieces[i].address, pieces[i].bytes);
+    return scattered(access, operation, team, rank, spread);
+}
+
+static bool indexed(struct access *access, enum rma_operation operation, struct team *team,
+                    uint32_t rank, const uintptr_t *addresses, size_t count, size_t bytes)
+{
+    struct spread spread = {0};
+    for (size_t i = 0; i < count; i++)
+        spread_add(&spread, addresses[i], bytes);
+    return scattered(access, operation, team, rank, spread);
+}
+
+static bool strided(struct access *access, enum rma_operation operation, struct team *team,
+                    uint32_t rank, struct piece first, const ptrdiff_t *strides,
+                    const size_t *counts, size_t levels)
+{
+    struct spread spread = {first.address, first.address + first.bytes, first.bytes};
+    for (size_t i = 0; i < levels; i++) {
+        *(strides[i] < 0 ? &spread.low : &spread.high) += (uintptr_t)strides[i] * (counts[i] - 1);
+        spread.bytes *= counts[i];
+    }
+    return scattered(access, operation, team, rank, spread);
+}
+
+void gasnet_describe_atomic(unsigned operation, unsigned type, struct access *out)
+{
+    enum {
+        INC = 8,
+        SET = 10,
+        CAS = 11,
+        FIRST_FETCHING = 15,
+        FADD = 18,
+        FINC = 23,
+        SWAP = 25,
+        FCAS = 26,
+        GET = 27,
+    };
+    static const uint8_t special[32] = {
+        [INC] = RMA_INCREMENT, [CAS] = RMA_COMPARE_AND_SWAP,     [FADD] = RMA_FETCH_AND_ADD,
+        [SWAP] = RMA_SWAP,     [FINC] = RMA_FETCH_AND_INCREMENT, [FCAS] = RMA_COMPARE_AND_SWAP,
+    };
+    out->bytes = type == TYPE_I64 || type == TYPE_U64 || type == TYPE_DBL ? 8 : 4;
+    // GASNet mostly makes a put and a get of the first two, and awaits them as such.
+    out->operation = operation == SET             ? RMA_PUT
+                     : operation == GET           ? RMA_GET
+                     : special[operation % 32]    ? special[operation % 32]
+                     : operation < FIRST_FETCHING ? RMA_ACCUMULATE
+                                                  : RMA_FETCH_AND_ACCUMULATE;
+}
+
+static void atomic(struct exchange *x, const struct domain *domain, uint32_t rank,
+                   uintptr_t address, uint32_t operation, unsigned type, uint32_t flags,
+                   enum completion how, uintptr_t result)
+{
+    struct access access = {0};
+    gasnet_describe_atomic((unsigned)__builtin_ctz(operation), type, &access);
+    if (gasnet_locate(flags & FLAG_RANK_IS_JOB_RANK ? gasnet_world : domain->team, rank, address,
+                      &access))
+        gasnet_access(x, &access, how, result);
+}
+
+static void barrier(struct exchange *x, const struct team *team, uint64_t request)
+{
+    gasnet_collective(x, team,
+                      (struct collective){.operation = COLLECTIVE_BARRIER,
+                                          .root = PEER_NONE,
+                                          .request = request,
+                                          .level = SYNC_PROCESSES});
+}
+
+static void split_barrier_begin(struct exchange *x)
+{
+    split_barrier = pending_new(AWAITS_COLLECTIVE);
+    barrier(x, gasnet_world, split_barrier.number);
+}
+
+static void split_barrier_end(struct exchange *x)
+{
+    pending_end(x, split_barrier);
+    split_barrier.word = NULL;
+}
+
+static void collect(struct exchange *x, const struct team *team,
+                    enum collective_operation operation, uint32_t root, uint64_t sent,
+                    uint64_t received, uintptr_t event)
+{
+    gasnet_collective(x, team,
+                      (struct collective){.operation = operation,
+                                          .root = root,
+                                          .sent = sent,
+                                          .received = received,
+                                          .request = event_begin(x, event, AWAITS_COLLECTIVE)});
+}
+
+// The test clears the events that are over, even if it fails for the others' sake.
+static int test_many(const struct api *api, struct caller caller, int (*real)(uintptr_t *, size_t),
+                     uintptr_t *list, size_t count)
+{
+    struct exchange x;
+    if (!enter_poll(&x, api, caller))
+        return real(list, count);
+    uintptr_t few[FEW_EVENTS];
+    uintptr_t *before = count <= FEW_EVENTS ? few : heap_take(count * sizeof *list);
+    size_t kept = before ? count : 0, first = 0;
+    for (size_t i = 0; i < kept; i++)
+        before[i] = list[i];
+    int result = real(list, count);
+    while (first < kept && list[first] == before[first])
+        first++;
+    if (poll_return(&x, result == GASNET_OK || first < kept)) {
+        for (size_t i = first; i < kept; i++)
+            if (list[i] != before[i])
+                event_end(&x, before[i]);
+        gasnet_leave(&x);
+    }
+    if (before != few)
+        heap_give(before);
+    return result;
+}
+
+#define ACCESS(symbol, name, completion, parameters, arguments, description)                 \
+    GASNET_API(api_##symbol, name, SYNC);                                                    \
+    GASNET_WRAPPER(uintptr_t, symbol, parameters)                                            \
+    {                                                                                        \
+        struct access access = {0};                                                          \
+        bool is_programs = !self.call.is_open && (description);                              \
+        struct exchange x;                                                                   \
+        if (!gasnet_enter(&x, is_programs ? &api_##symbol : &gasnet_api_progress, CALLER())) \
+            return real_##symbol arguments;                                                  \
+        uintptr_t result = real_##symbol arguments;                                          \
+        exchange_return(&x);                                                                 \
+        if (is_programs)                                                                     \
+            gasnet_access(&x, &access, completion, result);                                  \
+        gasnet_leave(&x);                                                                    \
+        return result;                                                                       \
+    }
+
+#define CALL(symbol, name, parameters, arguments, outcome) \
+    GASNET_API(api_##symbol, name, SYNC);                  \
+    GASNET_WRAPPER(uintptr_t, symbol, parameters)          \
+    {                                                      \
+        struct exchange x;                                 \
+        if (!gasnet_enter(&x, &api_##symbol, CALLER()))    \
+            return real_##symbol arguments;                \
+        uintptr_t result = real_##symbol arguments;        \
+        exchange_return(&x);                               \
+        outcome;                                           \
+        gasnet_leave(&x);                                  \
+        return result;                                     \
+    }
+
+#define POLL_AS(api, symbol, parameters, arguments, condition, outcome) \
+    GASNET_WRAPPER(uintptr_t, symbol, parameters)                       \
+    {                                                                   \
+        struct exchange x;                                              \
+        if (!enter_poll(&x, &(api), CALLER()))                          \
+            return real_##symbol arguments;                             \
+        uintptr_t result = real_##symbol arguments;                     \
+        if (!poll_return(&x, condition))                                \
+            return result;                                              \
+        if (condition) {                                                \
+            outcome;                                                    \
+        }                                                               \
+        gasnet_leave(&x);                                               \
+        return result;                                                  \
+    }
+#define POLL(symbol, name, ...)           \
+    GASNET_API(api_##symbol, name, SYNC); \
+    POLL_AS(api_##symbol, symbol, __VA_ARGS__)
+#define PROGRESS(symbol) POLL_AS(gasnet_api_progress, symbol, (void), (), false, )
+
+#define TEST_MANY(symbol, name)                                                \
+    GASNET_API(api_##symbol, name, SYNC);                                      \
+    GASNET_WRAPPER(int, symbol, (uintptr_t * list, size_t count))              \
+    {                                                                          \
+        return test_many(&api_##symbol, CALLER(), real_##symbol, list, count); \
+    }
+
+#include "agent/adapters/gasnet/calls.def"

@@ -1,0 +1,175 @@
+// GASNet's active messages. The target makes no call for one, so it counts as a put of its
+// payload: into the segment if it is a long one, and else into a window that stands for the
+// handlers.
+#include "agent/adapters/gasnet/gasnet.h"
+
+#include <stdarg.h>
+
+#define MAX_ARGUMENTS 16
+#define FIRST_PROGRAM_HANDLER 128
+#define ATOMIC_HANDLER 98 // its arguments: operation and type, then the halves of the address
+#define TOKEN_SOURCE 1u
+
+struct token_facts { // gex_Token_Info_t
+    uint32_t source;
+    uint64_t others[3];
+};
+
+IMPORT(gasnet, unsigned, gasnetc_Token_Info, (void *token, struct token_facts *out, unsigned mask));
+
+struct route {
+    const struct team *team;
+    uint32_t rank;
+};
+
+// The message that the thread is preparing. A handler's reply may come in between a request's
+// steps.
+struct preparation {
+    struct route route;
+    unsigned unused_arguments;
+};
+
+static AGENT_TLS struct preparation prepared_request, prepared_reply;
+
+static struct route route_back(void *token)
+{
+    struct token_facts facts;
+    if (!gasnet_world || !real_gasnetc_Token_Info)
+        return (struct route){0};
+    real_gasnetc_Token_Info(token, &facts, TOKEN_SOURCE);
+    return (struct route){gasnet_world, facts.source};
+}
+
+// False if the message is GASNet's own. `to` is 0 unless it is a long one.
+static bool describe(struct access *access, struct route route, uint8_t handler, size_t bytes,
+                     uintptr_t to, const void *local)
+{
+    *access = (struct access){.operation = RMA_PUT,
+                              .bytes = bytes,
+                              .done = local == LOCAL_NOW ? RMA_DONE_LOCALLY : RMA_ISSUED};
+    return handler >= FIRST_PROGRAM_HANDLER && route.team &&
+           ((to && bytes && gasnet_locate(route.team, route.rank, to, access)) ||
+            gasnet_locate_handler(route.team, route.rank, access));
+}
+
+GASNET_API(api_atomic, "gex_AD_Op", SYNC);
+
+// An atomic with a constant operation is inlined as far as this message.
+static bool describe_atomic(struct access *access, struct route route, const uint64_t *words)
+{
+    uint32_t control = (uint32_t)words[0];
+    *access = (struct access){0};
+    gasnet_describe_atomic(control % 32, (unsigned)__builtin_ctz(control >> 8), access);
+    return gasnet_locate(route.team, route.rank, words[1] << 32 | (uint32_t)words[2], access);
+}
+
+struct sending {
+    struct exchange x;
+    struct access access;
+    bool is_programs, is_outermost;
+};
+
+static void send_begin(struct sending *sending, const struct api *api, struct caller caller)
+{
+    sending->is_outermost =
+        gasnet_enter(&sending->x, sending->is_programs ? api : &gasnet_api_progress, caller);
+}
+
+static void send_end(struct sending *sending, bool is_reply, bool was_sent)
+{
+    bool counts = sending->is_programs && was_sent;
+    if (sending->is_outermost) {
+        exchange_return(&sending->x);
+        if (counts)
+            exchange_access(&sending->x, &sending->access);
+        gasnet_leave(&sending->x);
+    } else if (counts && is_reply) {
+        gasnet_reply(&sending->access);
+    }
+}
+
+// Integer arguments each take a register or a word of the stack, and spare ones do no harm.
+#define TAKE_WORDS(words, last, wanted)                \
+    uint64_t words[MAX_ARGUMENTS + 4] = {0};           \
+    va_list list;                                      \
+    va_start(list, last);                              \
+    for (unsigned i = 0, end = (wanted); i < end; i++) \
+        (words)[i] = va_arg(list, uint64_t);           \
+    va_end(list)
+#define FOUR(words, at) (words)[at], (words)[(at) + 1], (words)[(at) + 2], (words)[(at) + 3]
+#define SIXTEEN(words) FOUR(words, 0), FOUR(words, 4), FOUR(words, 8), FOUR(words, 12)
+#define UNWRAP(...) __VA_ARGS__
+
+#define MESSAGE(kind, is_reply, its_route, parameters, arguments, bytes, to, local)      \
+    GASNET_API(api_##kind, "gex_AM_" #kind, SYNC);                                       \
+    GASNET_WRAPPER(int, gasnetc_AM##kind##M, (UNWRAP parameters, unsigned count, ...))   \
+    {                                                                                    \
+        TAKE_WORDS(words, count, count < MAX_ARGUMENTS ? count : MAX_ARGUMENTS);         \
+        struct sending sending;                                                          \
+        bool is_atomic = !(is_reply) && handler == ATOMIC_HANDLER;                       \
+        sending.is_programs =                                                            \
+            is_atomic ? describe_atomic(&sending.access, its_route, words)               \
+                      : describe(&sending.access, its_route, handler, bytes, to, local); \
+        send_begin(&sending, is_atomic ? &api_atomic : &api_##kind, CALLER());           \
+        int result = real_gasnetc_AM##kind##M(UNWRAP arguments, count, SIXTEEN(words));  \
+        send_end(&sending, is_reply, result == GASNET_OK);                               \
+        return result;                                                                   \
+    }
+#define REQUEST(size, parameters, arguments, ...)                                    \
+    MESSAGE(Request##size, false, ((struct route){team, rank}),                      \
+            (struct team * team, uint32_t rank, uint8_t handler, UNWRAP parameters), \
+            (team, rank, handler, UNWRAP arguments), __VA_ARGS__)
+#define REPLY(size, parameters, arguments, ...)                                                    \
+    MESSAGE(Reply##size, true, route_back(token),                                                  \
+            (void *token, uint8_t handler, UNWRAP parameters), (token, handler, UNWRAP arguments), \
+            __VA_ARGS__)
+#define BOTH(...) REQUEST(__VA_ARGS__) REPLY(__VA_ARGS__)
+
+BOTH(Short, (uint32_t flags), (flags), 0, 0, LOCAL_NOW)
+BOTH(Medium, (void *from, size_t bytes, void *local, uint32_t flags), (from, bytes, local, flags),
+     bytes, 0, local)
+BOTH(Long, (void *from, size_t bytes, uintptr_t to, void *local, uint32_t flags),
+     (from, bytes, to, local, flags), bytes, to, local)
+
+// A negotiated message names its target and counts its arguments when it is prepared. That step has
+// no region, and its hook never goes out, since the next one must pass on all the arguments.
+#define PREPARE(kind, prepared, its_route, parameters, arguments)                               \
+    WRAPPER(gasnet, void *, gasnetc_AM_Prepare##kind, (UNWRAP parameters, unsigned count))      \
+    {                                                                                           \
+        void *descriptor = real_gasnetc_AM_Prepare##kind(UNWRAP arguments, count);              \
+        (prepared) =                                                                            \
+            (struct preparation){its_route, count < MAX_ARGUMENTS ? MAX_ARGUMENTS - count : 0}; \
+        return descriptor;                                                                      \
+    }
+
+// Which fixed parameters follow the bytes depends on the release and the conduit. They are at most
+// four, and a long message's address is the first.
+#define COMMIT(kind, prepared, is_reply, is_long)                                             \
+    GASNET_API(api_Commit##kind, "gex_AM_Commit" #kind, SYNC);                                \
+    GASNET_WRAPPER(int, gasnetc_AM_Commit##kind##M, (uint8_t handler, size_t bytes, ...))     \
+    {                                                                                         \
+        TAKE_WORDS(words, bytes, 4 + MAX_ARGUMENTS - (prepared).unused_arguments);            \
+        struct sending sending;                                                               \
+        sending.is_programs = describe(&sending.access, (prepared).route, handler, bytes,     \
+                                       (is_long) ? words[0] : 0, NULL);                       \
+        send_begin(&sending, &api_Commit##kind, CALLER());                                    \
+        int result =                                                                          \
+            real_gasnetc_AM_Commit##kind##M(handler, bytes, SIXTEEN(words), FOUR(words, 16)); \
+        send_end(&sending, is_reply, !gasnet_commit_may_fail || result == GASNET_OK);         \
+        return result;                                                                        \
+    }
+
+#define NEGOTIATED(size, is_long, parameters, arguments)                                      \
+    PREPARE(Request##size, prepared_request, ((struct route){team, rank}),                    \
+            (struct team * team, uint32_t rank, UNWRAP parameters),                           \
+            (team, rank, UNWRAP arguments))                                                   \
+    PREPARE(Reply##size, prepared_reply, route_back(token), (void *token, UNWRAP parameters), \
+            (token, UNWRAP arguments))                                                        \
+    COMMIT(Request##size, prepared_request, false, is_long)                                   \
+    COMMIT(Reply##size, prepared_reply, true, is_long)
+
+NEGOTIATED(Medium, false, (void *from, size_t least, size_t most, void *local, uint32_t flags),
+           (from, least, most, local, flags))
+NEGOTIATED(Long, true,
+           (void *from, size_t least, size_t most, void *to, void *local, uint32_t flags),
+           (from, least, most, to, local, flags))
