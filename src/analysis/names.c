@@ -21,6 +21,11 @@ static const char *const level_words[] = {"info", "missing", "lost"};
 #define WORD_FOR(words, number) \
     ((number) < COUNT_OF(words) && (words)[number] ? (words)[number] : "unknown")
 
+const char *model_word(uint64_t model)
+{
+    return WORD_FOR(model_words, model);
+}
+
 const char *report_keep(struct report *report, char *text)
 {
     vector_push(&report->strings, text);

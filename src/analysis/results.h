@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+const char *model_word(uint64_t model); // of an enum region_model
+
 #define UNKNOWN (-1) // for an int64_t
 
 struct location {

@@ -41,6 +41,18 @@ static bool set_recording(void *state, const char *value, struct weft_error *err
     return true;
 }
 
+static void print_models(struct page *page, enum style style, const char *label,
+                         const json_t *findings)
+{
+    char list[256] = "";
+    const json_t *model;
+    EACH_IN (model, findings, "models")
+        snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", *list ? ", " : "",
+                 json_string_value(model));
+    if (*list)
+        page_paragraph(page, style, label, "%s", list);
+}
+
 static void print_machine(struct page *page, const json_t *machine)
 {
     const json_t *check, *adapter;
@@ -64,6 +76,8 @@ static void print_machine(struct page *page, const json_t *machine)
         grid_word(&grid, MARK_NONE, word_count(number_of(adapter, "hooks")));
     }
     grid_print(&grid);
+    page_gap(page);
+    print_models(page, STYLE_PLAIN, "Communication models: ", machine);
 }
 
 static void print_verdict(struct page *page, const json_t *program)
@@ -88,6 +102,7 @@ static void print_verdict(struct page *page, const json_t *program)
     EACH_IN (item, program, "runtimes")
         page_paragraph(page, STYLE_BOLD, "Runtime  ", "%s, in %s", text_of(item, "runtime"),
                        text_of(item, "module"));
+    print_models(page, STYLE_BOLD, "Models   ", program);
 }
 
 static void print_modules(struct page *page, const json_t *program)

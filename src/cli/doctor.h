@@ -23,6 +23,9 @@ void doctor_agent_fini(struct doctor_agent *agent);
 // How many of a runtime's functions the agent patches.
 size_t doctor_agent_hooks(const struct doctor_agent *agent, const struct runtime *runtime);
 
+// Adds to the findings' list of communication models, if the runtime is of one that is not there.
+void doctor_add_model(json_t *models, const struct runtime *runtime);
+
 json_t *doctor_check_machine(const struct doctor_agent *agent);
 // `name` is looked up as a shell would. NULL on failure.
 json_t *doctor_check_program(const char *name, const struct doctor_agent *agent,

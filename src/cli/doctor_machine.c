@@ -1,6 +1,7 @@
 // What this build and this machine allow.
 #include "cli/doctor.h"
 
+#include "analysis/results.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "monitor/agent_file.h"
@@ -19,7 +20,7 @@
 
 #define OLDEST_GLIBC "2.35" // for _dl_find_object and rseq
 
-enum verdict {
+enum check_verdict {
     VERDICT_OK,
     VERDICT_LIMITED,
     VERDICT_FAILED, // weft run cannot measure
@@ -59,8 +60,22 @@ size_t doctor_agent_hooks(const struct doctor_agent *agent, const struct runtime
     return count;
 }
 
+void doctor_add_model(json_t *models, const struct runtime *runtime)
+{
+    if (runtime->model < MODEL_MPI)
+        return;
+    const char *word = model_word(runtime->model);
+    size_t at = 0;
+    int order = 1;
+    while (at < json_array_size(models) &&
+           (order = strcmp(word, json_string_value(json_array_get(models, at)))) > 0)
+        at++;
+    if (order)
+        json_array_insert_new(models, at, json_string(word));
+}
+
 // Takes over `text`.
-static void add_check(json_t *checks, const char *name, enum verdict verdict, char *text)
+static void add_check(json_t *checks, const char *name, enum check_verdict verdict, char *text)
 {
     static const char *const words[] = {"ok", "limited", "failed"};
     json_array_append_new(checks, json_pack("{ss ss so}", "name", name, "status", words[verdict],
@@ -166,16 +181,19 @@ static void check_perf(json_t *checks)
                             hardware ? "with" : "without"));
 }
 
-static json_t *list_adapters(const struct doctor_agent *agent)
+static json_t *list_adapters(const struct doctor_agent *agent, json_t *models)
 {
     json_t *adapters = json_array();
     for (size_t i = 0; i < agent->runtime_count; i++) {
         const struct runtime *runtime = &agent->runtimes[i];
         int hooks = (int)doctor_agent_hooks(agent, runtime);
-        if (hooks)
-            json_array_append_new(
-                adapters,
-                json_pack("{so si}", "runtime", doctor_string(runtime->name), "hooks", hooks));
+        if (!hooks)
+            continue;
+        json_array_append_new(adapters,
+                              json_pack("{so ss* si}", "runtime", doctor_string(runtime->name),
+                                        "model", runtime->model ? model_word(runtime->model) : NULL,
+                                        "hooks", hooks));
+        doctor_add_model(models, runtime);
     }
     return adapters;
 }
@@ -194,6 +212,7 @@ json_t *doctor_check_machine(const struct doctor_agent *agent)
     for (size_t i = 0; i < json_array_size(checks); i++)
         ready &= strcmp(json_string_value(json_object_get(json_array_get(checks, i), "status")),
                         "failed") != 0;
-    return json_pack("{ss sb so so}", "version", WEFT_VERSION, "ready", ready, "checks", checks,
-                     "adapters", list_adapters(agent));
+    json_t *models = json_array();
+    return json_pack("{ss sb so so so}", "version", WEFT_VERSION, "ready", ready, "checks", checks,
+                     "adapters", list_adapters(agent, models), "models", models);
 }

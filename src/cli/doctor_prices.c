@@ -153,7 +153,8 @@ void doctor_print_prices(struct page *page, const json_t *machine)
     add_price(&grid, "a counted mutex call", real_of(hooked, "mutex"), probes);
     add_price(&grid, "a counted and timed read or write",
               real_of(hooked, "io") + real_of(prices, "timed_ns"), probes);
-    add_price(&grid, "a counted OpenMP region, or a member", real_of(hooked, "omp_parallel"), false);
+    add_price(&grid, "a counted OpenMP region, or a member", real_of(hooked, "omp_parallel"),
+              false);
     add_price(&grid, "an event of a traced runtime call", real_of(prices, "event_ns"), probes);
     add_price(&grid, "an event, to the monitor", real_of(prices, "monitor_ns"), false);
     add_price(&grid, "a timer sample", real_of(prices, "sample_ns"), samples);

@@ -134,7 +134,8 @@ static json_t *describe_module(struct binary *binary, const struct binary *progr
     return module;
 }
 
-static json_t *find_runtimes(const struct libraries *libraries, const struct doctor_agent *agent)
+static json_t *find_runtimes(const struct libraries *libraries, const struct doctor_agent *agent,
+                             json_t *models)
 {
     json_t *runtimes = json_array();
     for (size_t i = 0; i < agent->runtime_count && i < RUNTIMES_MOST; i++) {
@@ -147,6 +148,7 @@ static json_t *find_runtimes(const struct libraries *libraries, const struct doc
             json_array_append_new(runtimes,
                                   json_pack("{so so}", "runtime", doctor_string(runtime->name),
                                             "module", doctor_string(binary_info(binary)->name)));
+            doctor_add_model(models, runtime);
             break;
         }
     }
@@ -180,15 +182,15 @@ json_t *doctor_check_program(const char *name, const struct doctor_agent *agent,
     WEFT_SCOPED(libraries_fini) struct libraries libraries;
     libraries_init(&libraries, program);
     json_t *result = describe_program(binary_info(program), scripts);
-    json_t *modules = json_array(), *missing = json_array();
+    json_t *modules = json_array(), *missing = json_array(), *models = json_array();
     VECTOR_EACH (library, &libraries) {
         if (!library->binary)
             json_array_append_new(missing, doctor_string(library->wanted));
         else if (binary_info(library->binary)->native)
             json_array_append_new(modules, describe_module(library->binary, program));
     }
-    json_object_update_new(result,
-                           json_pack("{so so so}", "runtimes", find_runtimes(&libraries, agent),
-                                     "missing", missing, "modules", modules));
+    json_object_update_new(result, json_pack("{so so so so}", "runtimes",
+                                             find_runtimes(&libraries, agent, models), "models",
+                                             models, "missing", missing, "modules", modules));
     return result;
 }

@@ -2,7 +2,7 @@
 #include "agent/adapters/shmem/shmem.h"
 
 // A static link takes in only what is used, and every program uses this, if only through its heap.
-RUNTIME(shmem, .marker = "shmem_barrier_all", .opaque = 1);
+RUNTIME(shmem, .marker = "shmem_barrier_all", .opaque = 1, .model = MODEL_SHMEM);
 
 #define PARAMETERS_6 long a, long b, long c, long d, long e, long f
 #define PARAMETERS_9 PARAMETERS_6, long g, long h, long i
