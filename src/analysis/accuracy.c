@@ -58,8 +58,8 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
     figures->calls_accuracy = accuracy_of(unseen->estimated, lacks_calls, false);
     figures->calls_exact = figures->calls_accuracy == ACCURACY_EXACT;
     figures->calls_error = unseen->estimated ? sqrt(unseen->squares) + unseen->doubt : NAN;
-    uint64_t without_time =
-        figures->untimed_calls + figures->untraced_calls + figures->unseen_calls;
+    uint64_t without_time = figures->untimed_calls + figures->untraced_calls -
+                            figures->summed_calls + figures->unseen_calls;
     figures->time_coverage = without_time ? 1 - (double)without_time / (double)figures->calls : NAN;
     figures->all_timed =
         figures->calls_exact && !without_time && !subject->total_short && !(correction->weight > 0);
@@ -72,13 +72,14 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
     if (figures->sample_coverage >= FULL_COVERAGE)
         may_lack = analysis->scope->has_losses || subject->total_short || figures->untimed_calls;
 
-    struct verdict self = verdict_on(analysis, figures->self_s / analysis->tick_s,
-                                     (struct doubts){.variance = correction->self_variance,
-                                                     .doubt = correction->self_doubt,
-                                                     .excess = correction->excess,
-                                                     .removed = correction->self_removed,
-                                                     .may_lack = may_lack,
-                                                     .untraced = subject->untraced_inside});
+    struct verdict self =
+        verdict_on(analysis, figures->self_s / analysis->tick_s,
+                   (struct doubts){.variance = correction->self_variance,
+                                   .doubt = correction->self_doubt + correction->summed_doubt,
+                                   .excess = correction->excess,
+                                   .removed = correction->self_removed,
+                                   .may_lack = may_lack,
+                                   .untraced = subject->untraced_inside});
     struct verdict total = verdict_on(analysis, figures->total_s / analysis->tick_s,
                                       (struct doubts){.variance = correction->total_variance,
                                                       .removed = correction->total_removed,

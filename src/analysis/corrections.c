@@ -134,6 +134,7 @@ static void add_cell(struct books *books, struct total_profile *row, uint64_t th
     cell.borrowed = (double)cell.owners->borrowed;
     out->lent = cell.self - cell.own;
     out->borrowed = cell.borrowed;
+    out->summed_doubt = row ? (double)row->self_doubt : 0;
     vector_push(&books->cells, cell);
 
     account->records += (double)cell.probing->records;
@@ -403,6 +404,7 @@ void correction_add(struct correction *sum, const struct correction *more, doubl
     sum->self_variance += share * more->self_variance;
     sum->total_variance += share * more->total_variance;
     sum->self_doubt += share * more->self_doubt;
+    sum->summed_doubt += share * more->summed_doubt;
     sum->excess += share * more->excess;
     sum->samples += share * more->samples;
     sum->user += share * more->user;

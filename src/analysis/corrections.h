@@ -23,8 +23,9 @@ struct correction {        // of a row of the profile, or of several
     double self_removed, total_removed;
     double traced_removed; // the part of `self_removed` for traced calls and records
     double self_variance, total_variance;
-    double self_doubt; // what of the self time may be an untraced callee's by chance
-    double excess;     // and what may be for want of samples
+    double self_doubt;   // what of the self time may be an untraced callee's by chance
+    double excess;       // and what may be for want of samples
+    double summed_doubt; // how far the time that it gave to summed calls may be off
     double samples;
     double above; // of its total, the part that traced callees of its untraced calls have
     double user, user_variance; // the CPU time of the samples that it owns

@@ -79,7 +79,7 @@ static struct thread_cost_row *thread_row(struct analysis *analysis, struct map 
         const struct total_threads *times = TABLE_FIND(analysis->whole, threads, thread, 0);
         double lasted = times && thread ? (double)times->end - (double)times->begin : NAN;
         vector_push(&report->thread_costs,
-                    (struct thread_cost_row){.id = thread_name_of(analysis->defs, thread),
+                    (struct thread_cost_row){.id = thread_name_of(analysis, thread),
                                              .lasted_s = lasted * analysis->tick_s,
                                              .predicted_s = NAN});
         map_put(numbers, thread, report->thread_costs.count);

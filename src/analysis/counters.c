@@ -267,7 +267,7 @@ static void add_threads(const struct pass *pass, struct sums *run)
         add_quantities(sums.total, whole);
         add_quantities(sums.self,
                        TABLE_FIND(analysis->totals, counted_threads, whole->thread, PART_OUTSIDE));
-        struct thread_name thread = thread_name_of(analysis->defs, whole->thread);
+        struct thread_name thread = thread_name_of(analysis, whole->thread);
         add_row(pass,
                 (struct counts_row){COUNTS_OF_THREAD, "thread", thread.name, .thread = thread},
                 &sums);

@@ -53,7 +53,7 @@ void pass_io(struct analysis *analysis)
             .name = subject->row.name,
             .calls = figures->calls,
             .calls_exact = figures->calls_exact,
-            .exact = figures->all_timed,
+            .exact = figures->all_timed && !figures->summed_calls,
             .sums_exact = figures->calls_exact && !sums->had_gaps,
             .total_s = sums->ticks
                            ? seconds(analysis, estimated_count(sums->ticks, sums->unseen_ticks))

@@ -201,7 +201,7 @@ void pass_locks(struct analysis *analysis)
             vector_push(&report->locks.items[numbers[site->object] - 1].sites, row);
     }
     TABLE_EACH (holder, analysis->totals, lock_holders) {
-        struct holder_row row = {thread_name_of(analysis->defs, holder->thread), holder->waits,
+        struct holder_row row = {thread_name_of(analysis, holder->thread), holder->waits,
                                  seconds(analysis, holder->wait)};
         if (numbers[holder->object])
             vector_push(&report->locks.items[numbers[holder->object] - 1].holders, row);

@@ -52,6 +52,11 @@ struct location location_of(const struct defs *defs, uint64_t id)
                              .line = site->line};
 }
 
+const char *model_word(uint64_t model)
+{
+    return WORD_FOR(model_words, model);
+}
+
 const char *state_word(enum thread_state state)
 {
     return state_words[state];
@@ -74,13 +79,15 @@ struct location location_labelled(struct report *report, const struct defs *defs
     return at;
 }
 
-struct thread_name thread_name_of(const struct defs *defs, uint64_t id)
+struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id)
 {
+    const struct defs *defs = analysis->defs;
     const struct def_thread *thread = &defs->threads.items[id];
     if (!id)
-        return (struct thread_name){UNKNOWN, UNKNOWN, NULL};
+        return (struct thread_name){UNKNOWN, UNKNOWN, NULL, {UNKNOWN, UNKNOWN}};
     return (struct thread_name){(int64_t)defs->processes.items[thread->process].pid,
-                                (int64_t)thread->number, text_or_null(thread->name)};
+                                (int64_t)thread->number, text_or_null(thread->name),
+                                roster_name(&analysis->roster, thread->process)};
 }
 
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type)
@@ -92,6 +99,7 @@ struct object_name object_name_of(const struct analysis *analysis, uint64_t id, 
         .pid = object->process ? (int64_t)analysis->defs->processes.items[object->process].pid
                                : UNKNOWN,
         .address = object->address,
+        .of = roster_name(&analysis->roster, object->process),
     };
     if (name.name)
         name.label = name.name;
@@ -108,7 +116,7 @@ void region_describe(struct report *report, const struct defs *defs, uint64_t id
     const struct def_region *region = &defs->regions.items[id];
     row->name = row->label = text_or_null(region->name) ? region->name : "(no name)";
     row->kind = WORD_FOR(role_words, region->role);
-    row->model = WORD_FOR(model_words, region->model);
+    row->model = model_word(region->model);
 
     row->state_id = region->state < STATE_LIMIT ? region->state : STATE_RUNNING;
     // The rows of a runtime call from several sites are merged, so that no one site is true of it.

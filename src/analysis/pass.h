@@ -3,6 +3,8 @@
 
 #include "analysis/corrections.h"
 #include "analysis/report.h"
+#include "analysis/roster.h"
+#include "totals/shape.h"
 #include "totals/tables.h"
 
 #include <math.h>
@@ -36,6 +38,8 @@ struct scope {
     bool *regions;       // by id: only the time inside these counts; NULL for all time
     bool cuts_threads;   // it leaves out some of a selected thread's events
     bool has_losses;     // events inside it may be lost, which makes every count a lower bound
+    bool run_has_losses; // the same for the totals of the whole run
+    bool names_threads;  // the user chose threads, and not only processes
 };
 
 struct analysis {
@@ -57,6 +61,10 @@ struct analysis {
     double outside_lent; // ticks outside any region that went to untraced calls
     struct map limits;   // process and region -> the probe, if limited in the scope
     struct map untraced; // process and region -> the whole run's counted calls
+    struct roster roster;
+    struct map helpers;            // the threads that are set aside
+    struct tables without_helpers; // what `measured` points to, if there are any
+    struct lapses *lapses;         // by process; see analysis/lapses.h
 };
 
 static inline double seconds(const struct analysis *analysis, uint64_t ticks)
@@ -73,6 +81,11 @@ static inline struct subject *subject_of(const struct analysis *analysis, uint64
 static inline uint64_t profile_owned(const struct total_profile *row)
 {
     return row->self + row->gained - (row->given < row->self ? row->given : row->self);
+}
+
+static inline uint64_t summed_calls_of(const struct total_profile *row)
+{
+    return row->summed_calls < row->untraced ? row->summed_calls : row->untraced;
 }
 
 static inline const struct correction *correction_of(const struct analysis *analysis,
@@ -103,15 +116,17 @@ const char *report_keep(struct report *report, char *text); // takes over the al
 #define report_printf(report, ...) report_keep(report, memory_printf(__VA_ARGS__))
 void report_note(struct report *report, enum note_level level, const char *text);
 int compare_texts(const char *a, const char *b); // either may be NULL
+const char *model_word(uint64_t model);
 const char *state_word(enum thread_state state);
 struct location location_of(const struct defs *defs, uint64_t id);
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
-struct thread_name thread_name_of(const struct defs *defs, uint64_t id);
+struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id);
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type);
 void region_describe(struct report *report, const struct defs *defs, uint64_t id,
                      struct function_row *row);
 
 // The passes, in the order in which they run.
+void pass_helpers(struct analysis *analysis);
 void pass_subjects(struct analysis *analysis);
 void pass_labels(struct analysis *analysis);
 void pass_functions(struct analysis *analysis);
@@ -121,12 +136,26 @@ void pass_parallel(struct analysis *analysis);
 void pass_locks(struct analysis *analysis);
 void pass_waits(struct analysis *analysis);
 void pass_io(struct analysis *analysis);
+void pass_lapses(struct analysis *analysis);
+void pass_ranks(struct analysis *analysis);
+void pass_call_sites(struct analysis *analysis);
+void pass_messages(struct analysis *analysis);
+void pass_unmatched(struct analysis *analysis);
+void pass_collectives(struct analysis *analysis);
+void pass_windows(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
 void pass_cost(struct analysis *analysis);
 void pass_run(struct analysis *analysis);
+
+// run.c
+struct ending {
+    const char *word;
+    int64_t exit_status, signal;
+};
+struct ending ending_of(uint64_t ending, uint64_t status);
 
 // workers.c: joins paths in `by_subject`. Returns the self time that each path gained, by its
 // number, for the caller to free.

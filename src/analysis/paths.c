@@ -60,6 +60,7 @@ struct above { // what a path takes over from its parent
     bool whole;  // no path beside it or beside an ancestor was folded
     bool traced; // and every call on the way was traced
     bool has_strays, may_call_untraced;
+    bool timed; // every call on the way was traced or summed
 };
 
 static void judge_path(const struct walk *walk, const struct branch *branch, struct above above,
@@ -71,7 +72,8 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
     const struct path_times *times = &branch->times;
     bool sampled = subject->correction.weight > 0;
     bool made_up_for = sampled && flat->total_verdict.accuracy == ACCURACY_ESTIMATE;
-    bool may_lack = !row->folded && row->lacks_calls && !(made_up_for && above.whole);
+    bool summed = flat->summed_calls && flat->all_timed && above.timed;
+    bool may_lack = !row->folded && row->lacks_calls && !((made_up_for || summed) && above.whole);
     bool mostly_sampled = made_up_for && times->inflow > branch->total / 2;
     bool may_exceed = mostly_sampled ? above.has_strays : row->has_strays;
     // Its traced callees lie under its caller.
@@ -83,7 +85,8 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
     row->self_verdict =
         verdict_on(analysis, times->self,
                    (struct doubts){.variance = (times->borrowed + lent + floor) * walk->period,
-                                   .doubt = share * subject->correction.self_doubt,
+                                   .doubt = share * subject->correction.self_doubt +
+                                            (double)branch->path->doubt,
                                    .excess = share * subject->correction.excess,
                                    .removed = times->removed,
                                    .may_lack = may_lack,
@@ -92,6 +95,7 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
     row->total_verdict = verdict_on(
         analysis, branch->total,
         (struct doubts){.variance = (times->inflow + (sampled ? walk->period : 0)) * walk->period,
+                        .doubt = summed ? (double)branch->path->doubt : 0,
                         .removed = branch->total_removed,
                         .may_lack = may_lack || (lost_callees && mostly_sampled),
                         .may_exceed = may_exceed});
@@ -110,6 +114,9 @@ static void add_children(const struct walk *walk, const struct branch *parent, s
         const struct total_paths *path = branch->path;
         const struct subject *subject = &analysis->subjects.items[path->region];
         const struct correction *correction = &subject->correction;
+        if (analysis->helpers.count && !path->parent && !path->calls && !path->untimed &&
+            !branch->children && !(branch->total > 0))
+            continue; // only helpers came this way
         // What a call that was not traced went on to call lies under its caller instead.
         bool traced = above.whole && above.traced && subject->row.figures.calls_exact &&
                       !subject->row.figures.untraced_calls && !(correction->weight > 0);
@@ -145,7 +152,9 @@ static void add_children(const struct walk *walk, const struct branch *parent, s
         add_children(
             walk, branch,
             (struct above){row.id, row.depth, above.whole, traced, strays_below,
-                           correction->lent + correction->excess + correction->self_doubt > 0});
+                           correction->lent + correction->excess + correction->self_doubt > 0,
+                           above.timed && (traced || (subject->row.figures.summed_calls &&
+                                                      subject->row.figures.all_timed))});
     }
 }
 
@@ -189,7 +198,7 @@ void pass_paths(struct analysis *analysis)
     for (size_t i = count; i--;)
         branches[order[i]->path->parent].first_child = i;
     add_children(&(struct walk){analysis, order, mean_period(analysis)}, &branches[0],
-                 (struct above){.whole = true, .traced = true});
+                 (struct above){.whole = true, .traced = true, .timed = true});
     free(order);
     free(branches);
 }

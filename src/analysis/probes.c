@@ -32,6 +32,7 @@ static void add_limited(struct analysis *analysis, const struct def_probe *probe
         .label = subject->row.label,
         .state = probe->state < PROBE_STATE_LIMIT ? states[probe->state] : "unknown",
         .pid = (int64_t)analysis->defs->processes.items[probe->process].pid,
+        .of = roster_name(&analysis->roster, probe->process),
         .changes = probe->changes,
         .windows = probe->windows,
         .untraced_calls = untraced,

@@ -238,6 +238,17 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
         wanted = sum_is_inside(lane, sum->region, sum->object, sum->site);
         break;
     }
+    case EVENT_CALLS: {
+        const struct record_CALLS *sum = EVENT_FIELDS(replay->batch, event, CALLS);
+        wanted = sum_is_inside(lane, sum->region, UINT64_MAX, sum->inner);
+        break;
+    }
+    case EVENT_TRAFFIC: {
+        const struct record_TRAFFIC *sum = EVENT_FIELDS(replay->batch, event, TRAFFIC);
+        uint64_t what = XXH3_64bits(sum, offsetof(struct record_TRAFFIC, count));
+        wanted = sum_is_inside(lane, sum->region, what, sum->inner);
+        break;
+    }
     case EVENT_HOOKS_OUT:
     case EVENT_HOOKS_IN:
         track_turn(replay, lane, event);

@@ -2,9 +2,10 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_subjects, pass_labels,   pass_functions, pass_paths, pass_threads,
-    pass_parallel, pass_locks,    pass_waits,     pass_io,    pass_values,
-    pass_samples,  pass_counters, pass_probes,    pass_cost,  pass_run,
+    pass_helpers,    pass_subjects, pass_labels,    pass_functions,   pass_paths,   pass_threads,
+    pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,  pass_ranks,
+    pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows, pass_values,
+    pass_samples,    pass_counters, pass_probes,    pass_cost,        pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -28,6 +29,7 @@ static void analyse(const struct defs *defs, const struct tables *totals,
     for (size_t id = 0; scope->threads && id < defs->threads.count; id++)
         analysis.processes[defs->threads.items[id].process] |= scope->threads[id];
 
+    roster_init(&analysis.roster, defs, whole);
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         if (passes[i] != pass_paths || !out->without_paths)
             passes[i](&analysis);
@@ -38,6 +40,10 @@ static void analyse(const struct defs *defs, const struct tables *totals,
     vector_fini(&analysis.merged_corrections);
     map_fini(&analysis.limits);
     map_fini(&analysis.untraced);
+    roster_fini(&analysis.roster);
+    map_fini(&analysis.helpers);
+    tables_fini(&analysis.without_helpers);
+    free(analysis.lapses);
     free(analysis.corrections);
     free(analysis.subject_ids);
     free(analysis.processes);
@@ -84,8 +90,9 @@ static size_t count_losses(const struct defs *defs)
 
 static bool selects_something(const struct selection *selection)
 {
-    return selection && (selection->has_from || selection->has_to || selection->threads.count ||
-                         selection->processes.count || selection->regions.count);
+    return selection &&
+           (selection->has_from || selection->has_to || selection->threads.count ||
+            selection->processes.count || selection->ranks.count || selection->regions.count);
 }
 
 // Whether some calls of a selected region have no events to mark their inside.
@@ -107,10 +114,10 @@ static bool misses_regions(const struct scope *scope, const struct defs *defs,
 }
 
 static bool analyse_selection(const struct selection *selection, const struct tables *whole,
-                              struct report *report, struct weft_error *err)
+                              bool run_has_losses, struct report *report, struct weft_error *err)
 {
     const struct defs *defs = trace_defs(report->trace);
-    WEFT_SCOPED(scope_fini) struct scope scope = {0};
+    WEFT_SCOPED(scope_fini) struct scope scope = {.run_has_losses = run_has_losses};
     WEFT_SCOPED(tables_fini) struct tables part = {0};
     uint64_t longest_span = 0;
     TABLE_EACH (thread, whole, threads)
@@ -138,11 +145,11 @@ static bool fill(const struct selection *selection, struct report *report, struc
     const struct defs *defs = trace_defs(report->trace);
     struct scope scope = whole_run;
     // Stored totals make up for lost events, but not for the part of the run after them.
-    scope.has_losses =
+    scope.has_losses = scope.run_has_losses =
         stored ? !defs_run(defs)->finished : count_losses(defs) || defs_run(defs)->events_until;
     if (!selects_something(selection))
         analyse(defs, &whole, &whole, &scope, report);
-    else if (!analyse_selection(selection, &whole, report, err))
+    else if (!analyse_selection(selection, &whole, scope.has_losses, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;
@@ -187,6 +194,7 @@ void report_fini(struct report *report)
         vector_fini(&wait->sites);
     VECTOR_EACH (row, &report->counts)
         vector_fini(&row->metrics);
+    communication_fini(&report->communication);
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {

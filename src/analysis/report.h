@@ -1,6 +1,7 @@
 // A recording, or a selection of it, as tables of results.
 #pragma once
 
+#include "analysis/communication.h"
 #include "analysis/counters.h"
 #include "analysis/results.h"
 #include "base/error.h"
@@ -20,6 +21,7 @@ struct selection {
     double from_s, to_s;
     VECTOR(const char *) threads;   // numbers, ranges and name globs, separated by commas
     VECTOR(const char *) processes; // pids, ranges and name globs, likewise
+    VECTOR(const char *) ranks;     // numbers and ranges, each perhaps after "JOB:", likewise
     VECTOR(const char *) regions;   // one glob each
 };
 
@@ -39,6 +41,7 @@ struct report {
     VECTOR(struct lock_row) locks;
     VECTOR(struct wait_row) waits;
     VECTOR(struct io_row) io;
+    struct communication communication;
     VECTOR(struct value_row) values;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;

@@ -20,9 +20,15 @@ struct location {
     const char *label;      // all of that in a few words
 };
 
+struct rank_name {
+    int64_t job;  // from 1; UNKNOWN unless the recording has several
+    int64_t rank; // UNKNOWN for a process that is none
+};
+
 struct thread_name {
     int64_t pid, number;
     const char *name;
+    struct rank_name of;
 };
 
 struct spread { // over the threads that made timed calls
@@ -47,12 +53,13 @@ struct verdict { // on a time
 
 struct figures {
     uint64_t calls, untimed_calls, untraced_calls, unseen_calls;
+    uint64_t summed_calls; // untraced ones whose time was added up, and is in this row's
     enum accuracy calls_accuracy;
     double calls_error;
     struct verdict self_verdict, total_verdict;
     bool calls_exact, total_exact;
     bool times_exact;            // both are
-    bool all_timed;              // every call was traced
+    bool all_timed;              // every call was traced or summed
     bool self_has_untraced;      // self time includes calls into runtimes that were only counted
     double coverage;             // the share of the run in which its calls were seen, if not all
     double time_coverage;        // the share of the calls that were timed, if not all
@@ -75,6 +82,7 @@ struct run_row {
     int64_t exit_status, signal;
     double wall_s, events_until_s;
     uint64_t processes, threads, events, size_bytes;
+    uint64_t ranks, hosts, helper_threads;
     bool complete;
     bool totals_complete; // it is complete, or lacks only events that the totals have
     bool profile_only;
@@ -117,7 +125,7 @@ struct budget_row {
 struct selection_row {
     bool active;
     double from_s, to_s;
-    const char *thread, *process, *region;
+    const char *thread, *process, *region, *rank;
     uint64_t threads;
     bool complete; // false when it reaches past the stored events, or some are lost
 };
@@ -172,6 +180,7 @@ struct thread_row {
     struct time_row time;
     uint64_t read_bytes, written_bytes;
     bool functions_folded;
+    bool helper; // an idle one of a runtime's, whose time is in no other row
     VECTOR(struct share_row) functions;
 };
 
@@ -214,6 +223,7 @@ struct object_name {
     const char *name, *type, *label;
     int64_t pid;
     uint64_t address;
+    struct rank_name of;
 };
 
 struct wait_estimate { // of the waits between a group's turns
@@ -275,7 +285,8 @@ struct sample_row { // a function, or one source line of it
 
 struct process_row {
     int64_t pid, parent_pid, exit_status, signal;
-    const char *name, *command, *ending;
+    struct rank_name of;
+    const char *name, *command, *ending, *host;
     uint64_t threads;
     double begin_s, end_s;
     struct time_row time;
@@ -294,6 +305,7 @@ struct skipped_row {
 struct probe_row { // a function or a runtime's call that the budget limited in one process
     const char *name, *module, *kind, *label, *state;
     int64_t pid;
+    struct rank_name of;
     uint64_t changes, windows, untraced_calls, unseen_calls;
     double limited_s, traced_share, counted_share, turns_share, window_share, out_share;
     double trace_cost;

@@ -3,17 +3,13 @@
 
 #include <inttypes.h>
 #include <time.h>
+#include <xxhash.h>
 
 #define NOTABLE_PAUSE_SHARE 0.02 // of all thread time
 #define NOTABLE_UNTRACED_SHARE 0.05
 #define NOTABLE_PAUSE_OF_WAITS 0.1
 
-struct ending {
-    const char *word;
-    int64_t exit_status, signal;
-};
-
-static struct ending ending_of(uint64_t ending, uint64_t status)
+struct ending ending_of(uint64_t ending, uint64_t status)
 {
     switch (ending) {
     case ENDING_EXITED:
@@ -38,6 +34,8 @@ static void add_process(struct analysis *analysis, size_t id, uint64_t threads)
             process->parent ? (int64_t)defs->processes.items[process->parent].pid : UNKNOWN,
         .exit_status = ending.exit_status,
         .signal = ending.signal,
+        .of = roster_name(&analysis->roster, id),
+        .host = host_of_process(defs, id),
         .name = process->name,
         .command = process->command,
         .ending = ending.word,
@@ -61,7 +59,9 @@ static void add_processes(struct analysis *analysis)
 
     struct map latest_image = {0};
     for (size_t id = 1; id < defs->processes.count; id++) {
-        uint64_t pid = defs->processes.items[id].pid, before = map_get(&latest_image, pid);
+        const char *host = defs->processes.items[id].host;
+        uint64_t pid = XXH3_64bits_withSeed(host, strlen(host), defs->processes.items[id].pid);
+        uint64_t before = map_get(&latest_image, pid);
         bool continues = before && defs->processes.items[before].ending == ENDING_REPLACED;
         map_put(&latest_image, pid, id);
         run->processes += !continues;
@@ -113,6 +113,8 @@ static void note_pauses(struct analysis *analysis)
     } *processes = memory_zeroed(defs->processes.count, sizeof *processes);
     double measured_s = 0, paused_s = 0, waited_s = 0, caused_s = 0;
     TABLE_EACH (thread, analysis->whole, threads) {
+        if (map_get(&analysis->helpers, thread->thread))
+            continue;
         const uint64_t states[] = STATES_OF(thread);
         for (size_t state = 0; state < STATE_LIMIT; state++)
             measured_s += seconds(analysis, states[state]);
@@ -220,7 +222,8 @@ static void note_untraced(struct analysis *analysis)
     double most_s = NOTABLE_UNTRACED_SHARE * report->time.measured_s;
     bool any = false;
     VECTOR_EACH (subject, &analysis->subjects) {
-        any |= subject->region->role != ROLE_FUNCTION && subject->row.figures.untraced_calls;
+        any |= subject->region->role != ROLE_FUNCTION &&
+               subject->row.figures.untraced_calls > subject->row.figures.summed_calls;
         if (subject->row.figures.untraced_s > most_s) {
             most = &subject->row;
             most_s = most->figures.untraced_s;
@@ -281,7 +284,11 @@ void pass_run(struct analysis *analysis)
         .events_until_s =
             run->events_until && !run->totals_only ? seconds(analysis, run->events_until) : NAN,
         .events = run->events,
-        .totals_complete = run->finished && run->ending != ENDING_SIGNALED,
+        .ranks = analysis->roster.ranks.count,
+        .hosts = analysis->roster.hosts,
+        .helper_threads = analysis->helpers.count,
+        .totals_complete =
+            run->finished && run->ending != ENDING_SIGNALED && analysis->roster.is_sound,
     };
     add_processes(analysis);
     add_notes(analysis);

@@ -8,6 +8,7 @@ void selection_fini(struct selection *selection)
 {
     vector_fini(&selection->threads);
     vector_fini(&selection->processes);
+    vector_fini(&selection->ranks);
     vector_fini(&selection->regions);
 }
 
@@ -46,22 +47,47 @@ static bool word_matches(const char *word, uint64_t number, const char *name)
     return glob_matches(word, name);
 }
 
-typedef bool matcher(const struct defs *defs, const char *word, size_t id);
+struct names {
+    const struct defs *defs;
+    struct roster roster;
+};
 
-static bool thread_matches(const struct defs *defs, const char *word, size_t id)
+static void names_fini(struct names *names)
 {
+    roster_fini(&names->roster);
+}
+
+typedef bool matcher(const struct names *names, const char *word, size_t id);
+
+static bool thread_matches(const struct names *names, const char *word, size_t id)
+{
+    const struct defs *defs = names->defs;
     return word_matches(word, defs->threads.items[id].number, defs->threads.items[id].name);
 }
 
-static bool process_matches(const struct defs *defs, const char *word, size_t thread)
+static bool process_matches(const struct names *names, const char *word, size_t thread)
 {
+    const struct defs *defs = names->defs;
     const struct def_process *process = &defs->processes.items[defs->threads.items[thread].process];
     return word_matches(word, process->pid, process->name);
 }
 
-// A construct goes by its enclosing function too, which brings in the workers of its team.
-static bool region_matches(const struct defs *defs, const char *word, size_t id)
+// "2-5", or "1:2-5" in the first job only.
+static bool rank_matches(const struct names *names, const char *word, size_t thread)
 {
+    const struct rank *rank =
+        roster_rank(&names->roster, names->defs->threads.items[thread].process);
+    const char *colon = strchr(word, ':');
+    char *end = NULL;
+    if (!rank || (colon && (strtoull(word, &end, 10) != rank->job || end != colon)))
+        return false;
+    return word_matches(colon ? colon + 1 : word, rank->rank, NULL);
+}
+
+// A construct goes by its enclosing function too, which brings in the workers of its team.
+static bool region_matches(const struct names *names, const char *word, size_t id)
+{
+    const struct defs *defs = names->defs;
     const struct def_region *region = &defs->regions.items[id];
     return glob_matches(word, region->name) ||
            (region->role >= ROLE_PARALLEL &&
@@ -76,7 +102,7 @@ struct choice {
 };
 
 // Sets the ids that any word matches, and the text of all the words. Each word must match an id.
-static bool choose(const struct choice *choice, const struct defs *defs, struct report *report,
+static bool choose(const struct choice *choice, const struct names *names, struct report *report,
                    bool **chosen, const char **text, struct weft_error *err)
 {
     if (!choice->list_count)
@@ -88,7 +114,7 @@ static bool choose(const struct choice *choice, const struct defs *defs, struct 
         for (char *rest = copy, *word; (word = strsep(&rest, choice->separators));) {
             bool found = false;
             for (size_t id = 1; id < choice->id_count; id++)
-                if (choice->matches(defs, word, id))
+                if (choice->matches(names, word, id))
                     found = (*chosen)[id] = true;
             if (!found)
                 return weft_fail(err, WEFT_ERR_USAGE,
@@ -97,6 +123,17 @@ static bool choose(const struct choice *choice, const struct defs *defs, struct 
         }
     }
     return true;
+}
+
+// NULL stands for all. It may take `*other` over.
+static void narrow(bool **chosen, bool **other, size_t count)
+{
+    if (!*chosen) {
+        *chosen = *other;
+        *other = NULL;
+    }
+    for (size_t id = 0; *other && id < count; id++)
+        (*chosen)[id] &= (*other)[id];
 }
 
 static bool resolve_names(const struct selection *selection, const struct defs *defs,
@@ -119,18 +156,26 @@ static bool resolve_names(const struct selection *selection, const struct defs *
     const struct choice regions = {
         "function or region",     "functions,regions", "", region_matches, selection->regions.items,
         selection->regions.count, defs->regions.count};
+    const struct choice ranks = {"rank",
+                                 "ranks",
+                                 ",",
+                                 rank_matches,
+                                 selection->ranks.items,
+                                 selection->ranks.count,
+                                 defs->threads.count};
     struct selection_row *row = &report->selection;
+    WEFT_SCOPED(names_fini) struct names names = {.defs = defs};
+    roster_init(&names.roster, defs, NULL);
     WEFT_SCOPED(memory_drop) bool *by_name = NULL;
-    if (!choose(&threads, defs, report, &by_name, &row->thread, err) ||
-        !choose(&processes, defs, report, &out->threads, &row->process, err) ||
-        !choose(&regions, defs, report, &out->regions, &row->region, err))
+    WEFT_SCOPED(memory_drop) bool *by_rank = NULL;
+    if (!choose(&threads, &names, report, &by_name, &row->thread, err) ||
+        !choose(&processes, &names, report, &out->threads, &row->process, err) ||
+        !choose(&ranks, &names, report, &by_rank, &row->rank, err) ||
+        !choose(&regions, &names, report, &out->regions, &row->region, err))
         return false;
-    if (by_name && !out->threads) {
-        out->threads = by_name;
-        by_name = NULL;
-    }
-    for (size_t id = 0; by_name && id < defs->threads.count; id++)
-        out->threads[id] &= by_name[id];
+    out->names_threads = by_name;
+    narrow(&out->threads, &by_name, defs->threads.count);
+    narrow(&out->threads, &by_rank, defs->threads.count);
     return true;
 }
 

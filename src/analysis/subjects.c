@@ -99,6 +99,7 @@ static void add_profile(struct analysis *analysis)
         figures->calls += row->calls + row->untimed + row->untraced;
         figures->untimed_calls += row->untimed;
         figures->untraced_calls += row->untraced;
+        figures->summed_calls += summed_calls_of(row);
         figures->untraced_s += seconds(analysis, row->brief);
         if (!row_has_time(analysis, row))
             continue;
@@ -168,8 +169,8 @@ static double untraced_ticks(const struct analysis *analysis, const struct subje
         working = (double)subject->state_ticks[STATE_RUNNING] +
                   (double)subject->state_ticks[STATE_OVERHEAD];
     double each = timed > 0 ? working / timed : QUICK_CALL_S / analysis->tick_s;
-    double counted =
-        figures->untraced_s / analysis->tick_s + (double)figures->untraced_calls * each;
+    double counted = figures->untraced_s / analysis->tick_s +
+                     (double)(figures->untraced_calls - figures->summed_calls) * each;
     return counted + subject->unseen.calls * (counted + traced) / (double)figures->calls;
 }
 
@@ -181,7 +182,8 @@ static void mark_untraced_callers(struct analysis *analysis)
     TABLE_EACH (path, analysis->whole, paths) {
         const struct subject *callee = subject_of(analysis, path->region);
         if (!path->parent || callee->region->role == ROLE_FUNCTION ||
-            !(callee->row.figures.untraced_calls || callee->cut || callee->unseen.calls > 0))
+            !(callee->row.figures.untraced_calls > callee->row.figures.summed_calls ||
+              callee->cut || callee->unseen.calls > 0))
             continue;
         uint64_t id = analysis->subject_ids[paths[path->parent - 1].region];
         uint64_t edge = id << 32 | analysis->subject_ids[path->region];
@@ -253,7 +255,8 @@ static void add_work(struct analysis *analysis)
     }
     bool runtime_traced = true;
     VECTOR_EACH (subject, &analysis->subjects)
-        if (subject->region->state == STATE_OVERHEAD && subject->region->role == ROLE_CALL)
+        if (subject->region->state == STATE_OVERHEAD && subject->region->role == ROLE_CALL &&
+            !model_communicates(subject->region->model))
             runtime_traced &= subject->row.figures.all_timed;
     VECTOR_EACH (subject, &analysis->subjects)
         subject->row.work_exact = subject->row.figures.all_timed &&

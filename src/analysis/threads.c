@@ -55,6 +55,25 @@ static void mark_unseen_waits(struct analysis *analysis, const size_t *numbers)
     gaps_fini(&gaps);
 }
 
+// The sums of calls that cross an edge of the selection are left out, and so pass for running.
+static void mark_cut_sums(struct analysis *analysis, const size_t *numbers)
+{
+    TABLE_EACH (row, analysis->whole, profile) {
+        if (!analysis->scope->cuts_threads || !row->summed || !numbers[row->thread])
+            continue;
+        const struct total_profile *inside =
+            TABLE_FIND(analysis->measured, profile, row->thread, row->region);
+        double lacking_s =
+            seconds(analysis, row->summed) - (inside ? seconds(analysis, inside->summed) : 0);
+        size_t state = analysis->defs->regions.items[row->region].state % STATE_LIMIT;
+        uint64_t process = analysis->defs->threads.items[row->thread].process;
+        mark_moved(&analysis->report->threads.items[numbers[row->thread] - 1].time, state,
+                   lacking_s);
+        mark_moved(&analysis->process_times[process], state, lacking_s);
+        mark_moved(&analysis->report->time, state, lacking_s);
+    }
+}
+
 static int compare_shares(const void *left, const void *right)
 {
     const struct share_row *a = left, *b = right;
@@ -73,6 +92,7 @@ static void add_share(const struct analysis *analysis, struct thread_row *thread
     struct figures figures = {.calls = row->calls + row->untimed + row->untraced,
                               .untimed_calls = row->untimed,
                               .untraced_calls = row->untraced,
+                              .summed_calls = summed_calls_of(row),
                               .self_has_untraced = subject->row.figures.self_has_untraced,
                               .self_s = seconds(analysis, owned),
                               .total_s =
@@ -99,27 +119,34 @@ static void add_thread(struct analysis *analysis, const struct total_threads *to
 {
     const struct defs *defs = analysis->defs;
     const struct def_thread *thread = &defs->threads.items[totals->thread];
-    struct thread_row row = {.id = thread_name_of(defs, totals->thread),
+    struct thread_row row = {.id = thread_name_of(analysis, totals->thread),
                              .tid = totals->thread ? (int64_t)thread->tid : UNKNOWN,
                              .process = text_or_null(defs->processes.items[thread->process].name),
                              .entry = location_of(defs, thread->entry).function,
                              .count = totals->count,
                              .begin_s = seconds(analysis, totals->begin),
                              .end_s = seconds(analysis, totals->end),
-                             .functions_folded = totals->folded};
+                             .functions_folded = totals->folded,
+                             .helper = map_get(&analysis->helpers, totals->thread)};
     add_time(analysis, &row.time, totals);
-    add_time(analysis, &analysis->report->time, totals);
-    add_time(analysis, &analysis->process_times[thread->process], totals);
-    analysis->report->selection.threads += totals->count;
+    if (!row.helper) {
+        add_time(analysis, &analysis->report->time, totals);
+        add_time(analysis, &analysis->process_times[thread->process], totals);
+        analysis->report->selection.threads += totals->count;
+    }
     vector_push(&analysis->report->threads, row);
 }
 
-static int compare_by_process(const void *left, const void *right, void *defs)
+static int compare_by_process(const void *left, const void *right, void *state)
 {
-    const struct def_thread *threads = ((const struct defs *)defs)->threads.items;
+    const struct analysis *analysis = state;
+    const struct def_thread *threads = analysis->defs->threads.items;
+    const uint32_t *ranks = analysis->roster.rank_of_process;
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     if (!a || !b)
         return !a - !b;
+    if (ranks[threads[a].process] != ranks[threads[b].process])
+        return ranks[threads[a].process] < ranks[threads[b].process] ? -1 : 1;
     if (threads[a].process != threads[b].process)
         return threads[a].process < threads[b].process ? -1 : 1;
     if (threads[a].number != threads[b].number)
@@ -138,7 +165,7 @@ void pass_threads(struct analysis *analysis)
         if (!never_selected && !thread->unused)
             ids[count++] = thread->thread;
     }
-    qsort_r(ids, count, sizeof *ids, compare_by_process, (void *)analysis->defs);
+    qsort_r(ids, count, sizeof *ids, compare_by_process, analysis);
 
     size_t *numbers = memory_zeroed(analysis->defs->threads.count, sizeof *numbers);
     for (size_t i = 0; i < count; i++) {
@@ -146,6 +173,7 @@ void pass_threads(struct analysis *analysis)
         numbers[ids[i]] = i + 1;
     }
     mark_unseen_waits(analysis, numbers);
+    mark_cut_sums(analysis, numbers);
     TABLE_EACH (row, &analysis->by_subject, profile)
         if (row->thread && numbers[row->thread])
             add_share(analysis, &report->threads.items[numbers[row->thread] - 1], row);

@@ -120,6 +120,13 @@ static bool add_process(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
+static bool add_rank(void *state, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct settings *)state)->selection.ranks, value);
+    return true;
+}
+
 static bool add_region(void *state, const char *value, struct weft_error *err)
 {
     (void)err;
@@ -237,6 +244,9 @@ static const struct command_option options[] = {
     {"thread", 't', "LIST",
      "only these threads: numbers, ranges or name globs,\nas in 0,2-5,'worker*'", add_thread},
     {"process", 'p', "LIST", "only these processes: pids, ranges or name globs", add_process},
+    {"rank", 0, "LIST",
+     "only these ranks: numbers or ranges, as in 0,4-7;\n2:0-3 for those of the second job",
+     add_rank},
     {"region", 'r', "GLOB", "only the time inside matching functions or regions;\nmay be repeated",
      add_region},
     {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},

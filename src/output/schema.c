@@ -43,11 +43,15 @@
     AS(REAL, "self_max_s", figures.self.max_s), AS(REAL, "total_min_s", figures.total.min_s), \
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
     FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(NONZERO, unseen_calls), \
-    FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s), FIGURE(REAL, trace_cost)
-#define THREAD AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name)
+    FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s), FIGURE(REAL, trace_cost), \
+    FIGURE(NONZERO, summed_calls)
+#define RANK(member) AS(NUMBER, "job", member.job), AS(NUMBER, "rank", member.rank)
+#define THREAD                                                                            \
+    AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name), \
+    RANK(id.of)
 #define OBJECT                                                                            \
     AS(TEXT, "name", id.name), AS(TEXT, "type", id.type), AS(NUMBER, "pid", id.pid),      \
-    AS(ADDRESS, "address", id.address)
+    AS(ADDRESS, "address", id.address), RANK(id.of)
 
 #define ROW struct run_row
 static const struct column run[] = {
@@ -56,7 +60,8 @@ static const struct column run[] = {
     IS(NUMBER, signal), IS(REAL, events_until_s), IS(MARK, profile_only),
     IS(TEXT, source), IS(COUNT, size_bytes),
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
-    IS(FLAG, totals_complete), END};
+    IS(FLAG, totals_complete), IS(NONZERO, ranks), IS(NONZERO, hosts), IS(NONZERO, helper_threads),
+    END};
 #undef ROW
 
 #define ROW struct source_row
@@ -101,7 +106,7 @@ static const struct column larger_budgets[] = {
 #define ROW struct selection_row
 static const struct column selection[] = {
     IS(REAL, from_s), IS(REAL, to_s), IS(TEXT, thread), IS(TEXT, process), IS(TEXT, region),
-    IS(COUNT, threads), IS(FLAG, complete), END};
+    IS(TEXT, rank), IS(COUNT, threads), IS(FLAG, complete), END};
 #undef ROW
 
 #define ROW struct time_row
@@ -143,7 +148,7 @@ static const struct sheet thread_functions = {
 static const struct column threads[] = {
     THREAD, IS(NUMBER, tid), IS(TEXT, process), IS(TEXT, entry), IS(COUNT, count),
     IS(REAL, begin_s), IS(REAL, end_s), TIME, IS(NONZERO, read_bytes), IS(NONZERO, written_bytes),
-    IS(MARK, functions_folded), CHILDREN(functions, thread_functions), END};
+    IS(MARK, functions_folded), IS(MARK, helper), CHILDREN(functions, thread_functions), END};
 #undef ROW
 
 #define ROW struct member_row
@@ -254,14 +259,15 @@ static const struct sheet count_metrics = {
 static const struct column counts[] = {
     IS(TEXT, kind), IS(TEXT, name), LOCATION, AS(NUMBER, "pid", thread.pid),
     AS(NUMBER, "number", thread.number), IS(REAL, coverage), IS(REAL, running),
-    IS(MARK, lacks_calls), IS(MARK, self_has_untraced), CHILDREN(metrics, count_metrics), END};
+    IS(MARK, lacks_calls), IS(MARK, self_has_untraced), RANK(thread.of),
+    CHILDREN(metrics, count_metrics), END};
 #undef ROW
 
 #define ROW struct process_row
 static const struct column processes[] = {
     IS(NUMBER, pid), IS(NUMBER, parent_pid), IS(TEXT, name), IS(TEXT, command), IS(TEXT, ending),
     IS(NUMBER, exit_status), IS(NUMBER, signal), IS(COUNT, threads), IS(REAL, begin_s),
-    IS(REAL, end_s), TIME, END};
+    IS(REAL, end_s), TIME, RANK(of), IS(TEXT, host), END};
 #undef ROW
 
 #define ROW struct module_row
@@ -280,8 +286,10 @@ static const struct column probes[] = {
     IS(TEXT, name), IS(TEXT, module), IS(TEXT, kind), IS(NUMBER, pid), IS(TEXT, state),
     IS(REAL, limited_s), IS(COUNT, changes), IS(REAL, traced_share), IS(REAL, counted_share),
     IS(REAL, turns_share), IS(REAL, out_share), IS(REAL, window_share), IS(COUNT, windows),
-    IS(COUNT, untraced_calls), IS(COUNT, unseen_calls), IS(REAL, trace_cost), END};
+    IS(COUNT, untraced_calls), IS(COUNT, unseen_calls), IS(REAL, trace_cost), RANK(of), END};
 #undef ROW
+
+#include "output/schema_communication.def"
 
 #define ROW struct note_row
 static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
@@ -309,12 +317,28 @@ const struct sheet report_sheets[] = {
     SHEET(task_sites, task_sites),
     SHEET(regions, regions),
     SHEET(values, values),
-    PARENT(locks, locks, "lock_", 4),
-    PARENT(sync_objects, waits, "object_", 4),
+    PARENT(locks, locks, "lock_", 6),
+    PARENT(sync_objects, waits, "object_", 6),
     SHEET(io, io),
+    SHEET(files, communication.files),
+    SHEET(jobs, communication.jobs),
+    SINGLE(communication, communication.balance),
+    PARENT(ranks, communication.ranks, "", 2),
+    SHEET(call_sites, communication.call_sites),
+    SHEET(polling_loops, communication.polling),
+    SINGLE(messages, communication.messages),
+    SHEET(message_pairs, communication.message_pairs),
+    SHEET(unmatched_messages, communication.unmatched),
+    SHEET(sizes, communication.sizes),
+    SHEET(communicators, communication.communicators),
+    SHEET(collectives, communication.collectives),
+    SHEET(rma, communication.rma),
+    {"inner_rma", rma, sizeof(struct pair_row), offsetof(struct report, communication.inner_rma),
+     false, NULL, 0},
+    PARENT(windows, communication.windows, "window_", 2),
     SHEET(counters, counters),
     PARENT(counts, counts, "", 9),
-    PARENT(threads, threads, "thread_", 3),
+    PARENT(threads, threads, "thread_", 5),
     SHEET(processes, processes),
     SHEET(call_paths, paths),
     SHEET(modules, modules),
@@ -339,6 +363,10 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
     const char *member = (const char *)report + sheet->offset;
     if (!sheet->single)
         return vector_rows(member);
+    if (sheet->columns == messages)
+        return (struct rows){member, report->communication.present};
+    if (sheet->columns == communication)
+        return (struct rows){member, report->communication.ranks.count > 0};
     if (sheet->columns == sampling)
         return (struct rows){member, report->sampled_functions.count > 0};
     return (struct rows){member, sheet->columns != selection || report->selection.active};
@@ -373,6 +401,10 @@ void column_read(const struct column *column, const void *row, struct cell *out)
     case COLUMN_NUMBER:
         out->integer = *(const int64_t *)field;
         out->type = out->integer >= 0 ? CELL_INTEGER : CELL_ABSENT;
+        break;
+    case COLUMN_CODE:
+        out->integer = *(const int64_t *)field;
+        out->type = out->integer != NO_CODE ? CELL_INTEGER : CELL_ABSENT;
         break;
     case COLUMN_REAL:
         out->real = *(const double *)field;

@@ -11,6 +11,7 @@ enum column_type {
     COLUMN_NONZERO,  // uint64_t, absent when 0
     COLUMN_ADDRESS,  // uint64_t, absent when 0, and written as text in hex
     COLUMN_NUMBER,   // int64_t, absent when negative
+    COLUMN_CODE,     // int64_t, absent when NO_CODE
     COLUMN_REAL,     // absent unless finite
     COLUMN_FLAG,     // bool
     COLUMN_MARK,     // bool, absent when false

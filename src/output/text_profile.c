@@ -34,7 +34,7 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
         // Samples time the calls that events do not, as far as they reach.
         uint64_t timed = figures->calls - figures->untimed_calls;
         if (figures->total_verdict.accuracy != ACCURACY_ESTIMATE)
-            timed -= figures->untraced_calls + figures->unseen_calls;
+            timed -= figures->untraced_calls - figures->summed_calls + figures->unseen_calls;
         bool mixed = figures->samples && (figures->total_verdict.accuracy != ACCURACY_ESTIMATE ||
                                           figures->calls_accuracy == ACCURACY_AT_LEAST);
         add_figures(&grid, report, figures);

@@ -57,7 +57,7 @@ static bool decode_table(struct cursor in, const struct defs *defs,
     uint64_t width = cursor_varint(&in), count = cursor_varint(&in);
     if (table->rows.count)
         return weft_fail(err, WEFT_ERR_CORRUPT, "it appears twice");
-    if (in.failed || width < 2 || count > cursor_left(&in) / width)
+    if (in.failed || width < layout->keys || count > cursor_left(&in) / width)
         return weft_fail(err, WEFT_ERR_CORRUPT,
                          "%" PRIu64 " rows of %" PRIu64 " columns cannot be in %zu bytes", count,
                          width, cursor_left(&in));
@@ -71,11 +71,12 @@ static bool decode_table(struct cursor in, const struct defs *defs,
         }
         if (in.failed)
             return weft_fail(err, WEFT_ERR_CORRUPT, "row %zu is cut short", number);
-        for (size_t key = 0; key < 2; key++)
-            if (row[key] >= key_limit(layout->columns[key], defs, number - 1))
+        for (size_t key = 0; key < layout->keys; key++)
+            if (layout->columns[key] != KEY_OFFSET &&
+                row[key] >= key_limit(layout->columns[key], defs, number - 1))
                 return weft_fail(err, WEFT_ERR_CORRUPT, "row %zu uses the undefined id %" PRIu64,
                                  number, row[key]);
-        map_put(&table->rows, row[0] << 32 | row[1], number);
+        map_put(&table->rows, table_map_key(table, layout, row), number);
         if (table->rows.count != number)
             return weft_fail(err, WEFT_ERR_CORRUPT, "row %zu repeats an earlier key", number);
     }

@@ -67,12 +67,11 @@ static void add_stack(struct strand *strand, uint32_t host, uint64_t elapsed)
     }
 }
 
-void owners_add_sample(const struct tally *tally, struct tree *tree,
+void owners_add_sample(const struct tally *tally, struct tree *tree, struct place place,
                        const struct record_SAMPLE *sample)
 {
     struct strand *strand = tally->strand;
     const struct def_region *regions = tally->defs->regions.items;
-    struct place place = vector_last(&strand->frames)->place;
     if (place.state == STATE_TOOL)
         return;
     uint64_t elapsed = sample->elapsed > sample->ticks ? sample->elapsed : sample->ticks;

@@ -7,8 +7,9 @@
 #include "totals/strand.h"
 #include "totals/tree.h"
 
-// `strand->sampled_frames` holds the sample's callers, and then its own function.
-void owners_add_sample(const struct tally *tally, struct tree *tree,
+// `strand->sampled_frames` holds the sample's callers, and then its own function. `place` is the
+// host's.
+void owners_add_sample(const struct tally *tally, struct tree *tree, struct place place,
                        const struct record_SAMPLE *sample);
 
 // Adds a row for each of the strand's slots that samples say something of, under `thread`.

@@ -2,6 +2,17 @@
 
 #define MAX_SPANS 1024
 
+uint32_t strand_slot(struct strand *strand, uint32_t region)
+{
+    uint32_t slot = (uint32_t)map_get(&strand->slot_of_region, region);
+    if (!slot) {
+        slot = (uint32_t)strand->slots.count;
+        map_put(&strand->slot_of_region, region, slot);
+        vector_push(&strand->slots, (struct slot){.region = region});
+    }
+    return slot;
+}
+
 struct span *span_open(const struct tally *tally, enum span_kind kind, size_t depth)
 {
     struct strand *strand = tally->strand;

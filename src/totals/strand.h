@@ -132,9 +132,11 @@ struct strand {
     VECTOR(struct sample) samples;
     struct map sample_of_object; // counted from 1
     struct turns *turns;         // NULL until a group of hooks goes out
-    bool has_company;            // its process has had another thread
-    uint64_t tool_alone;         // its pauses before that
-    uint32_t task_site;          // of the latest task that it made
+    struct summed *summed;       // NULL until it calls a communication runtime
+    uint64_t claimed_call; // 1 + the `steps` of the latest frame that a collective was timed by
+    bool has_company;      // its process has had another thread
+    uint64_t tool_alone;   // its pauses before that
+    uint32_t task_site;    // of the latest task that it made
 };
 
 // A clock that stands still while Weft holds the thread up.
@@ -160,6 +162,9 @@ struct tally {
     struct strand *strand;
     bool carried; // the record is from before the selection: it starts a clock but is not counted
 };
+
+// Finds or makes the region's slot. Pointers to slots go stale.
+uint32_t strand_slot(struct strand *strand, uint32_t region);
 
 // NULL when too many are open. The span is valid until the next one is opened or closed.
 struct span *span_open(const struct tally *tally, enum span_kind kind, size_t depth);

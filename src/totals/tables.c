@@ -2,11 +2,24 @@
 
 #include <math.h>
 
+enum {
+#define KEY(name, type) 1 +
+#define COUNT(name, merge)
+#define REAL(name, merge)
+#define TABLE(number, name, limit, columns) KEYS_OF_##name = columns 0,
+#include "totals/tables.def"
+#undef TABLE
+#undef REAL
+#undef COUNT
+#undef KEY
+};
+
 #define KEY(name, type) KEY_##type,
 #define COUNT(name, merge) MERGE_##merge,
 #define REAL(name, merge) MERGE_##merge,
 #define TABLE(number, name, limit, columns) \
-    [number] = {#name, limit, sizeof(struct total_##name) / sizeof(uint64_t), {columns}},
+    [number] = {                            \
+        #name, limit, sizeof(struct total_##name) / sizeof(uint64_t), KEYS_OF_##name, {columns}},
 const struct table_layout table_layouts[TABLE_LIMIT] = {
 #include "totals/tables.def"
 };
@@ -35,37 +48,70 @@ void tables_copy(struct tables *to, const struct tables *from)
     }
 }
 
-static size_t find_or_append(struct table *table, const struct table_layout *layout, uint64_t first,
-                             uint64_t second)
+// More than two keys do not fit into the map's, so there it is the first free one from their hash.
+uint64_t table_map_key(const struct table *table, const struct table_layout *layout,
+                       const uint64_t *keys)
 {
-    size_t number = map_get(&table->rows, first << 32 | second);
-    if (number)
-        return number;
-    if (layout->limit && table->rows.count >= layout->limit) {
-        first = 0;
-        number = map_get(&table->rows, second);
+    if (layout->keys <= 2)
+        return keys[0] << 32 | keys[1];
+    uint64_t hash = 0;
+    for (size_t i = 0; i < layout->keys; i++)
+        hash = (hash ^ hash >> 29 ^ keys[i]) * 0xff51afd7ed558ccdu;
+    for (size_t number; (number = map_get(&table->rows, hash)); hash++)
+        if (!memcmp(table->cells.items + (number - 1) * layout->width, keys,
+                    layout->keys * sizeof *keys))
+            break;
+    return hash;
+}
+
+static size_t append(struct table *table, const struct table_layout *layout, const uint64_t *wanted)
+{
+    uint64_t keys[TABLE_MAX_KEYS] = {0};
+    memcpy(keys, wanted, layout->keys * sizeof *keys);
+    for (size_t i = 0; layout->limit && i + 1 < layout->keys &&
+                       table->rows.count >= layout->limit + i * (layout->limit / 4);
+         i++) {
+        keys[i] = 0;
+        size_t number = map_get(&table->rows, table_map_key(table, layout, keys));
         if (number)
             return number;
     }
     size_t start = table->cells.count;
     vector_extend(&table->cells, start + layout->width);
-    table->cells.items[start] = first;
-    table->cells.items[start + 1] = second;
-    map_put(&table->rows, first << 32 | second, table->rows.count + 1);
+    memcpy(table->cells.items + start, keys, layout->keys * sizeof *keys);
+    map_put(&table->rows, table_map_key(table, layout, keys), table->rows.count + 1);
     return table->rows.count;
+}
+
+static inline size_t find_or_append(struct table *table, const struct table_layout *layout,
+                                    const uint64_t *keys)
+{
+    size_t number = map_get(&table->rows, table_map_key(table, layout, keys));
+    return number ? number : append(table, layout, keys);
+}
+
+void *tables_row_at(struct tables *tables, enum table_id id, const uint64_t *keys)
+{
+    size_t number = find_or_append(&tables->of[id], &table_layouts[id], keys);
+    return tables->of[id].cells.items + (number - 1) * table_layouts[id].width;
+}
+
+const void *tables_find_at(const struct tables *tables, enum table_id id, const uint64_t *keys)
+{
+    const struct table *table = &tables->of[id];
+    size_t number = map_get(&table->rows, table_map_key(table, &table_layouts[id], keys));
+    return number ? table->cells.items + (number - 1) * table_layouts[id].width : NULL;
 }
 
 void *tables_row(struct tables *tables, enum table_id id, uint64_t first, uint64_t second)
 {
-    size_t number = find_or_append(&tables->of[id], &table_layouts[id], first, second);
-    return tables->of[id].cells.items + (number - 1) * table_layouts[id].width;
+    return tables_row_at(tables, id, (const uint64_t[TABLE_MAX_KEYS]){first, second});
 }
 
 const void *tables_find(const struct tables *tables, enum table_id id, uint64_t first,
                         uint64_t second)
 {
-    size_t number = map_get(&tables->of[id].rows, first << 32 | second);
-    return number ? tables->of[id].cells.items + (number - 1) * table_layouts[id].width : NULL;
+    return tables_find_at(tables, id, (const uint64_t[TABLE_MAX_KEYS]){first, second});
 }
 
 static uint64_t merge_cell(enum column_kind kind, const uint64_t *ours, const uint64_t *theirs)
@@ -108,9 +154,9 @@ size_t tables_add(struct tables *tables, enum table_id id, const void *row)
     memcpy(theirs, row, layout->width * sizeof *theirs);
 
     size_t before = table->rows.count;
-    size_t number = find_or_append(table, layout, theirs[0], theirs[1]);
+    size_t number = find_or_append(table, layout, theirs);
     uint64_t *ours = table->cells.items + (number - 1) * layout->width;
-    for (size_t i = 2; i < layout->width; i++)
+    for (size_t i = layout->keys; i < layout->width; i++)
         ours[i] =
             number > before ? theirs[i] : merge_cell(layout->columns[i], ours + i, theirs + i);
     return number;

@@ -31,7 +31,7 @@ enum table_id {
 };
 
 enum column_kind {
-    KEY_NUMBER, // of 32 bits at most, like every key
+    KEY_NUMBER, // of 32 bits at most, like every key but an offset
     KEY_THREAD,
     KEY_REGION,
     KEY_SITE,
@@ -41,6 +41,7 @@ enum column_kind {
     KEY_PROCESS,
     KEY_COMMUNICATOR,
     KEY_WINDOW,
+    KEY_OFFSET, // any number; only in a table with more than two keys
     MERGE_SUM,
     MERGE_MIN,
     MERGE_MAX,
@@ -61,10 +62,11 @@ enum column_kind {
 enum defs_table column_defs_table(enum column_kind kind);
 
 #define TABLE_MAX_COLUMNS 24
+#define TABLE_MAX_KEYS 6
 
 struct table_layout {
     const char *name;
-    size_t limit, width;
+    size_t limit, width, keys;
     uint8_t columns[TABLE_MAX_COLUMNS]; // enum column_kind
 };
 
@@ -72,7 +74,7 @@ extern const struct table_layout table_layouts[TABLE_LIMIT];
 
 struct table {
     VECTOR(uint64_t) cells; // row after row
-    struct map rows;        // both keys -> the row's number, from 1
+    struct map rows;        // table_map_key() -> the row's number, from 1
 };
 
 struct tables {
@@ -89,6 +91,12 @@ void *tables_row(struct tables *tables, enum table_id id, uint64_t first, uint64
 // NULL when there is none.
 const void *tables_find(const struct tables *tables, enum table_id id, uint64_t first,
                         uint64_t second);
+// The same two for any table, with as many keys as it has.
+void *tables_row_at(struct tables *tables, enum table_id id, const uint64_t *keys);
+const void *tables_find_at(const struct tables *tables, enum table_id id, const uint64_t *keys);
+// What `rows` has the row with these keys under, or would have.
+uint64_t table_map_key(const struct table *table, const struct table_layout *layout,
+                       const uint64_t *keys);
 // Merges a row into the one with its keys, and returns that one's number.
 size_t tables_add(struct tables *tables, enum table_id id, const void *row);
 
@@ -104,6 +112,11 @@ bool tables_decode(struct cursor in, const struct defs *defs, struct tables *out
     ((struct total_##name *)tables_row(tables, TABLE_##name, first, second))
 #define TABLE_FIND(tables, name, first, second) \
     ((const struct total_##name *)tables_find(tables, TABLE_##name, first, second))
+#define TABLE_ROW_AT(tables, name, ...) \
+    ((struct total_##name *)tables_row_at(tables, TABLE_##name, (const uint64_t[]){__VA_ARGS__}))
+#define TABLE_FIND_AT(tables, name, ...)                               \
+    ((const struct total_##name *)tables_find_at(tables, TABLE_##name, \
+                                                 (const uint64_t[]){__VA_ARGS__}))
 // clang-format off
 #define TABLE_EACH(row, tables, name)                               \
     for (const struct total_##name *row = TABLE_ROWS(tables, name); \

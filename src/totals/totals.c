@@ -9,7 +9,10 @@
 #include "totals/counters.h"
 #include "totals/family.h"
 #include "totals/owners.h"
+#include "totals/shape.h"
 #include "totals/strand.h"
+#include "totals/summed.h"
+#include "totals/traffic.h"
 #include "totals/tree.h"
 #include "totals/turns.h"
 
@@ -44,6 +47,7 @@ struct totals {
     struct cached_call *cache;
     unsigned cache_bits;
     struct timeline timeline;
+    struct traffic traffic;
 };
 
 static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING,
@@ -83,6 +87,7 @@ static void strand_free(struct strand *strand)
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
     turns_free(strand->turns);
+    summed_free(strand->summed);
     free(strand);
 }
 
@@ -98,6 +103,7 @@ void totals_free(struct totals *totals)
     map_fini(&totals->call_edges);
     tree_fini(&totals->tree);
     counting_free(totals->counting);
+    traffic_fini(&totals->traffic);
     tables_fini(&totals->tables);
     free(totals->cache);
     free(totals);
@@ -116,17 +122,6 @@ static struct strand *strand_of(struct totals *totals, uint32_t thread, uint64_t
     vector_extend(&strand->slots, SLOT_FIRST);
     vector_push(&strand->frames, (struct frame){.place = place_outside});
     return strand;
-}
-
-static uint32_t slot_of(struct strand *strand, uint32_t region)
-{
-    uint32_t slot = (uint32_t)map_get(&strand->slot_of_region, region);
-    if (!slot) {
-        slot = (uint32_t)strand->slots.count;
-        map_put(&strand->slot_of_region, region, slot);
-        vector_push(&strand->slots, (struct slot){.region = region});
-    }
-    return slot;
 }
 
 static uint32_t family_of(struct totals *totals, uint32_t region)
@@ -149,10 +144,13 @@ static void prune(struct totals *totals)
             VECTOR_EACH (frame, &(*strand)->frames)
                 totals->tree.nodes.items[frame->place.node].open = true;
     uint32_t *moved = tree_prune(&totals->tree);
-    VECTOR_EACH (strand, &totals->strands)
-        if (*strand)
-            VECTOR_EACH (frame, &(*strand)->frames)
-                frame->place.node = moved[frame->place.node];
+    VECTOR_EACH (strand, &totals->strands) {
+        if (!*strand)
+            continue;
+        VECTOR_EACH (frame, &(*strand)->frames)
+            frame->place.node = moved[frame->place.node];
+        summed_move_nodes(*strand, &totals->tree, moved);
+    }
     free(moved);
     cache_reset(totals, totals->cache_bits);
 }
@@ -206,11 +204,11 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
 
     size_t steps = totals->tree.steps.count;
     uint64_t state = totals->defs->regions.items[region].state;
-    uint32_t family = family_of(totals, region), slot = slot_of(strand, region);
+    uint32_t family = family_of(totals, region), slot = strand_slot(strand, region);
     struct place place = {
         .node = state == STATE_TOOL ? NODE_VOID : tree_step(&totals->tree, from, region),
         .slot = slot,
-        .family = family == region ? slot : slot_of(strand, family),
+        .family = family == region ? slot : strand_slot(strand, family),
         .state = state < STATE_LIMIT ? (uint32_t)state : STATE_RUNNING,
         .owner = slot,
     };
@@ -224,6 +222,9 @@ static struct place find_place(struct totals *totals, struct strand *strand, uin
             tables_row(&totals->tables, TABLE_callers, strand->slots.items[host].region, region);
         }
     }
+    if (model_communicates(totals->defs->regions.items[region].model))
+        summed_see_host(&(struct tally){totals->defs, &totals->tables, strand, false},
+                        &totals->tree, region, vector_last(&strand->frames)->place, place.node);
     // A folded node stands for many callers, and each of them has to come by here.
     bool folded = totals->tree.nodes.items[from].region != caller;
     bool is_new =
@@ -305,11 +306,12 @@ static void close_all(const struct tally *tally)
     tally->strand->holds.count = 0;
 }
 
-static void store_strand(const struct strand *strand, struct tables *tables)
+static void store_strand(const struct defs *defs, struct strand *strand, struct tables *tables)
 {
     bool folded = strand->thread > THREADS_NEVER_FOLDED &&
                   (TABLE_COUNT(tables, profile) + strand->slots.count > MAX_PROFILE_ROWS ||
                    TABLE_COUNT(tables, threads) >= table_layouts[TABLE_threads].limit);
+    summed_store(defs, strand, folded ? 0 : strand->thread, strand->states, tables);
     struct total_threads thread = {.thread = strand->thread,
                                    .count = 1,
                                    .begin = strand->begin,
@@ -336,7 +338,7 @@ static void store_strand(const struct strand *strand, struct tables *tables)
                                     slot->gained,
                                     slot->given,
                                     slot->last_open,
-                                    slot->brief};
+                                    .brief = slot->brief};
         if (row.calls || row.untimed || row.untraced || row.resumed || row.brief)
             tables_add(tables, TABLE_profile, &row);
     }
@@ -379,7 +381,7 @@ static void add_value(const struct tally *tally, const struct record_VALUE *reco
 static void add_untraced(const struct tally *tally, const struct record_UNTRACED *record)
 {
     if (record->region) {
-        uint32_t slot = slot_of(tally->strand, (uint32_t)record->region);
+        uint32_t slot = strand_slot(tally->strand, (uint32_t)record->region);
         tally->strand->slots.items[slot].untraced += record->calls;
     }
     if (record->object)
@@ -390,27 +392,16 @@ static void add_untraced(const struct tally *tally, const struct record_UNTRACED
 static void add_brief(struct strand *strand, const struct record_LOCK_BRIEF *record)
 {
     if (record->region) {
-        uint32_t slot = slot_of(strand, (uint32_t)record->region);
+        uint32_t slot = strand_slot(strand, (uint32_t)record->region);
         strand->slots.items[slot].brief += record->ticks;
     }
-}
-
-static void add_untraced_calls(struct strand *strand, const struct record_CALLS *record)
-{
-    if (!record->region)
-        return;
-    uint32_t slot = slot_of(strand, (uint32_t)record->region);
-    strand->slots.items[slot].untraced += record->calls;
-    strand->slots.items[slot].brief += record->ticks;
-    if (!record->inner)
-        strand_move_time(strand, STATE_RUNNING, STATE_SYNC, record->ticks);
 }
 
 static void add_sampled_frame(struct totals *totals, struct strand *strand, uint32_t region,
                               bool untraced)
 {
-    uint32_t slot = region ? slot_of(strand, region) : SLOT_VOID;
-    uint32_t family = region ? slot_of(strand, family_of(totals, region)) : SLOT_VOID;
+    uint32_t slot = region ? strand_slot(strand, region) : SLOT_VOID;
+    uint32_t family = region ? strand_slot(strand, family_of(totals, region)) : SLOT_VOID;
     vector_push(&strand->sampled_frames,
                 (struct sampled_frame){region, slot, family, untraced && region});
 }
@@ -444,7 +435,7 @@ static void add_sample(struct totals *totals, const struct tally *tally,
     add_sampled_frame(totals, tally->strand, (uint32_t)sample->function, sample->untraced);
     list_open_slots(tally->strand);
     samples_add(tally, sample);
-    owners_add_sample(tally, &totals->tree, sample);
+    owners_add_sample(tally, &totals->tree, summed_place_sample(tally, &totals->tree), sample);
     tally->strand->sampled_frames.count = 0;
 }
 
@@ -496,7 +487,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         waiting_add_record(tally, batch, event);
         break;
     case EVENT_CALLS:
-        add_untraced_calls(strand, EVENT_FIELDS(batch, event, CALLS));
+        summed_add_record(tally, &totals->tree, EVENT_FIELDS(batch, event, CALLS));
         break;
     case EVENT_COUNTERS:
         counters_take_out_time(
@@ -505,6 +496,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         break;
     case EVENT_IO:
         add_io(tally, EVENT_FIELDS(batch, event, IO));
+        traffic_add_record(&totals->traffic, tally, batch, event);
         break;
     case EVENT_VALUE:
         add_value(tally, EVENT_FIELDS(batch, event, VALUE));
@@ -517,6 +509,10 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     }
     case EVENT_SAMPLE:
         add_sample(totals, tally, EVENT_FIELDS(batch, event, SAMPLE));
+        break;
+    case EVENT_SEND ... EVENT_FILE_CLOSE:
+    case EVENT_TRAFFIC:
+        traffic_add_record(&totals->traffic, tally, batch, event);
         break;
     default:
         waiting_add_record(tally, batch, event);
@@ -593,7 +589,8 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
             break;
         if (event->kind == EVENT_THREAD_END) {
             close_all(&tally);
-            store_strand(strand, &totals->tables);
+            summed_settle(&tally, &totals->tree);
+            store_strand(totals->defs, strand, &totals->tables);
             strand_free(strand);
             tally.strand = totals->strands.items[batch->thread] = NULL;
         } else if (event->kind == EVENT_MEASURE_ON) {
@@ -640,7 +637,7 @@ static void store_live_strand(const struct totals *totals, const struct strand *
         TABLE_ROWS(out, paths)[place.node - NODE_FIRST].self += ticks;
 
     close_all(&(struct tally){totals->defs, out, &copy, false});
-    store_strand(&copy, out);
+    store_strand(totals->defs, &copy, out);
     free(copy.slots.items);
 }
 
@@ -666,6 +663,7 @@ void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *o
         counting_snapshot(totals->counting, now, out);
     store_callers(totals, out);
     costs_store(&totals->timeline, out);
+    offsets_store(&totals->traffic.offsets, out);
     VECTOR_EACH (strand, &totals->strands)
         if (*strand)
             store_live_strand(totals, *strand, now, out);

@@ -129,6 +129,7 @@ uint32_t *tree_prune(struct tree *tree)
         node->sampled += old->sampled;
         node->lent += old->lent;
         node->borrowed += old->borrowed;
+        node->doubt += old->doubt;
         node->reentered |= kept[i] && old->reentered;
         node->calls_back |= old->calls_back;
     }
@@ -143,8 +144,9 @@ void tree_store(const struct tree *tree, struct tables *out)
     for (size_t i = NODE_FIRST; i < tree->nodes.count; i++) {
         const struct node *node = &tree->nodes.items[i];
         uint64_t parent = node->parent == NODE_ROOT ? 0 : node->parent - NODE_FIRST + 1;
-        *TABLE_ROW(out, paths, parent, node->region) = (struct total_paths){
-            parent,          node->region,     node->calls,   node->untimed, node->self,
-            node->reentered, node->calls_back, node->sampled, node->lent,    node->borrowed};
+        *TABLE_ROW(out, paths, parent, node->region) =
+            (struct total_paths){parent,     node->region,    node->calls,      node->untimed,
+                                 node->self, node->reentered, node->calls_back, node->sampled,
+                                 node->lent, node->borrowed,  node->doubt};
     }
 }

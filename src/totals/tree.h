@@ -21,6 +21,7 @@ struct node {
     // Timer samples' elapsed time: all while it was the innermost open node, the part of that in
     // untraced calls, and that in its own untraced calls.
     uint64_t sampled, lent, borrowed;
+    uint64_t doubt; // how far the added-up calls that it gave time to, or is, may have put it off
     uint32_t parent, region;
     uint16_t depth;
     bool reentered;  // recursive calls were folded into it

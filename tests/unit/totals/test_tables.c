@@ -7,7 +7,7 @@ static void assert_same_rows(const struct tables *a, const struct tables *b, enu
     assert_int_equal(a->of[id].rows.count, b->of[id].rows.count);
     for (size_t i = 0; i < a->of[id].rows.count; i++) {
         const uint64_t *row = a->of[id].cells.items + i * width;
-        const void *other = tables_find(b, id, row[0], row[1]);
+        const void *other = tables_find_at(b, id, row);
         assert_non_null(other);
         assert_memory_equal(row, other, width * sizeof *row);
     }
@@ -86,8 +86,8 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     begin_thread(s, 0, "");
     // clang-format off
     const uint8_t bytes[] = {
-        2 << 1, 19, 16, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9,      // more columns
-        0, 0, 0, 0, 0, 0, 77,
+        2 << 1, 22, 19, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9,      // more columns
+        0, 0, 0, 0, 0, 0, 0, 0, 0, 77,
         60 << 1, 2, 0xff, 0xff,                                      // a table of the future
         10 << 1, 5, 3, 1, 1, 0, 4,                                   // two columns fewer
         0,

@@ -1,0 +1,168 @@
+// Sends that no receive took, and receives of no send.
+//
+// The totals have no single messages, only counts for each communicator, sender and receiver, and
+// for the traced ones by tag too. From those comes the least number that cannot be paired, so a
+// fault may go unnoticed but none is made up. The two ends of a message may lie on both sides of a
+// selection's edge, so the counts are always those of the whole run.
+#include "analysis/lapses.h"
+
+#include <inttypes.h>
+
+struct end {
+    const struct rank *sender, *receiver;
+    const struct total_channels *row;
+};
+
+struct tally { // of one side
+    uint64_t count, untraced, tags[TAG_BUCKETS];
+};
+
+struct rank_state {
+    bool blind; // it may have sent or received unseen
+    bool selected;
+    uint64_t abandoned; // requests that may have taken a message unseen
+};
+
+struct check {
+    struct analysis *analysis;
+    struct rank_state *ranks;
+    VECTOR(struct end) ends;
+};
+
+static struct rank_state *state_of(const struct check *check, const struct rank *rank)
+{
+    return &check->ranks[rank - check->analysis->roster.ranks.items];
+}
+
+static void weigh_ranks(struct check *check)
+{
+    const struct analysis *analysis = check->analysis;
+    bool folded = false;
+    TABLE_EACH (row, analysis->whole, channels)
+        folded |= !row->peer || !row->process;
+    for (size_t id = 1; id < analysis->defs->processes.count; id++) {
+        const struct rank *rank = roster_rank(&analysis->roster, id);
+        if (!rank)
+            continue;
+        const struct total_requests *requests = TABLE_FIND(analysis->whole, requests, id, 0);
+        struct rank_state *state = state_of(check, rank);
+        state->blind |=
+            folded || rank->fate == FATE_UNSEEN || analysis->lapses[id].in_run & FLOW_MESSAGES;
+        state->selected |= analysis->processes[id];
+        state->abandoned += requests ? requests->abandoned : 0;
+    }
+}
+
+static void list_ends(struct check *check)
+{
+    const struct analysis *analysis = check->analysis;
+    TABLE_EACH (row, analysis->whole, channels) {
+        const struct rank *own = roster_rank(&analysis->roster, row->process);
+        const struct rank *peer = roster_peer(&analysis->roster, own, row->peer);
+        bool sends = shape_of(row->shape).kind == TRAFFIC_SENT;
+        if (!analysis->processes[row->process] && !(peer && state_of(check, peer)->selected))
+            continue;
+        if (own && peer && !state_of(check, own)->blind && !state_of(check, peer)->blind)
+            vector_push(&check->ends, (struct end){sends ? own : peer, sends ? peer : own, row});
+        else if (sends || !peer)
+            analysis->report->communication.messages.unchecked += row->count;
+    }
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+    const struct end *a = left, *b = right;
+    if (a->sender != b->sender)
+        return a->sender < b->sender ? -1 : 1;
+    if (a->receiver != b->receiver)
+        return a->receiver < b->receiver ? -1 : 1;
+    return compare_numbers(a->row->communicator, b->row->communicator);
+}
+
+static uint64_t excess(uint64_t more, uint64_t fewer)
+{
+    return more > fewer ? more - fewer : 0;
+}
+
+// The other side's untraced messages may have had any tag.
+static uint64_t left_over(const struct tally *side, const struct tally *other)
+{
+    uint64_t by_tag = 0;
+    for (size_t i = 0; i < TAG_BUCKETS; i++)
+        by_tag += excess(side->tags[i], other->tags[i]);
+    by_tag = excess(by_tag, other->untraced);
+    uint64_t by_count = excess(side->count, other->count);
+    return by_tag > by_count ? by_tag : by_count;
+}
+
+static void check_channel(struct check *check, const struct end *first, const struct end *end)
+{
+    struct communication *out = &check->analysis->report->communication;
+    struct tally sent = {0}, received = {0};
+    for (const struct end *at = first; at < end; at++) {
+        struct tally *side = shape_of(at->row->shape).kind == TRAFFIC_SENT ? &sent : &received;
+        side->count += at->row->count;
+        side->untraced += channel_untraced(at->row);
+        for (size_t i = 0; i < TAG_BUCKETS; i++)
+            side->tags[i] += channel_tags(at->row)[i];
+    }
+    uint64_t unreceived = left_over(&sent, &received), unsent = left_over(&received, &sent);
+    uint64_t *abandoned = &state_of(check, first->receiver)->abandoned;
+    uint64_t excused = unreceived < *abandoned ? unreceived : *abandoned;
+    *abandoned -= excused;
+    unreceived -= excused;
+    // A send is recorded when its call returns, which a rank that was stopped may not have lived
+    // to.
+    if (first->sender->fate != FATE_EXITED) {
+        excused += unsent;
+        unsent = 0;
+    }
+    out->messages.unchecked += excused;
+    out->messages.unmatched += unreceived + unsent;
+    if (unreceived || unsent)
+        vector_push(&out->unmatched,
+                    (struct unmatched_row){
+                        roster_name(&check->analysis->roster, first->sender->process).job,
+                        first->sender->rank, first->receiver->rank, first->row->communicator,
+                        communicator_label(check->analysis, first->row->communicator), sent.count,
+                        received.count, unreceived, unsent});
+}
+
+static void note_unmatched(struct report *report)
+{
+    const struct communication *out = &report->communication;
+    if (!out->unmatched.count)
+        return;
+    const struct unmatched_row *row = out->unmatched.items;
+    report_note(report, NOTE_MISSING,
+                report_printf(report,
+                              "%" PRIu64 " send%s or receive%s had no partner, %sfrom rank %" PRId64
+                              " to rank %" PRId64 " on %s; see --show messages",
+                              out->messages.unmatched, out->messages.unmatched == 1 ? "" : "s",
+                              out->messages.unmatched == 1 ? "" : "s",
+                              out->unmatched.count > 1 ? "for instance " : "", row->sender,
+                              row->receiver, row->label));
+}
+
+void pass_unmatched(struct analysis *analysis)
+{
+    struct check check = {
+        analysis, memory_zeroed(analysis->roster.ranks.count, sizeof *check.ranks), {0}};
+    weigh_ranks(&check);
+    list_ends(&check);
+    vector_sort(&check.ends, compare_ends);
+    for (size_t first = 0, end = 0; first < check.ends.count; first = end) {
+        const struct end *ends = check.ends.items, *head = &ends[first];
+        // Messages on communicators that were not told apart may belong to any of the pair's.
+        while (end < check.ends.count && ends[end].sender == head->sender &&
+               ends[end].receiver == head->receiver &&
+               (!head->row->communicator || ends[end].row->communicator == head->row->communicator))
+            end++;
+        check_channel(&check, head, ends + end);
+    }
+    struct messages_row *messages = &analysis->report->communication.messages;
+    messages->unmatched_exact = !messages->unchecked && messages->exact;
+    note_unmatched(analysis->report);
+    vector_fini(&check.ends);
+    free(check.ranks);
+}
