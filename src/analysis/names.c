@@ -52,11 +52,6 @@ struct location location_of(const struct defs *defs, uint64_t id)
                              .line = site->line};
 }
 
-const char *model_word(uint64_t model)
-{
-    return WORD_FOR(model_words, model);
-}
-
 const char *state_word(enum thread_state state)
 {
     return state_words[state];

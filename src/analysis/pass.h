@@ -116,7 +116,6 @@ const char *report_keep(struct report *report, char *text); // takes over the al
 #define report_printf(report, ...) report_keep(report, memory_printf(__VA_ARGS__))
 void report_note(struct report *report, enum note_level level, const char *text);
 int compare_texts(const char *a, const char *b); // either may be NULL
-const char *model_word(uint64_t model);
 const char *state_word(enum thread_state state);
 struct location location_of(const struct defs *defs, uint64_t id);
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
