@@ -55,7 +55,6 @@ union history {
 static AGENT_TLS struct bucket bucket;
 static AGENT_TLS struct window window;
 static AGENT_TLS struct tally nowhere;
-static AGENT_TLS unsigned deferred_slots;
 static _Atomic uint32_t threads_seen;
 
 uint64_t allowance_period_cycles(void)
@@ -226,51 +225,20 @@ void allowance_count_slowly(uint64_t key)
 // allowance_settle().
 bool allowance_defer(const struct emit *opening)
 {
-    struct agent_thread *thread = thread_self;
-    if (!thread->ring || opening->count > RING_DEFERRED_SLOTS)
-        return false;
-    struct deferred *deferred = &thread->ring->deferred;
-    // A signal handler may have interrupted another call between these steps.
-    if (atomic_load_explicit(&deferred->in_use, memory_order_relaxed))
-        return false;
-    atomic_store_explicit(&deferred->in_use, 1, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst);
-    for (unsigned i = 0; i < opening->count; i++) {
-        volatile uint64_t *words = deferred->slots[i].words; // the monitor relies on the order
-        words[0] = opening->slots[i].words[0];
-        words[1] = opening->slots[i].words[1];
-    }
-    deferred_slots = opening->count;
-    atomic_store_explicit(&deferred->count, opening->count, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-    thread->cursor = NULL;
-    return true;
-}
-
-bool allowance_take_back(void)
-{
-    struct agent_thread *thread = thread_self;
-    if (!thread->ring || !cpu_set_if_null((void **)&thread->cursor, thread->block))
-        return false;
-    atomic_store_explicit(&thread->ring->deferred.count, 0, memory_order_release);
-    return true;
-}
-
-void allowance_drop_deferred(void)
-{
-    atomic_store_explicit(&thread_self->ring->deferred.in_use, 0, memory_order_release);
+    return opening->count <= RING_DEFERRED_SLOTS &&
+           allowance_defer_slots(opening->slots, opening->count);
 }
 
 void allowance_write_deferred(void)
 {
-    cpu_ring_put(thread_self->ring->deferred.slots, deferred_slots);
+    cpu_ring_put(thread_self->ring->deferred.slots, thread_self->ring->deferred.held);
     allowance_drop_deferred();
 }
 
 void allowance_settle(struct agent_thread *thread)
 {
     allowance_take_back();
-    ring_append(thread, thread->ring->deferred.slots, deferred_slots);
+    ring_append(thread, thread->ring->deferred.slots, thread->ring->deferred.held);
     allowance_drop_deferred();
 }
 

@@ -46,10 +46,45 @@ bool allowance_admit_wake(void);
 // comes before its return, or if it never returns. False if they cannot be held back. Adapters use
 // this through agent/brief.h.
 bool allowance_defer(const struct emit *opening);
+
+static inline bool allowance_defer_slots(const union raw_slot *slots, unsigned count)
+{
+    struct agent_thread *thread = thread_self;
+    // A signal handler may have interrupted another call between these steps.
+    if (!thread->ring || atomic_load_explicit(&thread->ring->deferred.in_use, memory_order_relaxed))
+        return false;
+    struct deferred *deferred = &thread->ring->deferred;
+    atomic_store_explicit(&deferred->in_use, 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    for (unsigned i = 0; i < count; i++) {
+        volatile uint64_t *words = deferred->slots[i].words; // the monitor relies on the order
+        words[0] = slots[i].words[0];
+        words[1] = slots[i].words[1];
+    }
+    deferred->held = count;
+    atomic_store_explicit(&deferred->count, count, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->cursor = NULL;
+    return true;
+}
+
 // For the call's return. False if the events have been written; if not, write or drop them next.
-bool allowance_take_back(void);
+static inline bool allowance_take_back(void)
+{
+    struct agent_thread *thread = thread_self;
+    if (!thread->ring || !cpu_set_if_null((void **)&thread->cursor, thread->block))
+        return false;
+    atomic_store_explicit(&thread->ring->deferred.count, 0, memory_order_release);
+    return true;
+}
+
 void allowance_write_deferred(void);
-void allowance_drop_deferred(void);
+
+static inline void allowance_drop_deferred(void)
+{
+    atomic_store_explicit(&thread_self->ring->deferred.in_use, 0, memory_order_release);
+}
+
 // Writes the deferred call's entry, and gives the thread its cursor back. Signals must be blocked.
 void allowance_settle(struct agent_thread *thread);
 

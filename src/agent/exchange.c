@@ -25,7 +25,7 @@ static AGENT_TLS struct {
     uint32_t models; // a bit for each that it is in
     uint16_t sums_used;
     uint8_t unfuelled;
-    bool in_untraced;
+    bool has_budget, in_untraced;
     struct caller binding;
     struct ring *ring; // that the rest is about
     uint64_t filled_at, hungry_until, period;
@@ -126,57 +126,102 @@ static __attribute__((noinline)) bool join(void)
     if (ring && ring != self.ring) { // the thread is new, or a fork's child
         self.sums_used = self.loop.count = 0;
         self.ring = ring;
+        self.has_budget = agent_budget_ppm();
     }
     return ring;
 }
 
-static inline __attribute__((always_inline)) bool enter(struct exchange *x, const struct api *api,
-                                                        struct caller caller, bool polls)
+static inline uintptr_t true_site(uintptr_t return_address)
+{
+    return __builtin_expect(thunk_holds(return_address), 0) ? thunk_true_return(return_address)
+                                                            : return_address;
+}
+
+// For a call that is traced from its start.
+static inline bool begin_traced(struct exchange *x)
+{
+    x->sum = NULL;
+    cpu_ring_put_pair(raw_event(x->began, RAW_SITED_ENTER, api_id(x->api), x->frame), x->site);
+    return true;
+}
+
+static inline __attribute__((always_inline)) bool begin_any(struct exchange *x, bool polls)
+{
+    struct call_sum *sum = x->sum = polls || (x->api->group && self.has_budget) ? sum_of(x) : NULL;
+    x->began = cpu_cycles();
+    x->polls = polls;
+    x->deferred = false;
+    if (sum && self.in_untraced)
+        return true;
+    if (!sum || (!polls && admit(sum, x->began))) {
+        if (self.loop.count)
+            end_loop(x->began);
+        return begin_traced(x);
+    }
+    const union raw_slot entry[] = {raw_event(x->began, RAW_SITED_ENTER, api_id(x->api), x->frame),
+                                    {.words = {x->site}}};
+    x->deferred = allowance_defer_slots(entry, 2);
+    self.in_untraced = x->deferred && !polls;
+    return true;
+}
+
+static inline void describe(struct exchange *x, const struct api *api, struct caller caller,
+                            uint32_t outer)
+{
+    self.models = outer | 1u << api->model;
+    x->api = api;
+    x->site = true_site(caller.return_address);
+    x->frame = caller.frame;
+    x->outer_models = outer;
+    x->inner = outer & ~PASSIVE_MODELS;
+}
+
+static __attribute__((noinline)) bool enter_slowly(struct exchange *x, const struct api *api,
+                                                   struct caller caller, bool polls)
 {
     uint32_t outer = caller_is_in_exchange(caller) ? self.models : 0;
-    if (outer >> api->model & 1 ||
-        (__builtin_expect(!self.ring || self.ring != thread_self->ring, 0) && !join()))
+    if (outer >> api->model & 1 || ((!self.ring || self.ring != thread_self->ring) && !join()))
         return false;
     if (!outer) {
         exchange_frame = caller.frame;
         self.in_untraced = false;
     }
-    self.models = outer | 1u << api->model;
-    bool is_bound = self.binding.frame - caller.frame < BINDING_BYTES;
-    x->api = api;
-    x->site = thunk_true_return(is_bound ? self.binding.return_address : caller.return_address);
-    x->frame = caller.frame;
-    x->outer_models = outer;
-    x->inner = outer & ~PASSIVE_MODELS;
-    x->polls = polls;
-    x->deferred = false;
+    if (self.binding.frame - caller.frame < BINDING_BYTES)
+        caller.return_address = self.binding.return_address;
+    describe(x, api, caller, outer);
+    return begin_any(x, polls);
+}
 
-    bool may_add_up = polls || (api->group && link_state.session->budget_ppm);
-    x->sum = may_add_up ? sum_of(x) : NULL;
-    x->began = cpu_cycles();
-    if (x->sum && self.in_untraced)
-        return true;
-    if (x->sum && !polls && admit(x->sum, x->began))
-        x->sum = NULL;
-    if (!x->sum && self.loop.count)
-        end_loop(x->began);
-    emit_begin_at(&x->e, x->began);
-    put_entry(&x->e, x);
-    x->deferred = x->sum && allowance_defer(&x->e);
-    self.in_untraced |= x->deferred && !polls;
-    if (!x->sum)
-        cpu_ring_put(x->e.slots, x->e.count);
-    return true;
+static __attribute__((noinline)) bool begin_call(struct exchange *x)
+{
+    return begin_any(x, false);
+}
+
+static inline bool is_usual(void)
+{
+    return __builtin_expect(
+        !(exchange_frame | self.binding.frame) && self.ring && self.ring == thread_self->ring, 1);
 }
 
 bool exchange_enter(struct exchange *x, const struct api *api, struct caller caller)
 {
-    return enter(x, api, caller, false);
+    if (!is_usual())
+        return enter_slowly(x, api, caller, false);
+    exchange_frame = caller.frame;
+    describe(x, api, caller, 0);
+    if (self.has_budget || self.loop.count)
+        return begin_call(x);
+    x->began = cpu_cycles();
+    return begin_traced(x);
 }
 
 bool exchange_enter_poll(struct exchange *x, const struct api *api, struct caller caller)
 {
-    return enter(x, api, caller, true);
+    if (!is_usual())
+        return enter_slowly(x, api, caller, true);
+    exchange_frame = caller.frame;
+    describe(x, api, caller, 0);
+    return begin_any(x, true);
 }
 
 static inline void settle(struct exchange *x, bool missed)
@@ -185,8 +230,6 @@ static inline void settle(struct exchange *x, bool missed)
     // back.
     bool held = x->deferred && allowance_take_back();
     emit_begin(&x->e);
-    if (!x->sum)
-        return;
     uint64_t cycles = x->e.cycles - x->began;
     if (x->deferred) {
         self.in_untraced &= x->polls;
@@ -215,7 +258,7 @@ static inline void settle(struct exchange *x, bool missed)
         self.loop.count = 0;
 }
 
-void exchange_return(struct exchange *x)
+void exchange_return_untraced(struct exchange *x)
 {
     settle(x, false);
 }
@@ -228,24 +271,35 @@ static inline void make_room(struct exchange *x, unsigned slots)
     }
 }
 
-void exchange_leave(struct exchange *x)
+static __attribute__((noinline)) void leave_slowly(struct exchange *x)
 {
     if (!x->sum) {
         make_room(x, 1);
         emit_leave(&x->e, x->frame);
-    } else if (++self.unfuelled % FUEL_CALLS == 0 && link_state.session->budget_ppm) {
+    } else if (self.unfuelled % FUEL_CALLS == 0 && self.has_budget) {
         ring_spend_fuel(FUEL_CALLS);
     }
-    if (x->e.count)
-        cpu_ring_put(x->e.slots, x->e.count);
+    cpu_ring_put(x->e.slots, x->e.count);
+}
+
+void exchange_leave(struct exchange *x)
+{
     self.models = x->outer_models;
-    if (!x->outer_models)
-        exchange_frame = 0;
+    exchange_frame = x->outer_models ? exchange_frame : 0;
+    if (!x->sum && x->e.count < EMIT_MAX_SLOTS) {
+        x->e.slots[x->e.count] = raw_event(x->e.cycles, RAW_LEAVE, 0, x->frame);
+        cpu_ring_put(x->e.slots, x->e.count + 1);
+    } else if (!x->sum || x->e.count || ++self.unfuelled % FUEL_CALLS == 0) {
+        leave_slowly(x);
+    }
 }
 
 void exchange_missed(struct exchange *x)
 {
-    settle(x, true);
+    if (x->sum)
+        settle(x, true);
+    else
+        emit_begin(&x->e);
     struct polling *loop = &self.loop;
     if (x->sum && !self.in_untraced) {
         unsigned index = (unsigned)(x->sum - self.ring->call_sums), at = 0;

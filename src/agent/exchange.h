@@ -43,7 +43,15 @@ bool exchange_enter(struct exchange *x, const struct api *api, struct caller cal
 bool exchange_enter_poll(struct exchange *x, const struct api *api, struct caller caller);
 
 // Straight after the real call.
-void exchange_return(struct exchange *x);
+void exchange_return_untraced(struct exchange *x);
+static inline void exchange_return(struct exchange *x)
+{
+    if (x->sum)
+        exchange_return_untraced(x);
+    else
+        emit_begin(&x->e);
+}
+
 // In place of exchange_return() and exchange_leave(), for a poll that found nothing. A run of these
 // becomes one record.
 void exchange_missed(struct exchange *x);

@@ -9,6 +9,8 @@
 #define FULL_FIELDS_BYTES (1u << 20)
 // Each chunk repeats the open regions, so a deep stack makes for longer chunks.
 #define EVENTS_PER_OPEN_REGION 8
+#define PLAIN_RUN_CALLS 8
+#define MIXED_EVENTS 256
 #define OVERHEAD_BOUND_BYTES (192 + 3 * EVENT_KIND_LIMIT)
 
 _Static_assert(EVENT_KIND_LIMIT <= TOKEN_FIRST_REGION, "every kind needs a token");
@@ -88,6 +90,20 @@ static inline void store_token(uint8_t *out, uint32_t token)
     memcpy(out, &stored, sizeof stored);
 }
 
+static inline uint8_t *put_differences(uint8_t *restrict out, const uint64_t *restrict values,
+                                       uint64_t *restrict previous, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (__builtin_expect(values[i] == previous[i], 1)) {
+            *out++ = 0;
+            continue;
+        }
+        out = varint_put(out, zigzag_fold(values[i] - previous[i]));
+        previous[i] = values[i];
+    }
+    return out;
+}
+
 // The fast path: takes plain calls and returns with short times, and stops at anything else. It
 // calls nothing, so its state stays in registers. The tokens and times have room for `count` more.
 __attribute__((noinline)) static size_t add_calls(struct encoder *encoder,
@@ -121,6 +137,48 @@ __attribute__((noinline)) static size_t add_calls(struct encoder *encoder,
     return done;
 }
 
+// The same for calls with records inside, as into a communication runtime. It stops after a
+// few calls that have none. The fields have room for `count` records.
+__attribute__((noinline)) static size_t
+add_mixed(struct encoder *encoder, const struct event *events, size_t count, const uint64_t *fields)
+{
+    uint8_t *tokens = encoder->tokens.items + encoder->tokens.count;
+    uint8_t *times = encoder->times.items + encoder->times.count;
+    uint8_t *out = encoder->fields.items + encoder->fields.count;
+    uint64_t last = encoder->summary.last;
+    size_t done = 0;
+    for (unsigned plain = 0; done < count && plain < PLAIN_RUN_CALLS && !encoder->off; done++) {
+        struct event event = events[done];
+        uint32_t token = event.kind;
+        if (event.time < last || event.time >= TIME_LIMIT)
+            break;
+        if (event.kind >= EVENT_SEND && event.kind < EVENT_KIND_LIMIT) {
+            out = put_differences(out, fields + event.id, encoder->previous[event.kind],
+                                  record_field_counts[event.kind]);
+            encoder->used[event.kind] = true;
+            plain = 0;
+        } else if (event.kind == EVENT_LEAVE && encoder->open.count) {
+            encoder->open.count--;
+        } else if (event.kind == EVENT_ENTER && event.id < TOKEN_REGION_LIMIT &&
+                   encoder->open.count < encoder->open.capacity &&
+                   encoder->open.count < EVENT_MAX_DEPTH) {
+            encoder->open.items[encoder->open.count++] = event.id;
+            token = TOKEN_FIRST_REGION + event.id;
+            plain++;
+        } else {
+            break;
+        }
+        store_token(tokens + 2 * done, token);
+        times[done] = time_byte(encoder, event.time - last);
+        last = event.time;
+    }
+    encoder->summary.last = last;
+    encoder->tokens.count += 2 * done;
+    encoder->times.count += done;
+    encoder->fields.count = (size_t)(out - encoder->fields.items);
+    return done;
+}
+
 static void put_event(struct encoder *encoder, uint32_t token, uint64_t time)
 {
     if (time < encoder->summary.last || time >= TIME_LIMIT) {
@@ -137,12 +195,8 @@ static void put_fields(struct encoder *encoder, uint32_t kind, const uint64_t *v
 {
     struct buffer *fields = &encoder->fields;
     vector_reserve(fields, fields->count + count * VARINT_MAX_BYTES);
-    uint8_t *at = fields->items + fields->count;
-    uint64_t *previous = encoder->previous[kind];
-    for (size_t i = 0; i < count; i++) {
-        at = varint_put(at, zigzag_fold(values[i] - previous[i]));
-        previous[i] = values[i];
-    }
+    uint8_t *at =
+        put_differences(fields->items + fields->count, values, encoder->previous[kind], count);
     fields->count = (size_t)(at - fields->items);
 }
 
@@ -212,6 +266,12 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
         vector_reserve(&encoder->times, encoder->times.count + count);
         const struct event *events = &batch->events[from];
         size_t done = events->kind <= EVENT_LEAVE ? add_calls(encoder, events, count) : 0;
+        if (done < count && events[done].kind >= EVENT_SEND) {
+            size_t most = count - done < MIXED_EVENTS ? count - done : MIXED_EVENTS;
+            vector_reserve(&encoder->fields,
+                           encoder->fields.count + most * RECORD_MAX_FIELDS * VARINT_MAX_BYTES);
+            done += add_mixed(encoder, events + done, most, batch->fields);
+        }
         from += done + (done < count && add_any(encoder, events + done, batch->fields));
     }
     return from;
@@ -220,7 +280,7 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
 // With these sizes a reader can stand in for lost definitions without decoding any event.
 static void put_table_sizes(const struct defs *defs, struct buffer *out)
 {
-    static const enum defs_table tables[] = {DEFS_SITE, DEFS_REGION, DEFS_OBJECT, DEFS_TEXT,
+    static const enum defs_table tables[] = {DEFS_SITE,   DEFS_REGION,       DEFS_OBJECT, DEFS_TEXT,
                                              DEFS_THREAD, DEFS_COMMUNICATOR, DEFS_WINDOW};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         if (defs_count(defs, tables[i]) > 1) {

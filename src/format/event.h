@@ -45,5 +45,7 @@ struct record_layout {
     } fields[RECORD_MAX_FIELDS];
 };
 
+extern const uint8_t record_field_counts[EVENT_KIND_LIMIT];
+
 // NULL for a kind that is no record of this version.
 const struct record_layout *record_layout(uint32_t kind);

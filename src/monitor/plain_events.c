@@ -2,6 +2,8 @@
 
 #include "monitor/names.h"
 
+#define PREFETCH_SLOTS 48
+
 size_t plain_read_calls(const struct monitor *monitor, struct stream *stream,
                         const union raw_slot *slots, size_t count, uint64_t now_cycles)
 {
@@ -75,7 +77,7 @@ static inline size_t put_record(struct monitor *monitor, struct stream *stream, 
     uint32_t kind = slot.tag & RAW_ID_MASK;
     size_t fields = slot.word & RAW_WORD_MASK, taken = 1 + (fields + 1) / 2;
     bool has_window;
-    if (!is_plain_record(kind, &has_window) || fields != record_layout(kind)->field_count ||
+    if (!is_plain_record(kind, &has_window) || fields != record_field_counts[kind] ||
         taken > count || stack->field_count + RECORD_MAX_FIELDS > STACK_BATCH_FIELDS)
         return 0;
     uint64_t *out = stack->fields + stack->field_count;
@@ -110,6 +112,7 @@ size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
         unsigned kind = slot.tag >> RAW_KIND_SHIFT;
         struct frame *top = vector_last(&stack->open);
         uint32_t region;
+        __builtin_prefetch(slots + done + PREFETCH_SLOTS); // another core wrote them
         if (ticks >= horizon)
             break;
         if (kind == RAW_RECORD) {

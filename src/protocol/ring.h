@@ -74,6 +74,7 @@ _Static_assert(sizeof(struct brief_sum) == 3 * sizeof(union raw_slot), "it follo
 struct deferred {
     _Atomic uint32_t in_use;
     _Atomic uint32_t count; // of slots; zero unless they are complete and unwritten
+    uint32_t held;          // the agent's: of slots, for as long as it is in use
     union raw_slot slots[RING_DEFERRED_SLOTS];
 };
 

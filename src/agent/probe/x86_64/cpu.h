@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/probe/x86_64/layout.h"
 #include "protocol/raw.h"
 #include "protocol/x86_64/stub.h"
 
@@ -72,6 +73,15 @@ static inline bool cpu_set_if_null(void **pointer, void *value)
 bool cpu_set_stepping(bool on);
 
 void cpu_ring_put(const union raw_slot *slots, unsigned count);
+// An event and the one word that follows it.
+void cpu_ring_put_pair(union raw_slot event, uint64_t word);
+
+extern const char thunk_code[] __attribute__((visibility("hidden")));
+
+static inline bool thunk_holds(uintptr_t address)
+{
+    return address - (uintptr_t)thunk_code < THUNK_COUNT * THUNK_BYTES;
+}
 
 // The stack as the slow entry leaves it, lowest address first.
 struct call {

@@ -242,19 +242,49 @@ ROUTINE cpu_ring_put
     add r10, r9
     add r9, rdx
     jg .Lput_divert
-    xor ecx, ecx
-1:  mov rax, [rdi + rcx]
-    mov r11, [rdi + rcx + 8]
-    mov [r10 + rcx], rax
-    mov [r10 + rcx + 8], r11
-    add ecx, RAW_SLOT_BYTES
-    cmp ecx, edx
-    jb 1b
+    prefetchw [r10 + PREFETCH_BYTES]
+    prefetchw [r10 + PREFETCH_BYTES + 64]
+1:  mov rax, [rdi + rdx - 16]
+    mov r11, [rdi + rdx - 8]
+    mov [r10 + rdx - 16], rax
+    mov [r10 + rdx - 8], r11
+    sub edx, RAW_SLOT_BYTES
+    jnz 1b
     mov [r8 + CURSOR_OFFSET], r9
 .Lput_done:
 2:  ret
     DIVERTED .Lput
     jmp ring_put_slowly
 END cpu_ring_put
+
+// void cpu_ring_put_pair(union raw_slot event, uint64_t word)
+ROUTINE cpu_ring_put_pair
+    RESTARTABLE .Lpair
+    mov rcx, [rip + thread_self@gottpoff]
+    mov rcx, fs:[rcx]
+    mov r8, [rcx]
+    test r8, r8
+    jz .Lpair_divert
+    mov r9, [r8 + CURSOR_OFFSET]
+    mov r10, [r8 + CURSOR_BLOCK_END]
+    add r10, r9
+    add r9, 2 * RAW_SLOT_BYTES
+    jg .Lpair_divert
+    mov [r10], rdi
+    mov [r10 + 8], rsi
+    mov [r10 + 16], rdx
+    mov qword ptr [r10 + 24], 0
+    mov [r8 + CURSOR_OFFSET], r9
+.Lpair_done:
+    ret
+    DIVERTED .Lpair
+    SAVE 0, 0, rdx, rsi, rdi
+    mov rdi, rsp
+    mov esi, 2
+    call ring_put_slowly
+    add rsp, 5 * 8
+    .cfi_adjust_cfa_offset -5 * 8
+    ret
+END cpu_ring_put_pair
 
     .section .note.GNU-stack, "", @progbits

@@ -22,7 +22,7 @@ _Static_assert(THUNK_COUNT *THUNK_BYTES == 1 << CELL_THUNKS_BITS, "cell.h");
 _Static_assert(offsetof(struct ring_cursor, block_end) == CURSOR_BLOCK_END, "layout.h");
 
 #pragma GCC visibility push(hidden)
-extern const char thunk_code[], probe_enter[], probe_enter_slow[], probe_bypass[];
+extern const char probe_enter[], probe_enter_slow[], probe_bypass[];
 extern struct hook __start_weft_hooks[];
 extern const char probe_leave[], probe_leave_slow[];
 #pragma GCC visibility pop
