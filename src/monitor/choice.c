@@ -20,7 +20,7 @@ static const char *const runtime_modules[] = {
     "liboshmem.so*", "libopen-pal.so*", "libopen-rte.so*", "libpmix.so*",    "mca_*",
     "libmca_*",      "libuc[mpst].so*", "libuc[mpst]_*",   "libfabric.so*",  "libhwloc.so*",
     "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",      "libga-*mpi*",
-    "libGPI2*",
+    "libGPI2*",      "hwloc_*",         "pmix_mca_*",
 };
 
 // Those of parallel jobs have a table of their own, in launchers.c.

@@ -5,6 +5,7 @@
 #include "agent/process/threads.h"
 
 #include "agent/adapter.h"
+#include "agent/caller.h"
 #include "agent/link.h"
 #include "agent/process/exec.h"
 #include "agent/ring.h"
@@ -165,6 +166,31 @@ static void *start_thread(void *argument)
     return start(argument); // a tail call, so the program's stack shows no trace of this
 }
 
+extern struct runtime runtime_gomp, runtime_omp;
+
+// A communication runtime's helpers sleep in poll for the whole run, and would head every table, so
+// they are not measured. An OpenMP team is the program's, even if a callback or BLAS starts it.
+static bool makes_helper(struct caller caller)
+{
+    uintptr_t site = caller.return_address;
+    return caller_is_in_exchange(caller) &&
+           !(site >= runtime_gomp.start && site < runtime_gomp.end) &&
+           !(site >= runtime_omp.start && site < runtime_omp.end);
+}
+
+static void *start_helper(void *argument)
+{
+    struct agent_thread *thread = argument;
+    void *(*start)(void *) = thread->start;
+    argument = thread->argument;
+    thread->stage = STAGE_FREE;
+    if (thread_self == &blank) { // or a signal handler's probe came first
+        thread_self = &lost;
+        exchange_frame = UINTPTR_MAX;
+    }
+    return start(argument);
+}
+
 static size_t stack_bytes_for(const pthread_attr_t *attributes)
 {
     static const pthread_attr_t defaults;
@@ -182,11 +208,19 @@ WRAPPER(libc, int, pthread_create,
          void *argument))
 {
     static _Atomic uint64_t creations;
-    struct agent_thread *child = agent_measuring() && thread_ring() ? take_thread() : NULL;
+    bool is_helper = makes_helper(CALLER());
+    struct agent_thread *child =
+        agent_measuring() && (is_helper || thread_ring()) ? take_thread() : NULL;
     if (!child)
         return real_pthread_create(handle, attributes, start, argument);
     child->start = start;
     child->argument = argument;
+    if (is_helper) {
+        int result = real_pthread_create(handle, attributes, start_helper, child);
+        if (result)
+            child->stage = STAGE_FREE;
+        return result;
+    }
     child->stack_bytes = stack_bytes_for(attributes);
     child->creation = atomic_fetch_add(&creations, 1) + 1;
     atomic_init(&child->starting, counters_on);
