@@ -102,6 +102,10 @@ static void print_verdict(struct page *page, const json_t *program)
     EACH_IN (item, program, "runtimes")
         page_paragraph(page, STYLE_BOLD, "Runtime  ", "%s, in %s", text_of(item, "runtime"),
                        text_of(item, "module"));
+    EACH_IN (item, program, "unknown_runtimes")
+        page_paragraph(page, STYLE_WARNING, "Runtime  ",
+                       "%s, in %s, is of a kind or version that Weft was not built for",
+                       text_of(item, "runtime"), text_of(item, "module"));
     print_models(page, STYLE_BOLD, "Models   ", program);
 }
 

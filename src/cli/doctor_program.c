@@ -134,25 +134,30 @@ static json_t *describe_module(struct binary *binary, const struct binary *progr
     return module;
 }
 
-static json_t *find_runtimes(const struct libraries *libraries, const struct doctor_agent *agent,
-                             json_t *models)
+static void add_runtimes(json_t *program, const struct libraries *libraries,
+                         const struct doctor_agent *agent)
 {
-    json_t *runtimes = json_array();
-    for (size_t i = 0; i < agent->runtime_count && i < RUNTIMES_MOST; i++) {
-        const struct runtime *runtime = &agent->runtimes[i];
-        VECTOR_EACH (library, libraries) {
-            struct binary *binary = library->binary;
-            if (!binary || !doctor_agent_hooks(agent, runtime) ||
-                !(runtimes_in(binary, agent->runtimes, agent->runtime_count) >> i & 1))
+    json_t *known = json_array(), *unknown = json_array(), *models = json_array();
+    uint64_t taken = 0;
+    VECTOR_EACH (library, libraries) {
+        if (!library->binary)
+            continue;
+        uint64_t found = runtimes_in(library->binary, agent->runtimes, agent->runtime_count);
+        for (size_t i = 0; i < agent->runtime_count && i < RUNTIMES_MOST; i++) {
+            const struct runtime *runtime = &agent->runtimes[i];
+            if (!((found & ~taken) >> i & 1) ||
+                !(runtime->is_unknown || doctor_agent_hooks(agent, runtime)))
                 continue;
-            json_array_append_new(runtimes,
+            json_array_append_new(runtime->is_unknown ? unknown : known,
                                   json_pack("{so so}", "runtime", doctor_string(runtime->name),
-                                            "module", doctor_string(binary_info(binary)->name)));
+                                            "module",
+                                            doctor_string(binary_info(library->binary)->name)));
             doctor_add_model(models, runtime);
-            break;
         }
+        taken |= found;
     }
-    return runtimes;
+    json_object_update_new(program, json_pack("{so so so}", "runtimes", known, "unknown_runtimes",
+                                              unknown, "models", models));
 }
 
 static json_t *describe_program(const struct binary_info *info, json_t *scripts)
@@ -182,15 +187,14 @@ json_t *doctor_check_program(const char *name, const struct doctor_agent *agent,
     WEFT_SCOPED(libraries_fini) struct libraries libraries;
     libraries_init(&libraries, program);
     json_t *result = describe_program(binary_info(program), scripts);
-    json_t *modules = json_array(), *missing = json_array(), *models = json_array();
+    json_t *modules = json_array(), *missing = json_array();
     VECTOR_EACH (library, &libraries) {
         if (!library->binary)
             json_array_append_new(missing, doctor_string(library->wanted));
         else if (binary_info(library->binary)->native)
             json_array_append_new(modules, describe_module(library->binary, program));
     }
-    json_object_update_new(result, json_pack("{so so so so}", "runtimes",
-                                             find_runtimes(&libraries, agent, models), "models",
-                                             models, "missing", missing, "modules", modules));
+    add_runtimes(result, &libraries, agent);
+    json_object_update_new(result, json_pack("{so so}", "missing", missing, "modules", modules));
     return result;
 }

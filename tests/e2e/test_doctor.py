@@ -175,3 +175,14 @@ def test_nearly_every_function_of_real_code_can_be_probed(weft, command, module)
     require(command)
     rows = [row for row in findings(weft, command)["modules"] if row["name"].startswith(module)]
     assert rows[0]["functions"] > 3000 and rows[0]["share"] >= 0.99
+
+
+def test_tells_a_known_mpi_from_an_unknown_one(build, weft):
+    path = build(MARKER, "-Wl,--defsym,PMPI_Init=main")
+    program = findings(weft, path)
+    assert program["unknown_runtimes"] == [{"runtime": "MPI", "module": "marker"}]
+    assert program["models"] == ["mpi"]
+    assert "Weft was not built for" in " ".join(weft("doctor", path).stdout.split())
+    program = findings(weft, build(MARKER, "-Wl,--no-as-needed", require_library("libmpi.so.40")))
+    assert {"runtime": "openmpi", "module": "libmpi.so.40"} in program["runtimes"]
+    assert (program["models"], program["unknown_runtimes"]) == (["mpi"], [])
