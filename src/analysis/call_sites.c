@@ -141,6 +141,7 @@ static void add_sizes(struct analysis *analysis)
                                       .inner = shape.inner,
                                       .exact = flow_is_exact(analysis, 0, flow_of(shape.kind)),
                                       .traffic_kind = shape.kind,
+                                      .access_class = shape.operation,
                                       .size_class = shape.size_class,
                                       .min_bytes = least,
                                       .max_bytes = least ? least - 1 + least : 0,
@@ -198,8 +199,9 @@ static void finish_site(struct analysis *analysis, const struct site *site)
     polling.name = row.name;
     polling.model = row.model;
     polling.at = row.at;
+    polling.polls_exact = of_all == ACCURACY_EXACT;
     // Under a budget, a loop that ends with an untraced call has no record of its own.
-    polling.exact = of_all == ACCURACY_EXACT && !defs_run(analysis->defs)->budget_ppm;
+    polling.exact = polling.polls_exact && !defs_run(analysis->defs)->budget_ppm;
     if (polling.loops)
         vector_push(&analysis->report->communication.polling, polling);
 }

@@ -11,6 +11,12 @@ struct volume {
     uint64_t count, bytes;
 };
 
+static inline void volume_add(struct volume *volume, uint64_t count, uint64_t bytes)
+{
+    volume->count += count;
+    volume->bytes += bytes;
+}
+
 struct job_row {
     uint64_t job, ranks, recorded;
     const char *name, *missing, *crashed, *aborted; // the last three list ranks, as in "0,2-5"
@@ -64,7 +70,7 @@ struct polling_row {
     struct location at;
     uint64_t loops, polls;
     double polls_s, loops_s, longest_s;
-    bool exact;
+    bool exact, polls_exact;
 };
 
 struct messages_row {
@@ -92,7 +98,7 @@ struct unmatched_row {
 struct size_row {
     const char *kind, *model;
     bool inner, exact;
-    unsigned traffic_kind, size_class;
+    unsigned traffic_kind, access_class, size_class;
     uint64_t min_bytes, max_bytes;
     struct volume volume;
 };
@@ -138,6 +144,7 @@ struct window_row {
     const char *name, *label, *model, *kind;
     struct location at;
     bool inner, exact;
+    bool has_addresses; // for offsets
     struct volume volume;
     VECTOR(struct access_row) accesses;
     VECTOR(struct bin_row) bins;

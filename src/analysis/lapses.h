@@ -41,12 +41,6 @@ static inline uint64_t channel_untraced(const struct total_channels *row)
     return count;
 }
 
-static inline void volume_add(struct volume *volume, uint64_t count, uint64_t bytes)
-{
-    volume->count += count;
-    volume->bytes += bytes;
-}
-
 static inline int64_t peer_name(uint64_t key)
 {
     return peer_key_is_rank(key) ? (int64_t)key - 1 : UNKNOWN;

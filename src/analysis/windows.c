@@ -46,6 +46,7 @@ static struct window_row describe(struct analysis *analysis, uint64_t id)
         .size_bytes = made ? made->bytes : 0,
         .largest_part_bytes = made ? made->bytes_max : 0,
         .job = def->communicator ? roster_job_name(&analysis->roster, communicator->job) : UNKNOWN,
+        .has_addresses = def->kind == RMA_WINDOW_DYNAMIC,
         .name = text_or_null(def->name),
         .model = def->communicator ? model_word(def->model) : NULL,
         .kind =

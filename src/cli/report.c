@@ -234,8 +234,9 @@ static int run(int argc, char **argv)
 static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
+     "ranks, calls, messages, collectives, rma, windows,\n"
      "functions, samples, paths, threads, regions, locks,\n"
-     "io, processes, cost, probes, notes",
+     "io, counters, processes, cost, probes, notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
@@ -264,12 +265,13 @@ const struct command command_report = {
     .usage = "[REC] [OPTION]...",
     .description =
         "Shows where a recorded program's time went: a summary, then functions, call paths,\n"
-        "threads, regions, locks and I/O. REC is a recording's folder; left out, it is the\n"
-        "newest one here.\n",
+        "threads, regions, locks and I/O, and for a parallel job its ranks and their traffic.\n"
+        "REC is a recording's folder; left out, it is the newest one here.\n",
     .examples = "  weft report\n"
                 "  weft report --show functions --sort total --rows 50\n"
                 "  weft report --from 2s --to 2.5s --thread 1-3\n"
                 "  weft report --region 'solve*' --show paths,locks\n"
+                "  weft report --rank 0-3 --show ranks,calls,messages\n"
                 "  weft report --csv locks > locks.csv\n",
     .options = options,
     .run = run,

@@ -15,6 +15,11 @@ enum {
 
 static const char *const mark_signs[MARK_LIMIT] = {"", ">=", "<=", "~", "?"};
 
+const char *mark_sign(enum mark mark)
+{
+    return mark_signs[mark];
+}
+
 struct page page_for(FILE *out)
 {
     struct page page = {.out = out, .width = PAGE_MAX_WIDTH};

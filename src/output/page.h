@@ -27,6 +27,8 @@ enum mark { // how a figure stands to the truth
     MARK_LIMIT
 };
 
+const char *mark_sign(enum mark mark);
+
 struct page {
     FILE *out;
     size_t width;

@@ -2,6 +2,7 @@
 
 #include "format/defs.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
@@ -73,6 +74,45 @@ struct word seconds_unless_zero(double seconds)
     return seconds != 0 ? word_seconds(seconds) : (struct word){""};
 }
 
+struct word bytes_unless_zero(uint64_t bytes)
+{
+    return bytes ? word_bytes(bytes) : (struct word){""};
+}
+
+struct word word_rank(struct rank_name name)
+{
+    struct word word = {""};
+    if (name.job >= 0)
+        snprintf(word.text, sizeof word.text, "%" PRId64 ":%" PRId64, name.job, name.rank);
+    else if (name.rank >= 0)
+        snprintf(word.text, sizeof word.text, "%" PRId64, name.rank);
+    return word;
+}
+
+struct word word_process(int64_t pid, struct rank_name name)
+{
+    struct word word;
+    if (name.rank >= 0)
+        snprintf(word.text, sizeof word.text, "rank %.40s", word_rank(name).text);
+    else
+        snprintf(word.text, sizeof word.text, "%" PRId64, pid);
+    return word;
+}
+
+struct word model_title(const char *model)
+{
+    struct word word = {""};
+    for (size_t i = 0; model[i] && i + 1 < sizeof word.text; i++)
+        word.text[i] = (char)toupper((unsigned char)model[i]);
+    return word;
+}
+
+char shade_of(double amount, double largest)
+{
+    double tenths = largest > 0 ? 10 * amount / largest : 0;
+    return ".123456789#"[tenths >= 9.5 ? 10 : tenths >= 0.5 ? (size_t)(tenths + 0.5) : 0];
+}
+
 struct word ending_word(const char *ending, int64_t exit_status, int64_t signal)
 {
     struct word word = {"end not seen"};
@@ -110,8 +150,8 @@ void add_thread_name(struct grid *grid, const struct report *report, const struc
     if (id->number < 0)
         grid_text(grid, "(others)");
     else if (report->run.processes > 1)
-        grid_printf(grid, "%" PRId64 "/%" PRId64 "%s%s", id->pid, id->number, *name ? " " : "",
-                    name);
+        grid_printf(grid, "%s/%" PRId64 "%s%s", word_process(id->pid, id->of).text, id->number,
+                    *name ? " " : "", name);
     else
         grid_printf(grid, "%" PRId64 "%s%s", id->number, *name ? " " : "", name);
 }

@@ -33,6 +33,11 @@ enum mark calls_mark(const struct figures *figures);
 void add_figures(struct grid *grid, const struct report *report, const struct figures *figures);
 struct word count_unless_zero(uint64_t count);
 struct word seconds_unless_zero(double seconds);
+struct word bytes_unless_zero(uint64_t bytes);
+struct word word_rank(struct rank_name name);                 // "3", or "2:3" in the second job
+struct word word_process(int64_t pid, struct rank_name name); // by its rank, if it has one
+struct word model_title(const char *model);
+char shade_of(double amount, double largest); // '#' for the largest, its tenths, or '.'
 struct word ending_word(const char *ending, int64_t exit_status, int64_t signal);
 void add_function_name(struct grid *grid, const struct function_row *function);
 void add_under(struct grid *grid, const char *label, const char *under);
@@ -48,8 +53,13 @@ void print_notes_from(struct page *page, const struct report *report, size_t fir
 
 void print_cost_lines(struct page *page, const struct cost_row *cost);
 
+// The first screen's lines on communication.
+void print_rank_lines(struct page *page, const struct report *report);
+size_t count_call_sites(const struct report *report, bool inner);
+
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
+void print_call_grid(struct page *page, const struct report *report, size_t rows, bool inner);
 void print_run_counters(struct page *page, const struct report *report);
 void print_lock_grid(struct page *page, const struct report *report, size_t rows);
 
@@ -61,6 +71,12 @@ bool print_paths(struct page *page, const struct report *report, size_t rows);
 bool print_threads(struct page *page, const struct report *report, size_t rows);
 bool print_regions(struct page *page, const struct report *report, size_t rows);
 bool print_locks(struct page *page, const struct report *report, size_t rows);
+bool print_ranks(struct page *page, const struct report *report, size_t rows);
+bool print_calls(struct page *page, const struct report *report, size_t rows);
+bool print_messages(struct page *page, const struct report *report, size_t rows);
+bool print_collectives(struct page *page, const struct report *report, size_t rows);
+bool print_rma(struct page *page, const struct report *report, size_t rows);
+bool print_windows(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
 bool print_counters(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);

@@ -15,6 +15,8 @@ enum {
     MIN_FUNCTIONS = 4,
     MAX_FUNCTIONS = 10,
     MAX_OTHER_ROWS = 3,
+    RANK_LINES = 3,
+    MAX_CALL_ROWS = 4,
     MAX_NOTES = 3,
 };
 
@@ -24,8 +26,14 @@ static void print_run(struct page *page, const struct report *report)
 {
     const struct run_row *run = &report->run;
     page_line(page, STYLE_BOLD, "%s", run->command ? run->command : report->path);
-    char processes[64] = "";
-    if (run->processes > 1)
+    char processes[256] = "", *end = processes;
+    if (run->ranks)
+        end += sprintf(end, " in %s rank%s", word_count(run->ranks).text, plural(run->ranks));
+    if (report->communication.jobs.count > 1)
+        end += sprintf(end, " of %s jobs", word_count(report->communication.jobs.count).text);
+    if (run->hosts > 1)
+        sprintf(end, " on %s hosts", word_count(run->hosts).text);
+    if (!run->ranks && run->processes > 1)
         snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
     page_paragraph(page, run->totals_complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
                    "%s, %s, %s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
@@ -38,16 +46,18 @@ static void print_run(struct page *page, const struct report *report)
 static void print_selection(struct page *page, const struct selection_row *selection)
 {
     const char *process = selection->process, *thread = selection->thread;
-    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s on %s thread%s%s%s%s%s%s%s",
+    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s on %s thread%s%s%s%s%s%s%s%s%s",
                    word_seconds(selection->from_s).text, word_seconds(selection->to_s).text,
                    word_count(selection->threads).text, plural(selection->threads),
                    thread ? ", --thread " : "", thread ? thread : "", process ? ", --process " : "",
-                   process ? process : "", selection->region ? ", --region " : "",
+                   process ? process : "", selection->rank ? ", --rank " : "",
+                   selection->rank ? selection->rank : "", selection->region ? ", --region " : "",
                    selection->region ? selection->region : "");
 }
 
-static void print_states(struct page *page, const struct time_row *time)
+static void print_states(struct page *page, const struct report *report)
 {
+    const struct time_row *time = &report->time;
     if (!(time->measured_s > 0))
         return;
     char text[512] = "", *end = text;
@@ -66,8 +76,15 @@ static void print_states(struct page *page, const struct time_row *time)
                            word_percent(share).text,
                            largest == STATE_TOOL ? "taken by Weft" : state_labels[largest]);
     }
-    page_paragraph(page, STYLE_DIM, "Threads  ", "%s in all: %s",
-                   word_seconds(time->measured_s).text, text);
+    size_t helpers = 0;
+    VECTOR_EACH (thread, &report->threads)
+        helpers += thread->helper;
+    char without[96] = " in all";
+    if (helpers)
+        snprintf(without, sizeof without, " without %s idle helper%s", word_count(helpers).text,
+                 plural(helpers));
+    page_paragraph(page, STYLE_DIM, "Threads  ", "%s%s: %s", word_seconds(time->measured_s).text,
+                   without, text);
 }
 
 static void print_top(struct page *page, const struct report *report, const function_rows *table,
@@ -135,21 +152,27 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     print_run(page, report);
     if (report->selection.active)
         print_selection(page, &report->selection);
-    print_states(page, &report->time);
+    print_states(page, report);
+    print_rank_lines(page, report);
     print_cost_lines(page, &report->cost);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
-    size_t kinds = !!report->parallel_regions.count + !!report->regions.count + !!locks;
+    size_t calls = at_most(count_call_sites(report, false), MAX_CALL_ROWS);
+    size_t kinds = !!calls + !!report->parallel_regions.count + !!report->regions.count + !!locks;
     size_t each = kinds > 2 ? MAX_OTHER_ROWS - 1 : MAX_OTHER_ROWS;
     size_t parallel = at_most(report->parallel_regions.count, each);
     size_t regions = at_most(report->regions.count, each);
     locks = at_most(locks, each);
+    calls = kinds > 1 ? at_most(calls, each) : calls;
     size_t taken = HEADER_LINES + (report->cost.observed > report->cost.budget) + table_lines(1) -
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
-                   2 * notes + FOOTER_LINES;
+                   (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
+    if (calls)
+        page_gap(page);
+    print_call_grid(page, report, calls, false);
     print_top(page, report, &report->regions, regions, "*region");
     if (parallel)
         page_gap(page);
@@ -198,7 +221,9 @@ bool screen_print_recording(const char *path, FILE *out, struct weft_error *err)
     page_gap(&page);
     // The command is for pasting, so it is never shortened.
     WEFT_SCOPED(memory_drop) char *word = shell_word(path);
-    fputs("Call paths, threads, locks and more: weft report ", out);
+    fputs(report.communication.ranks.count ? "Ranks, traffic, call paths and more: weft report "
+                                           : "Call paths, threads, locks and more: weft report ",
+          out);
     text_print(out, word);
     fputc('\n', out);
     return (!fflush(out) && !ferror(out)) || weft_fail_errno(err, "cannot print the summary");

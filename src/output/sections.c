@@ -9,12 +9,24 @@ enum {
 };
 
 const struct text_section text_sections[TEXT_SECTION_COUNT] = {
-    {"summary", print_summary},   {"functions", print_functions},
-    {"samples", print_samples},   {"paths", print_paths},
-    {"threads", print_threads},   {"regions", print_regions},
-    {"locks", print_locks},       {"io", print_io},
-    {"counters", print_counters}, {"processes", print_processes},
-    {"cost", print_cost},         {"probes", print_probes},
+    {"summary", print_summary},
+    {"ranks", print_ranks},
+    {"calls", print_calls},
+    {"messages", print_messages},
+    {"collectives", print_collectives},
+    {"rma", print_rma},
+    {"windows", print_windows},
+    {"functions", print_functions},
+    {"samples", print_samples},
+    {"paths", print_paths},
+    {"threads", print_threads},
+    {"regions", print_regions},
+    {"locks", print_locks},
+    {"io", print_io},
+    {"counters", print_counters},
+    {"processes", print_processes},
+    {"cost", print_cost},
+    {"probes", print_probes},
     {"notes", print_notes},
 };
 
@@ -41,7 +53,9 @@ void text_print_report(const struct report *report, const struct text_options *o
     for (size_t i = 0; i < TEXT_SECTION_COUNT; i++) {
         const struct text_section *section = &text_sections[i];
         // What the summary has said is not said again.
-        bool is_known = whole && section->print == print_processes && report->processes.count < 2;
+        bool is_known = whole && section->print == print_processes &&
+                        (report->processes.count < 2 ||
+                         report->processes.count == report->communication.ranks.count);
         if (!(options->sections >> i & 1) || is_known)
             continue;
         if (section->print == print_notes && has_section(options->sections, "summary")) {

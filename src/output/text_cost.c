@@ -172,7 +172,7 @@ static struct word share_unless_zero(double share)
 static void print_limited(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {">traced",   ">counted", ">turns", ">windows", ">out",
-                                           ">to trace", ">pid",     "*probe", NULL};
+                                           ">to trace", ">process", "*probe", NULL};
     size_t count = report->probes.count;
     if (!count)
         return;
@@ -187,7 +187,7 @@ static void print_limited(struct page *page, const struct report *report, size_t
         grid_word(&grid, MARK_NONE, share_unless_zero(row->out_share));
         grid_word(&grid, MARK_NONE, word_cost(row->trace_cost));
         if (report->run.processes > 1)
-            grid_printf(&grid, "%" PRId64, row->pid);
+            grid_text(&grid, word_process(row->pid, row->of).text);
         else
             grid_text(&grid, NULL);
         grid_text(&grid, row->label);

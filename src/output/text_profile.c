@@ -138,6 +138,8 @@ static void add_thread_spread(struct grid *grid, const struct report *report, co
         report->time.estimated_states;
     double count = (double)report->selection.threads;
     VECTOR_EACH (thread, &report->threads) {
+        if (thread->helper)
+            continue;
         mean.measured_s += thread->time.measured_s / count;
         for (size_t state = 0; state < STATE_LIMIT; state++)
             mean.states_s[state] += thread->time.states_s[state] / count;
@@ -197,12 +199,15 @@ bool print_threads(struct page *page, const struct report *report, size_t rows)
     static const char *const headings[] = {"*thread", ">time",         ">running", ">waiting",
                                            ">I/O",    ">asleep",       ">idle",    ">overhead",
                                            ">Weft",   "?most time in", NULL};
-    size_t count = report->threads.count, shown_count = at_most(count, rows);
+    WEFT_SCOPED(memory_drop)
+    const struct thread_row **order = memory_zeroed(report->threads.count, sizeof *order);
+    size_t count = 0;
+    VECTOR_EACH (thread, &report->threads)
+        if (!thread->helper)
+            order[count++] = thread;
     if (!count)
         return false;
-    WEFT_SCOPED(memory_drop) const struct thread_row **order = memory_zeroed(count, sizeof *order);
-    for (size_t i = 0; i < count; i++)
-        order[i] = &report->threads.items[i];
+    size_t shown_count = at_most(count, rows), helpers = report->threads.count - count;
     if (shown_count < count)
         qsort(order, count, sizeof *order, compare_threads);
     bool shown[STATE_LIMIT];
@@ -222,6 +227,9 @@ bool print_threads(struct page *page, const struct report *report, size_t rows)
     if (count > 1)
         add_thread_spread(&grid, report, shown);
     grid_print(&grid);
+    if (helpers)
+        page_line(page, STYLE_DIM, "Left out: %s idle helper thread%s. --thread selects them too.",
+                  word_count(helpers).text, plural(helpers));
     print_function_spread(page, report, rows);
     return true;
 }

@@ -5,14 +5,15 @@
 
 bool print_processes(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">pid",     ">parent", ">began",   ">lasted", ">threads",
-                                           ">running", "<ending", "?command", NULL};
+    static const char *const headings[] = {">rank",    ">pid",     ">parent", ">began",   ">lasted",
+                                           ">threads", ">running", "<ending", "?command", NULL};
     if (!report->processes.count)
         return false;
     rows = at_most(report->processes.count, rows);
     print_title(page, "Processes", rows, report->processes.count);
     struct grid grid = grid_over(page, headings);
     for (const struct process_row *row = report->processes.items; rows--; row++) {
+        grid_word(&grid, MARK_NONE, word_rank(row->of));
         grid_printf(&grid, "%" PRId64, row->pid);
         if (row->parent_pid >= 0)
             grid_printf(&grid, "%" PRId64, row->parent_pid);

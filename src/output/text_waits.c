@@ -14,7 +14,7 @@ static void add_object_name(struct grid *grid, const struct report *report,
                             const struct object_name *id)
 {
     if (report->run.processes > 1 && id->pid >= 0)
-        grid_printf(grid, "%" PRId64, id->pid);
+        grid_text(grid, word_process(id->pid, id->of).text);
     else
         grid_text(grid, NULL);
     grid_printf(grid, "%s %s", id->type, id->label);
@@ -23,7 +23,7 @@ static void add_object_name(struct grid *grid, const struct report *report,
 void print_lock_grid(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {">waited",    ">longest",   ">held",    ">taken",
-                                           ">contended", ">failed",    ">unended", ">pid",
+                                           ">contended", ">failed",    ">unended", ">process",
                                            "*lock",      "?mostly at", NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct lock_row *row = report->locks.items; rows--; row++) {
@@ -103,8 +103,8 @@ static void print_lock_detail(struct page *page, const struct report *report,
 
 static void print_other_waits(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">waited",    ">longest", ">waits", ">failed",
-                                           ">notified",  ">unended", ">pid",   "*object",
+    static const char *const headings[] = {">waited",    ">longest", ">waits",   ">failed",
+                                           ">notified",  ">unended", ">process", "*object",
                                            "?mostly at", NULL};
     rows = at_most(report->waits.count, rows);
     while (page->brief && rows && !report->waits.items[rows - 1].waits)
@@ -148,15 +148,35 @@ bool print_locks(struct page *page, const struct report *report, size_t rows)
     return count || report->waits.count;
 }
 
+static void print_files(struct page *page, const struct communication *all, size_t rows)
+{
+    static const char *const headings[] = {">time",   ">opened",  ">reads", ">read",
+                                           ">writes", ">written", "*file",  NULL};
+    rows = at_most(all->files.count, rows);
+    print_title(page, "Files that ranks opened together", rows, all->files.count);
+    struct grid grid = grid_over(page, headings);
+    for (const struct file_row *row = all->files.items; rows--; row++) {
+        enum mark mark = mark_unless(row->exact);
+        grid_word(&grid, mark, seconds_unless_zero(row->total_s));
+        grid_word(&grid, MARK_NONE, count_unless_zero(row->opens));
+        grid_word(&grid, mark, count_unless_zero(row->reads));
+        grid_word(&grid, mark, bytes_unless_zero(row->read_bytes));
+        grid_word(&grid, mark, count_unless_zero(row->writes));
+        grid_word(&grid, mark, bytes_unless_zero(row->written_bytes));
+        grid_text(&grid, row->name ? row->name : "(others)");
+    }
+    grid_print(&grid);
+}
+
 bool print_io(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {">time", ">calls", ">read", ">written", "*call", NULL};
     if (!report->io.count)
         return false;
-    rows = at_most(report->io.count, rows);
-    print_title(page, "I/O", rows, report->io.count);
+    size_t shown = at_most(report->io.count, rows);
+    print_title(page, "I/O", shown, report->io.count);
     struct grid grid = grid_over(page, headings);
-    for (const struct io_row *row = report->io.items; rows--; row++) {
+    for (const struct io_row *row = report->io.items; shown--; row++) {
         enum mark mark = mark_estimate(row->sums_exact, row->total_error_s);
         grid_word(&grid, mark, word_seconds(row->total_s));
         grid_word(&grid, mark_estimate(row->calls_exact, row->total_error_s),
@@ -169,5 +189,7 @@ bool print_io(struct page *page, const struct report *report, size_t rows)
         grid_text(&grid, row->name);
     }
     grid_print(&grid);
+    if (report->communication.files.count)
+        print_files(page, &report->communication, rows);
     return true;
 }
