@@ -13,6 +13,7 @@ static const struct command *const commands[] = {
     &command_join,
 #endif
     &command_report,
+    &command_export,
 #ifdef WEFT_RECORDER
     &command_doctor,
 #endif

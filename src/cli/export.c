@@ -1,0 +1,165 @@
+// weft export: writes a recording in another tool's format.
+#include "output/export.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+#include <inttypes.h>
+
+struct format {
+    const char *name;
+    exporter *write;     // NULL if this build lacks it
+    const char *lacking; // why, in that case
+};
+
+#define NOT_YET "this version of Weft cannot write it yet"
+
+static const struct format formats[] = {
+#ifdef WEFT_OTF2
+    {"otf2", export_otf2, NULL},
+#else
+    {"otf2", NULL,
+     "Weft was built without OTF2 3's static library (Debian's libopen-trace-format2-dev)"},
+#endif
+    {"paraver", NULL, NOT_YET},
+    {"perfetto", NULL, NOT_YET},
+    {"folded", NULL, NOT_YET},
+};
+
+struct settings {
+    const struct format *format;
+    struct export_job job;
+    bool quiet;
+};
+
+static volatile sig_atomic_t caught_signal;
+
+static bool set_format(void *state, const char *value, struct weft_error *err)
+{
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (!strcmp(value, format->name)) {
+            ((struct settings *)state)->format = format;
+            return format->write || weft_fail(err, WEFT_ERR_UNSUPPORTED, "%s is not available: %s",
+                                              value, format->lacking);
+        }
+    }
+    return weft_fail(err, WEFT_ERR_USAGE, "there is no format '%s'; see 'weft export --help'",
+                     value);
+}
+
+static bool set_output(void *state, const char *value, struct weft_error *err)
+{
+    ((struct settings *)state)->job.path = value;
+    return *value || weft_fail(err, WEFT_ERR_USAGE, "the name is empty");
+}
+
+#define FLAG(function, member)                                                   \
+    static bool function(void *state, const char *value, struct weft_error *err) \
+    {                                                                            \
+        (void)value;                                                             \
+        (void)err;                                                               \
+        return ((struct settings *)state)->member = true;                        \
+    }
+FLAG(set_overwrite, job.overwrite)
+FLAG(set_older_readers, job.older_readers)
+FLAG(set_quiet, quiet)
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+}
+
+// The exporter gets to remove what it has begun.
+static void catch_signals(void)
+{
+    static const int ending[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(ending); i++)
+        if (signal(ending[i], note_signal) == SIG_IGN)
+            signal(ending[i], SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static void say(const char *text)
+{
+    fputs("weft: ", stderr);
+    text_print(stderr, text);
+    fputc('\n', stderr);
+}
+
+static bool export(const char *path, struct settings *settings, struct weft_error *err)
+{
+    WEFT_SCOPED(memory_drop) char *newest = NULL;
+    WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
+    if (!path && !trace_find_newest(".", &newest, err))
+        return false;
+    path = path ? path : newest;
+    if (!trace_open(path, &trace, err))
+        return false;
+    if (defs_run(trace_defs(trace))->totals_only)
+        return weft_fail(err, WEFT_ERR_USAGE,
+                         "%s is a profile, with no events to export; record without --profile-only",
+                         path);
+
+    WEFT_SCOPED(export_job_fini) struct export_job job = settings->job;
+    job.trace = trace;
+    job.cancel = &caught_signal;
+    catch_signals();
+    if (!settings->format->write(&job, err))
+        return weft_add_context(err, "cannot export %s to %s", path, job.path);
+    if (settings->quiet)
+        return true;
+    WEFT_SCOPED(memory_drop)
+    char *summary = memory_printf("wrote %" PRIu64 " events of %" PRIu64 " thread%s to %s",
+                                  job.events, job.threads, job.threads == 1 ? "" : "s", job.path);
+    say(summary);
+    VECTOR_EACH (remark, &job.remarks)
+        say(*remark);
+    return true;
+}
+
+static bool check_settings(const struct settings *settings, int operands, struct weft_error *err)
+{
+    if (operands > 1)
+        return weft_fail(err, WEFT_ERR_USAGE, "export takes one recording, not %d", operands);
+    return (settings->format && settings->job.path) ||
+           weft_fail(err, WEFT_ERR_USAGE,
+                     "export needs a format and a place, as in 'weft export --to otf2 -o OUT'");
+}
+
+static int run(int argc, char **argv)
+{
+    struct settings settings = {0};
+    int first = command_parse(&command_export, argc, argv, &settings);
+    struct weft_error err;
+    if (check_settings(&settings, argc - first, &err) &&
+        export(first < argc ? argv[first] : NULL, &settings, &err))
+        return 0;
+    if (caught_signal) {
+        signal(caught_signal, SIG_DFL);
+        raise(caught_signal);
+    }
+    return command_fail(&err);
+}
+
+static const struct command_option options[] = {
+    {"to", 0, "FORMAT", "otf2: for Vampir, Scalasca and ViTE", set_format},
+    {"output", 'o', "OUT", "the folder that gets traces.otf2", set_output},
+    {"overwrite", 0, NULL, "replace an earlier export in OUT", set_overwrite},
+    {"older-readers", 0, NULL,
+     "leave out what readers made for OTF2 2 refuse, as\nScalasca 2.6 does", set_older_readers},
+    {"quiet", 'q', NULL, "do not say what was written and what was left out", set_quiet},
+    {0},
+};
+
+const struct command command_export = {
+    .name = "export",
+    .summary = "write a recording in another tool's format",
+    .usage = "[REC] --to FORMAT -o OUT [OPTION]...",
+    .description =
+        "Writes a recording's events for other tools to read. REC is a recording's folder;\n"
+        "left out, it is the newest one here. Under a budget, only what was traced at every\n"
+        "end is written; record with --budget off to export everything.\n",
+    .examples = "  weft export --to otf2 -o trace\n"
+                "  otf2-print trace/traces.otf2\n",
+    .options = options,
+    .run = run,
+};

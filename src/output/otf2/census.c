@@ -1,0 +1,150 @@
+// The first replay: which threads there are, and which records of communication have partners.
+#include "output/otf2/archive.h"
+#include "trace/match/match.h"
+
+struct nesting {
+    uint64_t depth;
+    uint64_t exchange_depth; // of the outermost open call into a runtime of communication, or 0
+};
+
+struct census {
+    struct archive *archive;
+    struct matcher *matcher;
+    struct nesting *nestings; // by thread
+};
+
+uint64_t creation_key(const struct archive *archive, uint32_t thread, uint64_t creation)
+{
+    return words_hash(process_of(archive, thread), creation, 0);
+}
+
+bool creation_is_shown(const struct archive *archive, uint32_t thread, uint64_t creation)
+{
+    return creation &&
+           map_get(&archive->creations, creation_key(archive, thread, creation)) & CREATION_BEGAN;
+}
+
+static void mark(struct archive *archive, const struct match_call *call)
+{
+    struct buffer *marks = &archive->threads[call->thread].marks;
+    vector_extend(marks, call->number / 8 + 1);
+    marks->items[call->number / 8] |= 1 << call->number % 8;
+}
+
+bool census_is_matched(const struct thread *thread, uint64_t number)
+{
+    return number / 8 < thread->marks.count && thread->marks.items[number / 8] >> number % 8 & 1;
+}
+
+// Readers pair a receive by when it was posted, so one whose posting is not known has no place.
+static void take_message(void *archive, const struct match_message *message)
+{
+    if (message->verdict != MATCH_PAIRED || (message->receive.request && !message->post.thread))
+        return;
+    mark(archive, &message->send.call);
+    mark(archive, &message->receive.call);
+}
+
+static void take_collective(void *archive, const struct match_collective *collective)
+{
+    for (size_t i = 0; collective->whole && i < collective->count; i++)
+        mark(archive, &collective->members[i].call);
+}
+
+static void enter(struct archive *archive, struct thread *thread, struct nesting *nesting,
+                  uint32_t region)
+{
+    uint64_t model = archive->defs->regions.items[region].model;
+    archive->regions[region].entered = true;
+    thread->has_work |= model != MODEL_TOOL && model != MODEL_POSIX && model != MODEL_PTHREAD;
+    nesting->depth++;
+    if (model >= MODEL_MPI && !nesting->exchange_depth)
+        nesting->exchange_depth = nesting->depth;
+}
+
+static void leave(struct nesting *nesting)
+{
+    if (nesting->exchange_depth == nesting->depth)
+        nesting->exchange_depth = 0;
+    nesting->depth--;
+}
+
+static void note_unit(struct archive *archive, const struct record_WINDOW_CREATE *create)
+{
+    uint64_t unit = create->unit < UNITS_DIFFER ? create->unit + 1 : UNITS_DIFFER;
+    uint64_t seen = map_get(&archive->window_units, create->window);
+    map_put(&archive->window_units, create->window, !seen || seen == unit ? unit : UNITS_DIFFER);
+}
+
+static void take_event(struct census *census, const struct event_batch *batch,
+                       const struct event *event)
+{
+    struct archive *archive = census->archive;
+    struct thread *thread = &archive->threads[batch->thread];
+    struct nesting *nesting = &census->nestings[batch->thread];
+    switch (event->kind) {
+    case EVENT_ENTER:
+    case EVENT_RESUME:
+        enter(archive, thread, nesting, event->id);
+        break;
+    case EVENT_CALL:
+        enter(archive, thread, nesting, event->id);
+        leave(nesting);
+        break;
+    case EVENT_LEAVE:
+    case EVENT_SUSPEND:
+        leave(nesting);
+        break;
+    case EVENT_THREAD_BEGIN:
+        thread->creation = EVENT_FIELDS(batch, event, THREAD_BEGIN)->creation;
+        break;
+    case EVENT_THREAD_CREATE:
+        map_put(&archive->creations,
+                creation_key(archive, batch->thread,
+                             EVENT_FIELDS(batch, event, THREAD_CREATE)->creation),
+                nesting->exchange_depth ? CREATION_BY_RUNTIME : CREATION_BY_PROGRAM);
+        break;
+    case EVENT_THREAD_JOIN:
+        archive->threads[EVENT_FIELDS(batch, event, THREAD_JOIN)->thread].joined = true;
+        break;
+    case EVENT_TEAM_BEGIN:
+        thread->in_team |= EVENT_FIELDS(batch, event, TEAM_BEGIN)->index != 0;
+        break;
+    case EVENT_WINDOW_CREATE:
+        note_unit(archive, EVENT_FIELDS(batch, event, WINDOW_CREATE));
+        break;
+    default:
+        break;
+    }
+    if (event->kind >= EVENT_SEND) {
+        thread->has_work = true;
+        archive->processes[process_of(archive, batch->thread)].exchanges++;
+    }
+}
+
+static void consume(void *state, const struct event_batch *batch)
+{
+    struct census *census = state;
+    struct archive *archive = census->archive;
+    if (archive_failed(archive) || !batch->count)
+        return;
+    struct thread *thread = &archive->threads[batch->thread];
+    if (!thread->events)
+        thread->first_time = batch->events->time;
+    thread->events += batch->count;
+    thread->last_time = batch->events[batch->count - 1].time;
+    for (size_t i = 0; i < batch->count; i++)
+        take_event(census, batch, &batch->events[i]);
+    matcher_add_events(census->matcher, batch);
+}
+
+void census_take(struct archive *archive)
+{
+    struct match_listener listener = {take_message, take_collective, archive};
+    struct census census = {archive, matcher_new(archive->defs, &listener),
+                            memory_zeroed(archive->defs->threads.count, sizeof(struct nesting))};
+    archive_replay(archive, NULL, consume, &census);
+    matcher_finish(census.matcher);
+    matcher_free(census.matcher);
+    free(census.nestings);
+}

@@ -1,0 +1,155 @@
+// Brings the start of each request together with its end, which any thread of the process may have.
+// The facts are sorted from the last to the first, so a start finds its end already seen.
+#include "format/traffic.h"
+#include "output/otf2/plan.h"
+
+static void add(struct planner *planner, uint64_t request, struct fact *fact)
+{
+    fact->key[0] = planner->process;
+    fact->key[1] = request;
+    fact->key[2] = ~planner->time;
+    fact->key[3] = ~planner->spot;
+    sorter_add(&planner->archive->requests, fact);
+}
+
+void request_start(struct planner *planner, uint64_t request, struct fact *fact)
+{
+    planner->open_requests++;
+    planner->open_request_bits ^= request;
+    if (fact)
+        add(planner, request, fact);
+}
+
+void request_end(struct planner *planner, uint64_t request, struct fact *fact)
+{
+    bool is_test = fact && fact->event == EVENT_RMA_COMPLETE && fact->done == RMA_ISSUED;
+    bool is_the_one = planner->open_requests == 1 && planner->open_request_bits == request;
+    if (fact) {
+        fact->poll = is_the_one ? planner->poll_spot : 0;
+        add(planner, request, fact);
+    }
+    if (planner->open_requests && !is_test) {
+        planner->open_requests--;
+        planner->open_request_bits =
+            planner->open_requests ? planner->open_request_bits ^ request : 0;
+    }
+}
+
+// What came after the starts of a request. A fact whose `end` is 0 is none.
+struct sequel {
+    uint64_t process, request;
+    struct fact end, remote;
+    uint64_t test; // a spot
+};
+
+static void plan_test(struct archive *archive, const struct sequel *sequel,
+                      const struct fact *start)
+{
+    if (sequel->test)
+        plan_add(archive, sequel->test, PLANNED_REQUEST_TEST, &start->record);
+}
+
+static bool was_cancelled(const struct sequel *sequel)
+{
+    return sequel->end.event == EVENT_REQUEST_END && sequel->end.done == RMA_ISSUED;
+}
+
+static void join_send(struct archive *archive, struct fact *send, const struct sequel *sequel)
+{
+    bool arrived = send->done, ended = sequel->end.event == EVENT_REQUEST_END;
+    if (!arrived && !was_cancelled(sequel)) {
+        archive->omitted[OMITTED_SENDS]++;
+        return;
+    }
+    if (ended) {
+        plan_test(archive, sequel, send);
+        plan_add(archive, sequel->end.end, arrived ? PLANNED_SEND_END : PLANNED_CANCELLED,
+                 &send->record);
+    } else { // its receive is written, so it must be too
+        archive->omitted[OMITTED_SEND_ENDS]++;
+        send->record.id = 0;
+    }
+    plan_add(archive, send->start, PLANNED_SEND, &send->record);
+}
+
+static void join_post(struct archive *archive, const struct fact *post, const struct sequel *sequel)
+{
+    if (sequel->end.event == EVENT_RECEIVE)
+        plan_add(archive, sequel->end.end, PLANNED_RECEIVE, &sequel->end.record);
+    else if (was_cancelled(sequel))
+        plan_add(archive, sequel->end.end, PLANNED_CANCELLED, &post->record);
+    else
+        return;
+    plan_test(archive, sequel, post);
+    plan_add(archive, post->start, PLANNED_RECEIVE_POST, &post->record);
+}
+
+static void join_collective(struct archive *archive, struct fact *member,
+                            const struct sequel *sequel)
+{
+    if (sequel->end.event != EVENT_REQUEST_END) {
+        archive->omitted[OMITTED_COLLECTIVES]++;
+        return;
+    }
+    member->key[0] = subject_key(SUBJECT_COLLECTIVE, member->collective.communicator);
+    member->key[1] = member->collective.window;
+    member->key[2] = member->sequence;
+    member->key[3] = 0;
+    if (member->record.kind == PLANNED_RMA_END)
+        member->start = sequel->end.start;
+    member->end = sequel->end.end;
+    sorter_add(&archive->subjects, member);
+}
+
+// Several accesses may share a request, so this one's sequel stays.
+static void join_access(struct archive *archive, struct fact *access, const struct sequel *sequel)
+{
+    access->poll = sequel->test;
+    access_add_fact(archive, access, NULL);
+    if (sequel->end.end && sequel->end.event != EVENT_RECEIVE)
+        access_add_fact(archive, access, &sequel->end);
+    if (sequel->remote.end && sequel->remote.end != sequel->end.end)
+        access_add_fact(archive, access, &sequel->remote);
+}
+
+static void note_end(struct sequel *sequel, const struct fact *fact)
+{
+    if (fact->event == EVENT_RMA_COMPLETE && fact->done == RMA_ISSUED) {
+        sequel->test = fact->end;
+        return;
+    }
+    sequel->end = *fact;
+    sequel->test = fact->poll;
+    if (fact->done == RMA_DONE_REMOTELY)
+        sequel->remote = *fact;
+}
+
+void requests_join(struct archive *archive)
+{
+    struct sequel sequel = {0};
+    for (const struct fact *next;
+         !archive_failed(archive) && (next = sorter_peek(&archive->requests));) {
+        struct fact fact = *next;
+        sorter_pop(&archive->requests);
+        if (fact.key[0] != sequel.process || fact.key[1] != sequel.request)
+            sequel = (struct sequel){fact.key[0], fact.key[1], .test = 0};
+        switch (fact.event) {
+        case EVENT_SEND:
+            join_send(archive, &fact, &sequel);
+            break;
+        case EVENT_RECEIVE_POST:
+            join_post(archive, &fact, &sequel);
+            break;
+        case EVENT_COLLECTIVE:
+            join_collective(archive, &fact, &sequel);
+            break;
+        case EVENT_RMA_ACCESS:
+            join_access(archive, &fact, &sequel);
+            continue;
+        default:
+            note_end(&sequel, &fact);
+            continue;
+        }
+        sequel = (struct sequel){fact.key[0], fact.key[1], .test = 0};
+    }
+}
