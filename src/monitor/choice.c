@@ -252,6 +252,14 @@ static void apply(struct patterns *patterns, struct candidates *candidates, bool
     }
 }
 
+bool choice_may_reach_runtimes(const struct choice *choice)
+{
+    VECTOR_EACH (pattern, &choice->include)
+        if (pattern->module || !strchr("*?[", pattern->function[0]))
+            return true;
+    return false;
+}
+
 bool choice_reaches(const struct choice *choice, const struct binary_info *info, bool by_default)
 {
     bool in_reach = !choice->include.count && by_default;

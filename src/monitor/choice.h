@@ -47,3 +47,4 @@ bool choice_names(const struct choice *choice, struct binary *module, size_t fun
 bool choice_is_launcher(const char *program_name);
 // A debugger or another tracer: Weft stays out of it and of what it starts.
 bool choice_is_tool(const char *program_name);
+bool choice_may_reach_runtimes(const struct choice *choice);

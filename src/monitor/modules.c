@@ -45,6 +45,33 @@ static void record_mapping(struct monitor *monitor, const struct process *proces
                                                      clock_ticks(monitor->clock), 0});
 }
 
+const struct module *modules_find_sampled(struct monitor *monitor, struct process *process,
+                                          uint64_t address)
+{
+    const struct module *module = modules_find(process, address);
+    uint32_t limit = module || !process->channel ? 0 : process->channel->plugin_limit;
+    for (uint32_t i = 0; i < limit && i < CHANNEL_PLUGINS; i++) {
+        const struct plugin *listed = &process->channel->plugins[i];
+        uint64_t end = listed->code_end;
+        if (address >= end || address < listed->code_start)
+            continue;
+        if (!process->plugins)
+            process->plugins = memory_zeroed(CHANNEL_PLUGINS, sizeof *process->plugins);
+        struct plugin_seen *seen = &process->plugins[i];
+        if (seen->code_end != end) {
+            char path[sizeof listed->path] = "";
+            memcpy(path, listed->path, sizeof path - 1);
+            struct load_request request = {
+                .tid = process->pid, .bias = listed->bias, .dynamic = address};
+            *seen = (struct plugin_seen){
+                {files_open(monitor, process, &request, path), .bias = request.bias}, end};
+            record_mapping(monitor, process, &seen->module);
+        }
+        return seen->module.file ? &seen->module : NULL;
+    }
+    return module;
+}
+
 // An adapter calls one original, so only the first copy of a runtime is hooked.
 static uint64_t claim_runtimes(struct monitor *monitor, const struct process *process,
                                const struct module_file *file)

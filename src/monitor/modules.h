@@ -17,3 +17,6 @@ void modules_inherit(struct monitor *monitor, struct process *child, const struc
 
 // The loaded module, with a file, that holds the address; or NULL.
 const struct module *modules_find(const struct process *process, uint64_t address);
+// The same for a sample, which may also be in a plug-in.
+const struct module *modules_find_sampled(struct monitor *monitor, struct process *process,
+                                          uint64_t address);

@@ -315,6 +315,7 @@ static bool prepare(struct monitor *monitor, struct weft_error *err)
         return false;
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
+    monitor->shared.session->probes_runtimes = choice_may_reach_runtimes(&options->choice);
     counters_start(monitor);
     governor_start(monitor);
     machine_describe(monitor);

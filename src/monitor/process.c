@@ -175,6 +175,8 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     map_fini(&process->sites);
     map_fini(&process->objects);
     map_fini(&process->summed_calls);
+    free(process->plugins);
+    process->plugins = NULL;
     map_fini(&process->sited_regions);
     map_fini(&process->thunk_returns);
     parking_fini(&process->parking);

@@ -75,7 +75,7 @@ static void unwind(struct monitor *monitor, struct process *process,
     for (size_t depth = 0; step == CALLER_FOUND && depth < MAX_FRAMES; depth++) {
         // A caller is inside its call instruction, not after it.
         uint64_t address = depth ? true_return(process, frame.pc) - 1 : frame.pc;
-        const struct module *module = modules_find(process, address);
+        const struct module *module = modules_find_sampled(monitor, process, address);
         struct binary *agent = module ? NULL : agent_at(monitor, process, address);
         if (depth && !walk->call && !in_traced_call) {
             walk->call = (uint32_t)map_get(&process->summed_calls, address + 1);
@@ -112,7 +112,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
 {
     struct process *process = stream->process;
     uint64_t pc = sample->registers.pc;
-    const struct module *module = modules_find(process, pc);
+    const struct module *module = modules_find_sampled(monitor, process, pc);
     struct walk walk = {.whole = true};
     uint32_t function = 0, site = 0;
     // pthread_spin_lock's loop is so short that part of it has moved into its stub.

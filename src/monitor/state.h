@@ -56,6 +56,11 @@ struct module {
     uint32_t cells_bytes; // taken so far, downwards from the image
 };
 
+struct plugin_seen {
+    struct module module;
+    uint64_t code_end; // as the channel had it
+};
+
 // Raw events that a thread has yet to be charged for.
 struct stream_work {
     uint32_t function_events, adapter_events, readings;
@@ -104,6 +109,7 @@ struct process {
 
     VECTOR(struct module) modules; // the first is the program
     uint32_t module_steps;
+    struct plugin_seen *plugins; // beside the channel's; NULL until a sample meets one
     struct agent_place agent;
     struct map thunk_returns;
     struct buffer parcel; // of the module that is being fetched

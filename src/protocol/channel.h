@@ -84,6 +84,16 @@ struct load_reply {
     uint64_t cells_bytes; // the room to leave below the image; whole pages
 };
 
+// MPI libraries load and drop dozens of components as they start, and none is ever patched. The
+// agent only lists those, without waiting, and the monitor opens the few that its samples meet.
+#define CHANNEL_PLUGINS 256
+
+struct plugin {
+    _Atomic uint64_t code_end; // stored last; 0 while the place is free
+    uint64_t code_start, bias;
+    char path[232];
+};
+
 struct binding {
     bool is_runtime; // then `row` is a runtime; else a hook
     uint32_t row;
@@ -171,6 +181,8 @@ struct channel {
     union request request;
     union reply reply;
     struct order orders[CHANNEL_ORDERS];
+    _Atomic uint32_t plugin_limit; // no place from here on was ever used
+    struct plugin plugins[CHANNEL_PLUGINS];
     _Alignas(SESSION_PAGE_BYTES) uint8_t data[CHANNEL_DATA_BYTES];
 };
 

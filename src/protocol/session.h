@@ -47,6 +47,7 @@ struct session {
     uint64_t magic;
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
     uint32_t budget_ppm;
+    bool probes_runtimes; // the user's choice of functions may reach into a runtime's libraries
     struct counters_plan counters;
     struct spells spells;
     _Atomic uint32_t catalog_known;

@@ -9,6 +9,7 @@
 #include "agent/link.h"
 #include "agent/probe/code.h"
 #include "agent/probe/probe.h"
+#include "agent/process/plugins.h"
 #include "agent/process/unwind_table.h"
 #include "agent/ring.h"
 
@@ -18,12 +19,17 @@
 #define MANY_POKES 8
 #define CELL_PAGES_BYTES (16 * SYSTEM_PAGE_BYTES)
 
+struct extent {
+    uintptr_t start, end;
+};
+
 struct module {
     uintptr_t dynamic; // identifies it; zero while the slot is free
     _Atomic uintptr_t code_start, code_end;
     const void *unwind_header;
     struct stub_image stubs;
-    uint32_t loaded_at_step;
+    uint32_t loaded_at_step; // 0 for a plug-in, of which the monitor is not told
+    uint32_t plugin;         // its place in the channel
     bool lacks_unwind_tables, still_loaded, lacks_cell;
     bool is_read_only; // all of its code is one mapping that only the agent makes writable
 };
@@ -39,6 +45,7 @@ extern const char __ehdr_start[], _etext[];
 static struct module modules[PROCESS_MAX_MODULES];
 static _Atomic uint32_t module_limit;
 static const struct r_debug_extended *loader;
+static bool has_started, has_late_stubs; // only modules that came after the start can go
 
 #define EACH_MODULE(module) \
     for (struct module *module = modules; module < modules + module_limit; module++)
@@ -161,34 +168,42 @@ static enum patch_outcome install(struct channel *channel, struct module *module
     return outcome;
 }
 
-static void prepare_module(struct channel *channel, const struct load_request *request,
-                           const struct load_reply *reply)
+// Returns the extent of all its segments.
+static struct extent survey_module(struct module *module, struct code_module code)
 {
-    struct module *module = &modules[request->slot];
-    struct code_module code = {request->bias, reply->headers, reply->header_count};
-    uintptr_t start = UINTPTR_MAX, end = 0, code_start = UINTPTR_MAX, code_end = 0;
+    struct extent all = {UINTPTR_MAX, 0}, text = all;
     for (const Elf64_Phdr *part = code.headers; part < code.headers + code.header_count; part++) {
         uintptr_t low = code.bias + part->p_vaddr, high = low + part->p_memsz;
         if (part->p_type == PT_GNU_EH_FRAME)
             module->unwind_header = (const void *)low;
         if (part->p_type != PT_LOAD)
             continue;
-        if (part->p_flags & PF_X)
-            module->is_read_only = !code_end && !(part->p_flags & PF_W);
-        start = low < start ? low : start;
-        end = high;
-        code_start = part->p_flags & PF_X && low < code_start ? low : code_start;
-        code_end = part->p_flags & PF_X ? high : code_end;
+        all = (struct extent){low < all.start ? low : all.start, high};
+        if (!(part->p_flags & PF_X))
+            continue;
+        module->is_read_only = !text.end && !(part->p_flags & PF_W);
+        text = (struct extent){low < text.start ? low : text.start, high};
     }
+    module->code_start = text.start;
+    module->code_end = text.end;
+    return all;
+}
+
+static void prepare_module(struct channel *channel, const struct load_request *request,
+                           const struct load_reply *reply)
+{
+    struct module *module = &modules[request->slot];
+    struct code_module code = {request->bias, reply->headers, reply->header_count};
     module->lacks_unwind_tables = reply->lacks_unwind_tables;
-    module->code_start = code_start;
-    module->code_end = code_end;
+    struct extent all = survey_module(module, code);
+    has_late_stubs |= has_started && reply->image_bytes;
     for (module_handler *const *handler = __start_weft_on_module;
          link_state.measured && handler < __stop_weft_on_module; handler++)
         (*handler)(code.bias, code.headers, code.header_count);
 
-    enum patch_outcome outcome =
-        reply->parcel_bytes ? install(channel, module, reply, code, start, end) : PATCH_DONE;
+    enum patch_outcome outcome = reply->parcel_bytes
+                                     ? install(channel, module, reply, code, all.start, all.end)
+                                     : PATCH_DONE;
     if (outcome != PATCH_DONE) {
         channel->request.failure = (struct failure_request){request->slot, outcome};
         link_ask(channel, REQUEST_PATCH_FAILED);
@@ -213,6 +228,15 @@ static void announce(struct channel *channel, struct arrivals *arrivals)
             prepare_module(channel, &arrivals->modules[i], &channel->reply.loads[i]);
 }
 
+static bool list_plugin(struct channel *channel, struct module *module, const struct link_map *map)
+{
+    struct code_module code;
+    if (!has_started || !plugin_recognise(map, &code))
+        return false;
+    survey_module(module, code);
+    return plugin_list(channel, map, module->code_start, module->code_end, &module->plugin);
+}
+
 static void add_module(struct channel *channel, struct arrivals *arrivals,
                        const struct link_map *map, bool first)
 {
@@ -230,10 +254,11 @@ static void add_module(struct channel *channel, struct arrivals *arrivals,
         return;
     }
     uint32_t slot = module - modules;
-    *module = (struct module){.dynamic = (uintptr_t)map->l_ld,
-                              .loaded_at_step = ++link_state.module_steps,
-                              .still_loaded = true};
+    *module = (struct module){.dynamic = (uintptr_t)map->l_ld, .still_loaded = true};
     module_limit += slot == module_limit;
+    if (list_plugin(channel, module, map))
+        return;
+    module->loaded_at_step = ++link_state.module_steps;
 
     arrivals->modules[arrivals->count++] = (struct load_request){
         slot, first, SYSCALL(gettid), map->l_addr, module->dynamic, arrivals->name_bytes};
@@ -248,8 +273,13 @@ static void remove_module(struct channel *channel, struct module *module)
             runtime->start = runtime->end = 0;
     // The stubs can go too: a thread inside one would be about to run the unmapped module.
     struct stub_image stubs = module->stubs;
+    bool is_plugin = !module->loaded_at_step;
+    if (is_plugin)
+        channel->plugins[module->plugin].code_end = 0;
     module->code_end = 0;
     *module = (struct module){0};
+    if (is_plugin)
+        return;
     if (stubs.start)
         SYSCALL(munmap, stubs.start, stubs.end - stubs.start);
     link_state.module_steps++;
@@ -266,11 +296,15 @@ static const struct r_debug_extended *next_namespace(const struct r_debug_extend
     for (const struct r_debug_extended *space = loader; space; space = next_namespace(space)) \
         for (const struct link_map *map = space->base.r_map; map; map = map->l_next)
 
+// The table is mostly in the loader's order, so a search goes on from where the last one ended.
 static struct module *find_module(const struct link_map *map)
 {
-    EACH_MODULE (module)
-        if (module->dynamic == (uintptr_t)map->l_ld)
-            return module;
+    static uint32_t next;
+    for (uint32_t tries = module_limit; tries; tries--) {
+        next = next < module_limit ? next : 0;
+        if (modules[next++].dynamic == (uintptr_t)map->l_ld)
+            return &modules[next - 1];
+    }
     return NULL;
 }
 
@@ -307,7 +341,7 @@ static void follow_loader(void)
     if (!channel)
         return;
     latch_take(&link_state.own->code_lock);
-    if (removing && !atomic_exchange(&channel->unmapping, 1))
+    if (removing && has_late_stubs && !atomic_exchange(&channel->unmapping, 1))
         link_ask(channel, REQUEST_UNMAPPING);
     if (!adding && !removing) {
         catch_up(channel);
@@ -340,6 +374,7 @@ void modules_start(void)
         if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
             loader = (const struct r_debug_extended *)entry->d_un.d_ptr;
     follow_loader();
+    has_started = true;
 }
 
 static void watch_protection(struct call *call)
