@@ -1,6 +1,6 @@
 // MPI's one-sided calls with known counts, bytes, targets and offsets, on two ranks.
 //     mpi_rma          each kind of window, access and synchronisation
-//     mpi_rma N        N puts and gets, and a few requests
+//     mpi_rma N        N puts and gets
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,17 +132,20 @@ static void with_attached_memory(void)
     MPI_Win_free(&window);
 }
 
-static void run_hot(MPI_Win window, long rounds)
+// Most go to the rank itself, since the others may wait for their target to get a CPU.
+static void run_hot(long rounds)
 {
-    long pair[2] = {0}, one;
+    long pair[2] = {0}, one, *memory;
+    MPI_Win window;
+    MPI_Win_allocate_shared(256, 8, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window); // hot
     MPI_Win_lock_all(0, window);
     for (long i = 0; i < rounds; i++) {
-        MPI_Put(pair, 2, MPI_LONG, other, 4 + i % 10, 2, MPI_LONG, window);
-        MPI_Get(&one, 1, MPI_LONG, other, 20, 1, MPI_LONG, window);
+        MPI_Put(pair, 2, MPI_LONG, me, 4 + i % 10, 2, MPI_LONG, window);
         if (i % 1000 == 0)
-            MPI_Win_flush(other, window);
+            MPI_Get(&one, 1, MPI_LONG, other, 20, 1, MPI_LONG, window);
     }
     MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
 }
 
 int main(int argc, char **argv)
@@ -154,7 +157,7 @@ int main(int argc, char **argv)
     MPI_Win window;
     MPI_Win_allocate(256, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &cells, &window); // cells
     if (argc == 2) {
-        run_hot(window, atol(argv[1]));
+        run_hot(atol(argv[1]));
     } else {
         with_fences();
         with_groups(window, cells);

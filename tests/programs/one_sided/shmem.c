@@ -122,7 +122,7 @@ static void meet(void)
 
 static void run_hot(long rounds)
 {
-    long *cells = shmem_malloc(1000 * sizeof *cells), pair[2] = {0};
+    long pair[2] = {0}, *cells = shmem_malloc(1000 * sizeof *cells); // cells
     for (long i = 0; i < rounds; i++) {
         shmem_long_put(cells + 100 + i % 100, pair, 2, next);
         shmem_long_get(pair, cells + 500, 1, previous);
