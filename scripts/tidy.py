@@ -38,7 +38,7 @@ def optional_flags(text: str) -> list[str] | None:
 
 def flags_of(source: Path, text: str) -> list[str]:
     flags = COMMON_FLAGS + (["-std=gnu++17"] if source.suffix == ".cpp" else [])
-    if "<mpi.h>" in text:
+    if "<mpi.h>" in text or "<shmem.h>" in text:
         folders = subprocess.check_output(["mpicc.openmpi", "--showme:incdirs"], text=True)
         flags += [f"-isystem{folder}" for folder in folders.split()]
     return flags

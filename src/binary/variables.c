@@ -204,11 +204,16 @@ bool binary_variable_extent(struct binary *binary, uint64_t address, uint64_t *s
 {
     const struct variables *variables = variables_get(binary);
     size_t next = count_below(&variables->symbols, address + 1);
-    const struct variable *last = next ? &variables->symbols.items[next - 1] : NULL;
-    bool is_inside = last && address - last->address < last->size;
-    *start = last ? last->address + (is_inside ? 0 : last->size) : binary_info(binary)->start;
-    *end = is_inside                         ? last->address + last->size
-           : next < variables->symbols.count ? variables->symbols.items[next].address
-                                             : binary_info(binary)->end;
-    return is_inside;
+    *start = binary_info(binary)->start;
+    *end = next < variables->symbols.count ? variables->symbols.items[next].address
+                                           : binary_info(binary)->end;
+    if (!next)
+        return false;
+    const struct variable *last = &variables->symbols.items[next - 1];
+    *start = last->address + last->size;
+    if (address - last->address >= last->size)
+        return false;
+    *end = *start;
+    *start = last->address;
+    return true;
 }

@@ -43,7 +43,8 @@ def window(recording, **fields):
 def made_at(recording, source, remark):
     """The window that was made on the line that ends with this remark."""
     lines = (PROGRAMS / "one_sided" / source).read_text().splitlines()
-    (line,) = [number for number, text in enumerate(lines, 1) if text.endswith(f"// {remark}")]
+    endings = (f"// {remark}", f"! {remark}")
+    (line,) = [number for number, text in enumerate(lines, 1) if text.endswith(endings)]
     return window(recording, line=line)
 
 
@@ -78,7 +79,9 @@ def test_mpi_traffic_is_between_world_ranks(mpi):
         ("atomic", 0, 1): (6, 56),
         ("atomic", 1, 0): (6, 56),
     }
-    assert mpi.calls("MPI_Put") == 7  # one is to MPI_PROC_NULL
+    assert mpi.calls("MPI_Put") == 8  # one is to MPI_PROC_NULL, and one fails
+    assert mpi.calls("MPI_Win_shared_query") == 2
+    assert "pointers from MPI_Win_shared_query" in mpi.notes
 
 
 def test_mpi_window_is_known_by_its_place(mpi):
@@ -122,6 +125,16 @@ def test_mpi_hot_accesses_stay_exact_under_a_budget(record, mpi_command):
         }
     assert recording.calls("MPI_Put") == 2 * ROUNDS
     assert any(row["coverage"] < 1 for row in cells["accesses"])
+
+
+@pytest.mark.parametrize("library", ["openmpi", "mpich"])
+def test_mpi_from_fortran(record, build, library):
+    program = build("one_sided/mpi_rma.f90", compiler=f"mpifort.{library}")
+    recording = record([f"mpirun.{library}", "-n", 2, program], *OFF)
+    assert traffic(recording, "mpi") == {("put", 0, 1): (1, 24), ("get", 1, 0): (1, 8)}
+    cells = made_at(recording, "mpi_rma.f90", "cells")
+    assert accesses(cells, 0) == {("put", 1): (1, 24, 32, 56)}
+    assert recording.calls("MPI_Win_fence") == 4
 
 
 @pytest.fixture(scope="module")
@@ -229,7 +242,8 @@ def test_random_allocations_on_another_shmem(weft, heap_program):
         ("put", 0): (1, 24, 4 * 8, 11 * 8),
         ("put", None): (1, 5, 0, 5),
     }
-    assert "contexts of OpenSHMEM teams" in recording.notes
+    for unseen in "contexts of OpenSHMEM teams", "Fortran interface", "pointers from shmem_ptr":
+        assert unseen in recording.notes
 
 
 def test_stripped_variables_have_the_offsets_of_their_file(weft, heap_program, tmp_path):

@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void start_pes(int count);
+void start_pes_(const int *count);
+void *shmem_ptr(void *address, int pe);
 void *shmem_malloc(size_t bytes);
 void shmem_free(void *memory);
 void shmem_put8(void *to, const void *from, size_t bytes, int pe);
@@ -49,8 +50,8 @@ static void *put_steadily(void *block)
 
 int main(void)
 {
-    start_pes(0);
-    if (shmem_malloc(0) || shmem_malloc(1UL << 40))
+    start_pes_(&(int){0});
+    if (!shmem_ptr(variable, 1) || shmem_malloc(0) || shmem_malloc(1UL << 40))
         return 1;
     struct block blocks[SLOTS] = {0}, steady = {.start = shmem_malloc(99), .size = 99};
     pthread_t thread;

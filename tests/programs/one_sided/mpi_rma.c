@@ -30,6 +30,8 @@ static void with_fences(void)
         MPI_Put(given, 4, MPI_INT, 0, 10, 4, MPI_INT, window);
         MPI_Put(given, 6, MPI_INT, 0, 40, 2, spaced, window);
         MPI_Put(given, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, window);
+        MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+        CHECK(MPI_Put(given, 1, MPI_INT, 5, 0, 1, MPI_INT, window) != MPI_SUCCESS);
     }
     MPI_Win_fence(0, window);
     CHECK(me == 0 || (grid[13] == 4 && grid[42] == 1 && grid[57] == 6));
@@ -105,6 +107,8 @@ static void with_unequal_units(void)
     MPI_Win window;
     MPI_Win_allocate_shared(64, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
     MPI_Win_set_name(window, "shared");
+    MPI_Aint bytes;
+    MPI_Win_shared_query(window, me, &bytes, &(int){0}, &memory);
     memory[6] = 66;
     with_one_get(window, 6, 66);
     MPI_Win_free(&window);

@@ -1,5 +1,6 @@
 // Another implementation of OpenSHMEM, for one PE, with habits that Open MPI's lacks: calls that go
-// through other calls, two names for one function, only the old queries, and contexts of teams.
+// through other calls, two names for one function, only the old queries, contexts of teams, and a
+// Fortran entry.
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,6 +25,16 @@ void start_pes(int count)
 {
     (void)count;
     shmem_barrier_all();
+}
+
+void start_pes_(const int *count)
+{
+    start_pes(*count);
+}
+
+void *shmem_ptr(void *address, int pe)
+{
+    return pe < 2 ? address : NULL;
 }
 
 void *shmem_malloc(size_t bytes)

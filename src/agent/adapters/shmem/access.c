@@ -13,7 +13,7 @@ static inline uint64_t context_of(const struct shmem_call *call, struct shmem_ro
 
 static inline bool enter(struct exchange *x, const struct shmem_call *call)
 {
-    return shmem.world && exchange_enter(x, call->api, call->caller);
+    return is_followed(call) && exchange_enter(x, call->api, call->caller);
 }
 
 long on_access(const struct shmem_call *call, struct shmem_row row)
@@ -102,7 +102,7 @@ long on_test(const struct shmem_call *call, struct shmem_row row)
 {
     (void)row;
     struct exchange x;
-    if (!shmem.world || !exchange_enter_poll(&x, call->api, call->caller))
+    if (!is_followed(call) || !exchange_enter_poll(&x, call->api, call->caller))
         return call_real(call);
     long result = call_real(call);
     if ((int)result)
@@ -170,7 +170,7 @@ long on_test_lock(const struct shmem_call *call, struct shmem_row row)
     (void)row;
     static AGENT_TLS long refused;
     struct exchange x;
-    if (!shmem.world || !exchange_enter_poll(&x, call->api, call->caller))
+    if (!is_followed(call) || !exchange_enter_poll(&x, call->api, call->caller))
         return call_real(call);
     long result = call_real(call), lock = call->words[0];
     if ((int)result && refused == lock)

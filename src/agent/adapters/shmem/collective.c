@@ -91,7 +91,7 @@ static void count_bytes(struct collective *c, const struct communicator *members
 static long follow(const struct shmem_call *call, struct shmem_row row, bool is_on_world)
 {
     struct exchange x;
-    if (!shmem.world || !exchange_enter(&x, call->api, call->caller))
+    if (!is_followed(call) || !exchange_enter(&x, call->api, call->caller))
         return call_real(call);
     long result = call_real(call);
     exchange_return(&x);

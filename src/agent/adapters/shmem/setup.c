@@ -46,6 +46,16 @@ long on_init(const struct shmem_call *call, struct shmem_row row)
     return result;
 }
 
+// The specification's own Fortran interface may bypass the C functions, as Open MPI's does.
+static void watch_fortran_start(struct call *call)
+{
+    (void)call;
+    agent_note(true, "of the calls to OpenSHMEM's Fortran interface, only those that it passes on "
+                     "to the C functions are counted");
+}
+WATCHER(shmem, shmem_init_, watch_fortran_start);
+WATCHER(shmem, start_pes_, watch_fortran_start);
+
 long on_finalize(const struct shmem_call *call, struct shmem_row row)
 {
     (void)row;

@@ -60,6 +60,17 @@ static inline long call_real(const struct shmem_call *call)
     return call->real(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8]);
 }
 
+extern struct runtime runtime_shmem __attribute__((visibility("hidden")));
+
+// While the budget has some wrappers out, a call from the runtime may be part of one of theirs.
+static inline bool is_followed(const struct shmem_call *call)
+{
+    const struct runtime *own = &runtime_shmem;
+    bool is_from_runtime = call->caller.return_address - own->start < own->end - own->start;
+    return shmem.world && (!is_from_runtime || !own->opaque ||
+                           groups_are_in(1u << GROUP_RMA | 1u << GROUP_COLLECTIVE));
+}
+
 static inline struct place place_of(long address)
 {
     struct place place = segments_find(&shmem.heap, (uintptr_t)address);
