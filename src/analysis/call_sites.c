@@ -2,6 +2,7 @@
 // what they moved.
 #include "analysis/lapses.h"
 
+#include <inttypes.h>
 #include <xxhash.h>
 
 struct site {
@@ -172,7 +173,26 @@ static void add_traffic(struct sites *sites)
     }
 }
 
-static void finish_site(struct analysis *analysis, const struct site *site)
+static uint64_t namesake_key(const struct analysis *analysis, const struct site *site)
+{
+    const char *function =
+        analysis->defs->sites.items[analysis->defs->regions.items[site->region].site].function;
+    return XXH3_64bits_withSeed(function, function ? strlen(function) : 0,
+                                analysis->subject_ids[site->region]);
+}
+
+// Without a line, it takes the address to tell two such calls in one function apart.
+static struct location place_of(struct analysis *analysis, uint64_t site, bool has_namesakes)
+{
+    struct location at = location_labelled(analysis->report, analysis->defs, site);
+    if (at.module && !at.line && (!at.function || strstr(at.function, "+0x")))
+        at.label = report_printf(analysis->report, "%s+0x%" PRIx64, at.module, at.address);
+    else if (at.label && !at.line && has_namesakes)
+        at.label = report_printf(analysis->report, "%s (0x%" PRIx64 ")", at.label, at.address);
+    return at;
+}
+
+static void finish_site(struct analysis *analysis, const struct site *site, bool has_namesakes)
 {
     const struct def_region *region = &analysis->defs->regions.items[site->region];
     const struct subject *subject = subject_of(analysis, site->region);
@@ -181,7 +201,7 @@ static void finish_site(struct analysis *analysis, const struct site *site)
     row.name = subject->row.name;
     row.model = subject->row.model;
     row.state = subject->row.state;
-    row.at = location_labelled(analysis->report, analysis->defs, region->site);
+    row.at = place_of(analysis, region->site, has_namesakes);
     row.calls += ticks_from(site->unseen.calls);
     row.calls_accuracy =
         of_all == ACCURACY_ESTIMATE && !(site->unseen.calls > 0) ? ACCURACY_AT_LEAST : of_all;
@@ -237,9 +257,13 @@ void pass_call_sites(struct analysis *analysis)
     group_regions(&sites);
     add_calls(&sites);
     add_traffic(&sites);
+    WEFT_SCOPED(map_fini) struct map namesakes = {0};
+    VECTOR_EACH (site, &sites.all)
+        map_put(&namesakes, namesake_key(analysis, site),
+                map_get(&namesakes, namesake_key(analysis, site)) + 1);
     VECTOR_EACH (site, &sites.all)
         if (site->seen)
-            finish_site(analysis, site);
+            finish_site(analysis, site, map_get(&namesakes, namesake_key(analysis, site)) > 1);
     vector_sort(&analysis->report->communication.call_sites, compare_sites);
     vector_sort(&analysis->report->communication.polling, compare_loops);
     add_sizes(analysis);

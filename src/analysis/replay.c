@@ -241,6 +241,11 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
     case EVENT_CALLS: {
         const struct record_CALLS *sum = EVENT_FIELDS(replay->batch, event, CALLS);
         wanted = sum_is_inside(lane, sum->region, UINT64_MAX, sum->inner);
+        if (!wanted && lane->inside)
+            carry(replay,
+                  &(struct carried){
+                      EVENT_CALLS, 0, {sum->region, sum->calls, sum->ticks, sum->inner}},
+                  event->time);
         break;
     }
     case EVENT_TRAFFIC: {
@@ -291,6 +296,8 @@ bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead
 {
     struct replay replay = {
         .scope = scope, .defs = trace_defs(trace), .totals = totals_new(trace_defs(trace))};
+    if (scope->cuts_threads)
+        totals_expect_cuts(replay.totals);
     // One tick more, so that a thread that was alive already is seen to begin before the scope.
     struct trace_window window = {scope->begin > lead_in ? scope->begin - lead_in - 1 : 0,
                                   scope->end, scope->threads};

@@ -27,6 +27,7 @@ struct check {
     struct analysis *analysis;
     struct rank_state *ranks;
     VECTOR(struct end) ends;
+    bool sees_all;
 };
 
 static struct rank_state *state_of(const struct check *check, const struct rank *rank)
@@ -37,9 +38,15 @@ static struct rank_state *state_of(const struct check *check, const struct rank 
 static void weigh_ranks(struct check *check)
 {
     const struct analysis *analysis = check->analysis;
-    bool folded = false;
+    // A loss that no missing rank explains may be of any thread.
+    bool all_blind = false, lacks_ranks = false;
+    VECTOR_EACH (job, &analysis->roster.jobs)
+        lacks_ranks |= job->count < job->size;
+    VECTOR_EACH (note, &analysis->defs->notes)
+        all_blind |= note->level >= NOTE_LOST && !lacks_ranks;
     TABLE_EACH (row, analysis->whole, channels)
-        folded |= !row->peer || !row->process;
+        all_blind |= !row->peer || !row->process;
+    check->sees_all = !lacks_ranks;
     for (size_t id = 1; id < analysis->defs->processes.count; id++) {
         const struct rank *rank = roster_rank(&analysis->roster, id);
         if (!rank)
@@ -47,7 +54,8 @@ static void weigh_ranks(struct check *check)
         const struct total_requests *requests = TABLE_FIND(analysis->whole, requests, id, 0);
         struct rank_state *state = state_of(check, rank);
         state->blind |=
-            folded || rank->fate == FATE_UNSEEN || analysis->lapses[id].in_run & FLOW_MESSAGES;
+            all_blind || rank->fate == FATE_UNSEEN || analysis->lapses[id].in_run & FLOW_MESSAGES;
+        check->sees_all &= !state->blind;
         state->selected |= analysis->processes[id];
         state->abandoned += requests ? requests->abandoned : 0;
     }
@@ -146,8 +154,9 @@ static void note_unmatched(struct report *report)
 
 void pass_unmatched(struct analysis *analysis)
 {
-    struct check check = {
-        analysis, memory_zeroed(analysis->roster.ranks.count, sizeof *check.ranks), {0}};
+    struct check check = {.analysis = analysis,
+                          .ranks =
+                              memory_zeroed(analysis->roster.ranks.count, sizeof *check.ranks)};
     weigh_ranks(&check);
     list_ends(&check);
     vector_sort(&check.ends, compare_ends);
@@ -161,7 +170,7 @@ void pass_unmatched(struct analysis *analysis)
         check_channel(&check, head, ends + end);
     }
     struct messages_row *messages = &analysis->report->communication.messages;
-    messages->unmatched_exact = !messages->unchecked && messages->exact;
+    messages->unmatched_exact = !messages->unchecked && check.sees_all;
     note_unmatched(analysis->report);
     vector_fini(&check.ends);
     free(check.ranks);

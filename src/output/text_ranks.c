@@ -71,6 +71,7 @@ static void print_traffic_line(struct page *page, const struct communication *al
         *(is_access ? &accesses_exact : &collectives_exact) &= row->exact;
     }
     char text[512] = "", *end = text;
+    collectives.bytes = 0; // which mean little without the operation
     end = add_volume(text, end,
                      sign_of(page, mark_unless(all->messages.exact || !all->messages.sent.count)),
                      all->messages.sent, "message", "messages");
@@ -254,15 +255,6 @@ bool print_ranks(struct page *page, const struct report *report, size_t rows)
     return true;
 }
 
-// Where there is no line, the address tells two sites in one function apart.
-static void add_call_place(struct grid *grid, const struct location *at)
-{
-    if (at->label && !at->line)
-        grid_printf(grid, "%s (0x%" PRIx64 ")", at->label, at->address);
-    else
-        grid_text(grid, at->label);
-}
-
 size_t count_call_sites(const struct report *report, bool inner)
 {
     size_t count = 0;
@@ -296,7 +288,7 @@ void print_call_grid(struct page *page, const struct report *report, size_t rows
                   bytes_unless_zero(site->bytes > site->received_bytes ? site->bytes
                                                                        : site->received_bytes));
         grid_text(&grid, site->name);
-        add_call_place(&grid, &site->at);
+        grid_text(&grid, site->at.label);
     }
     grid_print(&grid);
 }
@@ -315,7 +307,7 @@ static void print_polling(struct page *page, const struct communication *all, si
         grid_word(&grid, mark_unless(row->polls_exact), word_seconds(row->polls_s));
         grid_word(&grid, mark_unless(row->polls_exact), word_count(row->polls));
         grid_text(&grid, row->name);
-        add_call_place(&grid, &row->at);
+        grid_text(&grid, row->at.label);
     }
     grid_print(&grid);
 }

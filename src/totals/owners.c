@@ -1,5 +1,7 @@
 #include "totals/owners.h"
 
+#include "totals/shape.h"
+
 #include <math.h>
 
 #define MAX_PAIRS (1u << 18) // of one thread; past it, the time stays with the host
@@ -83,8 +85,11 @@ void owners_add_sample(const struct tally *tally, struct tree *tree, struct plac
 
     bool in_tool = regions[sample->function].model == MODEL_TOOL;
     const struct sampled_frame *owner = in_tool ? NULL : find_owner(strand);
+    // A rank that waits for another loses nothing by what Weft runs meanwhile.
+    bool in_exchange = model_communicates(regions[strand->slots.items[place.slot].region].model);
+    bool hot = (owner || in_tool) && !in_exchange;
     if (in_tool)
-        host->tool += elapsed;
+        host->tool += hot ? elapsed : 0;
     else
         add_stack(strand, place.slot, elapsed);
     struct sampled_pair *pair = NULL;
@@ -101,9 +106,9 @@ void owners_add_sample(const struct tally *tally, struct tree *tree, struct plac
     }
     VECTOR_EACH (slot, &strand->open_slots) {
         strand->sampled_slots.items[*slot].inner++;
-        strand->sampled_slots.items[*slot].inner_hot += owner || in_tool;
+        strand->sampled_slots.items[*slot].inner_hot += hot;
     }
-    host->hot += owner || in_tool;
+    host->hot += hot;
 }
 
 // All of the self time, unless chance cannot explain why the samples fall short of it. Then the

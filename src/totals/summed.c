@@ -21,7 +21,8 @@ struct summed_call {
     uint32_t region, slot;
     bool inner, searched;
     uint64_t calls, ticks;
-    uint64_t owed; // the part of that time which no host has given yet
+    uint64_t owed;    // the part of that time which no host has given yet
+    uint64_t sampled; // the time that samples have found in it since its last record
     double sightings;
     VECTOR(struct host) hosts;
 };
@@ -29,6 +30,7 @@ struct summed_call {
 struct summed {
     VECTOR(struct summed_call) calls;
     struct map call_of_region; // counted from 1
+    bool sampled;              // any of them has such time
     VECTOR(double) doubts;     // by slot: how far the time that it gave may be off
 };
 
@@ -246,20 +248,30 @@ static void collect(const struct tally *tally, struct tree *tree, struct summed_
     }
 }
 
+static void add_time(struct strand *strand, struct summed_call *call, uint64_t ticks)
+{
+    strand->slots.items[call->slot].self += ticks;
+    strand->slots.items[call->slot].total += ticks;
+    call->ticks += ticks;
+    call->owed += ticks;
+    call->sampled = 0;
+}
+
 void summed_add_record(const struct tally *tally, struct tree *tree,
                        const struct record_CALLS *record)
 {
     if (!record->region)
         return;
     struct summed_call *call = call_of(tally->strand, (uint32_t)record->region);
-    struct slot *slot = &tally->strand->slots.items[call->slot];
-    slot->untraced += record->calls;
-    slot->self += record->ticks;
-    slot->total += record->ticks;
-    call->calls += record->calls;
-    call->ticks += record->ticks;
-    call->owed += record->ticks;
     call->inner = record->inner;
+    if (tally->carried) {
+        add_time(tally->strand, call, lesser(call->sampled, record->ticks));
+        collect(tally, tree, call);
+        return;
+    }
+    tally->strand->slots.items[call->slot].untraced += record->calls;
+    call->calls += record->calls;
+    add_time(tally->strand, call, record->ticks);
     if (record->span)
         tables_add(tally->tables, TABLE_polling,
                    &(struct total_polling){0, record->region, 1, record->span, record->span});
@@ -270,12 +282,26 @@ void summed_add_record(const struct tally *tally, struct tree *tree,
     collect(tally, tree, call);
 }
 
+void summed_add_sampled(const struct tally *tally, struct tree *tree)
+{
+    struct summed *summed = tally->strand->summed;
+    if (!summed || !summed->sampled)
+        return;
+    summed->sampled = false;
+    VECTOR_EACH (call, &summed->calls)
+        add_time(tally->strand, call, call->sampled);
+    VECTOR_EACH (call, &summed->calls)
+        if (call->owed)
+            collect(tally, tree, call);
+}
+
 static bool is_summed(const struct tally *tally, const struct sampled_frame *frame)
 {
     return frame->untraced && model_communicates(tally->defs->regions.items[frame->region].model);
 }
 
-struct place summed_place_sample(const struct tally *tally, struct tree *tree)
+struct place summed_place_sample(const struct tally *tally, struct tree *tree,
+                                 const struct record_SAMPLE *sample)
 {
     struct strand *strand = tally->strand;
     struct place place = vector_last(&strand->frames)->place;
@@ -289,7 +315,10 @@ struct place summed_place_sample(const struct tally *tally, struct tree *tree)
         if (!is_summed(tally, frame))
             continue;
         if (!in_tool && place.state < STATE_TOOL && frame->slot != place.slot) {
-            uint32_t node = sight(tally, tree, call_of(strand, frame->region), place, true);
+            struct summed_call *call = call_of(strand, frame->region);
+            call->sampled += sample->elapsed > sample->ticks ? sample->elapsed : sample->ticks;
+            strand->summed->sampled = true;
+            uint32_t node = sight(tally, tree, call, place, true);
             place = (struct place){node, frame->slot, frame->family,
                                    state_of(tally->defs, frame->region), frame->slot};
             inside = true;

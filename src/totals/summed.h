@@ -15,12 +15,17 @@ void summed_free(struct summed *summed);
 void summed_see_host(const struct tally *tally, const struct tree *tree, uint32_t region,
                      struct place host, uint32_t node);
 
+// A carried record began before the selection, and only samples say how much of it lay inside.
 void summed_add_record(const struct tally *tally, struct tree *tree,
                        const struct record_CALLS *record);
 
 // The place of the sample in `strand->sampled_frames`. If it fell inside such a call, that is the
 // call's place, and its frames are changed to what they would be had the call been traced.
-struct place summed_place_sample(const struct tally *tally, struct tree *tree);
+struct place summed_place_sample(const struct tally *tally, struct tree *tree,
+                                 const struct record_SAMPLE *sample);
+
+// Where a selection ends, no record has the calls since the last one, so samples stand in for it.
+void summed_add_sampled(const struct tally *tally, struct tree *tree);
 
 // After tree_prune().
 void summed_move_nodes(struct strand *strand, const struct tree *tree, const uint32_t *moved);

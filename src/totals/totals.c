@@ -48,6 +48,7 @@ struct totals {
     unsigned cache_bits;
     struct timeline timeline;
     struct traffic traffic;
+    bool cut;
 };
 
 static const struct place place_outside = {NODE_ROOT, SLOT_OUTSIDE, SLOT_OUTSIDE, STATE_RUNNING,
@@ -68,6 +69,11 @@ struct totals *totals_new(const struct defs *defs)
     tree_init(&totals->tree);
     cache_reset(totals, CACHE_MIN_BITS);
     return totals;
+}
+
+void totals_expect_cuts(struct totals *totals)
+{
+    totals->cut = true;
 }
 
 static void strand_free(struct strand *strand)
@@ -339,7 +345,7 @@ static void store_strand(const struct defs *defs, struct strand *strand, struct 
                                     slot->given,
                                     slot->last_open,
                                     .brief = slot->brief};
-        if (row.calls || row.untimed || row.untraced || row.resumed || row.brief)
+        if (row.calls || row.untimed || row.untraced || row.resumed || row.brief || row.total)
             tables_add(tables, TABLE_profile, &row);
     }
     VECTOR_EACH (slot, &strand->slots)
@@ -435,7 +441,8 @@ static void add_sample(struct totals *totals, const struct tally *tally,
     add_sampled_frame(totals, tally->strand, (uint32_t)sample->function, sample->untraced);
     list_open_slots(tally->strand);
     samples_add(tally, sample);
-    owners_add_sample(tally, &totals->tree, summed_place_sample(tally, &totals->tree), sample);
+    owners_add_sample(tally, &totals->tree, summed_place_sample(tally, &totals->tree, sample),
+                      sample);
     tally->strand->sampled_frames.count = 0;
 }
 
@@ -587,6 +594,8 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
         event = add_calls(totals, strand, event, end);
         if (event == end)
             break;
+        if (totals->cut && (event->kind == EVENT_THREAD_END || event->kind == EVENT_MEASURE_OFF))
+            summed_add_sampled(&tally, &totals->tree);
         if (event->kind == EVENT_THREAD_END) {
             close_all(&tally);
             summed_settle(&tally, &totals->tree);

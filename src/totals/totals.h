@@ -22,6 +22,9 @@ void totals_encode(const struct totals *totals, uint64_t now, struct buffer *out
 // The same, as tables for the caller to free.
 void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *out);
 
+// For a selection: where a thread ends or its measuring stops, its sums may have no record yet.
+void totals_expect_cuts(struct totals *totals);
+
 // For a selection that begins in the middle of things: the records that began the waits, holds
 // and teams still going on. Their time counts from here, but they add to no count.
 void totals_add_carried(struct totals *totals, const struct event_batch *batch);

@@ -16,17 +16,30 @@ static void define_everything(struct defs *defs)
     defs_run(defs)->end = 1000;
     for (uint64_t id = 1; id < IDS; id++) {
         const char *name = names[id % COUNT_OF(names)];
-        defs_add(defs, DEFS_PROCESS, &(struct def_process){.pid = id / 2, .name = name});
+        defs_add(defs, DEFS_PROCESS,
+                 &(struct def_process){.pid = id / 2,
+                                       .name = name,
+                                       .ending = id % 7 ? ENDING_EXITED : ENDING_SIGNALED,
+                                       .job = id / 8,
+                                       .rank = id % 4,
+                                       .ranks = id < 8 ? 4 : 40,
+                                       .host = name,
+                                       .aborted = id == 9});
         defs_add(defs, DEFS_MODULE, &(struct def_module){.name = name, .selected = id});
         defs_add(defs, DEFS_SITE, &(struct def_site){id % 3, id, name, name, id % 2});
         defs_add(defs, DEFS_THREAD, &(struct def_thread){id % 4, id, id, name, id});
         defs_add(defs, DEFS_REGION,
-                 &(struct def_region){name, id, id % (ROLE_LIMIT - 6), 0, id % (STATE_LIMIT + 1),
-                                      id % 2, id % GROUP_LIMIT});
+                 &(struct def_region){name, id, id % (ROLE_LIMIT - 6), id % 2 ? id : 0,
+                                      id % (STATE_LIMIT + 1), id % 2,
+                                      id % 5 ? id : GROUP_MESSAGE + id / 6});
         defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
         defs_add(defs, DEFS_COUNTER,
                  &(struct def_counter){name, id % 2 ? "cycles" : "instructions", id % 3, id % 2,
                                        id == 3, id, id});
+        defs_add(
+            defs, DEFS_COMMUNICATOR,
+            &(struct def_communicator){id, id / 8, id, id % 7, id - 1, id, name, id % 5, 0, name});
+        defs_add(defs, DEFS_WINDOW, &(struct def_window){id, id, id % 7, id - 1, id, name});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
     }
     for (uint64_t id = 1; id < IDS; id += 2) {
@@ -50,6 +63,7 @@ static void print_everything(const struct defs *defs, const struct tables *table
     text_print_report(&report, &(struct text_options){TEXT_ALL_SECTIONS, 3}, out);
     json_print_report(&report, out);
     csv_print_table(&report, "lock_sites", out);
+    csv_print_table(&report, "window_bins", out);
     report_fini(&report);
     fclose(out);
 }
@@ -64,7 +78,9 @@ static void add_as_events(struct totals *totals, struct cursor in)
             event.id = 1 + (uint32_t)cursor_fixed(&in, 1) % (IDS - 1);
         for (unsigned i = 0; layout && i < layout->field_count; i++)
             fields[i] = layout->fields[i].type == FIELD_NUMBER ? cursor_varint(&in)
-                                                               : cursor_fixed(&in, 1) % IDS;
+                        : layout->fields[i].type == FIELD_DURATION && event.kind == EVENT_CALLS
+                            ? cursor_varint(&in)
+                            : cursor_fixed(&in, 1) % IDS;
         totals_add_events(totals, &(struct event_batch){1 + (head >> 1) % 2, 1, &event, fields});
     }
 }
@@ -72,6 +88,8 @@ static void add_as_events(struct totals *totals, struct cursor in)
 static void encode_as_events(const struct defs *defs, struct cursor in, struct buffer *out)
 {
     struct totals *totals = totals_new(defs);
+    if (cursor_left(&in) % 2)
+        totals_expect_cuts(totals);
     add_as_events(totals, in);
     totals_encode(totals, 1000, out);
     totals_free(totals);
@@ -88,6 +106,10 @@ static void encode_as_rows(struct cursor in, struct buffer *out)
         for (size_t column = 2; column < table_layouts[id].width; column++) {
             uint64_t byte = cursor_fixed(&in, 1);
             row[column] = byte < 0x80 ? byte : UINT64_MAX >> (byte % 64);
+            if (table_layouts[id].columns[column] == KEY_NUMBER)
+                row[column] = byte | cursor_fixed(&in, 2) << 8;
+            else if (column_defs_table(table_layouts[id].columns[column]))
+                row[column] %= IDS;
         }
         if (table_layouts[id].width) // some numbers are unused
             tables_add(&tables, id, row);

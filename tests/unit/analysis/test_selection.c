@@ -1,6 +1,6 @@
 // Reports of recordings on disk: stored against replayed totals, and selections against a model
 // that walks the events one interval at a time.
-#include "analysis/checks.h"
+#include "analysis/ranks.h"
 #include "format/writer.h"
 #include "output/json.h"
 
@@ -388,6 +388,45 @@ static void brief_waits_count_only_when_all_are_inside(void **state)
     assert_true(all.locks.items[0].waits_exact);
 }
 
+// Rank 0 sends rank 1 a traced message, and then ten untraced ones in each microsecond.
+static void a_selection_of_a_job_raises_no_alarm(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t main = define_function(s, "main"), world = define_communicator(s, "world", 2);
+    uint32_t send = define_call(s, "MPI_Send", MODEL_MPI, GROUP_MESSAGE, "main", 1);
+    uint32_t receive = define_call(s, "MPI_Recv", MODEL_MPI, GROUP_MESSAGE, "main", 2);
+    begin_rank(s, 1, 0, 2);
+    enter(s, 0, main);
+    TRACED(s, send, SEND, world, 1, 0, 8);
+    for (uint64_t time = 1000; time <= 4000; time += 1000) {
+        PUT(s, time - 400, SAMPLE, send, 0, 90, 0, 90, true);
+        PUT(s, time, CALLS, send, 10, 100);
+        PUT(s, time, TRAFFIC, send, TRAFFIC_SENT, world, 0, 0, 1, size_class(8), 10, 80);
+    }
+    leave(s, 4000);
+    end_thread(s, 4000);
+    begin_rank(s, 1, 1, 2);
+    PUT(s, 4000, TRAFFIC, receive, TRAFFIC_RECEIVED, world, 0, 0, 0, size_class(8), 41, 328);
+    end_thread(s, 4000);
+    record(s, STORE_TOTALS);
+
+    OPEN(part, between(1500, 3800));
+    const struct messages_row *messages = &part.communication.messages;
+    assert_true(messages->sent.count == 10 && !messages->exact);
+    assert_true(!messages->unmatched && messages->unmatched_exact);
+    assert_ns(figures_of(&part, "MPI_Send").total_s, 90 + 100 + 90);
+    assert_false(figures_of(&part, "MPI_Send").total_exact || part.time.states_exact);
+
+    struct selection first = {0};
+    vector_push(&first.ranks, "0");
+    OPEN(rank, first);
+    messages = &rank.communication.messages;
+    assert_true(messages->sent.count == 41 && messages->exact && !messages->unmatched);
+    assert_int_equal(rank.communication.ranks.count, 1);
+    assert_ns(figures_of(&rank, "MPI_Send").total_s, 410);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -399,6 +438,7 @@ int main(void)
         cmocka_unit_test(inside_a_limited_function_all_counts_are_lower_bounds),
         cmocka_unit_test(a_selection_estimates_only_where_the_probe_was_limited),
         cmocka_unit_test(brief_waits_count_only_when_all_are_inside),
+        cmocka_unit_test(a_selection_of_a_job_raises_no_alarm),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

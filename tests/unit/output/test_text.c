@@ -1,5 +1,5 @@
 // Numbers, names and tables as they are printed.
-#include "analysis/checks.h"
+#include "analysis/ranks.h"
 #include "base/text.h"
 #include "output/csv.h"
 #include "output/json.h"
@@ -232,6 +232,58 @@ static void a_cost_over_the_budget_says_when_start_up_is_why(void **state)
     }
 }
 
+// Each rank sends to its right neighbour, and writes its own stretch of rank 0's window.
+static void fill_with_ring(struct stream *s, const char *name, uint64_t ranks)
+{
+    const uint64_t many = 1234567890;
+    uint32_t world = define_communicator(s, name, ranks), window = define_window(s, name, world);
+    uint32_t send = define_call(s, name, MODEL_MPI, GROUP_MESSAGE, name, 1);
+    uint32_t put = define_call(s, name, MODEL_SHMEM, GROUP_RMA, name, 2);
+    uint32_t file = defs_add(&s->defs, DEFS_TEXT, &(struct def_text){name});
+    for (uint64_t rank = 0; rank < ranks; rank++) {
+        uint32_t process = begin_rank(s, 1, rank, ranks);
+        s->defs.processes.items[process].host = defs_string(&s->defs, name);
+        put_sum(s,
+                (struct record_TRAFFIC){send, TRAFFIC_SENT, world, .peer = (rank + 1) % ranks,
+                                        .count = many},
+                8);
+        TRACED(s, put, RMA_ACCESS, window, RMA_PUT, 0, rank * many, many, many);
+        TRACED(s, send, COLLECTIVE, world, 0, COLLECTIVE_DESTROY_AND_DEALLOCATE, 0, many, many);
+        TRACED(s, send, FILE_OPEN, FILE_FIRST_SHARED, file, world);
+        TRACED(s, send, IO, IO_WRITE, FILE_FIRST_SHARED, many);
+        PUT(s, thread_now(s) + 1000 * (rank + 1), CALLS, send, 1, 1, false, 1);
+    }
+}
+
+static void a_job_of_any_size_fits_the_page(void **state)
+{
+    (void)state;
+    char long_name[300] = "\033[2J\xff";
+    memset(long_name + 5, 'x', sizeof long_name - 6);
+    const uint64_t sizes[] = {1, 2, 8, 9, 33, 1000};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        STREAM(s);
+        fill_with_ring(s, i % 2 ? "name" : long_name, sizes[i]);
+        REPORT(report, s);
+        assert_int_equal(report.communication.message_pairs.count, sizes[i]);
+        assert_int_equal(report.communication.files.items[0].writes, sizes[i]);
+        for (size_t rows = 0; rows <= 10; rows += 10) {
+            CAPTURE(text, text_print_report(&report,
+                                            &(struct text_options){TEXT_ALL_SECTIONS, rows}, out));
+            assert_int_equal(strstr(text, "A cell is 32 by 32 ranks") != NULL,
+                             sizes[i] == 1000 && rows);
+            size_t lines = 0;
+            for (char *rest = text, *line; (line = strsep(&rest, "\n")); lines++) {
+                WEFT_SCOPED(memory_drop) char *printable = text_printable(line);
+                assert_string_equal(printable, line);
+                if (text_width(line) > PAGE_MAX_WIDTH)
+                    fail_msg("too wide: %s", line);
+            }
+            assert_in_range(lines, 50, 300);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +296,7 @@ int main(void)
         cmocka_unit_test(every_field_is_documented),
         cmocka_unit_test(a_share_has_the_mark_of_its_time),
         cmocka_unit_test(a_cost_over_the_budget_says_when_start_up_is_why),
+        cmocka_unit_test(a_job_of_any_size_fits_the_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
