@@ -62,6 +62,8 @@ int lock_release_slowly(const struct lock_kind *kind, const struct api *api, int
 INLINE int lock_acquire(const struct lock_function *function, void *lock, struct caller caller,
                         clockid_t clock, const struct timespec *deadline)
 {
+    if (caller_is_in_exchange(caller))
+        return function->call(lock, clock, deadline);
     const struct lock_kind *kind = function->kind;
     uint64_t object = raw_object(kind->type, (uintptr_t)lock);
     struct tally *tally = allowance_peek(api_id(function->quick), object);
@@ -81,6 +83,8 @@ INLINE int lock_acquire(const struct lock_function *function, void *lock, struct
 INLINE int lock_release(const struct lock_kind *kind, const struct api *api, int (*real)(void *),
                         void *lock, struct caller caller)
 {
+    if (caller_is_in_exchange(caller) && !holds.count)
+        return real(lock);
     struct tally *tally = allowance_peek(api_id(api), 0);
     if (!LIKELY(tally && caller_is_known(caller) &&
                 holds_find(raw_object(kind->type, (uintptr_t)lock)) < 0))
