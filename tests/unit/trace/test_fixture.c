@@ -1,6 +1,7 @@
 // tests/fixtures/v1 was written once and must read the same for ever. `--write FOLDER` makes the
 // same recording with today's writer, for the fixture of a later version.
 #include "bed.h"
+#include "format/traffic.h"
 #include "rules.h"
 #include "totals/tables.h"
 #include "totals/totals.h"
@@ -78,6 +79,32 @@ static struct plain_event worker_events[] = {
     {3900, 43, 0, {0}},                   // COUNTERS_END
     {4000, 9, 0, {0}},
 };
+static struct plain_event rank_events[] = { // region 9 is a call into MPI, and 10 a poll
+    {0, 8, 0, {0}},
+    {100, 0, 9, {0}},
+    {200, 50, 0, {1}},                                // COMMUNICATOR_CREATE
+    {200, 52, 0, {1, 4096, 8}},                       // WINDOW_CREATE
+    {200, 44, 0, {1, 0, 7, 800, 1, 5, 0}},            // SEND
+    {200, 48, 0, {5, 0}},                             // REQUEST_END
+    {200, 46, 0, {1, 0xffffffff, 0xffffffff, 6}},     // RECEIVE_POST
+    {200, 45, 0, {1, 0, 7, 800, 0, 6, 0}},            // RECEIVE
+    {200, 47, 0, {6, 1}},                             // RECEIVE_NUMBER
+    {200, 49, 0, {1, 0, 11, 0xfffffffe, 8, 8, 1, 0, 1, 0}}, // COLLECTIVE
+    {200, 58, 0, {1, 0, 0, 0, 1}},                    // RMA_LOCK
+    {200, 54, 0, {1, 0, 0, 64, 16, 40, 0, 0, 0, 0}},  // RMA_ACCESS
+    {200, 55, 0, {1, 0, 2, 0, 0}},                    // RMA_COMPLETE
+    {200, 56, 0, {1, 0, 2, 3}},                       // RMA_SYNC
+    {200, 57, 0, {1, 1, 0}},                          // RMA_GROUP_SYNC
+    {200, 59, 0, {1, 64}},                            // RMA_WAIT_CHANGE
+    {200, 60, 0, {0x100000000, 1, 1, 1, 1}},          // FILE_OPEN
+    {200, 61, 0, {0x100000000}},                      // FILE_CLOSE
+    {200, 53, 0, {1}},                                // WINDOW_FREE
+    {200, 51, 0, {1}},                                // COMMUNICATOR_FREE
+    {200, 1, 0, {0}},
+    {900, 62, 0, {10, 40, 300, 0, 500, 20}},          // CALLS
+    {900, 63, 0, {9, 3, 1, 1, 1, 0, 4, 50, 400, 0, 0, 1024, 0}}, // TRAFFIC
+    {1000, 9, 0, {0}},
+};
 
 static const struct {
     unsigned table;
@@ -86,8 +113,10 @@ static const struct {
     {2, {.anchors = {0, 7000000000}}},
     {2, {.anchors = {30000, 7030000000}}},
     {3, {.processes = {4100, 0, "app", "./app --size 50", 0, 30000, 1, 3}}},
+    {3, {.processes = {4200, 1, "app", "./app", 0, 1000, 1, 0, 0x10b, 0, 1, "node2", 1, 42}}},
     {4, {.threads = {1, 4100, 0, "app", 0}}},
     {4, {.threads = {1, 4101, 1, "w\xf6rker", 2}}},
+    {4, {.threads = {2, 4200, 0, "app", 0}}},
     {5, {.modules = {"./app", "app", "0123abcd", 40, 4, 3}}},
     {6, {.mappings = {1, 1, 0x555555554000, 0, 0}}},
     {7, {.sites = {1, 0x1130, "main", "app.c", 31}}},
@@ -100,6 +129,8 @@ static const struct {
     {8, {.regions = {"omp task", 2, 12, 4, 0, 0, 0}}},
     {8, {.regions = {"write", 0, 1, 2, 2, 0, 0}}},
     {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1, 0, 0}}},
+    {8, {.regions = {"MPI_Send", 2, 1, 5, 1, 0, 23}}},
+    {8, {.regions = {"MPI_Test", 2, 1, 5, 1, 0, 23}}},
     {9, {.objects = {1, 1, 0x4040, "queue_lock"}}},
     {9, {.objects = {1, 4, 0x4080, "queue_ready"}}},
     {10, {.texts = {"residual"}}},
@@ -111,22 +142,25 @@ static const struct {
     {15, {.prices = {1, 500, 700, 50, 600, 9000, 300}}},
     {16, {.costs = {0, 60, 60}}},
     {17, {.counters = {"page-faults:u", "page-faults", 1, 0, 0, 0, 900}}},
+    {18, {.communicators = {0xc0ffee, 0x10b, 5, 1, 0, 1, "MPI_COMM_WORLD", 1, 0, "0"}}},
+    {19, {.windows = {0xfacade, 5, 1, 1, 2, "halo"}}},
 };
 
 static const struct def_run run = {
     "./app --size 50", ".", "node1", "boot", "a CPU", "0.1.0", 1700000000000000000, 50000, 30000,
-    1, 3, 1, 1255, 0, 60, 2000, 0, 2100, 29000, 450000,
+    1, 3, 1, 1279, 0, 60, 2000, 0, 2100, 29000, 450000,
 };
 // clang-format on
 
 // Between its two lists the main thread calls `step` 600 times, which makes compressed columns.
 static void make_story(uint32_t thread, struct story *out)
 {
-    if (thread == 2) {
-        for (size_t i = 0; i < COUNT_OF(worker_events); i++)
-            vector_push(out, worker_events[i]);
+    for (size_t i = 0; thread == 2 && i < COUNT_OF(worker_events); i++)
+        vector_push(out, worker_events[i]);
+    for (size_t i = 0; thread == 3 && i < COUNT_OF(rank_events); i++)
+        vector_push(out, rank_events[i]);
+    if (thread != 1)
         return;
-    }
     for (size_t i = 0; i < COUNT_OF(main_opening); i++)
         vector_push(out, main_opening[i]);
     for (uint64_t i = 0; i < 600; i++) {
@@ -155,9 +189,9 @@ static int write_fixture(char *folder)
     struct bed bed = {.folder = folder};
     struct weft_error err;
     make_defs(&bed.defs);
-    vector_extend(&bed.threads, 3);
+    vector_extend(&bed.threads, 4);
     RULE(writer_open(folder, NO_CAP, &bed.defs, &bed.writer, &err));
-    for (uint32_t thread = 1; thread <= 2; thread++) {
+    for (uint32_t thread = 1; thread <= 3; thread++) {
         struct story story = {0};
         make_story(thread, &story);
         bed_tell(&bed, thread, story.items, 12);
@@ -187,15 +221,15 @@ static void the_events_have_their_known_values(void **state)
     bool seen[EVENT_KIND_LIMIT] = {false};
     open_fixture(bed);
     bed_replay(bed, WHOLE_RUN);
-    assert_int_equal(bed->threads.count, 3);
-    for (uint32_t thread = 1; thread <= 2; thread++) {
+    assert_int_equal(bed->threads.count, 4);
+    for (uint32_t thread = 1; thread <= 3; thread++) {
         make_story(thread, &bed->threads.items[thread].told);
         VECTOR_EACH (event, &bed->threads.items[thread].heard)
             seen[event->kind] = true;
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 43; kind++)
+    for (uint32_t kind = 0; kind <= 63; kind++)
         assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
 }
 
@@ -206,11 +240,15 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 17; table++)
+    for (enum defs_table table = 1; table <= 19; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);
     assert_int_equal(defs->regions.items[6].model, MODEL_OPENMP);
+    assert_int_equal(defs->regions.items[9].model, MODEL_MPI);
+    assert_int_equal(defs->regions.items[9].group, GROUP_MESSAGE);
+    assert_int_equal(defs->communicators.items[1].kind, COMMUNICATOR_WORLD);
+    assert_int_equal(defs->windows.items[1].kind, RMA_WINDOW_ALLOCATED);
     assert_int_equal(defs->regions.items[7].state, STATE_IO);
     assert_int_equal(defs->objects.items[2].type, OBJECT_CONDITION);
 }
@@ -234,6 +272,14 @@ static void the_totals_have_their_known_values(void **state)
     assert_int_equal(TABLE_ROW(&tables, profile, 1, 1)->last_open, 29000);
     assert_int_equal(TABLE_ROW(&tables, profile, 1, 3)->brief, 70);
     assert_int_equal(TABLE_ROW(&tables, io, 1, 7)->written_bytes, 4096);
+    uint64_t messages = 0, accessed_bytes = 0;
+    TABLE_EACH (row, &tables, channels)
+        messages += row->count;
+    TABLE_EACH (row, &tables, accesses)
+        accessed_bytes += row->bytes;
+    assert_int_equal(messages, 2);
+    assert_int_equal(accessed_bytes, 16 + 400);
+    assert_int_equal(TABLE_ROW(&tables, polling, 0, 10)->span, 500);
 }
 
 int main(int argc, char **argv)
