@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter, defaultdict
 
 import pytest
 from harness import AMPLE, MPI_ENV, PROGRAMS, Weft, execute, require
@@ -55,6 +56,23 @@ def accesses(of_window, origin):
         for row in of_window["accesses"]
         if row["origin"] == origin
     }
+
+
+def records_by_call(weft, recording):
+    """The RMA records of each call over all ranks, counted, as otf2-print shows the export."""
+    require("otf2-print")
+    assert weft("export", recording.path, "--to", "otf2", "-o", "out").status == 0
+    stacks, found = defaultdict(list), defaultdict(Counter)
+    for line in execute(["otf2-print", weft.folder / "out" / "traces.otf2"]).stdout.splitlines():
+        kind, location = (line.split() + ["", ""])[:2]
+        if kind == "ENTER":
+            stacks[location].append(re.search(r'Region: "(.*?)"', line)[1])
+        elif kind == "LEAVE":
+            stacks[location].pop()
+        elif kind.startswith("RMA_"):
+            detail = re.search(r", Type: (\w+)", line)
+            found[stacks[location][-1]][kind[4:] + (f" {detail[1]}" if detail else "")] += 1
+    return found
 
 
 @pytest.fixture(scope="module", params=["openmpi", "mpich"])
@@ -113,6 +131,28 @@ def test_mpi_dynamic_offsets_are_addresses(mpi):
     address = int(re.search(r"attached at (\d+)", mpi.result.stderr)[1])
     dynamic = window(mpi, name="dynamic", kind="dynamic")
     assert accesses(dynamic, 1) == {("get", 0): (1, 4, address, address + 4)}
+
+
+def test_mpi_synchronisation_completes_accesses(weft, mpi):
+    found = records_by_call(weft, mpi)
+    local, remote = "OP_COMPLETE_NON_BLOCKING", "OP_COMPLETE_REMOTE"
+    expected = {
+        "post": {"GROUP_SYNC": 4},
+        "start": {"GROUP_SYNC": 4},
+        "complete": {"GROUP_SYNC": 4, local: 4},
+        "wait": {"GROUP_SYNC": 2},
+        "test": {"GROUP_SYNC": 2},
+        "lock": {"REQUEST_LOCK EXCLUSIVE": 2},
+        "lock_all": {"REQUEST_LOCK SHARED": 2},
+        "flush_local": {local: 2},
+        "unlock": {local: 4, remote: 6, "RELEASE_LOCK": 2},
+        "flush_all": {remote: 6},
+        "unlock_all": {"RELEASE_LOCK": 2},
+        "sync": {"SYNC": 2},
+        "fence": {"COLLECTIVE_BEGIN": 16, "COLLECTIVE_END": 16, local: 5, remote: 3},
+    }
+    assert {name: found[f"MPI_Win_{name}"] for name in expected} == expected
+    assert found["MPI_Waitall"] == {local: 8, remote: 2}
 
 
 def test_mpi_hot_accesses_stay_exact_under_a_budget(record, mpi_command):
@@ -201,6 +241,26 @@ def test_shmem_active_sets_are_communicators(shmem):
     assert found["allreduce", "0-2"] == (3, 96, 96)
     assert found["allgather", "0-2"] == (3, 48, 144)
     assert found["alltoall", "0-2"] == (3, 72, 72)
+
+
+def test_shmem_synchronisation_completes_accesses(weft, shmem):
+    found = records_by_call(weft, shmem)
+    local, remote = "OP_COMPLETE_NON_BLOCKING", "OP_COMPLETE_REMOTE"
+    expected = {
+        "putmem_nbi": {"PUT": 3},
+        "fence": {},
+        "quiet": {local: 3, remote: 21},
+        "ctx_quiet": {local: 3, remote: 6},
+        "ctx_destroy": {remote: 3},
+        "long_atomic_inc": {"ATOMIC INCREMENT": 3, "OP_COMPLETE_BLOCKING": 3},
+        "int_fadd": {"ATOMIC FETCH_AND_ADD": 3, "OP_COMPLETE_BLOCKING": 3, remote: 3},
+        "set_lock": {"ACQUIRE_LOCK EXCLUSIVE": 1},
+        "test_lock": {"TRY_LOCK EXCLUSIVE": 1},
+        "clear_lock": {remote: 1, "RELEASE_LOCK": 1},
+        "long_wait_until": {"WAIT_CHANGE": 1},
+        "long_test": {"WAIT_CHANGE": 1},
+    }
+    assert {name: found[f"shmem_{name}"] for name in expected} == expected
 
 
 def test_shmem_hot_accesses_stay_exact_under_a_budget(record, shmem_program):

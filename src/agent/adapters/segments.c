@@ -6,6 +6,8 @@
 #define FIRST_CAPACITY 4
 #define STATIC_ID (UINT64_C(1) << 63) // keeps clear of the numbers that a model gives its windows
 
+AGENT_TLS uint32_t segments_hint;
+
 // A reader may still be in the old array, so that is kept. All old ones are less than the new one.
 static bool make_room(struct segments *table)
 {

@@ -1,7 +1,7 @@
 // For models that name remote memory by its address: the window that an address lies in, and the
 // offset there. One table describes one address space, so a model whose addresses differ from rank
-// to rank keeps one for each rank. All zeroes is an empty table. Looking up takes no lock and
-// writes nothing, and is safe beside any change.
+// to rank keeps one for each rank. All zeroes is an empty table. Looking up takes no lock, and
+// is safe beside any change.
 #pragma once
 
 #include "agent/communicator.h"
@@ -30,14 +30,17 @@ bool segments_add(struct segments *table, uintptr_t start, uint64_t bytes, uint6
 // Forgets the segment that holds the address, and returns its window, or 0.
 uint64_t segments_remove(struct segments *table, uintptr_t address);
 
+// Where this thread's last search ended, in whichever table. The next one looks there first.
+extern AGENT_TLS uint32_t segments_hint;
+
 static inline struct place segments_search(struct segments *table, uintptr_t address, bool or_below)
 {
     for (;;) {
         uint32_t version = table->version, low = 0, high = table->count;
         const struct segment *items = table->items;
         struct place place = {0};
-        while (low < high) {
-            uint32_t middle = (low + high) / 2;
+        for (uint32_t middle = segments_hint < high ? segments_hint : high / 2; low < high;
+             middle = (low + high) / 2) {
             if (address < items[middle].start) {
                 high = middle;
             } else if (address >= items[middle].end) {
@@ -46,6 +49,7 @@ static inline struct place segments_search(struct segments *table, uintptr_t add
                     place = (struct place){items[middle].window, address - items[middle].origin};
             } else {
                 place = (struct place){items[middle].window, address - items[middle].origin};
+                segments_hint = middle;
                 break;
             }
         }

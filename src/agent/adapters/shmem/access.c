@@ -16,19 +16,24 @@ static inline bool enter(struct exchange *x, const struct shmem_call *call)
     return is_followed(call) && exchange_enter(x, call->api, call->caller);
 }
 
-long on_access(const struct shmem_call *call, struct shmem_row row)
+static inline __attribute__((always_inline)) long follow_access(const struct shmem_call *call,
+                                                                struct shmem_row row,
+                                                                enum access_form form,
+                                                                bool is_plain)
 {
     struct exchange x;
     if (!enter(&x, call))
         return call_real(call);
-    long result = call_real(call);
+    const long *words = call->words;
+    long (*real)(long, long, long, long) = (void *)call->real;
+    long result = is_plain ? real(words[0], words[1], words[2], words[3]) : call_real(call);
     exchange_return(&x);
 
-    const long *words = call->words + row.has_context;
+    words += is_plain ? 0 : row.has_context;
     bool gets = row.operation == RMA_GET;
     long address = words[0], count = 1, stride = 1, pe = words[1 + row.values];
-    if (row.form != FORM_SINGLE) {
-        bool is_strided = row.form == FORM_STRIDED;
+    if (form != FORM_SINGLE) {
+        bool is_strided = form == FORM_STRIDED;
         address = words[gets];
         stride = is_strided ? words[2 + gets] : 1;
         count = words[is_strided ? 4 : 2];
@@ -36,7 +41,7 @@ long on_access(const struct shmem_call *call, struct shmem_row row)
     }
     long reach = count ? (count - 1) * stride * row.size : 0; // from the first element to the last
     struct place place = place_of(address);
-    uint64_t context = context_of(call, row);
+    uint64_t context = is_plain ? 0 : context_of(call, row);
     uint32_t target = context & OF_TEAM ? PEER_NONE : communicator_peer(shmem.world, (int)pe);
     exchange_access(&x, &(struct access){
                             .window = place.window,
@@ -52,6 +57,24 @@ long on_access(const struct shmem_call *call, struct shmem_row row)
     return result;
 }
 
+long on_access(const struct shmem_call *call, struct shmem_row row)
+{
+    return follow_access(call, row, row.form, false);
+}
+
+// The commonest calls have no context and at most four words, and get shorter code for it.
+
+long on_plain_block(const struct shmem_call *call, struct shmem_row row)
+{
+    return follow_access(call, row, FORM_BLOCK, true);
+}
+
+long on_plain_single(const struct shmem_call *call, struct shmem_row row)
+{
+    return follow_access(call, row, FORM_SINGLE, true);
+}
+
+// It completes nothing and concerns no one window, so it has no record.
 long on_fence(const struct shmem_call *call, struct shmem_row row)
 {
     (void)row;
@@ -60,7 +83,6 @@ long on_fence(const struct shmem_call *call, struct shmem_row row)
         return call_real(call);
     long result = call_real(call);
     exchange_return(&x);
-    EXCHANGE_RECORD(&x, RMA_SYNC, 0, PEER_ALL, RMA_SYNC_MEMORY, 0);
     exchange_leave(&x);
     return result;
 }

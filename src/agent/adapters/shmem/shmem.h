@@ -39,7 +39,8 @@ struct shmem_row {
 typedef long shmem_handler(const struct shmem_call *call, struct shmem_row row);
 
 // access.c
-shmem_handler on_access, on_fence, on_quiet, on_wait, on_test, on_pointer;
+shmem_handler on_access, on_plain_block, on_plain_single;
+shmem_handler on_fence, on_quiet, on_wait, on_test, on_pointer;
 shmem_handler on_set_lock, on_test_lock, on_clear_lock;
 shmem_handler on_context_create, on_team_context_create, on_context_destroy;
 // collective.c

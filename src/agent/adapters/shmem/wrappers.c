@@ -9,11 +9,21 @@ RUNTIME(shmem, .marker = "shmem_barrier_all", .opaque = 1, .model = MODEL_SHMEM)
 #define WORDS_6 a, b, c, d, e, f
 #define WORDS_9 WORDS_6, g, h, i
 
+// The compiler makes this choice, since each row is constant.
+static inline __attribute__((always_inline)) long dispatch(shmem_handler *handler,
+                                                           const struct shmem_call *call,
+                                                           struct shmem_row row, unsigned words)
+{
+    if (handler == on_access && words == 6 && !row.has_context && row.form != FORM_STRIDED)
+        handler = row.form == FORM_BLOCK ? on_plain_block : on_plain_single;
+    return handler(call, row);
+}
+
 #define CALL(name, words, state, group, handler, ...)                                           \
     static EXCHANGE_API(api_##name, #name, SHMEM, state, group);                                \
     GROUP_WRAPPER(GROUP_##group, shmem, long, name, (PARAMETERS_##words))                       \
     {                                                                                           \
         struct shmem_call call = {{WORDS_##words}, (void *)real_##name, &api_##name, CALLER()}; \
-        return handler(&call, (struct shmem_row){__VA_ARGS__});                                 \
+        return dispatch(handler, &call, (struct shmem_row){__VA_ARGS__}, words);                \
     }
 #include "agent/adapters/shmem/calls.def"
