@@ -224,6 +224,23 @@ bool exchange_enter_poll(struct exchange *x, const struct api *api, struct calle
     return begin_any(x, true);
 }
 
+bool exchange_enter_from_handler(struct exchange *x, const struct api *api, struct caller caller)
+{
+    if (!caller_is_in_exchange(caller) || !(self.models >> api->model & 1))
+        return exchange_enter(x, api, caller);
+    describe(x, api, caller, self.models);
+    return self.ring == thread_self->ring && begin_call(x);
+}
+
+void exchange_handler_access(struct exchange *x, const struct access *access)
+{
+    struct call_sum *sum = x->sum, as_outermost = {.key = sum ? sum->key & ~CALL_KEY_INNER : 0};
+    x->inner = x->outer_models & ~(PASSIVE_MODELS | 1u << x->api->model);
+    x->sum = sum && !x->inner ? &as_outermost : sum;
+    exchange_access(x, access);
+    x->sum = sum;
+}
+
 static inline void settle(struct exchange *x, bool missed)
 {
     // The monitor shows a call that has long been deferred, so the clock is read after taking it

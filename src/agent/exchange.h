@@ -41,6 +41,9 @@ struct exchange {
 bool exchange_enter(struct exchange *x, const struct api *api, struct caller caller);
 // For a call that may find nothing, as MPI_Test may.
 bool exchange_enter_poll(struct exchange *x, const struct api *api, struct caller caller);
+// For a call that the program makes from a handler, which a call of the same model may be running.
+// Its time then lies in that call's, but what it gives exchange_handler_access() is its own.
+bool exchange_enter_from_handler(struct exchange *x, const struct api *api, struct caller caller);
 
 // Straight after the real call.
 void exchange_return_untraced(struct exchange *x);
@@ -98,6 +101,7 @@ void exchange_send(struct exchange *x, const struct message *message);
 void exchange_receive(struct exchange *x, const struct message *message);
 void exchange_collective(struct exchange *x, const struct collective *collective);
 void exchange_access(struct exchange *x, const struct access *access);
+void exchange_handler_access(struct exchange *x, const struct access *access);
 // All that this thread has put on behalf of an outer model, which may not know its own sizes.
 extern AGENT_TLS uint64_t exchange_inner_put_bytes;
 

@@ -62,6 +62,7 @@ def test_counts_the_programs_transfers_and_none_of_gasnets(run):
 def test_counts_calls(run):
     recording, conduit, rounds = run
     assert recording.calls("gex_Client_Init") == RANKS
+    assert recording.calls("gex_AM_ReplyLong") == RANKS
     assert recording.calls("gex_Coll_BarrierNB") == 3 * RANKS + 2
     assert recording.calls("gex_RMA_PutNBI") == (RANKS * rounds if conduit == "mpi" else 0)
 

@@ -55,61 +55,23 @@ static union pending split_barrier;
 static AGENT_TLS struct {
     uint64_t queues;
     union pending region;
-    struct { // of the call that the thread is in
-        struct call_sum *sum;
-        bool is_open, inner, deferred, has_replied;
-    } call;
 } self;
 
 EXCHANGE_API(gasnet_api_progress, "GASNet progress", GASNET, SYNC, RMA);
 
-static bool entered(const struct exchange *x)
-{
-    self.call = (typeof(self.call)){x->sum, true, x->inner, x->deferred, false};
-    return true;
-}
-
-bool gasnet_enter(struct exchange *x, const struct api *api, struct caller caller)
-{
-    return gasnet_world && exchange_enter(x, api, caller) && entered(x);
-}
-
 static bool enter_poll(struct exchange *x, const struct api *api, struct caller caller)
 {
-    return gasnet_world && exchange_enter_poll(x, api, caller) && entered(x);
-}
-
-void gasnet_leave(struct exchange *x)
-{
-    self.call.is_open = false;
-    exchange_leave(x);
+    return gasnet_world && exchange_enter_poll(x, api, caller);
 }
 
 // False, and the exchange is over, if the poll found nothing.
 static bool poll_return(struct exchange *x, bool found)
 {
-    if (found || self.call.has_replied) {
+    if (found)
         exchange_return(x);
-        return true;
-    }
-    self.call.is_open = false;
-    exchange_missed(x);
-    return false;
-}
-
-// One call may run any number of handlers, so their replies cannot wait for its return. A record
-// makes a deferred call a traced one, which is wanted only with the budget off.
-void gasnet_reply(const struct access *reply)
-{
-    if (!self.call.is_open)
-        return;
-    struct exchange x = {.sum = self.call.deferred && !agent_budget_ppm() ? NULL : self.call.sum,
-                         .inner = self.call.inner};
-    emit_begin(&x.e);
-    exchange_access(&x, reply);
-    if (x.e.count)
-        emit_commit(&x.e);
-    self.call.has_replied = true;
+    else
+        exchange_missed(x);
+    return found;
 }
 
 static union pending pending_new(enum awaited awaited)
@@ -351,7 +313,7 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
         for (size_t i = first; i < kept; i++)
             if (list[i] != before[i])
                 event_end(&x, before[i]);
-        gasnet_leave(&x);
+        exchange_leave(&x);
     }
     if (before != few)
         heap_give(before);
@@ -363,7 +325,7 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
     GASNET_WRAPPER(uintptr_t, symbol, parameters)                                            \
     {                                                                                        \
         struct access access = {0};                                                          \
-        bool is_programs = !self.call.is_open && (description);                              \
+        bool is_programs = description;                                                      \
         struct exchange x;                                                                   \
         if (!gasnet_enter(&x, is_programs ? &api_##symbol : &gasnet_api_progress, CALLER())) \
             return real_##symbol arguments;                                                  \
@@ -371,7 +333,7 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
         exchange_return(&x);                                                                 \
         if (is_programs)                                                                     \
             gasnet_access(&x, &access, completion, result);                                  \
-        gasnet_leave(&x);                                                                    \
+        exchange_leave(&x);                                                                  \
         return result;                                                                       \
     }
 
@@ -385,7 +347,7 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
         uintptr_t result = real_##symbol arguments;        \
         exchange_return(&x);                               \
         outcome;                                           \
-        gasnet_leave(&x);                                  \
+        exchange_leave(&x);                                \
         return result;                                     \
     }
 
@@ -398,10 +360,8 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
         uintptr_t result = real_##symbol arguments;                     \
         if (!poll_return(&x, condition))                                \
             return result;                                              \
-        if (condition) {                                                \
-            outcome;                                                    \
-        }                                                               \
-        gasnet_leave(&x);                                               \
+        outcome;                                                        \
+        exchange_leave(&x);                                             \
         return result;                                                  \
     }
 #define POLL(symbol, name, ...)           \

@@ -52,11 +52,10 @@ enum completion { // in the order of gasnete_synctype_t
 
 extern struct api gasnet_api_progress; // for what GASNet does on its own behalf
 
-// exchange_enter() and exchange_leave(), which also let gasnet_reply() find the call.
-bool gasnet_enter(struct exchange *x, const struct api *api, struct caller caller);
-void gasnet_leave(struct exchange *x);
-// Adds a handler's reply to the call that runs the handler, if there is one.
-void gasnet_reply(const struct access *reply);
+static inline bool gasnet_enter(struct exchange *x, const struct api *api, struct caller caller)
+{
+    return gasnet_world && exchange_enter(x, api, caller);
+}
 
 // `result` is an event, or else not 0 for a refusal.
 void gasnet_access(struct exchange *x, struct access *access, enum completion how,

@@ -66,26 +66,26 @@ static bool describe_atomic(struct access *access, struct route route, const uin
 struct sending {
     struct exchange x;
     struct access access;
-    bool is_programs, is_outermost;
+    bool is_programs, is_measured;
 };
 
-static void send_begin(struct sending *sending, const struct api *api, struct caller caller)
+static void send_begin(struct sending *sending, const struct api *api, bool is_reply,
+                       struct caller caller)
 {
-    sending->is_outermost =
-        gasnet_enter(&sending->x, sending->is_programs ? api : &gasnet_api_progress, caller);
+    sending->is_measured = !sending->is_programs
+                               ? gasnet_enter(&sending->x, &gasnet_api_progress, caller)
+                           : is_reply ? exchange_enter_from_handler(&sending->x, api, caller)
+                                      : exchange_enter(&sending->x, api, caller);
 }
 
 static void send_end(struct sending *sending, bool is_reply, bool was_sent)
 {
-    bool counts = sending->is_programs && was_sent;
-    if (sending->is_outermost) {
-        exchange_return(&sending->x);
-        if (counts)
-            exchange_access(&sending->x, &sending->access);
-        gasnet_leave(&sending->x);
-    } else if (counts && is_reply) {
-        gasnet_reply(&sending->access);
-    }
+    if (!sending->is_measured)
+        return;
+    exchange_return(&sending->x);
+    if (sending->is_programs && was_sent)
+        (is_reply ? exchange_handler_access : exchange_access)(&sending->x, &sending->access);
+    exchange_leave(&sending->x);
 }
 
 // Integer arguments each take a register or a word of the stack, and spare ones do no harm.
@@ -110,7 +110,7 @@ static void send_end(struct sending *sending, bool is_reply, bool was_sent)
         sending.is_programs =                                                            \
             is_atomic ? describe_atomic(&sending.access, its_route, words)               \
                       : describe(&sending.access, its_route, handler, bytes, to, local); \
-        send_begin(&sending, is_atomic ? &api_atomic : &api_##kind, CALLER());           \
+        send_begin(&sending, is_atomic ? &api_atomic : &api_##kind, is_reply, CALLER()); \
         int result = real_gasnetc_AM##kind##M(UNWRAP arguments, count, SIXTEEN(words));  \
         send_end(&sending, is_reply, result == GASNET_OK);                               \
         return result;                                                                   \
@@ -152,7 +152,7 @@ BOTH(Long, (void *from, size_t bytes, uintptr_t to, void *local, uint32_t flags)
         struct sending sending;                                                               \
         sending.is_programs = describe(&sending.access, (prepared).route, handler, bytes,     \
                                        (is_long) ? words[0] : 0, NULL);                       \
-        send_begin(&sending, &api_Commit##kind, CALLER());                                    \
+        send_begin(&sending, &api_Commit##kind, is_reply, CALLER());                          \
         int result =                                                                          \
             real_gasnetc_AM_Commit##kind##M(handler, bytes, SIXTEEN(words), FOUR(words, 16)); \
         send_end(&sending, is_reply, !gasnet_commit_may_fail || result == GASNET_OK);         \

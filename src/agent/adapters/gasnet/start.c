@@ -250,7 +250,7 @@ static void note_offload(void)
         exchange_return(&x);                                                 \
         if (condition)                                                       \
             outcome;                                                         \
-        gasnet_leave(&x);                                                    \
+        exchange_leave(&x);                                                  \
         return result;                                                       \
     }
 #include "agent/adapters/gasnet/setup.def"
