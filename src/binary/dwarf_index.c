@@ -4,6 +4,7 @@
 #include "binary/sorted.h"
 
 #include <dwarf.h>
+#include <fnmatch.h>
 
 #define MAX_NESTING 64
 
@@ -175,5 +176,6 @@ bool source_is_system(const char *path)
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (strstr(path, signs[i]))
             return true;
-    return !strncmp(path, "/rustc/", 7);
+    // GASNet's calls are inlined from its headers, wherever it is installed.
+    return !strncmp(path, "/rustc/", 7) || !fnmatch("gasnet*.h", basename(path), 0);
 }
