@@ -24,6 +24,11 @@ void rank_aborts(int code)
     DEFINE(ABORT, (uint32_t)code);
 }
 
+void rank_hides(enum hidden_accesses accesses)
+{
+    DEFINE(HIDDEN, accesses);
+}
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;

@@ -34,6 +34,8 @@ struct communicator_plan {
 void rank_define(uint32_t rank, uint32_t ranks);
 // Call before the runtime ends the whole job on this process's word.
 void rank_aborts(int code);
+// Makes the counts of these accesses lower bounds. Add a note that says why.
+void rank_hides(enum hidden_accesses accesses);
 
 // NULL if there is no memory. It has one user. A COMMUNICATOR_GROUP or _WORLD has the same key
 // however often it is made, and by whom.

@@ -56,6 +56,10 @@ void pass_lapses(struct analysis *analysis)
         unsigned own = flows_of_groups(gaps.groups[id] | gaps.groups[0]);
         lapses[id].in_run |= own | (scope->run_has_losses ? FLOW_ALL : 0);
         lapses[id].in_scope |= own | (scope->has_losses ? FLOW_ALL : 0);
+        uint64_t hidden = defs->processes.items[id].hidden;
+        lapses[id].only_to_itself =
+            hidden == HIDDEN_TO_ITSELF && flow_is_exact(analysis, id, FLOW_ACCESSES);
+        lapses[id].in_scope |= hidden ? FLOW_ACCESSES : 0;
         turns |= analysis->processes[id] ? own : 0;
         lapses[0].in_scope |= analysis->processes[id] ? lapses[id].in_scope : 0;
     }

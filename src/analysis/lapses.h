@@ -12,13 +12,23 @@ enum flow {
 
 // Of one process, as bits of enum flow. Process 0 stands for all of them.
 struct lapses {
-    unsigned in_run;   // some of it went unseen
-    unsigned in_scope; // that, or the selection lacks some of its own
+    unsigned in_run;     // some of it went unseen
+    unsigned in_scope;   // that, or the selection lacks some of its own
+    bool only_to_itself; // its accesses to other ranks are exact, whatever those two say
 };
 
 static inline bool flow_is_exact(const struct analysis *analysis, uint64_t process, unsigned flows)
 {
     return !(analysis->lapses[process].in_scope & flows);
+}
+
+// `target` is a rank, or UNKNOWN.
+static inline bool accesses_are_exact(const struct analysis *analysis, uint64_t process,
+                                      int64_t target)
+{
+    return flow_is_exact(analysis, process, FLOW_ACCESSES) ||
+           (analysis->lapses[process].only_to_itself &&
+            (uint64_t)target != analysis->defs->processes.items[process].rank);
 }
 
 static inline enum flow flow_of(unsigned traffic_kind)

@@ -19,15 +19,15 @@ static void add_pairs(struct analysis *analysis)
         struct shape shape = shape_of(row->shape);
         struct rank_name origin = roster_name(&analysis->roster, row->process);
         pair_rows *pairs = shape.inner ? &out->inner_rma : &out->rma;
-        vector_push(pairs,
-                    (struct pair_row){.job = origin.job,
-                                      .from = origin.rank,
-                                      .to = peer_name(row->peer),
-                                      .model = model_word(shape.model),
-                                      .op = access_word(shape.operation),
-                                      .inner = shape.inner,
-                                      .exact = flow_is_exact(analysis, row->process, FLOW_ACCESSES),
-                                      .volume = {row->count, row->bytes}});
+        vector_push(pairs, (struct pair_row){.job = origin.job,
+                                             .from = origin.rank,
+                                             .to = peer_name(row->peer),
+                                             .model = model_word(shape.model),
+                                             .op = access_word(shape.operation),
+                                             .inner = shape.inner,
+                                             .exact = accesses_are_exact(analysis, row->process,
+                                                                         peer_name(row->peer)),
+                                             .volume = {row->count, row->bytes}});
     }
     pairs_merge(&out->rma);
     pairs_merge(&out->inner_rma);
@@ -131,7 +131,7 @@ static void add_access(const struct analysis *analysis, struct window_row *windo
                        const struct total_accesses *of, struct bins bins)
 {
     struct shape shape = shape_of(of->shape);
-    bool exact = flow_is_exact(analysis, of->process, FLOW_ACCESSES);
+    bool exact = accesses_are_exact(analysis, of->process, peer_name(of->peer));
     struct access_row row = {.origin = roster_name(&analysis->roster, of->process).rank,
                              .target = peer_name(of->peer),
                              .op = access_word(shape.operation),

@@ -51,6 +51,7 @@ struct def_process {      // one program image: exec starts a new row with the s
     uint64_t rank, ranks; // its place in the job's world, and that one's size; 0 if it is no rank
     const char *host;     // "" for the run's
     uint64_t aborted, abort_code; // 1 if it ended its job, as by MPI_Abort; the code as 32 bits
+    uint64_t hidden;              // an enum hidden_accesses
 };
 
 struct def_thread {

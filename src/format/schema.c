@@ -29,6 +29,7 @@ static const struct column def_process_columns[] = {
     ENUM(process, ending, ENDING_REPLACED + 1), NUMBER(process, status),
     NUMBER(process, job), NUMBER(process, rank), NUMBER(process, ranks), STRING(process, host),
     NUMBER(process, aborted), NUMBER(process, abort_code),
+    ENUM(process, hidden, HIDDEN_TO_ANY + 1),
 };
 static const struct column def_thread_columns[] = {
     ID(thread, process, PROCESS), NUMBER(thread, tid), NUMBER(thread, number),

@@ -30,6 +30,13 @@ enum rma_window_kind {
     RMA_WINDOW_KIND_LIMIT
 };
 
+// Which of a rank's accesses its runtime may carry out with no call that could be seen.
+enum hidden_accesses {
+    HIDDEN_NONE,
+    HIDDEN_TO_ITSELF,
+    HIDDEN_TO_ANY,
+};
+
 enum request_outcome {
     REQUEST_DONE,
     REQUEST_CANCELLED,

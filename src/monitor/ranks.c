@@ -160,6 +160,10 @@ void ranks_define(struct monitor *monitor, struct process *process, enum definit
         id = ranks_window(monitor, process, words[0]);
         set_name(monitor, process, DEFS_WINDOW, id, &defs->windows.items[id].name, words);
         break;
+    case DEFINE_HIDDEN:
+        row_of(monitor, process)->hidden = words[0] < HIDDEN_TO_ANY ? words[0] : HIDDEN_TO_ANY;
+        defs_touch(defs, DEFS_PROCESS, process->def);
+        break;
     case DEFINE_ABORT:
         row_of(monitor, process)->aborted = 1;
         row_of(monitor, process)->abort_code = (uint32_t)words[0];

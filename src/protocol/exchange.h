@@ -15,6 +15,7 @@ enum definition {
     DEFINE_COMMUNICATOR_NAME, // key, text id
     DEFINE_WINDOW_NAME,       // key, text id, or else the address of a variable
     DEFINE_ABORT,             // the code that the process is about to end its job with
+    DEFINE_HIDDEN,            // an enum hidden_accesses
 };
 #define DEFINITION_SLOTS 3
 
