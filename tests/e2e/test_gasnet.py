@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import AMPLE, MPI_ENV, Weft, execute, require, require_package
+from harness import AMPLE, MPI_ENV, PROGRAMS, Weft, execute, require, require_package
 
 RANKS = 3
 OFF = ("--budget", "off")
@@ -32,7 +32,7 @@ def traffic(recording):
 
 
 @pytest.fixture(scope="module", ids=lambda case: f"{case[0]}-{case[1][1]}",
-                params=[("smp", OFF, 100), ("smp", AMPLE, 100), ("mpi", OFF, 100),
+                params=[("smp", OFF, 100), ("smp", AMPLE, 12_000), ("mpi", OFF, 100),
                         ("mpi", AMPLE, 12_000)])
 def run(request, build, weft_binary, tmp_path_factory):
     conduit, options, rounds = request.param
@@ -46,14 +46,14 @@ def run(request, build, weft_binary, tmp_path_factory):
 
 def test_counts_the_programs_transfers_and_none_of_gasnets(run):
     recording, conduit, rounds = run
-    parts = {"put": [(3, 144), (9, 384)], "get": [(3, 144)], "atomic": [(3, 20)]}
+    parts = {"put": [(3, 144), (9 + rounds, 384)], "get": [(3, 144)], "atomic": [(3, 20)]}
     if conduit == "mpi":  # and what is inlined over shared memory
         parts["put"].append((rounds + 2, 8 * rounds + 116))
         parts["get"].append((2, 40))
         parts["atomic"].append((1, 4))
     expected = {("get", 0, 2): (1, 600)}  # by its rank in a team
     for origin in range(RANKS):
-        expected["put", origin, (origin - 1) % RANKS] = (4, 104)  # the replies
+        expected["put", origin, (origin - 1) % RANKS] = (4 + rounds, 104 + 24 * rounds)  # replies
         for op, sums in parts.items():
             expected[op, origin, (origin + 1) % RANKS] = tuple(map(sum, zip(*sums)))
     assert traffic(recording) == expected
@@ -67,10 +67,63 @@ def test_counts_calls(run):
     assert recording.calls("gex_RMA_PutNBI") == (RANKS * rounds if conduit == "mpi" else 0)
 
 
+def test_offsets_are_those_in_the_targets_segment(run):
+    recording, conduit, _ = run
+    windows = {window["name"]: window for window in recording.report["windows"]}
+    ranges = {(row["op"], row["origin"], row["target"]): (row["low"], row["high"])
+              for row in windows["segment"]["accesses"]}
+    first = 64 if conduit == "mpi" else 1024
+    assert ranges["put", 1, 2] == (first, 8400 + 88)
+    assert ranges["get", 1, 2] == (first, 4000 + 512 + 8)
+    assert ranges["atomic", 1, 2] == (6000, 6016)
+    assert ranges["put", 1, 0] == (9000, 9072)  # the long reply
+    assert ranges["get", 0, 2] == (10_000, 11_000)
+    assert windows["segment"]["size_bytes"] == RANKS * 8 * 2**20
+
+
+def test_collectives_have_their_teams_and_bytes(run):
+    report = run[0].report
+    members = {row["id"]: row["members"] for row in report["communicators"]}
+    rows = {(row["operation"], members[row["communicator"]]):
+            (row["calls"], row["sent_bytes"], row["received_bytes"])
+            for row in report["collectives"] if row["model"] == "gasnet"}
+    assert rows == {("create_and_allocate", "0-2"): (3, 0, 0), ("create", "0-2"): (3, 0, 0),
+                    ("barrier", "0-2"): (9, 0, 0), ("broadcast", "0-2"): (3, 200_000, 400_000),
+                    ("allreduce", "0-2"): (3, 48, 48), ("barrier", "2-0/2"): (2, 0, 0),
+                    ("reduce", "2-0/2"): (2, 48, 24)}
+
+
+def test_mpi_is_the_layer_below(run):
+    recording, conduit, rounds = run
+    messages = recording.report.get("messages", {})
+    assert not messages.get("count")
+    assert (messages.get("inner_count", 0) > RANKS * rounds) == (conduit == "mpi")
+
+
+def test_an_inlined_call_has_the_programs_line(run):
+    source = PROGRAMS / "gasnet/traffic.c"
+    lines = [number for number, text in enumerate(source.read_text().splitlines(), 1)
+             if "gex_VIS_VectorGet" in text]
+    assert sorted((site["file"], site["line"]) for site in run[0].report["call_sites"]
+                  if site["name"] == "gex_VIS_VectorGet") == [(str(source), n) for n in lines]
+
+
 def test_says_what_went_unseen(run):
     recording, conduit, _ = run
     assert ("between ranks that share memory" in recording.notes) == (conduit == "smp")
     assert ("from a rank to itself" in recording.notes) == (conduit == "mpi")
+    assert {row["exact"] for row in recording.report["rma"]} == {conduit == "mpi"}
+    assert not any(window["exact"] for window in recording.report["windows"])
+
+
+def test_hooks_that_take_turns_do_no_harm(build, weft):
+    command, env = command_for(build, "gasnet/storm.c", "smp", 1)
+    recording = weft.run(command, "--budget", "2%", "--functions", "main", env=env)
+    assert recording.result.status == 0, recording.result.stderr
+    assert "could not even count" in recording.notes
+    (row,) = recording.report["rma"]
+    assert 0 < row["count"] < int(recording.result.stdout) and not row["exact"]
+    assert row["bytes"] == 8 * row["count"]
 
 
 def test_the_calls_of_gasnet_1(build, weft):

@@ -65,6 +65,30 @@ def test_counts_calls_that_time_out_or_fail(run):
     assert recording.report["run"]["events"] < RANKS * (1000 + 4 * rounds)
 
 
+def test_segments_are_windows(run):
+    windows = {window["name"]: window for window in run[0].report["windows"]}
+    ranges = {(name, row["op"], row["origin"], row["target"]): (row["low"], row["high"])
+              for name, window in windows.items() for row in window.get("accesses", [])}
+    expected = {("segment 12", "put", 0, 2): (800, 1000), ("segment 12", "put", 2, 0): (800, 1000),
+                ("segment 20", "get", 0, 1): (3000, 4000)}
+    for origin in range(RANKS):
+        for op, offsets in (("put", (64, 560)), ("get", (128, 560)), ("atomic", (1024, 1032))):
+            expected["segment 7", op, origin, (origin + 1) % RANKS] = offsets
+    assert ranges == expected
+    assert [(windows[name]["kind"], windows[name]["size_bytes"], windows[name].get("function"))
+            for name in ("segment 7", "segment 12", "segment 20")] == [
+        ("allocated", 3 * 4096, "main"), ("exposed", 2 * 4096, "main"), ("allocated", 4096, "main")]
+
+
+def test_a_collective_that_times_out_counts_once(run):
+    report = run[0].report
+    members = {row["id"]: row["members"] for row in report["communicators"]}
+    rows = {(row["operation"], members[row["communicator"]]): (row["calls"], row["sent_bytes"])
+            for row in report["collectives"]}
+    assert rows["barrier", "0-2"] == (RANKS * 5, 0)
+    assert rows["allreduce", "0-2/2"] == (2, 48)
+
+
 def test_passive_messages_are_paired(run):
     messages = run[0].report["messages"]
     assert (messages["count"], messages["bytes"], messages["unmatched"]) == (4, 160, 0)

@@ -136,7 +136,7 @@ static void update(void)
 #define SIXTEEN 0, -1, -2, -3, -4, -5, -6, -7, -8, -9, -10, -11, -12, -13, -14, -15
 #define EXPANDED(call, ...) call(__VA_ARGS__)
 
-static void send_messages(void)
+static void send_messages(int rounds)
 {
     gex_AM_RequestShort0(world, next, ON_COUNT, 0);
     EXPANDED(gex_AM_RequestMedium16, world, next, ON_SIXTEEN, data, 40, GEX_EVENT_NOW, 0, SIXTEEN);
@@ -149,7 +149,9 @@ static void send_messages(void)
     EXPANDED(gex_AM_CommitRequestLong16, message, ON_SIXTEEN, 88, theirs + 8400, SIXTEEN);
     for (int kind = 0; kind < 4; kind++)
         gex_AM_RequestShort1(world, next, ON_QUESTION, 0, kind);
-    GASNET_BLOCKUNTIL(handled == 9);
+    for (int i = 0; i < rounds; i++)
+        gex_AM_RequestShort1(world, next, ON_QUESTION, 0, 1);
+    GASNET_BLOCKUNTIL(handled == 9 + rounds);
 }
 
 static void cooperate(void)
@@ -208,10 +210,11 @@ int main(int argc, char **argv)
         data[i] = 100 + rank + 1000 * i;
     meet(world);
 
-    transfer_contiguous((int)strtol(argv[1], NULL, 10));
+    int rounds = (int)strtol(argv[1], NULL, 10);
+    transfer_contiguous(rounds);
     transfer_scattered();
     update();
-    send_messages();
+    send_messages(rounds);
     cooperate();
     puts("done");
     fflush(stdout);

@@ -15,7 +15,11 @@ struct token_facts { // gex_Token_Info_t
     uint64_t others[3];
 };
 
-IMPORT(gasnet, unsigned, gasnetc_Token_Info, (void *token, struct token_facts *out, unsigned mask));
+typedef unsigned token_query(void *token, struct token_facts *out, unsigned mask);
+static token_query *ask_token, *ask_neighbours_token; // the smp conduit has only the second
+HOOK_ROW(gasnet, gasnetc_Token_Info, NULL, (void **)&ask_token, .kind = HOOK_IMPORT);
+HOOK_ROW(gasnet, gasnetc_nbrhd_Token_Info, NULL, (void **)&ask_neighbours_token,
+         .kind = HOOK_IMPORT);
 
 struct route {
     const struct team *team;
@@ -34,9 +38,10 @@ static AGENT_TLS struct preparation prepared_request, prepared_reply;
 static struct route route_back(void *token)
 {
     struct token_facts facts;
-    if (!gasnet_world || !real_gasnetc_Token_Info)
+    token_query *ask = ask_token ? ask_token : ask_neighbours_token;
+    if (!gasnet_world || !ask)
         return (struct route){0};
-    real_gasnetc_Token_Info(token, &facts, TOKEN_SOURCE);
+    ask(token, &facts, TOKEN_SOURCE);
     return (struct route){gasnet_world, facts.source};
 }
 

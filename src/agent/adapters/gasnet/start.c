@@ -68,6 +68,7 @@ static void note_what_is_hidden(void)
 {
     uint32_t neighbours = 0;
     real_gex_System_QueryNbrhdInfo(NULL, &neighbours, NULL);
+    rank_hides(neighbours > 1 ? HIDDEN_TO_ANY : HIDDEN_TO_ITSELF);
     agent_note(true,
                neighbours > 1
                    ? "GASNet's counts are lower bounds: its contiguous puts and gets and most "
@@ -233,10 +234,12 @@ static void team_end(struct exchange *x, const struct team *team)
 
 static void note_offload(void)
 {
-    if (!is_configured("CONDUIT=SMP(") && !is_configured("CONDUIT=MPI(") &&
-        !is_configured("CONDUIT=UDP("))
-        agent_note(true, "GASNet's counts of atomics are lower bounds: those that the network "
-                         "adapter carries out may have gone unseen");
+    if (is_configured("CONDUIT=SMP(") || is_configured("CONDUIT=MPI(") ||
+        is_configured("CONDUIT=UDP("))
+        return;
+    rank_hides(HIDDEN_TO_ANY);
+    agent_note(true, "GASNet's counts of atomics are lower bounds: those that the network "
+                     "adapter carries out may have gone unseen");
 }
 
 #define SETUP(symbol, name, type, parameters, arguments, condition, outcome) \
