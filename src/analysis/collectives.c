@@ -59,6 +59,8 @@ static size_t find_row(struct analysis *analysis, struct map *numbers,
             .operation =
                 shape.operation < COLLECTIVE_LIMIT ? operation_words[shape.operation] : "unknown",
             .model = model_word(shape.model),
+            .call = subject_of(analysis, of->region)->row.name,
+            .on_window = shape.on_window,
             .label = communicator_label(analysis, of->communicator),
             .communicator = of->communicator,
             .size = def->size,
@@ -91,6 +93,8 @@ static void add_collectives(struct analysis *analysis)
         struct collective_row *sum = &out->collectives.items[number - 1];
         const struct sums *site = &sums[row->region];
         double untraced = row->count > row->traced ? (double)(row->count - row->traced) : 0;
+        if (compare_texts(sum->call, subject_of(analysis, row->region)->row.name))
+            sum->call = NULL;
         sum->calls += row->count;
         sum->sent_bytes += row->sent;
         sum->received_bytes += row->received;

@@ -114,6 +114,8 @@ struct communicator_row {
 
 struct collective_row {
     const char *operation, *model, *label;
+    const char *call; // NULL if there are several
+    bool on_window;
     uint64_t communicator, size, calls, sent_bytes, received_bytes;
     int64_t job;
     bool inner, exact;

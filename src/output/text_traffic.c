@@ -283,7 +283,7 @@ static void print_collective_grid(struct page *page, const struct collective_row
                                   bool with_models)
 {
     static const char *const headings[] = {">time",         ">calls", ">bytes out", ">bytes in",
-                                           "<operation",    "<model", ">job",       ">ranks",
+                                           "*operation",    "<model", ">job",       ">ranks",
                                            "*communicator", NULL};
     struct grid grid = grid_over(page, headings);
     for (; rows--; row++) {
@@ -292,7 +292,8 @@ static void print_collective_grid(struct page *page, const struct collective_row
         grid_word(&grid, mark, word_count(row->calls));
         grid_word(&grid, mark, bytes_unless_zero(row->sent_bytes));
         grid_word(&grid, mark, bytes_unless_zero(row->received_bytes));
-        grid_text(&grid, row->operation);
+        grid_printf(&grid, "%s%s", row->call ? row->call : row->operation,
+                    row->on_window && !row->call ? " on windows" : "");
         grid_text(&grid, with_models ? model_title(row->model).text : NULL);
         grid_word(&grid, MARK_NONE, count_unless_zero(row->job < 0 ? 0 : (uint64_t)row->job));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->size));

@@ -49,7 +49,7 @@ static struct movement movement_of(const struct tally *tally, uint64_t region, u
                              .region = region,
                              .shape = {(unsigned)kind, (unsigned)operation,
                                        (unsigned)tally->defs->regions.items[region].model,
-                                       inner != 0, 0},
+                                       inner != 0, 0, false},
                              .count = 1};
 }
 _Static_assert((int)RMA_PUT == ACCESS_PUT && (int)RMA_GET == ACCESS_GET, "they need no mapping");
@@ -82,9 +82,10 @@ static struct total_collectives *add_collectives(const struct tally *tally,
     uint64_t communicator = move->communicator
                                 ? move->communicator
                                 : tally->defs->windows.items[move->window].communicator;
-    struct total_collectives *row =
-        TABLE_ROW_AT(tally->tables, collectives, move->process, communicator, move->region,
-                     shape_key(move->shape));
+    struct shape shape = move->shape;
+    shape.on_window = move->window;
+    struct total_collectives *row = TABLE_ROW_AT(tally->tables, collectives, move->process,
+                                                 communicator, move->region, shape_key(shape));
     row->count += move->count;
     row->sent += move->bytes;
     row->received += move->received;
