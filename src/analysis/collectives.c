@@ -48,11 +48,12 @@ static size_t find_row(struct analysis *analysis, struct map *numbers,
                        const struct total_collectives *of)
 {
     struct communication *out = &analysis->report->communication;
-    uint64_t key = of->communicator << 32 | of->shape;
+    struct shape shape = shape_of(of->shape);
+    shape.on_window = false;
+    uint64_t key = of->communicator << 32 | shape_key(shape);
     if (map_get(numbers, key))
         return map_get(numbers, key);
     const struct def_communicator *def = &analysis->defs->communicators.items[of->communicator];
-    struct shape shape = shape_of(of->shape);
     vector_push(
         &out->collectives,
         (struct collective_row){
@@ -60,7 +61,6 @@ static size_t find_row(struct analysis *analysis, struct map *numbers,
                 shape.operation < COLLECTIVE_LIMIT ? operation_words[shape.operation] : "unknown",
             .model = model_word(shape.model),
             .call = subject_of(analysis, of->region)->row.name,
-            .on_window = shape.on_window,
             .label = communicator_label(analysis, of->communicator),
             .communicator = of->communicator,
             .size = def->size,
@@ -96,6 +96,7 @@ static void add_collectives(struct analysis *analysis)
         if (compare_texts(sum->call, subject_of(analysis, row->region)->row.name))
             sum->call = NULL;
         sum->calls += row->count;
+        sum->window_calls += shape_of(row->shape).on_window ? row->count : 0;
         sum->sent_bytes += row->sent;
         sum->received_bytes += row->received;
         sum->total_s += ((double)row->ticks + site->ticks * ratio(untraced, site->operations)) *

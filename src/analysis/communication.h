@@ -75,7 +75,7 @@ struct polling_row {
 
 struct messages_row {
     struct volume sent, received, inner;
-    uint64_t unmatched, unchecked, cancelled;
+    uint64_t unmatched, inner_unmatched, unchecked, cancelled;
     bool exact, unmatched_exact;
 };
 
@@ -93,6 +93,7 @@ struct unmatched_row {
     uint64_t communicator;
     const char *label;
     uint64_t sends, receives, unreceived, unsent;
+    bool inner;
 };
 
 struct size_row {
@@ -115,7 +116,7 @@ struct communicator_row {
 struct collective_row {
     const char *operation, *model, *label;
     const char *call; // NULL if there are several
-    bool on_window;
+    uint64_t window_calls;
     uint64_t communicator, size, calls, sent_bytes, received_bytes;
     int64_t job;
     bool inner, exact;

@@ -107,8 +107,10 @@ static void check_channel(struct check *check, const struct end *first, const st
 {
     struct communication *out = &check->analysis->report->communication;
     struct tally sent = {0}, received = {0};
+    bool inner = true;
     for (const struct end *at = first; at < end; at++) {
         struct tally *side = shape_of(at->row->shape).kind == TRAFFIC_SENT ? &sent : &received;
+        inner &= shape_of(at->row->shape).inner;
         side->count += at->row->count;
         side->untraced += channel_untraced(at->row);
         for (size_t i = 0; i < TAG_BUCKETS; i++)
@@ -126,22 +128,26 @@ static void check_channel(struct check *check, const struct end *first, const st
         unsent = 0;
     }
     out->messages.unchecked += excused;
-    out->messages.unmatched += unreceived + unsent;
+    // A runtime may leave its own messages unread on purpose, as OpenCoarrays does when it stops.
+    inner &= !unsent;
+    *(inner ? &out->messages.inner_unmatched : &out->messages.unmatched) += unreceived + unsent;
     if (unreceived || unsent)
         vector_push(&out->unmatched,
                     (struct unmatched_row){
                         roster_name(&check->analysis->roster, first->sender->process).job,
                         first->sender->rank, first->receiver->rank, first->row->communicator,
                         communicator_label(check->analysis, first->row->communicator), sent.count,
-                        received.count, unreceived, unsent});
+                        received.count, unreceived, unsent, inner});
 }
 
 static void note_unmatched(struct report *report)
 {
     const struct communication *out = &report->communication;
-    if (!out->unmatched.count)
+    const struct unmatched_row *row = NULL;
+    VECTOR_EACH (other, &out->unmatched)
+        row = row || other->inner ? row : other;
+    if (!row)
         return;
-    const struct unmatched_row *row = out->unmatched.items;
     report_note(report, NOTE_MISSING,
                 report_printf(report,
                               "%" PRIu64 " send%s or receive%s had no partner, %sfrom rank %" PRId64

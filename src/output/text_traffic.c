@@ -230,8 +230,8 @@ static void print_sizes(struct page *page, const struct communication *all, enum
 static void print_unmatched(struct page *page, const struct communication *all, size_t rows)
 {
     static const char *const headings[] = {
-        ">from",           ">to",         ">sends",        ">receives",
-        ">never received", ">never sent", "*communicator", NULL};
+        ">from",       ">to",      ">sends",        ">receives", ">never received",
+        ">never sent", "<sent by", "*communicator", NULL};
     rows = at_most(all->unmatched.count, rows);
     if (rows)
         print_title(page, "Unmatched messages", rows, all->unmatched.count);
@@ -245,6 +245,7 @@ static void print_unmatched(struct page *page, const struct communication *all, 
         grid_word(&grid, MARK_NONE, word_count(row->receives));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unreceived));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->unsent));
+        grid_text(&grid, row->inner ? "a runtime" : NULL);
         grid_text(&grid, row->label);
     }
     grid_print(&grid);
@@ -292,8 +293,11 @@ static void print_collective_grid(struct page *page, const struct collective_row
         grid_word(&grid, mark, word_count(row->calls));
         grid_word(&grid, mark, bytes_unless_zero(row->sent_bytes));
         grid_word(&grid, mark, bytes_unless_zero(row->received_bytes));
-        grid_printf(&grid, "%s%s", row->call ? row->call : row->operation,
-                    row->on_window && !row->call ? " on windows" : "");
+        if (row->call || !row->window_calls)
+            grid_text(&grid, row->call ? row->call : row->operation);
+        else
+            grid_printf(&grid, "%s, %s on windows", row->operation,
+                        word_count(row->window_calls).text);
         grid_text(&grid, with_models ? model_title(row->model).text : NULL);
         grid_word(&grid, MARK_NONE, count_unless_zero(row->job < 0 ? 0 : (uint64_t)row->job));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->size));

@@ -42,8 +42,8 @@ def test_traffic_is_exact_whether_it_was_traced_or_not(job):
     assert pairs == {**own, (0, 1): 1000, (1, 0): 0, (2, 0): 4}
     assert report["messages"]["count"] == 3 * HOT_CALLS + 3 and report["messages"]["exact"]
     assert only(report["sizes"], kind="message", min_bytes=512)["count"] == 1
-    assert only(report["collectives"], operation="barrier", on_window=None)["calls"] == 3
-    assert only(report["collectives"], call="MPI_Win_fence")["calls"] == 6
+    barriers = only(report["collectives"], operation="barrier")
+    assert (barriers["calls"], barriers["window_calls"]) == (9, 6)
     assert only(report["files"], name="table.out")["written_bytes"] == 3 * ROW_BYTES
     assert only(report["polling_loops"], name="MPI_Iprobe")["polls"] >= 40
     assert report["run"]["complete"] and [row["rank"] for row in report["ranks"]] == [0, 1, 2]

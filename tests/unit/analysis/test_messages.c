@@ -181,6 +181,20 @@ static void an_inner_layer_is_matched_but_counted_apart(void **state)
     assert_true(!c->call_sites.items[0].inner && c->call_sites.items[1].inner);
 }
 
+static void a_runtime_may_leave_its_own_messages_unread(void **state)
+{
+    (void)state;
+    STREAM(s);
+    struct job job = define_job(s);
+    begin_rank(s, 1, 0, 1);
+    TRACED(s, job.send, SEND, job.world, 0, 0, 4, 0, 0, true);
+    TRACED(s, job.receive, RECEIVE, job.other, 0, 0, 4, 0, 0, true);
+    REPORT(report, s);
+    assert_int_equal(report.communication.messages.inner_unmatched, 1);
+    assert_int_equal(report.communication.messages.unmatched, 1);
+    assert_true(has_note(&report, "on other"));
+}
+
 static void jobs_are_kept_apart_and_their_bad_ends_named(void **state)
 {
     (void)state;
@@ -293,6 +307,7 @@ int main(void)
         cmocka_unit_test(a_receive_that_may_have_gone_unseen_raises_no_alarm),
         cmocka_unit_test(a_cancelled_send_is_no_message),
         cmocka_unit_test(an_inner_layer_is_matched_but_counted_apart),
+        cmocka_unit_test(a_runtime_may_leave_its_own_messages_unread),
         cmocka_unit_test(jobs_are_kept_apart_and_their_bad_ends_named),
         cmocka_unit_test(collectives_share_a_site_s_summed_time_by_their_calls),
         cmocka_unit_test(idle_helpers_are_in_no_share),
