@@ -112,6 +112,7 @@ void region_describe(struct report *report, const struct defs *defs, uint64_t id
     row->name = row->label = text_or_null(region->name) ? region->name : "(no name)";
     row->kind = WORD_FOR(role_words, region->role);
     row->model = model_word(region->model);
+    row->communicates = model_communicates(region->model);
 
     row->state_id = region->state < STATE_LIMIT ? region->state : STATE_RUNNING;
     // The rows of a runtime call from several sites are merged, so that no one site is true of it.

@@ -140,6 +140,7 @@ struct time_row {
 struct function_row { // also a region that the program named, or a construct
     const char *name, *kind, *model, *state;
     enum thread_state state_id;
+    bool communicates;
     const char *label; // the name, with what it takes to tell it from its namesakes
     const char *under; // for code without a symbol: the named function that it mostly ran under
     struct location at;

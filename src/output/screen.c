@@ -17,6 +17,7 @@ enum {
     MAX_OTHER_ROWS = 3,
     RANK_LINES = 3,
     MAX_CALL_ROWS = 4,
+    MAX_CALLS_AMONG_FUNCTIONS = 2,
     MAX_NOTES = 3,
 };
 
@@ -103,14 +104,16 @@ static void print_top(struct page *page, const struct report *report, const func
 }
 
 // A barrier's time is no function's, so constructs rank with the functions. Annotated regions have
-// their own table.
+// their own table, and so have calls that communicate, which would crowd out the program's code.
 static void print_hot_spots(struct page *page, const struct report *report, size_t rows)
 {
     function_rows top = {0};
+    size_t calls = 0;
     VECTOR_EACH (row, &report->profile)
         if (top.count < rows && strcmp(row->kind, "annotation") != 0 &&
             (top.count <= MIN_FUNCTIONS ||
-             row->figures.self_s >= NOTABLE_SHARE * report->time.measured_s))
+             row->figures.self_s >= NOTABLE_SHARE * report->time.measured_s) &&
+            (!row->communicates || calls++ < MAX_CALLS_AMONG_FUNCTIONS))
             vector_push(&top, *row);
     print_top(page, report, &top, top.count,
               report->parallel_regions.count ? "*function or construct" : "*function");
