@@ -19,6 +19,9 @@ foreach(source ${unit_tests})
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name})
 endforeach()
 
+add_executable(list_records tools/list_records.c)
+target_link_libraries(list_records PRIVATE weft_layers)
+
 # Each e2e/test_NAME.py is one CTest test, so that `ctest -j` runs them side by side.
 find_program(WEFT_PYTHON python3 HINTS /usr/bin DOC "A Python that has pytest")
 if(WEFT_RECORDER)

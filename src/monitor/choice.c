@@ -203,12 +203,14 @@ static bool is_sanitizer_function(const char *symbol)
 }
 
 // Part of a runtime that was linked statically. Probed, OpenMP's waits would count as running.
+// Another tool's MPI_Send would count each call a second time.
 static bool is_runtime_function(const struct candidates *candidates, size_t index)
 {
     const char *symbol = candidates->functions[index].symbol;
     return symbol &&
            (!strncasecmp(symbol, "gomp_", 5) || !strncmp(symbol, "omp_get_", 8) ||
-            !strncmp(symbol, "__kmp", 5) || is_sanitizer_function(symbol) ||
+            !strncmp(symbol, "__kmp", 5) || !strncmp(symbol, "MPI_", 4) ||
+            is_sanitizer_function(symbol) ||
             linked_runtimes_own(candidates->linked_runtimes, symbol)) &&
            !choice_is_runtime(binary_info(candidates->module));
 }

@@ -11,6 +11,9 @@ static const struct {
     const char *marker;
     const char *const *globs;
 } runtimes[] = {
+    {"MPIR_Dup_fn",
+     GLOBS("PMPI_*", "MPI[A-Z]*_*", "MPL_*", "ADIO*", "PMI_*", "PMIU_*", "yaks[aiu]*", "pmpi_*")},
+    {"ompi_mpi_init", GLOBS("PMPI_*", "ompi_*", "opal_*", "orte_*", "mca_*")},
     {"PARMCI_Init",
      GLOBS("ARMCI*", "PARMCI_*", "armci_*", "parmci_*", "gmr_*", "ctree_*", "comex_*")},
     {"pnga_initialize",

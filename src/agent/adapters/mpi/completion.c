@@ -27,7 +27,7 @@ void mpi_message_started(struct claim message, MPI_Request handle)
     books_close();
 }
 
-static inline void end_receive(struct exchange *x, struct pending *request,
+static inline void end_receive(struct exchange *x, struct pending *request, enum ending ending,
                                const MPI_Status *status)
 {
     struct mailbox *box = request->box;
@@ -36,14 +36,15 @@ static inline void end_receive(struct exchange *x, struct pending *request,
     message.communicator = box->communicator->key;
     message.peer = communicator_peer(box->communicator, source);
     message.tag = (uint32_t)tag;
-    message.bytes = mpi_status_bytes(status);
+    message.bytes = ending == ENDED_CUT ? 0 : mpi_status_bytes(status);
     message.request = request->id;
     message.sequence = mailbox_complete(box, &request->receipt, source, tag, x, &message.request);
     exchange_receive(x, &message);
 }
 
 // `status` is NULL if it ended unseen.
-static inline void end_work(struct exchange *x, struct pending *request, const MPI_Status *status)
+static inline void end_work(struct exchange *x, struct pending *request, enum ending ending,
+                            const MPI_Status *status)
 {
     bool is_cancelled = status && request->is_cancelling && mpi_status_is_cancelled(status);
     switch (request->work) {
@@ -60,7 +61,7 @@ static inline void end_work(struct exchange *x, struct pending *request, const M
         } else if (!status) {
             mailbox_abandon(request->box, &request->receipt);
         } else {
-            end_receive(x, request, status);
+            end_receive(x, request, ending, status);
             return;
         }
         break;
@@ -94,9 +95,9 @@ static void end_request(struct exchange *x, struct claim claim, enum ending endi
     if (!request)
         return;
     if (request->id)
-        end_work(x, request, ending == ENDED_UNSEEN ? NULL : status);
+        end_work(x, request, ending, ending == ENDED_UNSEEN ? NULL : status);
     request->id = 0;
-    if (ending == ENDED_UNSEEN || (ending == ENDED && !request->is_persistent))
+    if (ending == ENDED_UNSEEN || (ending != ENDED_KEPT && !request->is_persistent))
         request_free(request);
 }
 
@@ -114,7 +115,7 @@ static inline int end_one(struct exchange *x, int result, struct claim claim,
 {
     exchange_return(x);
     if (mpi_took_effect(result))
-        mpi_request_ended(x, claim, ENDED, status);
+        mpi_request_ended(x, claim, ending_of(result), status);
     else if (handle && MPI_KEY(*handle) != claim.handle)
         mpi_request_ended(x, claim, ENDED_UNSEEN, NULL);
     exchange_leave(x);
@@ -287,9 +288,9 @@ static int batch_end(struct batch *batch, struct exchange *x, int result, int en
     for (int i = 0; i < ended && i < batch->count; i++) {
         int index = indices ? indices[i] : i;
         const MPI_Status *status = &batch->statuses[i];
-        if ((unsigned)index < (unsigned)batch->count &&
-            (!each_has_code || mpi_took_effect(status->MPI_ERROR)))
-            end_request(x, batch_claim(batch, index), ENDED, status);
+        int code = each_has_code ? status->MPI_ERROR : result;
+        if ((unsigned)index < (unsigned)batch->count && mpi_took_effect(code))
+            end_request(x, batch_claim(batch, index), ending_of(code), status);
     }
     for (int i = 0; result != MPI_SUCCESS && i < batch->count; i++)
         if (batch->handles[i] != batch->before[i])

@@ -89,7 +89,7 @@ void mpi_received(struct exchange *x, int result, struct envelope *from, const M
         message.communicator = box->communicator->key;
         message.peer = communicator_peer(box->communicator, source);
         message.tag = (uint32_t)tag;
-        message.bytes = mpi_status_bytes(status);
+        message.bytes = ending_of(result) == ENDED ? mpi_status_bytes(status) : 0;
         message.request = 0;
         message.sequence =
             posted ? mailbox_complete(box, &posted->receipt, source, tag, x, &message.request)

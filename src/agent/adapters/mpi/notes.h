@@ -81,9 +81,16 @@ struct claim {
 
 enum ending {
     ENDED,        // as the status says
-    ENDED_KEPT,   // likewise, but the handle lives on
+    ENDED_CUT,    // in too small a buffer; the status's count may be another message's
+    ENDED_KEPT,   // as the status says, but the handle lives on
     ENDED_UNSEEN, // with an error, or not yet: its handle is gone
 };
+
+// For a code that took effect.
+static inline enum ending ending_of(int code)
+{
+    return code == MPI_SUCCESS ? ENDED : ENDED_CUT;
+}
 
 void mpi_request_ended(struct exchange *x, struct claim claim, enum ending ending,
                        const MPI_Status *status) PER_ABI(request_ended);

@@ -1,0 +1,72 @@
+// Less usual ways to start and end: ends abort, ends spawn, or with MPI 4, ends session.
+#include "truth.h"
+
+static void give_up(MPI_Comm *comm, int *code, ...)
+{
+    (void)code;
+    MPI_Abort(*comm, 42);
+}
+
+static void abort_in_handler(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(give_up, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 1)
+        MPI_Send(&rank, -1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void spawn(char **argv)
+{
+    MPI_Comm other, merged;
+    MPI_Comm_get_parent(&other);
+    int is_child = other != MPI_COMM_NULL, word = 0;
+    if (is_child) {
+        MPI_Recv(&word, 1, MPI_INT, 0, 1, other, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                       MPI_ERRCODES_IGNORE);
+        MPI_Send(&word, 1, MPI_INT, 0, 1, other);
+    }
+    MPI_Intercomm_merge(other, is_child, &merged);
+    MPI_Comm_set_name(merged, is_child ? "child's" : "parent's");
+    MPI_Barrier(merged);
+    MPI_Comm_free(&merged);
+    MPI_Comm_disconnect(&other);
+}
+
+#if MPI_VERSION >= 4
+static int use_session(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+    MPI_Comm_rank(comm, &rank);
+    int word = 0;
+    MPI_Sendrecv_replace(&word, 1, MPI_INT, 1 - rank, 1, 1 - rank, 1, comm, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+    return MPI_Session_finalize(&session);
+}
+#endif
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 2);
+#if MPI_VERSION >= 4
+    if (strcmp(argv[1], "session") == 0)
+        return use_session();
+#endif
+    MPI_Init(NULL, NULL);
+    if (strcmp(argv[1], "abort") == 0)
+        abort_in_handler();
+    else
+        spawn(argv);
+    return MPI_Finalize();
+}
