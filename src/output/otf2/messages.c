@@ -149,6 +149,15 @@ static void plan_pair(struct archive *archive, uint64_t start, uint64_t end,
     plan_add(archive, end, record->kind, record);
 }
 
+void collective_add_member(struct archive *archive, struct fact *member)
+{
+    member->key[0] = subject_key(SUBJECT_COLLECTIVE, member->collective.communicator);
+    member->key[1] = member->collective.window;
+    member->key[2] = member->sequence;
+    member->key[3] = 0;
+    sorter_add(&archive->subjects, member);
+}
+
 static void plan_collective(struct planner *planner, const struct record_COLLECTIVE *collective,
                             bool matched, struct fact *fact)
 {
@@ -163,9 +172,13 @@ static void plan_collective(struct planner *planner, const struct record_COLLECT
     } else if (written) {
         // The collectives of one call follow each other.
         struct call *call = vector_last(&planner->calls);
-        plan_pair(planner->archive, call->has_collective ? fact->end : fact->start, fact->end,
-                  &fact->record);
+        fact->start = call->has_collective ? fact->end : fact->start;
         call->has_collective = true;
+        // Outside MPI, another member may make the same collective with a request.
+        if (fact->record.kind == PLANNED_RMA_END && !collective->window)
+            collective_add_member(planner->archive, fact);
+        else
+            plan_pair(planner->archive, fact->start, fact->end, &fact->record);
     }
 }
 

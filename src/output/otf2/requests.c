@@ -91,14 +91,10 @@ static void join_collective(struct archive *archive, struct fact *member,
         archive->omitted[OMITTED_COLLECTIVES]++;
         return;
     }
-    member->key[0] = subject_key(SUBJECT_COLLECTIVE, member->collective.communicator);
-    member->key[1] = member->collective.window;
-    member->key[2] = member->sequence;
-    member->key[3] = 0;
     if (member->record.kind == PLANNED_RMA_END)
         member->start = sequel->end.start;
     member->end = sequel->end.end;
-    sorter_add(&archive->subjects, member);
+    collective_add_member(archive, member);
 }
 
 // Several accesses may share a request, so this one's sequel stays.
