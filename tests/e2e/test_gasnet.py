@@ -116,6 +116,18 @@ def test_says_what_went_unseen(run):
     assert not any(window["exact"] for window in recording.report["windows"])
 
 
+@pytest.mark.parametrize("conduit", ["smp", "mpi"])
+def test_every_access_and_collective_is_seen_to_end(build, weft, conduit):
+    from otf2_archive import ACCESSES, Archive, require_exporter
+    require_exporter(weft.binary)
+    command, env = command_for(build, "gasnet/traffic.c", conduit, RANKS)
+    recording = weft.run([*command, 1], *OFF, env=env)
+    archive = Archive(weft, recording)
+    assert len(archive.of(*ACCESSES)) == sum(row["count"] for row in recording.report["rma"])
+    # The first rank to leave the last barrier may end the others while they are still in it.
+    assert len(archive.of("RmaCollectiveEnd")) in (25, 25 - RANKS)
+
+
 def test_hooks_that_take_turns_do_no_harm(build, weft):
     command, env = command_for(build, "gasnet/storm.c", "smp", 1)
     recording = weft.run(command, "--budget", "2%", "--functions", "main", env=env)

@@ -8,7 +8,8 @@ from harness import AMPLE, Recording, Weft, execute, require, require_package
 RANKS = 3
 ROUNDS = {"off": 200, "budget": 12_000}  # more than a thread may trace at once
 # GPI-2 listens on fixed ports of every interface, so it gets a loopback device of its own.
-ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+ISOLATED = ["unshare", "--map-root-user", "--net",
+            "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 LAUNCH = """
 printf '127.0.0.1\\n%.0s' 0 1 2 >hosts
 for rank in 0 1 2; do
@@ -92,6 +93,18 @@ def test_a_collective_that_times_out_counts_once(run):
 def test_passive_messages_are_paired(run):
     messages = run[0].report["messages"]
     assert (messages["count"], messages["bytes"], messages["unmatched"]) == (4, 160, 0)
+
+
+@pytest.mark.parametrize("run", ["off"], indirect=True)
+def test_the_export_has_every_access_notification_and_collective(run, weft):
+    from otf2_archive import ACCESSES, Archive, require_exporter, word
+    require_exporter(weft.binary)
+    recording, rounds = run
+    archive = Archive(weft, recording)
+    assert len(archive.of(*ACCESSES)) == RANKS * (rounds + 13) + 3
+    assert len(archive.of("RmaCollectiveEnd")) == 24
+    kinds = [word(record.sync_type) for record in archive.of("RmaSync")]
+    assert kinds.count("NOTIFY_OUT") == kinds.count("NOTIFY_IN") == RANKS * 5 + 3
 
 
 def test_doctor_names_the_model(program, weft):

@@ -139,9 +139,13 @@ static void update(void)
 static void send_messages(int rounds)
 {
     gex_AM_RequestShort0(world, next, ON_COUNT, 0);
-    EXPANDED(gex_AM_RequestMedium16, world, next, ON_SIXTEEN, data, 40, GEX_EVENT_NOW, 0, SIXTEEN);
-    EXPANDED(gex_AM_RequestLong16, world, next, ON_SIXTEEN, data, 200, theirs + 8000, GEX_EVENT_NOW,
-             0, SIXTEEN);
+    EXPANDED(gex_AM_RequestMedium16, world, next, ON_SIXTEEN, data, 40, GEX_EVENT_GROUP, 0,
+             SIXTEEN);
+    gex_NBI_Wait(GEX_EC_AM, 0);
+    gex_Event_t left;
+    EXPANDED(gex_AM_RequestLong16, world, next, ON_SIXTEEN, data, 200, theirs + 8000, &left, 0,
+             SIXTEEN);
+    gex_Event_Wait(left);
     gex_AM_SrcDesc_t message =
         gex_AM_PrepareRequestMedium(world, next, data, 8, 64, GEX_EVENT_NOW, 0, 16);
     EXPANDED(gex_AM_CommitRequestMedium16, message, ON_SIXTEEN, 56, SIXTEEN);

@@ -32,11 +32,13 @@ enum category {
     CATEGORY_PUT,
     CATEGORY_GET,
     CATEGORY_ATOMIC,
-    CATEGORY_BITS = 2,
+    CATEGORY_MESSAGE,
+    CATEGORY_BITS = 3, // one to spare, so that no queue is QUEUE_ALL
 };
 
 enum awaited {
     AWAITS_ACCESS,
+    AWAITS_PAYLOAD,
     AWAITS_COLLECTIVE,
     AWAITS_REGION,
 };
@@ -93,13 +95,15 @@ static uint64_t own_queues(void)
     return self.queues;
 }
 
-// `categories` has the bits of gex_EC_t. Its second one, for local completion, is left aside.
+// `categories` has the bits of gex_EC_t. A message has only local completion.
 static void queues_end(struct exchange *x, uint64_t queues, uint32_t categories)
 {
-    static const uint8_t bits[] = {[CATEGORY_PUT] = 1, [CATEGORY_GET] = 4, [CATEGORY_ATOMIC] = 8};
+    static const uint8_t bits[] = {
+        [CATEGORY_PUT] = 1, [CATEGORY_MESSAGE] = 2, [CATEGORY_GET] = 4, [CATEGORY_ATOMIC] = 8};
     for (unsigned category = 0; category < sizeof bits; category++)
         if (categories & bits[category])
-            EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_REMOTELY, 0,
+            EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL,
+                            category == CATEGORY_MESSAGE ? RMA_DONE_LOCALLY : RMA_DONE_REMOTELY, 0,
                             queues << CATEGORY_BITS | category);
 }
 
@@ -109,6 +113,8 @@ static void pending_end(struct exchange *x, union pending pending)
         return;
     if (pending.awaited == AWAITS_ACCESS)
         EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_REMOTELY, pending.number, 0);
+    else if (pending.awaited == AWAITS_PAYLOAD)
+        EXCHANGE_RECORD(x, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_LOCALLY, pending.number, 0);
     else if (pending.awaited == AWAITS_COLLECTIVE)
         EXCHANGE_RECORD(x, REQUEST_END, pending.number, REQUEST_DONE);
     else
@@ -145,16 +151,30 @@ static void region_end(struct exchange *x, uintptr_t event)
     self.region.word = NULL;
 }
 
+static uint64_t queue_for(enum category category)
+{
+    uint64_t queues = is_current(self.region) ? (uint64_t)self.region.number : own_queues();
+    return queues << CATEGORY_BITS | category;
+}
+
+void gasnet_await_payload(struct exchange *x, struct access *access, const uintptr_t *local)
+{
+    if (local == LOCAL_GROUP)
+        access->queue = queue_for(CATEGORY_MESSAGE);
+    else if ((uintptr_t)local < (uintptr_t)LOCAL_GROUP || *local == EVENT_DONE)
+        access->done = RMA_DONE_LOCALLY;
+    else
+        access->request = event_begin(x, *local, AWAITS_PAYLOAD);
+}
+
 void gasnet_access(struct exchange *x, struct access *access, enum completion how, uintptr_t result)
 {
     if (how == BY_EVENT ? result == EVENT_REFUSED : (int)result != GASNET_OK)
         return;
     if (how == BY_CATEGORY) {
-        uint64_t queues = is_current(self.region) ? (uint64_t)self.region.number : own_queues();
-        access->queue =
-            queues << CATEGORY_BITS | (access->operation == RMA_PUT   ? CATEGORY_PUT
-                                       : access->operation == RMA_GET ? CATEGORY_GET
-                                                                      : CATEGORY_ATOMIC);
+        access->queue = queue_for(access->operation == RMA_PUT   ? CATEGORY_PUT
+                                  : access->operation == RMA_GET ? CATEGORY_GET
+                                                                 : CATEGORY_ATOMIC);
     } else if (how == BY_RETURN || result == EVENT_DONE) {
         access->done = RMA_DONE_REMOTELY;
     } else {

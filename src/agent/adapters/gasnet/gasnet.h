@@ -7,9 +7,11 @@
 
 #define GASNET_OK 0
 #define GASNET_NOT_READY 10004
-#define EVENT_DONE 0          // the operation is over, so it has no event
-#define EVENT_REFUSED 1       // GEX_FLAG_IMMEDIATE was given, and nothing was done
-#define LOCAL_NOW ((void *)1) // asks for local completion before the call returns
+#define EVENT_DONE 0    // the operation is over, so it has no event
+#define EVENT_REFUSED 1 // GEX_FLAG_IMMEDIATE was given, and nothing was done
+// How to report that a buffer is free again. Any other value is the place for an event.
+#define LOCAL_NOW ((void *)1)
+#define LOCAL_GROUP ((void *)3)
 
 // A gex_TM_t points to this, unless it is odd: then it encodes a pair of endpoints.
 struct team {
@@ -57,6 +59,9 @@ static inline bool gasnet_enter(struct exchange *x, const struct api *api, struc
     return gasnet_world && exchange_enter(x, api, caller);
 }
 
+// Fills in how the program will learn that a message's payload has left. `local` is what it asked
+// for, and the call is over.
+void gasnet_await_payload(struct exchange *x, struct access *access, const uintptr_t *local);
 // `result` is an event, or else not 0 for a refusal.
 void gasnet_access(struct exchange *x, struct access *access, enum completion how,
                    uintptr_t result);

@@ -7,7 +7,8 @@
 
 #define MAX_ARGUMENTS 16
 #define FIRST_PROGRAM_HANDLER 128
-#define ATOMIC_HANDLER 98 // its arguments: operation and type, then the halves of the address
+#define ATOMIC_HANDLER 98
+#define ATOMIC_ARGUMENTS 5
 #define TOKEN_SOURCE 1u
 
 struct token_facts { // gex_Token_Info_t
@@ -30,6 +31,7 @@ struct route {
 // steps.
 struct preparation {
     struct route route;
+    const void *local; // NULL if the payload is in a buffer of GASNet's
     unsigned unused_arguments;
 };
 
@@ -45,38 +47,52 @@ static struct route route_back(void *token)
     return (struct route){gasnet_world, facts.source};
 }
 
-// False if the message is GASNet's own. `to` is 0 unless it is a long one.
-static bool describe(struct access *access, struct route route, uint8_t handler, size_t bytes,
+struct sending {
+    struct exchange x;
+    struct access access;
+    const uintptr_t *local; // how the program wants to learn of local completion
+    uintptr_t event;        // an atomic's, or 0 if it is implicit
+    bool is_programs, is_atomic, is_measured;
+};
+
+// `to` is 0 unless it is a long message.
+static void describe(struct sending *sending, struct route route, uint8_t handler, size_t bytes,
                      uintptr_t to, const void *local)
 {
-    *access = (struct access){.operation = RMA_PUT,
-                              .bytes = bytes,
-                              .done = local == LOCAL_NOW ? RMA_DONE_LOCALLY : RMA_ISSUED};
-    return handler >= FIRST_PROGRAM_HANDLER && route.team &&
-           ((to && bytes && gasnet_locate(route.team, route.rank, to, access)) ||
-            gasnet_locate_handler(route.team, route.rank, access));
+    struct access *access = &sending->access;
+    *access = (struct access){.operation = RMA_PUT, .bytes = bytes};
+    sending->local = local;
+    sending->is_atomic = false;
+    sending->is_programs = handler >= FIRST_PROGRAM_HANDLER && route.team &&
+                           ((to && bytes && gasnet_locate(route.team, route.rank, to, access)) ||
+                            gasnet_locate_handler(route.team, route.rank, access));
 }
 
 GASNET_API(api_atomic, "gex_AD_Op", SYNC);
 
-// An atomic with a constant operation is inlined as far as this message.
-static bool describe_atomic(struct access *access, struct route route, const uint64_t *words)
+static uintptr_t address_in(const uint64_t *halves)
 {
-    uint32_t control = (uint32_t)words[0];
-    *access = (struct access){0};
-    gasnet_describe_atomic(control % 32, (unsigned)__builtin_ctz(control >> 8), access);
-    return gasnet_locate(route.team, route.rank, words[1] << 32 | (uint32_t)words[2], access);
+    return halves[0] << 32 | (uint32_t)halves[1];
 }
 
-struct sending {
-    struct exchange x;
-    struct access access;
-    bool is_programs, is_measured;
-};
+// An atomic with a constant operation is inlined as far as this message. Its arguments are the
+// operation and type, the address, and that of a note for the reply, whose second word is the
+// event.
+static void describe_atomic(struct sending *sending, struct route route, const uint64_t *words)
+{
+    uint32_t control = (uint32_t)words[0];
+    sending->access = (struct access){0};
+    gasnet_describe_atomic(control % 32, (unsigned)__builtin_ctz(control >> 8), &sending->access);
+    sending->event = ((const uintptr_t *)address_in(words + 3))[1];
+    sending->is_atomic = true;
+    sending->is_programs =
+        gasnet_locate(route.team, route.rank, address_in(words + 1), &sending->access);
+}
 
 static void send_begin(struct sending *sending, const struct api *api, bool is_reply,
                        struct caller caller)
 {
+    api = sending->is_atomic ? &api_atomic : api;
     sending->is_measured = !sending->is_programs
                                ? gasnet_enter(&sending->x, &gasnet_api_progress, caller)
                            : is_reply ? exchange_enter_from_handler(&sending->x, api, caller)
@@ -87,10 +103,15 @@ static void send_end(struct sending *sending, bool is_reply, bool was_sent)
 {
     if (!sending->is_measured)
         return;
-    exchange_return(&sending->x);
-    if (sending->is_programs && was_sent)
-        (is_reply ? exchange_handler_access : exchange_access)(&sending->x, &sending->access);
-    exchange_leave(&sending->x);
+    struct exchange *x = &sending->x;
+    exchange_return(x);
+    if (sending->is_programs && was_sent && sending->is_atomic) {
+        gasnet_access(x, &sending->access, sending->event ? BY_EVENT : BY_CATEGORY, sending->event);
+    } else if (sending->is_programs && was_sent) {
+        gasnet_await_payload(x, &sending->access, sending->local);
+        (is_reply ? exchange_handler_access : exchange_access)(x, &sending->access);
+    }
+    exchange_leave(x);
 }
 
 // Integer arguments each take a register or a word of the stack, and spare ones do no harm.
@@ -105,20 +126,20 @@ static void send_end(struct sending *sending, bool is_reply, bool was_sent)
 #define SIXTEEN(words) FOUR(words, 0), FOUR(words, 4), FOUR(words, 8), FOUR(words, 12)
 #define UNWRAP(...) __VA_ARGS__
 
-#define MESSAGE(kind, is_reply, its_route, parameters, arguments, bytes, to, local)      \
-    GASNET_API(api_##kind, "gex_AM_" #kind, SYNC);                                       \
-    GASNET_WRAPPER(int, gasnetc_AM##kind##M, (UNWRAP parameters, unsigned count, ...))   \
-    {                                                                                    \
-        TAKE_WORDS(words, count, count < MAX_ARGUMENTS ? count : MAX_ARGUMENTS);         \
-        struct sending sending;                                                          \
-        bool is_atomic = !(is_reply) && handler == ATOMIC_HANDLER;                       \
-        sending.is_programs =                                                            \
-            is_atomic ? describe_atomic(&sending.access, its_route, words)               \
-                      : describe(&sending.access, its_route, handler, bytes, to, local); \
-        send_begin(&sending, is_atomic ? &api_atomic : &api_##kind, is_reply, CALLER()); \
-        int result = real_gasnetc_AM##kind##M(UNWRAP arguments, count, SIXTEEN(words));  \
-        send_end(&sending, is_reply, result == GASNET_OK);                               \
-        return result;                                                                   \
+#define MESSAGE(kind, is_reply, its_route, parameters, arguments, bytes, to, local)     \
+    GASNET_API(api_##kind, "gex_AM_" #kind, SYNC);                                      \
+    GASNET_WRAPPER(int, gasnetc_AM##kind##M, (UNWRAP parameters, unsigned count, ...))  \
+    {                                                                                   \
+        TAKE_WORDS(words, count, count < MAX_ARGUMENTS ? count : MAX_ARGUMENTS);        \
+        struct sending sending;                                                         \
+        if (!(is_reply) && handler == ATOMIC_HANDLER && count == ATOMIC_ARGUMENTS)      \
+            describe_atomic(&sending, its_route, words);                                \
+        else                                                                            \
+            describe(&sending, its_route, handler, bytes, to, local);                   \
+        send_begin(&sending, &api_##kind, is_reply, CALLER());                          \
+        int result = real_gasnetc_AM##kind##M(UNWRAP arguments, count, SIXTEEN(words)); \
+        send_end(&sending, is_reply, result == GASNET_OK);                              \
+        return result;                                                                  \
     }
 #define REQUEST(size, parameters, arguments, ...)                                    \
     MESSAGE(Request##size, false, ((struct route){team, rank}),                      \
@@ -138,13 +159,13 @@ BOTH(Long, (void *from, size_t bytes, uintptr_t to, void *local, uint32_t flags)
 
 // A negotiated message names its target and counts its arguments when it is prepared. That step has
 // no region, and its hook never goes out, since the next one must pass on all the arguments.
-#define PREPARE(kind, prepared, its_route, parameters, arguments)                               \
-    WRAPPER(gasnet, void *, gasnetc_AM_Prepare##kind, (UNWRAP parameters, unsigned count))      \
-    {                                                                                           \
-        void *descriptor = real_gasnetc_AM_Prepare##kind(UNWRAP arguments, count);              \
-        (prepared) =                                                                            \
-            (struct preparation){its_route, count < MAX_ARGUMENTS ? MAX_ARGUMENTS - count : 0}; \
-        return descriptor;                                                                      \
+#define PREPARE(kind, prepared, its_route, parameters, arguments)                             \
+    WRAPPER(gasnet, void *, gasnetc_AM_Prepare##kind, (UNWRAP parameters, unsigned count))    \
+    {                                                                                         \
+        void *descriptor = real_gasnetc_AM_Prepare##kind(UNWRAP arguments, count);            \
+        (prepared) = (struct preparation){its_route, from ? local : NULL,                     \
+                                          count < MAX_ARGUMENTS ? MAX_ARGUMENTS - count : 0}; \
+        return descriptor;                                                                    \
     }
 
 // Which fixed parameters follow the bytes depends on the release and the conduit. They are at most
@@ -155,8 +176,8 @@ BOTH(Long, (void *from, size_t bytes, uintptr_t to, void *local, uint32_t flags)
     {                                                                                         \
         TAKE_WORDS(words, bytes, 4 + MAX_ARGUMENTS - (prepared).unused_arguments);            \
         struct sending sending;                                                               \
-        sending.is_programs = describe(&sending.access, (prepared).route, handler, bytes,     \
-                                       (is_long) ? words[0] : 0, NULL);                       \
+        describe(&sending, (prepared).route, handler, bytes, (is_long) ? words[0] : 0,        \
+                 (prepared).local);                                                           \
         send_begin(&sending, &api_Commit##kind, is_reply, CALLER());                          \
         int result =                                                                          \
             real_gasnetc_AM_Commit##kind##M(handler, bytes, SIXTEEN(words), FOUR(words, 16)); \

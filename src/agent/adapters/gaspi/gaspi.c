@@ -307,4 +307,5 @@ static inline enum step after_call(struct exchange *x, int result, struct progre
 #define SETUP(name, state, ...) ANY_CALL(name, state, NONE, false, NULL, __VA_ARGS__)
 #define CALL(name, hooks, ...) ANY_CALL(name, SYNC, hooks, timeout != BLOCK, NULL, __VA_ARGS__)
 #define RESUMED(name, hooks, ...) ANY_CALL(name, SYNC, hooks, timeout != BLOCK, __VA_ARGS__)
+#define LOCAL(name, hooks, ...) ANY_CALL(name, OVERHEAD, hooks, false, NULL, __VA_ARGS__, )
 #include "agent/adapters/gaspi/calls.def"
