@@ -102,7 +102,7 @@ static void add_calls(struct sites *sites)
         uint64_t key = (uint64_t)sites->of_region[row->region] << 32 | rank;
         double before = fmax((double)map_get(&by_rank, key), 1);
         if (rank)
-            map_put(&by_rank, key, ticks_from(before + times[i].total + times[i].unseen.sum));
+            map_put(&by_rank, key, ticks_from(before + times[i].total + times[i].unseen));
     }
     add_spreads(sites, &by_rank);
 }
@@ -209,8 +209,8 @@ static void finish_site(struct analysis *analysis, const struct site *site, bool
                           ? sqrt(site->unseen.squares) + site->unseen.doubt
                           : NAN;
     row.traffic_exact &= of_all == ACCURACY_EXACT;
-    row.self_s = (site->time.self + site->time.unseen.sum) * analysis->tick_s;
-    row.total_s = (site->time.total + site->time.unseen.sum) * analysis->tick_s;
+    row.self_s = (site->time.self + site->time.unseen) * analysis->tick_s;
+    row.total_s = (site->time.total + site->time.unseen) * analysis->tick_s;
     row.verdict = call_time_verdict(analysis, &site->time, row.total_s / analysis->tick_s);
     row.over_ranks.mean_s /= (double)row.ranks;
     vector_push(&analysis->report->communication.call_sites, row);

@@ -312,8 +312,9 @@ static void weigh_samples(const struct books *books, struct cell *cell)
     double calls = (double)cell->row->untraced + out->unseen.calls;
     bool unseen = out->unseen.estimated || out->unseen.lacking;
     bool stacked = stacked_ticks(books->analysis, owners) != 0;
-    if (cell->subject->region->role != ROLE_FUNCTION ||
-        !(owners->borrowed_samples || stacked || calls > 0 || unseen))
+    bool is_function = cell->subject->region->role == ROLE_FUNCTION;
+    if ((!is_function && !cell->subject->row.communicates) ||
+        !(owners->borrowed_samples || stacked || (is_function && calls > 0) || unseen))
         return;
     double floor = pow(period_of(account), 2);
     out->self_variance += owners->borrowed_variance + floor;

@@ -57,6 +57,12 @@ static inline double ratio(double part, double whole)
     return whole > 0 ? part / whole : 0;
 }
 
+// Whether samples time all of its calls that nothing else does.
+static inline bool samples_make_up(const struct correction *correction)
+{
+    return ratio(correction->covered, correction->weight) >= FULL_COVERAGE;
+}
+
 static inline uint64_t ticks_from(double ticks)
 {
     if (!(ticks > 0))

@@ -68,7 +68,8 @@ void pass_lapses(struct analysis *analysis)
     note_turns(analysis, turns);
 }
 
-// A call site's estimate for the gaps is shared out as its time in the windows was.
+// Where samples do not time the gaps, a call site's estimate for them is shared out as its time in
+// the windows was.
 struct call_time *call_times_of_rows(const struct analysis *analysis)
 {
     const struct defs *defs = analysis->defs;
@@ -85,14 +86,20 @@ struct call_time *call_times_of_rows(const struct analysis *analysis)
             .total = (double)rows[i].total,
             .removed = analysis->corrections[i].total_removed,
             .may_lack = gaps.groups[defs->threads.items[rows[i].thread].process] >> group & 1};
-        seen[rows[i].region] += times[i].may_lack ? times[i].self : 0;
+        seen[rows[i].region] +=
+            times[i].may_lack ? fmax(times[i].self - analysis->corrections[i].borrowed, 0) : 0;
     }
     for (size_t i = 0; i < count; i++) {
         struct call_time *time = &times[i];
-        if (time->may_lack) {
+        const struct correction *correction = &analysis->corrections[i];
+        time->variance = correction->self_variance;
+        if (time->may_lack && samples_make_up(correction)) {
+            time->may_lack = false;
+        } else if (time->may_lack) {
             struct estimate all = gaps_unseen(analysis, &gaps, UNSEEN_CALL_TICKS, rows[i].region);
-            double share = ratio(time->self, seen[rows[i].region]);
-            time->unseen = (struct estimate){all.sum * share, all.variance * share};
+            double share = ratio(fmax(time->self - correction->borrowed, 0), seen[rows[i].region]);
+            time->unseen = fmax(all.sum * share - correction->borrowed, 0);
+            time->variance += all.variance * share;
             time->may_lack = !(all.sum > 0);
         }
         time->may_lack |= analysis->scope->has_losses ||
@@ -107,8 +114,8 @@ void call_time_add(struct call_time *sum, const struct call_time *more)
     sum->self += more->self;
     sum->total += more->total;
     sum->removed += more->removed;
-    sum->unseen.sum += more->unseen.sum;
-    sum->unseen.variance += more->unseen.variance;
+    sum->unseen += more->unseen;
+    sum->variance += more->variance;
     sum->may_lack |= more->may_lack;
 }
 
@@ -117,9 +124,9 @@ struct verdict call_time_verdict(const struct analysis *analysis, const struct c
                                  double ticks)
 {
     bool is_estimate =
-        time->unseen.sum > 0 && !analysis->scope->cuts_threads && !analysis->scope->has_losses;
+        time->variance > 0 && !analysis->scope->cuts_threads && !analysis->scope->has_losses;
     return verdict_on(analysis, ticks,
-                      (struct doubts){.variance = time->unseen.variance,
+                      (struct doubts){.variance = time->variance,
                                       .removed = time->removed,
                                       .may_lack = time->may_lack && !is_estimate});
 }

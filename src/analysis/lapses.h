@@ -65,7 +65,8 @@ static inline int compare_numbers(uint64_t a, uint64_t b)
 // The time of some calls into communication runtimes, in ticks.
 struct call_time {
     double self, total, removed;
-    struct estimate unseen; // between turns, and not in the two above
+    double unseen; // between turns, and not in `self` or `total`
+    double variance;
     bool may_lack;
 };
 

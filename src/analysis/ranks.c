@@ -217,7 +217,7 @@ static void model_add(struct model_sums *sums, uint64_t model, const struct tota
                       const struct call_time *time)
 {
     sums->calls[model] += row->calls + row->untimed + row->untraced;
-    sums->ticks[model] += time->self + time->unseen.sum;
+    sums->ticks[model] += time->self + time->unseen;
     call_time_add(&sums->time, time);
 }
 
@@ -255,7 +255,7 @@ static void finish_rank(struct analysis *analysis, struct rank_row row,
                         const struct model_sums *sums)
 {
     struct balance_row *all = &analysis->report->communication.balance;
-    double ticks = sums->time.self + sums->time.unseen.sum;
+    double ticks = sums->time.self + sums->time.unseen;
     row.computing_s = row.time.states_s[STATE_RUNNING];
     row.communication_s = fmin(ticks * analysis->tick_s, row.calling_s);
     row.communication_share = row.communication_s / row.calling_s;
@@ -325,7 +325,7 @@ static void add_ranks(struct analysis *analysis)
             finish_rank(analysis, rows[i], &sums[i]);
     }
     balance->share = balance->communication_s / calling_s;
-    balance->verdict = call_time_verdict(analysis, &all.time, all.time.self + all.time.unseen.sum);
+    balance->verdict = call_time_verdict(analysis, &all.time, all.time.self + all.time.unseen);
     for (size_t model = MODEL_MPI; model < MODEL_LIMIT; model++)
         if (model_is_used(&all, model))
             vector_push(&balance->models, model_row_of(analysis, &all, model));

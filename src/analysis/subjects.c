@@ -182,6 +182,7 @@ static void mark_untraced_callers(struct analysis *analysis)
     TABLE_EACH (path, analysis->whole, paths) {
         const struct subject *callee = subject_of(analysis, path->region);
         if (!path->parent || callee->region->role == ROLE_FUNCTION ||
+            (samples_make_up(&callee->correction) && !callee->cut) ||
             !(callee->row.figures.untraced_calls > callee->row.figures.summed_calls ||
               callee->cut || callee->unseen.calls > 0))
             continue;

@@ -43,6 +43,11 @@ static uint64_t three_digits(uint64_t count)
     return count - rest + (rest > unit / 2 && count < UINT64_MAX - unit ? unit : 0);
 }
 
+struct word word_calls(uint64_t calls, enum accuracy accuracy)
+{
+    return word_count(accuracy == ACCURACY_ESTIMATE ? three_digits(calls) : calls);
+}
+
 // An error that would print as zero is left out.
 void add_figures(struct grid *grid, const struct report *report, const struct figures *figures)
 {
@@ -55,7 +60,7 @@ void add_figures(struct grid *grid, const struct report *report, const struct fi
     else
         grid_text(grid, NULL);
     grid_word(grid, total_mark(figures), word_seconds(figures->total_s));
-    struct word calls = word_count(estimated ? three_digits(figures->calls) : figures->calls);
+    struct word calls = word_calls(figures->calls, figures->calls_accuracy);
     grid_word(grid, calls_mark(figures),
               figures->calls || figures->calls_exact ? calls : (struct word){""});
     if (estimated && figures->calls)

@@ -31,6 +31,7 @@ enum mark total_mark(const struct figures *figures);
 enum mark calls_mark(const struct figures *figures);
 // The cells of FIGURE_HEADINGS.
 void add_figures(struct grid *grid, const struct report *report, const struct figures *figures);
+struct word word_calls(uint64_t calls, enum accuracy accuracy);
 struct word count_unless_zero(uint64_t count);
 struct word seconds_unless_zero(double seconds);
 struct word bytes_unless_zero(uint64_t bytes);

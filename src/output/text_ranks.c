@@ -283,7 +283,8 @@ void print_call_grid(struct page *page, const struct report *report, size_t rows
         grid_word(&grid, mark,
                   word_seconds(spread && site->ranks > 1 ? site->over_ranks.max_s : NAN));
         grid_word(&grid, MARK_NONE, spread ? word_rank(site->most) : (struct word){""});
-        grid_word(&grid, mark_for(site->calls_accuracy), word_count(site->calls));
+        grid_word(&grid, mark_for(site->calls_accuracy),
+                  word_calls(site->calls, site->calls_accuracy));
         grid_word(&grid, mark_unless(site->traffic_exact),
                   bytes_unless_zero(site->bytes > site->received_bytes ? site->bytes
                                                                        : site->received_bytes));

@@ -1,6 +1,7 @@
 #include "totals/summed.h"
 
 #include "totals/shape.h"
+#include "totals/turns.h"
 
 #include <math.h>
 
@@ -295,9 +296,12 @@ void summed_add_sampled(const struct tally *tally, struct tree *tree)
             collect(tally, tree, call);
 }
 
+// While its hooks are out a call is in no sum, and only samples time it, as they do a function.
 static bool is_summed(const struct tally *tally, const struct sampled_frame *frame)
 {
-    return frame->untraced && model_communicates(tally->defs->regions.items[frame->region].model);
+    const struct def_region *region = &tally->defs->regions.items[frame->region];
+    return frame->untraced && model_communicates(region->model) &&
+           turns_are_in_since(tally->strand, region->group, UINT64_MAX);
 }
 
 struct place summed_place_sample(const struct tally *tally, struct tree *tree,

@@ -133,6 +133,45 @@ static void samples_in_a_summed_call_do_not_count_again(void **state)
     assert_adds_up(&report);
 }
 
+// The call takes half of the time, in a window of 10 us and in the gap of 30 us after it.
+static void a_gap_is_timed_by_samples_or_else_by_its_window(void **state)
+{
+    (void)state;
+    for (int sampled = 0; sampled <= 1; sampled++) {
+        STREAM(s);
+        uint32_t main = define_function(s, "main");
+        uint32_t send = define_call(s, "MPI_Send", MODEL_MPI, GROUP_MESSAGE, "main", 1);
+        uint32_t process = begin_rank(s, 1, 0, 1);
+        limit(s, (struct def_probe){process, send, PROBE_TURNS, .turns_ticks = 40000,
+                                    .window_ticks = 10000, .windows = 4, .unseen_calls = 300});
+        enter(s, 0, main);
+        PUT(s, 0, HOOKS_IN, GROUP_MESSAGE);
+        for (uint64_t time = 1000; time <= 40000; time += 1000) {
+            bool in_call = time / 1000 % 2;
+            if (sampled)
+                PUT(s, time, SAMPLE, in_call ? send : main, 0, 1000, 0, 1000, in_call);
+            if (time == 10000) {
+                PUT(s, time, CALLS, send, 100, 5000);
+                PUT(s, time, HOOKS_OUT, GROUP_MESSAGE, 0);
+            }
+        }
+        PUT(s, 40000, HOOKS_OUT, GROUP_MESSAGE, 3000000);
+        leave(s, 40000);
+        end_thread(s, 40000);
+        REPORT(report, s);
+        const struct balance_row *balance = &report.communication.balance;
+        assert_true(fabs(balance->share - 0.5) < 0.1);
+        assert_int_equal(balance->verdict.accuracy, ACCURACY_ESTIMATE);
+        struct figures figures = figures_of(&report, "MPI_Send");
+        assert_ns(figures.self_s, sampled ? balance->communication_s * 1e9 : 5000);
+        assert_int_equal(figures.self_verdict.accuracy,
+                         sampled ? ACCURACY_ESTIMATE : ACCURACY_AT_LEAST);
+        assert_int_equal(figures_of(&report, "main").self_verdict.accuracy,
+                         sampled ? ACCURACY_ESTIMATE : ACCURACY_AT_MOST);
+        assert_adds_up(&report);
+    }
+}
+
 static void a_polling_loop_is_listed_and_is_waiting(void **state)
 {
     (void)state;
@@ -179,6 +218,7 @@ int main(void)
         cmocka_unit_test(a_site_under_several_hosts_makes_their_times_estimates),
         cmocka_unit_test(an_inner_layer_takes_its_time_from_the_one_above),
         cmocka_unit_test(samples_in_a_summed_call_do_not_count_again),
+        cmocka_unit_test(a_gap_is_timed_by_samples_or_else_by_its_window),
         cmocka_unit_test(a_polling_loop_is_listed_and_is_waiting),
         cmocka_unit_test(time_that_no_host_has_given_yet_puts_the_others_in_doubt),
     };
