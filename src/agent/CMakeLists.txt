@@ -27,7 +27,8 @@ function(weft_mpi_abi abi package pattern)
     return()
   endif()
   pkg_check_modules(${option}_PACKAGE QUIET ${package})
-  find_path(${option}_HEADERS mpi.h HINTS ${${option}_PACKAGE_INCLUDE_DIRS} NO_DEFAULT_PATH
+  find_path(${option}_HEADERS mpi.h NO_DEFAULT_PATH
+            HINTS ${${option}_PACKAGE_INCLUDE_DIRS} ${${option}_PACKAGE_INCLUDEDIR}
             DOC "The folder of ${abi}'s mpi.h")
   if(EXISTS ${${option}_HEADERS}/mpi.h)
     file(STRINGS ${${option}_HEADERS}/mpi.h known REGEX "^#define +${pattern}")

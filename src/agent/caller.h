@@ -19,3 +19,11 @@ static inline bool caller_is_in_exchange(struct caller caller)
 {
     return caller.frame < exchange_frame;
 }
+
+// After a jump to this frame, even deeper calls are not inside one that it has left. The value is
+// not 0, so that the next call tidies up.
+static inline void exchange_land(uintptr_t frame)
+{
+    if (exchange_frame && frame > exchange_frame)
+        exchange_frame = 1;
+}

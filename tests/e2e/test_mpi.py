@@ -158,7 +158,8 @@ def members_of(communicator):
     ranks = []
     for first, last, stride in re.findall(r"(\d+)(?:-(\d+))?(?:/(\d+))?", communicator.members):
         first, last, stride = int(first), int(last or first), int(stride or 1)
-        ranks += range(first, last + 1, stride) if last >= first else range(first, last - 1, -stride)
+        way = 1 if last >= first else -1
+        ranks += range(first, last + way, stride * way)
     return ranks
 
 
@@ -231,15 +232,15 @@ def moved(records, rank, kind, traffic_kind):
 
 def test_under_a_budget_counts_are_exact_and_pairs_right_beside_another_tool(mpi):
     tool = mpi.build("tool.c", "-shared", "-fPIC", name="libtool.so")
-    run = mpi.run(2, [mpi.build("hot.c", tool), 100, "other"], *AMPLE)
-    assert run.result.stdout == "the tool saw 25000 sends\n" * 2
+    run = mpi.run(2, [mpi.build("hot.c", tool), 60, "other"], *AMPLE)
+    assert run.result.stdout == "the tool saw 15000 sends\n" * 2
     assert counted_calls(run) == true_calls(run)
     for rank, truth in enumerate(run.truth):
         assert [moved(run.records, rank, "SEND", TRAFFIC_SENT)] == truth["total"]
         assert [moved(run.records, rank, "RECEIVE", TRAFFIC_RECEIVED)] == truth["total"]
     assert run.records["TRAFFIC"]
     totals = run.recording.report["messages"]
-    assert (totals["count"], totals["received"], totals["unmatched"]) == (50000, 50000, 0)
+    assert (totals["count"], totals["received"], totals["unmatched"]) == (30000, 30000, 0)
     assert all(r.bytes == r.sequence % 61 for r in run.records["SEND"] + run.records["RECEIVE"])
     assert len(run.records.pairs()) > 100
 

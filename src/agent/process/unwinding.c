@@ -1,6 +1,7 @@
 // Keeps probes out of sight of code that looks at the stack, and tells the monitor where a catch or
 // a longjmp lands, so that abandoned calls end then and not at the next probe.
 #include "agent/adapter.h"
+#include "agent/caller.h"
 #include "agent/probe/code.h"
 #include "agent/probe/probe.h"
 #include "agent/process/modules.h"
@@ -15,6 +16,7 @@ WATCHER(libc, dlmopen, probe_show_caller);
 
 static void record_landing(uintptr_t frame)
 {
+    exchange_land(frame);
     union raw_slot slot = raw_event(cpu_cycles(), RAW_LANDING, 0, frame);
     if (counters_on)
         counters_put(&slot, 1, &slot);

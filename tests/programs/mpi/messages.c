@@ -2,6 +2,8 @@
 // shows. Lines that start with "saw" must be the same with and without Weft.
 #include "truth.h"
 
+#include <setjmp.h>
+
 enum {
     ROOM = 4096,
     MANY = 40,
@@ -310,6 +312,34 @@ static void errors(int is_threaded)
     MPI_Errhandler_free(&handler);
 }
 
+static jmp_buf landing;
+
+static void jump_out(MPI_Comm *where, int *code, ...)
+{
+    (void)where;
+    (void)code;
+    longjmp(landing, 1);
+}
+
+static __attribute__((noinline)) void swap_from_deep_stack(void)
+{
+    char deep[ROOM];
+    CALL(Sendrecv, out, next_size(TAG), MPI_BYTE, peer, TAG, deep, ROOM, MPI_BYTE, peer, TAG, comm,
+         MPI_STATUS_IGNORE);
+}
+
+// The later call must not pass for a part of the one that never returned.
+static void leave_by_jump(void)
+{
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(jump_out, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    MPI_Errhandler_free(&handler);
+    if (!setjmp(landing))
+        CALL(Send, out, -1, MPI_BYTE, peer, TAG, comm);
+    swap_from_deep_stack();
+}
+
 static void send_type(MPI_Datatype type, int bytes)
 {
     MPI_Type_commit(&type);
@@ -402,6 +432,8 @@ int main(int argc, char **argv)
     CALL(Comm_dup, MPI_COMM_WORLD, &comm);
     peer = 1 - rank;
     errors(argc > 1);
+    if (argc == 1) // with threads, the library would keep its lock
+        leave_by_jump();
     outlive();
     CALL(Finalize, );
     return truth_close();

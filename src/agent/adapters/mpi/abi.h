@@ -13,7 +13,7 @@
 // take a handle may be given only one that the real call has just accepted.
 #pragma once
 
-#include "agent/adapters/mpi/books/books.h"
+#include "agent/adapters/mpi/books/requests.h"
 #include "agent/handles.h"
 
 #include <mpi.h>
@@ -62,39 +62,22 @@
 #define MPI_ENTER(x, name) mpi_enter(x, &mpi_api_##name, CALLER(), false)
 #define MPI_ENTER_POLL(x, name) mpi_enter(x, &mpi_api_##name, CALLER(), true)
 
-// The library, and its Fortran bindings: mpif.h and `use mpi` in one, and mpi_f08 in the other.
-#define mpi_library MPI_JOIN(runtime_, MPI_ABI)
-#define mpi_binding MPI_JOIN(mpi_library, _f)
-#ifdef OPEN_MPI
-#define mpi_binding_f08 runtime_openmpi_f08
-#else
-#define mpi_binding_f08 mpi_binding
-#endif
-#pragma GCC visibility push(hidden)
-extern struct runtime mpi_library, mpi_binding, mpi_binding_f08;
-#pragma GCC visibility pop
+// Return addresses that are known to be the program's.
+#define MPI_KNOWN_SITES 512
+extern _Atomic uintptr_t mpi_known_sites[MPI_KNOWN_SITES] PER_ABI(known_sites);
 
-// A runtime that is linked into the program is not opaque, as its code cannot be told apart.
-static inline bool mpi_code_holds(const struct runtime *part, uintptr_t address)
-{
-    return address - part->start < part->end - part->start && part->opaque;
-}
-
-static inline bool mpi_is_binding(uintptr_t address)
-{
-    return mpi_code_holds(&mpi_binding, address) || mpi_code_holds(&mpi_binding_f08, address);
-}
-
-// Where the program called the binding that made this call. 0 if it asked for something else.
-uintptr_t mpi_binding_site(struct caller caller, const struct api *api) PER_ABI(binding_site);
+// Where the program made this call, itself or through a binding. 0 if it did not.
+uintptr_t mpi_program_site(struct caller caller, const struct api *api) PER_ABI(program_site);
 
 static inline bool mpi_enter(struct exchange *x, const struct api *api, struct caller caller,
                              bool polls)
 {
-    if (UNLIKELY(mpi_is_binding(caller.return_address)))
-        caller.return_address = mpi_binding_site(caller, api);
-    if (UNLIKELY(!caller.return_address || mpi_code_holds(&mpi_library, caller.return_address)))
-        return false;
+    if (UNLIKELY(mpi_known_sites[caller.return_address % MPI_KNOWN_SITES] !=
+                 caller.return_address)) {
+        caller.return_address = mpi_program_site(caller, api);
+        if (!caller.return_address)
+            return false;
+    }
     return polls ? exchange_enter_poll(x, api, caller) : exchange_enter(x, api, caller);
 }
 
@@ -140,7 +123,7 @@ static inline bool mpi_status_is_cancelled(const MPI_Status *status)
 // Communicators and groups.
 
 extern struct handles mpi_mailboxes PER_ABI(mailboxes);
-struct mailbox *mpi_mailbox_adopt(MPI_Comm comm) PER_ABI(mailbox_adopt);
+COLD struct mailbox *mpi_mailbox_adopt(MPI_Comm comm) PER_ABI(mailbox_adopt);
 
 // NULL if there is no memory.
 static inline struct mailbox *mpi_mailbox(MPI_Comm comm)
@@ -168,7 +151,7 @@ struct datatype {
 };
 
 extern struct handles mpi_datatypes PER_ABI(datatypes);
-const struct datatype *mpi_datatype_learn(MPI_Datatype type) PER_ABI(datatype_learn);
+COLD const struct datatype *mpi_datatype_learn(MPI_Datatype type) PER_ABI(datatype_learn);
 
 // Never NULL. With a count of 0 a call may accept any handle, so do not ask then.
 static inline const struct datatype *mpi_datatype(MPI_Datatype type)

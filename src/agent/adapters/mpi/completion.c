@@ -43,8 +43,8 @@ static inline void end_receive(struct exchange *x, struct pending *request, enum
 }
 
 // `status` is NULL if it ended unseen.
-static inline void end_work(struct exchange *x, struct pending *request, enum ending ending,
-                            const MPI_Status *status)
+static inline __attribute__((always_inline)) void
+end_work(struct exchange *x, struct pending *request, enum ending ending, const MPI_Status *status)
 {
     bool is_cancelled = status && request->is_cancelling && mpi_status_is_cancelled(status);
     switch (request->work) {
@@ -81,15 +81,15 @@ static inline void end_work(struct exchange *x, struct pending *request, enum en
     case WORK_COLLECTIVE:
         break;
     }
-    EXCHANGE_RECORD(x, REQUEST_END, request->id,
-                    is_cancelled ? REQUEST_CANCELLED
-                    : status     ? REQUEST_DONE
-                                 : REQUEST_ABANDONED);
+    RECORD_QUICKLY(x, REQUEST_END, request->id,
+                   is_cancelled ? REQUEST_CANCELLED
+                   : status     ? REQUEST_DONE
+                                : REQUEST_ABANDONED);
 }
 
 // The books are open.
-static void end_request(struct exchange *x, struct claim claim, enum ending ending,
-                        const MPI_Status *status)
+static inline __attribute__((always_inline)) void
+end_request(struct exchange *x, struct claim claim, enum ending ending, const MPI_Status *status)
 {
     struct pending *request = request_find(claim.handle, claim.stamp);
     if (!request)
@@ -101,8 +101,8 @@ static void end_request(struct exchange *x, struct claim claim, enum ending endi
         request_free(request);
 }
 
-void mpi_request_ended(struct exchange *x, struct claim claim, enum ending ending,
-                       const MPI_Status *status)
+__attribute__((noinline)) void mpi_request_ended(struct exchange *x, struct claim claim,
+                                                 enum ending ending, const MPI_Status *status)
 {
     books_open();
     end_request(x, claim, ending, status);
@@ -292,10 +292,10 @@ static int batch_end(struct batch *batch, struct exchange *x, int result, int en
         if ((unsigned)index < (unsigned)batch->count && mpi_took_effect(code))
             end_request(x, batch_claim(batch, index), ending_of(code), status);
     }
+    books_close();
     for (int i = 0; result != MPI_SUCCESS && i < batch->count; i++)
         if (batch->handles[i] != batch->before[i])
-            end_request(x, batch_claim(batch, i), ENDED_UNSEEN, NULL);
-    books_close();
+            mpi_request_ended(x, batch_claim(batch, i), ENDED_UNSEEN, NULL);
     exchange_leave(x);
     return batch_drop(batch, result);
 }

@@ -131,10 +131,10 @@ static inline void post(struct exchange *x, struct pending *request)
     const struct communicator *communicator = request->box->communicator;
     request->id = exchange_new_request();
     mailbox_post(request->box, &request->receipt, request->rank, request->tag);
-    EXCHANGE_RECORD(x, RECEIVE_POST, communicator->key,
-                    request->rank == MAILBOX_ANY ? PEER_ALL
-                                                 : communicator_peer(communicator, request->rank),
-                    (uint32_t)request->tag, request->id);
+    RECORD_QUICKLY(x, RECEIVE_POST, communicator->key,
+                   request->rank == MAILBOX_ANY ? PEER_ALL
+                                                : communicator_peer(communicator, request->rank),
+                   (uint32_t)request->tag, request->id);
 }
 
 void mpi_receive_started(struct exchange *x, enum request_work work, MPI_Comm comm, int rank,
@@ -150,7 +150,7 @@ void mpi_receive_started(struct exchange *x, enum request_work work, MPI_Comm co
         request->tag = tag;
         post(x, request);
     } else { // its message will never be counted
-        box->is_numbered = false;
+        books.missed_calls = true;
     }
     books_close();
 }
@@ -168,7 +168,7 @@ void mpi_message_prepared(enum request_work work, MPI_Comm comm, int rank, int t
         request->tag = tag;
         request->send.bytes = bytes;
     } else if (box) {
-        box->is_numbered = false;
+        books.missed_calls = true;
     }
     books_close();
 }

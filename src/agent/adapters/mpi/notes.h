@@ -17,6 +17,11 @@ static inline bool mpi_request_is_done(MPI_Request request)
 }
 #endif
 
+// EXCHANGE_RECORD for a hot path. A call's first record is built in place.
+#define RECORD_QUICKLY(x, name, ...)                                                  \
+    (exchange_is_traced(x) && !(x)->e.count ? EMIT_RECORD(&(x)->e, name, __VA_ARGS__) \
+                                            : EXCHANGE_RECORD(x, name, __VA_ARGS__))
+
 // The status to give the real call in place of the program's.
 static inline MPI_Status *status_or(MPI_Status *status, MPI_Status *spare)
 {

@@ -2,15 +2,16 @@
 // between books_open() and books_close(), with no call into MPI between the two.
 #pragma once
 
-#include "agent/adapters/mpi/books/mailbox.h"
-#include "agent/adapters/mpi/books/requests.h"
-#include "agent/hash.h"
+#include "agent/groups.h"
+#include "agent/heap.h"
 
+#define COLD __attribute__((cold, noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 struct books {
     bool is_threaded;  // several threads may be in MPI at once
-    bool missed_calls; // the budget has had the wrappers out, so messages cannot be numbered
+    bool missed_calls; // the wrappers have been out, or memory ran out, so messages cannot be
+                       // numbered
     spin_lock lock;
     uint32_t turn; // how often they have gone out or come back; odd while they are out
     _Atomic uint64_t requests_made;
@@ -19,16 +20,16 @@ struct books {
 
 extern struct books books __attribute__((visibility("hidden")));
 
+// Any active request may have ended unseen, so all are forgotten.
+COLD void books_take_turn(uint32_t turn);
+
 static inline void books_open(void)
 {
     if (books.is_threaded)
         spin_take(&books.lock);
     uint32_t turn = 2 * group_comebacks(GROUP_MESSAGE) + group_is_out(GROUP_MESSAGE);
-    if (UNLIKELY(turn != books.turn)) {
-        books.turn = turn;
-        books.missed_calls = true;
-        requests_forget_active();
-    }
+    if (UNLIKELY(turn != books.turn))
+        books_take_turn(turn);
 }
 
 static inline void books_close(void)

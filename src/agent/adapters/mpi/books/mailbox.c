@@ -2,22 +2,10 @@
 // takes its place only when it ends, and moves up those of its channel that were posted after it.
 // So a receive that ends while an earlier doubtful one fits its channel is held, and is numbered
 // later.
-#include "agent/adapters/mpi/books/books.h"
+#include "agent/adapters/mpi/books/mailbox.h"
 
-#define FIRST_CHANNEL_BITS 4
 #define MOST_CHANNEL_BITS 20 // half full at most
 #define MOST_HELD 16384
-#define CHANNEL_SPOILT UINT64_MAX
-
-enum direction {
-    OUTWARD,
-    INWARD
-};
-
-struct channel_count {
-    uint64_t key; // 0 while the place is free
-    uint64_t count;
-};
 
 struct mailbox *mailbox_new(struct communicator *communicator, bool is_numbered)
 {
@@ -29,51 +17,44 @@ struct mailbox *mailbox_new(struct communicator *communicator, bool is_numbered)
     box->communicator = communicator;
     box->is_numbered = is_numbered;
     box->users = 1;
+    box->channels = box->first_channels;
+    box->channel_bits = FIRST_CHANNEL_BITS;
     return box;
 }
 
-void mailbox_release(struct mailbox *box)
+void mailbox_free(struct mailbox *box)
 {
-    if (--box->users)
-        return;
     for (struct receipt *held = box->placed.first, *next; held; held = next) {
         next = held->next;
         heap_give(held);
     }
     communicator_release(box->communicator);
-    heap_give(box->channels);
+    if (box->channels != box->first_channels)
+        heap_give(box->channels);
     heap_give(box);
-}
-
-static inline struct channel_count *channel_place(struct channel_count *channels, unsigned bits,
-                                                  uint64_t key)
-{
-    size_t at = hash_bits(key, bits);
-    while (channels[at].key != key && channels[at].key)
-        at = (at + 1) & (((size_t)1 << bits) - 1);
-    return &channels[at];
 }
 
 static bool channels_grow(struct mailbox *box)
 {
-    unsigned bits = box->channels ? box->channel_bits + 1 : FIRST_CHANNEL_BITS;
+    unsigned bits = box->channel_bits + 1;
     struct channel_count *grown =
         bits <= MOST_CHANNEL_BITS ? heap_take(sizeof *grown << bits) : NULL;
     if (!grown)
         return false;
-    for (size_t i = 0; box->channels && i < (size_t)1 << box->channel_bits; i++)
+    for (size_t i = 0; i < (size_t)1 << box->channel_bits; i++)
         if (box->channels[i].key)
             *channel_place(grown, bits, box->channels[i].key) = box->channels[i];
-    heap_give(box->channels);
+    if (box->channels != box->first_channels)
+        heap_give(box->channels);
     box->channels = grown;
     box->channel_bits = bits;
     return true;
 }
 
 // A channel that was once refused would count from the wrong place, so a full table stays so.
-static __attribute__((noinline)) uint64_t *channel_add(struct mailbox *box, uint64_t key)
+uint64_t *mailbox_add_channel(struct mailbox *box, int rank, uint64_t key)
 {
-    if (box->is_full)
+    if (box->is_full || communicator_peer(box->communicator, rank) == PEER_NONE)
         return NULL;
     if (2 * (box->channel_count + 1) > 1u << box->channel_bits && !channels_grow(box)) {
         box->is_full = true;
@@ -87,33 +68,20 @@ static __attribute__((noinline)) uint64_t *channel_add(struct mailbox *box, uint
     return &channel->count;
 }
 
-static inline bool is_numbering(const struct mailbox *box)
-{
-    return box->is_numbered && !books.missed_calls;
-}
-
-// How many messages the channel has had, or NULL if they are not numbered.
-static inline uint64_t *count_of(struct mailbox *box, int rank, int tag, enum direction direction)
-{
-    if (!is_numbering(box) || communicator_peer(box->communicator, rank) == PEER_NONE)
-        return NULL;
-    uint64_t key = (uint64_t)(uint32_t)tag << 32 | (uint32_t)(rank + 1) << 1 | direction;
-    struct channel_count *channel =
-        box->channels ? channel_place(box->channels, box->channel_bits, key) : NULL;
-    return channel && channel->key ? &channel->count : channel_add(box, key);
-}
-
-uint64_t mailbox_send(struct mailbox *box, int destination, int tag)
-{
-    uint64_t *count = count_of(box, destination, tag, OUTWARD);
-    return count && *count != CHANNEL_SPOILT ? ++*count : 0;
-}
-
 void mailbox_unsend(struct mailbox *box, int destination, int tag, uint64_t sequence)
 {
-    uint64_t *count = sequence ? count_of(box, destination, tag, OUTWARD) : NULL;
+    uint64_t *count = sequence ? mailbox_count(box, destination, tag, OUTWARD) : NULL;
     if (count)
         *count = *count == sequence ? sequence - 1 : CHANNEL_SPOILT;
+}
+
+static inline void list_insert_after(struct receipts *list, struct receipt *before,
+                                     struct receipt *receipt)
+{
+    receipt->previous = before;
+    receipt->next = before ? before->next : list->first;
+    *(before ? &before->next : &list->first) = receipt;
+    *(receipt->next ? &receipt->next->previous : &list->last) = receipt;
 }
 
 static inline void list_insert(struct receipts *list, struct receipt *receipt)
@@ -121,10 +89,7 @@ static inline void list_insert(struct receipts *list, struct receipt *receipt)
     struct receipt *before = list->last;
     while (before && before->order > receipt->order)
         before = before->previous;
-    receipt->previous = before;
-    receipt->next = before ? before->next : list->first;
-    *(before ? &before->next : &list->first) = receipt;
-    *(receipt->next ? &receipt->next->previous : &list->last) = receipt;
+    list_insert_after(list, before, receipt);
 }
 
 void mailbox_unlist(struct mailbox *box, struct receipt *receipt)
@@ -154,7 +119,8 @@ static inline bool fits(int source, int tag, const struct receipt *receipt)
 
 static inline bool is_lost(const struct mailbox *box, const struct receipt *receipt)
 {
-    return !is_numbering(box) || (box->has_lost && fits(box->lost_source, box->lost_tag, receipt));
+    return !mailbox_is_numbering(box) ||
+           (box->has_lost && fits(box->lost_source, box->lost_tag, receipt));
 }
 
 static inline bool must_wait(const struct mailbox *box, const struct receipt *receipt)
@@ -178,7 +144,7 @@ static void lose(struct mailbox *box, const struct receipt *receipt)
 
 static inline void place(struct mailbox *box, struct receipt *receipt)
 {
-    uint64_t *count = count_of(box, receipt->source, receipt->tag, INWARD);
+    uint64_t *count = mailbox_count(box, receipt->source, receipt->tag, INWARD);
     if (!count)
         return;
     receipt->sequence = ++*count;
@@ -196,17 +162,22 @@ void mailbox_post(struct mailbox *box, struct receipt *receipt, int source, int 
     receipt->tag = tag;
     receipt->state = RECEIPT_UNLISTED;
     if (source != MAILBOX_ANY && tag != MAILBOX_ANY) {
-        place(box, receipt);
-    } else if (is_numbering(box)) {
+        uint64_t *count = mailbox_count(box, source, tag, INWARD);
+        if (!count)
+            return;
+        receipt->sequence = ++*count;
+        receipt->state = RECEIPT_PLACED;
+        list_insert_after(&box->placed, box->placed.last, receipt);
+    } else if (mailbox_is_numbering(box)) {
         receipt->state = RECEIPT_DOUBTFUL;
-        list_insert(&box->doubtful, receipt);
+        list_insert_after(&box->doubtful, box->doubtful.last, receipt);
     }
 }
 
 void mailbox_doubt(struct mailbox *box, struct receipt *receipt)
 {
     uint64_t *count = receipt->state == RECEIPT_PLACED
-                          ? count_of(box, receipt->source, receipt->tag, INWARD)
+                          ? mailbox_count(box, receipt->source, receipt->tag, INWARD)
                           : NULL;
     if (!count)
         return;
@@ -259,8 +230,10 @@ static void hold(struct mailbox *box, const struct receipt *receipt, const struc
     box->held++;
 }
 
-uint64_t mailbox_complete(struct mailbox *box, struct receipt *receipt, int source, int tag,
-                          struct exchange *x, uint64_t *request)
+static __attribute__((noinline)) uint64_t complete_in_doubt(struct mailbox *box,
+                                                            struct receipt *receipt, int source,
+                                                            int tag, struct exchange *x,
+                                                            uint64_t *request)
 {
     bool was_doubtful = receipt->state == RECEIPT_DOUBTFUL;
     if (was_doubtful) {
@@ -279,16 +252,21 @@ uint64_t mailbox_complete(struct mailbox *box, struct receipt *receipt, int sour
     return 0;
 }
 
-uint64_t mailbox_receive(struct mailbox *box, int source, int tag, struct exchange *x,
-                         uint64_t *request)
+uint64_t mailbox_complete(struct mailbox *box, struct receipt *receipt, int source, int tag,
+                          struct exchange *x, uint64_t *request)
 {
-    if (UNLIKELY(box->doubtful.first || box->has_lost)) {
-        struct receipt receipt;
-        mailbox_post(box, &receipt, source, tag);
-        return mailbox_complete(box, &receipt, source, tag, x, request);
-    }
-    uint64_t *count = count_of(box, source, tag, INWARD);
-    return count ? ++*count : 0;
+    if (mailbox_has_doubts(box) || receipt->state != RECEIPT_PLACED || !mailbox_is_numbering(box))
+        return complete_in_doubt(box, receipt, source, tag, x, request);
+    mailbox_unlist(box, receipt);
+    return receipt->sequence;
+}
+
+uint64_t mailbox_receive_in_doubt(struct mailbox *box, int source, int tag, struct exchange *x,
+                                  uint64_t *request)
+{
+    struct receipt receipt;
+    mailbox_post(box, &receipt, source, tag);
+    return mailbox_complete(box, &receipt, source, tag, x, request);
 }
 
 void mailbox_withdraw(struct mailbox *box, struct receipt *receipt, struct exchange *x)

@@ -3,10 +3,25 @@
 // channel's messages in order, and gives them to receives in the order in which those were posted.
 #pragma once
 
+#include "agent/adapters/mpi/books/books.h"
 #include "agent/communicator.h"
+#include "agent/hash.h"
 #include "agent/heap.h"
 
 #define MAILBOX_ANY (-1) // a wildcard's source or tag
+
+#define FIRST_CHANNEL_BITS 4
+#define CHANNEL_SPOILT UINT64_MAX // in place of a count
+
+enum direction {
+    OUTWARD,
+    INWARD
+};
+
+struct channel_count {
+    uint64_t key; // 0 while the place is free
+    uint64_t count;
+};
 
 // A receive that has been posted. Its source is a rank of the communicator.
 struct receipt {
@@ -46,17 +61,71 @@ struct mailbox {
     uint64_t posted;
     struct receipts doubtful, placed;
     struct neighbours neighbours;
+    struct channel_count first_channels[1 << FIRST_CHANNEL_BITS];
 };
 
 // Takes over the communicator. It has one user. NULL if either is lacking.
 struct mailbox *mailbox_new(struct communicator *communicator, bool is_numbered);
-void mailbox_release(struct mailbox *box);
+void mailbox_free(struct mailbox *box);
 
-// These give a message's sequence, or 0 if it is not known.
-uint64_t mailbox_send(struct mailbox *box, int destination, int tag);
+static inline void mailbox_release(struct mailbox *box)
+{
+    if (UNLIKELY(!--box->users))
+        mailbox_free(box);
+}
+
+static inline bool mailbox_is_numbering(const struct mailbox *box)
+{
+    return box->is_numbered && !books.missed_calls;
+}
+
+static inline bool mailbox_has_doubts(const struct mailbox *box)
+{
+    return UNLIKELY(box->doubtful.first || box->has_lost);
+}
+
+static inline struct channel_count *channel_place(struct channel_count *channels, unsigned bits,
+                                                  uint64_t key)
+{
+    size_t at = hash_bits(key, bits);
+    while (UNLIKELY(channels[at].key != key) && channels[at].key)
+        at = (at + 1) & (((size_t)1 << bits) - 1);
+    return &channels[at];
+}
+
+COLD uint64_t *mailbox_add_channel(struct mailbox *box, int rank, uint64_t key);
+
+// How many messages the channel has had, or NULL if they are not numbered.
+static inline uint64_t *mailbox_count(struct mailbox *box, int rank, int tag,
+                                      enum direction direction)
+{
+    if (UNLIKELY(!mailbox_is_numbering(box) || rank < 0))
+        return NULL;
+    uint64_t key = (uint64_t)(uint32_t)tag << 32 | ((uint32_t)rank + 1) << 1 | direction;
+    struct channel_count *channel = channel_place(box->channels, box->channel_bits, key);
+    return channel->key ? &channel->count : mailbox_add_channel(box, rank, key);
+}
+
+uint64_t mailbox_receive_in_doubt(struct mailbox *box, int source, int tag, struct exchange *x,
+                                  uint64_t *request);
+
+// These two give a message's sequence, or 0 if it is not known.
+static inline uint64_t mailbox_send(struct mailbox *box, int destination, int tag)
+{
+    uint64_t *count = mailbox_count(box, destination, tag, OUTWARD);
+    return count && *count != CHANNEL_SPOILT ? ++*count : 0;
+}
+
 // For a receive that was posted and has ended with no other call in between. As mailbox_complete().
-uint64_t mailbox_receive(struct mailbox *box, int source, int tag, struct exchange *x,
-                         uint64_t *request);
+static inline uint64_t mailbox_receive(struct mailbox *box, int source, int tag, struct exchange *x,
+                                       uint64_t *request)
+{
+    if (mailbox_has_doubts(box))
+        return mailbox_receive_in_doubt(box, source, tag, x, request);
+    uint64_t *count = mailbox_count(box, source, tag, INWARD);
+    return count ? ++*count : 0;
+}
+
 // The message was not sent after all.
 void mailbox_unsend(struct mailbox *box, int destination, int tag, uint64_t sequence);
 

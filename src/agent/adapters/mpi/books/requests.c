@@ -1,4 +1,4 @@
-#include "agent/adapters/mpi/books/books.h"
+#include "agent/adapters/mpi/books/requests.h"
 
 #define FIRST_CHAIN_BITS 8
 
@@ -17,7 +17,7 @@ static inline struct pending **chain_of(uint64_t handle)
 }
 
 // A hash gains its new bit at the low end, so chain N parts into 2N and 2N + 1.
-static __attribute__((noinline)) void chains_grow(void)
+static COLD void chains_grow(void)
 {
     struct pending **grown = heap_take(sizeof *grown << (chain_bits + 1));
     if (!grown)
@@ -60,7 +60,7 @@ static inline void unlist(struct pending *request)
     listed--;
 }
 
-struct pending *request_new(enum request_work work, struct mailbox *box)
+static inline struct pending *take(enum request_work work, struct mailbox *box)
 {
     struct pending *request = spares ? spares : heap_take(sizeof *request);
     if (!request)
@@ -75,9 +75,14 @@ struct pending *request_new(enum request_work work, struct mailbox *box)
     return request;
 }
 
+struct pending *request_new(enum request_work work, struct mailbox *box)
+{
+    return take(work, box);
+}
+
 struct pending *request_add(uint64_t handle, enum request_work work, struct mailbox *box)
 {
-    struct pending *request = books.turn % 2 ? NULL : request_new(work, box);
+    struct pending *request = books.turn % 2 ? NULL : take(work, box);
     if (request)
         enlist(request, handle);
     return request;
@@ -119,8 +124,10 @@ void request_free(struct pending *request)
     spares = request;
 }
 
-void requests_forget_active(void)
+void books_take_turn(uint32_t turn)
 {
+    books.turn = turn;
+    books.missed_calls = true;
     for (size_t i = 0; listed && i < (size_t)1 << chain_bits; i++)
         for (struct pending *request = chains[i], *next; request; request = next) {
             next = request->next;

@@ -50,6 +50,3 @@ struct pending *request_add_persistent(uint64_t handle, enum request_work work,
 struct pending *request_find(uint64_t handle, uint64_t stamp);
 void request_rename(struct pending *request, uint64_t handle);
 void request_free(struct pending *request);
-
-// Any of them may have ended unseen.
-void requests_forget_active(void);
