@@ -24,6 +24,6 @@ static inline bool caller_is_in_exchange(struct caller caller)
 // not 0, so that the next call tidies up.
 static inline void exchange_land(uintptr_t frame)
 {
-    if (exchange_frame && frame > exchange_frame)
+    if (exchange_frame && frame >= exchange_frame)
         exchange_frame = 1;
 }
