@@ -11,7 +11,7 @@ static const struct {
     const char *marker;
     const char *const *globs;
 } runtimes[] = {
-    {"MPIR_Dup_fn",
+    {"MPIR_Err_create_code",
      GLOBS("PMPI_*", "MPI[A-Z]*_*", "MPL_*", "ADIO*", "PMI_*", "PMIU_*", "yaks[aiu]*", "pmpi_*")},
     {"ompi_mpi_init", GLOBS("PMPI_*", "ompi_*", "opal_*", "orte_*", "mca_*")},
     {"PARMCI_Init",

@@ -125,7 +125,8 @@ static struct mailbox *adopt(MPI_Comm comm, uint64_t salt)
 
 struct mailbox *mpi_mailbox_adopt(MPI_Comm comm)
 {
-    return adopt(comm, SALT_ADOPTED);
+    // After the program's error handler has returned, MPICH 4.3 says that the call succeeded.
+    return comm && comm != NO_COMMUNICATOR ? adopt(comm, SALT_ADOPTED) : NULL;
 }
 
 void mpi_parent_found(MPI_Comm parent)

@@ -7,7 +7,8 @@ RUNTIME(openmpi, .marker = "ompi_mpi_init", .opaque = 1, .model = MODEL_MPI, .so
 MPI_Request mpi_empty_request;
 HOOK_ROW(openmpi, ompi_request_empty, NULL, (void **)&mpi_empty_request, .kind = HOOK_IMPORT);
 #else
-RUNTIME(mpich, .marker = "MPIR_Dup_fn", .opaque = 1, .model = MODEL_MPI, .soname_major = 12);
+RUNTIME(mpich, .marker = "MPIR_Err_create_code", .opaque = 1, .model = MODEL_MPI,
+        .soname_major = 12);
 #endif
 
 MPI_IMPORT(int, Initialized, (int *));
