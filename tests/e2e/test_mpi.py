@@ -301,6 +301,14 @@ def test_a_spawned_process_is_a_stranger(mpis):
     assert (members["parent's"], members["child's"]) == ("0,?1", "?1,0")
 
 
+def test_connected_ranks_pair_and_a_callbacks_communicator_does_not(mpis):
+    mpi = mpis("openmpi")
+    records = mpi.run(2, [mpi.build("ends.c"), "connect"], *OFF).records
+    sends = sorted((r.tag, r.rank, r.peer, r.sequence) for r in records["SEND"])
+    assert sends == [(1, 0, 1, 1), (1, 1, 0, 1), (2, 0, 1, 0), (2, 1, 0, 0)]
+    assert len(records.pairs()) == 2 == len({r.communicator for r in records["SEND"]})
+
+
 def test_a_program_with_only_a_session(mpis):
     mpi = mpis("mpich")
     pairs = mpi.run(2, [mpi.build("ends.c"), "session"], *OFF).records.pairs()

@@ -2,6 +2,8 @@
 // file. Each line of the truth is worked out by hand, in bytes.
 #include "truth.h"
 
+#include <mpi.h>
+
 #define WORLD MPI_COMM_WORLD
 #define INT MPI_INT
 #define NOTHING NULL, 0, MPI_DATATYPE_NULL // insignificant, so not to be looked at

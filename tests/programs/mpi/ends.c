@@ -1,5 +1,7 @@
-// Less usual ways to start and end: ends abort, ends spawn, or with MPI 4, ends session.
+// Less usual ways to start and end: ends abort, spawn, connect or, with MPI 4, session.
 #include "truth.h"
+
+#include <mpi.h>
 
 static void give_up(MPI_Comm *comm, int *code, ...)
 {
@@ -38,6 +40,41 @@ static void spawn(char **argv)
     MPI_Comm_disconnect(&other);
 }
 
+static void swap(MPI_Comm comm, int peer, int tag)
+{
+    int word = 0;
+    MPI_Sendrecv_replace(&word, 1, MPI_INT, peer, tag, peer, tag, comm, MPI_STATUS_IGNORE);
+}
+
+static int replace_inner(MPI_Comm outer, int key, void *inner, void *unused)
+{
+    (void)outer;
+    (void)key;
+    (void)unused;
+    MPI_Comm_free(inner);
+    return MPI_Comm_dup(MPI_COMM_WORLD, inner);
+}
+
+// Then a callback frees the connection, and gives its handle to a communicator of its own.
+static void connect_ranks(void)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm inner, outer;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 0)
+        MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, MPI_COMM_WORLD);
+    (rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inner);
+    swap(inner, 0, 1);
+
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, replace_inner, &key, NULL);
+    MPI_Comm_dup(MPI_COMM_WORLD, &outer);
+    MPI_Comm_set_attr(outer, key, &inner);
+    MPI_Comm_free(&outer);
+    swap(inner, 1 - rank, 2);
+}
+
 #if MPI_VERSION >= 4
 static int use_session(void)
 {
@@ -49,8 +86,7 @@ static int use_session(void)
     MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);
     MPI_Comm_rank(comm, &rank);
-    int word = 0;
-    MPI_Sendrecv_replace(&word, 1, MPI_INT, 1 - rank, 1, 1 - rank, 1, comm, MPI_STATUS_IGNORE);
+    swap(comm, 1 - rank, 1);
     MPI_Comm_free(&comm);
     return MPI_Session_finalize(&session);
 }
@@ -66,6 +102,8 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     if (strcmp(argv[1], "abort") == 0)
         abort_in_handler();
+    else if (strcmp(argv[1], "connect") == 0)
+        connect_ranks();
     else
         spawn(argv);
     return MPI_Finalize();

@@ -2,6 +2,8 @@
 // message's size follows from its number, and half of the receives are wildcards that end late.
 #include "truth.h"
 
+#include <mpi.h>
+
 enum {
     BATCH = 250,
     SIZES = 61,

@@ -2,6 +2,7 @@
 // shows. Lines that start with "saw" must be the same with and without Weft.
 #include "truth.h"
 
+#include <mpi.h>
 #include <setjmp.h>
 
 enum {

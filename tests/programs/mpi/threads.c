@@ -2,6 +2,7 @@
 // one thread's freed handles to another. Then one message goes past 2 GiB.
 #include "truth.h"
 
+#include <mpi.h>
 #include <omp.h>
 
 enum {

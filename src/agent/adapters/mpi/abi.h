@@ -169,5 +169,5 @@ static inline uint64_t mpi_bytes(MPI_Count count, MPI_Datatype type)
 
 // Returns the number for the access's record, or 0 if the request cannot be followed. The call that
 // completes it writes RMA_COMPLETE, with RMA_DONE_LOCALLY.
-uint64_t mpi_request_of_access(MPI_Request request, uint64_t window, uint32_t target)
+uint64_t mpi_request_of_access(MPI_Request handle, uint64_t window, uint32_t target)
     PER_ABI(request_of_access);

@@ -7,8 +7,7 @@ static inline int source_of(int rank)
     return rank == MPI_ANY_SOURCE ? MAILBOX_ANY : rank;
 }
 
-_Static_assert(MPI_ANY_TAG == MAILBOX_ANY && (uint32_t)MPI_ANY_TAG == TAG_ANY,
-               "tags pass as given");
+_Static_assert((uint32_t)MPI_ANY_TAG == TAG_ANY, "a wildcard tag is passed on as it is");
 
 // All but its bytes. The books are open.
 static inline void number_send(struct message *message, struct mailbox *box, int rank, int tag)
