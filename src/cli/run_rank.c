@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/run_folder.h"
+#include "monitor/clock.h"
 #include "monitor/stand_in.h"
 #include "output/screen.h"
 
@@ -9,18 +10,18 @@
 
 #define SUMMARY "summary" // in the roll: whoever claims it prints
 #define PAUSE_US 10000
-#define LATE_RANK_PAUSES 300
+#define LATE_RANK_NS (3000 * MILLISECONDS) // from the monitor's start
 
 // The monitor that closes its part last prints, so that none waits for a job that is still running.
 // Only ranks that have not come at all are waited for, briefly.
-static void conclude(const struct rank_run *run, bool failed)
+static void conclude(const struct rank_run *run, uint64_t deadline_ns)
 {
     const char *roll = run->options->roll;
     struct roll_count count;
-    for (int pauses = 0;; pauses++) {
+    for (;;) {
         if (!roll_count(roll, &count) || count.open)
             return;
-        if (count.ranks >= run->place.ranks || failed || pauses == LATE_RANK_PAUSES)
+        if (count.ranks >= run->place.ranks || clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
             break;
         usleep(PAUSE_US);
     }
@@ -40,12 +41,13 @@ static void serve(void *context, int listener)
     setvbuf(stderr, screen, _IOFBF, sizeof screen);
     struct monitor_outcome outcome;
     struct weft_error err;
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + LATE_RANK_NS;
     bool recorded = monitor_serve(run->options, listener, &outcome, &err);
     if (!outcome.started)
         return;
     if (!recorded)
         command_fail(&err);
-    conclude(run, outcome.status != 0);
+    conclude(run, outcome.status ? 0 : deadline_ns); // a failure must not be held up
     fflush(stderr);
 }
 
@@ -67,5 +69,12 @@ int run_as_rank(struct rank_run *run)
     struct monitor_outcome outcome;
     if (stand_in_run(&stand_in, &outcome, &err))
         stand_in_exit(outcome.status);
-    return outcome.exec_failed ? command_fail_to_run(&err) : command_fail(&err);
+    if (outcome.exec_failed)
+        return command_fail_to_run(&err);
+    struct roll_count count;
+    if (roll_count(roll, &count) && !count.joined) {
+        roll_remove(roll);
+        rmdir(folder);
+    }
+    return command_fail(&err);
 }

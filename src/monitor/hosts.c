@@ -3,6 +3,7 @@
 #include "format/folder.h"
 #include "format/writer.h"
 #include "monitor/launch.h"
+#include "monitor/procfs.h"
 #include "monitor/remote.h"
 #include "monitor/roll.h"
 #include "monitor/state.h"
@@ -55,9 +56,13 @@ static uint64_t room_bytes(const struct monitor_options *options)
     return options->max_bytes > used ? options->max_bytes - used : 0;
 }
 
-static void grant(struct monitor *monitor, uint64_t more_bytes)
+static uint64_t own_bytes(const struct monitor *monitor)
 {
-    uint64_t cap = part_bytes(monitor->options->folder, monitor->hosts.part) + more_bytes;
+    return part_bytes(monitor->options->folder, monitor->hosts.part);
+}
+
+static void set_cap(struct monitor *monitor, uint64_t cap)
+{
     writer_set_cap(monitor->writer, cap > MONITOR_MIN_BYTES ? cap : MONITOR_MIN_BYTES);
 }
 
@@ -68,16 +73,19 @@ static uint64_t new_id(void)
 
 struct launch_origin hosts_begin_launch(struct monitor *monitor, const struct launcher *launcher)
 {
+    monitor->hosts.earlier_bytes = own_bytes(monitor);
     return (struct launch_origin){launcher_index(launcher), new_id(), room_bytes(monitor->options)};
 }
 
 void hosts_share_cap(struct monitor *monitor, const struct job_context *job)
 {
-    if (monitor->hosts.shared_job == job->place.job ||
-        (job->place.host_share >= 1 && !monitor->hosts.roll))
+    struct hosts *hosts = &monitor->hosts;
+    if (hosts->shared_job == job->place.job || (job->place.host_share >= 1 && !hosts->roll))
         return;
-    monitor->hosts.shared_job = job->place.job;
-    grant(monitor, (uint64_t)((double)job->origin.room_bytes * job->place.host_share));
+    if (hosts->shared_job) // a guests' monitor does not see each job begin
+        hosts->earlier_bytes = own_bytes(monitor);
+    hosts->shared_job = job->place.job;
+    set_cap(monitor, hosts->earlier_bytes + (uint64_t)((double)job->origin.room_bytes * job->place.host_share));
 }
 
 void hosts_reclaim_cap(struct monitor *monitor)
@@ -88,7 +96,7 @@ void hosts_reclaim_cap(struct monitor *monitor)
         if ((*process)->job.in_rank)
             return;
     monitor->hosts.shared_job = 0;
-    grant(monitor, room_bytes(monitor->options));
+    set_cap(monitor, own_bytes(monitor) + room_bytes(monitor->options));
 }
 
 static const struct launcher *srun_if(const char *program)
@@ -98,9 +106,9 @@ static const struct launcher *srun_if(const char *program)
     return launcher && !is_daemon && launcher->remote == REMOTE_SRUN ? launcher : NULL;
 }
 
-bool hosts_may_send(const struct job_context *job, const char *program)
+bool hosts_may_send(const struct process *sender, const char *program)
 {
-    return (job && job->in_launcher && job->launcher->remote) || srun_if(program);
+    return (sender && sender->job.in_launcher && sender->job.launcher->remote) || srun_if(program);
 }
 
 static bool open_roll(struct monitor *monitor)
@@ -111,23 +119,33 @@ static bool open_roll(struct monitor *monitor)
            roll_store(monitor->hosts.roll, TICKET_OPTIONS_FILE, &options);
 }
 
-bool hosts_send(struct monitor *monitor, const struct job_context *job, const char *program,
+static bool has_job_name(int pid)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(pid, "environ");
+    WEFT_SCOPED(words_fini) struct words variables = words_split((char *)text.items, text.count);
+    return words_value(variables.items, "SLURM_JOB_ID") || words_value(variables.items, "SLURM_JOB_NAME");
+}
+
+bool hosts_send(struct monitor *monitor, const struct process *sender, const char *program,
                 char **words, struct buffer *out)
 {
+    if (!hosts_may_send(sender, program))
+        return false;
     struct hosts *hosts = &monitor->hosts;
     const struct launcher *srun = srun_if(program);
-    bool in_launcher = job && job->in_launcher;
+    bool in_launcher = sender && sender->job.in_launcher;
     WEFT_SCOPED(memory_drop) char *weft = realpath("/proc/self/exe", NULL);
     WEFT_SCOPED(memory_drop) char *folder = realpath(monitor->options->folder, NULL);
-    if (!weft || !folder || !hosts_may_send(job, program))
+    if (!weft || !folder)
         return false;
     WEFT_SCOPED(memory_drop)
     char *roll = hosts->roll ? memory_text(hosts->roll) : roll_path(folder, new_id());
     // When a launcher uses srun to start its daemons, the ranks are still its own.
-    struct ticket ticket = {in_launcher ? job->origin : hosts_begin_launch(monitor, srun), roll};
+    struct ticket ticket = {in_launcher ? sender->job.origin : hosts_begin_launch(monitor, srun), roll};
     WEFT_SCOPED(memory_drop) char *text = ticket_format(&ticket);
-    enum remote_outcome outcome = remote_rewrite(srun ? REMOTE_SRUN : job->launcher->remote, words,
-                                                 (struct remote_join){weft, text}, out);
+    struct remote_join join = {weft, text, srun && has_job_name(sender ? sender->pid : getpid())};
+    enum remote_outcome outcome =
+        remote_rewrite(in_launcher && !srun ? sender->job.launcher->remote : REMOTE_SRUN, words, join, out);
     if (outcome == REMOTE_LOCAL)
         return false;
     if (outcome == REMOTE_REWRITTEN && !hosts->roll)

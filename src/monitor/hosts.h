@@ -11,6 +11,7 @@ struct hosts {
     uint32_t part;
     uint32_t sent;       // commands that were changed to start monitors elsewhere
     uint64_t shared_job; // the latest job for which the cap was shared out; 0 once it is reclaimed
+    uint64_t earlier_bytes; // the size of this part before that job
 };
 
 // Opens the next part that no other monitor has.
@@ -22,11 +23,10 @@ void hosts_share_cap(struct monitor *monitor, const struct job_context *job);
 // After a job: lets this part have whatever the others have left.
 void hosts_reclaim_cap(struct monitor *monitor);
 
-// Whether a process in this context, which may be NULL, could start ranks elsewhere by executing
-// `program`.
-bool hosts_may_send(const struct job_context *job, const char *program);
+// Whether `sender` could start ranks elsewhere by executing `program`. NULL stands for weft itself.
+bool hosts_may_send(const struct process *sender, const char *program);
 // If it does, gives the words that bring Weft along, each ending with a NUL.
-bool hosts_send(struct monitor *monitor, const struct job_context *job, const char *program,
+bool hosts_send(struct monitor *monitor, const struct process *sender, const char *program,
                 char **words, struct buffer *out);
 
 // In the first monitor, before it closes its part: waits a little for the others to close theirs,

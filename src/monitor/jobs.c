@@ -19,9 +19,8 @@ static const struct launcher *launcher_of(int pid, const char *program, bool *is
     const struct launcher *launcher = launcher_named(basename(program), is_daemon);
     if (launcher || !(choice_is_launcher(basename(program)) || strstr(program, "/perl")))
         return launcher;
-    WEFT_SCOPED(buffer_fini) struct buffer name = procfs_read(pid, "comm");
-    name.items[strcspn((char *)name.items, "\n")] = '\0';
-    return launcher_named((char *)name.items, is_daemon);
+    WEFT_SCOPED(memory_drop) char *name = procfs_name(pid);
+    return launcher_named(name, is_daemon);
 }
 
 static void read_place(struct monitor *monitor, struct process *process)

@@ -13,7 +13,7 @@
 // One launcher may start its daemons through another, whose variables the ranks then inherit. The
 // inner one comes first.
 static const struct launcher launchers[] = {
-    {.programs = {"orterun", "prterun", "cafrun*", "mpi[re]*.openmpi"},
+    {.programs = {"orterun", "prterun", "oshrun", "cafrun*"},
      .daemons = {"orted", "prted", "prte"},
      .remote = REMOTE_ORTE,
      .rank = {"OMPI_COMM_WORLD_RANK"},
@@ -21,7 +21,7 @@ static const struct launcher launchers[] = {
      // The namespace has only 16 bits that vary; the second is random.
      .job = {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"},
      .ranks_on_host = "OMPI_COMM_WORLD_LOCAL_SIZE"},
-    {.programs = {"mpiexec.hydra", "mpi[re]*.mpich"},
+    {.programs = {"mpiexec.hydra"},
      .daemons = {"hydra_*"},
      .remote = REMOTE_HYDRA,
      .rank = {"PMI_RANK", "PMI_ID"},
@@ -30,7 +30,7 @@ static const struct launcher launchers[] = {
      .ranks_on_host = "MPI_LOCALNRANKS",
      .lifeline = "PMI_FD"},
     {.programs = {"srun"},
-     .daemons = {"slurmstepd"},
+     .daemons = {"slurmstepd*"},
      .remote = REMOTE_SRUN,
      .rank = {"SLURM_PROCID"},
      .ranks = "SLURM_STEP_NUM_TASKS",
@@ -70,19 +70,10 @@ const struct launcher *launcher_named(const char *name, bool *is_daemon)
     return NULL;
 }
 
-static const char *value_of(char **environment, const char *name)
-{
-    size_t length = name ? strlen(name) : 0;
-    for (; name && *environment; environment++)
-        if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
-            return *environment + length + 1;
-    return NULL;
-}
-
 // -1 unless the variable is a number up to RANK_LIMIT.
 static long count_of(char **environment, const char *name)
 {
-    const char *text = value_of(environment, name);
+    const char *text = words_value(environment, name);
     char *end;
     long count = text && isdigit((unsigned char)*text) ? strtol(text, &end, 10) : -1;
     return count >= 0 && count <= RANK_LIMIT && !*end ? count : -1;
@@ -121,7 +112,7 @@ bool launcher_place(const struct launcher *launcher, int pid, char **environment
         return false;
     *place = (struct rank_place){.rank = rank, .ranks = ranks > 0 ? ranks : 0, .host_share = 1};
     for (size_t i = 0; i < COUNT_OF(launcher->job); i++)
-        place->job = mix(place->job, value_of(environment, launcher->job[i]));
+        place->job = mix(place->job, words_value(environment, launcher->job[i]));
     if (launcher->proxy_job[0])
         place->job = job_of_proxy(launcher, pid);
 

@@ -21,6 +21,13 @@ struct buffer procfs_read(int pid, const char *name)
     return text;
 }
 
+char *procfs_name(int pid)
+{
+    char *name = (char *)procfs_read(pid, "comm").items;
+    name[strcspn(name, "\n")] = '\0';
+    return name;
+}
+
 long procfs_stat_field(int pid, int field)
 {
     WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(pid, "stat");
@@ -45,4 +52,13 @@ struct words words_split(char *text, size_t size)
 void words_fini(struct words *words)
 {
     vector_fini(words);
+}
+
+const char *words_value(char **environment, const char *name)
+{
+    size_t length = name ? strlen(name) : 0;
+    for (; name && *environment; environment++)
+        if (!strncmp(*environment, name, length) && (*environment)[length] == '=')
+            return *environment + length + 1;
+    return NULL;
 }

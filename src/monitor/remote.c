@@ -167,7 +167,7 @@ static enum remote_outcome rewrite_srun(char **words, struct remote_join join, s
     enum remote_outcome outcome = REMOTE_LOCAL;
     char **copied = words;
     for (char **word = words; word && *word; word = find_word(word, ":")) {
-        bool names_job = false;
+        bool names_job = join.job_has_name;
         for (word++; *word && **word == '-' && strcmp(*word, "--") != 0;) {
             int taken = srun_option_words(word, &names_job);
             if (!taken)

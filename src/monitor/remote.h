@@ -17,6 +17,7 @@ enum remote_outcome {
 
 struct remote_join {
     const char *weft, *ticket;
+    bool job_has_name; // srun will not name a new job after its command
 };
 
 enum remote_outcome remote_rewrite(enum remote_style style, char **words, struct remote_join join,

@@ -73,7 +73,7 @@ static void answer_exec(struct monitor *monitor, struct process *process, uint32
     struct exec_reply *reply = &channel->reply.exec;
     reply->follow = false;
     reply->argument_bytes = 0;
-    reply->wants_arguments = kind == REQUEST_EXEC && hosts_may_send(&process->job, request->path);
+    reply->wants_arguments = kind == REQUEST_EXEC && hosts_may_send(process, request->path);
     if (reply->wants_arguments)
         return;
     WEFT_SCOPED(buffer_fini) struct buffer changed = {0};
@@ -81,7 +81,7 @@ static void answer_exec(struct monitor *monitor, struct process *process, uint32
         WEFT_SCOPED(buffer_fini) struct buffer text = {0};
         buffer_append(&text, channel->data, request->argument_bytes);
         WEFT_SCOPED(words_fini) struct words words = words_split((char *)text.items, text.count);
-        if (hosts_send(monitor, &process->job, request->path, words.items, &changed) &&
+        if (hosts_send(monitor, process, request->path, words.items, &changed) &&
             changed.count <= CHANNEL_DATA_BYTES)
             reply->argument_bytes = changed.count;
     }

@@ -49,22 +49,21 @@ static struct sockaddr_un meeting_place(const struct monitor_options *options, b
     return address;
 }
 
-// A rank is often bound to one core, which its monitor must not be tied to.
-static void take_launchers_cpus(int parent)
+// A rank is often bound to one core, which its monitor must not be tied to. It takes the CPUs of the
+// nearest launcher, of which `pid` is a descendant.
+static void take_launchers_cpus(int pid)
 {
-    cpu_set_t own, above;
-    if (sched_getaffinity(0, sizeof own, &own))
-        return;
-    for (; parent > 1; parent = (int)procfs_stat_field(parent, PROCFS_PARENT))
-        if (!sched_getaffinity(parent, sizeof above, &above) && !CPU_EQUAL(&own, &above)) {
-            CPU_OR(&own, &own, &above);
-            sched_setaffinity(0, sizeof own, &own);
+    for (; pid > 0; pid = (int)procfs_stat_field(pid, PROCFS_PARENT)) {
+        WEFT_SCOPED(memory_drop) char *name = procfs_name(pid); // slurmstepd is root's
+        WEFT_SCOPED(memory_drop) char *link = memory_printf("/proc/%d/exe", pid);
+        WEFT_SCOPED(memory_drop) char *program = realpath(link, NULL);
+        cpu_set_t cpus;
+        if (launcher_named(program ? basename(program) : name, NULL)) {
+            if (!sched_getaffinity(pid, sizeof cpus, &cpus))
+                sched_setaffinity(0, sizeof cpus, &cpus);
             return;
-        } else {
-            WEFT_SCOPED(buffer_fini) struct buffer line = procfs_read(parent, "cmdline");
-            if (launcher_named(basename((char *)line.items), NULL))
-                return;
         }
+    }
 }
 
 static _Noreturn void be_monitor(const struct stand_in *stand_in, int listener, int launcher_pid)
