@@ -97,7 +97,7 @@ static bool await_roll(const char *folder, const char *roll, bool overwrite, str
             if (clear(folder, roll, overwrite, err) &&
                 (roll_claim(roll, READY) || weft_fail_errno(err, "cannot write to %s", folder)))
                 return true;
-            rmdir(roll);
+            roll_remove(roll);
             return false;
         }
         if (errno != EEXIST)

@@ -19,19 +19,19 @@ static void conclude(const struct rank_run *run, uint64_t deadline_ns)
     const char *roll = run->options->roll;
     struct roll_count count;
     for (;;) {
-        if (!roll_count(roll, &count) || count.open)
+        if (!roll_count(roll, &count) || count.open || !count.joined)
             return;
         if (count.ranks >= run->place.ranks || clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
             break;
         usleep(PAUSE_US);
     }
-    bool prints = roll_claim(roll, SUMMARY);
+    struct weft_error err;
+    if (roll_claim(roll, SUMMARY) && !run->quiet &&
+        !screen_print_recording(run->options->folder, stderr, &err))
+        command_fail(&err);
     // Without the roll, a rank that is yet to come would take the others' parts for an old run's.
     if (count.ranks == run->place.ranks)
         roll_remove(roll);
-    struct weft_error err;
-    if (prints && !run->quiet && !screen_print_recording(run->options->folder, stderr, &err))
-        command_fail(&err);
 }
 
 static void serve(void *context, int listener)

@@ -85,7 +85,8 @@ void hosts_share_cap(struct monitor *monitor, const struct job_context *job)
     if (hosts->shared_job) // a guests' monitor does not see each job begin
         hosts->earlier_bytes = own_bytes(monitor);
     hosts->shared_job = job->place.job;
-    set_cap(monitor, hosts->earlier_bytes + (uint64_t)((double)job->origin.room_bytes * job->place.host_share));
+    set_cap(monitor, hosts->earlier_bytes +
+                         (uint64_t)((double)job->origin.room_bytes * job->place.host_share));
 }
 
 void hosts_reclaim_cap(struct monitor *monitor)
@@ -123,7 +124,8 @@ static bool has_job_name(int pid)
 {
     WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(pid, "environ");
     WEFT_SCOPED(words_fini) struct words variables = words_split((char *)text.items, text.count);
-    return words_value(variables.items, "SLURM_JOB_ID") || words_value(variables.items, "SLURM_JOB_NAME");
+    return words_value(variables.items, "SLURM_JOB_ID") ||
+           words_value(variables.items, "SLURM_JOB_NAME");
 }
 
 bool hosts_send(struct monitor *monitor, const struct process *sender, const char *program,
@@ -141,11 +143,12 @@ bool hosts_send(struct monitor *monitor, const struct process *sender, const cha
     WEFT_SCOPED(memory_drop)
     char *roll = hosts->roll ? memory_text(hosts->roll) : roll_path(folder, new_id());
     // When a launcher uses srun to start its daemons, the ranks are still its own.
-    struct ticket ticket = {in_launcher ? sender->job.origin : hosts_begin_launch(monitor, srun), roll};
+    struct ticket ticket = {in_launcher ? sender->job.origin : hosts_begin_launch(monitor, srun),
+                            roll};
     WEFT_SCOPED(memory_drop) char *text = ticket_format(&ticket);
     struct remote_join join = {weft, text, srun && has_job_name(sender ? sender->pid : getpid())};
-    enum remote_outcome outcome =
-        remote_rewrite(in_launcher && !srun ? sender->job.launcher->remote : REMOTE_SRUN, words, join, out);
+    enum remote_outcome outcome = remote_rewrite(
+        in_launcher && !srun ? sender->job.launcher->remote : REMOTE_SRUN, words, join, out);
     if (outcome == REMOTE_LOCAL)
         return false;
     if (outcome == REMOTE_REWRITTEN && !hosts->roll)

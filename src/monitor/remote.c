@@ -45,7 +45,7 @@ static void put_word(struct buffer *out, const char *word)
 
 static void put_words(struct buffer *out, char **from, char **until)
 {
-    for (; *from && from != until; from++)
+    for (; from != until && *from; from++)
         put_word(out, *from);
 }
 

@@ -49,8 +49,8 @@ static struct sockaddr_un meeting_place(const struct monitor_options *options, b
     return address;
 }
 
-// A rank is often bound to one core, which its monitor must not be tied to. It takes the CPUs of the
-// nearest launcher, of which `pid` is a descendant.
+// A rank is often bound to one core, which its monitor must not be tied to. It takes the CPUs of
+// the nearest launcher, of which `pid` is a descendant.
 static void take_launchers_cpus(int pid)
 {
     for (; pid > 0; pid = (int)procfs_stat_field(pid, PROCFS_PARENT)) {

@@ -15,16 +15,18 @@ import pytest
 from harness import MPI_ENV, execute, require
 
 NEAR, FAR = "10.77.0.1", "10.77.0.2"
+FAR_ALIAS = "10.77.0.3"  # only a name, by which the remote shell enters the far host again
 FAR_NAME = "far"
 SHIFT_S = 1000
 
 # It skips ssh's options and the host. HIDE is a folder that the far host is not to see.
 REMOTE_SHELL = """#!/bin/sh
 while [ "${{1#-}}" != "$1" ]; do shift; done
+[ "$1" = {alias} ] && name=third || name={name}
 shift
-exec env -i {login} ip netns exec {namespace} \\
+exec setsid --wait env -i {login} ip netns exec {namespace} \\
     unshare --uts --time --fork --monotonic {shift} \\
-    sh -c 'hostname {name}; [ -z "$1" ] || mount -t tmpfs none "$1"; exec bash -c "$0"' "$*" "$HIDE"
+    bash -c 'hostname $2; [ -z "$1" ] || mount -t tmpfs none "$1"; eval "$0"' "$*" "$HIDE" $name
 """
 
 
@@ -34,10 +36,10 @@ class Cluster:
         self.near, self.far = f"weft-{tag}-near", f"weft-{tag}-far"
         self.remote_shell = folder / "remote-shell"
         login = {name: os.environ[name] for name in ("PATH", "XDG_CACHE_HOME", "DEBUGINFOD_URLS")}
-        login.update(HOME=str(folder))
+        login.update({"HOME": str(folder), "dropped.by.dash": "\1 \n"})
         self.remote_shell.write_text(REMOTE_SHELL.format(
             login=shlex.join(f"{name}={value}" for name, value in login.items()),
-            namespace=self.far, shift=SHIFT_S, name=FAR_NAME))
+            namespace=self.far, shift=SHIFT_S, name=FAR_NAME, alias=FAR_ALIAS))
         self.remote_shell.chmod(0o755)
         self.env = {**MPI_ENV, "OMPI_MCA_btl": "self,tcp", "OMPI_MCA_oob_tcp_if_include": "wire",
                     "OMPI_MCA_btl_tcp_if_include": "wire"}

@@ -1,5 +1,5 @@
 // Passes a token from stdin round the ranks. Each saves its environment in a file.
-// With "crash" or "abort" as its argument, the last rank then does that.
+// With an argument they then stay, but for the last one if that is "crash" or "abort".
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
