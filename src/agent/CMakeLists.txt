@@ -17,8 +17,8 @@ set_target_properties(weft_agent PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS weft_agent DESTINATION lib/weft)
 
-# The MPI adapter is compiled once for each ABI whose mpi.h is found. `pattern` matches a line of the
-# versions whose layouts it knows. The first ABI defines the regions, so it must have the most calls.
+# The MPI adapter is compiled once for each ABI whose mpi.h is found. `pattern` matches a line of
+# the versions whose layouts it knows. The first ABI defines the regions, so it has the most calls.
 set(mpi_regions MPI_DEFINES_APIS)
 function(weft_mpi_abi abi package pattern)
   string(TOUPPER WEFT_${abi} option)

@@ -14,8 +14,8 @@ struct runtime {
     // Its own locking and I/O belong to the calls that the program made into it.
     uint8_t opaque;
     uint8_t soname_major; // if not 0, a module named NAME.so.N is this runtime only if N is this
-    // A row that `is_unknown` stands for whatever has the interface of its enum region_model, but is
-    // none of that model's other runtimes. It has no hooks, and the recording gets a note.
+    // A row that `is_unknown` stands for whatever has the interface of its enum region_model, but
+    // is none of that model's other runtimes. It has no hooks, and the recording gets a note.
     uint8_t model, is_unknown;
     // For a runtime whose signatures vary. It is asked once the imports are set, before any of the
     // module's code has run. Unless it says yes, calls skip the wrappers.

@@ -1,5 +1,5 @@
-! The same calls through each of Fortran's three bindings, on two ranks. Gatherv and Alltoallw make a
-! binding ask for the communicator's size, and a strided section makes it build a datatype.
+! The same calls through each of Fortran's three bindings, on two ranks. Gatherv and Alltoallw make
+! a binding ask for the communicator's size, and a strided section makes it build a datatype.
 subroutine with_header(bad)
   implicit none
   include "mpif.h"
