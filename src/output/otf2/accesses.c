@@ -73,12 +73,12 @@ static void plan_completion(struct planner *planner, const struct record_RMA_COM
 }
 
 // A lock is asked for at the start of its call, and all else is known at the end.
-static void plan_lock(struct planner *planner, const struct record_RMA_LOCK *lock)
+static void plan_lock(struct planner *planner, const struct record_RMA_LOCK *lock, uint64_t model)
 {
     struct archive *archive = planner->archive;
     struct planned record = {.order = planner->spot,
                              .id = lock->id,
-                             .ref = window_of_row(archive, lock->window, 0),
+                             .ref = window_or_world(archive, lock->window, planner->thread, model),
                              .operation = (uint8_t)lock->step,
                              .flags = lock->shared != 0};
     record.peer = window_rank(archive, record.ref, lock->target);
@@ -118,7 +118,7 @@ void plan_access(struct planner *planner, const struct event_batch *batch,
         plan_completion(planner, EVENT_FIELDS(batch, event, RMA_COMPLETE), &fact);
         break;
     case EVENT_RMA_LOCK:
-        plan_lock(planner, EVENT_FIELDS(batch, event, RMA_LOCK));
+        plan_lock(planner, EVENT_FIELDS(batch, event, RMA_LOCK), fact.model);
         break;
     default:
         break;

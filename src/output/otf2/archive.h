@@ -127,6 +127,7 @@ enum omission {
     OMITTED_SENDS,
     OMITTED_RECEIVES,
     OMITTED_COLLECTIVES,
+    OMITTED_NEIGHBOURHOODS,
     OMITTED_SEND_ENDS,
     OMITTED_OTHER_MESSAGES,
     OMITTED_ACCESSES,
@@ -142,11 +143,17 @@ enum omission {
     OMISSION_LIMIT
 };
 
+enum standing {
+    STANDING_ALONE,
+    STANDING_MATCHED,   // it has all its partners
+    STANDING_REQUESTED, // and is a collective for which some of them have a request
+};
+
 struct thread {
     uint64_t events, first_time, last_time;
     uint64_t creation;
     uint64_t planned;    // how many records are planned for it
-    struct buffer marks; // a bit for each record that the matcher numbers: it has all its partners
+    struct buffer marks; // an enum standing, in two bits, for each record that the matcher numbers
     uint32_t location;   // an index, or NO_REF if the thread is left out
     bool has_work, joined, in_team;
 };
@@ -257,6 +264,7 @@ struct archive {
     VECTOR(struct window) windows;
     VECTOR(struct handle) handles;
     struct map groups_by_hash, groups_by_row, places_in_groups, communicators_by_row, teams;
+    struct map worlds; // by job and model: a row
     struct map windows_by_row, handles_by_descriptor, handles_by_file, openings;
     struct map strings, programs, sources, contexts, metrics;
     VECTOR(struct recorder) recorders;
@@ -298,7 +306,7 @@ void archive_replay(struct archive *archive, const bool *threads, trace_consumer
 
 // census.c
 void census_take(struct archive *archive);
-bool census_is_matched(const struct thread *thread, uint64_t number);
+enum standing census_standing(const struct thread *thread, uint64_t number);
 uint64_t creation_key(const struct archive *archive, uint32_t thread, uint64_t creation);
 // Whether both the creation and the beginning of a thread are written.
 bool creation_is_shown(const struct archive *archive, uint32_t thread, uint64_t creation);
@@ -332,6 +340,8 @@ uint32_t communicator_of_threads(struct archive *archive, OTF2_Paradigm paradigm
                                  const uint64_t *locations, size_t count);
 // With no window, one stands in for the communicator.
 uint32_t window_of_row(struct archive *archive, uint64_t window, uint64_t communicator);
+// Window 0 stands for all of the model's, and so for its world.
+uint32_t window_or_world(struct archive *archive, uint64_t window, uint32_t thread, uint64_t model);
 // The number by which a thread addresses a world rank in the communicator.
 uint32_t communicator_rank(const struct archive *archive, uint32_t ref, uint32_t thread,
                            uint64_t rank);

@@ -24,31 +24,39 @@ bool creation_is_shown(const struct archive *archive, uint32_t thread, uint64_t 
            map_get(&archive->creations, creation_key(archive, thread, creation)) & CREATION_BEGAN;
 }
 
-static void mark(struct archive *archive, const struct match_call *call)
+static void mark(struct archive *archive, const struct match_call *call, enum standing standing)
 {
     struct buffer *marks = &archive->threads[call->thread].marks;
-    vector_extend(marks, call->number / 8 + 1);
-    marks->items[call->number / 8] |= 1 << call->number % 8;
+    vector_extend(marks, call->number / 4 + 1);
+    marks->items[call->number / 4] |= standing << 2 * (call->number % 4);
 }
 
-bool census_is_matched(const struct thread *thread, uint64_t number)
+enum standing census_standing(const struct thread *thread, uint64_t number)
 {
-    return number / 8 < thread->marks.count && thread->marks.items[number / 8] >> number % 8 & 1;
+    return number / 4 < thread->marks.count
+               ? thread->marks.items[number / 4] >> 2 * (number % 4) & 3
+               : STANDING_ALONE;
 }
 
-// Readers pair a receive by when it was posted, so one whose posting is not known has no place.
-static void take_message(void *archive, const struct match_message *message)
+// Readers pair a receive by when it was posted, so one whose posting may have gone untraced has no
+// place. With no budget, a receive that has a request and no posting was a blocking one.
+static void take_message(void *state, const struct match_message *message)
 {
-    if (message->verdict != MATCH_PAIRED || (message->receive.request && !message->post.thread))
+    struct archive *archive = state;
+    if (message->verdict != MATCH_PAIRED ||
+        (message->receive.request && !message->post.thread && defs_run(archive->defs)->budget_ppm))
         return;
-    mark(archive, &message->send.call);
-    mark(archive, &message->receive.call);
+    mark(archive, &message->send.call, STANDING_MATCHED);
+    mark(archive, &message->receive.call, STANDING_MATCHED);
 }
 
 static void take_collective(void *archive, const struct match_collective *collective)
 {
+    enum standing standing = STANDING_MATCHED;
+    for (size_t i = 0; i < collective->count; i++)
+        standing = collective->members[i].request ? STANDING_REQUESTED : standing;
     for (size_t i = 0; collective->whole && i < collective->count; i++)
-        mark(archive, &collective->members[i].call);
+        mark(archive, &collective->members[i].call, standing);
 }
 
 static void enter(struct archive *archive, struct thread *thread, struct nesting *nesting,

@@ -111,6 +111,8 @@ static void resolve(struct archive *archive, uint32_t id)
     if (parent != NO_REF && !is_inter(&archive->communicators.items[parent]) &&
         archive->defs->communicators.items[row->parent].model == row->model)
         communicator.parent = parent;
+    if (row->kind == COMMUNICATOR_WORLD)
+        map_put(&archive->worlds, words_hash(row->job, row->model, 0), id);
     ref_put(&archive->communicators_by_row, id, archive->communicators.count);
     vector_push(&archive->communicators, communicator);
 }
@@ -152,6 +154,13 @@ uint32_t window_of_row(struct archive *archive, uint64_t window, uint64_t commun
         return NO_REF;
     vector_push(&archive->windows, (struct window){(uint32_t)window, over, false});
     return ref_put(&archive->windows_by_row, key, archive->windows.count - 1);
+}
+
+uint32_t window_or_world(struct archive *archive, uint64_t window, uint32_t thread, uint64_t model)
+{
+    uint64_t job = archive->defs->processes.items[process_of(archive, thread)].job;
+    return window_of_row(archive, window,
+                         window ? 0 : map_get(&archive->worlds, words_hash(job, model, 0)));
 }
 
 static uint32_t place_of_rank(const struct archive *archive,

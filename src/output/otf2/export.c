@@ -144,6 +144,7 @@ static void archive_fini(struct archive *archive)
                           &archive->places_in_groups,
                           &archive->communicators_by_row,
                           &archive->teams,
+                          &archive->worlds,
                           &archive->windows_by_row,
                           &archive->handles_by_descriptor,
                           &archive->handles_by_file,

@@ -3,6 +3,10 @@
 #include "output/otf2/plan.h"
 #include "trace/match/match.h"
 
+#define MADE_UP_REQUEST (UINT64_C(1) << 63)
+// Readers would take a collective among neighbours for one in which all wait for all.
+#define NO_OPERATION OTF2_UNDEFINED_UINT8
+
 static const struct {
     OTF2_CollectiveOp operation;
     OTF2_RegionRole role;
@@ -32,8 +36,8 @@ static const struct {
     SAME(DEALLOCATE, DEALLOCATE),
     AS(CREATE_AND_ALLOCATE, CREATE_HANDLE_AND_ALLOCATE, COLL_OTHER),
     AS(DESTROY_AND_DEALLOCATE, DESTROY_HANDLE_AND_DEALLOCATE, COLL_OTHER),
-    AS(NEIGHBOUR_ALLGATHER, ALLGATHER, COLL_OTHER),
-    AS(NEIGHBOUR_ALLTOALL, ALLTOALL, COLL_OTHER),
+    [COLLECTIVE_NEIGHBOUR_ALLGATHER] = {NO_OPERATION, OTF2_REGION_ROLE_COLL_OTHER},
+    [COLLECTIVE_NEIGHBOUR_ALLTOALL] = {NO_OPERATION, OTF2_REGION_ROLE_COLL_OTHER},
 #undef AS
 #undef SAME
 };
@@ -110,6 +114,10 @@ static bool describe_collective(struct planner *planner, const struct record_COL
     bool on_window = collective->window || !is_of_mpi(archive, collective->communicator);
     record->kind = on_window ? PLANNED_RMA_END : PLANNED_MPI_END;
     record->operation = collectives[collective->operation].operation;
+    if (record->operation == NO_OPERATION) {
+        archive->omitted[OMITTED_NEIGHBOURHOODS]++;
+        return false;
+    }
     if (!on_window && archive->job->older_readers &&
         (record->operation >= OTF2_COLLECTIVE_OP_CREATE_HANDLE ||
          is_hidden_from_older(archive, collective->communicator))) {
@@ -149,36 +157,26 @@ static void plan_pair(struct archive *archive, uint64_t start, uint64_t end,
     plan_add(archive, end, record->kind, record);
 }
 
-void collective_add_member(struct archive *archive, struct fact *member)
-{
-    member->key[0] = subject_key(SUBJECT_COLLECTIVE, member->collective.communicator);
-    member->key[1] = member->collective.window;
-    member->key[2] = member->sequence;
-    member->key[3] = 0;
-    sorter_add(&archive->subjects, member);
-}
-
 static void plan_collective(struct planner *planner, const struct record_COLLECTIVE *collective,
-                            bool matched, struct fact *fact)
+                            enum standing standing, struct fact *fact)
 {
     if (collective->operation >= COLLECTIVE_LIMIT) {
         planner->archive->omitted[OMITTED_UNPLACED]++;
         return;
     }
     planner_learn_role(planner, collectives[collective->operation].role);
-    bool written = describe_collective(planner, collective, matched, fact);
+    bool written = describe_collective(planner, collective, standing != STANDING_ALONE, fact);
     if (collective->request) {
         request_start(planner, collective->request, written ? fact : NULL);
+    } else if (written && standing == STANDING_REQUESTED) { // this member had nothing to wait for
+        fact->record.id = MADE_UP_REQUEST | planner->spot;
+        collective_add_member(planner->archive, fact);
     } else if (written) {
         // The collectives of one call follow each other.
         struct call *call = vector_last(&planner->calls);
-        fact->start = call->has_collective ? fact->end : fact->start;
+        plan_pair(planner->archive, call->has_collective ? fact->end : fact->start, fact->end,
+                  &fact->record);
         call->has_collective = true;
-        // Outside MPI, another member may make the same collective with a request.
-        if (fact->record.kind == PLANNED_RMA_END && !collective->window)
-            collective_add_member(planner->archive, fact);
-        else
-            plan_pair(planner->archive, fact->start, fact->end, &fact->record);
     }
 }
 
@@ -188,9 +186,11 @@ void plan_message(struct planner *planner, const struct event_batch *batch,
     if (!match_is_numbered(event->kind) && event->kind != EVENT_REQUEST_END)
         return;
     struct fact fact = planner_fact(planner, event);
-    bool matched =
-        match_is_numbered(event->kind) &&
-        census_is_matched(&planner->archive->threads[planner->thread], planner->numbered++);
+    enum standing standing = STANDING_ALONE;
+    if (match_is_numbered(event->kind))
+        standing =
+            census_standing(&planner->archive->threads[planner->thread], planner->numbered++);
+    bool matched = standing != STANDING_ALONE;
     switch (event->kind) {
     case EVENT_SEND:
         plan_send(planner, EVENT_FIELDS(batch, event, SEND), matched, &fact);
@@ -207,7 +207,7 @@ void plan_message(struct planner *planner, const struct event_batch *batch,
         break;
     }
     case EVENT_COLLECTIVE:
-        plan_collective(planner, EVENT_FIELDS(batch, event, COLLECTIVE), matched, &fact);
+        plan_collective(planner, EVENT_FIELDS(batch, event, COLLECTIVE), standing, &fact);
         break;
     default: {
         const struct record_REQUEST_END *end = EVENT_FIELDS(batch, event, REQUEST_END);
@@ -215,6 +215,15 @@ void plan_message(struct planner *planner, const struct event_batch *batch,
         request_end(planner, end->request, &fact);
     }
     }
+}
+
+void collective_add_member(struct archive *archive, struct fact *member)
+{
+    member->key[0] = subject_key(SUBJECT_COLLECTIVE, member->collective.communicator);
+    member->key[1] = member->collective.window;
+    member->key[2] = member->sequence;
+    member->key[3] = 0;
+    sorter_add(&archive->subjects, member);
 }
 
 // A non-blocking collective is written only if every member's request is seen to end.

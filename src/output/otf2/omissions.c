@@ -13,6 +13,9 @@ static const struct {
     [OMITTED_SENDS] = {"SENDS", "sends with no traced receive"},
     [OMITTED_RECEIVES] = {"RECEIVES", "receives with no traced send or posting"},
     [OMITTED_COLLECTIVES] = {"COLLECTIVES", "calls of collectives that not every member traced"},
+    [OMITTED_NEIGHBOURHOODS] =
+        {"NEIGHBOURHOODS",
+         "collectives among neighbours, for which OTF2 has no record; their regions remain"},
     [OMITTED_SEND_ENDS] = {"SEND_REQUESTS",
                            "requests with no traced end; their sends appear as blocking"},
     [OMITTED_OTHER_MESSAGES] =

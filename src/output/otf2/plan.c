@@ -28,7 +28,8 @@ static void plan_transfer(struct planner *planner, const struct record_IO *io)
                                                                    : OTF2_IO_OPERATION_MODE_WRITE};
     archive->handles.items[record.ref].reads |= io->operation == IO_READ;
     archive->handles.items[record.ref].writes |= io->operation != IO_READ;
-    planner_learn_role(planner, OTF2_REGION_ROLE_FILE_IO);
+    if (archive->defs->regions.items[vector_last(&planner->calls)->region].state == STATE_IO)
+        planner_learn_role(planner, OTF2_REGION_ROLE_FILE_IO); // not a wait for any kind of request
     plan_add(archive, planner_start(planner), PLANNED_IO_BEGIN, &record);
     plan_add(archive, planner->spot, PLANNED_IO_END, &record);
 }

@@ -77,7 +77,7 @@ void facts_take_group(struct sorter *sorter, size_t words, struct facts *out);
 // messages.c
 void plan_message(struct planner *planner, const struct event_batch *batch,
                   const struct event *event);
-void collective_add_member(struct archive *archive, struct fact *member);
+void collective_add_member(struct archive *archive, struct fact *member); // of a non-blocking one
 void collective_join(struct archive *archive, struct facts *scratch);
 
 // requests.c. The fact is NULL for a request that is not to be written.

@@ -226,7 +226,11 @@ static void write_on_window(struct lane *lane, const struct event_batch *batch,
                             const struct event *event)
 {
     struct archive *archive = lane->archive;
-    uint32_t window = window_of_row(archive, batch->fields[event->id], 0);
+    uint64_t row = batch->fields[event->id];
+    uint64_t model = archive->defs->regions.items[vector_last(&lane->frames)->row].model;
+    uint32_t window = event->kind <= EVENT_WINDOW_FREE
+                          ? window_of_row(archive, row, 0)
+                          : window_or_world(archive, row, lane->thread, model);
     if (window == NO_REF)
         archive->omitted[OMITTED_UNPLACED]++;
     else if (event->kind == EVENT_RMA_SYNC)

@@ -120,6 +120,14 @@ static void note_end(struct sequel *sequel, const struct fact *fact)
         sequel->remote = *fact;
 }
 
+// A blocking receive has a request only so that a later record can give it its number.
+static void plan_unposted(struct archive *archive, struct sequel *sequel)
+{
+    sequel->end.record.id = 0;
+    if (sequel->end.event == EVENT_RECEIVE)
+        plan_add(archive, sequel->end.end, PLANNED_RECEIVE, &sequel->end.record);
+}
+
 void requests_join(struct archive *archive)
 {
     struct sequel sequel = {0};
@@ -127,8 +135,10 @@ void requests_join(struct archive *archive)
          !archive_failed(archive) && (next = sorter_peek(&archive->requests));) {
         struct fact fact = *next;
         sorter_pop(&archive->requests);
-        if (fact.key[0] != sequel.process || fact.key[1] != sequel.request)
+        if (fact.key[0] != sequel.process || fact.key[1] != sequel.request) {
+            plan_unposted(archive, &sequel);
             sequel = (struct sequel){fact.key[0], fact.key[1], .test = 0};
+        }
         switch (fact.event) {
         case EVENT_SEND:
             join_send(archive, &fact, &sequel);
@@ -148,4 +158,5 @@ void requests_join(struct archive *archive)
         }
         sequel = (struct sequel){fact.key[0], fact.key[1], .test = 0};
     }
+    plan_unposted(archive, &sequel);
 }
