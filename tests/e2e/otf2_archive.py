@@ -6,6 +6,7 @@ Making an Archive fails the test unless otf2-print accepts it and every record h
 import collections
 import dataclasses
 import re
+import types
 
 import pytest
 from harness import execute, require
@@ -43,6 +44,24 @@ def validate(folder):
     return dict(re.findall(r"Property name +(\S+)\nProperty value +(.*)", result.stdout))
 
 
+def printed_events(folder):
+    """Each event as otf2-print has it: its fields, with `kind`, `rank`, `time` and `inside`.
+
+    python3-otf2 3.0.2 cannot open an archive that has an inter-communicator.
+    """
+    stacks = collections.defaultdict(list)
+    printed = execute(["otf2-print", "--warnings-as-errors", folder / "traces.otf2"])
+    assert printed.status == 0 and "INVALID" not in printed.stdout
+    for kind, location, time, rest in re.findall(r"(?m)^(\w+) +(\d+) +(\d+) *(.*)", printed.stdout):
+        fields, stack = dict(re.findall(r"([A-Z]\w+): ([^,]*)", rest)), stacks[location]
+        yield types.SimpleNamespace(kind=kind, rank=int(location) % 2**32, time=int(time),
+                                    inside=stack[-1] if stack else None, **fields)
+        if kind == "ENTER":
+            stack.append(rest.split('"')[1])
+        elif kind == "LEAVE":
+            stack.pop()
+
+
 @dataclasses.dataclass
 class Call:
     region: object
@@ -72,18 +91,6 @@ def ranks(group):
     return [location.group._ref for location in group.members]
 
 
-def sides(communicator):
-    if hasattr(communicator, "groupA"):
-        return ranks(communicator.groupA), ranks(communicator.groupB)
-    return (ranks(communicator.group),)
-
-
-def world_rank(communicator, own, peer):
-    groups = sides(communicator)
-    assert any(own in group for group in groups)
-    return groups[-1 if own in groups[0] else 0][peer]
-
-
 def grouped(records, key):
     groups = collections.defaultdict(list)
     for record in records:
@@ -92,7 +99,8 @@ def grouped(records, key):
 
 
 class Archive:
-    def __init__(self, weft, recording, *options):
+    def __init__(self, weft, recording, *options, truncated_tag=None):
+        self._truncated_tag = truncated_tag
         self.folder, result = export(weft, recording, *options)
         assert result.status == 0, result.stderr
         self.remarks = result.stderr
@@ -189,17 +197,17 @@ class Archive:
             [send for send in self.of("MpiSend", "MpiIsend")
              if getattr(send, "end", send).kind != "MpiRequestCancelled"],
             lambda send: (send.communicator, send.msg_tag, send.rank,
-                          world_rank(send.communicator, send.rank, send.receiver)))
+                          ranks(send.communicator.group)[send.receiver]))
         receives = grouped(
             [getattr(post, "end", post) for post in self.of("MpiRecv", "MpiIrecvRequest")
              if getattr(post, "end", post).kind != "MpiRequestCancelled"],
             lambda got: (got.communicator, got.msg_tag,
-                         world_rank(got.communicator, got.rank, got.sender), got.rank))
+                         ranks(got.communicator.group)[got.sender], got.rank))
         assert ({key: len(each) for key, each in sends.items()}
                 == {key: len(each) for key, each in receives.items()})
         messages = [pair for key in sends for pair in zip(sends[key], receives[key])]
         for send, receive in messages:
-            assert send.msg_length == receive.msg_length
+            assert send.msg_length == receive.msg_length or send.msg_tag == self._truncated_tag
             assert send.call.time == send.time <= receive.time
         return messages
 
@@ -216,7 +224,7 @@ class Archive:
         for scope, all_ends in grouped(ends, lambda end: getattr(end, "win", None)
                                        or end.communicator).items():
             by_rank = grouped(all_ends, lambda end: end.rank)
-            members = sorted(sum(sides(getattr(scope, "comm", scope)), []))
+            members = sorted(ranks(getattr(scope, "comm", scope).group))
             assert sorted(by_rank) == members
             assert len({len(each) for each in by_rank.values()}) == 1
             for collective in zip(*(by_rank[rank] for rank in members)):
@@ -231,7 +239,7 @@ class Archive:
                 assert record.time == record.call.time
                 assert (record.rank, record.matching_id) not in issued
                 issued[record.rank, record.matching_id] = record
-                record.target = world_rank(record.win.comm, record.rank, record.remote)
+                record.target = ranks(record.win.comm.group)[record.remote]
                 record.steps = []
             elif record.kind.startswith("RmaOp"):
                 access = issued[record.rank, record.matching_id]

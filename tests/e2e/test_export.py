@@ -78,7 +78,7 @@ def test_measuring_is_switched(tool, record, annotated):
     archive = Archive(tool, record([annotated, "switched"], *OFF))
     modes = [word(each.measurement_mode) for each in archive.of("MeasurementOnOff")]
     assert modes == ["OFF", "ON"]
-    assert (archive.calls["restarted"], archive.calls["stopped"], archive.calls["main"]) == (1, 0, 1)
+    assert [archive.calls[name] for name in ("restarted", "stopped", "main")] == [1, 0, 1]
 
 
 def test_names_stay_text(tool, record, annotated):
@@ -143,7 +143,7 @@ def test_openmp_under_a_budget_has_only_whole_barriers(tool, record, build):
     recording = record([build("openmp/fine.c", "-fopenmp"), 5000], *AMPLE, *NO_FUNCTIONS,
                        env=OPENMP)
     archive = Archive(tool, recording)
-    arrivals = [enter for enter in archive.of("Enter") if "BARRIER" in word(enter.region.region_role)]
+    arrivals = [each for each in archive.of("Enter") if "BARRIER" in word(each.region.region_role)]
     for enters in grouped(arrivals, lambda enter: enter.region).values():
         assert len(set(collections.Counter(enter.location for enter in enters).values())) == 1
     assert arrivals and archive.total("untraced calls: omp parallel") > 0

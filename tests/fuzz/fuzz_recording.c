@@ -1,9 +1,12 @@
-// Opens and replays a recording. The input is an events file, then optionally a totals file from
-// the second file header on. Its checksums are mended first, or the fuzzer would test only those.
+// Opens, replays and exports a recording. The input is an events file, then optionally a totals
+// file from the second file header on. Its checksums are mended first, or the fuzzer would test
+// only those.
 #include "format/chunk.h"
 #include "format/writer.h"
+#include "output/export.h"
 #include "trace/rules.h"
 
+#include <ftw.h>
 #include <unistd.h>
 
 #define FILE_MAGIC "\x89WEFT"
@@ -44,13 +47,43 @@ static void save(const char *name, const struct buffer *bytes)
     RULE(fclose(file) == 0);
 }
 
-static void read_back(uint64_t begin, uint64_t length)
+#ifdef WEFT_OTF2
+#define MAX_EXPORTED_RANKS 16 // each is two files, which would take all the fuzzer's time
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+// An export may be refused, but libotf2 must never have been given what it rejects.
+static void export_back(struct trace *trace)
+{
+    VECTOR_EACH (process, &trace_defs(trace)->processes)
+        if (process->ranks > MAX_EXPORTED_RANKS)
+            return;
+    struct weft_error err;
+    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/export", folder);
+    WEFT_SCOPED(export_job_fini) struct export_job job = {trace, .path = path};
+    if (export_otf2(&job, &err))
+        RULE(nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
+    else
+        RULE(err.code != WEFT_ERR_SYSTEM && access(path, F_OK) != 0);
+}
+#else
+#define export_back(trace) ((void)0)
+#endif
+
+static void read_back(uint64_t begin, uint64_t length, bool exports)
 {
     WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
     struct weft_error err;
     if (trace_open(folder, &trace, &err) &&
-        rules_replay(trace, &(struct trace_window){begin, begin + length, NULL}, NULL, NULL, &err))
-        rules_replay(trace, &(struct trace_window){0, UINT64_MAX, NULL}, NULL, NULL, &err);
+        rules_replay(trace, &(struct trace_window){begin, begin + length, NULL}, NULL, NULL,
+                     &err) &&
+        rules_replay(trace, &(struct trace_window){0, UINT64_MAX, NULL}, NULL, NULL, &err) &&
+        exports)
+        export_back(trace);
 }
 
 // A totals file that vouches for the events, so that the reader takes the index's word.
@@ -96,6 +129,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     save(EVENTS_FILE, &events);
     if (totals.count)
         save(TOTALS_FILE, &totals);
-    read_back((uint64_t)data[25] * data[26], (uint64_t)data[27] * data[28]);
+    read_back((uint64_t)data[25] * data[26], (uint64_t)data[27] * data[28], data[29] & 1);
     return 0;
 }

@@ -1,0 +1,387 @@
+// The OTF2 exporter on made-up recordings, read back by otf2-print.
+#include "bed.h"
+
+#include "format/schema.h"
+#include "format/traffic.h"
+#include "output/export.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#ifdef WEFT_OTF2
+#include "output/otf2/sorter.h"
+
+#define TELL(bed, thread, time, name, ...) \
+    bed_tell(bed, thread, &(struct plain_event){time, EVENT_##name, 0, {__VA_ARGS__}}, 1)
+
+enum { // rows that begin_job() makes
+    CALL = 3,
+    POLL,
+    PARALLEL,
+    BARRIER,
+    TASK,
+    WORLD = 1,
+    REVERSED,
+    INTER,
+    WINDOW = 1,
+    OTHER_WINDOW,
+};
+
+static uint32_t add_thread(struct bed *bed, uint32_t process)
+{
+    uint32_t thread = bed_add_thread(bed);
+    bed->defs.threads.items[thread].process = process;
+    defs_touch(&bed->defs, DEFS_THREAD, thread);
+    return thread;
+}
+
+// Thread N is the first of process N + 1, which is rank N - 1 of three.
+static void begin_job(struct bed *bed, uint64_t seed, uint32_t present)
+{
+    static const struct def_region regions[] = {
+        {"MPI_Call", 1, ROLE_CALL, MODEL_MPI, STATE_SYNC, 0, GROUP_NONE},
+        {"MPI_Poll", 1, ROLE_CALL, MODEL_MPI, STATE_SYNC, 0, GROUP_NONE},
+        {"omp parallel", 1, ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, 0, GROUP_NONE},
+        {"omp barrier", 1, ROLE_BARRIER, MODEL_OPENMP, STATE_SYNC, 0, GROUP_NONE},
+        {"omp task", 1, ROLE_TASK, MODEL_OPENMP, STATE_RUNNING, 0, GROUP_NONE}};
+    static const struct def_communicator communicators[] = {
+        {1, 7, MODEL_MPI, COMMUNICATOR_WORLD, .size = 3, .members = "0-2"},
+        {2, 7, MODEL_MPI, COMMUNICATOR_INTRA, WORLD, .size = 3, .members = "2-0"},
+        {3, 7, MODEL_MPI, COMMUNICATOR_INTER, .size = 3, .split = 1, .members = "0-2"}};
+    bed_begin(bed, seed, NO_CAP);
+    for (size_t i = 0; i < COUNT_OF(regions); i++)
+        defs_add(&bed->defs, DEFS_REGION, &regions[i]);
+    for (size_t i = 0; i < COUNT_OF(communicators); i++)
+        defs_add(&bed->defs, DEFS_COMMUNICATOR, &communicators[i]);
+    defs_add(&bed->defs, DEFS_WINDOW, &(struct def_window){1, MODEL_MPI, .communicator = REVERSED});
+    defs_add(&bed->defs, DEFS_WINDOW, &(struct def_window){2, MODEL_MPI, .communicator = WORLD});
+    for (uint32_t rank = 0; rank < present; rank++)
+        add_thread(bed, defs_add(&bed->defs, DEFS_PROCESS,
+                                 &(struct def_process){200 + rank, .name = "app", .job = 7,
+                                                       .rank = rank, .ranks = 3}));
+}
+
+static void enter(struct bed *bed, uint32_t thread, uint64_t time, uint32_t region)
+{
+    bed_tell(bed, thread, &(struct plain_event){time, EVENT_ENTER, region, {0}}, 1);
+}
+
+// A call from `time` to 5 ticks later, with one record.
+#define CALL_WITH(bed, thread, time, ...)                                        \
+    (enter(bed, thread, time, CALL), TELL(bed, thread, (time) + 5, __VA_ARGS__), \
+     TELL(bed, thread, (time) + 5, LEAVE, 0))
+
+// Only on an inter-communicator can the reader not place a peer: it looks for the thread among the
+// members, which are first threads.
+static void expect_all_resolved(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "INVALID")); at++) {
+        const char *line = memrchr(text, '\n', (size_t)(at - text));
+        WEFT_SCOPED(memory_drop) char *copy = strndup(line + 1, strcspn(line + 1, "\n"));
+        if (!strstr(copy, " 429496729") || !strstr(copy, "\"MPI communicator 2\""))
+            fail_msg("%s", copy);
+    }
+}
+
+// Returns what otf2-print says, with each run of spaces as one.
+static char *export_and_print(struct bed *bed)
+{
+    if (system("command -v otf2-print >/dev/null") != 0)
+        skip();
+    bed_close(bed);
+    struct weft_error err;
+    WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
+    WEFT_SCOPED(memory_drop) char *path = bed_path(bed, "out");
+    assert_true(trace_open(bed->folder, &trace, &err));
+    WEFT_SCOPED(export_job_fini) struct export_job job = {trace, path, .overwrite = true};
+    if (!export_otf2(&job, &err))
+        fail_msg("%s", err.text);
+
+    assert_int_equal(setenv("ARCHIVE", path, 1), 0);
+    FILE *reader = popen("otf2-print -Werror -A \"$ARCHIVE/traces.otf2\" 2>&1", "r");
+    assert_non_null(reader);
+    struct buffer text = {0};
+    for (int c, last = 0; (c = getc(reader)) != EOF; last = c)
+        if (c != ' ' || last != ' ')
+            vector_push(&text, (uint8_t)c);
+    vector_push(&text, 0);
+    assert_int_equal(pclose(reader), 0);
+    expect_all_resolved((char *)text.items);
+    return (char *)text.items;
+}
+
+#define PRINTED(text, bed) WEFT_SCOPED(memory_drop) char *text = export_and_print(bed)
+
+static size_t count(const char *text, const char *part)
+{
+    size_t found = 0;
+    for (const char *at = text; (at = strstr(at, part)); at++)
+        found++;
+    return found;
+}
+
+static void expect(const char *text, const char *part)
+{
+    if (count(text, part) != 1)
+        fail_msg("\"%s\" is not there once:\n%s", part, strstr(text, "=== Events"));
+}
+
+static void only_whole_messages_are_written(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 3);
+    defs_run(&bed->defs)->budget_ppm = 50000;
+    uint32_t helper = add_thread(bed, 3);
+    CALL_WITH(bed, 1, 10, SEND, REVERSED, 1, 9, 101, 1);     // its receive is not traced
+    CALL_WITH(bed, 1, 20, SEND, REVERSED, 1, 9, 102, 2, 71); // nor is the end of this request
+    CALL_WITH(bed, 1, 30, SEND, REVERSED, 1, 9, 103, 3); // nor the posting of this one's receive
+    CALL_WITH(bed, 1, 40, SEND, REVERSED, 1, 9, 105, 5, 72);
+    CALL_WITH(bed, 1, 50, REQUEST_END, 72, REQUEST_DONE);
+    CALL_WITH(bed, helper, 70, RECEIVE, REVERSED, 0, 9, 105, 5, 82);
+    CALL_WITH(bed, 2, 20, RECEIVE, REVERSED, 0, 9, 102, 2);
+    CALL_WITH(bed, 2, 30, RECEIVE, REVERSED, 0, 9, 103, 3, 81);
+    CALL_WITH(bed, 2, 40, RECEIVE, REVERSED, 0, 9, 104, 4);
+    CALL_WITH(bed, 2, 50, RECEIVE_POST, REVERSED, PEER_ALL, 9, 82);
+    CALL_WITH(bed, 2, 60, RECEIVE_POST, REVERSED, 0, 9, 83);
+    PRINTED(text, bed);
+    assert_int_equal(count(text, "\nMPI_"), 6);
+    expect(text, "MPI_SEND 0 20 Receiver: 1 ");
+    expect(text, "MPI_RECV 1 25 Sender: 2 ");
+    expect(text, "MPI_ISEND 0 40 Receiver: 1 ");
+    expect(text, "MPI_ISEND_COMPLETE 0 55 Request: 72");
+    expect(text, "MPI_IRECV_REQUEST 1 50 Request: 82");
+    expect(text, "MPI_IRECV 4294967297 75 Sender: 2 ");
+    expect(text, "LEFT_OUT_SENDS\nProperty value 2\n");
+    expect(text, "LEFT_OUT_RECEIVES\nProperty value 2\n");
+    expect(text, "LEFT_OUT_SEND_REQUESTS\nProperty value 1\n");
+}
+
+static void a_collective_needs_every_member_and_every_end(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 3);
+    for (uint32_t thread = 1; thread <= 3; thread++) {
+        CALL_WITH(bed, thread, 10, COLLECTIVE, INTER, 0, COLLECTIVE_BROADCAST,
+                  thread == 2 ? PEER_NONE : 2, 0, 0, 1);
+        if (thread != 2)
+            CALL_WITH(bed, thread, 20, COLLECTIVE, WORLD, 0, COLLECTIVE_BARRIER, PEER_NONE, 0, 0,
+                      1);
+        CALL_WITH(bed, thread, 30, COLLECTIVE, WORLD, 0, COLLECTIVE_SCAN, PEER_NONE, 0, 0, 2, 5);
+        CALL_WITH(bed, thread, 40, COLLECTIVE, REVERSED, 0, COLLECTIVE_REDUCE, 2, 8, 0, 1,
+                  thread == 1 ? 0 : 6); // the first is done at once
+        if (thread != 1)
+            CALL_WITH(bed, thread, 50, REQUEST_END, 6, REQUEST_DONE);
+        if (thread != 3)
+            CALL_WITH(bed, thread, 60, REQUEST_END, 5, REQUEST_DONE);
+    }
+    PRINTED(text, bed);
+    assert_int_equal(count(text, "\nMPI_COLLECTIVE_END"), 3);
+    expect(text, "Root: 1 ");
+    expect(text, "Root: SELF");
+    expect(text, "Root: THIS_GROUP");
+    assert_int_equal(count(text, "\nNON_BLOCKING_COLLECTIVE_"), 6);
+    assert_int_equal(count(text, " 55 Operation: REDUCE,"), 2);
+    expect(text, "NON_BLOCKING_COLLECTIVE_COMPLETE 0 45 Operation: REDUCE,");
+    assert_int_equal(count(text, "Root: 0 "), 3);
+    expect(text, "LEFT_OUT_COLLECTIVES\nProperty value 5\n");
+}
+
+static void a_completion_covers_only_its_own_scope(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 3);
+    uint32_t helper = add_thread(bed, 2);
+    CALL_WITH(bed, 1, 10, RMA_ACCESS, WINDOW, RMA_PUT, 2, 0, 8, 8, RMA_ISSUED);
+    CALL_WITH(bed, 1, 20, RMA_ACCESS, WINDOW, RMA_PUT, 1, 0, 8, 8, RMA_DONE_LOCALLY);
+    CALL_WITH(bed, 1, 30, RMA_ACCESS, OTHER_WINDOW, RMA_GET, 2, 0, 8, 8, RMA_ISSUED);
+    CALL_WITH(bed, 1, 40, RMA_ACCESS, WINDOW, RMA_SWAP, 2, 0, 8, 8, RMA_ISSUED, 0, 4);
+    CALL_WITH(bed, 1, 50, RMA_COMPLETE, WINDOW, 2, RMA_DONE_LOCALLY, 0, 0);
+    CALL_WITH(bed, helper, 60, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_LOCALLY, 0, 0);
+    CALL_WITH(bed, 1, 70, RMA_COMPLETE, WINDOW, PEER_ALL, RMA_DONE_REMOTELY, 0, QUEUE_ALL);
+    CALL_WITH(bed, 1, 80, RMA_ACCESS, WINDOW, RMA_PUT, 2, 0, 8, 8, RMA_ISSUED);
+    CALL_WITH(bed, 2, 80, RMA_SYNC, 0, PEER_ALL, RMA_SYNC_MEMORY);
+    CALL_WITH(bed, 2, 90, RMA_COMPLETE, 0, PEER_ALL, RMA_DONE_REMOTELY, 0, QUEUE_ALL);
+    PRINTED(text, bed);
+    static const char *const expected[] = {"RMA_PUT 0 10 ",
+                                           "RMA_OP_COMPLETE_NON_BLOCKING 0 55 ",
+                                           "RMA_PUT 0 20 ",
+                                           "RMA_OP_COMPLETE_BLOCKING 0 25 ",
+                                           "RMA_GET 0 30 ",
+                                           "RMA_OP_COMPLETE_NON_BLOCKING 4294967296 65 ",
+                                           "RMA_OP_COMPLETE_REMOTE 4294967296 65 ",
+                                           "RMA_ATOMIC 0 40 ",
+                                           "RMA_SYNC 1 85 Window: \"MPI_COMM_WORLD\"",
+                                           "RMA_OP_COMPLETE_NON_BLOCKING 0 75 ",
+                                           "LEFT_OUT_ACCESSES\nProperty value 1\n"};
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        expect(text, expected[i]);
+    assert_int_equal(count(text, "RMA_OP_COMPLETE_REMOTE 0 75 "), 3);
+    assert_int_equal(count(text, "Remote: 0 "), 2); // world rank 2, in the reversed window
+}
+
+static void failed_polls_are_tests_of_the_only_open_request(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 3);
+    CALL_WITH(bed, 1, 10, RMA_ACCESS, WINDOW, RMA_GET, 2, 0, 8, 8, RMA_ISSUED, 5);
+    TELL(bed, 1, 40, CALLS, CALL, 100, 9, 0, 15, 3);
+    CALL_WITH(bed, 1, 40, RMA_COMPLETE, WINDOW, 2, RMA_DONE_LOCALLY, 5);
+    CALL_WITH(bed, 1, 50, RECEIVE_POST, WORLD, 1, 0, 6);
+    CALL_WITH(bed, 1, 60, RECEIVE_POST, WORLD, 1, 0, 7);
+    TELL(bed, 1, 80, CALLS, CALL, 10, 5, 0, 8, 1); // for either of the two
+    CALL_WITH(bed, 1, 80, REQUEST_END, 6, REQUEST_CANCELLED);
+    TELL(bed, 1, 100, CALLS, CALL, 1, 5, 0, 8, 2);
+    CALL_WITH(bed, 1, 100, REQUEST_END, 7, REQUEST_CANCELLED);
+    PRINTED(text, bed);
+    expect(text, "RMA_OP_TEST 0 37 ");
+    expect(text, "MPI_REQUEST_TEST");
+    expect(text, "MPI_REQUEST_TEST 0 98 Request: 7");
+    expect(text, "LEFT_OUT_CALLS\nProperty value 111\n");
+}
+
+static void a_missing_rank_keeps_its_place(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 2);
+    CALL_WITH(bed, 1, 10, SEND, WORLD, 2, 0, 8, 1);
+    CALL_WITH(bed, 1, 20, RMA_ACCESS, OTHER_WINDOW, RMA_GET, 2, 0, 8, 8, RMA_DONE_LOCALLY);
+    // A script that rank 0 starts has its rank too.
+    add_thread(bed, defs_add(&bed->defs, DEFS_PROCESS,
+                             &(struct def_process){300, 2, "child", .job = 7, .ranks = 3}));
+    PRINTED(text, bed);
+    expect(text, "LOCATION_GROUP 2 Name: \"Rank 2\"");
+    expect(text, "LOCATION_GROUP 3 Name: \"child (300)\"");
+    expect(text, "Remote: 2 (\"(not recorded)\"");
+    expect(text, "LEFT_OUT_RANKS\nProperty value 1\n");
+    assert_int_equal(count(text, "\nMPI_"), 0);
+}
+
+static void a_world_too_large_is_refused(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 1);
+    bed->defs.processes.items[2].ranks = RANK_LIMIT;
+    defs_touch(&bed->defs, DEFS_PROCESS, 2);
+    bed_close(bed);
+    bed_read(bed, WHOLE_RUN);
+    struct weft_error err;
+    WEFT_SCOPED(memory_drop) char *path = bed_path(bed, "out");
+    assert_false(export_otf2(&(struct export_job){bed->trace, .path = path}, &err));
+    assert_int_equal(err.code, WEFT_ERR_UNSUPPORTED);
+    assert_int_equal(access(path, F_OK), -1);
+}
+
+// Numbers are mostly small, so that records find partners.
+static void tell_random_records(struct bed *bed, uint32_t thread, size_t records)
+{
+    for (size_t i = 0; i < records; i++) {
+        struct plain_event event = {bed->now += bed_random(bed, 2),
+                                    EVENT_STACK_SWITCH +
+                                        bed_random(bed, EVENT_KIND_LIMIT - EVENT_STACK_SWITCH),
+                                    0,
+                                    {0}};
+        const struct record_layout *layout = record_layout((uint32_t)event.kind);
+        for (size_t field = 0; field < layout->field_count; field++) {
+            enum defs_table table = schema_field_table(layout->fields[field].type);
+            event.fields[field] = table ? bed_random(bed, defs_count(&bed->defs, table))
+                                  : bed_random(bed, 16) ? bed_random(bed, 3)
+                                                        : PEER_ALL;
+        }
+        bed_tell(bed, thread, &event, 1);
+    }
+}
+
+static void any_stream_gives_a_valid_archive(void **state)
+{
+    struct bed *bed = *state;
+    size_t messages = 0, accesses = 0;
+    for (uint64_t seed = 1; seed <= 12; seed++) {
+        begin_job(bed, seed, 2 + seed % 2);
+        defs_run(&bed->defs)->budget_ppm = seed % 3;
+        add_thread(bed, 2);
+        for (size_t round = 0; round < 500; round++) {
+            uint32_t thread = 1 + (uint32_t)bed_random(bed, bed->threads.count - 1);
+            bed_tell_random(bed, thread, bed_random(bed, 4));
+            if (!bed->threads.items[thread].off)
+                tell_random_records(bed, thread, bed_random(bed, 40));
+        }
+        PRINTED(text, bed);
+        assert_int_equal(count(text, "\nENTER "), count(text, "\nLEAVE "));
+        assert_int_equal(count(text, "\nTHREAD_TEAM_BEGIN "), count(text, "\nTHREAD_TEAM_END "));
+        assert_int_equal(count(text, "\nTHREAD_ACQUIRE_LOCK "),
+                         count(text, "\nTHREAD_RELEASE_LOCK "));
+        assert_int_equal(count(text, "_COLLECTIVE_BEGIN "), count(text, "_COLLECTIVE_END "));
+        size_t issued =
+            count(text, "\nRMA_PUT ") + count(text, "\nRMA_GET ") + count(text, "\nRMA_ATOMIC ");
+        assert_int_equal(issued, count(text, "_BLOCKING "));
+        accesses += issued;
+        messages += count(text, "\nMPI_");
+    }
+    assert_true(messages && accesses);
+}
+
+static void the_sorter_merges_what_it_spilled(void **state)
+{
+    struct bed *bed = *state;
+    static const size_t totals[] = {0, 1, 100, 101, 20000};
+    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+        struct weft_error err = {0};
+        uint64_t item[3], last[2] = {0}, sum = 0;
+        struct sorter sorter = {sizeof item, 2, 100 * sizeof item, bed->folder, .err = &err};
+        for (size_t added = 0; added < totals[i]; added++) {
+            item[0] = bed_random(bed, 50) << 58;
+            item[1] = bed_random(bed, UINT64_MAX);
+            sum += item[2] = item[0] ^ item[1];
+            sorter_add(&sorter, item);
+        }
+        assert_int_equal(sorter.has_file, totals[i] > 100);
+        size_t taken = 0;
+        for (const uint64_t *next; (next = sorter_peek(&sorter)); sorter_pop(&sorter), taken++) {
+            assert_true(next[0] > last[0] || (next[0] == last[0] && next[1] >= last[1]));
+            assert_int_equal(next[2], next[0] ^ next[1]);
+            memcpy(last, next, sizeof last);
+            sum -= next[2];
+        }
+        assert_true(taken == totals[i] && !sum && !err.code);
+        sorter_fini(&sorter);
+    }
+}
+
+static void the_sorter_reports_a_failed_spill(void **state)
+{
+    (void)state;
+    struct weft_error err = {0};
+    struct sorter sorter = {sizeof(uint64_t), 1, 64, "/no/such/folder", .err = &err};
+    for (uint64_t item = 0; item < 100; item++)
+        sorter_add(&sorter, &item);
+    assert_null(sorter_peek(&sorter));
+    assert_int_equal(err.code, WEFT_ERR_SYSTEM);
+    sorter_fini(&sorter);
+}
+#else
+static void this_build_has_no_otf2(void **state)
+{
+    (void)state;
+    skip();
+}
+#endif
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+#ifdef WEFT_OTF2
+        BED_TEST(only_whole_messages_are_written),
+        BED_TEST(a_collective_needs_every_member_and_every_end),
+        BED_TEST(a_completion_covers_only_its_own_scope),
+        BED_TEST(failed_polls_are_tests_of_the_only_open_request),
+        BED_TEST(a_missing_rank_keeps_its_place),
+        BED_TEST(a_world_too_large_is_refused),
+        BED_TEST(any_stream_gives_a_valid_archive),
+        BED_TEST(the_sorter_merges_what_it_spilled),
+        cmocka_unit_test(the_sorter_reports_a_failed_spill),
+#else
+        cmocka_unit_test(this_build_has_no_otf2),
+#endif
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
