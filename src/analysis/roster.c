@@ -64,8 +64,6 @@ static void merge_processes(struct roster *roster, const struct defs *defs,
     VECTOR_EACH (entry, &roster->ranks) {
         struct rank *last = count ? &roster->ranks.items[count - 1] : NULL;
         if (!last || last->job != entry->job || last->rank != entry->rank) {
-            struct job *job = &roster->jobs.items[entry->job - 1];
-            job->first = job->count++ ? job->first : count;
             roster->ranks.items[count++] = *entry;
             map_put(&roster->numbers, place_key(entry->job, entry->rank), count);
         } else if (claim_of(defs, communicates, entry->process) >
@@ -75,6 +73,13 @@ static void merge_processes(struct roster *roster, const struct defs *defs,
         roster->rank_of_process[entry->process] = (uint32_t)count;
     }
     roster->ranks.count = count;
+    size_t next = 0;
+    VECTOR_EACH (job, &roster->jobs) {
+        job->first = next;
+        while (next < count && roster->ranks.items[next].job == job - roster->jobs.items + 1)
+            next++;
+        job->count = next - job->first;
+    }
 }
 
 void roster_init(struct roster *roster, const struct defs *defs, const struct tables *whole)

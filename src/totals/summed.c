@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-#define MAX_HOSTS 64 // of one call site in one thread
+#define MAX_HOSTS (1u << 16) // of all call sites in one thread
+#define HOSTS_A_RECORD 8     // that a polling loop's record may take the time to look at
 #define ENOUGH_SAMPLES 8
 
 struct host {
@@ -25,25 +26,32 @@ struct summed_call {
     uint64_t owed;    // the part of that time which no host has given yet
     uint64_t sampled; // the time that samples have found in it since its last record
     double sightings;
+    size_t records; // since it last collected
     VECTOR(struct host) hosts;
+    struct map host_of_place; // counted from 1
 };
 
 struct summed {
     VECTOR(struct summed_call) calls;
     struct map call_of_region; // counted from 1
-    bool sampled;              // any of them has such time
-    VECTOR(double) doubts;     // by slot: how far the time that it gave may be off
+    size_t hosts;
+    VECTOR(double) weights; // by slot; zeroes except while a call collects
+    bool sampled;           // any of them has such time
+    VECTOR(double) doubts;  // by slot: how far the time that it gave may be off
 };
 
 void summed_free(struct summed *summed)
 {
     if (!summed)
         return;
-    VECTOR_EACH (call, &summed->calls)
+    VECTOR_EACH (call, &summed->calls) {
         vector_fini(&call->hosts);
+        map_fini(&call->host_of_place);
+    }
     vector_fini(&summed->calls);
     map_fini(&summed->call_of_region);
     vector_fini(&summed->doubts);
+    vector_fini(&summed->weights);
     free(summed);
 }
 
@@ -82,15 +90,23 @@ static bool holds_site(const struct tally *tally, uint32_t slot, uint32_t call_r
            sites[region->site].module == site->module && !strcmp(region->name, site->function);
 }
 
-// NULL if the place cannot be one, or the call has too many.
+static uint64_t place_key(struct place place)
+{
+    return (uint64_t)place.node << 32 | place.slot;
+}
+
+// NULL if the place cannot be one, or there are too many.
 static struct host *host_of(const struct tally *tally, const struct tree *tree,
                             struct summed_call *call, struct place place, uint32_t node)
 {
-    VECTOR_EACH (host, &call->hosts)
-        if (host->place.node == place.node && host->place.slot == place.slot)
-            return host;
-    if (place.state >= STATE_TOOL || place.slot == call->slot || call->hosts.count >= MAX_HOSTS)
+    size_t number = map_get(&call->host_of_place, place_key(place));
+    if (number)
+        return &call->hosts.items[number - 1];
+    struct summed *summed = tally->strand->summed;
+    if (place.state >= STATE_TOOL || place.slot == call->slot || summed->hosts >= MAX_HOSTS)
         return NULL;
+    summed->hosts++;
+    map_put(&call->host_of_place, place_key(place), call->hosts.count + 1);
     vector_push(&call->hosts, (struct host){place, node, tree->nodes.items[node].calls, 0, 0, 0,
                                             holds_site(tally, place.owner, call->region)});
     return vector_last(&call->hosts);
@@ -201,18 +217,11 @@ static uint64_t take_from(const struct tally *tally, struct tree *tree, struct s
     return ticks;
 }
 
-// A host's part of half a 95% interval for the share of the call's time that its path has, or that
-// its region has over all paths.
-static double share_error(const struct summed_call *call, const struct host *of, double all,
-                          bool of_region)
+// A host's part of half a 95% interval for the share of the call's time that `weight` stands for:
+// that of its path, or that of its region over all paths.
+static double share_error(const struct summed_call *call, const struct host *of, double weight,
+                          double all, bool is_alone)
 {
-    double weight = 0;
-    bool is_alone = true;
-    VECTOR_EACH (host, &call->hosts) {
-        bool same = host == of || (of_region && host->place.slot == of->place.slot);
-        weight += same ? host->weight : 0;
-        is_alone &= same;
-    }
     if (is_alone && of->is_caller)
         return 0;
     double share = weight / all, spread = 2 * sqrt(fmax(share * (1 - share), 0) / all);
@@ -238,15 +247,27 @@ static void add_doubt(struct strand *strand, struct tree *tree, const struct hos
 static void collect(const struct tally *tally, struct tree *tree, struct summed_call *call)
 {
     double all = weigh_hosts(tree, call), due = (double)call->owed;
+    struct summed *summed = tally->strand->summed;
+    vector_extend(&summed->weights, tally->strand->slots.count);
+    bool one_region = true;
+    VECTOR_EACH (host, &call->hosts) {
+        summed->weights.items[host->place.slot] += host->weight;
+        one_region &= host->place.slot == call->hosts.items[0].place.slot;
+    }
     VECTOR_EACH (host, &call->hosts) {
         if (!(host->weight > 0))
             continue;
         double part = due * host->weight / all;
         uint64_t taken = take_from(tally, tree, call, host, lesser(whole_ticks(part), call->owed));
         double paid = taken ? due * fmin((double)taken / part, 1) : 0;
-        add_doubt(tally->strand, tree, host, paid * share_error(call, host, all, true),
-                  paid * share_error(call, host, all, false));
+        add_doubt(tally->strand, tree, host,
+                  paid * share_error(call, host, summed->weights.items[host->place.slot], all,
+                                     one_region),
+                  paid * share_error(call, host, host->weight, all, call->hosts.count == 1));
     }
+    VECTOR_EACH (host, &call->hosts)
+        summed->weights.items[host->place.slot] = 0;
+    call->records = 0;
 }
 
 static void add_time(struct strand *strand, struct summed_call *call, uint64_t ticks)
@@ -280,7 +301,8 @@ void summed_add_record(const struct tally *tally, struct tree *tree,
         search_for_caller(tally, tree, call);
     if (!call->hosts.count && record->span)
         guess_from_loop(tally, tree, call, record);
-    collect(tally, tree, call);
+    if (!record->span || ++call->records * HOSTS_A_RECORD >= call->hosts.count)
+        collect(tally, tree, call);
 }
 
 void summed_add_sampled(const struct tally *tally, struct tree *tree)
@@ -334,16 +356,31 @@ struct place summed_place_sample(const struct tally *tally, struct tree *tree,
     return place;
 }
 
+// Hosts whose paths were folded together become one.
 void summed_move_nodes(struct strand *strand, const struct tree *tree, const uint32_t *moved)
 {
     if (!strand->summed)
         return;
     VECTOR_EACH (call, &strand->summed->calls) {
+        size_t count = 0;
+        map_fini(&call->host_of_place);
         VECTOR_EACH (host, &call->hosts) {
             host->place.node = moved[host->place.node];
             host->node = moved[host->node];
             host->node_calls = tree->nodes.items[host->node].calls;
+            host->fresh += !(host->weight > 0); // for the calls that the node no longer shows
+            size_t number = map_get(&call->host_of_place, place_key(host->place));
+            if (number) {
+                call->hosts.items[number - 1].weight += host->weight;
+                call->hosts.items[number - 1].fresh += host->fresh;
+                call->hosts.items[number - 1].samples += host->samples;
+            } else {
+                call->hosts.items[count++] = *host;
+                map_put(&call->host_of_place, place_key(host->place), count);
+            }
         }
+        strand->summed->hosts -= call->hosts.count - count;
+        call->hosts.count = count;
     }
 }
 

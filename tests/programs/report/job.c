@@ -19,7 +19,7 @@ static double now_s(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-__attribute__((noipa)) static void hot_loop(void)
+__attribute__((noinline)) static void hot_loop(void)
 {
     double began = now_s();
     for (int i = 0, word; i < HOT_CALLS; i++)
@@ -29,7 +29,7 @@ __attribute__((noipa)) static void hot_loop(void)
 }
 
 // Rank 0 answers only after rank 1 has polled in vain, and then computes for a while first.
-__attribute__((noipa)) static void late_answer(void)
+__attribute__((noinline)) static void late_answer(void)
 {
     char block[1000] = {0};
     if (rank == 0) {
@@ -46,7 +46,7 @@ __attribute__((noipa)) static void late_answer(void)
     }
 }
 
-__attribute__((noipa)) static void share_table(void)
+__attribute__((noinline)) static void share_table(void)
 {
     long *table, row[WORDS] = {0};
     MPI_Win window;

@@ -1,5 +1,6 @@
 // The time of calls that were only added up: measured, and in one row.
 #include "analysis/ranks.h"
+#include "output/words.h"
 
 static void assert_adds_up(const struct report *report)
 {
@@ -69,6 +70,38 @@ static void a_site_under_several_hosts_makes_their_times_estimates(void **state)
     assert_true(figures_of(&report, "b").total_exact);
     VECTOR_EACH (path, &report.paths)
         assert_int_equal(path->self_verdict.accuracy, ACCURACY_ESTIMATE);
+    assert_adds_up(&report);
+}
+
+// 300 functions call each other, which makes more paths than the tree can hold.
+static void a_site_under_very_many_paths_is_still_shown_once(void **state)
+{
+    (void)state;
+    enum {
+        FUNCTIONS = 300
+    };
+    STREAM(s);
+    for (uint32_t i = 1; i <= FUNCTIONS; i++)
+        define_function(s, word_count(i).text);
+    uint32_t send = define_call(s, "MPI_Send", MODEL_MPI, GROUP_MESSAGE, "unprobed", 1);
+    begin_rank(s, 1, 0, 1);
+    uint64_t time = 0;
+    for (uint32_t outer = 1; outer <= FUNCTIONS; outer++) {
+        enter(s, time, outer);
+        for (uint32_t inner = 1; inner <= FUNCTIONS; inner++) {
+            enter(s, time, inner);
+            call(s, time, time, send);
+            leave(s, time += 100);
+        }
+        leave(s, time);
+        PUT(s, time, CALLS, send, FUNCTIONS, UINT64_C(40) * FUNCTIONS);
+    }
+    end_thread(s, time);
+    REPORT(report, s);
+    assert_ns(report.time.states_s[STATE_SYNC], 0.4 * (double)time);
+    struct figures last = figures_of(&report, "300");
+    assert_true(fabs(last.self_s * 1e9 - 60 * FUNCTIONS) <= last.self_verdict.error_s * 1e9);
+    assert_true(last.self_s * 1e9 < 80 * FUNCTIONS);
     assert_adds_up(&report);
 }
 
@@ -216,6 +249,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_caller_gives_up_the_time_wherever_the_record_falls),
         cmocka_unit_test(a_site_under_several_hosts_makes_their_times_estimates),
+        cmocka_unit_test(a_site_under_very_many_paths_is_still_shown_once),
         cmocka_unit_test(an_inner_layer_takes_its_time_from_the_one_above),
         cmocka_unit_test(samples_in_a_summed_call_do_not_count_again),
         cmocka_unit_test(a_gap_is_timed_by_samples_or_else_by_its_window),
