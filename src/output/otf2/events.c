@@ -175,18 +175,16 @@ static struct otf2_location *location_of(const struct lane *lane)
 }
 
 // A process's first thread also tells of the program, which outlasts all its threads.
-static const struct process *process_led_by(const struct lane *lane)
+static bool leads_process(const struct lane *lane)
 {
-    return location_of(lane)->id >> 32
-               ? NULL
-               : &lane->archive->processes[process_of(lane->archive, lane->thread)];
+    return location_of(lane)->id >> 32 == 0;
 }
 
 static void begin_thread(struct lane *lane, uint64_t time)
 {
     struct archive *archive = lane->archive;
-    const struct process *process = process_led_by(lane);
-    if (process) {
+    const struct process *process = &archive->processes[process_of(archive, lane->thread)];
+    if (leads_process(lane)) {
         const char *name = archive->defs->processes.items[process_of(archive, lane->thread)].name;
         lane->time = process->first_time;
         OTF2_EvtWriter_ProgramBegin(AT(lane), region_define_program(archive, name), 0, NULL);
@@ -206,8 +204,8 @@ static void end_thread(struct lane *lane)
     if (was_created(archive, lane->thread))
         OTF2_EvtWriter_ThreadEnd(AT(lane), contingent_of(archive, lane->thread),
                                  thread->joined ? thread->creation : OTF2_UNDEFINED_UINT64);
-    const struct process *process = process_led_by(lane);
-    if (process) {
+    const struct process *process = &archive->processes[process_of(archive, lane->thread)];
+    if (leads_process(lane)) {
         const struct def_process *row =
             &archive->defs->processes.items[process_of(archive, lane->thread)];
         lane->time = process->last_time > lane->time ? process->last_time : lane->time;

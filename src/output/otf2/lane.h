@@ -23,6 +23,7 @@ struct frame { // an open region
     uint32_t team; // the innermost, or NO_REF
     struct task task;
     bool forks, hides_inner, switches_task, ends_task;
+    bool in_collective;
     uint8_t collective; // the operation of the one of MPI's that it has begun, plus 1
 };
 

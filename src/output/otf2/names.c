@@ -94,15 +94,15 @@ static void define_clock(struct archive *archive)
 static void define_paradigms(struct archive *archive)
 {
     static const struct {
-        enum region_model model;
         const char *name;
+        enum region_model model;
         OTF2_ParadigmClass class;
     } known[] = {
-        {MODEL_OPENMP, "OpenMP", OTF2_PARADIGM_CLASS_THREAD_FORK_JOIN},
-        {MODEL_MPI, "MPI", OTF2_PARADIGM_CLASS_PROCESS},
-        {MODEL_PTHREAD, "Pthread", OTF2_PARADIGM_CLASS_THREAD_CREATE_WAIT},
-        {MODEL_GASPI, "GASPI", OTF2_PARADIGM_CLASS_PROCESS},
-        {MODEL_SHMEM, "SHMEM", OTF2_PARADIGM_CLASS_PROCESS},
+        {"OpenMP", MODEL_OPENMP, OTF2_PARADIGM_CLASS_THREAD_FORK_JOIN},
+        {"MPI", MODEL_MPI, OTF2_PARADIGM_CLASS_PROCESS},
+        {"Pthread", MODEL_PTHREAD, OTF2_PARADIGM_CLASS_THREAD_CREATE_WAIT},
+        {"GASPI", MODEL_GASPI, OTF2_PARADIGM_CLASS_PROCESS},
+        {"SHMEM", MODEL_SHMEM, OTF2_PARADIGM_CLASS_PROCESS},
     };
     bool used[MODEL_LIMIT] = {false};
     VECTOR_EACH (region, &archive->defs->regions)

@@ -8,6 +8,20 @@ static void mark_inner(struct lane *lane, const struct planned *record)
         OTF2_AttributeList_AddUint8(lane->archive->attributes, ATTRIBUTE_INNER, 1);
 }
 
+// A call may end several collectives, which must not overlap. The later ones begin as they end.
+static void begin_collective(struct lane *lane, const struct planned *record, bool is_of_mpi)
+{
+    struct frame *frame = vector_last(&lane->frames);
+    if (frame->in_collective)
+        return;
+    frame->in_collective = true;
+    frame->collective = is_of_mpi ? record->operation + 1 : 0;
+    if (is_of_mpi)
+        OTF2_EvtWriter_MpiCollectiveBegin(AT(lane));
+    else
+        OTF2_EvtWriter_RmaCollectiveBegin(AT(lane));
+}
+
 // Completions, and the making of a window or a communicator, come before it.
 void record_end_collective(struct lane *lane)
 {
@@ -22,6 +36,7 @@ void record_end_collective(struct lane *lane)
         OTF2_EvtWriter_RmaCollectiveEnd(AT(lane), end->operation, end->flags, end->ref, end->peer,
                                         end->bytes, end->received);
     lane->ending.spot = 0;
+    vector_last(&lane->frames)->in_collective = false;
     vector_last(&lane->frames)->collective = 0;
 }
 
@@ -98,17 +113,14 @@ void record_write_planned(struct lane *lane, const struct planned *record)
     case PLANNED_TASK:
         break;
     case PLANNED_MPI_BEGIN:
-        record_end_collective(lane);
-        frame->collective = record->operation + 1;
-        OTF2_EvtWriter_MpiCollectiveBegin(AT(lane));
-        break;
     case PLANNED_RMA_BEGIN:
         record_end_collective(lane);
-        OTF2_EvtWriter_RmaCollectiveBegin(AT(lane));
+        begin_collective(lane, record, record->kind == PLANNED_MPI_BEGIN);
         break;
     case PLANNED_MPI_END:
     case PLANNED_RMA_END:
         record_end_collective(lane);
+        begin_collective(lane, record, record->kind == PLANNED_MPI_END);
         lane->ending = *record;
         break;
     case PLANNED_RECEIVE_POST:

@@ -77,7 +77,8 @@ static void expect_all_resolved(const char *text)
 {
     for (const char *at = text; (at = strstr(at, "INVALID")); at++) {
         const char *line = memrchr(text, '\n', (size_t)(at - text));
-        WEFT_SCOPED(memory_drop) char *copy = strndup(line + 1, strcspn(line + 1, "\n"));
+        char copy[256];
+        snprintf(copy, sizeof copy, "%.*s", (int)strcspn(line + 1, "\n"), line + 1);
         if (!strstr(copy, " 429496729") || !strstr(copy, "\"MPI communicator 2\""))
             fail_msg("%s", copy);
     }
@@ -184,6 +185,56 @@ static void a_collective_needs_every_member_and_every_end(void **state)
     expect(text, "NON_BLOCKING_COLLECTIVE_COMPLETE 0 45 Operation: REDUCE,");
     assert_int_equal(count(text, "Root: 0 "), 3);
     expect(text, "LEFT_OUT_COLLECTIVES\nProperty value 5\n");
+}
+
+static void collectives_that_end_in_one_call_do_not_overlap(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 3);
+    for (uint32_t thread = 1; thread <= 3; thread++) {
+        for (uint64_t i = 1; i <= 2; i++)
+            CALL_WITH(bed, thread, 10 * i, COLLECTIVE, WORLD, OTHER_WINDOW, COLLECTIVE_BARRIER,
+                      PEER_NONE, 0, 0, i, i);
+        enter(bed, thread, 30, CALL);
+        TELL(bed, thread, 35, REQUEST_END, 1, REQUEST_DONE);
+        TELL(bed, thread, 35, REQUEST_END, 2, REQUEST_DONE);
+        TELL(bed, thread, 35, LEAVE, 0);
+    }
+    PRINTED(text, bed);
+    expect(text, "RMA_COLLECTIVE_BEGIN 1 30");
+    expect(text, "RMA_COLLECTIVE_BEGIN 1 35");
+    assert_int_equal(count(text, "RMA_COLLECTIVE_END 1 35"), 2);
+}
+
+static void a_team_and_its_barriers_need_every_member(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 1);
+    uint32_t worker = add_thread(bed, 2);
+    for (uint64_t team = 1; team <= 2; team++) {
+        for (uint32_t index = 0; index < 3 - team; index++) { // the second lacks its worker
+            uint32_t thread = index ? worker : 1;
+            enter(bed, thread, 100 * team, PARALLEL);
+            if (!index)
+                TELL(bed, thread, 100 * team, TEAM_FORK, team, 2);
+            TELL(bed, thread, 100 * team + 5, TEAM_BEGIN, team, index, 2);
+            for (uint64_t barrier = index; barrier < 2; barrier++) { // and the worker a barrier
+                enter(bed, thread, 100 * team + 10 + barrier, BARRIER);
+                TELL(bed, thread, 100 * team + 10 + barrier, TEAM_BARRIER, team, barrier);
+                TELL(bed, thread, 100 * team + 11 + barrier, LEAVE, 0);
+            }
+            TELL(bed, thread, 100 * team + 20, LEAVE, 0);
+        }
+    }
+    PRINTED(text, bed);
+    assert_int_equal(count(text, "THREAD_FORK "), 1);
+    expect(text, "ENTER 0 105 Region: \"!$omp parallel @");
+    expect(text, "ENTER 0 110 Region: \"omp barrier @");
+    expect(text, "ENTER 0 111 Region: \"!$omp barrier @");
+    expect(text, "ENTER 0 200 Region: \"omp parallel @");
+    expect(text, "ENTER 0 211 Region: \"omp barrier @");
+    expect(text, "LEFT_OUT_TEAMS\nProperty value 1\n");
+    expect(text, "LEFT_OUT_BARRIERS\nProperty value 3\n");
 }
 
 static void a_completion_covers_only_its_own_scope(void **state)
@@ -372,6 +423,8 @@ int main(void)
 #ifdef WEFT_OTF2
         BED_TEST(only_whole_messages_are_written),
         BED_TEST(a_collective_needs_every_member_and_every_end),
+        BED_TEST(collectives_that_end_in_one_call_do_not_overlap),
+        BED_TEST(a_team_and_its_barriers_need_every_member),
         BED_TEST(a_completion_covers_only_its_own_scope),
         BED_TEST(failed_polls_are_tests_of_the_only_open_request),
         BED_TEST(a_missing_rank_keeps_its_place),
