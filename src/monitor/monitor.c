@@ -460,6 +460,7 @@ bool monitor_serve(struct monitor_options *options, int listener, struct monitor
     launch_listen(&monitor->shared.session->bell);
     guests_open(monitor, listener);
     start_clock(monitor);
+    writer_flush(monitor->writer); // so that a part that is cut off at once still names its host
     struct schedule schedule = settle_in(monitor);
     serve_guests(monitor, &launch, &schedule);
     dup2(monitor->guests.last.error_fd, STDERR_FILENO);
