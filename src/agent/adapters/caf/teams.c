@@ -1,0 +1,184 @@
+// Teams as communicators, and what their images do together.
+#include "agent/adapters/caf/caf.h"
+
+#include "agent/handles.h"
+
+#define FEW_IMAGES 32
+
+struct team {
+    struct communicator *members;
+    struct team *parent;
+};
+
+IMPORT(caf, int, _gfortran_caf_this_image, (int));
+IMPORT(caf, int, _gfortran_caf_num_images, (int, int));
+
+static struct team initial;
+static struct team *current = &initial;
+static struct handles teams;   // OpenCoarrays frees none
+static unsigned unknown_depth; // how many teams it is in that were not seen being formed
+static uint64_t shared_window;
+
+void caf_start(uintptr_t site)
+{
+    if (initial.members || !real__gfortran_caf_this_image || !real__gfortran_caf_num_images)
+        return;
+    struct communicator_plan plan = {
+        MODEL_CAF, COMMUNICATOR_WORLD, .rank = (uint32_t)real__gfortran_caf_this_image(0) - 1,
+        .size = (uint32_t)real__gfortran_caf_num_images(0, -1), .site = site};
+    rank_define(plan.rank, plan.size);
+    initial.members = communicator_new(&plan);
+    if (initial.members)
+        communicator_name(initial.members, "initial team", sizeof "initial team" - 1);
+}
+
+struct communicator *caf_team(void)
+{
+    return unknown_depth ? NULL : current->members;
+}
+
+uint32_t caf_image(int image)
+{
+    const struct communicator *team = caf_team();
+    return team ? communicator_peer(team, image ? image - 1 : (long)team->rank) : PEER_NONE;
+}
+
+uint64_t caf_shared_window(void)
+{
+    if (!shared_window && initial.members)
+        shared_window = window_new(initial.members, RMA_WINDOW_STATIC, 1, 0);
+    return shared_window;
+}
+
+static void collective(struct exchange *x, struct communicator *team, struct collective what)
+{
+    if (!team)
+        return;
+    bool has_gaps = group_is_out(GROUP_COLLECTIVE) || group_comebacks(GROUP_COLLECTIVE);
+    what.communicator = team->key;
+    what.sequence = has_gaps ? 0 : ++team->collectives;
+    exchange_collective(x, &what);
+}
+
+static void barrier(struct exchange *x, struct communicator *team)
+{
+    collective(x, team,
+               (struct collective){.operation = COLLECTIVE_BARRIER,
+                                   .root = PEER_NONE,
+                                   .level = SYNC_PROCESSES | SYNC_MEMORY});
+}
+
+void caf_barrier(struct exchange *x)
+{
+    barrier(x, caf_team());
+}
+
+static void name_team(const struct communicator *members, int number)
+{
+    char name[24] = "team ", digits[12];
+    size_t length = strlen(name), count = 0;
+    for (unsigned rest = (unsigned)number; rest || !count; rest /= 10)
+        digits[count++] = (char)('0' + rest % 10);
+    while (count)
+        name[length++] = digits[--count];
+    communicator_name(members, name, length);
+}
+
+// An image says only its own team's number. The others are those of MPI's new communicator.
+void caf_team_formed(struct exchange *x, const void *handle, int number)
+{
+    struct communicator *below = communicator_take_latest(), *parent = caf_team();
+    struct team *team = below && parent ? heap_take(sizeof *team) : NULL;
+    if (team)
+        team->members = communicator_new(&(struct communicator_plan){
+            MODEL_CAF, COMMUNICATOR_INTRA, parent->key, (uint32_t)number, below->peers, below->rank,
+            below->size, .site = x->site});
+    communicator_release(below);
+    handles_put(&teams, (uintptr_t)handle, team);
+    if (team && team->members) {
+        name_team(team->members, number);
+        EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, team->members->key);
+    } else {
+        agent_note(true, "the members of a coarray team are not known, so its accesses have no "
+                         "targets and its collectives are not matched");
+    }
+    collective(x, parent,
+               (struct collective){
+                   .operation = COLLECTIVE_CREATE, .root = PEER_NONE, .level = SYNC_PROCESSES});
+}
+
+void caf_team_entered(struct exchange *x, const void *handle)
+{
+    struct team *team = unknown_depth ? NULL : handles_get(&teams, (uintptr_t)handle);
+    if (team) {
+        team->parent = current;
+        current = team;
+    } else {
+        unknown_depth++;
+    }
+    caf_barrier(x);
+}
+
+void caf_team_left(struct exchange *x)
+{
+    caf_barrier(x);
+    if (unknown_depth)
+        unknown_depth--;
+    else if (current->parent)
+        current = current->parent;
+}
+
+void caf_team_synced(struct exchange *x, const void *handle)
+{
+    const struct team *team = handles_get(&teams, (uintptr_t)handle);
+    barrier(x, team ? team->members : NULL);
+}
+
+// A count of -1 stands for all images of the team.
+void caf_meet(struct exchange *x, int count, const int *images)
+{
+    const struct communicator *team = caf_team();
+    if (!team || !exchange_is_traced(x))
+        return;
+    uint32_t listed = count < 0 ? team->size : (uint32_t)count, few[FEW_IMAGES];
+    uint32_t *others = listed <= FEW_IMAGES ? few : heap_take(listed * sizeof *others);
+    struct communicator_plan plan = {MODEL_CAF, COMMUNICATOR_GROUP, .members = others,
+                                     .site = x->site};
+    for (uint32_t i = 0; others && i < listed; i++) {
+        long rank = count < 0 ? (long)i : images[i] - 1;
+        if (rank != team->rank)
+            others[plan.size++] = communicator_peer(team, rank);
+    }
+    struct communicator *group = plan.size ? communicator_new(&plan) : NULL;
+    if (group)
+        EXCHANGE_RECORD(x, RMA_GROUP_SYNC, caf_shared_window(), group->key, RMA_GROUP_MEET);
+    communicator_release(group);
+    if (others != few)
+        heap_give(others);
+}
+
+static bool is_own(int image)
+{
+    return caf_team() && (uint32_t)image == caf_team()->rank + 1;
+}
+
+void caf_broadcast(struct exchange *x, const struct descriptor *data, int source)
+{
+    uint64_t bytes = descriptor_elements(data) * data->element_bytes;
+    collective(x, caf_team(),
+               (struct collective){.operation = COLLECTIVE_BROADCAST,
+                                   .root = caf_image(source),
+                                   .sent = is_own(source) ? bytes : 0,
+                                   .received = is_own(source) ? 0 : bytes});
+}
+
+void caf_reduce(struct exchange *x, const struct descriptor *data, int result_image)
+{
+    uint64_t bytes = descriptor_elements(data) * data->element_bytes;
+    collective(
+        x, caf_team(),
+        (struct collective){.operation = result_image ? COLLECTIVE_REDUCE : COLLECTIVE_ALLREDUCE,
+                            .root = result_image ? caf_image(result_image) : PEER_NONE,
+                            .sent = bytes,
+                            .received = !result_image || is_own(result_image) ? bytes : 0});
+}
