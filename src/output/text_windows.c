@@ -7,6 +7,7 @@
 enum {
     DETAILED_WINDOWS = 3,
     STRIP_WIDTH = 32,
+    LONG_OFFSET = 10000000, // two of these leave room for only half of it
 };
 
 struct range {
@@ -28,23 +29,23 @@ static struct range range_shown(const struct window_row *window, const struct ac
 
 // Each bin's bytes go to the cells that it overlaps.
 static void add_strip(struct grid *grid, const struct window_row *window,
-                      const struct access_row *row)
+                      const struct access_row *row, size_t width)
 {
     struct range range = range_shown(window, row);
     double cells[STRIP_WIDTH] = {0}, largest = 0;
-    double scale = STRIP_WIDTH / fmax((double)(range.high - range.low), 1);
+    double scale = (double)width / fmax((double)(range.high - range.low), 1);
     for (size_t i = 0; i < row->bin_count; i++) {
         const struct bin_row *bin = &window->bins.items[row->first_bin + i];
         double from = (double)(bin->low - range.low) * scale,
                to = (double)(bin->high - range.low) * scale;
-        for (size_t cell = 0; cell < STRIP_WIDTH && to > from; cell++) {
+        for (size_t cell = 0; cell < width && to > from; cell++) {
             double overlap = fmin(to, (double)cell + 1) - fmax(from, (double)cell);
             cells[cell] += overlap > 1e-9 ? (double)bin->volume.bytes * overlap / (to - from) : 0;
             largest = fmax(largest, cells[cell]);
         }
     }
     char strip[STRIP_WIDTH + 1] = "";
-    for (size_t cell = 0; cell < STRIP_WIDTH; cell++)
+    for (size_t cell = 0; cell < width; cell++)
         strip[cell] = (char)(cells[cell] > 0 ? shade_of(cells[cell], largest) : ' ');
     if (largest > 0)
         grid_printf(grid, "|%s|", strip);
@@ -74,6 +75,9 @@ static void print_accesses(struct page *page, const struct window_row *window, s
     WEFT_SCOPED(memory_drop) const struct access_row **order = memory_zeroed(count, sizeof *order);
     for (size_t i = 0; i < count; i++)
         order[i] = &window->accesses.items[i];
+    bool is_tight = page->width < PAGE_MAX_WIDTH || window->has_addresses;
+    VECTOR_EACH (row, &window->accesses)
+        is_tight |= row->high > LONG_OFFSET;
     if (rows < count)
         qsort(order, count, sizeof *order, compare_bytes);
     WEFT_SCOPED(memory_drop) char *title = memory_printf("Window %s", window->label);
@@ -92,7 +96,7 @@ static void print_accesses(struct page *page, const struct window_row *window, s
         grid_word(&grid, mark_unless(row->exact), word_bytes(row->volume.bytes));
         grid_word(&grid, row->range_exact ? MARK_NONE : MARK_ABOUT, offsets);
         grid_word(&grid, MARK_NONE, word_percent(row->coverage < 1 ? row->coverage : NAN));
-        add_strip(&grid, window, row);
+        add_strip(&grid, window, row, is_tight ? STRIP_WIDTH / 2 : STRIP_WIDTH);
     }
     grid_print(&grid);
 }

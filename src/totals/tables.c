@@ -49,19 +49,31 @@ void tables_copy(struct tables *to, const struct tables *from)
 }
 
 // More than two keys do not fit into the map's, so there it is the first free one from their hash.
-uint64_t table_map_key(const struct table *table, const struct table_layout *layout,
-                       const uint64_t *keys)
+// Returns the row's number, or 0.
+static inline size_t look_up(const struct table *table, const struct table_layout *layout,
+                             const uint64_t *keys, uint64_t *map_key)
 {
     if (layout->keys <= 2)
-        return keys[0] << 32 | keys[1];
+        return map_get(&table->rows, *map_key = keys[0] << 32 | keys[1]);
     uint64_t hash = 0;
     for (size_t i = 0; i < layout->keys; i++)
         hash = (hash ^ hash >> 29 ^ keys[i]) * 0xff51afd7ed558ccdu;
-    for (size_t number; (number = map_get(&table->rows, hash)); hash++)
-        if (!memcmp(table->cells.items + (number - 1) * layout->width, keys,
-                    layout->keys * sizeof *keys))
-            break;
-    return hash;
+    for (;; hash++) {
+        size_t number = map_get(&table->rows, *map_key = hash);
+        uint64_t differs = 0;
+        for (size_t i = 0; number && i < layout->keys; i++)
+            differs |= table->cells.items[(number - 1) * layout->width + i] ^ keys[i];
+        if (!differs)
+            return number;
+    }
+}
+
+uint64_t table_map_key(const struct table *table, const struct table_layout *layout,
+                       const uint64_t *keys)
+{
+    uint64_t map_key;
+    look_up(table, layout, keys, &map_key);
+    return map_key;
 }
 
 static size_t append(struct table *table, const struct table_layout *layout, const uint64_t *wanted)
@@ -86,7 +98,8 @@ static size_t append(struct table *table, const struct table_layout *layout, con
 static inline size_t find_or_append(struct table *table, const struct table_layout *layout,
                                     const uint64_t *keys)
 {
-    size_t number = map_get(&table->rows, table_map_key(table, layout, keys));
+    uint64_t map_key;
+    size_t number = look_up(table, layout, keys, &map_key);
     return number ? number : append(table, layout, keys);
 }
 
