@@ -161,7 +161,7 @@ def test_doctor_names_the_models(build, weft):
         return json.loads(weft("doctor", "--json", *arguments).stdout)["models"]
 
     program = build("gasnet/stranger.c", "-O0")
-    assert {"gaspi", "gasnet"} <= set(models())
+    assert {"armci", "caf", "ga", "gaspi", "gasnet", "shmem"} <= set(models())
     assert "gasnet, gaspi" in weft("doctor").stdout
     assert models(program) == ["gasnet"]
     assert "Models   gasnet\n" in weft("doctor", program).stdout

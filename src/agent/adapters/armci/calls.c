@@ -3,7 +3,7 @@
 
 #define COMEX_SCOPE_ALL 333
 
-RUNTIME(armci, .marker = "PARMCI_Init");
+RUNTIME(armci, .marker = "PARMCI_Init", .model = MODEL_ARMCI);
 
 IMPORT(armci, int, PARMCI_Initialized, (void));
 

@@ -4,7 +4,7 @@
 #define ATOMIC_ADD 1
 
 // gfortran's own library, for one image, lacks this extension.
-RUNTIME(caf, .marker = "_gfortran_caf_get_communicator");
+RUNTIME(caf, .marker = "_gfortran_caf_get_communicator", .model = MODEL_CAF);
 
 static AGENT_TLS uint64_t put_bytes_before; // MPI's total when the call began
 

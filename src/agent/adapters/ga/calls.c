@@ -2,7 +2,7 @@
 // regions. They record nothing themselves: the ARMCI calls under them carry the traffic.
 #include "agent/adapters/armci/armci.h"
 
-RUNTIME(ga, .marker = "pnga_initialize");
+RUNTIME(ga, .marker = "pnga_initialize", .model = MODEL_GA);
 
 IMPORT(ga, void, pnga_inquire_name, (long, const char **));
 
