@@ -1,4 +1,5 @@
 #include "analysis/pass.h"
+#include "analysis/whole.h"
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
@@ -54,30 +55,6 @@ void report_from_totals(const struct defs *defs, const struct tables *totals, st
 {
     *out = (struct report){0};
     analyse(defs, totals, totals, &whole_run, out);
-}
-
-static bool load_whole(struct report *report, struct tables *out, bool *stored,
-                       struct weft_error *err)
-{
-    struct defs *defs = trace_defs(report->trace);
-    struct cursor bytes;
-    struct weft_error problem;
-    *stored = trace_totals(report->trace, &bytes);
-    if (*stored && !tables_decode(bytes, defs, out, &problem)) {
-        *stored = false;
-        report_note(
-            report, NOTE_INFO,
-            report_printf(
-                report,
-                "the stored totals cannot be used (%s), so the figures come from the events",
-                problem.text));
-    }
-    if (!*stored && defs_run(defs)->events_until)
-        report_note(
-            report, NOTE_LOST,
-            report_printf(report, "the figures stop at %.3f s, where the stored events end",
-                          (double)defs_run(defs)->events_until * defs_seconds_per_tick(defs)));
-    return *stored || replay_totals(report->trace, &whole_run, 0, out, err);
 }
 
 static size_t count_losses(const struct defs *defs)
@@ -140,7 +117,9 @@ static bool fill(const struct selection *selection, struct report *report, struc
 {
     WEFT_SCOPED(tables_fini) struct tables whole = {0};
     bool stored;
-    if (!trace_open(report->path, &report->trace, err) || !load_whole(report, &whole, &stored, err))
+    if (!trace_open(report->path, &report->trace, err) ||
+        (selects_something(selection) && !trace_align(report->trace, err)) ||
+        !whole_load(report, &whole, &stored, err))
         return false;
     const struct defs *defs = trace_defs(report->trace);
     struct scope scope = whole_run;

@@ -37,6 +37,9 @@ struct def_run { // only row 1
     uint64_t base_ticks;
     // The part of the budget that functions' probes may use, in parts per million of it.
     uint64_t probe_share_ppm;
+    uint64_t start_cycles; // the time-stamp counter at tick 0, or 0
+    uint64_t recording;    // the same in all parts of one; 0 while there is no other part
+    uint64_t for_ranks;    // 1 if this part's monitor only served ranks that a launcher had started
 };
 
 struct def_anchor { // one instant on both clocks, at least one a second
@@ -52,6 +55,7 @@ struct def_process {      // one program image: exec starts a new row with the s
     const char *host;     // "" for the run's
     uint64_t aborted, abort_code; // 1 if it ended its job, as by MPI_Abort; the code as 32 bits
     uint64_t hidden;              // an enum hidden_accesses
+    uint64_t joined;              // when its runtime had started up and named its rank, or 0
 };
 
 struct def_thread {

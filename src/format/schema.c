@@ -19,6 +19,7 @@ static const struct column def_run_columns[] = {
     NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
     NUMBER(run, cost_ticks), NUMBER(run, cost_ppm), NUMBER(run, totals_only),
     NUMBER(run, predicted_ppm), NUMBER(run, base_ticks), NUMBER(run, probe_share_ppm),
+    NUMBER(run, start_cycles), NUMBER(run, recording), NUMBER(run, for_ranks),
 };
 static const struct column def_anchor_columns[] = {
     NUMBER(anchor, ticks), NUMBER(anchor, monotonic_ns),
@@ -30,6 +31,7 @@ static const struct column def_process_columns[] = {
     NUMBER(process, job), NUMBER(process, rank), NUMBER(process, ranks), STRING(process, host),
     NUMBER(process, aborted), NUMBER(process, abort_code),
     ENUM(process, hidden, HIDDEN_TO_ANY + 1),
+    NUMBER(process, joined),
 };
 static const struct column def_thread_columns[] = {
     ID(thread, process, PROCESS), NUMBER(thread, tid), NUMBER(thread, number),

@@ -55,7 +55,6 @@ void machine_describe(struct monitor *monitor)
     machine_read_line("/proc/sys/kernel/random/boot_id", line, sizeof line);
     run->boot_id = defs_string(defs, line);
     run->weft_version = defs_string(defs, WEFT_VERSION);
-    run->started_unix_ns = clock_ns(CLOCK_REALTIME);
     run->budget_ppm = monitor->options->budget_ppm;
 
     machine_cpu_name(line);

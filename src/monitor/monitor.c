@@ -24,6 +24,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define TICK_NS (20 * MILLISECONDS)
 #define SLICE_NS 200000
@@ -73,6 +74,8 @@ static void update_run(struct monitor *monitor, uint64_t end, bool finally)
     add_anchor(monitor);
     governor_report(monitor, end, finally);
     defs_run(&monitor->defs)->end = end;
+    const char *roll = monitor->hosts.roll ? basename(monitor->hosts.roll) : NULL;
+    defs_run(&monitor->defs)->recording = roll ? XXH3_64bits(roll, strlen(roll)) | 1 : 0;
     defs_touch(&monitor->defs, DEFS_RUN, 1);
 }
 
@@ -325,6 +328,10 @@ static bool prepare(struct monitor *monitor, struct weft_error *err)
 static void start_clock(struct monitor *monitor)
 {
     monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
+    struct def_run *run = defs_run(&monitor->defs);
+    run->started_unix_ns = clock_ns(CLOCK_REALTIME);
+    run->start_cycles = monitor->clock.start_cycles;
+    run->for_ranks = monitor->options->roll != NULL;
     add_anchor(monitor);
 }
 

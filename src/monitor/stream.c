@@ -249,6 +249,8 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         apply_call(monitor, stream, kind, id, word, following[0].words[0]);
         break;
     case RAW_DEFINE:
+        if (id == DEFINE_RANK && !process->has_own_rank)
+            monitor->defs.processes.items[process->def].joined = time;
         ranks_define(monitor, process, id, following);
         break;
     case RAW_CALLS:

@@ -29,6 +29,12 @@ static inline bool unseen_is_of_region(enum unseen_figure figure)
     return figure >= UNSEEN_CALL_TICKS;
 }
 
+static inline bool unseen_is_ticks(uint64_t figure)
+{
+    return figure == UNSEEN_HOLD_TICKS || figure == UNSEEN_WAIT_TICKS ||
+           figure == UNSEEN_CALL_TICKS || figure == UNSEEN_TEAM_TICKS;
+}
+
 // The second key of the tables `unseen_objects` and `unseen_regions`.
 static inline uint64_t unseen_key(uint64_t group, enum unseen_figure figure)
 {

@@ -1,4 +1,4 @@
-#include "format/chunk.h"
+#include "format/folder.h"
 #include "trace/trace.h"
 
 #include <dirent.h>
@@ -11,19 +11,24 @@ static bool is_later(struct timespec a, struct timespec b)
 }
 
 // False if `name` is no recording.
-static bool last_written(int parent_fd, const char *name, struct timespec *out)
+static bool last_written(const char *folder, const char *name, struct timespec *out)
 {
-    static const char *const files[] = {EVENTS_FILE, TOTALS_FILE};
-    WEFT_SCOPED(descriptor_drop) int fd = openat(parent_fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/%s", folder, name);
+    DIR *listing = opendir(path);
+    if (!listing)
+        return false;
     bool found = false;
-    for (size_t i = 0; fd >= 0 && i < COUNT_OF(files); i++) {
+    for (const struct dirent *entry; (entry = readdir(listing));) {
         struct stat status;
-        if (fstatat(fd, files[i], &status, 0) != 0)
+        uint32_t part;
+        if (!part_of_file(entry->d_name, &part) ||
+            fstatat(dirfd(listing), entry->d_name, &status, 0) != 0)
             continue;
         if (!found || is_later(status.st_mtim, *out))
             *out = status.st_mtim;
         found = true;
     }
+    closedir(listing);
     return found;
 }
 
@@ -43,7 +48,7 @@ bool trace_find_newest_with(const char *folder, trace_test *test, const void *st
     for (const struct dirent *entry; (entry = readdir(listing));) {
         const char *name = entry->d_name;
         if (entry->d_type == DT_REG || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-            !last_written(dirfd(listing), name, &time))
+            !last_written(folder, name, &time))
             continue;
         // File times are coarse. Between equals, weft-10 is newer than weft-9.
         if (newest && !is_later(time, newest_time) &&

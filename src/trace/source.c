@@ -33,13 +33,15 @@ static const uint8_t *view(struct source *source, uint64_t offset, size_t size, 
     return window->items;
 }
 
+// Without O_NONBLOCK, a pipe in the file's place would hang the open.
+static int open_file(int folder_fd, const char *name)
+{
+    return openat(folder_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
 bool source_open(struct source *source, int folder_fd, const char *name, struct weft_error *err)
 {
-    // Without O_NONBLOCK, a pipe in the file's place would hang the open.
-    *source = (struct source){
-        .name = name,
-        .fd = openat(folder_fd, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC),
-    };
+    *source = (struct source){.name = name, .fd = open_file(folder_fd, name)};
     struct stat status;
     if (source->fd < 0 && errno == ENOENT)
         return true;
@@ -58,11 +60,26 @@ bool source_open(struct source *source, int folder_fd, const char *name, struct 
     return true;
 }
 
-void source_close(struct source *source)
+void source_park(struct source *source)
 {
     descriptor_drop(&source->fd);
     buffer_fini(&source->window);
     source->fd = -1;
+}
+
+// A file that has gone meanwhile reads as damage.
+bool source_resume(struct source *source, int folder_fd, struct weft_error *err)
+{
+    if (source->fd >= 0 || !source->size)
+        return true;
+    source->fd = open_file(folder_fd, source->name);
+    return source->fd >= 0 || errno == ENOENT ||
+           weft_fail_errno(err, "cannot read %s", source->name);
+}
+
+void source_close(struct source *source)
+{
+    source_park(source);
     source->size = 0;
     source->has_header = false;
 }

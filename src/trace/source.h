@@ -17,6 +17,9 @@ struct source {
 // A missing file is no error. Neither is a damaged header, but a later major version is.
 bool source_open(struct source *source, int folder_fd, const char *name, struct weft_error *err);
 void source_close(struct source *source);
+// Gives up the descriptor and the buffer, and gets them back. The size stays as it was.
+void source_park(struct source *source);
+bool source_resume(struct source *source, int folder_fd, struct weft_error *err);
 
 // A chunk, or a stretch of bytes that is none.
 struct piece {

@@ -1,21 +1,24 @@
-// Opening a recording. When the totals file is intact and vouches for the events file, that is all
-// that is read. Otherwise the events file is scanned, and the two files fill each other's holes.
-#include "trace/reader.h"
+// Opens the parts of a recording, and merges them if there are several.
+#include "trace/clocks/align.h"
+#include "trace/merge/merge.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+
+#define DETAILED_REFUSALS 8
 
 void trace_free(struct trace *trace)
 {
     if (!trace)
         return;
-    source_close(&trace->events);
-    defs_fini(&trace->defs);
-    buffer_fini(&trace->totals);
-    vector_fini(&trace->chunks);
-    vector_fini(&trace->marks);
-    vector_fini(&trace->damage);
+    VECTOR_EACH (part, &trace->parts)
+        part_free(*part);
+    VECTOR_EACH (clock, &trace->clocks)
+        vector_fini(&clock->warp);
+    vector_fini(&trace->parts);
+    vector_fini(&trace->clocks);
+    defs_fini(&trace->merged);
+    descriptor_drop(&trace->folder_fd);
     free(trace);
 }
 
@@ -26,203 +29,207 @@ void trace_drop(struct trace **trace)
 
 struct defs *trace_defs(struct trace *trace)
 {
-    return &trace->defs;
+    return trace->defs;
 }
 
 uint64_t trace_size_bytes(const struct trace *trace)
 {
-    return trace->size_bytes;
+    uint64_t bytes = 0;
+    VECTOR_EACH (part, &trace->parts)
+        bytes += (*part)->size_bytes;
+    return bytes;
 }
 
 bool trace_totals(const struct trace *trace, struct cursor *out)
 {
-    *out = cursor_over(trace->totals.items, trace->has_totals ? trace->totals.count : 0);
-    return trace->has_totals;
+    const struct part *part = trace->parts.items[0];
+    bool stored = part->has_totals && !trace_is_merged(trace);
+    *out = cursor_over(part->totals.items, stored ? part->totals.count : 0);
+    return stored;
 }
 
-static bool unpack_totals(struct trace *trace, struct packer *packer, struct cursor payload)
+size_t trace_part_count(const struct trace *trace)
 {
-    WEFT_SCOPED(buffer_fini) struct buffer scratch = {0};
-    struct block block = block_get(&payload);
-    struct cursor bytes;
-    if (payload.failed || block.size > CHUNK_MAX_BYTES ||
-        !block_unpack(packer, &block, block_ratio_limit(&block), &scratch, &bytes))
+    return trace_is_merged(trace) ? trace->parts.count : 0;
+}
+
+struct trace_part trace_part(const struct trace *trace, size_t index)
+{
+    const struct part *part = trace->parts.items[index];
+    return (struct trace_part){
+        .number = part->number,
+        .defs = &part->defs,
+        .ids = part->ids,
+        .tick_scale = part->clock->rate,
+        .other_counters = part->other_counters,
+        .has_totals = part->has_totals,
+        .totals = cursor_over(part->totals.items, part->has_totals ? part->totals.count : 0),
+    };
+}
+
+uint64_t trace_part_time(const struct trace *trace, size_t index, uint64_t ticks)
+{
+    return part_time(trace->parts.items[index], ticks);
+}
+
+size_t trace_clock_count(const struct trace *trace)
+{
+    return trace->clocks.count;
+}
+
+struct trace_clock trace_clock(const struct trace *trace, size_t index)
+{
+    return trace->clocks.items[index].told;
+}
+
+bool trace_align(struct trace *trace, struct weft_error *err)
+{
+    if (trace->aligned || trace->clocks.count < 2)
+        return true;
+    if (!clocks_align(trace, err))
         return false;
-    trace->totals.count = 0;
-    buffer_append(&trace->totals, bytes.at, cursor_left(&bytes));
-    return trace->has_totals = true;
-}
-
-// Reads all but the definitions, whose turn depends on the link.
-static bool read_totals_file(struct trace *trace, struct source *file, struct packer *packer,
-                             struct weft_error *err)
-{
-    for (struct piece piece = {0}; source_next(file, &piece);) {
-        bool sound = piece.intact;
-        if (sound && piece.header.type == CHUNK_TOTALS)
-            sound = unpack_totals(trace, packer, piece.payload);
-        else if (sound && piece.header.type == CHUNK_LINK)
-            sound = trace->has_link = link_get(piece.payload, &trace->link);
-        else if (sound && piece.header.type != CHUNK_DEFS &&
-                 piece.header.flags & FLAG_MUST_UNDERSTAND)
-            return losses_fail_too_new(TOTALS_FILE, piece.offset, err);
-        if (!sound)
-            losses_add_damage(trace, TOTALS_FILE, piece.offset, piece.end);
-    }
+    trace->aligned = true;
+    merge_times(trace);
+    merge_run(trace);
     return true;
 }
 
-static bool load_totals_defs(struct trace *trace, struct source *file, struct loader *loader,
-                             struct weft_error *err)
+bool trace_replay(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
+                  void *state, struct weft_error *err)
 {
-    for (struct piece piece = {0}; source_next(file, &piece);) {
-        if (!piece.intact || piece.header.type != CHUNK_DEFS)
+    return trace_align(trace, err) && replay_parts(trace, window, consume, state, err);
+}
+
+// `pairs` has the parts so far: pair -> 1 + number.
+static bool add_part(struct trace *trace, uint32_t number, struct map *pairs,
+                     struct weft_error *err)
+{
+    struct part *part;
+    if (!part_open(trace->folder_fd, number, &part, err))
+        return false;
+    source_park(&part->events);
+    uint64_t twin = part->pair ? map_get(pairs, part->pair) : 0;
+    if (twin) {
+        part_free(part);
+        return weft_fail(err, WEFT_ERR_CORRUPT, "it is a copy of part %u", (unsigned)(twin - 1));
+    }
+    map_put(pairs, part->pair, (uint64_t)number + 1);
+    vector_push(&trace->parts, part);
+    return true;
+}
+
+static void refuse(struct trace *trace, uint32_t number, const char *cause, size_t *refused)
+{
+    if (++*refused <= DETAILED_REFUSALS)
+        defs_note(trace->defs, NOTE_LOST, "part %u is left out: %s", number, cause);
+}
+
+// The number that most parts have; of equals, the first to get there.
+static uint64_t recording_of(const struct trace *trace)
+{
+    WEFT_SCOPED(map_fini) struct map votes = {0};
+    uint64_t winner = 0;
+    VECTOR_EACH (part, &trace->parts) {
+        uint64_t own = defs_run(&(*part)->defs)->recording;
+        if (own)
+            map_put(&votes, own, map_get(&votes, own) + 1);
+        winner = map_get(&votes, own) > map_get(&votes, winner) ? own : winner;
+    }
+    return winner;
+}
+
+// A part that was cut off early may not have had its number yet.
+static void refuse_foreign_parts(struct trace *trace, size_t *refused)
+{
+    uint64_t recording = recording_of(trace);
+    size_t kept = 0;
+    VECTOR_EACH (part, &trace->parts) {
+        const struct def_run *run = defs_run(&(*part)->defs);
+        if (run->recording == recording || (!run->recording && !run->finished)) {
+            trace->parts.items[kept++] = *part;
             continue;
-        enum decode_result result = loader_add_chunk(loader, piece.payload);
-        if (result == DECODE_TOO_NEW)
-            return losses_fail_too_new(TOTALS_FILE, piece.offset, err);
-        if (result == DECODE_DAMAGED)
-            losses_add_damage(trace, TOTALS_FILE, piece.offset, piece.end);
+        }
+        refuse(trace, (*part)->number, "it belongs to another recording", refused);
+        part_free(*part);
     }
+    trace->parts.count = kept;
+}
+
+// Monitors number their parts from 0 on. Only those that came before the last one can be missed.
+static void note_missing_parts(struct trace *trace, const struct id_list *numbers)
+{
+    size_t count = 0;
+    VECTOR_EACH (part, &trace->parts)
+        if (defs_run(&(*part)->defs)->recording)
+            count = (size_t)(*part)->number + 1;
+    uint32_t first = 0;
+    size_t missing = count;
+    VECTOR_EACH (number, numbers) {
+        missing -= *number < count;
+        first += *number == first;
+    }
+    if (missing == 1)
+        defs_note(trace->defs, NOTE_LOST, "part %u of the recording is missing", first);
+    else if (missing)
+        defs_note(trace->defs, NOTE_LOST, "part %u of the recording is missing, and %zu more",
+                  first, missing - 1);
+}
+
+// If no part can be read, the error is the first one's.
+static bool open_several(struct trace *trace, const struct id_list *numbers, struct weft_error *err)
+{
+    WEFT_SCOPED(map_fini) struct map pairs = {0};
+    trace->defs = &trace->merged;
+    defs_init(trace->defs);
+    size_t refused = 0;
+    VECTOR_EACH (number, numbers) {
+        struct weft_error problem;
+        if (add_part(trace, *number, &pairs, &problem))
+            continue;
+        if (!refused)
+            *err = problem;
+        refuse(trace, *number, problem.text, &refused);
+    }
+    refuse_foreign_parts(trace, &refused);
+    if (refused > DETAILED_REFUSALS)
+        defs_note(trace->defs, NOTE_LOST, "%zu more parts are left out",
+                  refused - DETAILED_REFUSALS);
+    if (!trace->parts.count)
+        return false;
+    merge_defs(trace);
+    clocks_place(trace);
+    merge_times(trace);
+    merge_run(trace);
+    merge_notes(trace);
     return true;
 }
 
-static bool vouches_for_events(const struct trace *trace)
+static bool open_one(struct trace *trace, uint32_t number, struct weft_error *err)
 {
-    const struct source *events = &trace->events;
-    return trace->has_link && trace->link.closed && !trace->damage.count && events->fd >= 0 &&
-           events->size == trace->link.events_bytes && (events->has_header || !events->size);
-}
-
-// Later copies of a row win, so the totals file takes its turn where the link puts it. With no
-// link its age is unknown, and it goes first.
-static bool load_both_files(struct trace *trace, struct source *totals, struct loader *loader,
-                            struct weft_error *err)
-{
-    struct piece piece = {0};
-    return listing_scan(trace, loader, &piece, trace->has_link ? trace->link.events_bytes : 0,
-                        err) &&
-           load_totals_defs(trace, totals, loader, err) &&
-           listing_scan(trace, loader, &piece, UINT64_MAX, err);
-}
-
-// The run's row may be older than the last chunks, and so may the totals.
-static void catch_up_with_events(struct trace *trace)
-{
-    struct def_run *run = defs_run(&trace->defs);
-    uint64_t events = 0, covered_bytes = trace->has_link ? trace->link.events_bytes : 0;
-    VECTOR_EACH (chunk, &trace->chunks) {
-        events += chunk->entry.summary.count;
-        if (chunk->entry.summary.last > run->end)
-            run->end = chunk->entry.summary.last;
-        if (chunk->entry.offset >= covered_bytes)
-            trace->has_totals = false;
-    }
-    VECTOR_EACH (mark, &trace->marks)
-        if (mark->time > run->end)
-            run->end = mark->time;
-    if (events > run->events)
-        run->events = events;
-}
-
-static void note_files(struct trace *trace, const struct source *totals, bool foreign_events)
-{
-    struct defs *defs = &trace->defs;
-    const struct source *events = &trace->events;
-    bool closed = (trace->has_link && trace->link.closed) || trace->saw_index;
-    if (!closed) {
-        defs_run(defs)->finished = 0;
-        defs_note(defs, NOTE_LOST,
-                  "the recording is unfinished: Weft was killed or is still running, or the files "
-                  "were cut short; it reaches to %.3f s",
-                  losses_seconds(trace, defs_run(defs)->end));
-    }
-    if (foreign_events)
-        defs_note(defs, NOTE_LOST, "%s belongs to another recording: only totals are left",
-                  EVENTS_FILE);
-    else if (events->fd < 0)
-        defs_note(defs, NOTE_LOST, "%s is missing: only totals are left", EVENTS_FILE);
-    else if (trace->has_link && events->size < trace->link.events_bytes)
-        defs_note(defs, NOTE_LOST, "%s is cut short at byte %" PRIu64 " of %" PRIu64, EVENTS_FILE,
-                  events->size, trace->link.events_bytes);
-
-    const char *remedy = trace->has_totals ? "" : ": figures come from the stored events";
-    if (totals->fd < 0 && closed)
-        defs_note(defs, NOTE_LOST, "%s is missing%s", TOTALS_FILE, remedy);
-    else if (totals->fd >= 0 && !trace->has_link)
-        defs_note(defs, NOTE_LOST, "%s lacks its end, at byte %" PRIu64 "%s", TOTALS_FILE,
-                  totals->size, remedy);
-    else if (trace->has_link && !trace->link.closed && closed)
-        defs_note(defs, NOTE_LOST, "%s is older than the end of the run%s", TOTALS_FILE, remedy);
-}
-
-static bool holds_anything(struct source *file)
-{
-    struct piece piece = {0};
-    while (!file->has_header && !piece.intact)
-        if (!source_next(file, &piece))
-            return false;
-    return true;
-}
-
-static bool read_files(struct trace *trace, struct source *totals, struct weft_error *err)
-{
-    struct source *events = &trace->events;
-    if (totals->fd < 0 && events->fd < 0)
-        return weft_fail(err, WEFT_ERR_USAGE, "not a recording: the folder has no %s or %s",
-                         EVENTS_FILE, TOTALS_FILE);
-    if (!holds_anything(totals) && !holds_anything(events))
-        return weft_fail(err, WEFT_ERR_CORRUPT,
-                         "not a recording, or damaged beyond saving: nothing in it can be read");
-    trace->size_bytes = totals->size + events->size;
-    bool foreign_events =
-        totals->has_header && events->has_header && totals->header.pair != events->header.pair;
-    if (foreign_events)
-        source_close(events);
-
-    WEFT_SCOPED(loader_fini) struct loader loader;
-    loader_init(&loader, &trace->defs, trace->size_bytes);
-    if (!read_totals_file(trace, totals, &loader.packer, err))
+    struct part *part;
+    if (!part_open(trace->folder_fd, number, &part, err))
         return false;
-    bool trusted = vouches_for_events(trace);
-    if (!(trusted ? load_totals_defs(trace, totals, &loader, err)
-                  : load_both_files(trace, totals, &loader, err)))
-        return false;
-    size_t lost_rows = loader_finish(&loader);
-
-    if (trusted) {
-        losses_note_damage(trace);
-    } else {
-        catch_up_with_events(trace);
-        note_files(trace, totals, foreign_events);
-        listing_finish(trace);
-    }
-    if (lost_rows)
-        defs_note(&trace->defs, NOTE_LOST, "%zu definitions are lost, and with them their names",
-                  lost_rows);
-    if (!trusted && trace->defs.anchors.count < 3)
-        defs_note(&trace->defs, NOTE_LOST,
-                  "the clock's rate is lost: times in seconds are a guess");
+    vector_push(&trace->parts, part);
+    trace->defs = &part->defs;
     return true;
 }
 
 bool trace_open(const char *path, struct trace **out, struct weft_error *err)
 {
-    WEFT_SCOPED(descriptor_drop) int folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (folder_fd < 0 && errno == ENOTDIR)
+    WEFT_SCOPED(trace_drop) struct trace *trace = NEW(struct trace);
+    trace->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (trace->folder_fd < 0 && errno == ENOTDIR)
         return weft_fail(err, WEFT_ERR_USAGE, "cannot read %s: not a recording, which is a folder",
                          path);
-    if (folder_fd < 0)
+    struct id_list numbers;
+    if (trace->folder_fd < 0 || !folder_list_parts(path, &numbers))
         return weft_fail_errno(err, "cannot read %s", path);
-
-    WEFT_SCOPED(trace_drop) struct trace *trace = NEW(struct trace);
-    defs_init(&trace->defs);
-    trace->events.fd = -1;
-    // The totals come first: a writer that is still running then only has more events, not fewer.
-    WEFT_SCOPED(source_close) struct source totals = {.fd = -1};
-    if (!source_open(&totals, folder_fd, TOTALS_FILE, err) ||
-        !source_open(&trace->events, folder_fd, EVENTS_FILE, err) ||
-        !read_files(trace, &totals, err))
+    bool opened = numbers.count > 1 ? open_several(trace, &numbers, err)
+                                    : open_one(trace, numbers.count ? numbers.items[0] : 0, err);
+    if (opened)
+        note_missing_parts(trace, &numbers);
+    vector_fini(&numbers);
+    if (!opened)
         return weft_add_context(err, "cannot read %s", path);
     *out = trace;
     trace = NULL; // the caller owns it now

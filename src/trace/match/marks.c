@@ -44,7 +44,8 @@ bool match_survey(struct trace *trace, const struct trace_window *window, struct
 
 bool match_is_marked(const struct match_marks *marks, uint32_t thread, uint64_t number)
 {
-    const struct buffer *bits = thread < marks->threads.count ? &marks->threads.items[thread] : NULL;
+    const struct buffer *bits =
+        thread < marks->threads.count ? &marks->threads.items[thread] : NULL;
     return bits && number / 8 < bits->count && bits->items[number / 8] >> number % 8 & 1;
 }
 

@@ -86,8 +86,8 @@ static void offer(struct matcher *matcher, const struct rank *own, struct match_
         }
         give_up(matcher, end); // its number has come twice
     }
-    const struct rank *other = map_pointer(
-        &matcher->ranks, KEY_OF(own->job, sends ? message->receiver : message->sender));
+    const struct rank *other =
+        map_pointer(&matcher->ranks, KEY_OF(own->job, sends ? message->receiver : message->sender));
     if (!other) {
         report(matcher, message, MATCH_NO_PEER);
         return;
@@ -255,9 +255,9 @@ static bool is_awaited(const struct open_end *end, const struct map *outstanding
 {
     const struct match_message *message = &end->message;
     for (unsigned wild = 0; is_send(message) && wild < 4; wild++) {
-        uint64_t came =
-            map_get(outstanding, KEY_OF(message->communicator, wild & 1 ? PEER_ALL : message->sender,
-                                        message->receiver, wild & 2 ? TAG_ANY : message->tag));
+        uint64_t came = map_get(outstanding,
+                                KEY_OF(message->communicator, wild & 1 ? PEER_ALL : message->sender,
+                                       message->receiver, wild & 2 ? TAG_ANY : message->tag));
         if (came && came <= end->overtaken_since)
             return true;
     }
@@ -275,9 +275,8 @@ uint64_t messages_sweep(struct matcher *matcher, struct sweep sweep)
         const struct rank *other = end->other;
         uint64_t side = side_of(channel_of(&end->message), !is_send(&end->message));
         uint64_t reached = map_get(&matcher->highest, side);
-        bool overtaken =
-            (other->thinned && reached > end->message.sequence) ||
-            (other->began && !other->live_threads);
+        bool overtaken = (other->thinned && reached > end->message.sequence) ||
+                         (other->began && !other->live_threads);
         if (sweep.final || end->came < sweep.forced_before ||
             (grace_is_over(matcher, overtaken, &end->overtaken_since) &&
              !is_awaited(end, &outstanding))) {
