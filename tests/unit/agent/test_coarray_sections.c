@@ -123,7 +123,7 @@ static void references_cover_the_elements_that_they_list(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         struct descriptor *array = new_array();
         struct reference field = {NULL, REFERENCE_COMPONENT, 4, .component = {4, 0}};
-        struct reference step = {&field, REFERENCE_ARRAY, ELEMENT_BYTES, .array = {{0}}};
+        struct reference step = {&field, REFERENCE_ARRAY, ELEMENT_BYTES, .array = {.modes = {0}}};
         struct listed lists[RANK];
         for (int i = 0; i < RANK; i++)
             lists[i] = any_reference(&step, i, array->bounds[i]);
@@ -137,7 +137,7 @@ static void references_cover_the_elements_that_they_list(void **state)
 static void a_whole_allocatable_component_has_no_known_size(void **state)
 {
     (void)state;
-    struct reference whole = {NULL, REFERENCE_ARRAY, 8, .array = {{SUBSCRIPT_FULL}}};
+    struct reference whole = {NULL, REFERENCE_ARRAY, 8, .array = {.modes = {SUBSCRIPT_FULL}}};
     struct reference field = {&whole, REFERENCE_COMPONENT, 8, .component = {104, 192}};
     struct section section = section_of_references(&field, NULL);
     assert_true(section.is_open && section.is_detached);

@@ -48,6 +48,11 @@ static struct section section_in(const struct coarray *coarray, const struct ref
 static uint64_t elements_put(uint64_t element_bytes)
 {
     uint64_t bytes = exchange_inner_put_bytes - put_bytes_before;
+    if (!bytes) {
+        rank_hides(HIDDEN_TO_ANY);
+        agent_note(true, "the size of an assignment to a coarray's whole component was not seen, "
+                         "and counts as 0");
+    }
     return element_bytes ? bytes / element_bytes : 0;
 }
 
