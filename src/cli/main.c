@@ -9,11 +9,9 @@
 
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
-    &command_run,
-    &command_join,
+    &command_run,    &command_join,
 #endif
-    &command_report,
-    &command_export,
+    &command_report, &command_export,
 #ifdef WEFT_RECORDER
     &command_doctor,
 #endif
