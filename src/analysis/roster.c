@@ -60,11 +60,13 @@ static enum rank_fate fate_of(const struct def_process *process)
 static void merge_processes(struct roster *roster, const struct defs *defs,
                             const bool *communicates)
 {
-    size_t count = 0;
-    VECTOR_EACH (entry, &roster->ranks) {
-        struct rank *last = count ? &roster->ranks.items[count - 1] : NULL;
+    struct rank *ranks = roster->ranks.items;
+    size_t count = 0, listed = roster->ranks.count;
+    for (size_t i = 0; i < listed; i++) {
+        const struct rank *entry = &ranks[i];
+        struct rank *last = count ? &ranks[count - 1] : NULL;
         if (!last || last->job != entry->job || last->rank != entry->rank) {
-            roster->ranks.items[count++] = *entry;
+            ranks[count++] = *entry;
             map_put(&roster->numbers, place_key(entry->job, entry->rank), count);
         } else if (claim_of(defs, communicates, entry->process) >
                    claim_of(defs, communicates, last->process)) {
@@ -76,7 +78,7 @@ static void merge_processes(struct roster *roster, const struct defs *defs,
     size_t next = 0;
     VECTOR_EACH (job, &roster->jobs) {
         job->first = next;
-        while (next < count && roster->ranks.items[next].job == job - roster->jobs.items + 1)
+        while (next < count && ranks[next].job == job - roster->jobs.items + 1)
             next++;
         job->count = next - job->first;
     }
