@@ -17,6 +17,11 @@ static inline void volume_add(struct volume *volume, uint64_t count, uint64_t by
     volume->bytes += bytes;
 }
 
+struct clock_row { // see struct trace_clock
+    const char *host, *basis;
+    double offset_s, drift, drift_error, wander_s, uncertainty_s;
+};
+
 struct job_row {
     uint64_t job, ranks, recorded;
     const char *name, *missing, *crashed, *aborted; // the last three list ranks, as in "0,2-5"
@@ -163,6 +168,7 @@ struct file_row {
 struct communication {
     bool present; // the run had ranks, or called a runtime that has
     VECTOR(struct job_row) jobs;
+    VECTOR(struct clock_row) clocks;
     VECTOR(struct rank_row) ranks;
     struct balance_row balance;
     VECTOR(struct call_site_row) call_sites;

@@ -26,7 +26,7 @@ void communication_fini(struct communication *c)
                       c->call_sites.items, c->polling.items,       c->message_pairs.items,
                       c->rma.items,        c->inner_rma.items,     c->unmatched.items,
                       c->sizes.items,      c->communicators.items, c->collectives.items,
-                      c->windows.items,    c->files.items};
+                      c->windows.items,    c->files.items,         c->clocks.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

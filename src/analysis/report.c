@@ -113,6 +113,17 @@ static bool analyse_selection(const struct selection *selection, const struct ta
                      report->selection.complete ? cause : report->notes.items[0].text);
 }
 
+static void add_clocks(struct report *report)
+{
+    static const char *const bases[] = {"reference", "real_time", "start", "messages"};
+    for (size_t i = 0; i < trace_clock_count(report->trace); i++) {
+        struct trace_clock clock = trace_clock(report->trace, i);
+        vector_push(&report->communication.clocks,
+                    (struct clock_row){clock.host, bases[clock.basis], clock.offset_s, clock.drift,
+                                       clock.drift_error, clock.wander_s, clock.uncertainty_s});
+    }
+}
+
 static bool fill(const struct selection *selection, struct report *report, struct weft_error *err)
 {
     WEFT_SCOPED(tables_fini) struct tables whole = {0};
@@ -133,6 +144,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;
     report->run.size_bytes = trace_size_bytes(report->trace);
+    add_clocks(report);
     return true;
 }
 

@@ -322,6 +322,7 @@ const struct sheet report_sheets[] = {
     SHEET(io, io),
     SHEET(files, communication.files),
     SHEET(jobs, communication.jobs),
+    SHEET(clocks, communication.clocks),
     SINGLE(communication, communication.balance),
     PARENT(ranks, communication.ranks, "", 2),
     SHEET(call_sites, communication.call_sites),

@@ -1,15 +1,18 @@
-// Opens, replays and exports a recording. The input is an events file, then optionally a totals
-// file from the second file header on. Its checksums are mended first, or the fuzzer would test
-// only those.
+// Opens, replays, matches and exports a recording. The input is an events file and a totals file
+// for each part, each from its file header on. The checksums are mended first, or the fuzzer would
+// test only those.
 #include "format/chunk.h"
+#include "format/folder.h"
 #include "format/writer.h"
 #include "output/export.h"
+#include "trace/match/match.h"
 #include "trace/rules.h"
 
 #include <ftw.h>
 #include <unistd.h>
 
 #define FILE_MAGIC "\x89WEFT"
+#define MOST_PARTS 4
 
 static char folder[256];
 
@@ -22,11 +25,11 @@ static void remove_folder(void)
 
 // A chunk runs to the next sync word, so that the fuzzer may insert and delete bytes. One with the
 // highest flag set stays as it is, to keep real damage in play.
-static void mend(const uint8_t *bytes, size_t size, struct buffer *out)
+static void mend(const uint8_t *bytes, size_t size, uint32_t part, struct buffer *out)
 {
     const uint8_t *end = bytes + size, *at = bytes;
     if (size >= FILE_HEADER_BYTES && !bytes[FILE_HEADER_BYTES / 2 - 1]) {
-        file_header_put(out, &(struct file_header){bytes[8], 0, bytes[16]});
+        file_header_put(out, &(struct file_header){bytes[8], 0, part << 8 | bytes[16]});
         at += FILE_HEADER_BYTES;
     }
     while (at < end) {
@@ -74,15 +77,29 @@ static void export_back(struct trace *trace)
 #define export_back(trace) ((void)0)
 #endif
 
+static void count_records(void *state, const struct event_batch *batch)
+{
+    for (const struct event *event = batch->events; event < batch->events + batch->count; event++)
+        *(uint64_t *)state += event->kind == EVENT_SEND || event->kind == EVENT_RECEIVE;
+}
+
 static void read_back(uint64_t begin, uint64_t length, bool exports)
 {
+    const struct trace_window whole = {0, UINT64_MAX, NULL};
     WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
     struct weft_error err;
-    if (trace_open(folder, &trace, &err) &&
-        rules_replay(trace, &(struct trace_window){begin, begin + length, NULL}, NULL, NULL,
-                     &err) &&
-        rules_replay(trace, &(struct trace_window){0, UINT64_MAX, NULL}, NULL, NULL, &err) &&
-        exports)
+    struct match_marks marks;
+    uint64_t ends = 0;
+    if (!trace_open(folder, &trace, &err) ||
+        !rules_replay(trace, &(struct trace_window){begin, begin + length, NULL}, NULL, NULL,
+                      &err) ||
+        !rules_replay(trace, &whole, NULL, NULL, &err) ||
+        !trace_replay(trace, &whole, count_records, &ends, &err) ||
+        !match_survey(trace, &whole, &marks, &err))
+        return;
+    RULE(2 * marks.pairs + marks.lone_sends + marks.lone_receives == ends);
+    match_marks_fini(&marks);
+    if (exports)
         export_back(trace);
 }
 
@@ -104,6 +121,34 @@ static void vouch_for(const struct buffer *events, struct buffer *totals)
     link_put(totals, &link);
 }
 
+static const uint8_t *next_file(const uint8_t *file, const uint8_t *end)
+{
+    const uint8_t *next =
+        end - file < FILE_HEADER_BYTES
+            ? NULL
+            : memmem(file + FILE_HEADER_BYTES, (size_t)(end - file) - FILE_HEADER_BYTES, FILE_MAGIC,
+                     strlen(FILE_MAGIC));
+    return next ? next : end;
+}
+
+// Returns where the next part starts. Each has its own pair number.
+static const uint8_t *save_part(uint32_t part, const uint8_t *data, const uint8_t *end)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer events = {0};
+    WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
+    const uint8_t *second = next_file(data, end), *third = next_file(second, end);
+    mend(data, (size_t)(second - data), part, &events);
+    if (second < end)
+        mend(second, (size_t)(third - second), part, &totals);
+    else if (data[24] & 1) // the header's checksum is free to choose these
+        vouch_for(&events, &totals);
+    struct part_files files = part_files_of(part);
+    save(files.events, &events);
+    if (totals.count)
+        save(files.totals, &totals);
+    return third;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < FILE_HEADER_BYTES)
@@ -113,22 +158,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         snprintf(folder, sizeof folder, "%s/weft-fuzz-XXXXXX", parent ? parent : "/tmp");
         RULE(mkdtemp(folder) && atexit(remove_folder) == 0);
     }
-    WEFT_SCOPED(buffer_fini) struct buffer events = {0};
-    WEFT_SCOPED(buffer_fini) struct buffer totals = {0};
-    const uint8_t *second =
-        memmem(data + FILE_HEADER_BYTES, size - FILE_HEADER_BYTES, FILE_MAGIC, strlen(FILE_MAGIC));
-    size_t events_size = second ? (size_t)(second - data) : size;
-    mend(data, events_size, &events);
-    if (second)
-        mend(second, size - events_size, &totals);
-    else if (data[24] & 1) // the header's checksum is free to choose these
-        vouch_for(&events, &totals);
-
     struct weft_error err;
     RULE(recording_remove(folder, &err));
-    save(EVENTS_FILE, &events);
-    if (totals.count)
-        save(TOTALS_FILE, &totals);
+    const uint8_t *end = data + size, *at = data;
+    uint32_t part = 0;
+    while (part < MOST_PARTS && end - at >= FILE_HEADER_BYTES)
+        at = save_part(part++, at, end);
+    if (data[29] & 2)
+        save_part(part, data, end);
     read_back((uint64_t)data[25] * data[26], (uint64_t)data[27] * data[28], data[29] & 1);
     return 0;
 }

@@ -156,7 +156,7 @@ static void growing_totals_push_events_out_of_the_cap(void **state)
 {
     struct bed *bed = *state;
     bed_begin(bed, 1, 100000);
-    bed_play(bed, 200, 200);
+    bed_play(bed, 150, 200);
     bed_store_totals(bed);
     assert_int_equal(defs_run(&bed->defs)->events_until, 0);
     grow_totals(bed, 70000);
