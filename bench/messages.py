@@ -28,20 +28,28 @@ def check_recorded(bench: Bench, name: str, calls: int) -> None:
         raise Failed(f"Weft did not trace every {name}")
 
 
-def mpi(bench: Bench) -> Iterator[Row]:
+def added_to_calls(bench: Bench, command: Command, name: str, other: str) -> Row:
     """One rank leaves the other core to the monitor."""
-    for mode, name, what in (
-        ("self", "MPI_Send", "added to MPI_Send or MPI_Recv"),
-        ("put", "MPI_Put", "added to MPI_Put or MPI_Win_flush"),
-    ):
-        command = launch(1, [compile_exchange(bench), mode, TURNS])
-        rounds = interleave(
-            ROUNDS, alone=lambda: bench.run(command), weft=lambda: bench.weft(command, *ONLY_MPI)
-        )
-        check_recorded(bench, name, TURNS)
-        alone = median(turn_ns(runs["alone"]) for runs in rounds) / CALLS_A_TURN
-        each = [ns / CALLS_A_TURN for ns in added(rounds, "weft", turn_ns)]
-        yield Row(what, each, 60, " ns", f"the call itself takes {alone:.0f}")
+    rounds = interleave(
+        ROUNDS, alone=lambda: bench.run(command), weft=lambda: bench.weft(command, *ONLY_MPI)
+    )
+    check_recorded(bench, name, TURNS)
+    alone = median(turn_ns(runs["alone"]) for runs in rounds) / CALLS_A_TURN
+    each = [ns / CALLS_A_TURN for ns in added(rounds, "weft", turn_ns)]
+    return Row(f"added to {name}, {other}", each, 60, " ns", f"a call alone takes {alone:.0f}")
+
+
+def mpi(bench: Bench) -> Iterator[Row]:
+    exchange = compile_exchange(bench)
+    yield added_to_calls(bench, launch(1, [exchange, "self", TURNS]), "MPI_Send", "MPI_Recv")
+    yield added_to_calls(bench, launch(1, [exchange, "put", TURNS]), "MPI_Put", "MPI_Win_flush")
+
+
+def shmem(bench: Bench) -> Iterator[Row]:
+    # With its memory hooks, Debian's OpenSHMEM crashes as it ends.
+    launcher = [program("oshrun"), "--mca", "memory", "^patcher", "-np", 1]
+    command = [*launcher, bench.compile("shmem_put", compiler="oshcc"), TURNS]
+    yield added_to_calls(bench, command, "shmem_long_p", "shmem_long_g")
 
 
 def roundtrip(bench: Bench) -> Iterator[Row]:
@@ -73,4 +81,4 @@ def roundtrip(bench: Bench) -> Iterator[Row]:
     yield Row("bytes a round trip / EZTrace's", [size / peer_size], 0.25, "x", beside)
 
 
-BENCHMARKS = {run.__name__: run for run in (mpi, roundtrip)}
+BENCHMARKS = {run.__name__: run for run in (mpi, shmem, roundtrip)}
