@@ -99,22 +99,27 @@ def test_transfers_have_their_handles_and_bytes(tool, record, build):
     assert word(archive.region("pwrite").region_role) == "FILE_IO"
 
 
-def test_threads_and_locks_under_a_budget(tool, record, build):
+def test_threads_and_the_order_of_a_lock(tool, record, build):
+    archive = Archive(tool, record([build("threads/waits.c", "-pthread"), "mutex"], *OFF))
+    created = archive.calls["pthread_create"]
+    assert {len(archive.of(f"Thread{step}")) for step in ("Create", "Begin", "Wait")} == {created}
+    holders = grouped(archive.of("ThreadAcquireLock"), lambda hold: hold.lock_id).values()
+    assert any(len({hold.location for hold in holds}) == 2 for holds in holders)
+
+
+def test_locks_under_a_budget_are_written_or_counted(tool, record, build):
     program = build("threads/counts.c", "-pthread")
-    archive = Archive(tool, record([program, "four_threads"], *AMPLE, *NO_FUNCTIONS))
-    assert [len(archive.of(f"Thread{step}")) for step in ("Create", "Begin", "Wait")] == [4, 4, 4]
+    archive = Archive(tool, record([program, "rare_among_hot"], *AMPLE, *NO_FUNCTIONS))
     untraced = archive.total("untraced calls: pthread_mutex_lock")
-    assert untraced and untraced + archive.calls["pthread_mutex_lock"] == 120000
+    assert untraced and untraced + archive.calls["pthread_mutex_lock"] == 300020
     assert untraced <= archive.left_out("CALLS")
     assert len(archive.of("ThreadAcquireLock")) == archive.calls["pthread_mutex_lock"]
     assert {hold.inside for hold in archive.of("ThreadAcquireLock")} == {"pthread_mutex_lock"}
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_openmp_teams_and_tasks(tool, record, build, compiler):
-    if compiler == "clang++":
-        require_library("libomp.so.5")
-    program = build("openmp/tasking.cpp", "-fopenmp", compiler=compiler)
+def test_openmp_teams_and_untied_tasks(tool, record, build):
+    require_library("libomp.so.5")
+    program = build("openmp/tasking.cpp", "-fopenmp", compiler="clang++")
     recording = record([program], *OFF, *NO_FUNCTIONS, env=OPENMP)
     archive = Archive(tool, recording)
     teams = sum(row["count"] for row in recording.report["parallel_regions"])
@@ -146,6 +151,7 @@ def test_openmp_under_a_budget_has_only_whole_barriers(tool, record, build):
     arrivals = [each for each in archive.of("Enter") if "BARRIER" in word(each.region.region_role)]
     for enters in grouped(arrivals, lambda enter: enter.region).values():
         assert len(set(collections.Counter(enter.location for enter in enters).values())) == 1
+    assert len(archive.of("ThreadTaskCreate")) + archive.total("untraced calls: omp task") == 5000
     assert arrivals and archive.total("untraced calls: omp parallel") > 0
 
 

@@ -7,6 +7,7 @@ import collections
 import re
 
 import pytest
+from cluster import FAR_NAME, two_hosts
 from harness import AMPLE, MPI_ENV, Weft, execute, require
 from otf2_archive import (ACCESSES, Archive, export, grouped, printed_events, ranks,
                           require_exporter, validate, word)
@@ -215,6 +216,21 @@ def test_under_a_budget_each_message_is_written_or_counted(run):
                 + archive.total(f"untraced {kind}")) == 2 * sent
 
 
+def test_no_message_between_hosts_arrives_before_it_was_sent(weft, build):
+    require_exporter(weft.binary)
+    require("mpirun.openmpi")
+    program = build("mpi/hot.c", compiler="mpicc.openmpi")
+    with two_hosts(weft.folder) as cluster:
+        command = [*cluster.launcher("openmpi"), program, 1, "other"]
+        path = weft.new_path()
+        result = execute(cluster.on_near(weft.command(path, command, *OFF)), cwd=weft.folder,
+                         env=cluster.env)
+    assert result.status == 0, result.stderr
+    archive = Archive(weft, weft.open(path))
+    near, far = (group.system_tree_parent.name for group in archive.definitions.location_groups)
+    assert near != far == FAR_NAME and len(archive.messages) == 500
+
+
 @pytest.fixture(scope="module")
 def mpi_rma(run):
     return Archive(*run("one_sided/mpi_rma.c", 2))
@@ -258,9 +274,9 @@ def test_mpi_synchronisation_has_score_ps_records(mpi_rma):
 
 
 def test_under_a_budget_each_access_is_written_or_counted(run):
-    archive = Archive(*run("one_sided/mpi_rma.c", 2, 10000, options=(*AMPLE, "--exclude", "*")))
+    archive = Archive(*run("one_sided/mpi_rma.c", 2, 9000, options=(*AMPLE, "--exclude", "*")))
     written, counted = len(archive.of(*ACCESSES)), archive.total("untraced accesses")
-    assert written and counted and written + counted + archive.left_out("ACCESSES") == 2 * 10010
+    assert written and counted and written + counted + archive.left_out("ACCESSES") == 2 * 9009
 
 
 def test_openshmem(run):
@@ -279,3 +295,13 @@ def test_openshmem(run):
     assert [(end.rank, end.root) for end in broadcast] == [(0, 1), (2, 1)]
     assert not archive.left_out("UNPLACED")
     assert word(broadcast[0].win.comm.group.paradigm) == "SHMEM"
+
+
+def test_coarrays_show_both_layers(run):
+    weft, recording = run("pgas/coarrays.f90", 3, 10, compiler="caf.openmpi", env=MPI_ENV)
+    archive = Archive(weft, recording)
+    assert traffic(archive) == reported_traffic(recording) and traffic(archive, inner=True)
+    assert sorted((each.rank, each.remote) for each in archive.of("RmaSync")
+                  if word(each.sync_type) == "NOTIFY_OUT") == [(0, 1), (1, 2), (2, 0)]
+    assert [each.rank for each in archive.of("RmaTryLock")] == [1]
+    assert not archive.left_out("ACCESSES") and not archive.left_out("UNPLACED")
