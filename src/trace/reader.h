@@ -27,36 +27,35 @@ struct mark {
 
 // The two files of one monitor. Its ids and times are its own.
 struct part {
-    uint32_t number;
     struct part_files files;
     uint64_t pair;
     struct defs defs;
     struct source events;
     uint64_t size_bytes;
 
-    bool has_link, has_totals;
     struct link link;
     struct buffer totals;
+    bool has_link, has_totals;
 
     // The chunks of events in file order, which is each thread's own order. They come from the
     // index or from a scan, and only when needed.
-    bool listed;
+    bool listed, saw_index;
     VECTOR(struct listed_chunk) chunks;
     VECTOR(struct mark) marks;
     VECTOR(struct damage) damage; // in each file by offset
-    bool saw_index;
 
     size_t losses;          // how many were noted in detail or counted
     uint32_t overflow_note; // counts those past the detailed ones
+    uint32_t number;
 
     // The rest is for a recording of several parts.
     uint32_t *ids[DEFS_TABLE_LIMIT]; // its id -> the merged one
     struct host_clock *clock;
     uint64_t start;           // in that clock's ticks
-    bool other_counters;      // than the merged ones, so that its readings are left out
     size_t notes_taken;       // those before this id have been merged
-    bool lossy, losses_shown; // in the merged notes, and not only counted
     uint32_t overflow_copy;   // the merged note for `overflow_note`
+    bool lossy, losses_shown; // in the merged notes, and not only counted
+    bool other_counters;      // than the merged ones, so that its readings are left out
 };
 
 struct trace {

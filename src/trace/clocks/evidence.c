@@ -24,7 +24,7 @@ static void keep_tightest(struct sampler *sampler, const struct sample *sample)
     const struct precedence *it = &sample->precedence;
     const uint64_t words[] = {(uint64_t)it->from << 32 | it->to, it->before >> sampler->shift};
     uint64_t key = XXH3_64bits(words, sizeof words), number = map_get(&sampler->numbers, key);
-    if (!number) {
+    if (!number || !sampler->samples.items) {
         vector_push(&sampler->samples, *sample);
         map_put(&sampler->numbers, key, sampler->samples.count);
     } else if (sample->slack < sampler->samples.items[number - 1].slack) {

@@ -98,7 +98,11 @@ static void find_hosts(struct placing *placing)
         if (!(*part)->clock)
             add_to_host(placing, &known, *part);
     trace->clocks.count = placing->hosts.count;
+}
 
+static void set_starts(struct placing *placing)
+{
+    struct trace *trace = placing->trace;
     VECTOR_EACH (each, &trace->parts) {
         struct part *part = *each;
         const struct host *host = &placing->hosts.items[part->clock - trace->clocks.items];
@@ -278,6 +282,9 @@ void clocks_place(struct trace *trace)
 {
     struct placing placing = {.trace = trace};
     find_hosts(&placing);
+    if (!placing.hosts.items)
+        return;
+    set_starts(&placing);
     set_rates(&placing);
     place_jobs(&placing);
     place_launchers(&placing);

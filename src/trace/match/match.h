@@ -73,8 +73,8 @@ struct matcher;
 
 // The defs outlive the matcher, and their threads, processes and communicators do not change.
 struct matcher *matcher_new(const struct defs *defs, const struct match_listener *listener);
-// A trace_consumer.
-void matcher_add_events(void *matcher, const struct event_batch *batch);
+// A trace_consumer, whose state is the matcher.
+void matcher_add_events(void *state, const struct event_batch *batch);
 // Reports all that is still open.
 void matcher_finish(struct matcher *matcher);
 void matcher_free(struct matcher *matcher);

@@ -73,7 +73,7 @@ static void merge_remarks(struct trace *trace)
             if (note->level == NOTE_LOST || !*note->text)
                 continue;
             const char *text = defs_string(defs, note->text); // equal texts have one address
-            if (!map_get(&numbers, (uintptr_t)text)) {
+            if (!remarks.items || !map_get(&numbers, (uintptr_t)text)) {
                 vector_push(&remarks, (struct remark){{note->level, text}, .first = part});
                 map_put(&numbers, (uintptr_t)text, remarks.count);
             }

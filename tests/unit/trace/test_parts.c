@@ -77,6 +77,29 @@ static void definitions_become_one_set(void **state)
     assert_in_range(run->cost_ppm, 30926, 30930); // 0.3 ms on 9.7
 }
 
+// Part 1 runs after the two others.
+static void delays_add_up_only_one_after_another(void **state)
+{
+    struct bed *bed = *state;
+    struct made_job job;
+    job_begin(&job, bed,
+              (struct site_of_rank[]){{.host = "a"}, {"b", .ahead_ns = 2e7}, {.host = "c"}}, 3);
+    for (uint64_t i = 0; i < 3; i++) {
+        struct defs *defs = &job.ranks.items[i].defs;
+        defs->processes.items[1].ranks = 0;
+        defs_add(defs, DEFS_COST, &(struct def_cost){COST_TRACING, 1, 1000u << i});
+        defs_add(defs, DEFS_COUNTER, &(struct def_counter){.name = i == 1 ? "other" : "cycles"});
+        JOB_CALL(&job, (uint32_t)i, 4e6, 5e6, COUNTERS_END, 0);
+    }
+    job_end(&job, 1e7);
+    bed_read(bed, WHOLE_RUN);
+    const struct defs *defs = trace_defs(bed->trace);
+    assert_int_equal(defs->costs.items[1].delay_ticks, 4000 + 2000);
+    assert_int_equal(defs_run(defs)->end, 30000000);
+    assert_non_null(strstr(vector_last(&defs->notes)->text, "the counters of 1 of the 3 parts"));
+    assert_int_equal(bed->threads.items[2].heard.count + 1, bed->threads.items[3].heard.count);
+}
+
 static void expect_totals(struct bed *bed, bool from_stored)
 {
     struct report report = {0};
@@ -194,6 +217,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BED_TEST(definitions_become_one_set),
+        BED_TEST(delays_add_up_only_one_after_another),
         BED_TEST(totals_merge_and_events_stand_in_for_missing_ones),
         BED_TEST(a_window_has_the_times_of_the_whole),
         BED_TEST(bad_parts_are_named_and_the_rest_reads),
