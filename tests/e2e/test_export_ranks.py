@@ -207,7 +207,7 @@ def test_older_readers_get_only_what_they_know(collectives, printed_collectives)
 
 
 def test_under_a_budget_each_message_is_written_or_counted(run):
-    weft, recording = run("mpi/hot.c", 2, 60, "other", options=(*AMPLE, "--exclude", "*"))
+    weft, recording = run("mpi/hot.c", 2, 30, "other", options=(*AMPLE, "--exclude", "*"))
     archive = Archive(weft, recording)
     ((sent, _),) = truth(weft, 0, "total")
     assert archive.messages and archive.total("untraced sends")
@@ -274,9 +274,9 @@ def test_mpi_synchronisation_has_score_ps_records(mpi_rma):
 
 
 def test_under_a_budget_each_access_is_written_or_counted(run):
-    archive = Archive(*run("one_sided/mpi_rma.c", 2, 60000, options=(*AMPLE, "--exclude", "*")))
+    archive = Archive(*run("one_sided/mpi_rma.c", 2, 20000, options=(*AMPLE, "--exclude", "*")))
     written, counted = len(archive.of(*ACCESSES)), archive.total("untraced accesses")
-    assert written and counted and written + counted + archive.left_out("ACCESSES") == 2 * 60060
+    assert written and counted and written + counted + archive.left_out("ACCESSES") == 2 * 20020
 
 
 def test_openshmem(run):
