@@ -11,8 +11,7 @@
 #define SITED_SUMS (CALL_SUMS * 3 / 4)
 #define FUEL_CALLS 64
 #define LOOP_SUMS 4
-#define SPIN_CYCLES 300    // between two polls, with next to nothing of the program's
-#define BINDING_BYTES 4096 // of stack, between a binding's entry and the C function
+#define SPIN_CYCLES 300 // between two polls, with next to nothing of the program's
 // Models whose calls only pass work down, so that the traffic is the next layer's.
 #define PASSIVE_MODELS (1u << MODEL_GA)
 
@@ -26,7 +25,6 @@ static AGENT_TLS struct {
     uint16_t sums_used;
     uint8_t unfuelled;
     bool has_budget, in_untraced;
-    struct caller binding;
     struct ring *ring; // that the rest is about
     uint64_t filled_at, hungry_until, period;
     int64_t credit_cycles;
@@ -186,8 +184,6 @@ static __attribute__((noinline)) bool enter_slowly(struct exchange *x, const str
         exchange_frame = caller.frame;
         self.in_untraced = false;
     }
-    if (self.binding.frame - caller.frame < BINDING_BYTES)
-        caller.return_address = self.binding.return_address;
     describe(x, api, caller, outer);
     return begin_any(x, polls);
 }
@@ -199,8 +195,7 @@ static __attribute__((noinline)) bool begin_call(struct exchange *x)
 
 static inline bool is_usual(void)
 {
-    return __builtin_expect(
-        !(exchange_frame | self.binding.frame) && self.ring && self.ring == thread_self->ring, 1);
+    return __builtin_expect(!exchange_frame && self.ring && self.ring == thread_self->ring, 1);
 }
 
 bool exchange_enter(struct exchange *x, const struct api *api, struct caller caller)
@@ -329,11 +324,6 @@ void exchange_missed(struct exchange *x)
             loop->sums[loop->count++] = (uint16_t)index;
     }
     exchange_leave(x);
-}
-
-void exchange_expect(struct caller binding)
-{
-    self.binding = binding;
 }
 
 void exchange_record(struct exchange *x, enum event_kind kind, const uint64_t *fields,

@@ -60,10 +60,6 @@ static inline void exchange_return(struct exchange *x)
 void exchange_missed(struct exchange *x);
 void exchange_leave(struct exchange *x);
 
-// For a language binding's entry, which calls the C function in turn: the next call of this model
-// from deeper in the stack is the program's, made at this site. Give it zeroes on return.
-void exchange_expect(struct caller binding);
-
 // After exchange_return(): whether records will be kept. Only work that serves no other purpose may
 // depend on it.
 static inline bool exchange_is_traced(const struct exchange *x)

@@ -250,7 +250,7 @@ static void add_subjects(const struct pass *pass)
                                  subject->row.name,
                                  subject->row.label,
                                  subject->row.at,
-                                 .thread = {UNKNOWN, UNKNOWN, NULL}};
+                                 .thread = {.pid = UNKNOWN, .number = UNKNOWN}};
         if (pass->subjects[id].seen)
             add_row(pass, row, &pass->subjects[id]);
     }
@@ -328,7 +328,9 @@ void pass_counters(struct analysis *analysis)
     mark_untraced(&pass, &run);
     add_subjects(&pass);
     add_threads(&pass, &run);
-    add_row(&pass, (struct counts_row){COUNTS_OF_RUN, "run", .thread = {UNKNOWN, UNKNOWN, NULL}},
-            &run);
+    add_row(
+        &pass,
+        (struct counts_row){COUNTS_OF_RUN, "run", .thread = {.pid = UNKNOWN, .number = UNKNOWN}},
+        &run);
     vector_sort(&analysis->report->counts, compare_rows);
 }

@@ -218,7 +218,7 @@ static void add_joins(struct analysis *analysis)
 {
     TABLE_EACH (join, analysis->totals, joins) {
         const char *name = location_of(analysis->defs, join->entry).function;
-        struct wait_row row = {.id = {name, "join", name ? name : "(threads)", UNKNOWN, 0},
+        struct wait_row row = {.id = {name, "join", name ? name : "(threads)", .pid = UNKNOWN},
                                .waits = join->waits,
                                .notifies_exact = true,
                                .notifies_error = NAN,

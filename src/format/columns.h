@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 // A token below this is an event's kind. From here on it is an ENTER, plus the region.
+#define FIRST_MASKED_KIND 44 // from here on, a record stores only the fields that changed
 #define TOKEN_FIRST_REGION 256u
 #define TOKEN_REGION_LIMIT (65536u - TOKEN_FIRST_REGION)
 

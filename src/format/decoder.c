@@ -177,9 +177,10 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
     size_t stored = reading->chunk->stored_fields[kind] - 1u;
     size_t known = layout ? layout->field_count : 0, first = decoder->values.count;
     vector_reserve(&decoder->values, first + known);
+    uint64_t changed = kind < FIRST_MASKED_KIND ? UINT64_MAX : cursor_varint(&reading->fields);
     for (size_t i = 0; i < known; i++) {
         uint64_t *value = &reading->previous[kind][i];
-        if (i < stored)
+        if (i < stored && changed >> i & 1)
             *value += zigzag_unfold(cursor_varint(&reading->fields));
         enum defs_table table = schema_field_table(layout->fields[i].type);
         if (table && *value >= defs_count(reading->defs, table))
@@ -187,7 +188,8 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
         decoder->values.items[decoder->values.count++] = *value;
     }
     for (size_t i = known; i < stored; i++)
-        cursor_varint(&reading->fields);
+        if (changed >> i & 1)
+            cursor_varint(&reading->fields);
     if (layout)
         *reading->out++ = (struct event){reading->time, kind, (uint32_t)first};
     return record_is_in_place(reading, kind);
@@ -202,7 +204,7 @@ static bool unpack_columns(struct decoder *decoder, struct reading *reading)
            block_unpack(packer, &chunk->times, count, &decoder->times, &reading->times) &&
            block_unpack(packer, &chunk->long_times, count * VARINT_MAX_BYTES, &decoder->long_times,
                         &reading->long_times) &&
-           block_unpack(packer, &chunk->fields, count * STORED_MAX_FIELDS * VARINT_MAX_BYTES,
+           block_unpack(packer, &chunk->fields, count * (STORED_MAX_FIELDS + 1) * VARINT_MAX_BYTES,
                         &decoder->fields, &reading->fields);
 }
 

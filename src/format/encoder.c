@@ -94,12 +94,22 @@ static inline uint8_t *put_differences(uint8_t *restrict out, const uint64_t *re
                                        uint64_t *restrict previous, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (__builtin_expect(values[i] == previous[i], 1)) {
-            *out++ = 0;
-            continue;
-        }
         out = varint_put(out, zigzag_fold(values[i] - previous[i]));
         previous[i] = values[i];
+    }
+    return out;
+}
+
+static inline uint8_t *put_changes(uint8_t *restrict out, const uint64_t *restrict values,
+                                   uint64_t *restrict previous, size_t count)
+{
+    unsigned changed = 0;
+    for (size_t i = count; i--;)
+        changed = 2 * changed + (values[i] != previous[i]);
+    out = varint_put(out, changed);
+    for (; changed; changed &= changed - 1) {
+        int i = __builtin_ctz(changed);
+        out = put_differences(out, values + i, previous + i, 1);
     }
     return out;
 }
@@ -152,9 +162,9 @@ add_mixed(struct encoder *encoder, const struct event *events, size_t count, con
         uint32_t token = event.kind;
         if (event.time < last || event.time >= TIME_LIMIT)
             break;
-        if (event.kind >= EVENT_SEND && event.kind < EVENT_KIND_LIMIT) {
-            out = put_differences(out, fields + event.id, encoder->previous[event.kind],
-                                  record_field_counts[event.kind]);
+        if (event.kind >= FIRST_MASKED_KIND && event.kind < EVENT_KIND_LIMIT) {
+            out = put_changes(out, fields + event.id, encoder->previous[event.kind],
+                              record_field_counts[event.kind]);
             encoder->used[event.kind] = true;
             plain = 0;
         } else if (event.kind == EVENT_LEAVE && encoder->open.count) {
@@ -194,9 +204,9 @@ static void put_event(struct encoder *encoder, uint32_t token, uint64_t time)
 static void put_fields(struct encoder *encoder, uint32_t kind, const uint64_t *values, size_t count)
 {
     struct buffer *fields = &encoder->fields;
-    vector_reserve(fields, fields->count + count * VARINT_MAX_BYTES);
-    uint8_t *at =
-        put_differences(fields->items + fields->count, values, encoder->previous[kind], count);
+    vector_reserve(fields, fields->count + (count + 1) * VARINT_MAX_BYTES);
+    uint8_t *at = (kind < FIRST_MASKED_KIND ? put_differences : put_changes)(
+        fields->items + fields->count, values, encoder->previous[kind], count);
     fields->count = (size_t)(at - fields->items);
 }
 
@@ -231,7 +241,7 @@ static bool add_record(struct encoder *encoder, const struct event *event, const
         return false;
     put_event(encoder, event->kind, event->time);
     encoder->used[event->kind] = true;
-    if (layout->field_count)
+    if (layout->field_count || event->kind >= FIRST_MASKED_KIND)
         put_fields(encoder, event->kind, fields + event->id, layout->field_count);
     if (event->kind == EVENT_MEASURE_OFF || event->kind == EVENT_MEASURE_ON)
         encoder->off = event->kind == EVENT_MEASURE_OFF;
@@ -266,10 +276,10 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
         vector_reserve(&encoder->times, encoder->times.count + count);
         const struct event *events = &batch->events[from];
         size_t done = events->kind <= EVENT_LEAVE ? add_calls(encoder, events, count) : 0;
-        if (done < count && events[done].kind >= EVENT_SEND) {
+        if (done < count && events[done].kind >= FIRST_MASKED_KIND) {
             size_t most = count - done < MIXED_EVENTS ? count - done : MIXED_EVENTS;
-            vector_reserve(&encoder->fields,
-                           encoder->fields.count + most * RECORD_MAX_FIELDS * VARINT_MAX_BYTES);
+            vector_reserve(&encoder->fields, encoder->fields.count +
+                                                 most * (RECORD_MAX_FIELDS + 1) * VARINT_MAX_BYTES);
             done += add_mixed(encoder, events + done, most, batch->fields);
         }
         from += done + (done < count && add_any(encoder, events + done, batch->fields));

@@ -47,8 +47,14 @@ static void report_calls(struct monitor *monitor, struct stream *stream, size_t 
                          union raw_slot sums, union raw_slot loop)
 {
     struct calls_seen *seen = seen_at(monitor, stream, index);
-    if (!seen || sums.words[0] <= seen->reported || sums.words[1] < seen->reported_cycles)
+    if (!seen)
         return;
+    if (sums.words[0] <= seen->reported || sums.words[1] < seen->reported_cycles) {
+        if (!loop.words[0])
+            return;
+        sums = (union raw_slot){
+            .words = {seen->reported, seen->reported_cycles}}; // only the loop is news
+    }
     uint64_t fields[] = {seen->region,
                          sums.words[0] - seen->reported,
                          (sums.words[1] >> CYCLES_PER_TICK_BITS) -

@@ -528,11 +528,11 @@ static void add_measured(struct totals *totals, const struct tally *tally,
 }
 
 // Takes the plain calls and returns from `event` on, and returns the first event that needs more.
-// The time up to that event is counted too.
-static __attribute__((noinline)) const struct event *add_calls(struct totals *totals,
-                                                               struct strand *strand,
-                                                               const struct event *event,
-                                                               const struct event *end)
+// The time up to that event is counted too. Given `fields`, it takes the usual records of
+// communication too.
+static inline __attribute__((always_inline)) const struct event *
+add_plain(struct totals *totals, struct strand *strand, const struct event *event,
+          const struct event *end, const uint64_t *fields)
 {
     struct node *nodes = totals->tree.nodes.items;
     struct slot *slots = strand->slots.items;
@@ -543,7 +543,8 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
     const struct cached_call *cache = totals->cache;
     const unsigned cache_bits = totals->cache_bits;
     const uint32_t serial = strand->serial;
-    const uint64_t step_bias = strand->steps + STEP - (uintptr_t)event;
+    const uint64_t process = fields ? totals->defs->threads.items[strand->thread].process : 0;
+    uint64_t step_bias = strand->steps + STEP - (uintptr_t)event;
     uint64_t now = strand->now;
 
     for (; event < end; event++) {
@@ -571,6 +572,10 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
             nodes[line->place.node].calls++;
         } else if (event->kind == EVENT_LEAVE && top != floor) {
             count_return(slots, top--, clock, now, step_bias + (uintptr_t)event);
+        } else if (fields && event->kind >= EVENT_SEND && top->place.state != STATE_OFF &&
+                   traffic_add_quickly(&totals->traffic, &totals->tables, process, slot->region,
+                                       event->kind, fields + event->id)) {
+            step_bias -= STEP;
         } else {
             break;
         }
@@ -579,6 +584,21 @@ static __attribute__((noinline)) const struct event *add_calls(struct totals *to
     strand->steps = step_bias + (uintptr_t)event - STEP;
     strand->frames.count = (size_t)(top - strand->frames.items) + 1;
     return event;
+}
+
+static __attribute__((noinline)) const struct event *add_calls(struct totals *totals,
+                                                               struct strand *strand,
+                                                               const struct event *event,
+                                                               const struct event *end)
+{
+    return add_plain(totals, strand, event, end, NULL);
+}
+
+static __attribute__((noinline, nonnull)) const struct event *
+add_exchanges(struct totals *totals, struct strand *strand, const struct event *event,
+              const struct event *end, const uint64_t *fields)
+{
+    return add_plain(totals, strand, event, end, fields);
 }
 
 static void add_batch(struct totals *totals, const struct event_batch *batch, bool carried)
@@ -592,6 +612,8 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
             tally.strand = strand_of(totals, batch->thread, event->time);
         struct strand *strand = tally.strand;
         event = add_calls(totals, strand, event, end);
+        if (event < end && event->kind >= EVENT_SEND)
+            event = add_exchanges(totals, strand, event, end, batch->fields);
         if (event == end)
             break;
         if (totals->cut && (event->kind == EVENT_THREAD_END || event->kind == EVENT_MEASURE_OFF))

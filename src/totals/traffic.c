@@ -54,11 +54,49 @@ static struct movement movement_of(const struct tally *tally, uint64_t region, u
 }
 _Static_assert((int)RMA_PUT == ACCESS_PUT && (int)RMA_GET == ACCESS_GET, "they need no mapping");
 
-static void add_to_site(const struct tally *tally, const struct movement *move)
+static struct total_moved *site_row(const struct tally *tally, const struct movement *move)
 {
     struct shape shape = move->shape;
     shape.size_class = move->size_class;
-    struct total_moved *row = TABLE_ROW(tally->tables, moved, shape_key(shape), move->region);
+    return TABLE_ROW(tally->tables, moved, shape_key(shape), move->region);
+}
+
+// All that decides the rows of a SEND, a RECEIVE or an RMA_ACCESS. The first word is never 0.
+static inline struct recent_rows recent_key(uint64_t process, uint64_t region, uint32_t kind,
+                                            const uint64_t *fields)
+{
+    const struct record_SEND *message = (const void *)fields;
+    const struct record_RMA_ACCESS *access = (const void *)fields;
+    bool is_access = kind == EVENT_RMA_ACCESS;
+    uint64_t operation = !is_access                          ? 0
+                         : access->operation < ACCESS_ATOMIC ? access->operation
+                                                             : ACCESS_ATOMIC;
+    uint64_t shape = kind << 16 | size_class(is_access ? access->bytes : message->bytes) << 8 |
+                     operation << 1 | ((is_access ? access->inner : message->inner) != 0);
+    return (struct recent_rows){.key = {region << 32 | shape, process << 32 | fields[0],
+                                        is_access ? access->target : message->peer}};
+}
+
+static inline struct recent_rows *recent_place(struct traffic *traffic, const uint64_t key[3])
+{
+    uint64_t mixed = (key[0] + 31 * key[1] + (key[2] << 20)) * 0x9e3779b97f4a7c15u;
+    return &traffic->recent[mixed >> (64 - TRAFFIC_RECENT_BITS)];
+}
+
+static void remember_rows(struct traffic *traffic, const struct tally *tally,
+                          const struct movement *move, uint32_t kind, const void *record,
+                          ptrdiff_t row)
+{
+    struct recent_rows rows = recent_key(move->process, move->region, kind, record);
+    const struct total_moved *site = site_row(tally, move);
+    rows.moved = (uint32_t)(site - TABLE_ROWS(tally->tables, moved));
+    rows.row = (uint32_t)row;
+    *recent_place(traffic, rows.key) = rows;
+}
+
+static void add_to_site(const struct tally *tally, const struct movement *move)
+{
+    struct total_moved *row = site_row(tally, move);
     row->count += move->count;
     row->bytes += move->bytes;
     row->received += move->received;
@@ -92,6 +130,15 @@ static struct total_collectives *add_collectives(const struct tally *tally,
     return row;
 }
 
+static inline void add_range(struct total_accesses *row, uint64_t low, uint64_t high,
+                             uint64_t count, uint64_t bytes)
+{
+    row->low = !row->count || low < row->low ? low : row->low;
+    raise_to(&row->high, high);
+    row->count += count;
+    row->bytes += bytes;
+}
+
 static struct total_accesses *add_accesses(const struct tally *tally, const struct movement *move,
                                            uint64_t low, uint64_t high)
 {
@@ -99,16 +146,19 @@ static struct total_accesses *add_accesses(const struct tally *tally, const stru
     struct total_accesses *row =
         TABLE_ROW_AT(tally->tables, accesses, move->window, peer_key(move->peer), move->process,
                      shape_key(move->shape));
-    row->low = !row->count || low < row->low ? low : row->low;
-    raise_to(&row->high, high);
-    row->count += move->count;
-    row->bytes += move->bytes;
+    add_range(row, low, high, move->count, move->bytes);
     return row;
 }
 
+static inline uint64_t *tag_count(struct total_channels *row, uint64_t tag)
+{
+    return (uint64_t *)row + offsetof(struct total_channels, tag0) / sizeof(uint64_t) +
+           tag % TAG_BUCKETS;
+}
+
 // SEND and RECEIVE have the same fields.
-static void add_message(const struct tally *tally, uint64_t region, enum traffic_kind kind,
-                        const struct record_SEND *record, uint64_t count)
+static void add_message(struct traffic *traffic, const struct tally *tally, uint64_t region,
+                        enum traffic_kind kind, const struct record_SEND *record, uint64_t count)
 {
     struct movement move = movement_of(tally, region, kind, 0, record->inner);
     move.communicator = record->communicator;
@@ -116,9 +166,10 @@ static void add_message(const struct tally *tally, uint64_t region, enum traffic
     move.size_class = size_class(record->bytes);
     move.count = count;
     move.bytes = count * record->bytes;
-    uint64_t *cells = (uint64_t *)add_messages(tally, &move);
-    cells[offsetof(struct total_channels, tag0) / sizeof *cells + record->tag % TAG_BUCKETS] +=
-        count;
+    struct total_channels *row = add_messages(tally, &move);
+    *tag_count(row, record->tag) += count;
+    remember_rows(traffic, tally, &move, kind == TRAFFIC_SENT ? EVENT_SEND : EVENT_RECEIVE, record,
+                  row - TABLE_ROWS(tally->tables, channels));
 }
 
 static struct recent_send *recent_send_at(const struct traffic *traffic, uint64_t process,
@@ -127,21 +178,25 @@ static struct recent_send *recent_send_at(const struct traffic *traffic, uint64_
     return &traffic->sends[(request + process * 0x9e3779b1u) % RECENT_SENDS];
 }
 
-static void add_send(struct traffic *traffic, const struct tally *tally,
-                     const struct record_SEND *record)
+static void remember_send(struct traffic *traffic, uint64_t process, uint64_t region,
+                          const struct record_SEND *record)
 {
-    uint64_t process = process_of(tally), region = current_region(tally);
-    add_message(tally, region, TRAFFIC_SENT, record, 1);
-    if (!record->request)
-        return;
     if (!traffic->sends)
         traffic->sends = memory_zeroed(RECENT_SENDS, sizeof *traffic->sends);
     *recent_send_at(traffic, process, record->request) =
         (struct recent_send){process, region, *record};
 }
 
+static void add_send(struct traffic *traffic, const struct tally *tally,
+                     const struct record_SEND *record)
+{
+    add_message(traffic, tally, current_region(tally), TRAFFIC_SENT, record, 1);
+    if (record->request)
+        remember_send(traffic, process_of(tally), current_region(tally), record);
+}
+
 // A send that was cancelled is no message. An abandoned receive may take one unseen.
-static void end_request(const struct traffic *traffic, const struct tally *tally,
+static void end_request(struct traffic *traffic, const struct tally *tally,
                         const struct record_REQUEST_END *record)
 {
     if (record->outcome == REQUEST_DONE)
@@ -154,7 +209,7 @@ static void end_request(const struct traffic *traffic, const struct tally *tally
         if (record->outcome == REQUEST_ABANDONED)
             TABLE_ROW(tally->tables, requests, process, 0)->abandoned++;
     } else if (record->outcome == REQUEST_CANCELLED) {
-        add_message(tally, send->region, TRAFFIC_SENT, &send->record, UINT64_MAX);
+        add_message(traffic, tally, send->region, TRAFFIC_SENT, &send->record, UINT64_MAX);
         TABLE_ROW(tally->tables, requests, process, 0)->cancelled++;
         send->record.request = 0;
     }
@@ -184,6 +239,22 @@ static void add_collective(const struct tally *tally, const struct record_COLLEC
     row->ticks += claim_call_time(tally->strand);
 }
 
+static inline uint64_t end_of(const struct record_RMA_ACCESS *record)
+{
+    uint64_t end = record->offset + record->extent;
+    return end < record->offset ? UINT64_MAX : end;
+}
+
+static inline void add_traced_access(struct traffic *traffic, const struct tables *tables,
+                                     struct total_accesses *row,
+                                     const struct record_RMA_ACCESS *record)
+{
+    row->traced++;
+    if (row->window)
+        offsets_add(&traffic->offsets, (size_t)(row - TABLE_ROWS(tables, accesses)), record->offset,
+                    end_of(record), record->bytes);
+}
+
 static void add_access(struct traffic *traffic, const struct tally *tally,
                        const struct record_RMA_ACCESS *record)
 {
@@ -193,13 +264,43 @@ static void add_access(struct traffic *traffic, const struct tally *tally,
     move.peer = record->target;
     move.size_class = size_class(record->bytes);
     move.bytes = record->bytes;
-    uint64_t end = record->offset + record->extent;
-    end = end < record->offset ? UINT64_MAX : end;
-    struct total_accesses *row = add_accesses(tally, &move, record->offset, end);
-    row->traced++;
-    if (row->window)
-        offsets_add(&traffic->offsets, (size_t)(row - TABLE_ROWS(tally->tables, accesses)),
-                    record->offset, end, record->bytes);
+    struct total_accesses *row = add_accesses(tally, &move, record->offset, end_of(record));
+    add_traced_access(traffic, tally->tables, row, record);
+    remember_rows(traffic, tally, &move, EVENT_RMA_ACCESS, record,
+                  row - TABLE_ROWS(tally->tables, accesses));
+}
+
+bool traffic_add_quickly(struct traffic *traffic, struct tables *tables, uint64_t process,
+                         uint32_t region, uint32_t kind, const uint64_t *fields)
+{
+    const struct record_SEND *message = (const void *)fields;
+    const struct record_RMA_ACCESS *access = (const void *)fields;
+    if (kind != EVENT_SEND && kind != EVENT_RECEIVE && kind != EVENT_RMA_ACCESS)
+        return kind == EVENT_RECEIVE_POST ||
+               (kind >= EVENT_RMA_COMPLETE && kind <= EVENT_RMA_WAIT_CHANGE) ||
+               (kind == EVENT_REQUEST_END &&
+                ((const struct record_REQUEST_END *)fields)->outcome == REQUEST_DONE);
+    struct recent_rows wanted = recent_key(process, region, kind, fields);
+    const struct recent_rows *rows = recent_place(traffic, wanted.key);
+    if (rows->key[0] != wanted.key[0] || rows->key[1] != wanted.key[1] ||
+        rows->key[2] != wanted.key[2])
+        return false;
+    uint64_t bytes = kind == EVENT_RMA_ACCESS ? access->bytes : message->bytes;
+    TABLE_ROWS(tables, moved)[rows->moved].count++;
+    TABLE_ROWS(tables, moved)[rows->moved].bytes += bytes;
+    if (kind == EVENT_RMA_ACCESS) {
+        struct total_accesses *row = &TABLE_ROWS(tables, accesses)[rows->row];
+        add_range(row, access->offset, end_of(access), 1, bytes);
+        add_traced_access(traffic, tables, row, access);
+        return true;
+    }
+    struct total_channels *row = &TABLE_ROWS(tables, channels)[rows->row];
+    row->count++;
+    row->bytes += bytes;
+    ++*tag_count(row, message->tag);
+    if (kind == EVENT_SEND && message->request)
+        remember_send(traffic, process, region, message);
+    return true;
 }
 
 static void add_sum(const struct tally *tally, const struct record_TRAFFIC *record)
@@ -260,7 +361,7 @@ void traffic_add_record(struct traffic *traffic, const struct tally *tally,
         add_send(traffic, tally, EVENT_FIELDS(batch, event, SEND));
         break;
     case EVENT_RECEIVE:
-        add_message(tally, current_region(tally), TRAFFIC_RECEIVED,
+        add_message(traffic, tally, current_region(tally), TRAFFIC_RECEIVED,
                     EVENT_FIELDS(batch, event, SEND), 1);
         break;
     case EVENT_REQUEST_END:

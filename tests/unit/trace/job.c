@@ -64,7 +64,8 @@ static void define(struct rank_part *part, uint32_t rank, size_t ranks)
                                             .members = rank ? members : ""});
 }
 
-void job_begin(struct made_job *job, struct bed *bed, const struct site_of_rank *sites, size_t count)
+void job_begin(struct made_job *job, struct bed *bed, const struct site_of_rank *sites,
+               size_t count)
 {
     struct weft_error err;
     assert_true(recording_remove(bed->folder, &err));

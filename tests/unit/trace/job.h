@@ -33,7 +33,8 @@ struct made_job {
 };
 
 // Empties the bed's folder first.
-void job_begin(struct made_job *job, struct bed *bed, const struct site_of_rank *sites, size_t count);
+void job_begin(struct made_job *job, struct bed *bed, const struct site_of_rank *sites,
+               size_t count);
 // One call with one record in it. The first field, if it is not 0, becomes the world communicator.
 void job_call(struct made_job *job, uint32_t rank, double began_ns, double ended_ns, uint32_t kind,
               const uint64_t *fields);

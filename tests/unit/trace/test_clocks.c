@@ -22,8 +22,8 @@ struct verdict {
 };
 
 // Each message takes LATENCY_NS and as many more as it has bytes.
-static void pass(struct made_job *job, struct bed *bed, uint32_t from, uint32_t to, uint64_t sequence,
-                 double *now)
+static void pass(struct made_job *job, struct bed *bed, uint32_t from, uint32_t to,
+                 uint64_t sequence, double *now)
 {
     uint64_t jitter = bed_random(bed, 3000);
     JOB_CALL(job, from, *now, *now + 100, SEND, 1, to, 0, jitter, sequence);

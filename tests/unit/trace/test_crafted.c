@@ -102,7 +102,7 @@ static void unknown_records_and_fields_are_skipped_and_missing_fields_are_zero(v
     begin_file(&file, FORMAT_MAJOR, 9);
     PUT(&chunk.kinds, NEW_KIND, 2 << 1, EVENT_WORK_CHUNK, 3 << 1, EVENT_IO, 1 << 1 | 1);
     add_event(&chunk, NEW_KIND);
-    PUT(&chunk.fields, 1000, 2000);
+    PUT(&chunk.fields, 2, 2000); // only its second field has changed
     add_event(&chunk, EVENT_WORK_CHUNK);
     PUT(&chunk.fields, 2 * 5, 2 * 9, 3000);
     add_event(&chunk, EVENT_WORK_CHUNK);
