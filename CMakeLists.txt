@@ -39,8 +39,8 @@ install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Weft developers")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Performance tool for unmodified parallel programs")
-set(CPACK_PACKAGE_DESCRIPTION "Weft records a threaded or OpenMP program without recompiling it,
-and reports where its time goes.")
+set(CPACK_PACKAGE_DESCRIPTION "Weft records a program that uses threads, OpenMP, MPI or one-sided
+communication without recompiling it, reports where its time goes, and exports OTF2.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libpfm4)

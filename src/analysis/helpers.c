@@ -1,5 +1,6 @@
-// A runtime may give each rank threads that only wait for something to do. They would have most of
-// all threads' time, so they keep their own rows and are taken out of every other.
+// A library such as BLAS may give each rank threads that only wait for something to do. They would
+// have most of all threads' time, so they keep their own rows and are taken out of every other.
+// Those that start inside a communication call never get here: the agent leaves them out.
 #include "analysis/pass.h"
 
 #define IDLE_SHARE 0.95

@@ -185,9 +185,11 @@ const struct command command_run = {
     .name = "run",
     .summary = "record a program as it runs",
     .usage = "[OPTION]... -- COMMAND [ARGUMENT]...",
-    .description = "Runs COMMAND as it is, and records its functions, threads, locks, I/O and\n"
-                   "OpenMP, with those of the programs that it starts. Its input, output, signals\n"
-                   "and exit status stay its own. A summary goes to stderr at the end.\n",
+    .description =
+        "Runs COMMAND as it is, and records its functions, threads, locks, I/O, OpenMP,\n"
+        "MPI and one-sided calls, with those of the programs that it starts. Its input,\n"
+        "output, signals and exit status stay its own. A summary goes to stderr at the\n"
+        "end.\n",
     .examples = "  weft run -- ./app input.dat\n"
                 "  weft run -- mpirun -n 4 ./app\n"
                 "  srun weft run -o rec -- ./app\n"
