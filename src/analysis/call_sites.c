@@ -2,7 +2,6 @@
 // what they moved.
 #include "analysis/lapses.h"
 
-#include <inttypes.h>
 #include <xxhash.h>
 
 struct site {
@@ -181,17 +180,6 @@ static uint64_t namesake_key(const struct analysis *analysis, const struct site 
                                 analysis->subject_ids[site->region]);
 }
 
-// Without a line, it takes the address to tell two such calls in one function apart.
-static struct location place_of(struct analysis *analysis, uint64_t site, bool has_namesakes)
-{
-    struct location at = location_labelled(analysis->report, analysis->defs, site);
-    if (at.module && !at.line && (!at.function || strstr(at.function, "+0x")))
-        at.label = report_printf(analysis->report, "%s+0x%" PRIx64, at.module, at.address);
-    else if (at.label && !at.line && has_namesakes)
-        at.label = report_printf(analysis->report, "%s (0x%" PRIx64 ")", at.label, at.address);
-    return at;
-}
-
 static void finish_site(struct analysis *analysis, const struct site *site, bool has_namesakes)
 {
     const struct def_region *region = &analysis->defs->regions.items[site->region];
@@ -201,7 +189,7 @@ static void finish_site(struct analysis *analysis, const struct site *site, bool
     row.name = subject->row.name;
     row.model = subject->row.model;
     row.state = subject->row.state;
-    row.at = place_of(analysis, region->site, has_namesakes);
+    row.at = location_of_call(analysis->report, analysis->defs, region->site, has_namesakes);
     row.calls += ticks_from(site->unseen.calls);
     row.calls_accuracy =
         of_all == ACCURACY_ESTIMATE && !(site->unseen.calls > 0) ? ACCURACY_AT_LEAST : of_all;

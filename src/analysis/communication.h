@@ -90,6 +90,7 @@ struct pair_row { // of messages, or of accesses
     bool inner, exact;
     struct volume volume;
     struct volume received; // of messages
+    bool received_exact;    // it may be, though the sender is not selected
 };
 typedef VECTOR(struct pair_row) pair_rows;
 
@@ -99,6 +100,16 @@ struct unmatched_row {
     const char *label;
     uint64_t sends, receives, unreceived, unsent;
     bool inner;
+};
+
+struct unmatched_site_row { // all that one call site sent, where some send was never received
+    int64_t job, sender, receiver;
+    uint64_t communicator;
+    const char *name;
+    struct location at;
+    struct volume volume;
+    double last_s, sender_end_s; // the ends of the site's last traced call, and of its process
+    bool last_exact;             // no untraced call may have come later
 };
 
 struct size_row {
@@ -152,6 +163,7 @@ struct window_row {
     const char *name, *label, *model, *kind;
     struct location at;
     bool inner, exact;
+    bool size_exact;    // no member's part may be missing from it
     bool has_addresses; // for offsets
     struct volume volume;
     VECTOR(struct access_row) accesses;
@@ -176,6 +188,7 @@ struct communication {
     struct messages_row messages;
     pair_rows message_pairs, rma, inner_rma;
     VECTOR(struct unmatched_row) unmatched;
+    VECTOR(struct unmatched_site_row) unmatched_sites;
     VECTOR(struct size_row) sizes;
     VECTOR(struct communicator_row) communicators;
     VECTOR(struct collective_row) collectives;

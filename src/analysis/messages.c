@@ -15,7 +15,7 @@ const char *communicator_label(const struct analysis *analysis, uint64_t id)
         return def->name;
     if (def->kind == COMMUNICATOR_WORLD || def->kind == COMMUNICATOR_SELF)
         return kind_words[def->kind];
-    const char *place = location_labelled(analysis->report, analysis->defs, def->site).label;
+    const char *place = location_of_call(analysis->report, analysis->defs, def->site, false).label;
     return report_printf(analysis->report, "#%" PRIu64 "%s%s", id, place ? " from " : "",
                          place ? place : "");
 }
@@ -44,6 +44,7 @@ void pairs_merge(pair_rows *rows)
         volume_add(&last->volume, row->volume.count, row->volume.bytes);
         volume_add(&last->received, row->received.count, row->received.bytes);
         last->exact &= row->exact;
+        last->received_exact &= row->received_exact;
     }
     rows->count = count;
 }
@@ -58,6 +59,7 @@ static void add_channel(struct analysis *analysis, const struct total_channels *
                             .model = model_word(shape.model),
                             .inner = shape.inner,
                             .exact = flow_is_exact(analysis, channel->process, FLOW_MESSAGES)};
+    pair.received_exact = pair.exact;
     if (shape.kind == TRAFFIC_SENT) {
         pair.from = own.rank;
         pair.to = peer_name(channel->peer);

@@ -74,6 +74,17 @@ struct location location_labelled(struct report *report, const struct defs *defs
     return at;
 }
 
+struct location location_of_call(struct report *report, const struct defs *defs, uint64_t site,
+                                 bool has_namesakes)
+{
+    struct location at = location_labelled(report, defs, site);
+    if (at.module && !at.line && (!at.function || strstr(at.function, "+0x")))
+        at.label = report_printf(report, "%s+0x%" PRIx64, at.module, at.address);
+    else if (at.label && !at.line && has_namesakes)
+        at.label = report_printf(report, "%s (0x%" PRIx64 ")", at.label, at.address);
+    return at;
+}
+
 struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id)
 {
     const struct defs *defs = analysis->defs;

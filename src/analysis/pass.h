@@ -119,6 +119,9 @@ int compare_texts(const char *a, const char *b); // either may be NULL
 const char *state_word(enum thread_state state);
 struct location location_of(const struct defs *defs, uint64_t id);
 struct location location_labelled(struct report *report, const struct defs *defs, uint64_t site);
+// Without a line, it takes the address to tell two such calls in one function apart.
+struct location location_of_call(struct report *report, const struct defs *defs, uint64_t site,
+                                 bool has_namesakes);
 struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id);
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type);
 void region_describe(struct report *report, const struct defs *defs, uint64_t id,

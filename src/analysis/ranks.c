@@ -22,11 +22,22 @@ void communication_fini(struct communication *c)
         vector_fini(&window->accesses);
         vector_fini(&window->bins);
     }
-    void *arrays[] = {c->jobs.items,       c->ranks.items,         c->balance.models.items,
-                      c->call_sites.items, c->polling.items,       c->message_pairs.items,
-                      c->rma.items,        c->inner_rma.items,     c->unmatched.items,
-                      c->sizes.items,      c->communicators.items, c->collectives.items,
-                      c->windows.items,    c->files.items,         c->clocks.items};
+    void *arrays[] = {c->jobs.items,
+                      c->ranks.items,
+                      c->balance.models.items,
+                      c->call_sites.items,
+                      c->polling.items,
+                      c->message_pairs.items,
+                      c->rma.items,
+                      c->inner_rma.items,
+                      c->unmatched.items,
+                      c->sizes.items,
+                      c->communicators.items,
+                      c->collectives.items,
+                      c->windows.items,
+                      c->files.items,
+                      c->clocks.items,
+                      c->unmatched_sites.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

@@ -7,6 +7,7 @@
 #include "analysis/lapses.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 struct end {
     const struct rank *sender, *receiver;
@@ -27,6 +28,7 @@ struct check {
     struct analysis *analysis;
     struct rank_state *ranks;
     VECTOR(struct end) ends;
+    VECTOR(struct end) unreceived; // one of each channel that has such sends, in the same order
     bool sees_all;
 };
 
@@ -131,6 +133,8 @@ static void check_channel(struct check *check, const struct end *first, const st
     // A runtime may leave its own messages unread on purpose, as OpenCoarrays does when it stops.
     inner &= !unsent;
     *(inner ? &out->messages.inner_unmatched : &out->messages.unmatched) += unreceived + unsent;
+    if (unreceived)
+        vector_push(&check->unreceived, *first);
     if (unreceived || unsent)
         vector_push(&out->unmatched,
                     (struct unmatched_row){
@@ -138,6 +142,75 @@ static void check_channel(struct check *check, const struct end *first, const st
                         first->sender->rank, first->receiver->rank, first->row->communicator,
                         communicator_label(check->analysis, first->row->communicator), sent.count,
                         received.count, unreceived, unsent, inner});
+}
+
+static bool has_unreceived(const struct check *check, const struct rank *sender,
+                           const struct rank *receiver, uint64_t communicator)
+{
+    struct total_channels row = {.communicator = communicator};
+    struct end wanted = {sender, receiver, &row};
+    return bsearch(&wanted, check->unreceived.items, check->unreceived.count, sizeof wanted,
+                   compare_ends);
+}
+
+// The latest first, since what is sent as a rank ends is the likeliest to stay unread.
+static int compare_sites(const void *left, const void *right)
+{
+    const struct unmatched_site_row *a = left, *b = right;
+    int sign = compare_descending(fmax(a->last_s, 0), fmax(b->last_s, 0));
+    sign = sign ? sign : compare_numbers((uint64_t)a->sender, (uint64_t)b->sender);
+    sign = sign ? sign : compare_numbers((uint64_t)a->receiver, (uint64_t)b->receiver);
+    return sign ? sign : compare_texts(a->at.label, b->at.label);
+}
+
+// Each process's profile of the communication calls, under the process's id in place of a thread's.
+static void merge_threads(const struct analysis *analysis, struct tables *by_process)
+{
+    TABLE_EACH (row, analysis->whole, profile) {
+        struct total_profile merged = *row;
+        merged.thread = analysis->defs->threads.items[row->thread].process;
+        if (model_communicates(analysis->defs->regions.items[row->region].model))
+            tables_add(by_process, TABLE_profile, &merged);
+    }
+}
+
+static void list_sites(const struct check *check)
+{
+    struct analysis *analysis = check->analysis;
+    const struct defs *defs = analysis->defs;
+    struct communication *out = &analysis->report->communication;
+    if (!check->unreceived.count)
+        return;
+    WEFT_SCOPED(tables_fini) struct tables by_process = {0};
+    merge_threads(analysis, &by_process);
+    TABLE_EACH (row, analysis->whole, sends) {
+        const struct rank *sender = roster_rank(&analysis->roster, row->process);
+        const struct rank *receiver = roster_peer(&analysis->roster, sender, row->peer);
+        if (!row->count || !sender || !receiver ||
+            (!has_unreceived(check, sender, receiver, row->communicator) &&
+             !has_unreceived(check, sender, receiver, 0)))
+            continue;
+        const struct def_region *region = &defs->regions.items[row->region];
+        const struct total_profile *calls =
+            TABLE_FIND(&by_process, profile, row->process, row->region);
+        bool timed = calls && calls->calls;
+        uint64_t end = defs->processes.items[row->process].end;
+        vector_push(&out->unmatched_sites,
+                    (struct unmatched_site_row){
+                        .job = roster_name(&analysis->roster, row->process).job,
+                        .sender = sender->rank,
+                        .receiver = receiver->rank,
+                        .communicator = row->communicator,
+                        .name = text_or_null(region->name),
+                        .at = location_of_call(analysis->report, defs, region->site, true),
+                        .volume = {row->count, row->bytes},
+                        .last_s = timed ? seconds(analysis, calls->last_open) : NAN,
+                        .sender_end_s = end ? seconds(analysis, end) : NAN,
+                        .last_exact = timed && !calls->untimed && !calls->untraced &&
+                                      !calls->summed_calls &&
+                                      !TABLE_FIND(&by_process, profile, 0, row->region)});
+    }
+    vector_sort(&out->unmatched_sites, compare_sites);
 }
 
 static void note_unmatched(struct report *report)
@@ -148,14 +221,21 @@ static void note_unmatched(struct report *report)
         row = row || other->inner ? row : other;
     if (!row)
         return;
+    bool only_sends = true;
+    VECTOR_EACH (other, &out->unmatched)
+        only_sends &= !other->unsent;
+    bool one = out->messages.unmatched == 1;
+    const char *what = one ? "send or receive had no partner" : "sends or receives had no partner";
+    if (only_sends)
+        what = one ? "message was never received" : "messages were never received";
     report_note(report, NOTE_MISSING,
                 report_printf(report,
-                              "%" PRIu64 " send%s or receive%s had no partner, %sfrom rank %" PRId64
-                              " to rank %" PRId64 " on %s; see --show messages",
-                              out->messages.unmatched, out->messages.unmatched == 1 ? "" : "s",
-                              out->messages.unmatched == 1 ? "" : "s",
+                              "%" PRIu64 " %s, %sfrom rank %" PRId64 " to rank %" PRId64
+                              " on %s%s; see --show messages",
+                              out->messages.unmatched, what,
                               out->unmatched.count > 1 ? "for instance " : "", row->sender,
-                              row->receiver, row->label));
+                              row->receiver, row->label[0] == '#' ? "communicator " : "",
+                              row->label));
 }
 
 void pass_unmatched(struct analysis *analysis)
@@ -177,7 +257,9 @@ void pass_unmatched(struct analysis *analysis)
     }
     struct messages_row *messages = &analysis->report->communication.messages;
     messages->unmatched_exact = !messages->unchecked && check.sees_all;
+    list_sites(&check);
     note_unmatched(analysis->report);
+    vector_fini(&check.unreceived);
     vector_fini(&check.ends);
     free(check.ranks);
 }

@@ -45,13 +45,14 @@ static struct window_row describe(struct analysis *analysis, uint64_t id)
         .ranks = communicator->size,
         .size_bytes = made ? made->bytes : 0,
         .largest_part_bytes = made ? made->bytes_max : 0,
+        .size_exact = analysis->roster.is_sound || (made && made->parts >= communicator->size),
         .job = def->communicator ? roster_job_name(&analysis->roster, communicator->job) : UNKNOWN,
         .has_addresses = def->kind == RMA_WINDOW_DYNAMIC,
         .name = text_or_null(def->name),
         .model = def->communicator ? model_word(def->model) : NULL,
         .kind =
             def->communicator && def->kind < RMA_WINDOW_KIND_LIMIT ? kind_words[def->kind] : NULL,
-        .at = location_labelled(analysis->report, defs, def->site),
+        .at = location_of_call(analysis->report, defs, def->site, false),
         .exact = flow_is_exact(analysis, 0, FLOW_ACCESSES)};
     if (row.name || !id)
         row.label = id ? row.name : "(others)";

@@ -330,6 +330,7 @@ const struct sheet report_sheets[] = {
     SINGLE(messages, communication.messages),
     SHEET(message_pairs, communication.message_pairs),
     SHEET(unmatched_messages, communication.unmatched),
+    SHEET(unmatched_sites, communication.unmatched_sites),
     SHEET(sizes, communication.sizes),
     SHEET(communicators, communication.communicators),
     SHEET(collectives, communication.collectives),

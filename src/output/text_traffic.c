@@ -19,14 +19,19 @@ struct matrix {
     bool exact, any;
     uint64_t bytes[MAP_BLOCKS][MAP_BLOCKS];
     bool used[MAP_BLOCKS][MAP_BLOCKS];
+    bool known[MAP_BLOCKS]; // the row has a rank that was recorded and selected
 };
 
-static void matrix_fill(struct matrix *matrix, const pair_rows *pairs, const struct job_row *job,
-                        size_t most_blocks)
+static void matrix_fill(struct matrix *matrix, const struct communication *all,
+                        const pair_rows *pairs, const struct job_row *job, size_t most_blocks)
 {
     *matrix = (struct matrix){.ranks = job->ranks, .exact = true};
     matrix->block = (job->ranks + most_blocks - 1) / most_blocks;
     matrix->side = (job->ranks + matrix->block - 1) / matrix->block;
+    VECTOR_EACH (rank, &all->ranks)
+        if ((rank->id.job < 0 || (uint64_t)rank->id.job == job->job) &&
+            (uint64_t)rank->id.rank < job->ranks)
+            matrix->known[(size_t)rank->id.rank / matrix->block] = true;
     VECTOR_EACH (pair, pairs) {
         if (pair->inner || !pair->volume.count ||
             (pair->job >= 0 && (uint64_t)pair->job != job->job) ||
@@ -51,9 +56,11 @@ static void print_numbers(struct page *page, const struct matrix *matrix, const 
     }
     struct grid grid = grid_over(page, headings);
     for (size_t row = 0; row < matrix->side; row++) {
+        if (!matrix->known[row])
+            continue; // dashes would say that it sent nothing
         grid_printf(&grid, "%zu", row);
         for (size_t column = 0; column < matrix->side; column++)
-            if (matrix->used[row][column])
+            if (matrix->used[row][column] || !matrix->exact)
                 grid_word(&grid, mark_unless(matrix->exact),
                           word_bytes(matrix->bytes[row][column]));
             else
@@ -102,7 +109,8 @@ static void print_matrices(struct page *page, const struct communication *all,
     bool is_narrow = page->width < 2 * MAP_BLOCKS + 16;
     for (size_t i = 0; i < at_most(all->jobs.count, rows); i++) {
         const struct job_row *job = &all->jobs.items[i];
-        matrix_fill(matrix, pairs, job, page->brief || is_narrow ? BRIEF_MAP_BLOCKS : MAP_BLOCKS);
+        matrix_fill(matrix, all, pairs, job,
+                    page->brief || is_narrow ? BRIEF_MAP_BLOCKS : MAP_BLOCKS);
         // With two ranks, the table of pairs says it all.
         if (!matrix->any || (page->brief && (job->ranks <= 2 || shown++ >= JOBS_WITH_MATRIX)))
             continue;
@@ -169,7 +177,7 @@ static void print_pairs(struct page *page, const pair_rows *pairs, bool inner, s
         grid_word(&grid, pair->exact ? MARK_NONE : MARK_ABOUT,
                   volume.count ? word_bytes(volume.bytes / volume.count) : (struct word){""});
         grid_word(
-            &grid, mark,
+            &grid, mark_unless(pair->received_exact),
             count_unless_zero(pair->received.count != volume.count ? pair->received.count : 0));
         grid_text(&grid, several_models ? model_title(pair->model).text : NULL);
     }
@@ -227,18 +235,41 @@ static void print_sizes(struct page *page, const struct communication *all, enum
     grid_print(&grid);
 }
 
+static void print_unmatched_sites(struct page *page, const struct communication *all, size_t rows)
+{
+    static const char *const headings[] = {">from",       ">to",   ">sends",   ">bytes", ">last at",
+                                           ">rank ended", "*call", "*made in", NULL};
+    rows = at_most(all->unmatched_sites.count, rows);
+    if (!rows)
+        return;
+    print_title(page, "Those that were never received are among these sends", rows,
+                all->unmatched_sites.count);
+    struct grid grid = grid_over(page, headings);
+    for (const struct unmatched_site_row *row = all->unmatched_sites.items; rows--; row++) {
+        add_peer(&grid, row->job, row->sender);
+        add_peer(&grid, row->job, row->receiver);
+        grid_word(&grid, MARK_NONE, word_count(row->volume.count));
+        grid_word(&grid, MARK_NONE, word_bytes(row->volume.bytes));
+        grid_word(&grid, mark_unless(row->last_exact), word_seconds(row->last_s));
+        grid_word(&grid, MARK_NONE, word_seconds(row->sender_end_s));
+        grid_text(&grid, row->name);
+        grid_text(&grid, row->at.label);
+    }
+    grid_print(&grid);
+}
+
 static void print_unmatched(struct page *page, const struct communication *all, size_t rows)
 {
     static const char *const headings[] = {
         ">from",       ">to",      ">sends",        ">receives", ">never received",
         ">never sent", "<sent by", "*communicator", NULL};
-    rows = at_most(all->unmatched.count, rows);
-    if (rows)
-        print_title(page, "Unmatched messages", rows, all->unmatched.count);
+    size_t shown = at_most(all->unmatched.count, rows);
+    if (shown)
+        print_title(page, "Unmatched messages", shown, all->unmatched.count);
     else
         page_gap(page);
     struct grid grid = grid_over(page, headings);
-    for (const struct unmatched_row *row = all->unmatched.items; rows--; row++) {
+    for (const struct unmatched_row *row = all->unmatched.items; shown--; row++) {
         add_peer(&grid, row->job, row->sender);
         add_peer(&grid, row->job, row->receiver);
         grid_word(&grid, MARK_NONE, word_count(row->sends));
@@ -249,6 +280,7 @@ static void print_unmatched(struct page *page, const struct communication *all, 
         grid_text(&grid, row->label);
     }
     grid_print(&grid);
+    print_unmatched_sites(page, all, rows);
     if (all->messages.unchecked)
         page_paragraph(page, STYLE_DIM, "",
                        "%s message%s could not be checked against the other end.",

@@ -70,7 +70,7 @@ static struct word word_peer(int64_t rank)
 static void print_accesses(struct page *page, const struct window_row *window, size_t rows)
 {
     static const char *const headings[] = {">target",  ">origin", "<access", ">count", ">bytes",
-                                           ">offsets", ">traced", "?where",  NULL};
+                                           ">offsets", ">drawn",  "?where",  NULL};
     size_t count = window->accesses.count;
     WEFT_SCOPED(memory_drop) const struct access_row **order = memory_zeroed(count, sizeof *order);
     for (size_t i = 0; i < count; i++)
@@ -117,7 +117,7 @@ bool print_windows(struct page *page, const struct report *report, size_t rows)
          row++) {
         grid_word(&grid, mark_unless(row->exact), word_count(row->volume.count));
         grid_word(&grid, mark_unless(row->exact), bytes_unless_zero(row->volume.bytes));
-        grid_word(&grid, MARK_NONE, bytes_unless_zero(row->size_bytes));
+        grid_word(&grid, mark_unless(row->size_exact), bytes_unless_zero(row->size_bytes));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->job < 0 ? 0 : (uint64_t)row->job));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->ranks));
         grid_printf(&grid, "%s%s", row->model ? model_title(row->model).text : "",

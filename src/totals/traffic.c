@@ -61,6 +61,12 @@ static struct total_moved *site_row(const struct tally *tally, const struct move
     return TABLE_ROW(tally->tables, moved, shape_key(shape), move->region);
 }
 
+static struct total_sends *sends_row(const struct tally *tally, const struct movement *move)
+{
+    return TABLE_ROW_AT(tally->tables, sends, move->communicator, peer_key(move->peer),
+                        move->process, move->region);
+}
+
 // All that decides the rows of a SEND, a RECEIVE or an RMA_ACCESS. The first word is never 0.
 static inline struct recent_rows recent_key(uint64_t process, uint64_t region, uint32_t kind,
                                             const uint64_t *fields)
@@ -91,6 +97,10 @@ static void remember_rows(struct traffic *traffic, const struct tally *tally,
     const struct total_moved *site = site_row(tally, move);
     rows.moved = (uint32_t)(site - TABLE_ROWS(tally->tables, moved));
     rows.row = (uint32_t)row;
+    if (kind == EVENT_SEND) {
+        const struct total_sends *sends = sends_row(tally, move);
+        rows.sends = (uint32_t)(sends - TABLE_ROWS(tally->tables, sends));
+    }
     *recent_place(traffic, rows.key) = rows;
 }
 
@@ -105,6 +115,11 @@ static void add_to_site(const struct tally *tally, const struct movement *move)
 static struct total_channels *add_messages(const struct tally *tally, const struct movement *move)
 {
     add_to_site(tally, move);
+    if (move->shape.kind == TRAFFIC_SENT) {
+        struct total_sends *sends = sends_row(tally, move);
+        sends->count += move->count;
+        sends->bytes += move->bytes;
+    }
     struct total_channels *row =
         TABLE_ROW_AT(tally->tables, channels, move->communicator, peer_key(move->peer),
                      move->process, shape_key(move->shape));
@@ -298,7 +313,11 @@ bool traffic_add_quickly(struct traffic *traffic, struct tables *tables, uint64_
     row->count++;
     row->bytes += bytes;
     ++*tag_count(row, message->tag);
-    if (kind == EVENT_SEND && message->request)
+    if (kind != EVENT_SEND)
+        return true;
+    TABLE_ROWS(tables, sends)[rows->sends].count++;
+    TABLE_ROWS(tables, sends)[rows->sends].bytes += bytes;
+    if (message->request)
         remember_send(traffic, process, region, message);
     return true;
 }

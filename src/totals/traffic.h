@@ -8,7 +8,7 @@
 
 struct recent_rows { // where the like of a recent message or access goes
     uint64_t key[3];
-    uint32_t moved, row; // counted from 0
+    uint32_t moved, row, sends; // counted from 0
 };
 
 struct traffic { // all zeroes is a new one

@@ -52,6 +52,17 @@ def test_traffic_is_exact_whether_it_was_traced_or_not(job):
 def test_the_lost_message_is_the_only_one_unmatched(job):
     assert job.report["messages"]["unmatched"] == 1
     assert only(job.report["unmatched_messages"], sender=2, receiver=0)["unreceived"] == 1
+    (site,) = job.report["unmatched_sites"]
+    assert (site["sender"], site["count"], site["bytes"], site["last_exact"]) == (2, 1, 4, True)
+    assert only(job.report["ranks"], rank=2)["begin_s"] < site["last_s"] < site["sender_end_s"]
+    assert f"{site['file'].split('/')[-1]}:{site['line']}" in job.text("--show", "messages")
+
+
+def test_a_selection_does_not_say_that_other_ranks_sent_nothing(jobs):
+    text = jobs["events"].text("--rank", "1", "--show", "messages")
+    matrix = text.split("Bytes of messages\n")[1].split("\n\n")[0]
+    assert [line.split()[0] for line in matrix.splitlines()] == ["from", "1"]
+    assert ">=" not in text
 
 
 def test_a_window_shows_who_wrote_where(job):

@@ -98,6 +98,35 @@ static void a_wrong_tag_or_communicator_is_unmatched_at_both_ends(void **state)
     }
 }
 
+static void unreceived_sends_are_traced_to_their_sites(void **state)
+{
+    (void)state;
+    STREAM(s);
+    struct job job = define_job(s), farewell = job;
+    farewell.send = define_call(s, "MPI_Isend", MODEL_MPI, GROUP_MESSAGE, "finish", 9);
+    begin_rank(s, 1, 0, 2);
+    transfer(s, job, true, true, job.world, 1, 0, 8);
+    transfer(s, job, true, true, job.world, 1, 0, 8); // like a recent one
+    transfer(s, job, true, false, job.world, 1, 0, 8);
+    PUT(s, thread_now(s) + 10, CALLS, job.send, 1, 1, false, 1);
+    transfer(s, job, true, true, job.other, 1, 0, 8);
+    transfer(s, farewell, true, true, job.world, 1, 0, 4);
+    begin_rank(s, 1, 1, 2);
+    for (int i = 0; i < 3; i++)
+        transfer(s, job, false, true, job.world, 0, 0, 8);
+    transfer(s, job, false, true, job.other, 0, 0, 8);
+    REPORT(report, s);
+    assert_true(has_note(&report, "1 message was never received, from rank 0 to rank 1"));
+    assert_int_equal(report.communication.unmatched_sites.count, 2);
+    const struct unmatched_site_row *last = report.communication.unmatched_sites.items;
+    const struct unmatched_site_row *usual = last + 1;
+    assert_string_equal(last->name, "MPI_Isend");
+    assert_string_equal(last->at.function, "finish");
+    assert_memory_equal(&last->volume, (&(struct volume){1, 4}), sizeof last->volume);
+    assert_memory_equal(&usual->volume, (&(struct volume){3, 24}), sizeof last->volume);
+    assert_true(last->last_exact && !usual->last_exact && last->last_s > usual->last_s);
+}
+
 enum excuse {
     EXCUSE_NONE,
     EXCUSE_MISSING,
@@ -310,6 +339,7 @@ int main(void)
         cmocka_unit_test(a_runtime_may_leave_its_own_messages_unread),
         cmocka_unit_test(jobs_are_kept_apart_and_their_bad_ends_named),
         cmocka_unit_test(collectives_share_a_site_s_summed_time_by_their_calls),
+        cmocka_unit_test(unreceived_sends_are_traced_to_their_sites),
         cmocka_unit_test(idle_helpers_are_in_no_share),
         cmocka_unit_test(a_full_table_keeps_its_sums_and_its_bound),
     };

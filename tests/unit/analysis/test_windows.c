@@ -93,6 +93,7 @@ static void offsets_in_another_unit_are_estimates(void **state)
     REPORT(report, s);
     const struct window_row *row = report.communication.windows.items;
     assert_int_equal(row->size_bytes, 800);
+    assert_true(row->size_exact);
     assert_int_equal(row->accesses.count, 2);
     VECTOR_EACH (access, &row->accesses) {
         assert_true(access->low == 40 && access->high == 48);
@@ -101,12 +102,26 @@ static void offsets_in_another_unit_are_estimates(void **state)
     }
 }
 
+static void a_missing_rank_makes_the_size_a_lower_bound(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t create = define_call(s, "MPI_Win_create", MODEL_MPI, GROUP_NONE, "main", 1);
+    uint32_t window = define_window(s, "", define_communicator(s, "world", 2));
+    begin_rank(s, 1, 0, 2);
+    TRACED(s, create, WINDOW_CREATE, window, 800, 8);
+    REPORT(report, s);
+    assert_int_equal(report.communication.windows.items[0].size_bytes, 800);
+    assert_false(report.communication.windows.items[0].size_exact);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_outermost_layer_is_in_the_matrix),
         cmocka_unit_test(bins_hold_exactly_the_bytes_that_lay_in_them),
         cmocka_unit_test(offsets_in_another_unit_are_estimates),
+        cmocka_unit_test(a_missing_rank_makes_the_size_a_lower_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

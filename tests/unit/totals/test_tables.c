@@ -88,7 +88,7 @@ static void other_versions_may_add_or_lack_columns_and_tables(void **state)
     const uint8_t bytes[] = {
         2 << 1, 22, 19, 1, 1, 1, 5, 6, 7, 8, 0xac, 0x02, 99, 9,      // more columns
         0, 0, 0, 0, 0, 0, 0, 0, 0, 77,
-        60 << 1, 2, 0xff, 0xff,                                      // a table of the future
+        49 << 1, 2, 0xff, 0xff,                                      // a table that is not defined
         10 << 1, 5, 3, 1, 1, 0, 4,                                   // two columns fewer
         0,
     };
@@ -152,7 +152,7 @@ static void bad_bytes_are_refused_with_the_cause(void **state)
     } cases[] = {
         {{0}, 0, "cut short"},
         {{4, 9, 2}, 3, "cut short"},
-        {{60 << 1 | 1, 0, 0}, 3, "later version"},
+        {{49 << 1 | 1, 0, 0}, 3, "later version"},
         {{4, 4, 2, 1, 0, 9, 0}, 7, "undefined id 9"},
         {{6, 4, 2, 1, 1, 0, 0}, 7, "undefined id 1"}, // a path that is its own parent
         {{4, 6, 2, 2, 0, 0, 0, 0, 0}, 9, "repeats"},
