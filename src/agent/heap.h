@@ -5,11 +5,11 @@
 #include <stddef.h>
 
 void *heap_take(size_t bytes); // zeroed and 16-byte aligned, or NULL
-void heap_give(void *block);   // takes NULL too
+void heap_give(void *memory);  // takes NULL too
 
 // For short stretches that no signal handler enters. Zero is unlocked.
 typedef _Atomic unsigned spin_lock;
-void spin_wait(spin_lock *lock);
+void spin_wait(spin_lock *taken);
 
 static inline void spin_take(spin_lock *lock)
 {

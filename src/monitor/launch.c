@@ -12,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,11 +38,25 @@ static bool is_forwarded(int signal)
     return signal >= SIGRTMIN || BIT(signal) & (ENDING_SIGNALS | others);
 }
 
+static const int borrowed_signals[] = {SIGXFSZ, __SIGRTMIN, __SIGRTMIN + 1};
+
+void launch_restore_signals(const struct launch *launch)
+{
+    const struct signal_state *state = &launch->at_start;
+    for (size_t i = 0; i < COUNT_OF(borrowed_signals); i++)
+        syscall(SYS_rt_sigaction, borrowed_signals[i], state->actions[i], NULL, sizeof state->mask);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &state->mask, NULL, sizeof state->mask);
+}
+
 void launch_init(struct launch *launch)
 {
     *launch = (struct launch){.witness_socket = -1};
+    struct signal_state *state = &launch->at_start;
+    for (size_t i = 0; i < COUNT_OF(borrowed_signals); i++)
+        syscall(SYS_rt_sigaction, borrowed_signals[i], NULL, state->actions[i], sizeof state->mask);
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &state->mask, sizeof state->mask);
     // A write past the limit on file sizes must fail, not end the monitor.
-    sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &launch->file_size_action);
+    signal(SIGXFSZ, SIG_IGN);
     DIR *folder = opendir("/proc/self/fd");
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
@@ -230,9 +245,9 @@ bool launch_start(struct launch *launch, const char *program, char **command,
     if (pipe2(failure, O_CLOEXEC))
         return weft_fail_errno(err, "cannot make a pipe");
     wake_up = bell;
-    sigset_t all, mask;
+    sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &mask);
+    sigprocmask(SIG_SETMASK, &all, NULL);
     struct sigaction child_action;
     sigaction(SIGCHLD, &noting, &child_action);
 
@@ -245,8 +260,7 @@ bool launch_start(struct launch *launch, const char *program, char **command,
             raise(SIGKILL);
         char **environment = environment_with(agent);
         sigaction(SIGCHLD, &child_action, NULL);
-        sigaction(SIGXFSZ, &launch->file_size_action, NULL);
-        sigprocmask(SIG_SETMASK, &mask, NULL);
+        launch_restore_signals(launch);
         execvpe(program, command, environment); // which hands a plain text file to the shell
         cause = errno;
         _exit(write(failure[1], &cause, sizeof cause) < 0);

@@ -6,16 +6,26 @@
 
 #include <signal.h>
 
+// The C library keeps two signals for itself. It takes one over and unblocks both when weft starts
+// its first thread, and its functions refuse to touch them.
+struct signal_state {
+    uint64_t mask;
+    uint64_t actions[3][4]; // the kernel's struct sigaction, for each of borrowed_signals[]
+};
+
 struct launch {
     int pid;
     int witness_pid, witness_socket;
     VECTOR(int) inherited; // the descriptors that weft was started with
-    struct sigaction file_size_action;
+    struct signal_state at_start;
     bool takes_command_along; // if weft is killed, as a launcher does to end a rank
 };
 
 // Call before opening anything.
 void launch_init(struct launch *launch);
+
+// Gives the calling thread the signals that weft was started with.
+void launch_restore_signals(const struct launch *launch);
 
 // Weft lets go of inherited descriptors when the command has them. This one it keeps.
 void launch_hold_descriptor(struct launch *launch, int fd);

@@ -172,7 +172,7 @@ bool stand_in_run(const struct stand_in *stand_in, struct monitor_outcome *outco
     struct guest_welcome welcome;
     WEFT_SCOPED(descriptor_drop) int socket = find_monitor(stand_in, &welcome);
     if (!welcome.accepted) {
-        sigaction(SIGXFSZ, &launch.file_size_action, NULL);
+        launch_restore_signals(&launch);
         roll_release(options->roll, stand_in->member);
         *err = welcome.refusal;
         return false;

@@ -1,6 +1,7 @@
 """`weft run` leaves a program's process, signals and exit status as they are."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import re
@@ -11,6 +12,8 @@ import termios
 
 import pytest
 from harness import NOBODY, TRACE_ALL, Job, execute, require, wait_until
+
+SYS_RT_SIGACTION, SYS_RT_SIGPROCMASK = 13, 14
 
 
 @pytest.fixture
@@ -48,6 +51,22 @@ def test_program_sees_the_same_process(weft, observe, job_options):
     recording = weft.run_unharmed(command, *TRACE_ALL, **job_options)
     assert "Threads:\t1\n" in recording.result.stdout
     assert recording.calls("observe") == 1
+
+
+def reserved_signals_taken():
+    """Ignores and blocks 32 and 33, which the C library's own functions refuse to touch."""
+    call, word = ctypes.CDLL(None).syscall, ctypes.c_uint64
+    for number in (32, 33):
+        assert call(SYS_RT_SIGACTION, number, (word * 4)(signal.SIG_IGN), None, word(8)) == 0
+    assert call(SYS_RT_SIGPROCMASK, signal.SIG_BLOCK, (word * 1)(3 << 31), None, word(8)) == 0
+
+
+def test_threads_of_weft_leave_no_mark_on_the_signals(weft, observe, tmp_path):
+    """With an empty cache, a thread measures the prices before the program starts."""
+    recording = weft.run_unharmed(
+        [observe], preexec_fn=reserved_signals_taken, env={"XDG_CACHE_HOME": str(tmp_path)}
+    )
+    assert "SigBlk:\t0000000180000000" in recording.result.stdout
 
 
 @pytest.mark.parametrize(
