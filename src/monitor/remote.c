@@ -83,8 +83,9 @@ static char **find_word(char **words, const char *wanted)
 static enum remote_outcome rewrite_hydra(char **words, struct remote_join join, struct buffer *out)
 {
     char **option = find_word(words, "--control-port");
-    // The proxy's path is quoted only when it goes to another host.
-    if (!option || option - words < 2 || option[-1][0] != '"')
+    // The proxy's path is quoted only when it goes to another host. A rank's command comes here
+    // too, and may have such an option of its own.
+    if (!option || option - words < 2 || option[-1][0] != '"' || !strstr(option[-1], "hydra_"))
         return REMOTE_LOCAL;
     return insert_for_shell(words, option - 1, option[-1], join, out);
 }
@@ -126,7 +127,7 @@ static const char *last_program(const char *line)
 static enum remote_outcome rewrite_orte(char **words, struct remote_join join, struct buffer *out)
 {
     char **line = find_word(words, "ess_base_vpid");
-    if (!line)
+    if (!line || line == words || line[-1][0] != '-' || !strstr(line[-1], "mca"))
         return REMOTE_LOCAL;
     // The line always has a space in it, and the parameters up to this one have none.
     while (line > words && !strchr(*line, ' '))

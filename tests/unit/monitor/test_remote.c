@@ -59,9 +59,18 @@ static void weft_goes_before_the_last_command_of_open_mpis_line(void **state)
 static void only_a_remote_proxy_of_hydras_is_changed(void **state)
 {
     (void)state;
-    expect(REMOTE_HYDRA, WORDS("ssh", "-x", "b", "\"/p\"", "--control-port", "a:1"),
-           "ssh|-x|b|@ \"/p\"|--control-port|a:1|");
+    expect(REMOTE_HYDRA, WORDS("ssh", "-x", "b", "\"/hydra_pmi_proxy\"", "--control-port", "a:1"),
+           "ssh|-x|b|@ \"/hydra_pmi_proxy\"|--control-port|a:1|");
     assert_int_equal(outcome_of(REMOTE_HYDRA, WORDS("/p", "--control-port", "a:1")), REMOTE_LOCAL);
+}
+
+static void a_ranks_own_arguments_are_left_alone(void **state)
+{
+    (void)state;
+    assert_int_equal(outcome_of(REMOTE_HYDRA, WORDS("app", "-t", "\"a\"", "--control-port", "9")),
+                     REMOTE_LOCAL);
+    assert_int_equal(outcome_of(REMOTE_ORTE, WORDS("grep", "-e", "a b", "-e", "ess_base_vpid")),
+                     REMOTE_LOCAL);
 }
 
 static void weft_goes_after_sruns_options(void **state)
@@ -172,6 +181,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weft_goes_before_the_last_command_of_open_mpis_line),
         cmocka_unit_test(only_a_remote_proxy_of_hydras_is_changed),
+        cmocka_unit_test(a_ranks_own_arguments_are_left_alone),
         cmocka_unit_test(weft_goes_after_sruns_options),
         cmocka_unit_test(a_new_slurm_job_keeps_the_name_of_its_command),
         cmocka_unit_test(options_and_tickets_come_back_as_they_were),
