@@ -148,8 +148,13 @@ static struct total_collectives *add_collectives(const struct tally *tally,
 static inline void add_range(struct total_accesses *row, uint64_t low, uint64_t high,
                              uint64_t count, uint64_t bytes)
 {
-    row->low = !row->count || low < row->low ? low : row->low;
-    raise_to(&row->high, high);
+    if (!row->bytes) {
+        row->low = low;
+        row->high = high;
+    } else if (bytes) { // an empty access touches nothing, wherever it points
+        row->low = low < row->low ? low : row->low;
+        raise_to(&row->high, high);
+    }
     row->count += count;
     row->bytes += bytes;
 }
@@ -265,7 +270,7 @@ static inline void add_traced_access(struct traffic *traffic, const struct table
                                      const struct record_RMA_ACCESS *record)
 {
     row->traced++;
-    if (row->window)
+    if (row->window && record->bytes)
         offsets_add(&traffic->offsets, (size_t)(row - TABLE_ROWS(tables, accesses)), record->offset,
                     end_of(record), record->bytes);
 }

@@ -155,6 +155,15 @@ def test_mpi_synchronisation_completes_accesses(weft, mpi):
     assert found["MPI_Waitall"] == {local: 8, remote: 2}
 
 
+def test_mpi_short_and_empty_puts_have_only_what_they_moved(record, mpi_command):
+    odd = made_at(record([*mpi_command, "odd"], *OFF), "mpi_rma.c", "odd")
+    assert accesses(odd, 0) == {
+        ("put", 1): (3, 8, 32, 40),
+        ("get", 1): (1, 12, 80, 92),
+        ("atomic", 1): (2, 20, 120, 164),
+    }
+
+
 def test_mpi_hot_accesses_stay_exact_under_a_budget(record, mpi_command):
     recording = record([*mpi_command, ROUNDS], *AMPLE)
     cells = made_at(recording, "mpi_rma.c", "hot")

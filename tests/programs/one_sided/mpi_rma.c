@@ -1,9 +1,11 @@
 // MPI's one-sided calls with known counts, bytes, targets and offsets, on two ranks.
 //     mpi_rma          each kind of window, access and synchronisation
+//     mpi_rma odd      buffers that are not filled, by the calls for large counts if there are any
 //     mpi_rma N        N puts and gets
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CHECK(condition)                                                 \
     if (!(condition)) {                                                  \
@@ -136,6 +138,33 @@ static void with_attached_memory(void)
     MPI_Win_free(&window);
 }
 
+#if MPI_VERSION >= 4
+#define LARGE(name) MPI_##name##_c
+#else
+#define LARGE(name) MPI_##name
+#endif
+
+static void with_odd_counts(void)
+{
+    int *memory;
+    MPI_Win window;
+    LARGE(Win_allocate)(256, 4, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window); // odd
+    memset(memory, 0, 256);
+    MPI_Win_fence(0, window);
+    if (me == 0) {
+        LARGE(Put)(given, 0, MPI_INT, 1, 0, 0, MPI_INT, window);
+        LARGE(Put)(given, 2, MPI_INT, 1, 8, 10, MPI_INT, window);
+        LARGE(Put)(given, 0, MPI_INT, 1, 60, 0, MPI_INT, window);
+        LARGE(Get)(taken, 3, MPI_INT, 1, 20, 3, MPI_INT, window);
+        LARGE(Accumulate)(given, 4, MPI_INT, 1, 30, 4, MPI_INT, MPI_SUM, window);
+        LARGE(Get_accumulate)
+        (given, 1, MPI_INT, taken + 4, 1, MPI_INT, 1, 40, 1, MPI_INT, MPI_SUM, window);
+    }
+    MPI_Win_fence(0, window);
+    CHECK(me == 0 || (memory[9] == 2 && memory[10] == 0 && memory[33] == 4));
+    MPI_Win_free(&window);
+}
+
 // Most go to the rank itself, since the others may wait for their target to get a CPU.
 static void run_hot(long rounds)
 {
@@ -160,7 +189,9 @@ int main(int argc, char **argv)
     long *cells;
     MPI_Win window;
     MPI_Win_allocate(256, sizeof *cells, MPI_INFO_NULL, MPI_COMM_WORLD, &cells, &window); // cells
-    if (argc == 2) {
+    if (argc == 2 && strcmp(argv[1], "odd") == 0) {
+        with_odd_counts();
+    } else if (argc == 2) {
         run_hot(atol(argv[1]));
     } else {
         with_fences();

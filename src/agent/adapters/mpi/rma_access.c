@@ -6,7 +6,20 @@ struct target {
     MPI_Aint displacement;
     MPI_Count count;
     MPI_Datatype type;
+    MPI_Count given_count; // what the origin has for it, which may be less
+    MPI_Datatype given_type;
 };
+
+// As with a receive, the target's buffer may be larger than what comes. Its first elements fill.
+static inline uint64_t fit_to_origin(struct target *target, uint64_t element_bytes)
+{
+    uint64_t room = (uint64_t)target->count * element_bytes;
+    uint64_t given = mpi_bytes(target->given_count, target->given_type);
+    if (given >= room)
+        return room;
+    target->count = (MPI_Count)((given + element_bytes - 1) / element_bytes);
+    return given;
+}
 
 // `request` is NULL for a call that has none.
 static inline __attribute__((always_inline)) void note_access(struct exchange *x,
@@ -26,9 +39,12 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
             (uint64_t)target.displacement * (is_told ? window->units[target.rank] : window->unit);
     }
     const struct datatype *type = target.count > 0 ? mpi_datatype(target.type) : NULL;
-    if (type && type->size) {
+    if (type && type->size)
+        access.bytes = target.given_count == target.count && target.given_type == target.type
+                           ? (uint64_t)target.count * type->size
+                           : fit_to_origin(&target, type->size);
+    if (access.bytes) {
         int64_t reach = (target.count - 1) * type->extent; // from the first element to the last
-        access.bytes = (uint64_t)target.count * type->size;
         access.offset += (uint64_t)(type->first + (reach < 0 ? reach : 0));
         access.extent = (uint64_t)((reach < 0 ? -reach : reach) + type->true_extent);
     }
@@ -38,32 +54,33 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
 }
 
 #define ALL(...) __VA_ARGS__
-#define TARGET ((struct target){rank, displacement, count, type})
+#define WHOLE ((struct target){rank, displacement, count, type, count, type})
+#define FILLED ((struct target){rank, displacement, count, type, out_count, out_type})
 
 // A call, and its twin that gives a request. `params` and `args` lack the window.
-#define ACCESS(name, twin, operation, params, args)                                \
+#define ACCESS(name, twin, operation, target, params, args)                        \
     RMA_CALL(name, SYNC, RMA, (ALL params, MPI_Win handle), (ALL args, handle),    \
-             note_access(&x, operation, handle, TARGET, NULL))                     \
+             note_access(&x, operation, handle, target, NULL))                     \
     RMA_CALL(twin, SYNC, RMA, (ALL params, MPI_Win handle, MPI_Request * request), \
-             (ALL args, handle, request), note_access(&x, operation, handle, TARGET, request))
+             (ALL args, handle, request), note_access(&x, operation, handle, target, request))
 
 #define BUFFER_PARAMS(name, COUNT) void *name, COUNT name##_count, MPI_Datatype name##_type
 #define BUFFER_ARGS(name) name, name##_count, name##_type
 #define TARGET_PARAMS(COUNT) int rank, MPI_Aint displacement, COUNT count, MPI_Datatype type
 #define TARGET_ARGS rank, displacement, count, type
 
-#define CALLS_WITH_COUNTS(suffix, COUNT)                                                         \
-    ACCESS(Put##suffix, Rput##suffix, RMA_PUT,                                                   \
-           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT)),                              \
-           (BUFFER_ARGS(out), TARGET_ARGS))                                                      \
-    ACCESS(Get##suffix, Rget##suffix, RMA_GET, (BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT)), \
-           (BUFFER_ARGS(in), TARGET_ARGS))                                                       \
-    ACCESS(Accumulate##suffix, Raccumulate##suffix, RMA_ACCUMULATE,                              \
-           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT), MPI_Op op),                   \
-           (BUFFER_ARGS(out), TARGET_ARGS, op))                                                  \
-    ACCESS(Get_accumulate##suffix, Rget_accumulate##suffix, RMA_FETCH_AND_ACCUMULATE,            \
-           (const BUFFER_PARAMS(out, COUNT), BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT),     \
-            MPI_Op op),                                                                          \
+#define CALLS_WITH_COUNTS(suffix, COUNT)                                                     \
+    ACCESS(Put##suffix, Rput##suffix, RMA_PUT, FILLED,                                       \
+           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT)),                          \
+           (BUFFER_ARGS(out), TARGET_ARGS))                                                  \
+    ACCESS(Get##suffix, Rget##suffix, RMA_GET, WHOLE,                                        \
+           (BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT)), (BUFFER_ARGS(in), TARGET_ARGS)) \
+    ACCESS(Accumulate##suffix, Raccumulate##suffix, RMA_ACCUMULATE, FILLED,                  \
+           (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT), MPI_Op op),               \
+           (BUFFER_ARGS(out), TARGET_ARGS, op))                                              \
+    ACCESS(Get_accumulate##suffix, Rget_accumulate##suffix, RMA_FETCH_AND_ACCUMULATE, WHOLE, \
+           (const BUFFER_PARAMS(out, COUNT), BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT), \
+            MPI_Op op),                                                                      \
            (BUFFER_ARGS(out), BUFFER_ARGS(in), TARGET_ARGS, op))
 
 CALLS_WITH_COUNTS(, int)
@@ -71,7 +88,7 @@ CALLS_WITH_COUNTS(, int)
 CALLS_WITH_COUNTS(_c, MPI_Count)
 #endif
 
-#define ONE_ELEMENT ((struct target){rank, displacement, 1, type})
+#define ONE_ELEMENT ((struct target){rank, displacement, 1, type, 1, type})
 
 RMA_CALL(Fetch_and_op, SYNC, RMA,
          (const void *out, void *in, MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Op op,
