@@ -309,6 +309,12 @@ def test_connected_ranks_pair_and_a_callbacks_communicator_does_not(mpis):
     assert len(records.pairs()) == 2 == len({r.communicator for r in records["SEND"]})
 
 
+def test_a_thread_that_a_callback_starts_is_the_programs(mpi):
+    run = mpi.run(2, [mpi.build("ends.c"), "thread"], *OFF)
+    assert run.recording.report["run"]["threads"] == 4
+    assert len(run.records.pairs()) == 2
+
+
 def test_a_program_with_only_a_session(mpis):
     mpi = mpis("mpich")
     pairs = mpi.run(2, [mpi.build("ends.c"), "session"], *OFF).records.pairs()

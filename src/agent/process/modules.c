@@ -79,6 +79,15 @@ bool modules_hold_ordinary_code(uintptr_t return_address)
     return false;
 }
 
+bool modules_hold_only_program(uintptr_t address)
+{
+    for (const struct runtime *runtime = __start_weft_runtimes; runtime < __stop_weft_runtimes;
+         runtime++)
+        if (runtime->model && runtime->start == modules->code_start)
+            return false;
+    return address >= modules->code_start && address < modules->code_end;
+}
+
 const void *modules_unwind_header(uintptr_t address)
 {
     EACH_MODULE (module)

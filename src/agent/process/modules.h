@@ -18,6 +18,9 @@ void modules_disconnect(void);
 // code belongs to a runtime that may read or change its return addresses. Signal-safe.
 bool modules_hold_ordinary_code(uintptr_t return_address);
 
+// Whether the address is in the executable's code, and no communication runtime is.
+bool modules_hold_only_program(uintptr_t address);
+
 // The .eh_frame_hdr of the module whose code holds the address, or NULL.
 const void *modules_unwind_header(uintptr_t address);
 

@@ -8,6 +8,7 @@
 #include "agent/caller.h"
 #include "agent/link.h"
 #include "agent/process/exec.h"
+#include "agent/process/modules.h"
 #include "agent/ring.h"
 
 #include <pthread.h>
@@ -166,16 +167,21 @@ static void *start_thread(void *argument)
     return start(argument); // a tail call, so the program's stack shows no trace of this
 }
 
-extern struct runtime runtime_gomp, runtime_omp;
+extern struct runtime runtime_gomp, runtime_omp, runtime_cxx;
+
+static bool runtime_holds(const struct runtime *runtime, uintptr_t address)
+{
+    return address >= runtime->start && address < runtime->end;
+}
 
 // A communication runtime's helpers sleep in poll for the whole run, and would head every table, so
-// they are not measured. An OpenMP team is the program's, even if a callback or BLAS starts it.
-static bool makes_helper(struct caller caller)
+// they are not measured. But a callback or BLAS may start threads of the program's in such a call:
+// an OpenMP team, a std::thread, or one that runs the executable's code.
+static bool makes_helper(struct caller caller, uintptr_t start)
 {
-    uintptr_t site = caller.return_address;
-    return caller_is_in_exchange(caller) &&
-           !(site >= runtime_gomp.start && site < runtime_gomp.end) &&
-           !(site >= runtime_omp.start && site < runtime_omp.end);
+    return caller_is_in_exchange(caller) && !runtime_holds(&runtime_gomp, start) &&
+           !runtime_holds(&runtime_omp, start) && !runtime_holds(&runtime_cxx, start) &&
+           !modules_hold_only_program(start);
 }
 
 static void *start_helper(void *argument)
@@ -208,7 +214,7 @@ WRAPPER(libc, int, pthread_create,
          void *argument))
 {
     static _Atomic uint64_t creations;
-    bool is_helper = makes_helper(CALLER());
+    bool is_helper = makes_helper(CALLER(), (uintptr_t)start);
     struct agent_thread *child =
         agent_measuring() && (is_helper || thread_ring()) ? take_thread() : NULL;
     if (!child)

@@ -1,4 +1,4 @@
-// Less usual ways to start and end: ends abort, spawn, connect or, with MPI 4, session.
+// Less usual ways to start and end: ends abort, spawn, connect, thread or, with MPI 4, session.
 #include "truth.h"
 
 #include <mpi.h>
@@ -75,6 +75,35 @@ static void connect_ranks(void)
     swap(inner, 1 - rank, 2);
 }
 
+static void *swap_with_other(void *unused)
+{
+    swap(MPI_COMM_WORLD, 1 - rank, 1);
+    return unused;
+}
+
+static int start_thread(MPI_Comm comm, int key, void *thread, void *unused)
+{
+    (void)comm;
+    (void)key;
+    (void)unused;
+    return pthread_create(thread, NULL, swap_with_other, NULL);
+}
+
+static int thread_from_callback(void)
+{
+    int key, level;
+    pthread_t thread;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm comm;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, start_thread, &key, NULL);
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    MPI_Comm_set_attr(comm, key, &thread);
+    MPI_Comm_free(&comm);
+    pthread_join(thread, NULL); // NOLINT(clang-analyzer-core.CallAndMessage): the callback set it
+    return MPI_Finalize();
+}
+
 #if MPI_VERSION >= 4
 static int use_session(void)
 {
@@ -99,6 +128,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "session") == 0)
         return use_session();
 #endif
+    if (strcmp(argv[1], "thread") == 0)
+        return thread_from_callback();
     MPI_Init(NULL, NULL);
     if (strcmp(argv[1], "abort") == 0)
         abort_in_handler();
