@@ -43,7 +43,8 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (turn == put) {
-        MPI_Win_allocate(sizeof word, sizeof word, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed, &window);
+        MPI_Win_allocate(sizeof word, sizeof word, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed,
+                         &window);
         MPI_Win_lock_all(0, window);
     }
     MPI_Barrier(MPI_COMM_WORLD);

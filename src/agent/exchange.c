@@ -10,15 +10,9 @@
 #define RARE_PERIODS 256 // a site that has been quiet for this long is traced on credit
 #define SITED_SUMS (CALL_SUMS * 3 / 4)
 #define FUEL_CALLS 64
-#define LOOP_SUMS 4
 #define SPIN_CYCLES 300 // between two polls, with next to nothing of the program's
 // Models whose calls only pass work down, so that the traffic is the next layer's.
 #define PASSIVE_MODELS (1u << MODEL_GA)
-
-struct polling {
-    uint64_t began, ended;
-    uint16_t sums[LOOP_SUMS], count;
-};
 
 static AGENT_TLS struct {
     uint32_t models; // a bit for each that it is in
@@ -29,7 +23,6 @@ static AGENT_TLS struct {
     uint64_t filled_at, hungry_until, period;
     int64_t credit_cycles;
     uint64_t next_request;
-    struct polling loop;
 } self;
 
 AGENT_TLS uintptr_t exchange_frame;
@@ -105,7 +98,7 @@ static inline void put_entry(struct emit *e, const struct exchange *x)
 
 static __attribute__((noinline)) void end_loop(uint64_t now)
 {
-    struct polling *loop = &self.loop;
+    struct polling *loop = &self.ring->loop;
     for (unsigned i = 0; i < loop->count; i++) {
         const struct call_sum *sum = &self.ring->call_sums[loop->sums[i]];
         struct emit e;
@@ -122,7 +115,7 @@ static __attribute__((noinline)) bool join(void)
 {
     struct ring *ring = agent_measuring() ? thread_ring() : NULL;
     if (ring && ring != self.ring) { // the thread is new, or a fork's child
-        self.sums_used = self.loop.count = 0;
+        self.sums_used = 0;
         self.ring = ring;
         self.has_budget = agent_budget_ppm();
     }
@@ -152,7 +145,7 @@ static inline __attribute__((always_inline)) bool begin_any(struct exchange *x, 
     if (sum && self.in_untraced)
         return true;
     if (!sum || (!polls && admit(sum, x->began))) {
-        if (self.loop.count)
+        if (self.ring->loop.count)
             end_loop(x->began);
         return begin_traced(x);
     }
@@ -204,7 +197,7 @@ bool exchange_enter(struct exchange *x, const struct api *api, struct caller cal
         return enter_slowly(x, api, caller, false);
     exchange_frame = caller.frame;
     describe(x, api, caller, 0);
-    if (self.has_budget || self.loop.count)
+    if (self.has_budget || self.ring->loop.count)
         return begin_call(x);
     x->began = cpu_cycles();
     return begin_traced(x);
@@ -252,7 +245,7 @@ static inline void settle(struct exchange *x, bool missed)
         // A poll that the scheduler interrupted is still a part of its loop.
         bool is_long = cycles >= BRIEF_MAX_CYCLES || (!missed && cycles >= self.period);
         if (is_long || (x->polls && !missed && admit(x->sum, x->e.cycles))) {
-            if (self.loop.count)
+            if (self.ring->loop.count)
                 end_loop(x->began);
             allowance_write_deferred();
             x->sum = NULL;
@@ -267,7 +260,7 @@ static inline void settle(struct exchange *x, bool missed)
     x->sum->cycles += cycles;
     x->sum->calls++;
     if (!missed)
-        self.loop.count = 0;
+        self.ring->loop.count = 0;
 }
 
 void exchange_return_untraced(struct exchange *x)
@@ -312,7 +305,7 @@ void exchange_missed(struct exchange *x)
         settle(x, true);
     else
         emit_begin(&x->e);
-    struct polling *loop = &self.loop;
+    struct polling *loop = &self.ring->loop;
     if (x->sum && !self.in_untraced) {
         unsigned index = (unsigned)(x->sum - self.ring->call_sums), at = 0;
         while (at < loop->count && loop->sums[at] != index)
@@ -320,7 +313,7 @@ void exchange_missed(struct exchange *x)
         x->sum->spins += loop->count && x->began - loop->ended < SPIN_CYCLES;
         loop->began = loop->count ? loop->began : x->began;
         loop->ended = x->e.cycles;
-        if (at == loop->count && at < LOOP_SUMS)
+        if (at == loop->count && at < POLLING_SUMS)
             loop->sums[loop->count++] = (uint16_t)index;
     }
     exchange_leave(x);

@@ -17,11 +17,11 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     size_t ring_bytes;
     uint64_t review_ns, review_gap_ns;
     uint64_t seen_cpu_ns, seen_wait_ns, seen_switches;
-    uint64_t samples;   // since those were seen
-    double stretch;     // the time that the thread has lately been runnable, over its samples' time
+    uint64_t samples; // since those were seen
+    double stretch;   // the time that the thread has lately been runnable, over its samples' time
     double runnable_ns, unsampled_ns; // since its last spell; and its CPU time if it has had none
     double credit_ns;
-    bool is_sparing; // it cannot afford to be sampled all along
+    bool is_sparing;    // it cannot afford to be sampled all along
     uint64_t period_ns; // the CPU time that one of them stands for
 };
 

@@ -41,6 +41,13 @@ struct call_sum {
     uint64_t last_call; // the agent's
 };
 
+// The run of failed polls that the thread is in, and their entries among the call sums.
+#define POLLING_SUMS 4
+struct polling {
+    uint64_t began, ended;
+    uint16_t sums[POLLING_SUMS], count;
+};
+
 union traffic_shape {
     struct {
         uint32_t peer;

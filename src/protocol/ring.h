@@ -112,6 +112,7 @@ struct ring {
     struct handover handover;
     _Alignas(64) struct deferred deferred;
     uint64_t briefs_unwritten; // the agent's: a bit for each sum
+    struct polling loop;       // the agent's
     // The thread's last reading of its counters, if the thread that ended the process took it.
     union raw_slot parting[RING_PARTING_SLOTS];
     _Alignas(64) struct tally tallies[RING_TALLIES];

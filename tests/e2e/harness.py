@@ -19,6 +19,8 @@ import signal
 import subprocess
 import tempfile
 import time
+import traceback
+import warnings
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,27 @@ MPI_ENV = {
     "UCX_TLS": "sm,self",
     "OPENBLAS_NUM_THREADS": "1",
 }
+
+
+def by_chance(test):
+    """For a test of an estimate or of the governor's choices, which a noisy machine may spoil.
+
+    Error bars promise 9 in 10, so it gets three tries. A wrong status or output fails it at once.
+    """
+
+    @functools.wraps(test)
+    def tries(*arguments, **fixtures):
+        for _ in range(2):
+            try:
+                return test(*arguments, **fixtures)
+            except (AssertionError, KeyError, ValueError) as error:
+                failed = traceback.extract_tb(error.__traceback__)[-1]
+                if failed.name == "run_unharmed" or ".result." in failed.line:
+                    raise
+                warnings.warn(f"trying again after: {error}")
+        return test(*arguments, **fixtures)
+
+    return tries
 
 
 def require(*tools):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import AMPLE
+from harness import AMPLE, by_chance
 from test_openmp import CLANG, GOMP, MIXED, constructs
 
 TIGHT = ("--budget", "2%")
@@ -60,6 +60,7 @@ def assert_acquisitions(lock, truth):
 
 
 @pytest.mark.parametrize("kind", ["mutex", "rwlock", "spinlock"])
+@by_chance
 def test_a_lock_in_a_tight_loop_is_estimated(run, kind):
     recording, truth = run(kind)
     lock = named(recording, f"the_{kind}")
@@ -71,6 +72,7 @@ def test_a_lock_in_a_tight_loop_is_estimated(run, kind):
     assert "too many locks" not in recording.notes
 
 
+@by_chance
 def test_real_waits_stay_exact_while_a_hot_mutex_takes_turns(run):
     recording, truth = run("planted")
     assert not named(recording, "the_mutex")["acquisitions_exact"]
@@ -82,6 +84,7 @@ def test_real_waits_stay_exact_while_a_hot_mutex_takes_turns(run):
     assert [(holder["name"], holder["waits"]) for holder in lock["holders"]] == [("holder", 3)]
 
 
+@by_chance
 def test_a_fight_over_a_mutex(run):
     recording, truth = run("fight")
     lock = named(recording, "the_mutex")
@@ -90,6 +93,7 @@ def test_a_fight_over_a_mutex(run):
     assert all(site["file"].endswith("turns.c") for site in lock["sites"])
 
 
+@by_chance
 def test_posts_in_a_tight_loop_are_estimated(run):
     recording, truth = run("semaphore")
     row = named(recording, "the_semaphore")
@@ -98,6 +102,7 @@ def test_posts_in_a_tight_loop_are_estimated(run):
 
 
 @pytest.mark.parametrize("budget", [TIGHT, AMPLE], ids=["tight", "ample"])
+@by_chance
 def test_tiny_transfers_add_up(run, budget):
     recording, truth = run("transfers", budget)
     rows = {row["name"]: row for row in recording.report["io"]}
@@ -110,6 +115,7 @@ def test_tiny_transfers_add_up(run, budget):
 
 @pytest.mark.parametrize("budget", [TIGHT, AMPLE], ids=["tight", "ample"])
 @pytest.mark.parametrize("kind", ["condition", "barrier"])
+@by_chance
 def test_hot_waits_are_counted(run, kind, budget):
     recording, truth = run(kind, budget)
     row = named(recording, f"the_{kind}")
@@ -127,6 +133,7 @@ def test_locks_still_exclude_while_groups_come_and_go(run, budget):
     assert "too many locks" not in recording.notes
 
 
+@by_chance
 def test_tiny_regions_have_a_count_and_a_time(run_openmp):
     recording, rounds = run_openmp("regions", threads=1)
     (region,) = recording.report["parallel_regions"]
@@ -135,6 +142,7 @@ def test_tiny_regions_have_a_count_and_a_time(run_openmp):
     assert region["total_s"] <= recording.report["run"]["wall_s"] + 2 * region["total_error_s"]
 
 
+@by_chance
 def test_refused_regions_count_their_barriers(chain, build, weft):
     program = chain.build(build, "turns.c")
     recording = weft.run([program, "regions", SECONDS], "--functions", "main", "--budget", "20%",
@@ -146,6 +154,7 @@ def test_refused_regions_count_their_barriers(chain, build, weft):
     assert_true_or_near(barrier, "calls", "calls_exact", "calls_error", 2 * rounds)
 
 
+@by_chance
 def test_a_critical_in_a_tight_loop_is_estimated(run_openmp, chain):
     recording, rounds = run_openmp("criticals", threads=1)
     lock = named(recording, "the_critical")
@@ -155,6 +164,7 @@ def test_a_critical_in_a_tight_loop_is_estimated(run_openmp, chain):
 
 
 @pytest.mark.parametrize("scenario", ["barriers", "chunks", "criticals", "tasks"])
+@by_chance
 def test_the_region_around_hot_constructs_stays_exact(run_openmp, scenario):
     recording, _ = run_openmp(scenario)
     (region,) = recording.report["parallel_regions"]

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import PROGRAMS, Job, execute, wait_until
+from harness import PROGRAMS, Job, by_chance, execute, wait_until
 
 TIERS = "budget/tiers.c"
 WARM_PER_STEP, HOT_PER_STEP = 500, 50_000
@@ -22,6 +22,7 @@ def assert_estimates(row, truth):
     assert 0 < row["coverage"] < 0.5
 
 
+@by_chance
 def test_each_function_gets_what_its_rate_affords(weft, build):
     steps = 2000
     recording = weft.run_unharmed([build(TIERS), f"s{steps}", "c1"], "--budget", "2%")
@@ -38,12 +39,14 @@ def test_each_function_gets_what_its_rate_affords(weft, build):
     assert nap["total_s"] >= 0.01 and nap["total_accuracy"] == "exact"
 
 
+@by_chance
 def test_a_steady_program_is_judged_once(weft, build):
     recording = weft.run([build(TIERS), "s2500"])
     assert probe(recording, "hot")["state"] == "turns"
     assert max(row["changes"] for row in recording.report["probes"]) <= 4
 
 
+@by_chance
 def test_a_function_that_cools_down_is_traced_again(weft, build):
     recording = weft.run_unharmed([build(TIERS), "s300", "c450"])
     row = probe(recording, "hot")
@@ -54,6 +57,7 @@ def test_a_function_that_cools_down_is_traced_again(weft, build):
     assert calls["nap"] > 5 and abs(calls["hot"] - calls["nap"]) <= 1
 
 
+@by_chance
 def test_a_new_phase_is_met_before_it_costs_much(weft, build):
     recording = weft.run([build(TIERS), "c30", "s300"])
     hot = recording.function("hot")
@@ -76,6 +80,7 @@ def test_counted_calls_survive_a_kill(weft, build):
     assert recording.calls("warm") == 400 * WARM_PER_STEP
 
 
+@by_chance
 def test_a_named_function_comes_first(weft, build):
     command = [build(TIERS), "p50000"]
     options = ("--budget", "15%", "--functions", "*")
@@ -88,6 +93,7 @@ def test_a_named_function_comes_first(weft, build):
 
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie",)])
+@by_chance
 def test_switching_probes_does_no_harm(weft, build, flags):
     program = build("budget/churn.c", PROGRAMS / "budget/shapes.S", "-pthread", *flags)
     plugin = build("budget/plugin.c", "-shared", "-fPIC")
@@ -113,6 +119,7 @@ def test_the_program_outlives_the_monitor_in_the_middle_of_turns(weft, build, tm
         wait_until(lambda: job.stdout == "waiting\n" + alone.stdout, "the program to finish")
 
 
+@by_chance
 def test_where_code_cannot_be_written_from_outside_hot_probes_just_go(weft, build):
     path = weft.new_path()
     denier = build("command/without_perf.c", "-DNO_CODE_WRITES")
@@ -125,6 +132,7 @@ def test_where_code_cannot_be_written_from_outside_hot_probes_just_go(weft, buil
     assert recording.calls("warm") == 1000 * WARM_PER_STEP
 
 
+@by_chance
 def test_the_cost_adds_up(weft, build):
     report = weft.run([build(TIERS), "s1000"]).report
     cost = report["cost"]
@@ -137,6 +145,7 @@ def test_the_cost_adds_up(weft, build):
     assert cost["trace_all"] > 0.5 > cost["predicted"] > 0
 
 
+@by_chance
 def test_profile_only_does_not_grow_under_a_budget(weft, build):
     short, long = (weft.run([build(TIERS), f"s{n}"], "--profile-only") for n in (500, 3000))
     assert_estimates(long.function("hot"), 3000 * HOT_PER_STEP)
@@ -151,16 +160,19 @@ def run_interrupted(weft, build, phases, *options):
 
 
 @pytest.mark.parametrize("phases", ["h30 - s2500", "h30 - s2500 + h5", "h30 z2500 h5"])
+@by_chance
 def test_no_calls_are_made_up_for_time_unmeasured_or_stopped(weft, build, phases):
     _, hot, truth = run_interrupted(weft, build, phases)
     assert hot["unseen_calls"] > 0 and truth / 3 < hot["calls"] < 2 * truth
 
 
+@by_chance
 def test_windows_see_threads_that_live_for_less_than_one(weft, build):
     _, hot, truth = run_interrupted(weft, build, "h5 t2500", "--budget", "3%")
     assert hot["unseen_calls"] > 0 and truth / 2 < hot["calls"] < 3 * truth
 
 
+@by_chance
 def test_a_child_forked_as_a_probe_leaves_is_not_taken_for_exact(weft, build):
     recording, hot, truth = run_interrupted(weft, build, "f", "--budget", "1%")
     child = recording.report["processes"][-1]["pid"]
@@ -168,6 +180,7 @@ def test_a_child_forked_as_a_probe_leaves_is_not_taken_for_exact(weft, build):
     assert hot["calls_accuracy"] == "at_least" or hot["calls"] > truth / 3
 
 
+@by_chance
 def test_a_child_that_has_ended_loses_no_probe(weft, build):
     recording, _, _ = run_interrupted(weft, build, "h10 c300")
     assert {row["state"] for row in recording.report["probes"]} >= {"turns"}

@@ -1,7 +1,7 @@
 """Under a budget, hot MPI calls are added up; only when that is too dear do they take turns."""
 
 import pytest
-from harness import MPI_ENV
+from harness import MPI_ENV, by_chance
 
 ALONE = {**MPI_ENV, "OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_pml": "ob1"}
 
@@ -38,6 +38,7 @@ def test_sums_stay_exact_when_their_tables_are_full(talk):
     assert_exact(*talk("p4000 s6", "--budget", "20%"))
 
 
+@by_chance
 def test_a_long_call_among_hot_ones_is_traced(talk):
     recording, _, _ = talk("w100", "--budget", "20%", "--exclude", "nap")
     row = recording.function("MPI_Reduce_local")
@@ -52,6 +53,7 @@ def test_a_polling_loop_is_one_record(talk):
     assert recording.report["run"]["events"] < 1000
 
 
+@by_chance
 def test_a_flood_takes_turns_and_says_so(talk):
     recording, count, _ = talk("f1500000 p10", "--budget", "1%")
     assert recording.result.status == 0

@@ -5,7 +5,7 @@ import io
 import json
 
 import pytest
-from harness import execute
+from harness import by_chance, execute
 
 SOURCE = "command/planted.c"
 
@@ -29,6 +29,7 @@ def assert_sums_hold(report):
 
 
 @pytest.mark.parametrize("budget", ["2%", "5%", "20%"])
+@by_chance
 def test_hot_functions_keep_their_calls_and_time(weft, build, budget):
     recording, truth = record(weft, build, options=("--budget", budget))
     require_samples(recording)
@@ -52,6 +53,7 @@ def test_hot_functions_keep_their_calls_and_time(weft, build, budget):
     assert_sums_hold(recording.report)
 
 
+@by_chance
 def test_time_blocked_in_an_unhooked_call_stays_with_the_caller(weft, build):
     recording, truth = record(weft, build, "block")
     require_samples(recording)
@@ -59,6 +61,7 @@ def test_time_blocked_in_an_unhooked_call_stays_with_the_caller(weft, build):
     assert recording.function("tiny")["self_s"] < 1.3 * truth["tiny"][1]
 
 
+@by_chance
 def test_without_samples_the_times_are_bounds(weft, build):
     path = weft.new_path()
     result = execute([build("command/without_perf.c"), *weft.command(path, [build(SOURCE)])])
@@ -70,6 +73,7 @@ def test_without_samples_the_times_are_bounds(weft, build):
     assert_sums_hold(recording.report)
 
 
+@by_chance
 def test_traced_calls_have_their_price_taken_out(weft, build):
     options = ("--budget", "off", "--profile-only")
     recording, truth = record(weft, build, options=options)
@@ -104,6 +108,7 @@ def test_the_cost_tables_agree(weft, build):
     assert "predicted" in recording.text("--show", "summary")
 
 
+@by_chance
 def test_a_selection_has_sampled_times_and_bounds_for_counts(weft, build):
     recording, truth = record(weft, build)
     require_samples(recording)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import execute
+from harness import by_chance, execute
 
 CALLS = "command/calls.c"
 
@@ -26,6 +26,7 @@ def stamp(cache):
     return file.stat().st_ino, file.stat().st_mtime_ns
 
 
+@by_chance
 def test_the_price_of_a_traced_call_is_what_a_program_sees(weft, build, cache):
     program = build("doctor/timed_calls.c")
     added_ns = (float(weft.run([program], "--budget", "off").result.stdout)
@@ -96,6 +97,7 @@ def test_a_traced_program_cannot_start_a_calibration(weft, build):
     assert recording.function("afterwards")["calls"] == 1
 
 
+@by_chance
 def test_budgets_buy_calls_at_the_price(weft, build):
     program = findings(weft, build(CALLS))
     assert [row["budget"] for row in program["budgets"]] == [0.02, 0.05, 0.2]

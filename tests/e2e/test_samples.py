@@ -1,7 +1,7 @@
 """Functions that are too hot to trace get their time from timer samples."""
 
 import pytest
-from harness import PROGRAMS, TRACE_ALL, execute
+from harness import PROGRAMS, TRACE_ALL, by_chance, execute
 
 SOURCE = "command/shares.c"
 
@@ -13,6 +13,7 @@ def sampled(recording):
 
 
 @pytest.mark.parametrize("flags", [(), ("-O0",), ("-fno-omit-frame-pointer", "-no-pie")])
+@by_chance
 def test_shares_match_the_programs_own_clock(weft, build, flags):
     recording = weft.run([build(SOURCE, *flags), "wait"])
     assert recording.result.status == 0, "a wait was interrupted"
@@ -28,6 +29,7 @@ def test_shares_match_the_programs_own_clock(weft, build, flags):
     assert sum(row["self_share"] for row in rows.values()) == pytest.approx(1)
 
 
+@by_chance
 def test_the_hot_line_comes_first(weft, build):
     recording = weft.run([build(SOURCE)])
     rows = sampled(recording)

@@ -43,10 +43,10 @@ NOINLINE uint64_t step(uint64_t value)
 // A crowd of 64 functions, and one that is called twice as often as any of them.
 #define EIGHT(EACH, n) \
     EACH(n##0) EACH(n##1) EACH(n##2) EACH(n##3) EACH(n##4) EACH(n##5) EACH(n##6) EACH(n##7)
-#define CROWD(EACH)                                                                           \
-    EIGHT(EACH, 1)                                                                            \
-    EIGHT(EACH, 2) EIGHT(EACH, 3) EIGHT(EACH, 4) EIGHT(EACH, 5) EIGHT(EACH, 6) EIGHT(EACH, 7) \
-        EIGHT(EACH, 8)
+#define CROWD(EACH) \
+    EIGHT(EACH, 1)  \
+    EIGHT(EACH, 2)  \
+    EIGHT(EACH, 3) EIGHT(EACH, 4) EIGHT(EACH, 5) EIGHT(EACH, 6) EIGHT(EACH, 7) EIGHT(EACH, 8)
 #define DEFINE(n)                               \
     NOINLINE uint64_t crowd_##n(uint64_t value) \
     {                                           \

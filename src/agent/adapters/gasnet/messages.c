@@ -2,6 +2,7 @@
 // payload: into the segment if it is a long one, and else into a window that stands for the
 // handlers.
 #include "agent/adapters/gasnet/gasnet.h"
+#include "agent/heap.h"
 
 #include <stdarg.h>
 
@@ -35,7 +36,14 @@ struct preparation {
     unsigned unused_arguments;
 };
 
-static AGENT_TLS struct preparation prepared_request, prepared_reply;
+// Few threads need the pair, and every thread's stack would pay for it.
+static struct preparation *preparation_of(bool is_reply)
+{
+    static struct preparation without_memory[2];
+    static AGENT_TLS struct preparation *pair;
+    pair = pair ? pair : heap_take(sizeof without_memory);
+    return (pair ? pair : without_memory) + is_reply;
+}
 
 static struct route route_back(void *token)
 {
@@ -185,14 +193,14 @@ BOTH(Long, (void *from, size_t bytes, uintptr_t to, void *local, uint32_t flags)
         return result;                                                                        \
     }
 
-#define NEGOTIATED(size, is_long, parameters, arguments)                                      \
-    PREPARE(Request##size, prepared_request, ((struct route){team, rank}),                    \
-            (struct team * team, uint32_t rank, UNWRAP parameters),                           \
-            (team, rank, UNWRAP arguments))                                                   \
-    PREPARE(Reply##size, prepared_reply, route_back(token), (void *token, UNWRAP parameters), \
-            (token, UNWRAP arguments))                                                        \
-    COMMIT(Request##size, prepared_request, false, is_long)                                   \
-    COMMIT(Reply##size, prepared_reply, true, is_long)
+#define NEGOTIATED(size, is_long, parameters, arguments)                         \
+    PREPARE(Request##size, *preparation_of(false), ((struct route){team, rank}), \
+            (struct team * team, uint32_t rank, UNWRAP parameters),              \
+            (team, rank, UNWRAP arguments))                                      \
+    PREPARE(Reply##size, *preparation_of(true), route_back(token),               \
+            (void *token, UNWRAP parameters), (token, UNWRAP arguments))         \
+    COMMIT(Request##size, *preparation_of(false), false, is_long)                \
+    COMMIT(Reply##size, *preparation_of(true), true, is_long)
 
 NEGOTIATED(Medium, false, (void *from, size_t least, size_t most, void *local, uint32_t flags),
            (from, least, most, local, flags))
