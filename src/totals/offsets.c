@@ -37,7 +37,9 @@ static void make_room(struct histogram *histogram, uint64_t low, uint64_t last)
 
 void offsets_add(struct offsets *offsets, size_t row, uint64_t low, uint64_t high, uint64_t bytes)
 {
-    size_t number = map_get(&offsets->of_row, row);
+    size_t number = offsets->latest;
+    if (!number || offsets->histograms.items[number - 1].row != row)
+        number = map_get(&offsets->of_row, row);
     if (!number) {
         if (offsets->histograms.count >= MAX_HISTOGRAMS)
             return;
@@ -45,6 +47,7 @@ void offsets_add(struct offsets *offsets, size_t row, uint64_t low, uint64_t hig
                     (struct histogram){.row = row, .first = low, .last = low});
         map_put(&offsets->of_row, row, number = offsets->histograms.count);
     }
+    offsets->latest = number;
     struct histogram *histogram = &offsets->histograms.items[number - 1];
     uint64_t last = high > low ? high - 1 : low, given = 0;
     make_room(histogram, low, last);
@@ -52,7 +55,9 @@ void offsets_add(struct offsets *offsets, size_t row, uint64_t low, uint64_t hig
     histogram->bins[at % OFFSET_BINS].count++;
     for (; at < last >> histogram->shift; at++) {
         uint64_t covered = ((at + 1) << histogram->shift) - low;
-        uint64_t so_far = (uint64_t)((unsigned __int128)bytes * covered / (high - low));
+        uint64_t so_far = bytes == high - low
+                              ? covered
+                              : (uint64_t)((unsigned __int128)bytes * covered / (high - low));
         histogram->bins[at % OFFSET_BINS].bytes += so_far - given;
         given = so_far;
     }

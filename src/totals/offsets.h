@@ -11,6 +11,7 @@
 struct offsets { // all zeroes is an empty one
     VECTOR(struct histogram) histograms;
     struct map of_row; // counted from 1
+    size_t latest;     // likewise
 };
 
 struct histogram {
