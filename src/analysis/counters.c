@@ -95,12 +95,15 @@ static struct measure measure_count(const struct pass *pass, size_t index, const
     return judge(raw);
 }
 
-// A divisor that is lost in its own error gives no figure.
-static struct measure divide(struct measure above, struct measure below)
+// A divisor that is lost in its own error gives no figure. Nor does an estimate that is far above
+// `most`, the greatest value that can be true.
+static struct measure divide(struct measure above, struct measure below, double most)
 {
     bool exact = above.accuracy_id == ACCURACY_EXACT && below.accuracy_id == ACCURACY_EXACT;
-    return measure_of(below.error > below.value ? NAN : above.value / below.value, NAN,
-                      exact ? ACCURACY_EXACT : ACCURACY_ESTIMATE);
+    double value = below.error > below.value ? NAN : above.value / below.value;
+    if (!exact && value > most)
+        value = value > (1 + OWN_TIME_DOUBT) * most ? NAN : most;
+    return measure_of(value, NAN, exact ? ACCURACY_EXACT : ACCURACY_ESTIMATE);
 }
 
 static void add_row(const struct pass *pass, struct counts_row row, const struct sums *sums)
@@ -124,10 +127,12 @@ static void add_row(const struct pass *pass, struct counts_row row, const struct
          ratio++) {
         struct metric_row above = row.metrics.items[ratio->above];
         struct metric_row below = row.metrics.items[ratio->below];
+        bool is_share_of_time = ratio->unit == UNIT_OF_FRACTION && ratio->below == pass->count;
+        double most = is_share_of_time ? 1 : INFINITY;
         vector_push(&row.metrics,
                     (struct metric_row){ratio->name, unit_words[ratio->unit], ratio->unit, true,
-                                        divide(above.self, below.self),
-                                        divide(above.total, below.total)});
+                                        divide(above.self, below.self, most),
+                                        divide(above.total, below.total, most)});
     }
     vector_push(&pass->analysis->report->counts, row);
 }

@@ -150,6 +150,25 @@ static void the_readings_own_part_is_taken_out(void **state)
     assert_ns(report.time.states_s[STATE_TOOL], 400);
 }
 
+static void no_thread_is_said_to_use_more_than_one_cpu(void **state)
+{
+    (void)state;
+    for (uint64_t clock_ns = 920; clock_ns <= 1920; clock_ns += 1000) {
+        STREAM(s);
+        define_counter(s, "task-clock", ALL_MODES, 0);
+        begin_thread(s, 0, "main");
+        enter(s, 0, define_function(s, "work"));
+        PUT(s, 1000, COUNTERS, 1000, 100, 400, 900, 0, clock_ns);
+        leave(s, 1000);
+        end_thread(s, 1000);
+        REPORT(report, s);
+        if (clock_ns == 920)
+            assert_measure(metric_of(&report, "work", "CPU-utilisation").self, 1, ESTIMATE);
+        else
+            assert_true(isnan(metric_of(&report, "work", "CPU-utilisation").self.value));
+    }
+}
+
 static void a_boundary_without_a_reading_leaves_estimates(void **state)
 {
     (void)state;
@@ -283,6 +302,7 @@ int main(void)
         cmocka_unit_test(every_ratio_needs_inputs_of_the_same_modes),
         cmocka_unit_test(multiplexed_counts_are_scaled_and_marked),
         cmocka_unit_test(the_readings_own_part_is_taken_out),
+        cmocka_unit_test(no_thread_is_said_to_use_more_than_one_cpu),
         cmocka_unit_test(a_boundary_without_a_reading_leaves_estimates),
         cmocka_unit_test(time_without_readings_leaves_lower_bounds),
         cmocka_unit_test(a_limited_function_marks_those_that_ran_later),
