@@ -160,8 +160,7 @@ typedef VECTOR(struct upgrade) upgrades;
 static int compare_upgrades(const void *left, const void *right)
 {
     const struct upgrade *a = left, *b = right;
-    int sign = compare_descending(b->rank, a->rank);
-    return sign ? sign : a->traces - b->traces;
+    return a->traces != b->traces ? a->traces - b->traces : compare_descending(b->rank, a->rank);
 }
 
 static struct need *find_needs(const struct analysis *analysis)
@@ -185,16 +184,17 @@ static void add_budget(struct report *report, const upgrades *steps, double budg
     struct budget_row row = {.budget = budget};
     double room = (budget - report->cost.budget) * share * (1 + 1e-9);
     VECTOR_EACH (step, steps) {
+        if (step->cost > room)
+            continue;
         room -= step->cost;
-        if (room < 0)
-            break;
         row.more_traced += step->traces;
         row.more_counted += !step->traces;
     }
     vector_push(&report->larger_budgets, row);
 }
 
-// The added budget goes to the cheapest steps first, as if each function's calls came evenly.
+// Like the governor, this spends the added budget on counting before tracing, and on the cheapest
+// steps first. It takes each function's calls to come evenly.
 static void add_budgets(struct analysis *analysis, const upgrades *steps)
 {
     static const double factors[] = {2, 4, 10};

@@ -33,11 +33,14 @@ static void sum_up(struct analysis *analysis)
         all->cut_stacks += row->cut_count;
         all->sampled_s += seconds(analysis, row->self);
     }
-    double running_s = 0;
+    // A thread that spins in a wait is sampled too, but that covers none of its running time.
+    double running = 0, covered = 0;
     TABLE_EACH (thread, analysis->measured, threads)
-        running_s += seconds(analysis, thread->running + thread->overhead);
-    // A thread that spins in a wait is sampled too.
-    all->coverage = running_s > all->sampled_s ? all->sampled_s / running_s : 1;
+        running += (double)thread->running;
+    TABLE_EACH (row, analysis->measured, owners)
+        if (analysis->defs->regions.items[row->region].state == STATE_RUNNING)
+            covered += (double)row->shared;
+    all->coverage = running > covered ? covered / running : 1;
 }
 
 static struct sample_row describe(const struct analysis *analysis, uint64_t region)

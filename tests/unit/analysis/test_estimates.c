@@ -208,6 +208,7 @@ static void blocked_time_does_not_go_to_hot_functions(void **state)
     assert_ns(figures_of(&report, "hot").total_s, 400 * MS);
     assert_int_equal(figures_of(&report, "hot").self_verdict.accuracy, ACCURACY_AT_LEAST);
     assert_near(figures_of(&report, "hot").sample_coverage, 1.0 / 3);
+    assert_near(report.sampling.coverage, 1.0 / 3); // the spinning covers no running time
     assert_ns(figures_of(&report, "main").self_s, 600 * MS);
     assert_int_equal(figures_of(&report, "main").self_verdict.accuracy, ACCURACY_AT_MOST);
     assert_ns(figures_of(&report, "lock").self_s, 100 * MS);
@@ -515,6 +516,28 @@ static void a_larger_budget_buys_the_cheapest_steps_first(void **state)
     }
 }
 
+static void the_budget_that_counts_all_does_so_in_the_table_too(void **state)
+{
+    (void)state;
+    STREAM(s);
+    struct def_run *run = defs_run(&s->defs);
+    run->budget_ppm = 50000;
+    run->base_ticks = 1000 * MS;
+    run->probe_share_ppm = 500000;
+    set_prices(s, 20, 30, 2, 0, 0);
+    uint32_t warm = define_function(s, "warm"), hot = define_function(s, "hot");
+    limit(s, (struct def_probe){1, warm, .counted_ticks = 1});
+    limit(s, (struct def_probe){1, hot, .turns_ticks = 9, .windows = 9, .unseen_calls = 10000000});
+    begin_thread(s, 0, "");
+    PUT(s, 1000, UNTRACED, warm, 0, 300000); // cheaper to trace than `hot` is to count
+    PUT(s, 1000, UNTRACED, hot, 0, 1000000);
+    REPORT(report, s);
+    assert_near(report.cost.budget_to_count, 0.09);
+    assert_near(report.larger_budgets.items[0].budget, 0.1);
+    assert_int_equal(report.larger_budgets.items[0].more_counted, 1);
+    assert_int_equal(report.larger_budgets.items[0].more_traced, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -533,6 +556,7 @@ int main(void)
         cmocka_unit_test(sums_hold_whatever_the_stream),
         cmocka_unit_test(cost_is_given_by_source_thread_and_time),
         cmocka_unit_test(a_larger_budget_buys_the_cheapest_steps_first),
+        cmocka_unit_test(the_budget_that_counts_all_does_so_in_the_table_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
