@@ -166,6 +166,8 @@ static bool resolve_names(const struct selection *selection, const struct defs *
     struct selection_row *row = &report->selection;
     WEFT_SCOPED(names_fini) struct names names = {.defs = defs};
     roster_init(&names.roster, defs, NULL);
+    if (selection->ranks.count && !names.roster.ranks.count)
+        return weft_fail(err, WEFT_ERR_USAGE, "--rank needs a parallel job, and this run had none");
     WEFT_SCOPED(memory_drop) bool *by_name = NULL;
     WEFT_SCOPED(memory_drop) bool *by_rank = NULL;
     if (!choose(&threads, &names, report, &by_name, &row->thread, err) ||

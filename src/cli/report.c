@@ -5,6 +5,7 @@
 #include "format/defs.h"
 #include "output/csv.h"
 #include "output/json.h"
+#include "output/page.h"
 #include "output/sections.h"
 #include "trace/trace.h"
 
@@ -142,16 +143,23 @@ static bool set_json(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
-static bool reject_table(const char *name, struct weft_error *err)
-{
-    WEFT_SCOPED(memory_drop) char *names = csv_table_names();
-    return weft_fail(err, WEFT_ERR_USAGE, "there is no table '%s'; the tables are %s", name, names);
-}
-
 static bool set_csv(void *state, const char *value, struct weft_error *err)
 {
+    (void)err;
     ((struct settings *)state)->csv_table = value;
-    return csv_has_table(value) || reject_table(value, err);
+    return true;
+}
+
+// The list is too long for an error's text.
+static int reject_table(const char *name)
+{
+    struct weft_error err;
+    error_set(&err, WEFT_ERR_USAGE, "--csv: there is no table '%s'", name);
+    int status = command_fail(&err);
+    WEFT_SCOPED(memory_drop) char *names = csv_table_names();
+    struct page page = page_for(stderr);
+    page_paragraph(&page, STYLE_PLAIN, "Tables: ", "%s", names);
+    return status;
 }
 
 // The table after --csv is optional, so the next word is taken for one unless it is an option or
@@ -211,7 +219,6 @@ static bool print_report(const char *path, struct settings *settings, struct wef
         warn_of_losses(&report);
         csv_print_table(&report, settings->csv_table, stdout);
     } else {
-
         if (!settings->text.sections)
             settings->text.sections = TEXT_ALL_SECTIONS;
         text_print_report(&report, &settings->text, stdout);
@@ -224,6 +231,8 @@ static int run(int argc, char **argv)
     WEFT_SCOPED(settings_fini) struct settings settings = {0};
     supply_default_table(argc, argv);
     int first = command_parse(&command_report, argc, argv, &settings);
+    if (settings.csv_table && !csv_has_table(settings.csv_table))
+        return reject_table(settings.csv_table);
     struct weft_error err;
     if (!check_settings(&settings, argc - first, &err) ||
         !print_report(first < argc ? argv[first] : NULL, &settings, &err))
@@ -253,7 +262,7 @@ static const struct command_option options[] = {
     {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},
     {"csv", 0, "[TABLE]",
      "print one whole table as CSV: functions (default),\n"
-     "call_paths, threads, parallel_regions, locks, io,\n"
+     "call_paths, threads, locks, ranks, call_sites, rma,\n"
      "or another key of the JSON",
      set_csv},
     {0},

@@ -120,6 +120,8 @@ def test_a_hold_that_began_earlier_counts_in_a_selection(phases):
         (["--sort", "size"], "not self, total"),
         (["--show", "lock"], "no section 'lock'"),
         (["--csv", "lcoks"], "no table 'lcoks'"),
+        (["--csv", "metrics"], "count_metrics"),
+        (["--rank", "0"], "needs a parallel job"),
         (["--csv", "--json"], "one of"),
         (["--json", "--rows", "3"], "never cut"),
         (["."], "one recording"),
