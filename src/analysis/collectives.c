@@ -60,7 +60,6 @@ static size_t find_row(struct analysis *analysis, struct map *numbers,
             .operation =
                 shape.operation < COLLECTIVE_LIMIT ? operation_words[shape.operation] : "unknown",
             .model = model_word(shape.model),
-            .call = subject_of(analysis, of->region)->row.name,
             .label = communicator_label(analysis, of->communicator),
             .communicator = of->communicator,
             .size = def->size,
@@ -69,6 +68,16 @@ static size_t find_row(struct analysis *analysis, struct map *numbers,
             .exact = flow_is_exact(analysis, 0, FLOW_COLLECTIVES)});
     map_put(numbers, key, out->collectives.count);
     return out->collectives.count;
+}
+
+static void add_name(struct collective_row *row, const char *name)
+{
+    size_t at = 0;
+    while (at < COUNT_OF(row->names) && row->names[at] && compare_texts(row->names[at], name))
+        at++;
+    if (at < COUNT_OF(row->names))
+        row->names[at] = name;
+    row->call = row->names[1] ? NULL : row->names[0];
 }
 
 // The untraced time of a call site that serves several communicators is shared out by their calls.
@@ -93,8 +102,7 @@ static void add_collectives(struct analysis *analysis)
         struct collective_row *sum = &out->collectives.items[number - 1];
         const struct sums *site = &sums[row->region];
         double untraced = row->count > row->traced ? (double)(row->count - row->traced) : 0;
-        if (compare_texts(sum->call, subject_of(analysis, row->region)->row.name))
-            sum->call = NULL;
+        add_name(sum, subject_of(analysis, row->region)->row.name);
         sum->calls += row->count;
         sum->window_calls += shape_of(row->shape).on_window ? row->count : 0;
         sum->sent_bytes += row->sent;

@@ -130,6 +130,7 @@ struct communicator_row {
 };
 
 struct collective_row {
+    const char *names[3]; // of the first calls that made it
     const char *operation, *model, *label;
     const char *call; // NULL if there are several
     uint64_t window_calls;

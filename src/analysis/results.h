@@ -181,7 +181,7 @@ struct thread_row {
     struct time_row time;
     uint64_t read_bytes, written_bytes;
     bool functions_folded;
-    bool helper; // an idle one of a runtime's, whose time is in no other row
+    bool helper; // an idle one of a rank's, whose time is in no other row
     VECTOR(struct share_row) functions;
 };
 

@@ -105,13 +105,14 @@ static void print_top(struct page *page, const struct report *report, const func
 
 // A barrier's time is no function's, so constructs rank with the functions. Annotated regions have
 // their own table, and so have calls that communicate, which would crowd out the program's code.
+// Once one of those is passed over, no trifle takes its place.
 static void print_hot_spots(struct page *page, const struct report *report, size_t rows)
 {
     function_rows top = {0};
     size_t calls = 0;
     VECTOR_EACH (row, &report->profile)
         if (top.count < rows && strcmp(row->kind, "annotation") != 0 &&
-            (top.count <= MIN_FUNCTIONS ||
+            ((top.count <= MIN_FUNCTIONS && calls <= MAX_CALLS_AMONG_FUNCTIONS) ||
              row->figures.self_s >= NOTABLE_SHARE * report->time.measured_s) &&
             (!row->communicates || calls++ < MAX_CALLS_AMONG_FUNCTIONS))
             vector_push(&top, *row);

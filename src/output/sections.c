@@ -69,7 +69,8 @@ void text_print_report(const struct report *report, const struct text_options *o
     if (whole) {
         page_gap(&page);
         page_paragraph(&page, STYLE_DIM, "Next: ",
-                       "--show SECTION --rows all for a whole table; --from, --to, --thread or "
-                       "--region for a part of the run; --json or --csv for scripts.");
+                       "--show SECTION --rows all for a whole table; --from, --to, %s--thread or "
+                       "--region for a part of the run; --json or --csv for scripts.",
+                       report->run.ranks ? "--rank, " : "");
     }
 }

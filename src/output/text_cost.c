@@ -29,20 +29,30 @@ static struct word word_cost(double fraction)
     return word;
 }
 
+// Why the run is over its budget. The sources are in order of their delay.
 static void print_excuse(struct page *page, const struct cost_row *cost)
 {
     double fixed_s = 0, rest = cost->observed - cost->fixed;
+    const struct source_row *largest = NULL; // of the rest
     VECTOR_EACH (source, &cost->sources)
         if (source->id == COST_START_UP || source->id == COST_FINISH)
             fixed_s += source->delay_s;
+        else if (!largest)
+            largest = source;
     if (rest <= cost->budget)
         page_paragraph(page, STYLE_DIM, "         ",
-                       "Start-up put this run over the budget: it took %s, and the rest "
+                       "Start-up and finishing put it over the budget: they took %s, and the rest "
                        "cost %s",
                        word_seconds(fixed_s).text, word_cost(rest).text);
     else if (cost->fixed > rest)
-        page_paragraph(page, STYLE_DIM, "         ", "Most of it is start-up, which took %s",
+        page_paragraph(page, STYLE_DIM, "         ",
+                       "Most of it is start-up and finishing, which took %s",
                        word_seconds(fixed_s).text);
+    else if (largest && isfinite(rest))
+        page_paragraph(page, STYLE_DIM, "         ",
+                       "Over the budget: %s %s, start-up and finishing %s; see --show cost",
+                       source_labels[largest->id], word_cost(largest->slowdown).text,
+                       word_cost(cost->fixed).text);
 }
 
 void print_cost_lines(struct page *page, const struct cost_row *cost)
@@ -67,7 +77,9 @@ static void print_sources(struct page *page, const struct report *report)
 {
     static const char *const headings[] = {">slowdown", ">delay", ">in threads", "<spent on", NULL};
     const struct cost_row *cost = &report->cost;
-    print_title(page, report->selection.active ? "Cost of the whole run" : "Cost", 0, 0);
+    print_title(page,
+                report->selection.active ? "Estimated cost of the whole run" : "Estimated cost", 0,
+                0);
     struct grid grid = grid_over(page, headings);
     VECTOR_EACH (source, &cost->sources) {
         grid_word(&grid, MARK_NONE, word_cost(source->slowdown));
@@ -220,8 +232,10 @@ static void print_budgets(struct page *page, const struct report *report)
     if (isfinite(cost->budget_to_count))
         snprintf(counting, sizeof counting, "A budget of %s would count every call. ",
                  word_cost(cost->budget_to_count).text);
-    page_paragraph(page, STYLE_DIM, "", "%sTracing them all, with --budget off, would cost %s %s.",
-                   counting, some_out ? "at least" : "about", word_cost(cost->trace_all).text);
+    page_paragraph(
+        page, STYLE_DIM, "",
+        "%sWith --budget off the probes would cost %s %s, besides start-up and the monitor.",
+        counting, some_out ? "at least" : "about", word_cost(cost->trace_all).text);
 }
 
 bool print_cost(struct page *page, const struct report *report, size_t rows)

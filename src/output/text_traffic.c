@@ -256,6 +256,12 @@ static void print_unmatched_sites(struct page *page, const struct communication 
         grid_text(&grid, row->at.label);
     }
     grid_print(&grid);
+    const struct unmatched_site_row *latest = all->unmatched_sites.items;
+    if (latest->volume.count == 1 && !latest->at.line)
+        page_paragraph(page, STYLE_DIM, "",
+                       "In a stripped program, a last, single send may be a static runtime's "
+                       "farewell, which nobody is meant to receive. OpenCoarrays sends one to each "
+                       "other image.");
 }
 
 static void print_unmatched(struct page *page, const struct communication *all, size_t rows)
@@ -325,11 +331,11 @@ static void print_collective_grid(struct page *page, const struct collective_row
         grid_word(&grid, mark, word_count(row->calls));
         grid_word(&grid, mark, bytes_unless_zero(row->sent_bytes));
         grid_word(&grid, mark, bytes_unless_zero(row->received_bytes));
-        if (row->call || !row->window_calls)
-            grid_text(&grid, row->call ? row->call : row->operation);
+        if (row->names[1])
+            grid_printf(&grid, "%s, %s%s", row->names[0], row->names[1],
+                        row->names[2] ? " and more" : "");
         else
-            grid_printf(&grid, "%s, %s on windows", row->operation,
-                        word_count(row->window_calls).text);
+            grid_text(&grid, row->call ? row->call : row->operation);
         grid_text(&grid, with_models ? model_title(row->model).text : NULL);
         grid_word(&grid, MARK_NONE, count_unless_zero(row->job < 0 ? 0 : (uint64_t)row->job));
         grid_word(&grid, MARK_NONE, count_unless_zero(row->size));

@@ -129,6 +129,22 @@ static void empty_brackets(char *text, size_t from_depth)
     *out = '\0';
 }
 
+// Leaves out the outer scopes of a qualified name, if it then fits and still has one.
+static bool drop_scopes(char *text, size_t width)
+{
+    const char *end = text + strcspn(text, " ");
+    for (char *scope = strstr(text, "::"); scope && scope < end;) {
+        char *rest = scope + strlen("::");
+        scope = strstr(rest, "::");
+        if (scope && scope < end && ELLIPSIS_WIDTH + text_width(rest) <= width) {
+            memmove(text + ELLIPSIS_WIDTH, rest, strlen(rest) + 1);
+            memcpy(text, ELLIPSIS, ELLIPSIS_WIDTH);
+            return true;
+        }
+    }
+    return false;
+}
+
 void text_shorten(char *text, size_t width)
 {
     enum {
@@ -138,7 +154,7 @@ void text_shorten(char *text, size_t width)
     for (depth = depth < DEEPEST_KEPT ? depth : DEEPEST_KEPT; depth && text_width(text) > width;)
         empty_brackets(text, depth--);
     size_t left = text_width(text);
-    if (left <= width || width <= ELLIPSIS_WIDTH)
+    if (left <= width || width <= ELLIPSIS_WIDTH || drop_scopes(text, width))
         return;
 
     // The end of a name says more than its namespaces do.

@@ -44,6 +44,8 @@ def test_traffic_is_exact_whether_it_was_traced_or_not(job):
     assert only(report["sizes"], kind="message", min_bytes=512)["count"] == 1
     barriers = only(report["collectives"], operation="barrier")
     assert (barriers["calls"], barriers["window_calls"]) == (9, 6)
+    both = "MPI_Barrier, MPI_Win_fence|MPI_Win_fence, MPI_Barrier"
+    assert "call" not in barriers and re.search(both, job.text("--show", "collectives"))
     assert only(report["files"], name="table.out")["written_bytes"] == 3 * ROW_BYTES
     assert only(report["polling_loops"], name="MPI_Iprobe")["polls"] >= 40
     assert report["run"]["complete"] and [row["rank"] for row in report["ranks"]] == [0, 1, 2]

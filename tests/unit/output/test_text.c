@@ -39,6 +39,9 @@ static void template_arguments_go_first(void **state)
     assert_shortened(name, 30, "std::vector<>::push_back");
     assert_shortened(name, 18, "std::...:push_back");
     assert_shortened("some_namespace::operator<<", 18, "some_...operator<<");
+    assert_shortened("outer::inner::Grid::exchange", 24, "...inner::Grid::exchange");
+    assert_shortened("outer::inner::Grid::exchange", 23, "...Grid::exchange");
+    assert_shortened("#2 from outer::Grid::split", 21, "#2 fro...:Grid::split");
 }
 
 static void shortened_text_fits_and_stays_whole(void **state)
@@ -212,7 +215,7 @@ static void a_share_has_the_mark_of_its_time(void **state)
     assert_null(strstr(text, " 10.0%"));
 }
 
-static void a_cost_over_the_budget_says_when_start_up_is_why(void **state)
+static void a_cost_over_the_budget_says_why(void **state)
 {
     (void)state;
     for (uint64_t start_up = 20; start_up <= 80; start_up += 60) {
@@ -226,9 +229,10 @@ static void a_cost_over_the_budget_says_when_start_up_is_why(void **state)
         REPORT(report, s);
         CAPTURE(text, text_print_report(&report, &(struct text_options){1, 9}, out));
         assert_non_null(strstr(text, "11.0% (predicted 9.0%, budget 5%)"));
-        assert_int_equal(strstr(text, "it took 80 ns, and the rest cost 2.2%") != NULL,
+        assert_int_equal(strstr(text, "they took 80 ns, and the rest cost 2.2%") != NULL,
                          start_up == 80);
-        assert_int_equal(strcasestr(text, "start-up") != NULL, start_up == 80);
+        assert_int_equal(strstr(text, "traced calls 8.8%, start-up and finishing 2.2%") != NULL,
+                         start_up == 20);
     }
 }
 
@@ -284,6 +288,42 @@ static void a_job_of_any_size_fits_the_page(void **state)
     }
 }
 
+static void a_lone_send_of_a_stripped_program_may_be_a_farewell(void **state)
+{
+    (void)state;
+    for (uint32_t line = 0; line <= 1; line++) {
+        STREAM(s);
+        uint32_t world = define_communicator(s, "world", 2);
+        uint32_t send = define_call(s, "MPI_Send", MODEL_MPI, GROUP_MESSAGE, "stop", line);
+        begin_rank(s, 1, 0, 2);
+        TRACED(s, send, SEND, world, 1, 0, 4, 1);
+        begin_rank(s, 1, 1, 2);
+        REPORT(report, s);
+        assert_int_equal(report.communication.unmatched_sites.count, 1);
+        CAPTURE(text,
+                text_print_report(&report, &(struct text_options){TEXT_ALL_SECTIONS, 9}, out));
+        assert_int_equal(strstr(text, "farewell") != NULL, !line);
+    }
+}
+
+static void no_trifle_takes_a_heavy_call_s_place_on_the_first_screen(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"MPI_Send", "MPI_Recv", "MPI_Wait"};
+    for (uint64_t calls = 2; calls <= COUNT_OF(names); calls++) {
+        STREAM(s);
+        begin_rank(s, 1, 0, 1);
+        uint64_t now = thread_now(s);
+        call(s, now, now + 1, define_function(s, "trifle"));
+        for (uint64_t i = 0; i < calls; i++, now += 100000)
+            call(s, now + 1, now + 100000,
+                 define_call(s, names[i], MODEL_MPI, GROUP_MESSAGE, "main", 1));
+        REPORT(report, s);
+        CAPTURE(text, text_print_report(&report, &(struct text_options){1, 9}, out));
+        assert_int_equal(strstr(text, "trifle") != NULL, calls == 2);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,8 +335,10 @@ int main(void)
         cmocka_unit_test(csv_quotes_and_disarms_names),
         cmocka_unit_test(every_field_is_documented),
         cmocka_unit_test(a_share_has_the_mark_of_its_time),
-        cmocka_unit_test(a_cost_over_the_budget_says_when_start_up_is_why),
+        cmocka_unit_test(a_cost_over_the_budget_says_why),
         cmocka_unit_test(a_job_of_any_size_fits_the_page),
+        cmocka_unit_test(a_lone_send_of_a_stripped_program_may_be_a_farewell),
+        cmocka_unit_test(no_trifle_takes_a_heavy_call_s_place_on_the_first_screen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
