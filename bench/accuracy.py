@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from measure import Bench
-from reference import Binaries, Function, Stacks, perf_stacks
+from reference import KERNEL, Binaries, Function, Stacks, perf_stacks
 from workloads import Workload
 
 ROUNDS = 3
@@ -86,7 +86,7 @@ class Report:
 def leaf_times(stacks: Stacks) -> Weights:
     times = Weights(float)
     for stack, samples in stacks.items():
-        times[stack[0]] += samples
+        times[stack[0]] += samples if stack[0] != KERNEL else 0
     return times
 
 
@@ -222,4 +222,4 @@ def worst_functions(run: Record) -> Iterator[str]:
             yield f"{kind} share of {row['name']}: {row['weft']:.1f}%, by perf {row['true']:.1f}%"
     row = max((row for row in run["counts"] if row["leading"] or row["wrong"]), key=percent_off)
     if percent_off(row) > COUNT_PERCENT or row["wrong"]:
-        yield f"calls of {row['name']}: {row['weft']:,} ± {row['error']:,}, truly {row['true']:,}"
+        yield f"calls of {row['name']}: {row['weft']:,} ± {row['error']:,.0f}, truly {row['true']:,}"

@@ -62,18 +62,22 @@ class Binaries:
 
 
 Stacks = collections.Counter[tuple[Function, ...]]
+KERNEL = Function("", "kernel")
 
 
 def perf_stacks(bench: Bench, binaries: Binaries, command: Command) -> Stacks:
-    """How many samples of the program alone had each stack, the innermost function first."""
+    """How many samples of the program alone had each stack, the innermost function first.
+
+    Of the kernel's time, only managing memory is kept, which is part of a function's own time.
+    """
     data = bench.folder / "perf.data"
-    record = [program("perf"), "record", "-q", "-N", "-e", "cpu-clock:u", "-o", data]
+    record = [program("perf"), "record", "-q", "-N", "-e", "cpu-clock", "-o", data]
     try:
         bench.run([*record, "true"])
     except Failed as reason:
         raise Missing(f"perf cannot record here: {reason}") from None
     bench.run([*record, "-F", SAMPLES_A_SECOND, "--call-graph", "dwarf,4096", "--", *command])
-    script = ["perf", "script", "-i", data, "--no-inline", "--max-stack", 16, "-F", "ip,dso"]
+    script = ["perf", "script", "-i", data, "--no-inline", "--max-stack", 48, "-F", "ip,sym,dso"]
     samples = bench.run(script).stdout.decode().split("\n\n")
     data.unlink()
 
@@ -85,9 +89,12 @@ def perf_stacks(bench: Bench, binaries: Binaries, command: Command) -> Stacks:
 
     stacks = Stacks()
     for sample in samples:
-        frames = re.findall(r"(\w+) \((.*)\)", sample)
-        if frames:
-            stacks[tuple(function(*frame) for frame in frames)] += 1
+        frames = re.findall(r"^\s*(\w+) .* \((.*)\)$", sample, re.MULTILINE)
+        stack = tuple(function(*frame) for frame in frames if not frame[0].startswith("ffff"))
+        if stack and len(stack) == len(frames):
+            stacks[stack] += 1
+        elif stack and re.search("page_fault|sys_(munmap|mmap|mremap|brk|madvise)", sample):
+            stacks[(KERNEL, *stack)] += 1
     if stacks.total() < SAMPLES_A_SECOND / 10:
         raise Failed(f"perf took only {stacks.total()} samples")
     return stacks
