@@ -120,13 +120,14 @@ static void write_cell(struct draft cell, struct probe_place probe, struct cell_
 static void write_cells(struct probe_place probe, struct cell_setup setup, struct controls *out)
 {
     struct draft cells[CONTROLS_MAX_CELLS];
-    out->cell_count = probe.plan->outcomes.items[probe.request].tag_at ? 1 : CONTROLS_MAX_CELLS;
-    for (size_t i = 0; i < CONTROLS_MAX_CELLS; i++)
+    bool is_tagged = probe.plan->outcomes.items[probe.request].tag_at;
+    out->cell_count = is_tagged ? 1 : CONTROLS_MAX_CELLS;
+    for (size_t i = 0; i < CONTROLS_MAX_CELLS; i++) {
         cells[i] = (struct draft){out->cells[i], setup.address - i * CELL_BYTES};
-    for (size_t i = 0; i < out->cell_count; i++)
         write_cell(cells[i], probe, setup);
-    if (out->cell_count == 1)
-        return;
+        if (is_tagged)
+            return;
+    }
     memset(cells[0].bytes, CELL_TRAP, CELL_BODY_AT);
     memcpy(cells[0].bytes, (const uint8_t[]){SHORT_JUMP, FORK_WRAP}, 2);
     put_slot_jump(cells[0], 2 + FORK_WRAP, probe);

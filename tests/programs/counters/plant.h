@@ -6,7 +6,11 @@
 #include <time.h>
 
 #define PAGE_BYTES 4096
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noinline, noipa))
+#endif
 #define INLINE static inline __attribute__((always_inline))
 
 INLINE void plant_faults(size_t count)

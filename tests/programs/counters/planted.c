@@ -158,7 +158,8 @@ int main(int argc, char **argv)
         hot_caller();
         hot_regions();
     } else if (!strcmp(mode, "signals")) {
-        signal(SIGALRM, on_alarm);
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART},
+                  NULL);
         setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
         chatty(30000);
         signal(SIGALRM, SIG_IGN);

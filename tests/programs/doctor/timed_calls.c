@@ -31,6 +31,7 @@ int main(void)
         rounds[round] = (ended.tv_sec - began.tv_sec) * 1000000000 + ended.tv_nsec - began.tv_nsec;
     }
     qsort(rounds, ROUNDS, sizeof *rounds, by_value);
-    printf("%f\n", (double)rounds[ROUNDS / 2] / CALLS);
+    int middle = ROUNDS / 2;
+    printf("%f\n", (double)rounds[middle] / CALLS);
     return !sink;
 }

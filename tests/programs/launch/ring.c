@@ -9,7 +9,7 @@
 
 extern char **environ;
 
-__attribute__((noipa)) static int next_token(int token)
+__attribute__((noinline)) int next_token(int token)
 {
     return token + 1;
 }

@@ -6,7 +6,7 @@
 
 static volatile long steps;
 
-__attribute__((noipa)) static void step(void)
+__attribute__((noinline)) void step(void)
 {
     steps++;
 }

@@ -80,10 +80,11 @@ static void transfer_round(void)
 
 static void mixed_round(void)
 {
-    check(pthread_mutex_lock(&recursive_mutex) == 0 && pthread_mutex_lock(&recursive_mutex) == 0);
+    for (int depth = 0; depth < 2; depth++)
+        check(pthread_mutex_lock(&recursive_mutex) == 0);
     rwlock_round();
-    check(pthread_mutex_unlock(&recursive_mutex) == 0 &&
-          pthread_mutex_unlock(&recursive_mutex) == 0);
+    for (int depth = 0; depth < 2; depth++)
+        check(pthread_mutex_unlock(&recursive_mutex) == 0);
     mutex_round();
     spinlock_round();
     semaphore_round();

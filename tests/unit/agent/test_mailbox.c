@@ -33,10 +33,10 @@ void *heap_take(size_t bytes)
     return calloc(1, bytes);
 }
 
-void heap_give(void *block)
+void heap_give(void *memory)
 {
-    blocks -= block != NULL;
-    free(block);
+    blocks -= memory != NULL;
+    free(memory);
 }
 
 void communicator_release(struct communicator *communicator)
