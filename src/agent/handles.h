@@ -25,8 +25,10 @@ static inline void *handles_get(struct handles *table, uint64_t handle)
 {
     for (struct handle_entry *entry = table->chains[hash_bits(handle, HANDLES_BITS)]; entry;
          entry = entry->next)
-        if (entry->handle == handle)
-            return entry->value;
+        if (entry->handle == handle) {
+            void *value = entry->value;
+            return entry->handle == handle ? value : NULL; // it may have just been used again
+        }
     return NULL;
 }
 
