@@ -220,7 +220,7 @@ def test_threads_of_a_team_and_a_message_past_2_gib(mpi):
     assert run.recording.report["messages"]["unmatched"] == 0
     assert max(receive.bytes for _, receive in pairs) > 2**31
     assert run.recording.report["run"]["threads"] == 6  # the library's own are left out
-    assert sum(row["count"] for row in run.recording.report["parallel_regions"]) == 2
+    assert sum(row["count"] for row in run.recording.report["parallel_regions"]) == 2 + 3
 
 
 def moved(records, rank, kind, traffic_kind):

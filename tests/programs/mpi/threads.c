@@ -1,5 +1,6 @@
 // The threads of an OpenMP team send, receive and make communicators at once, so the library hands
-// one thread's freed handles to another. Then one message goes past 2 GiB.
+// one thread's freed handles to another. Then one message goes past 2 GiB, and one thread frees the
+// type that another is sending.
 #include "truth.h"
 
 #include <mpi.h>
@@ -53,6 +54,28 @@ static void send_huge(void)
     MPI_Type_free(&type);
 }
 
+static void free_type_in_use(int blocks)
+{
+    static int out[ROOM], in[ROOM];
+    MPI_Datatype made, type;
+    MPI_Type_vector(blocks, 1, 2, MPI_INT, &made);
+    MPI_Type_commit(&made);
+    type = made;
+    if (blocks % 2) {
+        MPI_Type_dup(made, &type);
+        MPI_Type_free(&made);
+    }
+    SAY("sent %d %d %zu", rank, THREADS, blocks * sizeof(int));
+#pragma omp parallel num_threads(2) firstprivate(type)
+    if (omp_get_thread_num()) {
+        CALL(Ssend, out, 1, type, 0, THREADS, MPI_COMM_SELF);
+    } else {
+        CALL(Probe, 0, THREADS, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        MPI_Type_free(&type);
+        CALL(Recv, in, ROOM, MPI_INT, 0, THREADS, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    }
+}
+
 int main(int argc, char **argv)
 {
     int provided;
@@ -66,6 +89,8 @@ int main(int argc, char **argv)
     converse(parents[omp_get_thread_num()], omp_get_thread_num());
     if (!rank)
         send_huge();
+    for (int blocks = 2; rank && blocks < 5; blocks++)
+        free_type_in_use(blocks);
     CALL(Finalize, );
     return truth_close();
 }

@@ -69,6 +69,10 @@ extern _Atomic uintptr_t mpi_known_sites[MPI_KNOWN_SITES] PER_ABI(known_sites);
 // Where the program made this call, itself or through a binding. 0 if it did not.
 uintptr_t mpi_program_site(struct caller caller, const struct api *api) PER_ABI(program_site);
 
+// How many known datatypes have been freed: by now, and when this thread's call began.
+extern _Atomic uint64_t mpi_era PER_ABI(era);
+extern AGENT_TLS uint64_t mpi_call_era PER_ABI(call_era);
+
 static inline bool mpi_enter(struct exchange *x, const struct api *api, struct caller caller,
                              bool polls)
 {
@@ -78,7 +82,10 @@ static inline bool mpi_enter(struct exchange *x, const struct api *api, struct c
         if (!caller.return_address)
             return false;
     }
-    return polls ? exchange_enter_poll(x, api, caller) : exchange_enter(x, api, caller);
+    if (!(polls ? exchange_enter_poll(x, api, caller) : exchange_enter(x, api, caller)))
+        return false;
+    mpi_call_era = atomic_load_explicit(&mpi_era, memory_order_relaxed);
+    return true;
 }
 
 // Codes and statuses are read in place, by the layouts that each ABI fixes.
@@ -146,18 +153,19 @@ uint32_t *mpi_group_members(MPI_Group group, uint32_t *size) PER_ABI(group_membe
 
 struct datatype {
     uint64_t size;
+    _Atomic uint64_t era;       // the one in which it was learnt, or that began when it was freed
     int64_t extent;             // from one element to the next
     int64_t first, true_extent; // where an element's data begins, and how far it reaches from there
 };
 
 extern struct handles mpi_datatypes PER_ABI(datatypes);
-COLD const struct datatype *mpi_datatype_learn(MPI_Datatype type) PER_ABI(datatype_learn);
+COLD const struct datatype *mpi_datatype_find(MPI_Datatype type) PER_ABI(datatype_find);
 
 // Never NULL. With a count of 0 a call may accept any handle, so do not ask then.
 static inline const struct datatype *mpi_datatype(MPI_Datatype type)
 {
     const struct datatype *known = handles_get(&mpi_datatypes, MPI_KEY(type));
-    return UNLIKELY(!known) ? mpi_datatype_learn(type) : known;
+    return UNLIKELY(!known || known->era > mpi_call_era) ? mpi_datatype_find(type) : known;
 }
 
 static inline uint64_t mpi_bytes(MPI_Count count, MPI_Datatype type)

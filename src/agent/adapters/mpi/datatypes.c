@@ -1,7 +1,11 @@
-// The sizes of the datatypes that the program has used, kept until it frees them.
+// The sizes of the datatypes that the program has used. A wrapper wants one after its real call, by
+// when another thread may have freed the type, and even have been given its handle again.
 #include "agent/adapters/mpi/abi.h"
 
 struct handles mpi_datatypes;
+static struct handles freed; // the last type that had each handle
+_Atomic uint64_t mpi_era;
+AGENT_TLS uint64_t mpi_call_era;
 
 MPI_IMPORT(int, Type_size_x, (MPI_Datatype, MPI_Count *));
 MPI_IMPORT(int, Type_get_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *));
@@ -14,7 +18,7 @@ MPI_IMPORT(MPI_Datatype, Type_f2c, (MPI_Fint));
 #define NO_DATATYPE MPI_DATATYPE_NULL
 #endif
 
-const struct datatype *mpi_datatype_learn(MPI_Datatype type)
+static const struct datatype *learn(MPI_Datatype type)
 {
     static const struct datatype unknown;
     struct datatype *known = type && type != NO_DATATYPE ? heap_take(sizeof *known) : NULL;
@@ -24,17 +28,51 @@ const struct datatype *mpi_datatype_learn(MPI_Datatype type)
     real_PMPI_Type_size_x(type, &size);
     real_PMPI_Type_get_extent_x(type, &bound, &extent);
     real_PMPI_Type_get_true_extent_x(type, &first, &true_extent);
-    *known = (struct datatype){size > 0 ? (uint64_t)size : 0, extent, first, true_extent};
+    *known = (struct datatype){size > 0 ? (uint64_t)size : 0, mpi_era, extent, first, true_extent};
     // If another thread has just done the same, it may be using its copy, so that one is left.
     handles_put(&mpi_datatypes, MPI_KEY(type), known);
     return known;
 }
 
-// It has no region: bindings and the library call it for their own ends. The handle is forgotten
-// first, since another thread may be given it before the call returns.
+const struct datatype *mpi_datatype_find(MPI_Datatype type)
+{
+    const struct datatype *known = handles_get(&mpi_datatypes, MPI_KEY(type));
+    const struct datatype *gone = handles_get(&freed, MPI_KEY(type));
+    if (gone && gone->era > mpi_call_era)
+        return gone;
+    return known ? known : learn(type);
+}
+
+// These have no regions: bindings and the library call them for their own ends.
+
+static int learn_early(int result, const MPI_Datatype *type)
+{
+    if (result == MPI_SUCCESS && books.is_threaded && type &&
+        !handles_get(&mpi_datatypes, MPI_KEY(*type)))
+        learn(*type);
+    return result;
+}
+
+MPI_WRAPPER(Type_commit, NONE, (MPI_Datatype * type))
+{
+    return learn_early(real_PMPI_Type_commit(type), type);
+}
+
+MPI_WRAPPER(Type_dup, NONE, (MPI_Datatype type, MPI_Datatype *made))
+{
+    return learn_early(real_PMPI_Type_dup(type, made), made);
+}
+
+// The handle is forgotten first, since another thread may be given it before the call returns.
 MPI_WRAPPER(Type_free, NONE, (MPI_Datatype * type))
 {
-    if (type && handles_get(&mpi_datatypes, MPI_KEY(*type)))
-        heap_give(handles_put(&mpi_datatypes, MPI_KEY(*type), NULL));
+    struct datatype *known = type ? handles_get(&mpi_datatypes, MPI_KEY(*type)) : NULL;
+    if (known) {
+        known->era = ++mpi_era;
+        struct datatype *earlier = handles_put(&freed, MPI_KEY(*type), known);
+        handles_put(&mpi_datatypes, MPI_KEY(*type), NULL);
+        if (earlier != known) // it is the same if two threads free two references at once
+            heap_give(earlier);
+    }
     return real_PMPI_Type_free(type);
 }
