@@ -110,7 +110,7 @@ def test_each_message_pairs_with_its_own_receive(messages):
     whole = [pair for pair in pairs if pair[0].tag != TAG_TRUNCATED]
     assert not mispaired(whole)
     cut = [pair for pair in pairs if pair[0].tag == TAG_TRUNCATED]
-    assert len(cut) == 16 and [receive.bytes for _, receive in mispaired(cut)] == [0] * 10
+    assert len(cut) == 18 and [receive.bytes for _, receive in mispaired(cut)] == [0] * 12
 
     paired = {id(record) for pair in pairs for record in pair}
     abandoned = sum(len(truth["abandoned"]) for truth in messages.truth)

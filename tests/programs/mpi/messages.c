@@ -267,6 +267,21 @@ static void saw_error(int code)
     SAY("saw error %d after %d handled", class, handled);
 }
 
+// Open MPI's MPI_Waitall reports this error only if the statuses are ignored.
+static void truncate_persistent(int is_threaded)
+{
+    MPI_Request request;
+    CALL(Recv_init, in[0], 1, MPI_BYTE, peer, TAG_TRUNCATED, comm, &request);
+    CALL(Probe, peer, TAG_TRUNCATED, comm, MPI_STATUS_IGNORE);
+    CALL(Start, &request);
+    int ended, index;
+    saw_error(is_threaded ? CALL(Waitsome, 1, &request, &ended, &index, MPI_STATUSES_IGNORE)
+                          : CALL(Waitall, 1, &request, MPI_STATUSES_IGNORE));
+    SAY("saw null %d", request == MPI_REQUEST_NULL);
+    if (request != MPI_REQUEST_NULL)
+        CALL(Request_free, &request);
+}
+
 // With threads, Open MPI 4.1's MPI_Waitall never returns from a request that has failed already.
 static void errors(int is_threaded)
 {
@@ -275,7 +290,7 @@ static void errors(int is_threaded)
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
-    MPI_Request requests[2], sends[8];
+    MPI_Request requests[2], sends[9];
     MPI_Comm world = MPI_COMM_WORLD;
     saw_error(CALL(Send, out, -1, MPI_BYTE, peer, TAG_TRUNCATED, comm));
     saw_error(CALL(Send, out, 1, MPI_DATATYPE_NULL, peer, TAG_TRUNCATED, comm));
@@ -288,7 +303,7 @@ static void errors(int is_threaded)
     saw_error(CALL(Bcast, out, 1, MPI_BYTE, 5, comm));
     saw_error(CALL(Comm_free, &world));
 
-    for (int i = 0; i < 8; i++)
+    for (int i = 0; i < 9; i++)
         CALL(Isend, OUT(TAG_TRUNCATED), &sends[i]);
     CALL(Barrier, comm);
     saw_error(CALL(Recv, in[0], 1, MPI_BYTE, peer, TAG_TRUNCATED, comm, MPI_STATUS_IGNORE));
@@ -308,8 +323,9 @@ static void errors(int is_threaded)
         SAY("saw null %d", requests[0] == MPI_REQUEST_NULL);
         CALL(Wait, &requests[1], MPI_STATUS_IGNORE);
     }
+    truncate_persistent(is_threaded);
     CALL(Recv, IN(0, peer, TAG_TRUNCATED), MPI_STATUS_IGNORE);
-    CALL(Waitall, 8, sends, MPI_STATUSES_IGNORE);
+    CALL(Waitall, 9, sends, MPI_STATUSES_IGNORE);
     MPI_Errhandler_free(&handler);
 }
 

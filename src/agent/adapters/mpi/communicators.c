@@ -96,6 +96,8 @@ static void release(struct mailbox *box)
 static struct mailbox *keep(MPI_Comm comm, struct communicator *communicator, bool is_numbered)
 {
     struct mailbox *box = mailbox_new(communicator, is_numbered);
+    if (box)
+        box->handle = MPI_KEY(comm);
     release(handles_put(&mpi_mailboxes, MPI_KEY(comm), box));
     return box;
 }

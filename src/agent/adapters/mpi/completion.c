@@ -300,6 +300,37 @@ static int batch_end(struct batch *batch, struct exchange *x, int result, int en
     return batch_drop(batch, result);
 }
 
+#ifdef OPEN_MPI
+MPI_IMPORT(int, Comm_call_errhandler, (MPI_Comm, int));
+
+// Its MPI_Waitall reports a persistent request's error only if the statuses are ignored. So if Weft
+// has asked for them, it does as the library would have: frees the requests that failed, and raises
+// the first one's error.
+static COLD int raise_overlooked(const struct batch *batch, MPI_Request *handles)
+{
+    MPI_Comm comm = NULL;
+    int code = MPI_SUCCESS;
+    for (int i = 0; i < batch->count; i++) {
+        books_open();
+        const struct pending *request = request_find(MPI_KEY(batch->before[i]), batch->stamp);
+        bool failed = request && request->is_persistent && request->id && request->box &&
+                      batch->statuses[i].MPI_ERROR != MPI_SUCCESS;
+        if (failed && !comm) {
+            comm = (MPI_Comm)request->box->handle;
+            code = batch->statuses[i].MPI_ERROR;
+        }
+        books_close();
+        if (failed)
+            real_PMPI_Request_free(&handles[i]);
+    }
+    if (!comm)
+        return MPI_SUCCESS;
+    if (real_PMPI_Comm_call_errhandler)
+        real_PMPI_Comm_call_errhandler(comm, code);
+    return MPI_ERR_IN_STATUS;
+}
+#endif
+
 MPI_CALL(Waitall, SYNC, MESSAGE, (int count, MPI_Request *handles, MPI_Status *statuses))
 {
     struct exchange x;
@@ -308,6 +339,13 @@ MPI_CALL(Waitall, SYNC, MESSAGE, (int count, MPI_Request *handles, MPI_Status *s
     struct batch batch;
     batch_begin(&batch, count, handles, statuses);
     int result = real_PMPI_Waitall(count, handles, batch.statuses);
+#ifdef OPEN_MPI
+    for (int i = 0; result == MPI_SUCCESS && batch.statuses != statuses && i < count; i++)
+        if (UNLIKELY(batch.statuses[i].MPI_ERROR != MPI_SUCCESS)) {
+            result = raise_overlooked(&batch, handles);
+            break;
+        }
+#endif
     return batch_end(&batch, &x, result, has_statuses(result) ? count : 0, NULL);
 }
 

@@ -51,6 +51,7 @@ struct neighbours {
 
 struct mailbox {
     struct communicator *communicator;
+    uint64_t handle;
     struct channel_count *channels;
     uint32_t channel_count, channel_bits;
     bool is_full;
