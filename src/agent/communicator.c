@@ -4,6 +4,7 @@
 #include "agent/heap.h"
 
 static struct handles made; // how many communicators each parent and membership has had
+static spin_lock making;
 static AGENT_TLS struct communicator *latest;
 
 static void define(enum definition what, const uint64_t words[2 * DEFINITION_SLOTS])
@@ -107,9 +108,11 @@ struct communicator *communicator_new(const struct communicator_plan *plan)
     struct side first = swapped ? other : own, second = swapped ? own : other;
     uint64_t key = mix(mix(mix(plan->model << 8 | plan->kind, plan->parent), plan->salt), 0);
     key = mix_side(mix_side(key, first), second);
+    spin_take(&making);
     uintptr_t count = (uintptr_t)handles_get(&made, key);
-    bool is_one = plan->kind == COMMUNICATOR_GROUP || plan->kind == COMMUNICATOR_WORLD;
     handles_put(&made, key, (void *)(count + 1));
+    spin_release(&making);
+    bool is_one = plan->kind == COMMUNICATOR_GROUP || plan->kind == COMMUNICATOR_WORLD;
 
     communicator->key = key = mix(key, is_one ? 0 : count) | 1;
     communicator->model = plan->model;

@@ -315,6 +315,12 @@ def test_a_thread_that_a_callback_starts_is_the_programs(mpi):
     assert len(run.records.pairs()) == 2
 
 
+def test_inter_communicators_that_threads_make_at_once_are_never_mixed_up(mpis):
+    mpi = mpis("openmpi")  # MPICH's threads never yield
+    pairs = mpi.run(2, [mpi.build("ends.c"), "rivals"], *OFF).records.pairs()
+    assert len(pairs) >= 80 and not mispaired(pairs)
+
+
 def test_a_program_with_only_a_session(mpis):
     mpi = mpis("mpich")
     pairs = mpi.run(2, [mpi.build("ends.c"), "session"], *OFF).records.pairs()

@@ -1,4 +1,5 @@
-// Less usual ways to start and end: ends abort, spawn, connect, thread or, with MPI 4, session.
+// Less usual ways to start and end: ends abort, spawn, connect, thread, rivals or, with MPI 4,
+// session.
 #include "truth.h"
 
 #include <mpi.h>
@@ -104,6 +105,43 @@ static int thread_from_callback(void)
     return MPI_Finalize();
 }
 
+// Each thread's messages have a size of their own.
+struct rival {
+    MPI_Comm own, bridge;
+    int bytes;
+};
+
+static void *meet_often(void *argument)
+{
+    const struct rival *rival = argument;
+    for (int i = 0; i < 40; i++) {
+        char data[2] = {0};
+        MPI_Comm comm;
+        MPI_Intercomm_create(rival->own, 0, rival->bridge, 1 - rank, 1, &comm);
+        MPI_Sendrecv_replace(data, rival->bytes, MPI_BYTE, 0, 1, 0, 1, comm, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&comm);
+    }
+    return NULL;
+}
+
+static int meet_in_two_threads(void)
+{
+    int level;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    struct rival rivals[] = {{.bytes = 1}, {.bytes = 2}};
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_dup(MPI_COMM_SELF, &rivals[i].own);
+        MPI_Comm_dup(MPI_COMM_WORLD, &rivals[i].bridge);
+    }
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, meet_often, &rivals[0]) == 0);
+    meet_often(&rivals[1]);
+    pthread_join(thread, NULL);
+    meet_often(&rivals[0]);
+    return MPI_Finalize();
+}
+
 #if MPI_VERSION >= 4
 static int use_session(void)
 {
@@ -130,6 +168,8 @@ int main(int argc, char **argv)
 #endif
     if (strcmp(argv[1], "thread") == 0)
         return thread_from_callback();
+    if (strcmp(argv[1], "rivals") == 0)
+        return meet_in_two_threads();
     MPI_Init(NULL, NULL);
     if (strcmp(argv[1], "abort") == 0)
         abort_in_handler();

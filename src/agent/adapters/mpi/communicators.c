@@ -158,15 +158,44 @@ void mpi_communicator_made(struct exchange *x, const struct birth *birth)
     struct mailbox *parent = birth->descent == DESCENT_NONE ? NULL : mpi_mailbox(birth->parent);
     struct mailbox *made = NULL;
     if (birth->made != NO_COMMUNICATOR)
-        made =
-            keep(birth->made, describe_birth(birth, parent ? parent->communicator : NULL, x->site),
-                 parent ? parent->is_numbered : birth->descent == DESCENT_NONE);
+        made = keep(
+            birth->made, describe_birth(birth, parent ? parent->communicator : NULL, x->site),
+            parent ? parent->is_numbered : birth->descent == DESCENT_NONE && !birth->has_rival);
     if (made)
         EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, made->communicator->key);
     bool is_parents = birth->descent == DESCENT_COPY || birth->descent == DESCENT_DERIVED;
     struct mailbox *met = is_parents ? parent : made;
     if (met)
         mpi_gathering(x, met, COLLECTIVE_CREATE, birth->request);
+}
+
+// The two groups share nothing that names the call, so they go by the order of such calls. Where
+// two overlap, each member may see them end in another order.
+MPI_CALL(Intercomm_create, SYNC, NONE,
+         (MPI_Comm comm, int leader, MPI_Comm bridge, int remote_leader, int tag, MPI_Comm *made))
+{
+    static _Atomic uint64_t begun, ended;
+    static AGENT_TLS bool was_left; // by a jump from an error handler
+    struct exchange x;
+    if (!MPI_ENTER(&x, Intercomm_create))
+        return real_PMPI_Intercomm_create(comm, leader, bridge, remote_leader, tag, made);
+    ended += was_left;
+    was_left = true;
+    uint64_t ended_before = ended;
+    begun++;
+    int result = real_PMPI_Intercomm_create(comm, leader, bridge, remote_leader, tag, made);
+    exchange_return(&x);
+    bool has_rival = begun != ended_before + 1;
+    if (result == MPI_SUCCESS)
+        mpi_communicator_made(&x,
+                              &(struct birth){DESCENT_NONE, .made = *made, .has_rival = has_rival});
+    if (has_rival)
+        agent_note(true, "threads made inter-communicators at the same time; their messages are "
+                         "not paired, and may be listed under each other's communicator");
+    ended++;
+    was_left = false;
+    exchange_leave(&x);
+    return result;
 }
 
 void mpi_communicator_named(MPI_Comm comm, const char *name)

@@ -141,6 +141,7 @@ struct birth {
     MPI_Comm parent, made;
     uint64_t salt; // as in struct communicator_plan
     const MPI_Request *request;
+    bool has_rival; // another thread was making one that may have the same members and salt
 };
 
 void mpi_communicator_made(struct exchange *x, const struct birth *birth)
