@@ -126,7 +126,11 @@ static int compare_files(const void *left, const void *right)
 
 static void add_files(struct analysis *analysis)
 {
-    bool exact = !analysis->scope->has_losses;
+    WEFT_SCOPED(gaps_fini) struct gaps gaps = {0};
+    gaps_init(&gaps, analysis);
+    // A non-blocking transfer counts in the call that ends its request.
+    uint32_t groups = 1u << GROUP_READ | 1u << GROUP_WRITE | 1u << GROUP_MESSAGE;
+    bool exact = !analysis->scope->has_losses && !(gaps.any & groups);
     VECTOR_EACH (subject, &analysis->subjects)
         if (subject->region->state == STATE_IO && model_communicates(subject->region->model))
             exact &= !subject->cut && !subject->limited && !subject->row.figures.untraced_calls;

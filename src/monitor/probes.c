@@ -1,10 +1,13 @@
 #include "monitor/probes.h"
 
+#include "monitor/charges.h"
 #include "monitor/planner.h"
+#include "totals/shape.h"
 
 #include <math.h>
 
 #define MAX_SWITCH_ROWS (1u << 18)
+#define TRANSFER_EVENTS 3.0 // an entry, a record and a return
 
 static enum hook_group group_of(const struct monitor *monitor, uint32_t region)
 {
@@ -145,6 +148,21 @@ void probes_add_tallied(struct monitor *monitor, struct process *process, uint32
         add_calls(monitor, process, region, calls);
 }
 
+// A communication runtime's transfers on files are traced whatever the thread's allowance, so only
+// their group's turns can limit them.
+static void charge_transfers(struct monitor *monitor, struct process *process, uint32_t region,
+                             uint32_t calls)
+{
+    const struct def_region *def = &monitor->defs.regions.items[region];
+    if (def->state != STATE_IO || !model_communicates(def->model))
+        return;
+    const struct governor *governor = &monitor->governor;
+    double ticks = calls * TRANSFER_EVENTS * governor->prices.event_ns * governor->ticks_per_ns;
+    process->probes.all.items[def->group].seen_cost += ticks;
+    if (!probes_group_takes_turns(&process->probes, def->group))
+        charge_credit(monitor, process, PROBE_COUNTED, ticks);
+}
+
 size_t probes_add_events(struct monitor *monitor, struct process *process,
                          const struct event_batch *batch)
 {
@@ -160,8 +178,10 @@ size_t probes_add_events(struct monitor *monitor, struct process *process,
     for (const uint32_t *region = called; region < called + count; region++) {
         uint32_t calls = uses[*region].traced;
         uses[*region].traced = 0;
-        if (group_of(monitor, *region))
+        if (group_of(monitor, *region)) {
             add_calls(monitor, process, *region, calls);
+            charge_transfers(monitor, process, *region, calls);
+        }
         if (!monitor->region_origins.items[*region].file)
             continue;
         struct probe *probe = function_probe(monitor, probes, *region);

@@ -253,6 +253,26 @@ def test_after_the_wrappers_have_been_out_no_number_is_wrong(mpi):
     assert numbered and all(r.bytes == r.sequence % 61 for r in numbered)
 
 
+def test_under_a_budget_freed_receives_and_cancelled_sends_are_accounted_for(mpis):
+    mpi = mpis("mpich")  # Open MPI cancels no send
+    run = mpi.run(1, [mpi.build("untraced.c"), "requests", 20000], *AMPLE)
+    totals = run.recording.report["messages"]
+    traced = [r for r in run.records["SEND"] if r.tag == 2]
+    assert totals["unchecked"] == 20000
+    assert totals.get("cancelled", 0) == len(traced) < 20000
+    assert "sends were cancelled after the budget had added them up" in run.recording.notes
+
+
+def test_the_budget_limits_hot_file_transfers_and_loses_no_bytes_unmarked(mpis):
+    mpi = mpis("openmpi")
+    run = mpi.run(1, [mpi.build("untraced.c"), "files", 300000], "--budget", "1%")
+    report = run.recording.report
+    calls = {row["name"]: row for row in report["io"]}
+    assert calls["MPI_Wait"]["read_bytes"] == calls["MPI_Waitall"]["read_bytes"] == 500
+    assert 0 < calls["MPI_File_read"]["reads"] < 300000
+    assert not calls["MPI_File_read"]["sums_exact"] and not report["files"][0]["exact"]
+
+
 def test_fortran_calls_count_once_at_the_programs_line(mpi):
     run = mpi.run(2, [mpi.build("bindings.f90", "-w", "-fno-inline")], *OFF)
     lines = (PROGRAMS / "mpi" / "bindings.f90").read_text().splitlines()

@@ -181,7 +181,8 @@ static uint64_t salt_of(const char *tag)
 }
 #endif
 
-// Files. Nothing adds up the bytes of an untraced call, so all are traced.
+// Files. Most calls may exchange messages inside, which must not pass for the program's, so their
+// wrappers never go out.
 
 #define FILE_CALL(name, params, args) PLAIN(name, IO, NONE, params, args)
 
@@ -197,6 +198,24 @@ static uint64_t salt_of(const char *tag)
     AROUND(SIZED(name), IO, NONE, (TRANSFER_PARAMS(way, where), MPI_Status * status), \
            (where##_ARGS, buffer, count, type, status), NEEDS_STATUS,                 \
            if (result == MPI_SUCCESS) mpi_file_moved(&x, file, IO_##way, status))
+// One that concerns no other rank. It is traced or, in its group's turns, not seen.
+#define OWN_TRANSFER(name, way, where) OWN_TRANSFER_NAMED(SIZED(name), way, where)
+#define OWN_TRANSFER_NAMED(name, way, where) OWN_TRANSFER_WRAPPER(name, way, where)
+#define OWN_TRANSFER_WRAPPER(name, way, where)                                    \
+    MPI_CALL(name, IO, way, (TRANSFER_PARAMS(way, where), MPI_Status * status))   \
+    {                                                                             \
+        struct exchange x;                                                        \
+        if (!MPI_ENTER(&x, name))                                                 \
+            return real_PMPI_##name(where##_ARGS, buffer, count, type, status);   \
+        NEEDS_STATUS;                                                             \
+        int result = real_PMPI_##name(where##_ARGS, buffer, count, type, status); \
+        mpi_trace_anyway(&x);                                                     \
+        exchange_return(&x);                                                      \
+        if (result == MPI_SUCCESS)                                                \
+            mpi_file_moved(&x, file, IO_##way, status);                           \
+        exchange_leave(&x);                                                       \
+        return result;                                                            \
+    }
 #define TRANSFER_START(name, way, where)                                              \
     CALL(SIZED(name), IO, NONE, (TRANSFER_PARAMS(way, where), MPI_Request * request), \
          (where##_ARGS, buffer, count, type, request), mpi_file_started(file, IO_##way, *request))

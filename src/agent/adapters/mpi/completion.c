@@ -42,6 +42,23 @@ static inline void end_receive(struct exchange *x, struct pending *request, enum
     exchange_receive(x, &message);
 }
 
+// The totals need this end, so it is written even if the call is not traced.
+static COLD void end_for_totals(struct exchange *x, const struct pending *request,
+                                enum request_outcome outcome)
+{
+    exchange_record(x, EVENT_REQUEST_END, (const uint64_t[]){request->id, outcome}, 2);
+}
+
+static COLD void cancel_send(struct exchange *x, const struct pending *request)
+{
+    mailbox_unsend(request->box, request->rank, request->tag, request->send.sequence);
+    if (request->send.is_traced)
+        end_for_totals(x, request, REQUEST_CANCELLED);
+    else
+        agent_note(true, "sends were cancelled after the budget had added them up, so they count "
+                         "as messages that were never received; --budget off tells them apart");
+}
+
 // `status` is NULL if it ended unseen.
 static inline __attribute__((always_inline)) void
 end_work(struct exchange *x, struct pending *request, enum ending ending, const MPI_Status *status)
@@ -49,8 +66,10 @@ end_work(struct exchange *x, struct pending *request, enum ending ending, const 
     bool is_cancelled = status && request->is_cancelling && mpi_status_is_cancelled(status);
     switch (request->work) {
     case WORK_SEND:
-        if (is_cancelled)
-            mailbox_unsend(request->box, request->rank, request->tag, request->send.sequence);
+        if (is_cancelled) {
+            cancel_send(x, request);
+            return;
+        }
         break;
     case WORK_SWAP:
         status = NULL;
@@ -60,6 +79,8 @@ end_work(struct exchange *x, struct pending *request, enum ending ending, const 
             mailbox_withdraw(request->box, &request->receipt, x);
         } else if (!status) {
             mailbox_abandon(request->box, &request->receipt);
+            end_for_totals(x, request, REQUEST_ABANDONED);
+            return;
         } else {
             end_receive(x, request, ending, status);
             return;
@@ -71,12 +92,11 @@ end_work(struct exchange *x, struct pending *request, enum ending ending, const 
         EXCHANGE_RECORD(x, RMA_COMPLETE, request->access.window, request->access.target,
                         RMA_DONE_LOCALLY, request->id, 0);
         return;
-    case WORK_FILE: // nothing else adds up its bytes, so they are written in any case
+    case WORK_FILE:
+        books.open_transfers--;
         if (status && !is_cancelled)
-            exchange_record(x, EVENT_IO,
-                            (const uint64_t[]){request->file.operation, request->file.descriptor,
-                                               mpi_status_bytes(status)},
-                            3);
+            EXCHANGE_RECORD(x, IO, request->file.operation, request->file.descriptor,
+                            mpi_status_bytes(status));
         return;
     case WORK_COLLECTIVE:
         break;
@@ -109,10 +129,23 @@ __attribute__((noinline)) void mpi_request_ended(struct exchange *x, struct clai
     books_close();
 }
 
+// Before exchange_return(), for a request that has ended.
+static COLD void trace_if_transfer(struct exchange *x, struct claim claim)
+{
+    books_open();
+    const struct pending *request = request_find(claim.handle, claim.stamp);
+    bool is_transfer = request && request->id && request->work == WORK_FILE;
+    books_close();
+    if (is_transfer)
+        mpi_trace_anyway(x);
+}
+
 // After a call that failed, or that found a request complete.
 static inline int end_one(struct exchange *x, int result, struct claim claim,
                           const MPI_Request *handle, const MPI_Status *status)
 {
+    if (UNLIKELY(books.open_transfers))
+        trace_if_transfer(x, claim);
     exchange_return(x);
     if (mpi_took_effect(result))
         mpi_request_ended(x, claim, ending_of(result), status);
@@ -161,6 +194,8 @@ MPI_CALL(Request_get_status, SYNC, MESSAGE, (MPI_Request handle, int *flag, MPI_
         exchange_missed(&x);
         return result;
     }
+    if (UNLIKELY(books.open_transfers))
+        trace_if_transfer(&x, claim);
     exchange_return(&x);
     if (result == MPI_SUCCESS)
         mpi_request_ended(&x, claim, ENDED_KEPT, status);
@@ -282,6 +317,11 @@ static inline bool has_statuses(int result)
 static int batch_end(struct batch *batch, struct exchange *x, int result, int ended,
                      const int *indices)
 {
+    for (int i = 0; UNLIKELY(books.open_transfers) && i < ended && i < batch->count; i++) {
+        int index = indices ? indices[i] : i;
+        if ((unsigned)index < (unsigned)batch->count)
+            trace_if_transfer(x, batch_claim(batch, index));
+    }
     exchange_return(x);
     bool each_has_code = result != MPI_SUCCESS && has_statuses(result);
     books_open();

@@ -56,6 +56,9 @@ void mpi_file_started(MPI_File file, enum io_operation operation, MPI_Request ha
         request->id = exchange_new_request();
         request->file.descriptor = descriptor;
         request->file.operation = operation;
+        books.open_transfers++;
+    } else if (books.turn % 2) {
+        books_lose_transfer();
     }
     books_close();
 }

@@ -120,6 +120,7 @@ void mpi_send_started(struct exchange *x, MPI_Comm comm, int rank, int tag, MPI_
         request->rank = rank;
         request->tag = tag;
         request->send.sequence = message.sequence;
+        request->send.is_traced = exchange_is_traced(x);
     }
     books_close();
     exchange_send(x, &message);
@@ -192,6 +193,7 @@ static void start(struct exchange *x, struct pending *request)
     message.bytes = request->send.bytes;
     message.request = request->id;
     request->send.sequence = message.sequence;
+    request->send.is_traced = exchange_is_traced(x);
     exchange_send(x, &message);
 }
 

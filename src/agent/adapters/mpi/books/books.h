@@ -15,6 +15,7 @@ struct books {
     spin_lock lock;
     uint32_t turn; // how often they have gone out or come back; odd while they are out
     _Atomic uint64_t requests_made;
+    _Atomic uint32_t open_transfers; // requests on files; it may be read at any time
     uint32_t world_rank;
 };
 
@@ -22,6 +23,7 @@ extern struct books books __attribute__((visibility("hidden")));
 
 // Any active request may have ended unseen, so all are forgotten.
 COLD void books_take_turn(uint32_t turn);
+COLD void books_lose_transfer(void);
 
 static inline void books_open(void)
 {

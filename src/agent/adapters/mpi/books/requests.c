@@ -124,10 +124,19 @@ void request_free(struct pending *request)
     spares = request;
 }
 
+void books_lose_transfer(void)
+{
+    agent_note(true, "the budget hid the ends of non-blocking MPI-IO calls, so the bytes of those "
+                     "calls are missing");
+}
+
 void books_take_turn(uint32_t turn)
 {
     books.turn = turn;
     books.missed_calls = true;
+    if (books.open_transfers)
+        books_lose_transfer();
+    books.open_transfers = 0;
     for (size_t i = 0; listed && i < (size_t)1 << chain_bits; i++)
         for (struct pending *request = chains[i], *next; request; request = next) {
             next = request->next;

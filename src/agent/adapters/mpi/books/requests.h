@@ -25,6 +25,7 @@ struct pending {
     union {
         struct {
             uint64_t bytes, sequence;
+            bool is_traced;
         } send;
         struct receipt receipt;
         struct collective collective;
