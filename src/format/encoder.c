@@ -100,12 +100,23 @@ static inline uint8_t *put_differences(uint8_t *restrict out, const uint64_t *re
     return out;
 }
 
+static inline __attribute__((always_inline)) unsigned
+changes_in(const uint64_t *values, const uint64_t *previous, size_t count)
+{
+    unsigned changed = 0;
+#pragma GCC unroll 10
+    for (size_t i = count; i--;)
+        changed = 2 * changed + (values[i] != previous[i]);
+    return changed;
+}
+
 static inline uint8_t *put_changes(uint8_t *restrict out, const uint64_t *restrict values,
                                    uint64_t *restrict previous, size_t count)
 {
-    unsigned changed = 0;
-    for (size_t i = count; i--;)
-        changed = 2 * changed + (values[i] != previous[i]);
+    // A constant count lets the most common records be compared without a loop.
+    const size_t usual = sizeof(struct record_SEND) / sizeof *values;
+    unsigned changed =
+        count == usual ? changes_in(values, previous, usual) : changes_in(values, previous, count);
     out = varint_put(out, changed);
     for (; changed; changed &= changed - 1) {
         int i = __builtin_ctz(changed);

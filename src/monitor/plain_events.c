@@ -2,6 +2,10 @@
 
 #include "monitor/names.h"
 
+#define KNOWN_SITE_BITS 4
+#define COPIED_SLOTS 5 // the longest plain record's
+_Static_assert(sizeof(struct record_RMA_ACCESS) <= COPIED_SLOTS * sizeof(union raw_slot),
+               "it fits");
 #define PREFETCH_SLOTS 48
 
 size_t plain_read_calls(const struct monitor *monitor, struct stream *stream,
@@ -69,31 +73,46 @@ static bool is_plain_record(uint32_t kind, bool *has_window)
     return *has_window || (kind >= EVENT_SEND && kind <= EVENT_RECEIVE_POST);
 }
 
-// Returns the slots that it took, or 0.
-static inline size_t put_record(struct monitor *monitor, struct stream *stream, union raw_slot slot,
-                                const union raw_slot *slots, size_t count)
+// Copies the record's fields, and returns how many they are, or 0 if it is no plain one.
+static inline size_t take_record(struct monitor *monitor, struct stream *stream,
+                                 union raw_slot slot, const union raw_slot *following, size_t count,
+                                 uint64_t *out)
 {
-    struct stack *stack = &stream->stack;
     uint32_t kind = slot.tag & RAW_ID_MASK;
-    size_t fields = slot.word & RAW_WORD_MASK, taken = 1 + (fields + 1) / 2;
+    size_t fields = slot.word & RAW_WORD_MASK, slots = (fields + 1) / 2;
     bool has_window;
-    if (!is_plain_record(kind, &has_window) || fields != record_field_counts[kind] ||
-        taken > count || stack->field_count + RECORD_MAX_FIELDS > STACK_BATCH_FIELDS)
+    if (!is_plain_record(kind, &has_window) || fields != record_field_counts[kind] || slots > count)
         return 0;
-    uint64_t *out = stack->fields + stack->field_count;
-    for (size_t i = 1; i < taken; i++)
-        memcpy(out + 2 * (i - 1), slots + i, sizeof *slots);
+    if (count >= COPIED_SLOTS) // a fixed size needs no loop
+        memcpy(out, following, COPIED_SLOTS * sizeof *following);
+    else
+        memcpy(out, following, slots * sizeof *following);
+    uint64_t key = *out;
     struct known_key *known = &stream->exchanges.latest[has_window];
-    if (known->key != *out)
+    if (known->key != key)
         *known = (struct known_key){
-            *out, (has_window ? ranks_window : ranks_communicator)(monitor, stream->process, *out)};
+            key, (has_window ? ranks_window : ranks_communicator)(monitor, stream->process, key)};
     *out = known->id;
-    stack->events[stack->event_count++] =
-        (struct event){stack->time, kind, (uint32_t)stack->field_count};
-    stack->field_count += fields;
-    return taken;
+    return fields;
 }
 
+// What was looked up for a call site, earlier in the same run of slots.
+struct known_site {
+    uint64_t key;
+    uint32_t region;
+    uint8_t group, turn_events;
+};
+
+static __attribute__((noinline)) struct known_site
+look_up_site(struct monitor *monitor, struct process *process, uint32_t api, uint64_t site)
+{
+    uint32_t region = sited_region(monitor, process, api, site);
+    enum hook_group group = monitor->defs.regions.items[region].group;
+    return (struct known_site){call_key_of(api, false, site), region, (uint8_t)group,
+                               2 * probes_group_takes_turns(&process->probes, group)};
+}
+
+// As in plain_read_calls(), the state is kept in locals, which no store can alias.
 size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
                             const union raw_slot *slots, size_t count, uint64_t now_cycles)
 {
@@ -102,46 +121,63 @@ size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
         return 0;
     vector_reserve(&stack->open, stack->open.count + STACK_BATCH_EVENTS);
     const struct clock clock = monitor->clock;
-    const uint64_t horizon = clock_ticks_at(clock, now_cycles);
-    size_t done = 0;
-    for (size_t taken = 1; taken && done < count && stack->event_count < STACK_BATCH_EVENTS;
-         done += taken) {
-        union raw_slot slot = slots[done];
-        uint64_t sp = slot.word & (RAW_WORD_MASK - 1),
-                 ticks = clock_ticks_of(clock, now_cycles, slot);
+    const uint64_t horizon = clock_ticks_at(clock, now_cycles), home_low = stack->home_low;
+    struct known_site sites[1 << KNOWN_SITE_BITS] = {0};
+    struct frame *top = vector_last(&stack->open), *const first_top = top;
+    struct event *event = stack->events + stack->event_count;
+    const struct event *const full = stack->events + STACK_BATCH_EVENTS;
+    const union raw_slot *at = slots, *const end = slots + count;
+    uint64_t time = stack->time;
+    size_t field_count = stack->field_count, calls = 0, turn_events = 0;
+
+    for (; at < end && event < full; event++) {
+        union raw_slot slot = *at;
+        uint64_t sp = slot.word & (RAW_WORD_MASK - 1);
+        uint64_t ticks = clock_ticks_of(clock, now_cycles, slot);
         unsigned kind = slot.tag >> RAW_KIND_SHIFT;
-        struct frame *top = vector_last(&stack->open);
-        uint32_t region;
-        __builtin_prefetch(slots + done + PREFETCH_SLOTS); // another core wrote them
+        uint32_t id = slot.tag & RAW_ID_MASK;
+        __builtin_prefetch(at + PREFETCH_SLOTS); // another core wrote them
         if (ticks >= horizon)
             break;
-        if (kind == RAW_RECORD) {
-            stack_advance(stack, ticks);
-            taken = put_record(monitor, stream, slot, slots + done, count - done);
-        } else if (kind == RAW_SITED_ENTER && done + 1 < count && sp < top->sp &&
-                   sp >= stack->home_low &&
-                   (region = sited_region(monitor, stream->process, slot.tag & RAW_ID_MASK,
-                                          slots[done + 1].words[0]))) {
-            stack_advance(stack, ticks);
-            stack->open.items[stack->open.count++] = (struct frame){sp, region, 0};
-            stack->events[stack->event_count++] = (struct event){stack->time, EVENT_ENTER, region};
-            stream->work.group = monitor->defs.regions.items[region].group;
-            stream->work.adapter_events++;
-            stream->work.turn_events +=
-                2 * probes_group_takes_turns(&stream->process->probes, stream->work.group);
-            taken = 2;
+        ticks = ticks > time ? ticks : time;
+        if (kind == RAW_RECORD && field_count + 2 * COPIED_SLOTS <= STACK_BATCH_FIELDS) {
+            size_t fields = take_record(monitor, stream, slot, at + 1, (size_t)(end - at - 1),
+                                        stack->fields + field_count);
+            if (!fields)
+                break;
+            *event = (struct event){ticks, id, (uint32_t)field_count};
+            field_count += fields;
+            at += 1 + (fields + 1) / 2;
+        } else if (kind == RAW_SITED_ENTER && at + 1 < end && sp < top->sp && sp >= home_low) {
+            uint64_t address = at[1].words[0], key = call_key_of(id, false, address);
+            struct known_site *site = &sites[(address ^ address >> 4) % COUNT_OF(sites)];
+            if (site->key != key)
+                *site = look_up_site(monitor, stream->process, id, address);
+            if (!site->region)
+                break;
+            *++top = (struct frame){sp, site->region, 0};
+            *event = (struct event){ticks, EVENT_ENTER, site->region};
+            stream->work.group = site->group;
+            turn_events += site->turn_events;
+            calls++;
+            at += 2;
         } else if (kind == RAW_LEAVE && sp == top->sp && top[-1].sp > sp &&
                    monitor->defs.regions.items[top->region].model >= MODEL_MPI) {
-            stack_advance(stack, ticks);
-            stack->open.count--;
-            stack->events[stack->event_count++] = (struct event){stack->time, EVENT_LEAVE, 0};
-            stream->work.adapter_events++;
-            taken = 1;
+            top--;
+            *event = (struct event){ticks, EVENT_LEAVE, 0};
+            at++;
         } else {
             break;
         }
+        time = ticks;
     }
-    if (stack->event_count == STACK_BATCH_EVENTS)
+    stream->work.adapter_events += 2 * calls - (size_t)(top - first_top);
+    stream->work.turn_events += turn_events;
+    stack->open.count = (size_t)(top - stack->open.items) + 1;
+    stack->event_count = (size_t)(event - stack->events);
+    stack->field_count = field_count;
+    stack->time = time;
+    if (event == full)
         stack_flush(stack);
-    return done;
+    return (size_t)(at - slots);
 }
