@@ -1,4 +1,7 @@
-"""The programs that the budget is measured on. Each runs for about two seconds."""
+"""The programs that the budget is measured on. Each runs for four or five seconds.
+
+The coarray solver's size is fixed, at a fraction of a second.
+"""
 
 import dataclasses
 from pathlib import Path
@@ -7,16 +10,17 @@ from measure import PROGRAMS, Bench, Command, program
 
 # The words of each command. {programs} is the folder of inputs, and `numbers` is made here.
 STOCK = {
-    "gm": "gm convert -size 3000x3000 gradient: -blur 0x8 -resize 50% null:",
+    "gm": "gm convert -size 5000x5000 gradient: -blur 0x8 -resize 50% null:",
     "xz": "xz -T2 -3 -c numbers",
     "zstd": "zstd -T2 -12 -B2M -c numbers",
     "lammps": "lmp -in {programs}/liquid.lammps -log none -screen none",
-    "python3": "/usr/bin/python3 {programs}/work.py 50",
+    "python3": "/usr/bin/python3 {programs}/work.py 140",
 }
 HOSTILE = ("calls", "locking", "regions", "phases", "warm", "cores", "contended", "pingpong")
 RANKED = {
-    "lammps-mpi": "mpirun.openmpi -np 2 lmp -in {programs}/liquid.lammps -log none -screen none",
-    "netpipe": "mpirun.mpich -np 2 NPmpich2 -u 65536 -n 1000 -p 0 -o netpipe.out",
+    "lammps-mpi": "mpirun.openmpi -np 2 lmp -in {programs}/liquid.lammps -var steps 1700 -log none"
+                  " -screen none",
+    "netpipe": "mpirun.mpich -np 2 NPmpich2 -u 65536 -n 7000 -p 0 -o netpipe.out",
     "nwchem": "mpirun.openmpi -np 2 nwchem.openmpi {programs}/water.nw",
     "coarrays": "mpirun.openmpi -np 2 {coarray_tests}/coarray_burgers_pde",
 }
@@ -34,7 +38,7 @@ class Workload:
 
     @property
     def prints_times(self) -> bool:
-        return self.name in ("netpipe", "nwchem")
+        return self.name in ("netpipe", "nwchem", "coarrays")
 
 
 def prepare(bench: Bench, name: str) -> Workload:
@@ -58,4 +62,4 @@ def prepare(bench: Bench, name: str) -> Workload:
 
 def write_numbers(path: Path) -> None:
     if not path.exists():
-        path.write_text("".join(f"{n}\n" for n in range(2_600_000)))
+        path.write_text("".join(f"{n}\n" for n in range(7_500_000)))

@@ -1,7 +1,7 @@
-// A billion calls of a function that takes about 2 ns.
+// Billions of calls of a function that takes about 2 ns.
 #include "work.h"
 
-#define CALLS 1000000000L
+#define CALLS 2500000000L
 
 NOINLINE uint64_t next_random(uint64_t state)
 {

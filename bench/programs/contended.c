@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #define THREADS 2
-#define ITEMS 5000000L
+#define ITEMS 12000000L
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t digest;

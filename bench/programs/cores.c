@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#define PATHS 2000L
+#define PATHS 5500L
 #define MOVES 100000L
 
 NOINLINE uint64_t draw(uint64_t state)

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#define DEPOSITS 135000000L
+#define DEPOSITS 360000000L
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t balance;

@@ -3,6 +3,7 @@
 #include "work.h"
 
 // A unit of any phase takes about a millisecond.
+#define PASSES 3
 #define TOKENS_A_UNIT 500000L
 #define BLOCKS_A_UNIT 4L
 #define RECORDS_A_UNIT 50000L
@@ -36,7 +37,9 @@ int main(void)
 {
     uint64_t state = 1;
     long tokens = 0, blocks = 0, records = 0;
-    for (size_t job = 0; job < sizeof jobs / sizeof *jobs; job++) {
+    const size_t count = sizeof jobs / sizeof *jobs;
+    for (size_t turn = 0; turn < PASSES * count; turn++) {
+        size_t job = turn % count;
         for (long i = 0; i < jobs[job].scan * TOKENS_A_UNIT; i++)
             state = scan_token(state);
         for (long i = 0; i < jobs[job].solve * BLOCKS_A_UNIT; i++)

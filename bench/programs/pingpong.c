@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#define TURNS 100000L
+#define TURNS 250000L
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;

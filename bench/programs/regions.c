@@ -1,7 +1,7 @@
 // OpenMP parallel loops that last a microsecond or two each.
 #include "work.h"
 
-#define SWEEPS 800000L
+#define SWEEPS 2400000L
 #define ROWS 8
 #define COLUMNS 64
 

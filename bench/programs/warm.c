@@ -1,7 +1,7 @@
 // 4,096 functions of some tens of nanoseconds. Each is cheap to trace, and together they are not.
 #include "work.h"
 
-#define PASSES 5500L
+#define PASSES 16000L
 
 // Calls EACH with every number of four octal digits.
 // clang-format off
