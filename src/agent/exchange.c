@@ -263,6 +263,13 @@ static inline void settle(struct exchange *x, bool missed)
         self.ring->loop.count = 0;
 }
 
+// A call whose deferred entry has been written is traced.
+void exchange_trace_anyway(const struct exchange *x)
+{
+    if (x->sum && x->deferred && allowance_take_back())
+        allowance_write_deferred();
+}
+
 void exchange_return_untraced(struct exchange *x)
 {
     settle(x, false);

@@ -45,6 +45,9 @@ bool exchange_enter_poll(struct exchange *x, const struct api *api, struct calle
 // Its time then lies in that call's, but what it gives exchange_handler_access() is its own.
 bool exchange_enter_from_handler(struct exchange *x, const struct api *api, struct caller caller);
 
+// Before exchange_return(), for a call whose records nothing adds up.
+void exchange_trace_anyway(const struct exchange *x);
+
 // Straight after the real call.
 void exchange_return_untraced(struct exchange *x);
 static inline void exchange_return(struct exchange *x)

@@ -17,6 +17,10 @@
 #define REPAYMENT_NS 1000e6
 #define LEAST_THROTTLE 0.25
 #define LEAST_TURNS_THROTTLE 0.5
+// A sample costs the monitor about as much as its thread. Where that comes out of the program too,
+// a run that is in debt takes half as many, until the debt is repaid.
+#define CROWDED_COMPETITION 0.5
+#define DEBT_THROTTLE 0.3
 #define ALLOWANCE_CALL_EVENTS 6 // a traced lock and its release
 
 #define PRICED_EVENTS 2000 // the weight of the monitor's price against what is measured of it
@@ -249,6 +253,11 @@ static void tick(struct monitor *monitor, uint64_t now)
     double horizon = fmax(budget, 1e-9) * REPAYMENT_NS * governor->ticks_per_ns;
     governor->forgone = fmax(governor->forgone, -debt - horizon);
     governor->throttle = fmin(fmax(1 - (debt + governor->forgone) / horizon, LEAST_THROTTLE), 1);
+    if (governor->throttle >= 1)
+        governor->halves_samples = false;
+    else if (governor->throttle < DEBT_THROTTLE &&
+             monitor->ledger.competition > CROWDED_COMPETITION)
+        governor->halves_samples = true;
 
     governor->work_ticks +=
         ((double)(clock_ticks(monitor->clock) - now) - governor->work_ticks) / 4;

@@ -27,6 +27,7 @@ struct governor { // in ticks, unless said
     double reserve_used;
     double forgone;  // budget that went unspent too long ago to be spent now
     double throttle; // on every pace
+    bool halves_samples;
 
     double work_ticks; // that a regular look at all processes takes
     double gap_ns;     // between two of them

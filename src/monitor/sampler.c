@@ -18,6 +18,7 @@
 #define SAVED_NS 200e6    // of running, whose share a thread may keep
 #define NOTED_NS 100e6
 #define MIN_PERIOD_NS 500000
+#define PERIOD_SLACK 1.5              // beyond this factor, a thread gets a new timer
 #define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
 #define MOST_STRETCH 256
 #define SHORT_RUN_NS (10 * MILLISECONDS) // too short for samples to tell anything
@@ -41,6 +42,7 @@ uint64_t sampler_period_ns(const struct monitor *monitor)
 {
     double period_ns =
         monitor->governor.prices.sample_ns / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
+    period_ns *= monitor->governor.halves_samples ? 2 : 1;
     // An odd period does not fall into step with a program's round ones.
     return (period_ns > MIN_PERIOD_NS ? (uint64_t)period_ns : MIN_PERIOD_NS) + 7919;
 }
@@ -180,9 +182,11 @@ static void plan_spell(struct monitor *monitor, struct stream *stream, double ra
     sampler->credit_ns += share * ran_ns - (sampler->ring ? switching_ns : 0);
     sampler->credit_ns = fmin(sampler->credit_ns, fmax(spell_ns, share * SAVED_NS));
     sampler->is_sparing = switching_ns > share * ran_ns;
-    if (sampler->is_sparing && sampler->credit_ns < (sampler->ring ? 0 : spell_ns))
+    bool may_run = !sampler->is_sparing || sampler->credit_ns >= (sampler->ring ? 0 : spell_ns);
+    double change = (double)sampler->period_ns / (double)sampler_period_ns(monitor);
+    if (!may_run || change > PERIOD_SLACK || change < 1 / PERIOD_SLACK)
         sampler_stop(sampler);
-    else if (!sampler->ring)
+    if (may_run && !sampler->ring)
         start(monitor, sampler, stream->tid);
     sampler->unsampled_ns = sampler->period_ns ? 0 : sampler->unsampled_ns + ran_ns;
 }

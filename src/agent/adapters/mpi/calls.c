@@ -209,7 +209,7 @@ static uint64_t salt_of(const char *tag)
             return real_PMPI_##name(where##_ARGS, buffer, count, type, status);   \
         NEEDS_STATUS;                                                             \
         int result = real_PMPI_##name(where##_ARGS, buffer, count, type, status); \
-        mpi_trace_anyway(&x);                                                     \
+        exchange_trace_anyway(&x);                                                \
         exchange_return(&x);                                                      \
         if (result == MPI_SUCCESS)                                                \
             mpi_file_moved(&x, file, IO_##way, status);                           \

@@ -137,7 +137,7 @@ static COLD void trace_if_transfer(struct exchange *x, struct claim claim)
     bool is_transfer = request && request->id && request->work == WORK_FILE;
     books_close();
     if (is_transfer)
-        mpi_trace_anyway(x);
+        exchange_trace_anyway(x);
 }
 
 // After a call that failed, or that found a request complete.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "agent/adapters/mpi/abi.h"
-#include "agent/allowance.h"
 
 // Whether the handle is one that the library shares among operations that have finished at once.
 #ifdef OPEN_MPI
@@ -22,14 +21,6 @@ static inline bool mpi_request_is_done(MPI_Request request)
 #define RECORD_QUICKLY(x, name, ...)                                                  \
     (exchange_is_traced(x) && !(x)->e.count ? EMIT_RECORD(&(x)->e, name, __VA_ARGS__) \
                                             : EXCHANGE_RECORD(x, name, __VA_ARGS__))
-
-// Before exchange_return(), for a call that moved a file's bytes: nothing adds those up. The call
-// is then traced, as is any whose deferred entry has been written.
-static inline void mpi_trace_anyway(const struct exchange *x)
-{
-    if (x->sum && x->deferred && allowance_take_back())
-        allowance_write_deferred();
-}
 
 // The status to give the real call in place of the program's.
 static inline MPI_Status *status_or(MPI_Status *status, MPI_Status *spare)
