@@ -54,8 +54,19 @@ union history {
 
 static AGENT_TLS struct bucket bucket;
 static AGENT_TLS struct window window;
-static AGENT_TLS struct tally nowhere;
 static _Atomic uint32_t threads_seen;
+
+// Takes the counts that nobody reads. Threads seldom share one, and so seldom a cache line.
+static inline struct tally *nowhere(void)
+{
+    enum {
+        BITS = 6
+    };
+    static struct {
+        _Alignas(64) struct tally tally;
+    } dummies[1 << BITS];
+    return &dummies[hash_bits(cpu_thread_handle(), BITS)].tally;
+}
 
 uint64_t allowance_period_cycles(void)
 {
@@ -120,7 +131,7 @@ static inline __attribute__((always_inline)) struct tally *table_probe(struct ri
         struct tally *tally = &half[(home + i) % ALLOWANCE_HALF];
         uint64_t found = tally->key;
         if (!found && !claim)
-            return &nowhere;
+            return nowhere();
         // A signal handler may be claiming the same entry.
         if (!found && __atomic_compare_exchange_n(&tally->key, &found, key, false, __ATOMIC_RELEASE,
                                                   __ATOMIC_RELAXED)) {
@@ -133,7 +144,7 @@ static inline __attribute__((always_inline)) struct tally *table_probe(struct ri
     return NULL;
 }
 
-// NULL if there is no room. Without `claim`, `nowhere` stands for an entry that is still free.
+// NULL if there is no room. Without `claim`, nowhere() stands for an entry that is still free.
 static inline __attribute__((always_inline)) struct tally *table_find(struct ring *ring,
                                                                       uint64_t key, bool claim)
 {
@@ -145,7 +156,7 @@ struct tally *allowance_search(uint64_t key)
 {
     struct ring *ring = thread_self->ring;
     struct tally *tally = ring ? table_find(ring, key, false) : NULL;
-    return tally == &nowhere ? NULL : tally;
+    return tally == nowhere() ? NULL : tally;
 }
 
 static struct ring *measured_ring(void)
@@ -188,23 +199,23 @@ struct tally *allowance_ask_slowly(uint64_t key)
 {
     struct ring *ring = measured_ring();
     if (!ring)
-        return &nowhere;
+        return nowhere();
     struct tally *tally = table_find(ring, key, false);
     if (tally && tally->private[TALLY_SKIPS]) {
         tally->private[TALLY_SKIPS]--;
         return tally;
     }
     if (!agent_measuring())
-        return &nowhere;
+        return nowhere();
     int64_t period = (int64_t)allowance_period_cycles();
     if (!period)
         return NULL;
 
-    if (tally && tally != &nowhere)
+    if (tally && tally != nowhere())
         ring_spend_fuel(1 + (union history){.word = tally->private[TALLY_HISTORY]}.stride);
     uint64_t now = cpu_cycles();
     bucket_fill(now, period);
-    if (tally == &nowhere) {
+    if (tally == nowhere()) {
         // Entries are never freed, so none is spent while there is credit to spare.
         if (window_admit(key, now, period) && bucket_draw(period, RESERVE_CALLS))
             return NULL;
