@@ -222,4 +222,5 @@ def worst_functions(run: Record) -> Iterator[str]:
             yield f"{kind} share of {row['name']}: {row['weft']:.1f}%, by perf {row['true']:.1f}%"
     row = max((row for row in run["counts"] if row["leading"] or row["wrong"]), key=percent_off)
     if percent_off(row) > COUNT_PERCENT or row["wrong"]:
-        yield f"calls of {row['name']}: {row['weft']:,} ± {row['error']:,.0f}, truly {row['true']:,}"
+        estimate = f"{row['weft']:,} ± {row['error']:,.0f}"
+        yield f"calls of {row['name']}: {estimate}, truly {row['true']:,}"
