@@ -5,6 +5,7 @@
  *     weft_end("solve");
  *     weft_stop(); ... weft_start();     leaves a part of the run out
  *     WEFT_SCOPE("solve");               C++: a region up to the end of the block
+ *     weft_task_create(...); ...         for the author of a runtime of user-level threads
  *
  * This header is all there is: no library and no link flag. Without Weft each call tests one
  * pointer. Define WEFT_DISABLE to compile the calls away. C89 or later, or any C++.
@@ -27,6 +28,16 @@
 #define WEFT_OP_VALUE 3 /* `bits` is an IEEE 754 double */
 #define WEFT_OP_START 4
 #define WEFT_OP_STOP 5
+#define WEFT_OP_TASK_CREATE 6 /* `bits` is the address of a struct weft_task */
+#define WEFT_OP_TASK_SWITCH 7 /* `bits` is the task, in this one and the next three */
+#define WEFT_OP_TASK_READY 8
+#define WEFT_OP_TASK_WAKE 9
+#define WEFT_OP_TASK_END 10
+#define WEFT_OP_TASK_BLOCK 11 /* `bits` is the object */
+
+struct weft_task {
+    uint64_t task, stack, stack_bytes, entry;
+};
 
 #define WEFT_TERMINATED SIZE_MAX /* as a length: the name ends at its first zero byte */
 
@@ -131,6 +142,55 @@ WEFT_INLINE void weft_start(void)
 WEFT_INLINE void weft_stop(void)
 {
     weft_call(WEFT_OP_STOP, "", 0, 0);
+}
+
+/* User-level threads. A task is named by any address that is its alone while it lives, such as that
+ * of its control block. Null stands for the kernel thread's own stack. */
+typedef void weft_task_entry(void);
+
+/* The new task is ready. `stack` is its lowest address, or null if it has none and runs on that of
+ * whoever starts it. `entry` is the user's function. It or `name` may be null. */
+WEFT_INLINE void weft_task_create(const void *task, const void *stack, size_t stack_bytes,
+                                  weft_task_entry *entry, const char *name)
+{
+    struct weft_task plan;
+    plan.task = (uintptr_t)task;
+    plan.stack = (uintptr_t)stack;
+    plan.stack_bytes = stack ? stack_bytes : 0;
+    plan.entry = (uintptr_t)entry;
+    weft_call(WEFT_OP_TASK_CREATE, name, WEFT_TERMINATED, (uintptr_t)&plan);
+}
+
+/* Call just before the thread switches to this task. The one that it leaves is then ready, unless
+ * it has blocked or ended. */
+WEFT_INLINE void weft_task_switch(const void *task)
+{
+    weft_call(WEFT_OP_TASK_SWITCH, "", 0, (uintptr_t)task);
+}
+
+/* The running task's next switch leaves it blocked on `object`, which may be null. Call this before
+ * anything can wake it. */
+WEFT_INLINE void weft_task_block(const void *object)
+{
+    weft_call(WEFT_OP_TASK_BLOCK, "", 0, (uintptr_t)object);
+}
+
+/* The running task, or the thread, makes a blocked task ready. */
+WEFT_INLINE void weft_task_wake(const void *task)
+{
+    weft_call(WEFT_OP_TASK_WAKE, "", 0, (uintptr_t)task);
+}
+
+/* A blocked task becomes ready by nobody's doing, as when its timer expires. */
+WEFT_INLINE void weft_task_ready(const void *task)
+{
+    weft_call(WEFT_OP_TASK_READY, "", 0, (uintptr_t)task);
+}
+
+/* The task ends: at its next switch if it is running, and otherwise now. */
+WEFT_INLINE void weft_task_end(const void *task)
+{
+    weft_call(WEFT_OP_TASK_END, "", 0, (uintptr_t)task);
 }
 
 #ifdef __cplusplus

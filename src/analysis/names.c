@@ -7,14 +7,15 @@ static const char *const role_words[ROLE_LIMIT] = {
     "function", "call",    "annotation", "state",   "parallel", "loop",     "sections", "single",
     "master",   "barrier", "critical",   "ordered", "task",     "taskwait", "taskloop",
 };
-static const char *const model_words[MODEL_LIMIT] = {"program", "weft", "posix", "pthread",
-                                                     "openmp",  "mpi",  "shmem", "armci",
-                                                     "ga",      "caf",  "gaspi", "gasnet"};
+static const char *const model_words[MODEL_LIMIT] = {
+    "program", "weft", "posix", "pthread", "openmp", "mpi",  "shmem",
+    "armci",   "ga",   "caf",   "gaspi",   "gasnet", "tasks"};
 static const char *const state_words[STATE_LIMIT] = {"running", "sync",     "io",  "sleep",
                                                      "idle",    "overhead", "tool"};
 static const char *const object_words[OBJECT_LIMIT] = {
-    "object",    "mutex", "rwlock",   "spinlock", "condition", "barrier",
-    "semaphore", "futex", "omp_lock", "critical", "ordered",   "atomic",
+    "object",    "mutex", "rwlock",   "spinlock",   "condition", "barrier",
+    "semaphore", "futex", "omp_lock", "critical",   "ordered",   "atomic",
+    "channel",   "task",  "timer",    "descriptor", "other",
 };
 static const char *const level_words[] = {"info", "missing", "lost"};
 

@@ -271,7 +271,7 @@ static void finish_rank(struct analysis *analysis, struct rank_row row,
     row.communication_s = fmin(ticks * analysis->tick_s, row.calling_s);
     row.communication_share = row.communication_s / row.calling_s;
     row.verdict = call_time_verdict(analysis, &sums->time, ticks);
-    for (size_t model = MODEL_MPI; model < MODEL_LIMIT; model++)
+    for (size_t model = MODEL_MPI; model_communicates(model); model++)
         if (model_is_used(sums, model))
             vector_push(&row.models, model_row_of(analysis, sums, model));
     vector_push(&analysis->report->communication.ranks, row);
@@ -319,7 +319,7 @@ static void add_ranks(struct analysis *analysis)
         const struct def_region *region = &defs->regions.items[row->region];
         uint32_t rank = roster->rank_of_process[defs->threads.items[row->thread].process];
         const struct call_time *time = &times[row - TABLE_ROWS(analysis->totals, profile)];
-        if (!model_communicates(region->model) || region->model >= MODEL_LIMIT || !rank)
+        if (!model_communicates(region->model) || !rank)
             continue;
         calling[row->thread] = true;
         model_add(&sums[rank], region->model, row, time);
@@ -337,7 +337,7 @@ static void add_ranks(struct analysis *analysis)
     }
     balance->share = balance->communication_s / calling_s;
     balance->verdict = call_time_verdict(analysis, &all.time, all.time.self + all.time.unseen);
-    for (size_t model = MODEL_MPI; model < MODEL_LIMIT; model++)
+    for (size_t model = MODEL_MPI; model_communicates(model); model++)
         if (model_is_used(&all, model))
             vector_push(&balance->models, model_row_of(analysis, &all, model));
 }

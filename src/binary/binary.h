@@ -59,6 +59,8 @@ bool binary_imports(const struct binary *binary, const char *symbol);
 size_t binary_functions(struct binary *binary, const struct function **out);
 // The index of the function that holds the address (or whose cold part does), or -1.
 ptrdiff_t binary_function_at(struct binary *binary, uint64_t address);
+// Whether its frame may be a page or more, as with alloca.
+bool binary_function_has_large_frame(struct binary *binary, size_t index);
 
 #define BINARY_NAME_MAX 1024
 

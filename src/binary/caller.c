@@ -69,3 +69,11 @@ enum caller_step binary_find_caller(struct binary *binary, uint64_t address,
     frame->sp = cfa;
     return CALLER_FOUND;
 }
+
+bool binary_function_has_large_frame(struct binary *binary, size_t index)
+{
+    const struct function *functions;
+    binary_functions(binary, &functions);
+    uint64_t start = functions[index].address;
+    return cpu_grows_stack(layout_get(binary, false), start, start + functions[index].size);
+}

@@ -25,6 +25,9 @@ struct stub_request;
 // starts at `start`.
 uint64_t cpu_next_call(const struct layout *layout, uint64_t start, uint64_t end, uint64_t target);
 
+// Whether code in [start, end) moves the stack pointer down by a page or more, or by a variable.
+bool cpu_grows_stack(const struct layout *layout, uint64_t start, uint64_t end);
+
 // Fills an empty plan. The ids in its tags are left at zero.
 void cpu_plan(struct plan *plan, struct binary *binary, const struct layout *layout,
               const struct stub_request *requests, size_t count);

@@ -62,7 +62,7 @@ size_t doctor_agent_hooks(const struct doctor_agent *agent, const struct runtime
 
 void doctor_add_model(json_t *models, const struct runtime *runtime)
 {
-    if (runtime->model < MODEL_MPI)
+    if (!model_communicates(runtime->model))
         return;
     const char *word = model_word(runtime->model);
     size_t at = 0;

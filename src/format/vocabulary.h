@@ -55,15 +55,21 @@ enum region_model {
     MODEL_POSIX,
     MODEL_PTHREAD,
     MODEL_OPENMP,
-    MODEL_MPI, // this model and the later ones communicate between ranks
+    MODEL_MPI,
     MODEL_SHMEM,
     MODEL_ARMCI,
     MODEL_GA,
     MODEL_CAF,
     MODEL_GASPI,
     MODEL_GASNET,
+    MODEL_TASKS, // any runtime of user-level threads
     MODEL_LIMIT
 };
+
+static inline bool model_communicates(uint64_t model)
+{
+    return model >= MODEL_MPI && model <= MODEL_GASNET;
+}
 
 enum region_role {
     ROLE_FUNCTION,   // a probed function
@@ -97,6 +103,11 @@ enum object_type {
     OBJECT_CRITICAL,
     OBJECT_ORDERED,
     OBJECT_ATOMIC,
+    OBJECT_CHANNEL,
+    OBJECT_TASK, // that is being joined
+    OBJECT_TIMER,
+    OBJECT_DESCRIPTOR,
+    OBJECT_OTHER, // of a kind that the runtime does not tell
     OBJECT_LIMIT
 };
 
@@ -104,7 +115,7 @@ enum object_type {
 static inline bool object_is_lock(uint64_t type)
 {
     return type != OBJECT_CONDITION && type != OBJECT_BARRIER && type != OBJECT_SEMAPHORE &&
-           type != OBJECT_FUTEX;
+           type != OBJECT_FUTEX && type < OBJECT_CHANNEL;
 }
 
 enum io_operation {
@@ -154,8 +165,10 @@ enum hook_group {
     GROUP_YIELD,
     GROUP_MESSAGE, // sends, receives, probes, and all that starts or ends a request
     GROUP_COLLECTIVE,
-    GROUP_RMA,   // of every model, so that a layer is not seen without the one above it
-    GROUP_QUERY, // local calls that need no bookkeeping
+    GROUP_RMA,         // of every model, so that a layer is not seen without the one above it
+    GROUP_QUERY,       // local calls that need no bookkeeping
+    GROUP_TASK_SWITCH, // of user-level threads, and all that blocks or wakes one
+    GROUP_TASK_LIFE,   // making them
     GROUP_LIMIT
 };
 

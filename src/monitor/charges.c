@@ -8,6 +8,7 @@
 #define RESERVE_CALLS 50000
 #define FULL_RESERVE_PPM 50000.0 // a smaller budget gets less, down to a fifth
 #define MOST_RESERVE_NS 5e6
+#define TASK_STORED_EVENTS 8 // that a switch becomes, with the regions that it suspends and resumes
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
                    double ticks)
@@ -30,28 +31,6 @@ void charge_window(struct stream *stream, enum cost_source source, double ticks)
     stream->counts.turn_ticks += ticks;
 }
 
-void charge_batch(struct monitor *monitor, struct stream *stream, const struct event_batch *batch)
-{
-    const struct governor *governor = &monitor->governor;
-    struct process *process = stream->process;
-    struct stream_work *work = &stream->work;
-    double events =
-        (double)work->adapter_events * governor->prices.event_ns * governor->ticks_per_ns;
-    ledger_charge(&stream->ledger, COST_TRACING,
-                  (double)work->function_events * process->governor.event_ticks_each);
-    ledger_charge(&stream->ledger, COST_ADAPTERS, events);
-    ledger_charge(&stream->ledger, COST_COUNTERS, (double)work->readings * governor->reading_ticks);
-    process->governor.event_ticks += events;
-    monitor->governor.drained_events += (double)batch->count;
-    stream->counts.turn_ticks +=
-        (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
-    *work = (struct stream_work){.group = work->group};
-    if (!monitor->options->budget_ppm)
-        return;
-    size_t calls = probes_add_events(monitor, process, batch);
-    charge_credit(monitor, process, PROBE_TRACED, (double)calls * process->governor.traced_ticks);
-}
-
 static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_t region,
                          uint64_t calls, double ns)
 {
@@ -69,6 +48,53 @@ static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_
         else
             charge_credit(monitor, process, PROBE_COUNTED, ticks);
     }
+}
+
+void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region)
+{
+    bool makes = monitor->defs.regions.items[region].group == GROUP_TASK_LIFE;
+    stream->work.tasks[makes].region = region;
+    stream->work.tasks[makes].events++;
+}
+
+// The monitor's part counts towards the verdict on the group. The ledger has it from the scheduler.
+static void charge_tasks(struct monitor *monitor, struct stream *stream, uint32_t region,
+                         double events)
+{
+    struct process *process = stream->process;
+    charge_hooks(monitor, stream, region, 0, events * monitor->governor.prices.event_ns);
+    double theirs =
+        events * TASK_STORED_EVENTS * monitor->governor.monitor_ticks * monitor->ledger.competition;
+    if (!monitor->options->budget_ppm ||
+        probes_group_takes_turns(&process->probes, monitor->defs.regions.items[region].group))
+        return;
+    probes_add_tallied(monitor, process, region, 0, theirs);
+    charge_credit(monitor, process, PROBE_COUNTED, theirs);
+}
+
+void charge_batch(struct monitor *monitor, struct stream *stream, const struct event_batch *batch)
+{
+    const struct governor *governor = &monitor->governor;
+    struct process *process = stream->process;
+    struct stream_work *work = &stream->work;
+    double events =
+        (double)work->adapter_events * governor->prices.event_ns * governor->ticks_per_ns;
+    ledger_charge(&stream->ledger, COST_TRACING,
+                  (double)work->function_events * process->governor.event_ticks_each);
+    ledger_charge(&stream->ledger, COST_ADAPTERS, events);
+    ledger_charge(&stream->ledger, COST_COUNTERS, (double)work->readings * governor->reading_ticks);
+    process->governor.event_ticks += events;
+    monitor->governor.drained_events += (double)batch->count;
+    stream->counts.turn_ticks +=
+        (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
+    for (size_t i = 0; i < COUNT_OF(work->tasks); i++)
+        if (work->tasks[i].events)
+            charge_tasks(monitor, stream, work->tasks[i].region, work->tasks[i].events);
+    *work = (struct stream_work){.group = work->group};
+    if (!monitor->options->budget_ppm)
+        return;
+    size_t calls = probes_add_events(monitor, process, batch);
+    charge_credit(monitor, process, PROBE_TRACED, (double)calls * process->governor.traced_ticks);
 }
 
 void charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region, uint64_t calls)

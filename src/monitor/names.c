@@ -92,12 +92,15 @@ static uint32_t function_region(struct monitor *monitor, struct module_file *fil
     uint32_t region = map_get(&monitor->regions_by_entry, site);
     if (!region) {
         const char *symbol = functions[index].symbol;
-        region = add_region(monitor,
-                            (struct def_region){monitor->defs.sites.items[site].function, site,
-                                                ROLE_FUNCTION, MODEL_PROGRAM, STATE_RUNNING,
-                                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0,
-                                                GROUP_NONE},
-                            (struct region_origin){file, index});
+        region = add_region(
+            monitor,
+            (struct def_region){monitor->defs.sites.items[site].function, site, ROLE_FUNCTION,
+                                MODEL_PROGRAM, STATE_RUNNING,
+                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0, GROUP_NONE},
+            (struct region_origin){
+                .file = file,
+                .function = index,
+                .is_library = task_names_is_library(monitor->defs.sites.items[site].function)});
         map_put(&monitor->regions_by_entry, site, region);
     }
     return region;

@@ -162,7 +162,7 @@ size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
             calls++;
             at += 2;
         } else if (kind == RAW_LEAVE && sp == top->sp && top[-1].sp > sp &&
-                   monitor->defs.regions.items[top->region].model >= MODEL_MPI) {
+                   model_communicates(monitor->defs.regions.items[top->region].model)) {
             top--;
             *event = (struct event){ticks, EVENT_LEAVE, 0};
             at++;

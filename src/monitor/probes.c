@@ -205,6 +205,12 @@ bool probes_were_limited(const struct probes *probes, uint32_t region)
     return probe && probes->all.items[probe - 1].account;
 }
 
+bool probes_are_limited(const struct probes *probes, uint32_t region)
+{
+    uint32_t probe = region < probes->uses.count ? probes->uses.items[region].probe : 0;
+    return probe && probes->all.items[probe - 1].state != PROBE_TRACED;
+}
+
 static bool is_lever_of(const struct monitor *monitor, const struct stub_request *request,
                         enum hook_group group)
 {

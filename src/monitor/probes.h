@@ -93,6 +93,8 @@ void probes_skip_silence(struct process *process, uint64_t now);
 void probes_add_sample(struct probes *probes, uint32_t region);
 // Whether the function's calls may have gone untraced.
 bool probes_were_limited(const struct probes *probes, uint32_t region);
+// Whether they go untraced just now.
+bool probes_are_limited(const struct probes *probes, uint32_t region);
 
 // What one of a function's calls costs, in calls of an ordinary function's cell.
 static inline double probe_weight(const struct probe *probe)

@@ -180,6 +180,7 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     map_fini(&process->sited_regions);
     map_fini(&process->thunk_returns);
     parking_fini(&process->parking);
+    tasks_fini(&process->tasks);
     vector_fini(&process->turns.roster);
     vector_fini(&process->window.probes);
     vector_fini(&process->window.accounts);
@@ -307,7 +308,7 @@ void process_switch(struct monitor *monitor, struct process *process, bool on)
     process->silent = !on;
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid)
-            stream_after_switch(*stream);
+            stream_after_switch(monitor, *stream);
 }
 
 static bool has_died(const struct process *process)

@@ -122,7 +122,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     if (in_stubs || (!module && agent_at(monitor, process, pc))) {
         function = names_pause(monitor);
     } else {
-        unwind(monitor, process, sample, open.model >= MODEL_MPI, &walk);
+        unwind(monitor, process, sample, model_communicates(open.model), &walk);
         function = module ? names_function_at(monitor, module->file, pc - module->bias) : 0;
         site = function ? names_line_site(monitor, module->file, pc - module->bias) : 0;
         // In a runtime the thread may be in a wait, whose beginning it has yet to write.
@@ -130,6 +130,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
             stack_advance(&stream->stack, time);
     }
 
+    tasks_sample(monitor, stream, sample->registers.sp, time, walk.functions, walk.count);
     probes_add_sample(&process->probes, function);
     size_t inside = count_inside_traced(monitor, stream, &walk);
     for (size_t i = 0; i < walk.count; i++) {

@@ -295,6 +295,41 @@ void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region)
     stack->floating--;
 }
 
+bool stack_holds(const struct stack *stack, uint64_t sp)
+{
+    return stack_is_home(stack, sp) || (sp >= stack->signal_low && sp < stack->signal_high) ||
+           is_on_current_stack(stack, sp);
+}
+
+void stack_step_off(struct stack *stack, size_t kept, struct idle_stack *out)
+{
+    if (stack->foreign_from) {
+        park_from(stack, stack->foreign_from);
+        settle(stack);
+    }
+    kept = kept < stack->open.count ? kept : stack->open.count - 1;
+    for (size_t i = kept + 1; i < stack->open.count; i++)
+        stack_put(stack, EVENT_SUSPEND, 0);
+    *out = (struct idle_stack){stack->open, stack->floating, stack->floating_refused, kept};
+    stack->open = (struct frames){0};
+}
+
+size_t stack_step_on(struct stack *stack, uint64_t low, uint64_t high, struct idle_stack *from)
+{
+    stack->open = from->open;
+    stack->floating = from->floating;
+    stack->floating_refused = from->floating_refused;
+    stack->home_low = low;
+    stack->home_high = high;
+    vector_extend(&stack->open, 1);
+    stack->open.items[0] = (struct frame){.sp = high | 1};
+    size_t first = from->kept + 1;
+    for (size_t i = first; i < stack->open.count; i++)
+        stack_put(stack, EVENT_RESUME, stack->open.items[i].region);
+    *from = (struct idle_stack){0};
+    return stack->open.count - first;
+}
+
 void stack_suspend_all(struct stack *stack)
 {
     for (size_t i = 1; i < stack->open.count; i++)

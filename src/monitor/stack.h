@@ -1,11 +1,12 @@
 // One thread's open regions, worked out from the stack pointers in its raw events.
 //
-// The agent keeps no shadow stack, so it never says that a frame was unwound or that the thread
-// moved to another stack. Both show here as a stack pointer that does not fit the open frames. The
-// frames that no longer apply are closed with SUSPEND and parked. If one of them returns after all,
-// on this thread or another, it was a fiber's, and they are opened again with RESUME.
+// The agent keeps no shadow stack, so it never says that a frame was unwound. That shows here as a
+// stack pointer that does not fit the open frames. Those that no longer apply are closed with
+// SUSPEND and parked. If one of them returns after all, as where a runtime copies stacks, they are
+// opened again with RESUME.
 //
-// Frames on a foreign stack (a fiber's, or a signal stack) nest inside those on the thread's own.
+// The home stack is that of the running task (monitor/tasks.h). Frames on any other that is no
+// task's, such as a signal stack, are foreign, and nest inside those at home.
 #pragma once
 
 #include "base/map.h"
@@ -88,6 +89,21 @@ void stack_land(struct stack *stack, uint64_t sp, bool keep_level);
 void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region);
 // Closes the innermost floating region of this API; if `region` is not 0, of that region.
 void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region);
+
+// The regions of a stack that no thread is on.
+struct idle_stack {
+    struct frames open; // empty, or with its sentinel
+    size_t floating, floating_refused;
+    size_t kept; // so many of the outermost are still open in the thread's events
+};
+
+// Takes the thread off its stack. Its regions are closed with SUSPEND, but for the `kept`
+// outermost.
+void stack_step_off(struct stack *stack, size_t kept, struct idle_stack *out);
+// Puts it on another, which becomes its home, and returns how many regions it resumed.
+size_t stack_step_on(struct stack *stack, uint64_t low, uint64_t high, struct idle_stack *from);
+// Whether a call at `sp` is on the home stack, the signal stack or the current foreign one.
+bool stack_holds(const struct stack *stack, uint64_t sp);
 
 // Emit SUSPEND or RESUME for every open region, and leave the frames as they are.
 void stack_suspend_all(struct stack *stack);

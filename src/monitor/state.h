@@ -22,6 +22,7 @@
 #include "monitor/sampler.h"
 #include "monitor/shared.h"
 #include "monitor/stack.h"
+#include "monitor/tasks.h"
 #include "monitor/turns.h"
 #include "monitor/window.h"
 #include "protocol/catalog.h"
@@ -66,6 +67,9 @@ struct stream_work {
     uint32_t function_events, adapter_events, readings;
     uint32_t turn_events;  // the adapters' events of groups that take turns
     enum hook_group group; // of the latest call into a runtime
+    struct {
+        uint32_t region, events;
+    } tasks[2]; // of GROUP_TASK_SWITCH and GROUP_TASK_LIFE
 };
 
 // A thread's ring, and the events that are made of it.
@@ -79,6 +83,7 @@ struct stream {
     uint32_t tid; // 0 while no thread has begun
     bool ending;
     struct stack stack;
+    struct thread_tasks tasks;
     struct counts_seen counts;
     struct brief_sum *briefs_seen;
     struct exchanges_seen exchanges;
@@ -120,6 +125,7 @@ struct process {
     struct map sited_regions; // by call_key_of()
     struct map summed_calls;  // a call site -> the region of the untraced calls from it
     struct parking parking;
+    struct tasks tasks;
     VECTOR(struct fork_point) fork_points;
     struct frames inherited; // for its first thread
     struct governor_process governor;
@@ -135,6 +141,8 @@ struct process {
 struct region_origin {
     struct module_file *file; // NULL unless it is a function
     uint32_t function;
+    bool is_library; // see task_names_is_library()
+    bool frame_is_known, has_large_frame;
 };
 
 struct pending_line {
@@ -168,6 +176,8 @@ struct monitor {
     struct hosts hosts;
     struct guests guests;
     struct endings endings;
+
+    struct map task_entries; // see monitor/task_names.c
 
     VECTOR(struct runtime) runtimes;
     VECTOR(struct hook) hooks;

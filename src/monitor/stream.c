@@ -97,8 +97,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
 {
     const struct record_layout *layout = record_layout(kind);
     if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) || kind == EVENT_CALLS ||
-        kind == EVENT_TRAFFIC)
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) ||
+        (kind >= EVENT_CALLS && kind <= EVENT_TASK_LEFT))
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -186,6 +186,7 @@ static void apply_call(struct monitor *monitor, struct stream *stream, unsigned 
         is_api ? names_api(monitor, stream->process, id, site, 0) : names_function(monitor, id);
     if (!region)
         return;
+    tasks_locate(monitor, stream, sp, is_api ? 0 : region, kind != RAW_UNTIMED);
     // A wrapper or a counted function may have been reached by a tail call too.
     bool by_tail_call = kind == RAW_TAIL || (kind != RAW_ENTER && kind != RAW_UNTIMED);
     if (kind == RAW_UNTIMED) {
@@ -217,6 +218,8 @@ static void count_work(const struct monitor *monitor, struct stream *stream, uns
     }
     if (kind == RAW_RECORD && id >= EVENT_SEND) // it rides with its call's return
         return;
+    if (kind == RAW_TASK) // see charge_task_event()
+        return;
     work->adapter_events++;
     work->turn_events += probes_group_takes_turns(&stream->process->probes, work->group);
 }
@@ -238,8 +241,10 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         put_pause(monitor, stream, time, word, id < COST_FINISH ? id : COST_MONITOR);
         return;
     }
-    count_work(monitor, stream, kind, id);
     stack_advance(stack, time);
+    if (kind == RAW_LEAVE || kind == RAW_LANDING)
+        tasks_locate(monitor, stream, word, 0, false);
+    count_work(monitor, stream, kind, id);
     switch (kind) {
     case RAW_ENTER:
     case RAW_TAIL:
@@ -258,6 +263,9 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         break;
     case RAW_TRAFFIC:
         exchanges_put_traffic(monitor, stream, following);
+        break;
+    case RAW_TASK:
+        tasks_apply(monitor, stream, id, word, following);
         break;
     case RAW_LEAVE:
         stack_leave(stack, word);
@@ -324,6 +332,8 @@ static size_t following_slots(union raw_slot slot)
     case RAW_THREAD_BEGIN:
     case RAW_BRIEF:
         return 3;
+    case RAW_TASK:
+        return task_op_slots((slot.tag & RAW_ID_MASK) >> TASK_OP_SHIFT);
     case RAW_RECORD:
         return ((slot.word & RAW_WORD_MASK) + 1) / 2;
     default:
@@ -336,10 +346,10 @@ static size_t following_slots(union raw_slot slot)
 static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
 {
     unsigned kind = slot.tag >> RAW_KIND_SHIFT;
-    if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME)
+    if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME || kind == RAW_TASK)
         return true;
     if (kind <= RAW_SITED_ENTER)
-        return stream->stack.foreign_from ||
+        return stream->stack.foreign_from || tasks_want_calls(&stream->tasks) ||
                !stack_is_home(&stream->stack, slot.word & RAW_WORD_MASK);
     const struct record_layout *layout =
         kind == RAW_RECORD ? record_layout(slot.tag & RAW_ID_MASK) : NULL;
@@ -380,10 +390,12 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
     while (stream->slot < end) {
         unsigned kind = slots[stream->slot].tag >> RAW_KIND_SHIFT;
         size_t taken = 0, left = end - stream->slot;
-        if (stream->tid && !stream->stack.foreign_from && kind <= RAW_LEAVE)
+        bool is_plain =
+            stream->tid && !stream->stack.foreign_from && !tasks_want_calls(&stream->tasks);
+        if (is_plain && kind <= RAW_LEAVE)
             taken =
                 plain_read_calls(monitor, stream, slots + stream->slot, left, bounds.now_cycles);
-        else if (stream->tid && !stream->stack.foreign_from && kind == RAW_SITED_ENTER)
+        else if (is_plain && kind == RAW_SITED_ENTER)
             taken = plain_read_exchanges(monitor, stream, slots + stream->slot, left,
                                          bounds.now_cycles);
         stream->slot += taken;
@@ -507,15 +519,17 @@ void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64
     stream_report_stuck_call(monitor, stream);
     stack_advance(&stream->stack, time);
     briefs_collect(monitor, stream);
+    tasks_before_silence(monitor, stream);
     stack_suspend_all(&stream->stack);
     stack_put_record(&stream->stack, EVENT_MEASURE_OFF, NULL, 0);
     stack_flush(&stream->stack);
 }
 
-void stream_after_switch(struct stream *stream)
+void stream_after_switch(struct monitor *monitor, struct stream *stream)
 {
     stack_put_record(&stream->stack, EVENT_MEASURE_ON, NULL, 0);
     stack_resume_all(&stream->stack);
+    tasks_after_silence(monitor, stream);
     stack_flush(&stream->stack);
 }
 
@@ -568,6 +582,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         counts_report(monitor, stream);
         stack_advance(&stream->stack, time);
         briefs_collect(monitor, stream);
+        tasks_end_thread(monitor, stream);
         gaps_end_thread(stream, stream->stack.time);
         stack_flush(&stream->stack);
         ledger_end_thread(stream);

@@ -18,7 +18,7 @@ void stream_report_stuck_call(struct monitor *monitor, struct stream *stream);
 
 // Marks the place where measuring goes off or on. The caller changes process->silent in between.
 void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64_t time);
-void stream_after_switch(struct stream *stream);
+void stream_after_switch(struct monitor *monitor, struct stream *stream);
 
 // Ends the stream's thread, and readies the stream for another one.
 void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t time);

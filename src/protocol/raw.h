@@ -37,6 +37,8 @@
 #define RAW_CALLS 20   // a polling loop has ended; id: a call_sum; + {calls, cycles} {span, ago}
 #define RAW_TRAFFIC 21 // + a struct traffic_sum for which the table had no room
 
+#define RAW_TASK 22 // see protocol/tasks.h
+
 #ifndef __ASSEMBLER__
 #include "format/vocabulary.h"
 

@@ -6,11 +6,6 @@
 
 #define TAG_BUCKETS 7 // a prime, since tags tend to come in round numbers
 
-static inline bool model_communicates(uint64_t model)
-{
-    return model >= MODEL_MPI;
-}
-
 enum access_class {
     ACCESS_PUT,
     ACCESS_GET,

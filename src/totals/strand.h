@@ -110,6 +110,15 @@ struct sample {
     bool used;        // by a report; the next sampled hold starts afresh
 };
 
+// The stretch that a thread is in, of running one task.
+struct stretch_of_task {
+    uint64_t task; // 0 while it runs none
+    uint32_t entry;
+    bool is_unsure, hooks_are_out;
+    struct record_TASK_IN arrival; // it waits for the task's name
+    uint64_t began, waited_before, samples_before;
+};
+
 struct strand {
     uint32_t thread;
     uint32_t serial; // never used again, unlike the thread's id in a faulty stream
@@ -137,6 +146,7 @@ struct strand {
     bool has_company;      // its process has had another thread
     uint64_t tool_alone;   // its pauses before that
     uint32_t task_site;    // of the latest task that it made
+    struct stretch_of_task stretch;
 };
 
 // A clock that stands still while Weft holds the thread up.
@@ -194,6 +204,12 @@ void teams_add_record(const struct tally *tally, const struct event_batch *batch
                       const struct event *event);
 void teams_add_untraced(const struct tally *tally, const struct record_UNTRACED *record);
 void teams_end_span(const struct tally *tally, const struct span *span);
+
+// tasks.c: user-level threads.
+void tasks_add_record(const struct tally *tally, const struct event_batch *batch,
+                      const struct event *event);
+// Counts the running task's time up to now, and writes to nothing of the strand's but itself.
+void tasks_cut_stretch(const struct tally *tally);
 
 // samples.c: timer samples.
 void samples_add(const struct tally *tally, const struct record_SAMPLE *sample);

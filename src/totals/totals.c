@@ -308,6 +308,7 @@ static void close_all(const struct tally *tally)
     while (tally->strand->frames.count > 1)
         close_frame(tally);
     end_spans(tally, 0);
+    tasks_cut_stretch(tally);
     waiting_cut_holds(tally);
     tally->strand->holds.count = 0;
 }
@@ -507,6 +508,10 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         break;
     case EVENT_VALUE:
         add_value(tally, EVENT_FIELDS(batch, event, VALUE));
+        tasks_add_record(tally, batch, event);
+        break;
+    case EVENT_TASK_NEW ... EVENT_TASK_LEFT:
+        tasks_add_record(tally, batch, event);
         break;
     case EVENT_SAMPLE_CALLER: {
         const struct record_SAMPLE_CALLER *caller = EVENT_FIELDS(batch, event, SAMPLE_CALLER);
@@ -630,6 +635,7 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
             costs_add_record(&tally, &totals->timeline, batch, event);
         } else if (event->kind == EVENT_HOOKS_OUT || event->kind == EVENT_HOOKS_IN) {
             turns_add_record(&tally, batch, event);
+            tasks_add_record(&tally, batch, event);
         } else if (strand->frames.items[0].place.state != STATE_OFF) {
             add_measured(totals, &tally, batch, event);
         }

@@ -1,5 +1,5 @@
-// list_records REC prints a recording's records of communication and I/O for the end-to-end tests:
-// a JSON object a line, with the record's fields and the call that it lies in.
+// list_records REC prints a recording's records of communication, I/O and tasks for the end-to-end
+// tests: a JSON object a line, with the record's fields and the call that it lies in.
 #include "trace/trace.h"
 
 #include <jansson.h>
@@ -48,8 +48,7 @@ static void consume(void *state, const struct event_batch *batch)
             vector_push(open, event->id);
         else if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND)
             open->count--;
-        else if (event->kind == EVENT_IO ||
-                 (event->kind >= EVENT_SEND && event->kind <= EVENT_TRAFFIC))
+        else if (event->kind == EVENT_IO || event->kind >= EVENT_SEND)
             print_record(lister->defs, batch, event, open->count ? *vector_last(open) : 0);
     }
 }

@@ -5,6 +5,7 @@
 #include "agent/probe/code.h"
 #include "agent/probe/probe.h"
 #include "agent/process/modules.h"
+#include "agent/tasks.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -24,12 +25,18 @@ static void record_landing(uintptr_t frame)
         cpu_ring_put(&slot, 1);
 }
 
-static void watch_longjmp(struct call *call)
-{
-    record_landing(cpu_jump_frame((const uint64_t *)call_argument(call, 0)));
-}
-WATCHER(libc, siglongjmp, watch_longjmp); // longjmp and _longjmp are the same function
-WATCHER(libc, __longjmp_chk, watch_longjmp);
+// Some runtimes switch between tasks this way. longjmp and _longjmp are the same function.
+static TASK_API(api_longjmp, "longjmp", TASK_SWITCH);
+
+#define WRAP_JUMP(name)                                                                      \
+    GROUP_WRAPPER(GROUP_TASK_SWITCH, libc, void, name, (const uint64_t *to, int value))      \
+    {                                                                                        \
+        exchange_land(cpu_jump_frame(to));                                                   \
+        task_switch(TASK_CALL(api_longjmp), TASK_OP_JUMP, cpu_jump_frame(to), CALL_FRAME()); \
+        real_##name(to, value);                                                              \
+    }
+WRAP_JUMP(siglongjmp)
+WRAP_JUMP(__longjmp_chk)
 
 RUNTIME(cxx, .marker = "__cxa_begin_catch");
 

@@ -66,7 +66,7 @@ static void enter(struct archive *archive, struct thread *thread, struct nesting
     archive->regions[region].entered = true;
     thread->has_work |= model != MODEL_TOOL && model != MODEL_POSIX && model != MODEL_PTHREAD;
     nesting->depth++;
-    if (model >= MODEL_MPI && !nesting->exchange_depth)
+    if (model_communicates(model) && !nesting->exchange_depth)
         nesting->exchange_depth = nesting->depth;
 }
 
@@ -124,7 +124,7 @@ static void take_event(struct census *census, const struct event_batch *batch,
     default:
         break;
     }
-    if (event->kind >= EVENT_SEND) {
+    if (event->kind >= EVENT_SEND && event->kind <= EVENT_TRAFFIC) {
         thread->has_work = true;
         archive->processes[process_of(archive, batch->thread)].exchanges++;
     }

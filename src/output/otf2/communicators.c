@@ -68,7 +68,7 @@ static uint32_t group_of_members(struct archive *archive, uint64_t id, uint64_t 
     const struct def_communicator *row = &archive->defs->communicators.items[id];
     const struct job *job = job_of_row(archive, id);
     struct id_list ranks = {0};
-    bool known = id && job && row->model >= MODEL_MPI && row->size <= job->ranks &&
+    bool known = id && job && model_communicates(row->model) && row->size <= job->ranks &&
                  members_parse(row->members, row->size, &ranks) && end <= ranks.count;
     WEFT_SCOPED(memory_drop) uint64_t *members = memory_zeroed(ranks.count, sizeof *members);
     for (size_t i = first; known && i < end; i++) {

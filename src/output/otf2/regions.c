@@ -77,7 +77,7 @@ static OTF2_RegionRole role_of(const struct def_region *row, OTF2_RegionRole lea
     };
     if (learnt)
         return learnt;
-    if (row->role == ROLE_CALL && row->model >= MODEL_MPI)
+    if (row->role == ROLE_CALL && model_communicates(row->model))
         return OTF2_REGION_ROLE_FUNCTION;
     if (row->role == ROLE_BARRIER && strstr(row->name, "implicit"))
         return OTF2_REGION_ROLE_IMPLICIT_BARRIER;

@@ -1,5 +1,6 @@
 // The agent's side of weft/annotate.h.
 #include "agent/adapter.h"
+#include "agent/adapters/annotate/tasks.h"
 #include "agent/allowance.h"
 
 #define WEFT_DISABLE // only the constants
@@ -109,6 +110,9 @@ static uint64_t annotate(uint32_t operation, const char *name, size_t length, ui
     case WEFT_OP_START:
     case WEFT_OP_STOP:
         agent_switch_measuring(operation == WEFT_OP_START);
+        break;
+    case WEFT_OP_TASK_CREATE ... WEFT_OP_TASK_BLOCK:
+        annotate_task(operation, bits, name_intern(name, length), CALLER());
         break;
     default:
         break;

@@ -1,0 +1,47 @@
+#include "agent/tasks.h"
+
+static inline union raw_slot task_event(struct task_cause cause, enum task_op op, uint64_t word)
+{
+    return raw_event(cpu_cycles(), RAW_TASK, (uint32_t)op << TASK_OP_SHIFT | cause.bits, word);
+}
+
+void task_create(struct task_cause cause, const struct task_plan *plan)
+{
+    const union raw_slot slots[] = {task_event(cause, TASK_OP_CREATE, plan->handle),
+                                    {.words = {plan->low, plan->high}},
+                                    {.words = {plan->entry, plan->site}},
+                                    {.words = {plan->name, plan->traits}}};
+    cpu_ring_put(slots, sizeof slots / sizeof *slots);
+}
+
+static __attribute__((noinline)) void put_with_counters(union raw_slot event, uintptr_t from)
+{
+    union raw_slot slots[] = {event, {.words = {from}}};
+    counters_put(slots, 2, slots);
+}
+
+void task_switch(struct task_cause cause, enum task_op op, uintptr_t to, uintptr_t from)
+{
+    if (__builtin_expect(counters_on, 0))
+        put_with_counters(task_event(cause, op, to), from);
+    else
+        cpu_ring_put_pair(task_event(cause, op, to), from);
+}
+
+void task_block(struct task_cause cause, uint64_t object, uint64_t most_ns)
+{
+    const union raw_slot slots[] = {task_event(cause, TASK_OP_BLOCK, 0),
+                                    {.words = {object, most_ns}}};
+    cpu_ring_put(slots, 2);
+}
+
+void task_notify(struct task_cause cause, uint64_t object)
+{
+    cpu_ring_put_pair(task_event(cause, TASK_OP_NOTIFY, 0), object);
+}
+
+void task_step(struct task_cause cause, enum task_op op, uintptr_t word)
+{
+    const union raw_slot slot = task_event(cause, op, word);
+    cpu_ring_put(&slot, 1);
+}

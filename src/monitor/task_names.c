@@ -1,0 +1,162 @@
+// A library that is made of templates starts a task in a function of its own. The task is named
+// after the first function on its stack that is not the library's, or after the lambda that the
+// library's function was made for.
+#include "monitor/names.h"
+#include "monitor/state.h"
+
+#include <xxhash.h>
+
+// What the tasks from one place and one library function have turned out to run. It names those
+// whose entry the budget has left untraced.
+struct learnt_entry {
+    struct task_label label;
+    uint32_t region;
+    bool varies;
+};
+
+bool task_names_is_library(const char *function)
+{
+    static const char *const prefixes[] = {"boost::", "std::", "__gnu_cxx::"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (!strncmp(function, prefixes[i], strlen(prefixes[i])))
+            return true;
+    return false;
+}
+
+uint32_t task_names_user_site(const struct monitor *monitor, const struct stack *stack)
+{
+    enum {
+        MOST_FRAMES = 16
+    };
+    for (size_t i = stack->open.count - 1; i && stack->open.count - i < MOST_FRAMES; i--) {
+        uint32_t id = stack->open.items[i].region;
+        if (monitor->region_origins.items[id].file && !monitor->region_origins.items[id].is_library)
+            return (uint32_t)monitor->defs.regions.items[id].site;
+    }
+    return 0;
+}
+
+// The template argument that holds the first lambda, as in `main::{lambda()#1}`. Returns its
+// length.
+static size_t find_lambda(const char *name, const char **start)
+{
+    const char *mark = strstr(name, "{lambda("), *first = mark, *end = mark;
+    if (!mark)
+        return 0;
+    for (int depth = 0; first > name; first--) {
+        depth += (first[-1] == '>' || first[-1] == ')') - (first[-1] == '<' || first[-1] == '(');
+        if (depth < 0 || (!depth && first[-1] == ' '))
+            break;
+    }
+    for (int depth = 0; *end && (end == mark || depth); end++)
+        depth += (*end == '{') - (*end == '}');
+    *start = first;
+    return task_names_is_library(first) ? 0 : (size_t)(end - first);
+}
+
+static uint32_t text_of(struct monitor *monitor, const char *text, size_t length)
+{
+    uint64_t key = XXH3_64bits(text, length) | UINT64_C(1) << 63; // apart from the agent's ids
+    uint32_t id = (uint32_t)map_get(&monitor->texts, key);
+    if (!id) {
+        WEFT_SCOPED(memory_drop) char *copy = memory_printf("%.*s", (int)length, text);
+        id = defs_add(&monitor->defs, DEFS_TEXT, &(struct def_text){copy});
+        map_put(&monitor->texts, key, id);
+    }
+    return id;
+}
+
+// The text that a task is named by if it starts at this site; 0 for a library's, unless `anyway`.
+static uint32_t entry_at(struct monitor *monitor, uint32_t site, bool anyway)
+{
+    uint64_t key = (uint64_t)site << 1 | anyway, known = map_get(&monitor->task_entries, key);
+    if (known)
+        return (uint32_t)(known - 1);
+    const char *name = monitor->defs.sites.items[site].function, *lambda;
+    size_t length = strlen(name);
+    if (task_names_is_library(name)) {
+        size_t lambda_length = find_lambda(name, &lambda);
+        name = lambda_length ? lambda : name;
+        length = lambda_length ? lambda_length : anyway ? strcspn(name, "<") : 0;
+    }
+    uint32_t id = length ? text_of(monitor, name, length) : 0;
+    map_put(&monitor->task_entries, key, (uint64_t)id + 1);
+    return id;
+}
+
+static uint64_t place_key(const struct task *task)
+{
+    return (uint64_t)task->site << 32 | task->start_site;
+}
+
+static struct learnt_entry *learnt_for(struct process *process, const struct task *task)
+{
+    return (struct learnt_entry *)map_get(&process->tasks.entries, place_key(task));
+}
+
+void task_names_start(struct monitor *monitor, struct process *process, struct task *task,
+                      uint64_t entry, uint64_t name)
+{
+    task->label = (struct task_label){.name = names_text(monitor, name)};
+    if (entry)
+        task->start_site = names_entry_site(monitor, process, entry);
+    if (task->label.name && (task->traits & TASK_NAME_IS_ENTRY || !entry)) {
+        task->label = (struct task_label){.entry = task->label.name};
+    } else if (entry && task->start_site) {
+        const char *function = monitor->defs.sites.items[task->start_site].function;
+        // In a stripped program, the library's function has no name to be told by.
+        if (!(task->traits & TASK_WRAPPED) || task_names_is_library(function))
+            task->label.entry = entry_at(monitor, task->start_site, false);
+        task->label.function = task->label.entry ? task->start_site : 0;
+    }
+}
+
+static void take_label(struct task *task, struct task_label label)
+{
+    task->label.entry = label.entry;
+    task->label.function = label.function;
+}
+
+bool task_names_offer(struct monitor *monitor, struct process *process, struct task *task,
+                      uint32_t region)
+{
+    uint32_t site = (uint32_t)monitor->defs.regions.items[region].site;
+    uint32_t entry = site == task->start_site ? 0 : entry_at(monitor, site, false);
+    if (!entry)
+        return false;
+    struct learnt_entry *learnt = task->start_site ? learnt_for(process, task) : NULL;
+    // With the entry untraced, this function is one that it calls.
+    if (learnt && !learnt->varies && learnt->region != region &&
+        probes_are_limited(&process->probes, learnt->region)) {
+        take_label(task, learnt->label);
+        return true;
+    }
+    take_label(task, (struct task_label){.entry = entry, .function = site});
+    if (learnt) {
+        learnt->varies |= learnt->label.entry != entry;
+    } else if (task->start_site) {
+        learnt = NEW(struct learnt_entry);
+        *learnt = (struct learnt_entry){task->label, region, false};
+        map_put(&process->tasks.entries, place_key(task), (uintptr_t)learnt);
+    }
+    return true;
+}
+
+void task_names_settle(struct monitor *monitor, struct process *process, struct task *task)
+{
+    const struct learnt_entry *learnt = task->label.entry ? NULL : learnt_for(process, task);
+    if (learnt && !learnt->varies)
+        take_label(task, learnt->label);
+    else if (!task->label.entry && task->label.name)
+        task->label.entry = task->label.name;
+    else if (!task->label.entry && task->start_site)
+        take_label(task, (struct task_label){.entry = entry_at(monitor, task->start_site, true),
+                                             .function = task->start_site});
+}
+
+void task_names_fini(struct tasks *tasks)
+{
+    MAP_EACH (entry, &tasks->entries)
+        free((struct learnt_entry *)entry->value);
+    map_fini(&tasks->entries);
+}

@@ -1,0 +1,52 @@
+// What a thread tells the monitor about user-level threads. The agent keeps nothing about a task,
+// so one can move between threads at any moment; the monitor follows each (monitor/tasks.h).
+//
+// A task is known by its stack, and perhaps by a handle: any number below 2^48 that its runtime has
+// for it. A RAW_TASK event's id has its operation, TASK_IS_CALL and its API.
+#pragma once
+
+#include "format/tasks.h"
+#include "protocol/raw.h"
+
+enum task_op {
+    // The thread is about to go on at the stack pointer `word`; + {where it is now, 0}.
+    TASK_OP_SWITCH,
+    TASK_OP_JUMP, // the same for a longjmp, which may also stay on its stack
+    TASK_OP_RUN,  // the same for the task of handle `word`, or with 0 the thread's own stack
+    // + {low, high} {entry, site} {name's text id, enum task_traits}. `word` is a handle, or 0.
+    TASK_OP_CREATE,
+    // The running task's next switch leaves it blocked; + {raw_object(), at most so many ns or 0}.
+    TASK_OP_BLOCK,
+    TASK_OP_NOTIFY,   // wakes the tasks that are blocked on an object; + {raw_object(), 0}
+    TASK_OP_YIELD,    // its next switch leaves it ready
+    TASK_OP_CARRY_ON, // takes back TASK_OP_BLOCK or _YIELD, if no switch came
+    TASK_OP_WAKE,     // the task of handle `word` is ready
+    TASK_OP_READY,    // the same, by nobody's doing
+    TASK_OP_BIND,     // the running task, or the thread's own stack, has the handle `word`
+    // The task of handle `word`, or with 0 the running one, ends: at its next switch if it runs.
+    TASK_OP_END,
+    TASK_OP_END_IF_ATOP, // the running task does, if `word` lies just above its stack
+    TASK_OP_LIMIT
+};
+
+enum task_traits {
+    TASK_WRAPPED = 1,   // `entry` is the library's; the first function of the program's names it
+    TASK_PRIMED = 2,    // its maker first switches to it and back, which counts as no switch
+    TASK_SCHEDULER = 4, // it is the runtime's own, and is reported as no task
+    TASK_QUEUED = 8,    // a switch leaves it ready unless it has said that it blocks
+    TASK_POOLED = 16,   // when it ends, its stack lives on for another task of the same handle
+    // An upper layer describes the task that the thread last made through a lower one. With no such
+    // task, it is a new one: on the stack that its handle had before, or else on the given one.
+    TASK_ADOPTED = 32,
+    TASK_NAME_IS_ENTRY = 64, // as for a function of an interpreted language
+};
+
+#define TASK_ATOP_BYTES 128
+#define TASK_OP_SHIFT 16
+#define TASK_IS_CALL (1u << 15) // the event also counts as a call of its API
+#define TASK_API_MASK (TASK_IS_CALL - 1)
+
+static inline unsigned task_op_slots(uint32_t op)
+{
+    return op == TASK_OP_CREATE ? 3 : op <= TASK_OP_NOTIFY;
+}
