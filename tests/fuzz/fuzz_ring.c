@@ -28,6 +28,7 @@ static void read_ring(struct monitor *monitor, struct ring *ring)
     map_fini(&process.summed_calls);
     probes_fini(&process.probes);
     parking_fini(&process.parking);
+    tasks_fini(&process.tasks);
     VECTOR_EACH (point, &process.fork_points)
         vector_fini(&point->frames);
     vector_fini(&process.fork_points);
@@ -41,7 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {"plain", ROLE_CALL, MODEL_POSIX, STATE_IO, API_PLAIN, GROUP_NONE},
         {"sited", ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, API_SITED, GROUP_NONE},
         {"named", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_RUNNING, API_NAMED, GROUP_NONE},
-        {"send", ROLE_CALL, MODEL_MPI, STATE_SYNC, API_SITED, GROUP_MESSAGE}};
+        {"send", ROLE_CALL, MODEL_MPI, STATE_SYNC, API_SITED, GROUP_MESSAGE},
+        {"switch", ROLE_CALL, MODEL_TASKS, STATE_OVERHEAD, API_PLAIN, GROUP_TASK_SWITCH}};
     if (strstr(folder, "XXXXXX") && (!mkdtemp(folder) || atexit(remove_folder)))
         abort();
 
@@ -78,6 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vector_fini(&monitor.region_origins);
     map_fini(&monitor.api_regions);
     map_fini(&monitor.texts);
+    map_fini(&monitor.task_entries);
     map_fini(&monitor.notes);
     ranks_fini(&monitor.ranks);
     return 0;

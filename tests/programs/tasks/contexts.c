@@ -1,10 +1,14 @@
-// Usage: contexts SCENARIO [COUNT]. Plain ucontext, with no annotation.
+// Usage: contexts SCENARIO [COUNT]. Plain ucontext. With ANNOTATED, a task stops measuring for a while.
 #include "plant.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
+
+#ifdef ANNOTATED
+#include "weft/annotate.h"
+#endif
 
 #define STACK_BYTES (32 << 10)
 #define ROUNDS 10
@@ -33,6 +37,13 @@ FN void worker(void)
         spin_for(0.003);
         total += now_s() - began;
         give_way(0);
+#ifdef ANNOTATED
+        if (i == ROUNDS / 2) {
+            weft_stop();
+            spin_for(0.21);
+            weft_start();
+        }
+#endif
     }
     printf("%f\n", total);
 }

@@ -75,6 +75,13 @@ static struct plain_event worker_events[] = {
     {3400, 29, 0, {5, 0, 1}},
     {3500, 1, 0, {0}},
     {3500, 1, 0, {0}},
+    {3600, 64, 0, {1}},                   // TASK_NEW
+    {3610, 66, 0, {0, 2, 0, 0}},          // TASK_OUT
+    {3610, 67, 0, {1, 0, 0, 0, 10, 0, 0, 0, 1}}, // TASK_IN
+    {3620, 65, 0, {1, 1, 2, 0, 0, 0, 2, 1, 0}}, // TASK_NAME
+    {3700, 66, 0, {1, 2, 2, 2}},
+    {3700, 67, 0, {0, 0, 0, 90, 0, 0, 1, 1, 5}},
+    {3800, 68, 0, {1, 1, 2, 100, 0, 2, 0}}, // TASK_LEFT
     {3900, 42, 0, {3650, 50, 0, 900000, 0, 17}}, // COUNTERS
     {3900, 43, 0, {0}},                   // COUNTERS_END
     {4000, 9, 0, {0}},
@@ -229,7 +236,7 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 63; kind++)
+    for (uint32_t kind = 0; kind <= 68; kind++)
         assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
 }
 
@@ -272,6 +279,8 @@ static void the_totals_have_their_known_values(void **state)
     assert_int_equal(TABLE_ROW(&tables, profile, 1, 1)->last_open, 29000);
     assert_int_equal(TABLE_ROW(&tables, profile, 1, 3)->brief, 70);
     assert_int_equal(TABLE_ROW(&tables, io, 1, 7)->written_bytes, 4096);
+    assert_int_equal(TABLE_ROW(&tables, task_kinds, 1, 0)->running, 3700 - 3610);
+    assert_int_equal(TABLE_ROW(&tables, task_kinds, 1, 0)->blocked, 100);
     uint64_t messages = 0, accessed_bytes = 0;
     TABLE_EACH (row, &tables, channels)
         messages += row->count;
