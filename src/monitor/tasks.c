@@ -381,7 +381,7 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         return;
     }
     task = traits & TASK_ADOPTED && (low == high || task == thread->latest) ? thread->latest : NULL;
-    if (task && !task->is_named) { // nothing has been said of it yet
+    if (task && !task->is_named && !task->runner && task->state != TASK_ENDED) { // nothing has been said of it yet
         task->traits = (task->traits & TASK_PRIMED) | traits;
         task->is_named = traits & TASK_SCHEDULER;
         task->number = task->is_named ? 0 : task->number;

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import AMPLE, ROOT, TRACE_ALL, by_chance, require_library
+from harness import AMPLE, TRACE_ALL, by_chance, require_library
 from records import Records
 
 both_budgets = pytest.mark.parametrize("budget", [AMPLE, ("--budget", "off")], ids=["on", "off"])
@@ -20,7 +20,7 @@ def within_5_percent(seconds):
 @pytest.mark.parametrize("threads", [1, 2])
 @by_chance
 def test_an_annotated_runtime_agrees_with_its_own_clock(weft, build, threads):
-    program = build("tasks/runtime.c", "-pthread", f"-I{ROOT}/include")
+    program = build("tasks/runtime.c", "-pthread")
     recording = weft.run([program, threads], *TRACE_ALL)
     assert recording.result.status == 0
     tasks = tasks_of(recording)
@@ -98,7 +98,7 @@ def test_hot_switches_take_turns_and_are_estimated(weft, build):
 
 
 def test_measuring_can_stop_and_start_inside_a_task(weft, build):
-    program = build("tasks/contexts.c", f"-I{ROOT}/include", "-DANNOTATED")
+    program = build("tasks/contexts.c", "-DANNOTATED")
     recording = weft.run([program, "turns"], *TRACE_ALL)
     worked_s, tasks = float(recording.result.stdout), tasks_of(recording)
     assert tasks["worker"]["count"] == 1 and recording.calls("give_way") == 20
