@@ -38,6 +38,18 @@ extern struct runtime runtime_libc, runtime_loader;
              __VA_ARGS__);                                                               \
     static type wrap_##name params
 
+// A GROUP_WRAPPER of a function whose symbol is not `name`: it is mangled, or a glob.
+#define SYMBOL_WRAPPER(its_group, in, symbol, type, name, params)               \
+    static type(*real_##name) params;                                           \
+    static type wrap_##name params;                                             \
+    static struct hook hook_##name CATALOG_ROW(hooks) = {symbol,                \
+                                                         #in,                   \
+                                                         (void *)wrap_##name,   \
+                                                         (void **)&real_##name, \
+                                                         .kind = HOOK_WRAPPER,  \
+                                                         .group = (its_group)}; \
+    static type wrap_##name params
+
 // Runs `void handler(struct call *)` at the function's entry, without becoming its caller.
 #define WATCHER(in, name, handler, ...) \
     HOOK_ROW(in, name, (void *)(handler), NULL, .kind = HOOK_WATCHER, __VA_ARGS__)

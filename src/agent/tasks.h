@@ -35,6 +35,8 @@ void task_switch(struct task_cause cause, enum task_op op, uintptr_t to, uintptr
 // `object` comes from raw_object(). A join's is OBJECT_TASK with the handle, and the end of that
 // task notifies it.
 void task_block(struct task_cause cause, uint64_t object, uint64_t most_ns);
+// For an object whose type only the name of the function at `site` can tell.
+void task_block_at(struct task_cause cause, uintptr_t site, uintptr_t object, uint64_t most_ns);
 void task_notify(struct task_cause cause, uint64_t object);
 
 // For the other operations, which have only a word.

@@ -28,6 +28,11 @@ uint64_t cpu_next_call(const struct layout *layout, uint64_t start, uint64_t end
 // Whether code in [start, end) moves the stack pointer down by a page or more, or by a variable.
 bool cpu_grows_stack(const struct layout *layout, uint64_t start, uint64_t end);
 
+// A hand-written function that an adapter needs, and that stripping leaves with neither a symbol
+// nor an FDE. False if the module has none.
+struct function;
+bool cpu_find_nameless(struct binary *binary, const struct layout *layout, struct function *found);
+
 // Fills an empty plan. The ids in its tags are left at zero.
 void cpu_plan(struct plan *plan, struct binary *binary, const struct layout *layout,
               const struct stub_request *requests, size_t count);

@@ -273,7 +273,9 @@ static struct layout *layout_new(struct binary *binary, struct symbol_table symb
     layout->start = binary->info.start;
     layout->end = binary->info.end;
     find_code(layout, binary);
-    if (layout_cache_load(binary, symbols, layout)) {
+    struct function nameless; // the cache holds only names that are in the file
+    bool has_nameless = !symbols.count && cpu_find_nameless(binary, layout, &nameless);
+    if (!has_nameless && layout_cache_load(binary, symbols, layout)) {
         number_functions(layout);
         return layout;
     }
@@ -283,13 +285,17 @@ static struct layout *layout_new(struct binary *binary, struct symbol_table symb
         vector_push(&marks, (struct mark){.address = layout->unwind.fdes.items[i].start, .fde = i});
     mark_symbols(&marks, binary_exported(binary), true);
     mark_symbols(&marks, symbols, false);
+    if (has_nameless)
+        vector_push(&marks, (struct mark){nameless.address, nameless.symbol,
+                                          (uint32_t)nameless.size, 0, 0});
     sort_by_address(&marks);
     make_regions(layout, &marks);
     vector_fini(&marks);
     find_parts(layout);
     number_functions(layout);
     number_parts(layout);
-    layout_cache_store(binary, symbols, layout);
+    if (!has_nameless)
+        layout_cache_store(binary, symbols, layout);
     return layout;
 }
 

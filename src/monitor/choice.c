@@ -11,16 +11,17 @@
 
 // The C library, language runtimes, and runtimes that an adapter covers.
 static const char *const runtime_modules[] = {
-    "libc.so*",      "libm.so*",        "libmvec.so*",     "libpthread.so*", "libdl.so*",
-    "librt.so*",     "libutil.so*",     "libresolv.so*",   "libnss_*",       "libgcc_s.so*",
-    "libstdc++.so*", "libc++.so*",      "libc++abi.so*",   "libunwind*",     "libatomic.so*",
-    "libgfortran*",  "libquadmath*",    "libgomp*",        "libomp.so*",     "libiomp5.so*",
-    "libarcher.so*", "lib?san.so*",     "libubsan.so*",    "libclang_rt.*",  "libjvm.so*",
-    "libmpi.so*",    "libmpi_*",        "libmpich*",       "libmpifort.so*", "libmpicxx.so*",
-    "liboshmem.so*", "libopen-pal.so*", "libopen-rte.so*", "libpmix.so*",    "mca_*",
-    "libmca_*",      "libuc[mpst].so*", "libuc[mpst]_*",   "libfabric.so*",  "libhwloc.so*",
-    "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",      "libga-*mpi*",
-    "libGPI2*",      "hwloc_*",         "pmix_mca_*",
+    "libc.so*",      "libm.so*",        "libmvec.so*",     "libpthread.so*",  "libdl.so*",
+    "librt.so*",     "libutil.so*",     "libresolv.so*",   "libnss_*",        "libgcc_s.so*",
+    "libstdc++.so*", "libc++.so*",      "libc++abi.so*",   "libunwind*",      "libatomic.so*",
+    "libgfortran*",  "libquadmath*",    "libgomp*",        "libomp.so*",      "libiomp5.so*",
+    "libarcher.so*", "lib?san.so*",     "libubsan.so*",    "libclang_rt.*",   "libjvm.so*",
+    "libmpi.so*",    "libmpi_*",        "libmpich*",       "libmpifort.so*",  "libmpicxx.so*",
+    "liboshmem.so*", "libopen-pal.so*", "libopen-rte.so*", "libpmix.so*",     "mca_*",
+    "libmca_*",      "libuc[mpst].so*", "libuc[mpst]_*",   "libfabric.so*",   "libhwloc.so*",
+    "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",       "libga-*mpi*",
+    "libGPI2*",      "hwloc_*",         "pmix_mca_*",      "libboost_fiber*", "libboost_context*",
+    "libpth.so*",    "libst.so*",
 };
 
 // Those of parallel jobs have a table of their own, in launchers.c.

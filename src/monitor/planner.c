@@ -3,6 +3,8 @@
 #include "binary/slow_path.h"
 #include "monitor/names.h"
 
+#include <fnmatch.h>
+
 static bool add_request(struct module_plan *plan, uint64_t address, enum stub_kind kind,
                         uint32_t id)
 {
@@ -21,7 +23,8 @@ static uint64_t find_hooked(struct binary *binary, const char *symbol)
     const struct function *functions;
     size_t count = binary_functions(binary, &functions);
     for (size_t i = 0; i < count; i++)
-        if (functions[i].symbol && !strncmp(functions[i].symbol, symbol, (size_t)(star - symbol)))
+        if (functions[i].symbol && !strncmp(functions[i].symbol, symbol, (size_t)(star - symbol)) &&
+            !fnmatch(symbol, functions[i].symbol, 0))
             return functions[i].address;
     return 0;
 }

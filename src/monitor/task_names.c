@@ -84,6 +84,30 @@ static uint32_t entry_at(struct monitor *monitor, uint32_t site, bool anyway)
     return id;
 }
 
+enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
+                                    uint64_t address)
+{
+    static const struct {
+        const char *word;
+        enum object_type type;
+    } words[] = {{"channel", OBJECT_CHANNEL},
+                 {"condition_variable", OBJECT_CONDITION},
+                 {"shared_state", OBJECT_CONDITION},
+                 {"barrier", OBJECT_BARRIER},
+                 {"mutex", OBJECT_MUTEX}};
+    uint32_t site = names_call_site(monitor, process, address);
+    uint64_t key = site | UINT64_C(1) << 63, type = map_get(&monitor->task_entries, key);
+    if (type)
+        return (enum object_type)type;
+    const char *name = site ? monitor->defs.sites.items[site].function : "";
+    size_t length = task_names_is_library(name) ? strcspn(name, "<") : 0;
+    for (size_t i = 0; i < COUNT_OF(words) && !type; i++)
+        type = memmem(name, length, words[i].word, strlen(words[i].word)) ? words[i].type : 0;
+    type = type ? type : OBJECT_OTHER;
+    map_put(&monitor->task_entries, key, type);
+    return (enum object_type)type;
+}
+
 static uint64_t place_key(const struct task *task)
 {
     return (uint64_t)task->site << 32 | task->start_site;

@@ -79,13 +79,20 @@ static void await(struct tasks *tasks, uint64_t object)
 }
 
 // Of several notifications, the latest is the one that let the task go on.
+static void take_notification(struct tasks *tasks, struct task *task)
+{
+    struct awaited *awaited = (struct awaited *)map_get(&tasks->awaited, task->object);
+    if (awaited && task->woken.time == TASK_NEVER && awaited->latest.time >= task->since)
+        task->woken = awaited->latest;
+}
+
 static void stop_awaiting(struct tasks *tasks, struct task *task, bool resumes)
 {
     struct awaited *awaited = (struct awaited *)map_get(&tasks->awaited, task->object);
     if (!awaited)
         return;
-    if (resumes && task->woken.time == TASK_NEVER && awaited->latest.time >= task->since)
-        task->woken = awaited->latest;
+    if (resumes)
+        take_notification(tasks, task);
     if (!--awaited->waiters) {
         map_remove(&tasks->awaited, task->object);
         free(awaited);
@@ -301,6 +308,12 @@ static void switch_to(struct monitor *monitor, struct stream *stream, struct tas
     resumer.entry = from->number ? from->label.entry : 0;
     size_t depth = has_stack ? change_stack(monitor, stream, to) : 0;
     come_in(monitor, stream, to, resumer, depth, is_seen);
+    if (from->state == TASK_ENDED && from->traits & TASK_LINGERS && !from->holder) {
+        from->traits = TASK_SCHEDULER;
+        from->frames.open.count = from->frames.floating = 0;
+        drop_handle(&stream->process->tasks, from);
+        begin_life(stream, from, TASK_DECLARED);
+    }
     if (from->state == TASK_ENDED && !from->is_own && !outlives_its_end(from) && !from->holder)
         forget(stream->process, from);
 }
@@ -370,7 +383,8 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
 {
     struct process *process = stream->process;
     struct thread_tasks *thread = thread_of(stream);
-    uint32_t traits = (uint32_t)following[2].words[1];
+    uint32_t traits = (uint32_t)following[2].words[1] | thread->expected_traits;
+    thread->expected_traits = 0;
     struct task *before = task_of_handle(stream, handle);
     before = before && !before->is_own ? before : NULL;
     uint64_t low = following[0].words[0], high = following[0].words[1];
@@ -389,6 +403,9 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         leave_behind(monitor, stream, task = before, true, false);
         task->traits = traits;
         begin_life(stream, task, TASK_DECLARED);
+    } else if (traits & TASK_ADOPTED && low == high) { // its stack is not known
+        thread->latest = NULL;
+        return;
     } else {
         if (before)
             destroy(monitor, stream, before, false);
@@ -404,7 +421,8 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         uint32_t site = task_names_user_site(monitor, &stream->stack);
         task->site = site ? site : task->site;
     }
-    task_names_start(monitor, process, task, following[1].words[0], following[2].words[0]);
+    if (!(traits & TASK_ADOPTED && traits & TASK_WRAPPED)) // or else the lower layer knows more
+        task_names_start(monitor, process, task, following[1].words[0], following[2].words[0]);
 }
 
 static bool is_on(const struct task *task, uint64_t sp)
@@ -570,6 +588,8 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
     struct task *task = thread_of(stream)->running;
     if (op == TASK_OP_WAKE || op == TASK_OP_READY) {
         task = task_of_handle(stream, word);
+        if (task && op == TASK_OP_READY && task->state == TASK_BLOCKED)
+            take_notification(&stream->process->tasks, task);
         if (task && task->woken.time == TASK_NEVER && task->state != TASK_READY)
             task->woken = op == TASK_OP_WAKE ? waker_of(stream)
                                              : (struct task_waker){.time = tasks_clock(stream)};
@@ -581,7 +601,15 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
         apply_end(monitor, stream, word ? task_of_handle(stream, word) : task);
     } else if (op == TASK_OP_END_IF_ATOP) {
         apply_end(monitor, stream, word - task->high <= TASK_ATOP_BYTES ? task : NULL);
+    } else if (op == TASK_OP_EXPECT) {
+        stream->tasks.expected_traits = (uint32_t)word;
     } else if (op < TASK_OP_LIMIT && task->next_state != TASK_ENDED) {
+        if (op == TASK_OP_BLOCK && task->next_state == TASK_BLOCKED &&
+            task->object >> RAW_WORD_BITS == OBJECT_TASK)
+            return; // a join that is made of another wait
+        if (op == TASK_OP_BLOCK && word)
+            detail.words[0] =
+                raw_object(task_names_awaited(monitor, stream->process, word), detail.words[0]);
         task->next_state = op == TASK_OP_BLOCK   ? TASK_BLOCKED
                            : op == TASK_OP_YIELD ? TASK_READY
                                                  : TASK_RUNNING;

@@ -70,6 +70,7 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *running, *on; // they differ while a task with no stack runs, or one is primed
     struct task *latest;       // that it made, until an upper layer adopts it
     struct task *before_silence;
+    uint32_t expected_traits;
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
     uint64_t leaving_low, leaving_high;
     uint32_t leaving_epoch;
@@ -119,5 +120,8 @@ bool task_names_offer(struct monitor *monitor, struct process *process, struct t
 void task_names_settle(struct monitor *monitor, struct process *process, struct task *task);
 // The site of the innermost open function that is not a task library's, or 0.
 uint32_t task_names_user_site(const struct monitor *monitor, const struct stack *stack);
+// The type of object that the function at this return address waits on.
+enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
+                                    uint64_t address);
 bool task_names_is_library(const char *function);
 void task_names_fini(struct tasks *tasks);

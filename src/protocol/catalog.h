@@ -35,7 +35,7 @@ struct hook_caller {
 };
 
 struct hook {
-    _Alignas(128) char symbol[64]; // with a last `*`, the first function whose name starts so
+    _Alignas(128) char symbol[64]; // with a `*`, a glob for the first function that it matches
     char runtime[16];
     void *handler;
     void **real;

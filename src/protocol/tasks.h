@@ -16,6 +16,7 @@ enum task_op {
     // + {low, high} {entry, site} {name's text id, enum task_traits}. `word` is a handle, or 0.
     TASK_OP_CREATE,
     // The running task's next switch leaves it blocked; + {raw_object(), at most so many ns or 0}.
+    // Unless `word` is 0, it is a return address in a function whose name tells the object's type.
     TASK_OP_BLOCK,
     TASK_OP_NOTIFY,   // wakes the tasks that are blocked on an object; + {raw_object(), 0}
     TASK_OP_YIELD,    // its next switch leaves it ready
@@ -26,6 +27,7 @@ enum task_op {
     // The task of handle `word`, or with 0 the running one, ends: at its next switch if it runs.
     TASK_OP_END,
     TASK_OP_END_IF_ATOP, // the running task does, if `word` lies just above its stack
+    TASK_OP_EXPECT,      // the next task that the thread makes also has the traits `word`
     TASK_OP_LIMIT
 };
 
@@ -36,9 +38,11 @@ enum task_traits {
     TASK_QUEUED = 8,    // a switch leaves it ready unless it has said that it blocks
     TASK_POOLED = 16,   // when it ends, its stack lives on for another task of the same handle
     // An upper layer describes the task that the thread last made through a lower one. With no such
-    // task, it is a new one: on the stack that its handle had before, or else on the given one.
+    // task, it is a new one: on the stack that its handle had before, or else on the given one, if
+    // any.
     TASK_ADOPTED = 32,
     TASK_NAME_IS_ENTRY = 64, // as for a function of an interpreted language
+    TASK_LINGERS = 128,      // once it has ended, what still runs on its stack is the runtime's own
 };
 
 #define TASK_ATOP_BYTES 128

@@ -34,6 +34,9 @@ static void print_record(const struct defs *defs, const struct event_batch *batc
                             type == FIELD_TEXT     ? json_string(defs->texts.items[value].text)
                             : type == FIELD_REGION ? json_string(defs->regions.items[value].name)
                                                    : json_integer((json_int_t)value));
+        if (type == FIELD_OBJECT)
+            json_object_set_new(object, "object_type",
+                                json_integer((json_int_t)defs->objects.items[value].type));
     }
     print(object);
 }
