@@ -36,14 +36,17 @@ static struct doubts weigh_untraced(double ticks, struct doubts doubts)
 struct verdict verdict_on(const struct analysis *analysis, double ticks, struct doubts doubts)
 {
     doubts = weigh_untraced(ticks, doubts);
-    bool estimated = doubts.variance > 0 || doubts.doubt > 0 || doubts.excess > 0 ||
+    if (doubts.sampled)
+        doubts.variance += (ticks + analysis->sample_period) * analysis->sample_period;
+    bool has_error = !doubts.sampled || analysis->sample_period > 0;
+    bool estimated = doubts.sampled || doubts.variance > 0 || doubts.doubt > 0 || doubts.excess > 0 ||
                      removal_is_material(doubts.removed, ticks);
     double error = Z_95 * sqrt(fmax(doubts.variance, 0)) + doubts.doubt + doubts.excess +
                    PRICE_ERROR * doubts.removed;
     return (struct verdict){
         .accuracy =
             accuracy_of(estimated, doubts.may_lack, doubts.may_exceed || doubts.excess > ticks / 2),
-        .error_s = estimated ? error * analysis->tick_s : NAN,
+        .error_s = estimated && has_error ? error * analysis->tick_s : NAN,
         .removed_s = doubts.removed >= 1 ? doubts.removed * analysis->tick_s : NAN};
 }
 
@@ -79,11 +82,13 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
                                    .excess = correction->excess,
                                    .removed = correction->self_removed,
                                    .may_lack = may_lack,
+                                   .sampled = subject->switched_unseen,
                                    .untraced = subject->untraced_inside});
     struct verdict total = verdict_on(analysis, figures->total_s / analysis->tick_s,
                                       (struct doubts){.variance = correction->total_variance,
                                                       .removed = correction->total_removed,
-                                                      .may_lack = may_lack});
+                                                      .may_lack = may_lack,
+ .sampled = subject->switched_unseen});
     figures->self_verdict = self;
     figures->total_verdict = total;
     figures->total_exact = total.accuracy == ACCURACY_EXACT;

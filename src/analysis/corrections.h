@@ -50,6 +50,7 @@ struct tick_prices {
 struct doubts { // about a time
     double variance, doubt, excess, removed, untraced;
     bool may_lack, may_exceed;
+    bool sampled; // where it began and ended was found late, by samples or by calls
 };
 
 static inline double ratio(double part, double whole)

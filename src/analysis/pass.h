@@ -28,6 +28,7 @@ struct subject {
     bool calls_limited;      // it was seen to call a limited function
     bool calls_untraced;     // or anything else with calls that were only counted
     bool has_relatives;      // other subjects that were seen are of its family
+    bool switched_unseen;    // it was open at a switch of tasks that no hook saw
     bool total_short;        // and so its total time is only a lower bound
 };
 
@@ -36,6 +37,8 @@ struct scope {
     uint64_t begin, end; // ticks
     bool *threads;       // by id; NULL for all
     bool *regions;       // by id: only the time inside these counts; NULL for all time
+    struct task_scope *tasks; // NULL if the run had none
+    bool names_tasks;    // only the time inside some of them counts
     bool cuts_threads;   // it leaves out some of a selected thread's events
     bool has_losses;     // events inside it may be lost, which makes every count a lower bound
     bool run_has_losses; // the same for the totals of the whole run
@@ -49,6 +52,7 @@ struct analysis {
     const struct tables *whole;    // as measured, of the whole run
     const struct scope *scope;
     double tick_s;
+    double sample_period; // the ticks that a timer sample stands for; 0 without any
     struct report *report;
     VECTOR(struct subject) subjects; // the first is blank
     uint32_t *subject_ids;           // by region
@@ -146,6 +150,7 @@ void pass_unmatched(struct analysis *analysis);
 void pass_collectives(struct analysis *analysis);
 void pass_windows(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
+void pass_tasks(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);

@@ -90,6 +90,7 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
                                    .excess = share * subject->correction.excess,
                                    .removed = times->removed,
                                    .may_lack = may_lack,
+                                   .sampled = subject->switched_unseen,
                                    .untraced = subject->untraced_inside,
                                    .may_exceed = may_exceed});
     row->total_verdict = verdict_on(
@@ -97,6 +98,7 @@ static void judge_path(const struct walk *walk, const struct branch *branch, str
         (struct doubts){.variance = (times->inflow + (sampled ? walk->period : 0)) * walk->period,
                         .doubt = summed ? (double)branch->path->doubt : 0,
                         .removed = branch->total_removed,
+                        .sampled = subject->switched_unseen,
                         .may_lack = may_lack || (lost_callees && mostly_sampled),
                         .may_exceed = may_exceed});
     row->exact = !row->lacks_calls && row->self_verdict.accuracy == ACCURACY_EXACT &&

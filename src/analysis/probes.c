@@ -17,6 +17,13 @@ static int compare_probes(const void *left, const void *right)
     return sign ? sign : (a->pid > b->pid) - (a->pid < b->pid);
 }
 
+static const char *group_word(uint64_t group)
+{
+    if (group == GROUP_TASK_SWITCH)
+        return "task_switch";
+    return group == GROUP_TASK_LIFE ? "task_life" : NULL;
+}
+
 static void add_limited(struct analysis *analysis, const struct def_probe *probe)
 {
     static const char *const states[PROBE_STATE_LIMIT] = {"traced", "counted", "turns", "out"};
@@ -31,6 +38,7 @@ static void add_limited(struct analysis *analysis, const struct def_probe *probe
         .kind = subject->row.kind,
         .label = subject->row.label,
         .state = probe->state < PROBE_STATE_LIMIT ? states[probe->state] : "unknown",
+        .group = group_word(subject->region->group),
         .pid = (int64_t)analysis->defs->processes.items[probe->process].pid,
         .of = roster_name(&analysis->roster, probe->process),
         .changes = probe->changes,

@@ -6,10 +6,20 @@ static void (*const passes[])(struct analysis *) = {
     pass_helpers,    pass_subjects, pass_labels,    pass_functions,   pass_paths,   pass_threads,
     pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,  pass_ranks,
     pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows, pass_values,
-    pass_samples,    pass_counters, pass_probes,    pass_cost,        pass_run,
+    pass_tasks, pass_samples,    pass_counters, pass_probes,    pass_cost,        pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
+
+static double mean_period(const struct tables *totals)
+{
+    double elapsed = 0, samples = 0;
+    TABLE_EACH (row, totals, owners) {
+        elapsed += (double)row->elapsed;
+        samples += (double)row->samples;
+    }
+    return ratio(elapsed, samples);
+}
 
 static void analyse(const struct defs *defs, const struct tables *totals,
                     const struct tables *whole, const struct scope *scope, struct report *out)
@@ -30,6 +40,7 @@ static void analyse(const struct defs *defs, const struct tables *totals,
     for (size_t id = 0; scope->threads && id < defs->threads.count; id++)
         analysis.processes[defs->threads.items[id].process] |= scope->threads[id];
 
+    analysis.sample_period = mean_period(whole);
     roster_init(&analysis.roster, defs, whole);
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         if (passes[i] != pass_paths || !out->without_paths)
@@ -186,6 +197,7 @@ void report_fini(struct report *report)
     VECTOR_EACH (row, &report->counts)
         vector_fini(&row->metrics);
     communication_fini(&report->communication);
+    task_tables_fini(&report->tasks);
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {

@@ -4,6 +4,7 @@
 #include "analysis/communication.h"
 #include "analysis/counters.h"
 #include "analysis/results.h"
+#include "analysis/task_results.h"
 #include "base/error.h"
 
 typedef VECTOR(struct function_row) function_rows;
@@ -22,6 +23,7 @@ struct selection {
     VECTOR(const char *) threads;   // numbers, ranges and name globs, separated by commas
     VECTOR(const char *) processes; // pids, ranges and name globs, likewise
     VECTOR(const char *) ranks;     // numbers and ranges, each perhaps after "JOB:", likewise
+    VECTOR(const char *) tasks;     // numbers, ranges, and globs for an entry or a name, likewise
     VECTOR(const char *) regions;   // one glob each
 };
 
@@ -42,6 +44,7 @@ struct report {
     VECTOR(struct wait_row) waits;
     VECTOR(struct io_row) io;
     struct communication communication;
+    struct task_tables tasks;
     VECTOR(struct value_row) values;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;

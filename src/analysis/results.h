@@ -71,6 +71,9 @@ struct figures {
     double self_shared_s; // the part of it that both a function and a region inside it have
     double
         untraced_s; // of untraced calls, as far as it is known; it is in their callers' self time
+    double switched_out_s; // it was open in a task that did not run; in no other time
+    enum accuracy switched_out_mark;
+    const char *switched_out_accuracy; // the same as a word, if there is such time
     uint64_t threads;
     bool spread_exact;
     double trace_cost; // the slowdown that tracing every call would cause
@@ -125,7 +128,7 @@ struct budget_row {
 struct selection_row {
     bool active;
     double from_s, to_s;
-    const char *thread, *process, *region, *rank;
+    const char *thread, *process, *region, *rank, *task;
     uint64_t threads;
     bool complete; // false when it reaches past the stored events, or some are lost
 };
@@ -305,6 +308,7 @@ struct skipped_row {
 
 struct probe_row { // a function or a runtime's call that the budget limited in one process
     const char *name, *module, *kind, *label, *state;
+    const char *group; // of hooks, for those of tasks
     int64_t pid;
     struct rank_name of;
     uint64_t changes, windows, untraced_calls, unseen_calls;

@@ -174,6 +174,13 @@ static double untraced_ticks(const struct analysis *analysis, const struct subje
     return counted + subject->unseen.calls * (counted + traced) / (double)figures->calls;
 }
 
+// Such a call is never timed: it is a part of its caller, whether it was seen or not.
+static bool is_task_call(const struct subject *subject)
+{
+    return subject->region->model == MODEL_TASKS && subject->region->role == ROLE_CALL &&
+           !subject->timed;
+}
+
 // The calls that were traced show who makes the ones that were not. Only functions' are sampled.
 static void mark_untraced_callers(struct analysis *analysis)
 {
@@ -181,7 +188,7 @@ static void mark_untraced_callers(struct analysis *analysis)
     WEFT_SCOPED(map_fini) struct map edges = {0};
     TABLE_EACH (path, analysis->whole, paths) {
         const struct subject *callee = subject_of(analysis, path->region);
-        if (!path->parent || callee->region->role == ROLE_FUNCTION ||
+        if (!path->parent || callee->region->role == ROLE_FUNCTION || is_task_call(callee) ||
             (samples_make_up(&callee->correction) && !callee->cut) ||
             !(callee->row.figures.untraced_calls > callee->row.figures.summed_calls ||
               callee->cut || callee->unseen.calls > 0))
@@ -210,6 +217,16 @@ static void mark_hosts(struct analysis *analysis)
     }
 }
 
+static void add_switched_out(struct analysis *analysis)
+{
+    TABLE_EACH (row, analysis->totals, task_away) {
+        struct subject *subject = subject_of(analysis, row->region);
+        subject->row.figures.switched_out_s += seconds(analysis, row->away);
+        subject->switched_unseen |= row->unsure != 0;
+        subject->seen |= row->region != 0;
+    }
+}
+
 static void finish_figures(const struct analysis *analysis, struct subject *subject)
 {
     static const struct spread no_spread = {NAN, NAN, NAN};
@@ -232,6 +249,11 @@ static void finish_figures(const struct analysis *analysis, struct subject *subj
     subject->row.state = state_word(subject->row.state_id);
     if (!subject->timed)
         figures->self_s = figures->total_s = NAN;
+    figures->switched_out_mark = accuracy_of(subject->switched_unseen, !figures->all_timed, false);
+    if (figures->switched_out_s == 0)
+        figures->switched_out_s = NAN;
+    else
+        figures->switched_out_accuracy = accuracy_word(figures->switched_out_mark);
     if (figures->untraced_s == 0)
         figures->untraced_s = NAN;
     if (figures->self_shared_s == 0)
@@ -257,7 +279,7 @@ static void add_work(struct analysis *analysis)
     bool runtime_traced = true;
     VECTOR_EACH (subject, &analysis->subjects)
         if (subject->region->state == STATE_OVERHEAD && subject->region->role == ROLE_CALL &&
-            !model_communicates(subject->region->model))
+            !model_communicates(subject->region->model) && !is_task_call(subject))
             runtime_traced &= subject->row.figures.all_timed;
     VECTOR_EACH (subject, &analysis->subjects)
         subject->row.work_exact = subject->row.figures.all_timed &&
@@ -274,6 +296,7 @@ void pass_subjects(struct analysis *analysis)
     corrections_apply(analysis);
     merge_profile(analysis);
     add_profile(analysis);
+    add_switched_out(analysis);
     mark_untraced_callers(analysis);
     mark_hosts(analysis);
     VECTOR_EACH (subject, &analysis->subjects)

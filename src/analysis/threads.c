@@ -161,7 +161,7 @@ void pass_threads(struct analysis *analysis)
     size_t count = 0;
     TABLE_EACH (thread, analysis->totals, threads) {
         bool never_selected =
-            analysis->scope->regions && thread->off == thread->end - thread->begin;
+            (analysis->scope->regions || analysis->scope->names_tasks) && thread->off == thread->end - thread->begin;
         if (!never_selected && !thread->unused)
             ids[count++] = thread->thread;
     }

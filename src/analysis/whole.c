@@ -41,7 +41,7 @@ static uint64_t move_cell(const struct moving *moving, enum column_kind kind, un
     }
 }
 
-// In these two tables the key says whether a row is of times.
+// In these three tables the key says whether a row is of times.
 static void scale_unseen(const struct moving *moving, struct total_unseen_regions *row)
 {
     double scale = unseen_is_ticks(row->what & 0xff) ? moving->part.tick_scale : 1;
@@ -86,7 +86,7 @@ static void add_table(const struct moving *moving, enum table_id id, const struc
             row[i] = layout->columns[i] == KEY_PATH
                          ? numbers[own[i]]
                          : move_cell(moving, layout->columns[i], (union cell){own[i]});
-        if (id == TABLE_unseen_objects || id == TABLE_unseen_regions)
+        if (id == TABLE_unseen_objects || id == TABLE_unseen_regions || id == TABLE_unseen_tasks)
             scale_unseen(moving, (struct total_unseen_regions *)row);
         if (id == TABLE_timeline)
             add_bucket(moving, (const struct total_timeline *)row);

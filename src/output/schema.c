@@ -44,7 +44,8 @@
     AS(REAL, "total_mean_s", figures.total.mean_s), AS(REAL, "total_max_s", figures.total.max_s), \
     FIGURE(REAL, self_shared_s), FIGURE(FLAG, total_exact), FIGURE(NONZERO, unseen_calls), \
     FIGURE(MARK, self_has_untraced), FIGURE(REAL, untraced_s), FIGURE(REAL, trace_cost), \
-    FIGURE(NONZERO, summed_calls)
+    FIGURE(NONZERO, summed_calls), FIGURE(REAL, switched_out_s),                          \
+    FIGURE(TEXT, switched_out_accuracy)
 #define RANK(member) AS(NUMBER, "job", member.job), AS(NUMBER, "rank", member.rank)
 #define THREAD                                                                            \
     AS(NUMBER, "pid", id.pid), AS(NUMBER, "number", id.number), AS(TEXT, "name", id.name), \
@@ -106,7 +107,7 @@ static const struct column larger_budgets[] = {
 #define ROW struct selection_row
 static const struct column selection[] = {
     IS(REAL, from_s), IS(REAL, to_s), IS(TEXT, thread), IS(TEXT, process), IS(TEXT, region),
-    IS(TEXT, rank), IS(COUNT, threads), IS(FLAG, complete), END};
+    IS(TEXT, rank), IS(COUNT, threads), IS(FLAG, complete), IS(TEXT, task), END};
 #undef ROW
 
 #define ROW struct time_row
@@ -286,10 +287,12 @@ static const struct column probes[] = {
     IS(TEXT, name), IS(TEXT, module), IS(TEXT, kind), IS(NUMBER, pid), IS(TEXT, state),
     IS(REAL, limited_s), IS(COUNT, changes), IS(REAL, traced_share), IS(REAL, counted_share),
     IS(REAL, turns_share), IS(REAL, out_share), IS(REAL, window_share), IS(COUNT, windows),
-    IS(COUNT, untraced_calls), IS(COUNT, unseen_calls), IS(REAL, trace_cost), RANK(of), END};
+    IS(COUNT, untraced_calls), IS(COUNT, unseen_calls), IS(REAL, trace_cost), RANK(of),
+    IS(TEXT, group), END};
 #undef ROW
 
 #include "output/schema_communication.def"
+#include "output/schema_tasks.def"
 
 #define ROW struct note_row
 static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
@@ -315,6 +318,15 @@ const struct sheet report_sheets[] = {
     PARENT(parallel_regions, parallel_regions, "", 5),
     SHEET(constructs, constructs),
     SHEET(task_sites, task_sites),
+    SINGLE(task_summary, tasks.summary),
+    SHEET(tasks, tasks.kinds),
+    SHEET(task_origins, tasks.origins),
+    SHEET(task_stretches, tasks.stretches),
+    SHEET(task_waits, tasks.waits),
+    SHEET(task_threads, tasks.threads),
+    SHEET(task_list, tasks.singles),
+    SHEET(task_values, tasks.values),
+    SHEET(task_states, tasks.states),
     SHEET(regions, regions),
     SHEET(values, values),
     PARENT(locks, locks, "lock_", 6),
@@ -369,6 +381,8 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
         return (struct rows){member, report->communication.present};
     if (sheet->columns == communication)
         return (struct rows){member, report->communication.ranks.count > 0};
+    if (sheet->columns == task_summary)
+        return (struct rows){member, report->tasks.kinds.count > 0};
     if (sheet->columns == sampling)
         return (struct rows){member, report->sampled_functions.count > 0};
     return (struct rows){member, sheet->columns != selection || report->selection.active};

@@ -5,6 +5,8 @@
 #include "totals/tables.h"
 
 #define STATE_OFF STATE_LIMIT // measuring is switched off
+// A strand's steps grow by this, so that add_calls() can read them off an event's address.
+#define STEP sizeof(struct event)
 
 enum {
     SLOT_OUTSIDE, // the time outside any region
@@ -113,10 +115,15 @@ struct sample {
 // The stretch that a thread is in, of running one task.
 struct stretch_of_task {
     uint64_t task; // 0 while it runs none
+    uint64_t last_task;
     uint32_t entry;
-    bool is_unsure, hooks_are_out;
-    struct record_TASK_IN arrival; // it waits for the task's name
-    uint64_t began, waited_before, samples_before;
+    uint32_t quiet_windows; // of the hooks on switches, that lay wholly inside it
+    bool is_in_window;      // one that opened inside it
+    bool is_unsure;         // it touched a gap in those hooks
+    bool is_inferred;       // no hook saw it begin
+    bool has_arrival;       // that is yet to be counted: it waits for the task's name
+    struct record_TASK_IN arrival;
+    uint64_t began, began_raw, waited_before, samples_before, steps_before;
 };
 
 struct strand {
@@ -147,6 +154,7 @@ struct strand {
     uint64_t tool_alone;   // its pauses before that
     uint32_t task_site;    // of the latest task that it made
     struct stretch_of_task stretch;
+    VECTOR(struct total_task_values) task_values; // of that stretch, until its task has a name
 };
 
 // A clock that stands still while Weft holds the thread up.

@@ -22,8 +22,6 @@
 #define CACHE_MAX_BITS 17
 #define CACHE_SPARSENESS 8 // lines for each step of the tree, so that few of them collide
 #define MAX_CALL_EDGES (1u << 20)
-// A strand's steps grow by this, so that add_calls() can read them off an event's address.
-#define STEP sizeof(struct event)
 #define MAX_SAMPLED_CALLERS 1024
 #define MAX_PROFILE_ROWS (1u << 17)
 #define THREADS_NEVER_FOLDED 256 // the earliest threads tend to be the long-lived ones
@@ -90,6 +88,7 @@ static void strand_free(struct strand *strand)
     vector_fini(&strand->sampled_pairs);
     map_fini(&strand->pair_of_slots);
     vector_fini(&strand->samples);
+    vector_fini(&strand->task_values);
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
     turns_free(strand->turns);

@@ -57,6 +57,16 @@ bool turns_hide_release(const struct strand *strand, uint64_t type)
     return strand->turns && strand->turns->out & groups_releasing(type);
 }
 
+bool turns_have_begun(const struct strand *strand, enum hook_group group)
+{
+    return strand->turns && strand->turns->of[group];
+}
+
+bool turns_are_out(const struct strand *strand, enum hook_group group)
+{
+    return strand->turns && strand->turns->out >> group & 1;
+}
+
 bool turns_are_in_since(const struct strand *strand, uint64_t group, uint64_t clock)
 {
     const struct turns *turns = strand->turns;
@@ -137,6 +147,9 @@ static void scale_up(const struct tally *tally, struct turn *turn, uint64_t grou
         if (unseen_is_of_region(seen->figure))
             tables_add(tally->tables, TABLE_unseen_regions,
                        &(struct total_unseen_regions){seen->id, key, sum, variance});
+        else if (unseen_is_of_tasks(seen->figure))
+            tables_add(tally->tables, TABLE_unseen_tasks,
+                       &(struct total_unseen_tasks){seen->id, key, sum, variance});
         else
             tables_add(tally->tables, TABLE_unseen_objects,
                        &(struct total_unseen_objects){seen->id, key, sum, variance});

@@ -13,11 +13,14 @@ void turns_add_record(const struct tally *tally, const struct event_batch *batch
 // Whether a gap may hide the release of such a lock just now.
 bool turns_hide_release(const struct strand *strand, uint64_t type);
 
+bool turns_have_begun(const struct strand *strand, enum hook_group group);
+bool turns_are_out(const struct strand *strand, enum hook_group group);
+
 // Whether the group has been in since that time of strand_clock().
 bool turns_are_in_since(const struct strand *strand, uint64_t group, uint64_t clock);
 
-// `count` calls of a group were seen, with `amount` of a figure in all. `id` is an object or a
-// region, as the figure has it.
+// `count` calls of a group were seen, with `amount` of a figure in all. `id` is an object, a
+// region or an entry, as the figure has it.
 void turns_see(const struct tally *tally, uint64_t group, enum unseen_figure figure, uint64_t id,
                uint64_t count, double amount);
 

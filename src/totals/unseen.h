@@ -22,20 +22,32 @@ enum unseen_figure {
     UNSEEN_FORKS,
     UNSEEN_TEAMS, // the forks that UNSEEN_TEAM_TICKS is the time of
     UNSEEN_TEAM_TICKS,
+    // Of the tasks of one entry:
+    UNSEEN_SWITCHES = 32,
+    UNSEEN_ABSENCES, // the switches that ended an absence within the window, which the rest are of
+    UNSEEN_MIGRATIONS,
+    UNSEEN_READY_TICKS,
+    UNSEEN_BLOCKED_TICKS,
 };
+
+static inline bool unseen_is_of_tasks(enum unseen_figure figure)
+{
+    return figure >= UNSEEN_SWITCHES;
+}
 
 static inline bool unseen_is_of_region(enum unseen_figure figure)
 {
-    return figure >= UNSEEN_CALL_TICKS;
+    return figure >= UNSEEN_CALL_TICKS && !unseen_is_of_tasks(figure);
 }
 
 static inline bool unseen_is_ticks(uint64_t figure)
 {
     return figure == UNSEEN_HOLD_TICKS || figure == UNSEEN_WAIT_TICKS ||
-           figure == UNSEEN_CALL_TICKS || figure == UNSEEN_TEAM_TICKS;
+           figure == UNSEEN_CALL_TICKS || figure == UNSEEN_TEAM_TICKS ||
+           figure == UNSEEN_READY_TICKS || figure == UNSEEN_BLOCKED_TICKS;
 }
 
-// The second key of the tables `unseen_objects` and `unseen_regions`.
+// The second key of the tables `unseen_objects`, `unseen_regions` and `unseen_tasks`.
 static inline uint64_t unseen_key(uint64_t group, enum unseen_figure figure)
 {
     return group << 8 | figure;
