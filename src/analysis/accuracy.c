@@ -39,8 +39,8 @@ struct verdict verdict_on(const struct analysis *analysis, double ticks, struct 
     if (doubts.sampled)
         doubts.variance += (ticks + analysis->sample_period) * analysis->sample_period;
     bool has_error = !doubts.sampled || analysis->sample_period > 0;
-    bool estimated = doubts.sampled || doubts.variance > 0 || doubts.doubt > 0 || doubts.excess > 0 ||
-                     removal_is_material(doubts.removed, ticks);
+    bool estimated = doubts.sampled || doubts.variance > 0 || doubts.doubt > 0 ||
+                     doubts.excess > 0 || removal_is_material(doubts.removed, ticks);
     double error = Z_95 * sqrt(fmax(doubts.variance, 0)) + doubts.doubt + doubts.excess +
                    PRICE_ERROR * doubts.removed;
     return (struct verdict){
@@ -88,7 +88,7 @@ void figures_judge(const struct analysis *analysis, const struct subject *subjec
                                       (struct doubts){.variance = correction->total_variance,
                                                       .removed = correction->total_removed,
                                                       .may_lack = may_lack,
- .sampled = subject->switched_unseen});
+                                                      .sampled = subject->switched_unseen});
     figures->self_verdict = self;
     figures->total_verdict = total;
     figures->total_exact = total.accuracy == ACCURACY_EXACT;

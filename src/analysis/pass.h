@@ -34,15 +34,16 @@ struct subject {
 
 // The part of a run that totals were taken of.
 struct scope {
-    uint64_t begin, end; // ticks
-    bool *threads;       // by id; NULL for all
-    bool *regions;       // by id: only the time inside these counts; NULL for all time
+    uint64_t begin, end;      // ticks
+    bool *threads;            // by id; NULL for all
+    bool *regions;            // by id: only the time inside these counts; NULL for all time
     struct task_scope *tasks; // NULL if the run had none
-    bool names_tasks;    // only the time inside some of them counts
-    bool cuts_threads;   // it leaves out some of a selected thread's events
-    bool has_losses;     // events inside it may be lost, which makes every count a lower bound
-    bool run_has_losses; // the same for the totals of the whole run
-    bool names_threads;  // the user chose threads, and not only processes
+    bool names_tasks;         // only the time inside some of them counts
+    bool lists_tasks;         // and those were chosen by number
+    bool cuts_threads;        // it leaves out some of a selected thread's events
+    bool has_losses;          // events inside it may be lost, which makes every count a lower bound
+    bool run_has_losses;      // the same for the totals of the whole run
+    bool names_threads;       // the user chose threads, and not only processes
 };
 
 struct analysis {
@@ -172,6 +173,9 @@ uint64_t *workers_join_paths(struct analysis *analysis);
 bool selection_resolve(const struct selection *selection, const struct defs *defs,
                        struct report *report, struct scope *out, struct weft_error *err);
 void scope_fini(struct scope *scope);
+// "3", "2-5" or "4-".
+bool selection_parse_range(const char *word, uint64_t *first, uint64_t *last);
+bool selection_glob_matches(const char *glob, const char *name); // the name may be NULL
 
 // replay.c: the totals of the stored events inside a scope. It reads from `lead_in` ticks earlier,
 // to learn of the waits, holds and teams that are going on when the scope begins.

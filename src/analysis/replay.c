@@ -1,9 +1,10 @@
 // Feeds the stored events inside a scope to the totals.
 //
-// The reader picks the threads and cuts off the end. The start and the regions are cut here: what
-// lies outside becomes a stretch with measuring off. Where a thread comes inside, its open regions
-// are resumed, and the records that began its open waits, holds and teams are carried over.
-#include "analysis/pass.h"
+// The reader picks the threads and cuts off the end. The start, the regions and the tasks are cut
+// here: what lies outside becomes a stretch with measuring off. Where a thread comes inside, its
+// open regions are resumed, and the records that began its open waits, holds and teams, and the
+// task that it runs, are carried over.
+#include "analysis/task_scope.h"
 #include "totals/totals.h"
 #include "totals/unseen.h"
 #include "trace/trace.h"
@@ -20,11 +21,15 @@ struct carried {
 
 struct lane { // one thread
     bool begun, started, inside;
-    bool off; // in the recording
-    uint32_t groups_out;
+    bool off;      // in the recording
+    bool is_uncut; // the scope has all of it up to its end
+    uint32_t groups_out, groups_were_out;
     VECTOR(uint32_t) stack;
     size_t match_depth; // of the outermost selected region, or 0
     VECTOR(struct carried) carried;
+    struct record_TASK_IN arrival; // of the task that it runs; all zeroes with none
+    size_t task_base;              // the regions below that task's own
+    bool in_chosen_task;
     uint64_t stretch;         // counts the stretches inside the scope
     uint64_t whole_stretch;   // the one that began with the thread itself, if any
     struct map last_untraced; // a sum's key -> 1 + the stretch of its last record, or 1
@@ -68,19 +73,50 @@ static void carry(struct replay *replay, const struct carried *record, uint64_t 
                        &(struct event_batch){replay->batch->thread, 1, &event, record->fields});
 }
 
-// Resumes the regions from the depth `first` on, which may be past the innermost one.
-static void come_inside(struct replay *replay, struct lane *lane, size_t first, uint64_t time)
+static uint64_t process_of(const struct replay *replay)
 {
+    return replay->defs->threads.items[replay->batch->thread].process;
+}
+
+static void feed_arrival(struct replay *replay, struct record_TASK_IN in, uint64_t time,
+                         bool is_carried)
+{
+    flush(replay);
+    task_scope_meet(replay->scope, process_of(replay), time, &in);
+    struct event event = {time, EVENT_TASK_IN, 0};
+    uint64_t fields[RECORD_MAX_FIELDS] = {0};
+    memcpy(fields, &in, sizeof in);
+    (is_carried ? totals_add_carried : totals_add_events)(
+        replay->totals, &(struct event_batch){replay->batch->thread, 1, &event, fields});
+}
+
+static bool belongs_inside(const struct scope *scope, const struct lane *lane)
+{
+    return lane->started && !lane->off && (!scope->regions || lane->match_depth) &&
+           (!scope->names_tasks || lane->in_chosen_task);
+}
+
+// Resumes the selected regions, of which the first may be one that is about to open.
+static void come_inside(struct replay *replay, struct lane *lane, uint64_t time)
+{
+    const struct scope *scope = replay->scope;
+    if (lane->inside || !belongs_inside(scope, lane))
+        return;
+    size_t first = scope->names_tasks ? lane->task_base + 1 : 1;
+    first = lane->match_depth > first ? lane->match_depth : first;
+    bool is_partial = scope->regions || scope->names_tasks;
     emit(replay, time, EVENT_MEASURE_ON, 0);
     size_t depth = first - 1;
     VECTOR_EACH (record, &lane->carried) {
         for (; record->kind != EVENT_LOCK_HOLD && depth < record->depth; depth++)
             emit(replay, time, EVENT_RESUME, lane->stack.items[depth]);
-        if (record->kind == EVENT_LOCK_HOLD || !replay->scope->regions || record->depth >= first)
+        if (record->kind == EVENT_LOCK_HOLD || !is_partial || record->depth >= first)
             carry(replay, record, time);
     }
     for (; depth < lane->stack.count; depth++)
         emit(replay, time, EVENT_RESUME, lane->stack.items[depth]);
+    if (lane->arrival.task)
+        feed_arrival(replay, lane->arrival, time, true);
     lane->inside = true;
     lane->stretch++;
 }
@@ -91,16 +127,21 @@ static void go_outside(struct replay *replay, struct lane *lane, uint64_t time)
     lane->inside = false;
 }
 
+static bool cuts_here(const struct scope *scope)
+{
+    return scope->begin || scope->regions || scope->names_tasks;
+}
+
 static void start(struct replay *replay, struct lane *lane, const struct event *event)
 {
     uint64_t time = lane->begun ? replay->scope->begin : event->time;
     lane->started = true;
+    lane->is_uncut = !cuts_here(replay->scope);
     go_outside(replay, lane, time);
     for (uint64_t group = 0; group < GROUP_LIMIT; group++)
         if (lane->groups_out >> group & 1)
             carry(replay, &(struct carried){EVENT_HOOKS_OUT, 0, {group}}, time);
-    if (!lane->off && (!replay->scope->regions || lane->match_depth))
-        come_inside(replay, lane, lane->match_depth ? lane->match_depth : 1, time);
+    come_inside(replay, lane, time);
     if (!lane->begun)
         lane->whole_stretch = lane->stretch;
 }
@@ -139,6 +180,8 @@ static void pop(struct lane *lane)
     if (lane->match_depth == lane->stack.count)
         lane->match_depth = 0;
     lane->stack.count--;
+    if (lane->task_base > lane->stack.count)
+        lane->task_base = lane->stack.count;
 }
 
 static void track_record(struct lane *lane, const struct event_batch *batch,
@@ -177,6 +220,7 @@ static void track_turn(const struct replay *replay, struct lane *lane, const str
 {
     uint64_t group = replay->batch->fields[event->id];
     uint32_t bit = group < GROUP_LIMIT ? 1u << group : 0;
+    lane->groups_were_out |= bit;
     lane->groups_out =
         event->kind == EVENT_HOOKS_OUT ? lane->groups_out | bit : lane->groups_out & ~bit;
     for (size_t i = lane->carried.count; i--;) {
@@ -191,11 +235,44 @@ static void track_turn(const struct replay *replay, struct lane *lane, const str
 // inside the scope leaves a true lower bound.
 static bool sum_is_inside(struct lane *lane, uint64_t region, uint64_t object, uint64_t site)
 {
+    if (lane->is_uncut)
+        return lane->inside;
     const uint64_t parts[] = {region, object, site};
     uint64_t key = XXH3_64bits(parts, sizeof parts);
     uint64_t last = map_get(&lane->last_untraced, key);
     map_put(&lane->last_untraced, key, lane->inside ? lane->stretch + 1 : 1);
     return lane->inside && (last ? last - 1 : lane->whole_stretch) == lane->stretch;
+}
+
+static void leave_task(struct lane *lane)
+{
+    lane->arrival = (struct record_TASK_IN){0};
+    lane->in_chosen_task = false;
+}
+
+// Returns whether the totals are to have the record as it is. The scope has the names already.
+static bool take_task_record(struct replay *replay, struct lane *lane, const struct event *event)
+{
+    const struct scope *scope = replay->scope;
+    if (!scope->tasks || lane->off)
+        return lane->inside;
+    if (event->kind == EVENT_TASK_OUT) {
+        leave_task(lane);
+    } else if (event->kind == EVENT_TASK_IN) {
+        const struct record_TASK_IN *in = EVENT_FIELDS(replay->batch, event, TASK_IN);
+        leave_task(lane);
+        lane->in_chosen_task = task_scope_has(scope, process_of(replay), in->task);
+        lane->task_base = in->depth < lane->stack.count ? lane->stack.count - in->depth : 0;
+        come_inside(replay, lane, event->time);
+        if (lane->inside && belongs_inside(scope, lane))
+            feed_arrival(replay, *in, event->time, false);
+        lane->arrival = *in;
+    } else if (event->kind == EVENT_TASK_LEFT && lane->started) {
+        task_scope_add_left(scope, process_of(replay), event->time,
+                            EVENT_FIELDS(replay->batch, event, TASK_LEFT),
+                            lane->groups_were_out >> GROUP_TASK_SWITCH & 1);
+    }
+    return lane->inside && event->kind == EVENT_TASK_OUT;
 }
 
 static void take(struct replay *replay, struct lane *lane, const struct event *event)
@@ -207,8 +284,7 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
     case EVENT_RESUME:
         if (regions && regions[event->id] && !lane->match_depth && !lane->off) {
             lane->match_depth = lane->stack.count + 1;
-            if (lane->started)
-                come_inside(replay, lane, lane->match_depth, event->time);
+            come_inside(replay, lane, event->time);
             wanted = lane->inside;
         }
         vector_push(&lane->stack, event->id);
@@ -221,12 +297,15 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
     case EVENT_MEASURE_OFF:
         lane->off = true;
         lane->inside = false;
-        lane->stack.count = lane->carried.count = lane->match_depth = 0;
+        lane->stack.count = lane->carried.count = lane->match_depth = lane->task_base = 0;
+        leave_task(lane);
         break;
     case EVENT_MEASURE_ON:
-        if (lane->off && lane->started && !regions)
-            come_inside(replay, lane, 1, event->time);
         lane->off = wanted = false;
+        come_inside(replay, lane, event->time);
+        break;
+    case EVENT_TASK_NAME ... EVENT_TASK_LEFT:
+        wanted = take_task_record(replay, lane, event);
         break;
     case EVENT_UNTRACED: {
         const struct record_UNTRACED *sum = EVENT_FIELDS(replay->batch, event, UNTRACED);
@@ -268,14 +347,14 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
     }
     if (wanted)
         vector_push(&replay->pending, *event);
-    if (regions && lane->inside && !lane->match_depth)
+    if (lane->inside && !belongs_inside(replay->scope, lane))
         go_outside(replay, lane, event->time);
 }
 
 static void consume(void *state, const struct event_batch *batch)
 {
     struct replay *replay = state;
-    if (!replay->scope->begin && !replay->scope->regions) {
+    if (!cuts_here(replay->scope) && !replay->scope->tasks) {
         totals_add_events(replay->totals, batch);
         return;
     }
@@ -304,6 +383,8 @@ bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead
     bool done = trace_replay(trace, &window, consume, &replay, err);
     if (done)
         totals_snapshot(replay.totals, 0, out);
+    if (done && scope->tasks)
+        task_scope_finish(scope, out);
     VECTOR_EACH (lane, &replay.lanes)
         lane_fini(lane);
     vector_fini(&replay.lanes);

@@ -1,4 +1,4 @@
-#include "analysis/pass.h"
+#include "analysis/task_scope.h"
 #include "analysis/whole.h"
 #include "trace/trace.h"
 
@@ -6,7 +6,7 @@ static void (*const passes[])(struct analysis *) = {
     pass_helpers,    pass_subjects, pass_labels,    pass_functions,   pass_paths,   pass_threads,
     pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,  pass_ranks,
     pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows, pass_values,
-    pass_tasks, pass_samples,    pass_counters, pass_probes,    pass_cost,        pass_run,
+    pass_tasks,      pass_samples,  pass_counters,  pass_probes,      pass_cost,    pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -78,9 +78,9 @@ static size_t count_losses(const struct defs *defs)
 
 static bool selects_something(const struct selection *selection)
 {
-    return selection &&
-           (selection->has_from || selection->has_to || selection->threads.count ||
-            selection->processes.count || selection->ranks.count || selection->regions.count);
+    return selection && (selection->has_from || selection->has_to || selection->threads.count ||
+                         selection->processes.count || selection->ranks.count ||
+                         selection->regions.count || selection->tasks.count);
 }
 
 // Whether some calls of a selected region have no events to mark their inside.
@@ -111,15 +111,20 @@ static bool analyse_selection(const struct selection *selection, const struct ta
     TABLE_EACH (thread, whole, threads)
         longest_span = thread->longest_span > longest_span ? thread->longest_span : longest_span;
     if (!selection_resolve(selection, defs, report, &scope, err) ||
-        !replay_totals(report->trace, &scope, longest_span, &part, err))
+        !task_scope_resolve(selection, whole, report, &scope, err))
+        return false;
+    // A task may have been running, and its hooks out, for any length of time.
+    if (!replay_totals(report->trace, &scope, scope.tasks ? scope.begin : longest_span, &part, err))
         return false;
     report->selection.complete &= !count_losses(defs);
     scope.has_losses = !report->selection.complete || misses_regions(&scope, defs, whole);
     analyse(defs, &part, whole, &scope, report);
-    if (report->threads.count)
+    if (report->threads.count || report->tasks.kinds.count)
         return true;
     const char *cause = scope.regions ? "no selected thread was inside such a region at that time"
                                       : "no selected thread has stored events at that time";
+    if (scope.names_tasks)
+        cause = "no such task was alive in that part of the run";
     return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
                      report->selection.complete ? cause : report->notes.items[0].text);
 }

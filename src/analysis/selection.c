@@ -1,5 +1,5 @@
 // From the user's words to the times, threads and regions that they stand for.
-#include "analysis/pass.h"
+#include "analysis/task_scope.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -9,6 +9,7 @@ void selection_fini(struct selection *selection)
     vector_fini(&selection->threads);
     vector_fini(&selection->processes);
     vector_fini(&selection->ranks);
+    vector_fini(&selection->tasks);
     vector_fini(&selection->regions);
 }
 
@@ -16,16 +17,16 @@ void scope_fini(struct scope *scope)
 {
     free(scope->threads);
     free(scope->regions);
+    task_scope_free(scope->tasks);
 }
 
 // A name such as "operator[]" means itself too.
-static bool glob_matches(const char *glob, const char *name)
+bool selection_glob_matches(const char *glob, const char *name)
 {
     return name && (!strcmp(glob, name) || !fnmatch(glob, name, 0));
 }
 
-// "3", "2-5" or "4-".
-static bool parse_range(const char *word, uint64_t *first, uint64_t *last)
+bool selection_parse_range(const char *word, uint64_t *first, uint64_t *last)
 {
     char *end;
     if (!isdigit((unsigned char)*word))
@@ -42,9 +43,9 @@ static bool parse_range(const char *word, uint64_t *first, uint64_t *last)
 static bool word_matches(const char *word, uint64_t number, const char *name)
 {
     uint64_t first, last;
-    if (parse_range(word, &first, &last))
+    if (selection_parse_range(word, &first, &last))
         return number >= first && number <= last;
-    return glob_matches(word, name);
+    return selection_glob_matches(word, name);
 }
 
 struct names {
@@ -89,9 +90,9 @@ static bool region_matches(const struct names *names, const char *word, size_t i
 {
     const struct defs *defs = names->defs;
     const struct def_region *region = &defs->regions.items[id];
-    return glob_matches(word, region->name) ||
+    return selection_glob_matches(word, region->name) ||
            (region->role >= ROLE_PARALLEL &&
-            glob_matches(word, defs->sites.items[region->site].function));
+            selection_glob_matches(word, defs->sites.items[region->site].function));
 }
 
 struct choice {
@@ -233,6 +234,7 @@ bool selection_resolve(const struct selection *selection, const struct defs *def
     if (!resolve_times(selection, defs, report, out, err) ||
         !resolve_names(selection, defs, report, out, err))
         return false;
-    out->cuts_threads = out->begin || out->end != UINT64_MAX || out->regions;
+    out->names_tasks = selection->tasks.count;
+    out->cuts_threads = out->begin || out->end != UINT64_MAX || out->regions || out->names_tasks;
     return true;
 }

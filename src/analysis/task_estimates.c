@@ -18,8 +18,9 @@ struct kind { // one entry, while it is worked on
 // As the windows have it, without the doubt about their length.
 static struct estimate sighted(const struct kind *kind, enum unseen_figure figure)
 {
-    const struct total_unseen_tasks *row = TABLE_FIND(
-        &kind->pass->tables, unseen_tasks, kind->sums->entry, unseen_key(GROUP_TASK_SWITCH, figure));
+    const struct total_unseen_tasks *row =
+        TABLE_FIND(&kind->pass->tables, unseen_tasks, kind->sums->entry,
+                   unseen_key(GROUP_TASK_SWITCH, figure));
     if (!row || !(row->sum > 0) || !isfinite(row->sum + row->variance))
         return (struct estimate){0};
     return (struct estimate){row->sum, fmax(row->variance, 0)};
@@ -70,8 +71,9 @@ static void estimate_counts(const struct kind *kind, struct estimate all, double
     if (sums->inferred && out->count.accuracy == ACCURACY_EXACT)
         out->count.accuracy = ACCURACY_ESTIMATE;
     bool may_have_ended = kind->estimate->is_exposed || sums->inferred;
-    out->ended = count_of(kind, sums->ended, more,
-                          kind->pass->life_was_out || (may_have_ended && sums->ended < sums->count));
+    out->ended =
+        count_of(kind, sums->ended, more,
+                 kind->pass->life_was_out || (may_have_ended && sums->ended < sums->count));
     if (sums->inferred && out->ended.accuracy == ACCURACY_EXACT)
         out->ended.accuracy = ACCURACY_ESTIMATE;
 }
@@ -125,10 +127,10 @@ static void estimate_running(const struct kind *kind)
     bool is_exposed = kind->estimate->is_exposed;
     double unsure = is_exposed || !sums->inferred_switches ? (double)sums->unsure_running : running;
     // With no sample, a task that makes no traced call is never found in a gap.
-    bool is_blind = !(analysis->sample_period > 0) && is_exposed && !sums->inferred_switches &&
-                    (double)sums->unsure_running + (double)sums->unsure_ready +
-                            (double)sums->unsure_blocked >
-                        MATERIAL_SHARE * running;
+    bool is_blind =
+        !(analysis->sample_period > 0) && is_exposed && !sums->inferred_switches &&
+        (double)sums->unsure_running + (double)sums->unsure_ready + (double)sums->unsure_blocked >
+            MATERIAL_SHARE * running;
     kind->estimate->kept = 1 - ratio(removed, running);
     kind->out->running =
         task_time_sampled(analysis, running - removed, unsure,
@@ -199,14 +201,14 @@ static void estimate_absences(const struct kind *kind)
     out->ready = away_time(kind, ready, unsure, split.ready_share, split.error);
     out->blocked = away_time(kind, blocked, unsure, 1 - split.ready_share, split.error);
     out->ready_max_s = seconds(kind->pass->analysis, sums->ready_max);
-    out->ready_max_accuracy = accuracy_of(sums->inferred_switches,
-                                          kind->has_losses || kind->estimate->is_exposed, false);
+    out->ready_max_accuracy =
+        accuracy_of(sums->inferred_switches, kind->has_losses || kind->estimate->is_exposed, false);
 
     // Where many tasks began or ended unseen, an unsure absence may be that of a stack that lay
     // idle. The windows' absences stand in for them, and lack those that are longer than a window.
     double missed = (double)sums->lost_ends + (double)(out->count.count - sums->count);
     if (missed > MATERIAL_SHARE * fmax((double)sums->count, (double)sums->inferred_switches) &&
-        (kind->estimate->is_exposed || !sums->inferred)) {
+        (kind->estimate->is_exposed || sums->inferred < sums->count)) {
         kind->estimate->unsure_blocked = sighted(kind, UNSEEN_BLOCKED_TICKS).sum;
         out->ready = away_at_least(kind, ready, sighted(kind, UNSEEN_READY_TICKS).sum);
         out->blocked = away_at_least(kind, blocked, kind->estimate->unsure_blocked);
@@ -220,7 +222,8 @@ void task_kinds_estimate(struct task_pass *pass)
     double late = 0;
     TABLE_EACH (sums, &pass->tables, task_kinds)
         late += (double)sums->late;
-    pass->estimates = memory_zeroed(TABLE_COUNT(&pass->tables, task_kinds), sizeof *pass->estimates);
+    pass->estimates =
+        memory_zeroed(TABLE_COUNT(&pass->tables, task_kinds), sizeof *pass->estimates);
     struct kind_estimate *estimate = pass->estimates;
     TABLE_EACH (sums, &pass->tables, task_kinds) {
         struct task_row row = {.entry = task_entry_name(analysis->defs, sums->entry),

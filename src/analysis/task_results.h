@@ -77,7 +77,7 @@ struct task_wait_row {
     uint64_t unfinished;
     struct task_time blocked;
     double longest_s;
-    bool longest_exact;
+    enum accuracy longest_accuracy;
 };
 
 struct task_thread_row {

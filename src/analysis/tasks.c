@@ -71,10 +71,10 @@ static struct task_name name_task(const struct task_pass *pass, const struct map
 {
     const struct analysis *analysis = pass->analysis;
     uint64_t name = task ? map_get(names, process << 32 | (uint32_t)task) : 0;
-    return (struct task_name){
-        process ? (int64_t)analysis->defs->processes.items[process].pid : UNKNOWN, task,
-        text_or_null(analysis->defs->texts.items[name].text),
-        roster_name(&analysis->roster, process)};
+    return (struct task_name){process ? (int64_t)analysis->defs->processes.items[process].pid
+                                      : UNKNOWN,
+                              task, text_or_null(analysis->defs->texts.items[name].text),
+                              roster_name(&analysis->roster, process)};
 }
 
 static int compare_origins(const void *left, const void *right)
@@ -169,8 +169,8 @@ struct wait_sums { // of one entry
     double window_blocked, unsure_blocked;
 };
 
-// What an entry was blocked in the gaps is shared as its waits in the windows were, or failing those
-// by what it was last seen to wait for.
+// What an entry was blocked in the gaps is shared as its waits in the windows were, or failing
+// those by what it was last seen to wait for.
 static void add_wait(const struct task_pass *pass, const struct total_task_waits *wait,
                      ptrdiff_t number, struct wait_sums all)
 {
@@ -198,7 +198,7 @@ static void add_wait(const struct task_pass *pass, const struct total_task_waits
         .blocked = {blocked * analysis->tick_s, kind->figures.blocked.accuracy, NAN,
                     blocked > (double)wait->blocked ? (double)wait->blocked / blocked : NAN},
         .longest_s = wait->waits ? seconds(analysis, wait->longest) : NAN,
-        .longest_exact = kind->figures.ready_max_accuracy == ACCURACY_EXACT};
+        .longest_accuracy = kind->figures.ready_max_accuracy};
     vector_push(&analysis->report->tasks.waits, row);
 }
 
@@ -343,7 +343,7 @@ void pass_tasks(struct analysis *analysis)
     struct task_pass pass = {.analysis = analysis};
     TABLE_EACH (gap, analysis->totals, gaps) {
         pass.switches_were_out |= gap->group == GROUP_TASK_SWITCH;
-        pass.life_was_out |= gap->group == GROUP_TASK_LIFE;
+        pass.life_was_out |= gap->group == GROUP_TASK_LIFE && !analysis->scope->lists_tasks;
     }
     gaps_init(&pass.gaps, analysis);
     merge_equal_texts(&pass);
@@ -361,6 +361,7 @@ void pass_tasks(struct analysis *analysis)
     add_values(&pass);
     vector_sort(&analysis->report->tasks.kinds, compare_kinds);
     task_summary_fill(analysis);
+    task_history_describe(analysis);
 
     free(pass.estimates);
     gaps_fini(&pass.gaps);

@@ -6,9 +6,9 @@
 
 #define TASK_UNNAMED "(unnamed)"
 
-struct kind_estimate { // what the other tables need of an entry's figures
-    bool is_exposed;   // it may have run, or been woken, in a gap of the hooks on switches
-    double kept;       // the share of its running time that is not Weft's cost
+struct kind_estimate {     // what the other tables need of an entry's figures
+    bool is_exposed;       // it may have run, or been woken, in a gap of the hooks on switches
+    double kept;           // the share of its running time that is not Weft's cost
     double ready_share;    // of its unsure absences
     double unsure_blocked; // the ticks that those are thought to have been blocked
     double unseen_switches;
@@ -26,7 +26,8 @@ struct task_pass {
 const char *task_entry_name(const struct defs *defs, uint64_t text);
 // NULL for ACTOR_UNKNOWN.
 const char *task_actor_name(const struct defs *defs, enum task_actor actor, uint64_t entry);
-struct object_name task_object_name(const struct analysis *analysis, uint64_t object, uint64_t type);
+struct object_name task_object_name(const struct analysis *analysis, uint64_t object,
+                                    uint64_t type);
 
 // task_estimates.c: fills `estimates`, and a row of the report for each of task_kinds, in order.
 void task_kinds_estimate(struct task_pass *pass);

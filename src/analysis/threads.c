@@ -160,8 +160,8 @@ void pass_threads(struct analysis *analysis)
     uint64_t *ids = memory_zeroed(TABLE_COUNT(analysis->totals, threads), sizeof *ids);
     size_t count = 0;
     TABLE_EACH (thread, analysis->totals, threads) {
-        bool never_selected =
-            (analysis->scope->regions || analysis->scope->names_tasks) && thread->off == thread->end - thread->begin;
+        bool never_selected = (analysis->scope->regions || analysis->scope->names_tasks) &&
+                              thread->off == thread->end - thread->begin;
         if (!never_selected && !thread->unused)
             ids[count++] = thread->thread;
     }

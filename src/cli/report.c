@@ -128,6 +128,13 @@ static bool add_rank(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
+static bool add_task(void *state, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct settings *)state)->selection.tasks, value);
+    return true;
+}
+
 static bool add_region(void *state, const char *value, struct weft_error *err)
 {
     (void)err;
@@ -244,8 +251,8 @@ static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
      "ranks, calls, messages, collectives, rma, windows,\n"
-     "functions, samples, paths, threads, regions, locks,\n"
-     "io, counters, processes, cost, probes, notes",
+     "tasks, functions, samples, paths, threads, regions,\n"
+     "locks, io, counters, processes, cost, probes, notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
@@ -257,6 +264,10 @@ static const struct command_option options[] = {
     {"rank", 0, "LIST",
      "only these ranks: numbers or ranges, as in 0,4-7;\n2:0-3 for those of the second job",
      add_rank},
+    {"task", 0, "LIST",
+     "only the time in these user-level threads: numbers,\nranges, or globs for the entry function "
+     "or the name",
+     add_task},
     {"region", 'r', "GLOB", "only the time inside matching functions or regions;\nmay be repeated",
      add_region},
     {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},
@@ -281,6 +292,7 @@ const struct command command_report = {
                 "  weft report --from 2s --to 2.5s --thread 1-3\n"
                 "  weft report --region 'solve*' --show paths,locks\n"
                 "  weft report --rank 0-3 --show ranks,calls,messages\n"
+                "  weft report --task 17 --show tasks,paths\n"
                 "  weft report --csv locks > locks.csv\n",
     .options = options,
     .run = run,

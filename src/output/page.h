@@ -34,7 +34,8 @@ struct page {
     size_t width;
     bool colour;
     bool written;
-    bool brief; // leave out rows that say little
+    bool brief;       // leave out rows that say little
+    bool has_summary; // so what that says is not said again
     bool marks_used[MARK_LIMIT];
 };
 

@@ -58,9 +58,14 @@ void print_cost_lines(struct page *page, const struct cost_row *cost);
 void print_rank_lines(struct page *page, const struct report *report);
 size_t count_call_sites(const struct report *report, bool inner);
 
+// Those on user-level threads.
+void print_task_line(struct page *page, const struct report *report);
+void print_task_finding(struct page *page, const struct report *report);
+
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
 void print_call_grid(struct page *page, const struct report *report, size_t rows, bool inner);
+void print_task_grid(struct page *page, const struct report *report, size_t rows);
 void print_run_counters(struct page *page, const struct report *report);
 void print_lock_grid(struct page *page, const struct report *report, size_t rows);
 
@@ -78,6 +83,7 @@ bool print_messages(struct page *page, const struct report *report, size_t rows)
 bool print_collectives(struct page *page, const struct report *report, size_t rows);
 bool print_rma(struct page *page, const struct report *report, size_t rows);
 bool print_windows(struct page *page, const struct report *report, size_t rows);
+bool print_tasks(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
 bool print_counters(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);

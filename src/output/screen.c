@@ -16,6 +16,7 @@ enum {
     MAX_FUNCTIONS = 10,
     MAX_OTHER_ROWS = 3,
     RANK_LINES = 3,
+    FINDING_LINES = 2,
     MAX_CALL_ROWS = 4,
     MAX_CALLS_AMONG_FUNCTIONS = 2,
     MAX_NOTES = 3,
@@ -47,13 +48,14 @@ static void print_run(struct page *page, const struct report *report)
 static void print_selection(struct page *page, const struct selection_row *selection)
 {
     const char *process = selection->process, *thread = selection->thread;
-    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s on %s thread%s%s%s%s%s%s%s%s%s",
+    page_paragraph(page, STYLE_WARNING, "Selected ", "%s to %s on %s thread%s%s%s%s%s%s%s%s%s%s%s",
                    word_seconds(selection->from_s).text, word_seconds(selection->to_s).text,
                    word_count(selection->threads).text, plural(selection->threads),
                    thread ? ", --thread " : "", thread ? thread : "", process ? ", --process " : "",
                    process ? process : "", selection->rank ? ", --rank " : "",
                    selection->rank ? selection->rank : "", selection->region ? ", --region " : "",
-                   selection->region ? selection->region : "");
+                   selection->region ? selection->region : "", selection->task ? ", --task " : "",
+                   selection->task ? selection->task : "");
 }
 
 static void print_states(struct page *page, const struct report *report)
@@ -158,22 +160,30 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
         print_selection(page, &report->selection);
     print_states(page, report);
     print_rank_lines(page, report);
+    print_task_line(page, report);
     print_cost_lines(page, &report->cost);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
     size_t calls = at_most(count_call_sites(report, false), MAX_CALL_ROWS);
-    size_t kinds = !!calls + !!report->parallel_regions.count + !!report->regions.count + !!locks;
+    size_t kinds = !!calls + !!report->parallel_regions.count + !!report->regions.count + !!locks +
+                   !!report->tasks.kinds.count;
     size_t each = kinds > 2 ? MAX_OTHER_ROWS - 1 : MAX_OTHER_ROWS;
     size_t parallel = at_most(report->parallel_regions.count, each);
     size_t regions = at_most(report->regions.count, each);
+    size_t tasks = at_most(report->tasks.kinds.count, each);
     locks = at_most(locks, each);
     calls = kinds > 1 ? at_most(calls, each) : calls;
     size_t taken = HEADER_LINES + (report->cost.observed > report->cost.budget) + table_lines(1) -
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
+    taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
+    if (tasks)
+        page_gap(page);
+    print_task_grid(page, report, tasks);
+    print_task_finding(page, report);
     if (calls)
         page_gap(page);
     print_call_grid(page, report, calls, false);

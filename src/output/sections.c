@@ -16,6 +16,7 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"collectives", print_collectives},
     {"rma", print_rma},
     {"windows", print_windows},
+    {"tasks", print_tasks},
     {"functions", print_functions},
     {"samples", print_samples},
     {"paths", print_paths},
@@ -43,6 +44,7 @@ void text_print_report(const struct report *report, const struct text_options *o
     struct page page = page_for(out);
     bool whole = options->sections == TEXT_ALL_SECTIONS;
     page.brief = whole && !options->rows;
+    page.has_summary = has_section(options->sections, "summary");
     size_t rows = options->rows ? options->rows : whole ? WHOLE_REPORT_ROWS : CHOSEN_SECTION_ROWS;
     // No choice of sections hides that the figures are incomplete.
     if (!has_section(options->sections, "summary") && !has_section(options->sections, "notes"))
@@ -69,8 +71,9 @@ void text_print_report(const struct report *report, const struct text_options *o
     if (whole) {
         page_gap(&page);
         page_paragraph(&page, STYLE_DIM, "Next: ",
-                       "--show SECTION --rows all for a whole table; --from, --to, %s--thread or "
+                       "--show SECTION --rows all for a whole table; --from, --to, %s%s--thread or "
                        "--region for a part of the run; --json or --csv for scripts.",
-                       report->run.ranks ? "--rank, " : "");
+                       report->run.ranks ? "--rank, " : "",
+                       report->tasks.kinds.count ? "--task, " : "");
     }
 }

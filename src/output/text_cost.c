@@ -202,7 +202,11 @@ static void print_limited(struct page *page, const struct report *report, size_t
             grid_text(&grid, word_process(row->pid, row->of).text);
         else
             grid_text(&grid, NULL);
-        grid_text(&grid, row->label);
+        if (row->group)
+            grid_printf(&grid, "%s (%s)", row->label,
+                        strcmp(row->group, "task_life") ? "switching tasks" : "making tasks");
+        else
+            grid_text(&grid, row->label);
     }
     grid_print(&grid);
 }

@@ -21,8 +21,8 @@ static bool has_several_modules(const struct function_row *rows, size_t count)
 
 bool print_functions(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {FIGURE_HEADINGS, ">per call", "*name",
-                                           "?under",        "?module",   NULL};
+    static const char *const headings[] = {
+        FIGURE_HEADINGS, ">per call", ">switched out", "*name", "?under", "?module", NULL};
     if (!report->profile.count)
         return false;
     rows = at_most(report->profile.count, rows);
@@ -40,6 +40,8 @@ bool print_functions(struct page *page, const struct report *report, size_t rows
         add_figures(&grid, report, figures);
         grid_word(&grid, figures->total_exact ? MARK_NONE : MARK_ABOUT,
                   word_seconds(mixed ? NAN : figures->total_s / (double)timed));
+        grid_word(&grid, mark_for(figures->switched_out_mark),
+                  word_seconds(figures->switched_out_s));
         add_function_name(&grid, row);
         grid_text(&grid, row->under);
         // A function without a symbol is named after its module already.

@@ -123,7 +123,7 @@ struct stretch_of_task {
     bool is_inferred;       // no hook saw it begin
     bool has_arrival;       // that is yet to be counted: it waits for the task's name
     struct record_TASK_IN arrival;
-    uint64_t began, began_raw, waited_before, samples_before, steps_before;
+    uint64_t began, waited_before, samples_before, steps_before;
 };
 
 struct strand {

@@ -7,7 +7,8 @@
 #include <math.h>
 
 #define MAX_WAITING_VALUES 64
-#define CONVINCING_WINDOWS 2 // so many with no switch in them suggest that the gaps had none
+// So many windows with no switch, and samples in the task, suggest that a stretch's gaps had none.
+#define CONVINCING_SIGHTINGS 2
 
 static struct task_books books_of(const struct tally *tally, enum hook_group group)
 {
@@ -50,11 +51,10 @@ static void add_wait(const struct task_books *books, const struct record_TASK_IN
     // After a gap, whoever is found to have run last need not be who resumed it.
     bool is_woken = in->flags & TASK_IN_WOKEN && (!is_unsure || in->flags & TASK_IN_SEEN);
     enum task_actor waker = in->waker ? ACTOR_TASK : ACTOR_THREAD;
-    struct total_task_waits *wait =
-        TABLE_ROW_AT(books->tables, task_waits, in->object, is_woken ? in->waker_entry : 0,
-                     in->entry,
-                     task_wait_key(books->defs->objects.items[in->object].type,
-                                   is_woken ? waker : ACTOR_UNKNOWN));
+    struct total_task_waits *wait = TABLE_ROW_AT(
+        books->tables, task_waits, in->object, is_woken ? in->waker_entry : 0, in->entry,
+        task_wait_key(books->defs->objects.items[in->object].type,
+                      is_woken ? waker : ACTOR_UNKNOWN));
     if (is_unsure) {
         wait->unsure_waits++;
         wait->unsure_blocked += in->blocked;
@@ -205,15 +205,15 @@ static void end_stretch(const struct tally *tally, const struct record_TASK_OUT 
     struct task_books books = books_of(tally, GROUP_TASK_SWITCH);
     uint64_t ticks = growth(strand_clock(strand), stretch->began);
     uint64_t held = growth(waited(strand), stretch->waited_before);
+    uint64_t samples = strand->timer_samples - stretch->samples_before;
     bool has_ended = out && out->state == TASK_ENDED, is_switch = stretch->arrival.task;
     held = held < ticks ? held : ticks;
-    raise_to(&strand->longest_span, strand->now - stretch->began_raw);
 
     struct total_task_kinds *kind = kind_row(&books, stretch->entry);
     kind->running += ticks;
     kind->held += held;
     kind->unsure_running += stretch->is_unsure ? ticks : 0;
-    kind->samples += strand->timer_samples - stretch->samples_before;
+    kind->samples += samples;
     kind->steps += growth(strand->steps, stretch->steps_before) / STEP;
     kind->ended += has_ended;
     struct total_task_threads *thread = TABLE_ROW(tally->tables, task_threads, strand->thread, 0);
@@ -223,7 +223,8 @@ static void end_stretch(const struct tally *tally, const struct record_TASK_OUT 
     thread->switches += is_switch && !stretch->is_inferred;
     thread->inferred_switches += is_switch && stretch->is_inferred;
     bool is_guessed = stretch->is_unsure || stretch->is_inferred;
-    if (!stretch->is_unsure || stretch->quiet_windows >= CONVINCING_WINDOWS)
+    if (!stretch->is_unsure ||
+        (stretch->quiet_windows >= CONVINCING_SIGHTINGS && samples >= CONVINCING_SIGHTINGS))
         tables_add(tally->tables, TABLE_task_stretches,
                    &(struct total_task_stretches){out ? out->site : 0, books.process,
                                                   stretch->entry, is_guessed, 1, ticks,
@@ -261,7 +262,6 @@ static void begin_stretch(const struct tally *tally, const struct record_TASK_IN
                                         .has_arrival = is_switch,
                                         .arrival = is_switch ? *in : (struct record_TASK_IN){0},
                                         .began = strand_clock(strand),
-                                        .began_raw = strand->now,
                                         .waited_before = waited(strand),
                                         .samples_before = strand->timer_samples,
                                         .steps_before = strand->steps};
