@@ -1,6 +1,7 @@
 // A library that is made of templates starts a task in a function of its own. The task is named
 // after the first function on its stack that is not the library's, or after the lambda that the
 // library's function was made for.
+#include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/state.h"
 
@@ -84,28 +85,37 @@ static uint32_t entry_at(struct monitor *monitor, uint32_t site, bool anyway)
     return id;
 }
 
-enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
-                                    uint64_t address)
+static enum object_type type_named_in(const char *text, size_t length)
 {
     static const struct {
         const char *word;
         enum object_type type;
-    } words[] = {{"channel", OBJECT_CHANNEL},
-                 {"condition_variable", OBJECT_CONDITION},
-                 {"shared_state", OBJECT_CONDITION},
-                 {"barrier", OBJECT_BARRIER},
-                 {"mutex", OBJECT_MUTEX}};
+    } words[] = {{"channel", OBJECT_CHANNEL},        {"condition_variable", OBJECT_CONDITION},
+                 {"shared_state", OBJECT_CONDITION}, {"barrier", OBJECT_BARRIER},
+                 {"mutex", OBJECT_MUTEX},            {"wait_queue", OBJECT_NONE}};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (memmem(text, length, words[i].word, strlen(words[i].word)))
+            return words[i].type;
+    return OBJECT_OTHER;
+}
+
+enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
+                                    uint64_t address)
+{
     uint32_t site = names_call_site(monitor, process, address);
-    uint64_t key = site | UINT64_C(1) << 63, type = map_get(&monitor->task_entries, key);
-    if (type)
-        return (enum object_type)type;
+    uint64_t key = site | UINT64_C(1) << 63, known = map_get(&monitor->task_entries, key);
+    if (known)
+        return (enum object_type)(known - 1);
     const char *name = site ? monitor->defs.sites.items[site].function : "";
-    size_t length = task_names_is_library(name) ? strcspn(name, "<") : 0;
-    for (size_t i = 0; i < COUNT_OF(words) && !type; i++)
-        type = memmem(name, length, words[i].word, strlen(words[i].word)) ? words[i].type : 0;
-    type = type ? type : OBJECT_OTHER;
-    map_put(&monitor->task_entries, key, type);
-    return (enum object_type)type;
+    enum object_type type = task_names_is_library(name) ? type_named_in(name, strcspn(name, "<")) : OBJECT_OTHER;
+    const struct module *module = type == OBJECT_OTHER ? modules_find(process, address) : NULL;
+    if (module) { // the wait may be inlined from one of the library's headers
+        const char *file = binary_line_at(module->file->binary, address - module->bias - 1).file;
+        const char *header = file ? strstr(file, "boost/fiber/") : NULL;
+        type = header ? type_named_in(header, strlen(header)) : type;
+    }
+    map_put(&monitor->task_entries, key, (uint64_t)type + 1);
+    return type;
 }
 
 static uint64_t place_key(const struct task *task)

@@ -607,9 +607,12 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
         if (op == TASK_OP_BLOCK && task->next_state == TASK_BLOCKED &&
             task->object >> RAW_WORD_BITS == OBJECT_TASK)
             return; // a join that is made of another wait
-        if (op == TASK_OP_BLOCK && word)
-            detail.words[0] =
-                raw_object(task_names_awaited(monitor, stream->process, word), detail.words[0]);
+        if (op == TASK_OP_BLOCK && word) {
+            enum object_type type = task_names_awaited(monitor, stream->process, word);
+            if (type == OBJECT_NONE)
+                return;
+            detail.words[0] = raw_object(type, detail.words[0]);
+        }
         task->next_state = op == TASK_OP_BLOCK   ? TASK_BLOCKED
                            : op == TASK_OP_YIELD ? TASK_READY
                                                  : TASK_RUNNING;

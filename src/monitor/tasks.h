@@ -120,7 +120,8 @@ bool task_names_offer(struct monitor *monitor, struct process *process, struct t
 void task_names_settle(struct monitor *monitor, struct process *process, struct task *task);
 // The site of the innermost open function that is not a task library's, or 0.
 uint32_t task_names_user_site(const struct monitor *monitor, const struct stack *stack);
-// The type of object that the function at this return address waits on.
+// The type of object that the function at this return address waits on. OBJECT_NONE if it only
+// passes on a wait that its caller has told of.
 enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
                                     uint64_t address);
 bool task_names_is_library(const char *function);

@@ -82,3 +82,24 @@ METHOD(TASK_SWITCH, "7context10wait_untilE*unique_lock*", bool, wait_until,
     task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, ns_until(time_point));
     return real_wait_until(context, time_point, lock, waker);
 }
+
+// Later releases wait through a class that all the objects share, and wake by another way.
+METHOD(TASK_SWITCH, "10wait_queue16suspend_and_waitE*", void, queue_wait,
+       (void *queue, const uintptr_t *lock, void *context))
+{
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, 0);
+    real_queue_wait(queue, lock, context);
+}
+
+METHOD(TASK_SWITCH, "10wait_queue22suspend_and_wait_untilE*", bool, queue_wait_until,
+       (void *queue, const uintptr_t *lock, void *context, const int64_t *time_point))
+{
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, ns_until(time_point));
+    return real_queue_wait_until(queue, lock, context, time_point);
+}
+
+METHOD(TASK_SWITCH, "7context4wakeEm", bool, wake, (uintptr_t context, size_t epoch))
+{
+    task_step(TASK_STEP(api_wait), TASK_OP_WAKE, context);
+    return real_wake(context, epoch);
+}
