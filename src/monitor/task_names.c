@@ -90,9 +90,12 @@ static enum object_type type_named_in(const char *text, size_t length)
     static const struct {
         const char *word;
         enum object_type type;
-    } words[] = {{"channel", OBJECT_CHANNEL},        {"condition_variable", OBJECT_CONDITION},
-                 {"shared_state", OBJECT_CONDITION}, {"barrier", OBJECT_BARRIER},
-                 {"mutex", OBJECT_MUTEX},            {"wait_queue", OBJECT_NONE}};
+    } words[] = {{"channel", OBJECT_CHANNEL},
+                 {"condition_variable", OBJECT_CONDITION},
+                 {"shared_state", OBJECT_CONDITION},
+                 {"barrier", OBJECT_BARRIER},
+                 {"mutex", OBJECT_MUTEX},
+                 {"wait_queue", OBJECT_NONE}};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (memmem(text, length, words[i].word, strlen(words[i].word)))
             return words[i].type;
@@ -107,7 +110,8 @@ enum object_type task_names_awaited(struct monitor *monitor, struct process *pro
     if (known)
         return (enum object_type)(known - 1);
     const char *name = site ? monitor->defs.sites.items[site].function : "";
-    enum object_type type = task_names_is_library(name) ? type_named_in(name, strcspn(name, "<")) : OBJECT_OTHER;
+    enum object_type type =
+        task_names_is_library(name) ? type_named_in(name, strcspn(name, "<")) : OBJECT_OTHER;
     const struct module *module = type == OBJECT_OTHER ? modules_find(process, address) : NULL;
     if (module) { // the wait may be inlined from one of the library's headers
         const char *file = binary_line_at(module->file->binary, address - module->bias - 1).file;

@@ -395,7 +395,8 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         return;
     }
     task = traits & TASK_ADOPTED && (low == high || task == thread->latest) ? thread->latest : NULL;
-    if (task && !task->is_named && !task->runner && task->state != TASK_ENDED) { // nothing has been said of it yet
+    if (task && !task->is_named && !task->runner &&
+        task->state != TASK_ENDED) { // nothing has been said of it yet
         task->traits = (task->traits & TASK_PRIMED) | traits;
         task->is_named = traits & TASK_SCHEDULER;
         task->number = task->is_named ? 0 : task->number;
@@ -599,6 +600,10 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
         set_handle(&stream->process->tasks, task, word);
     } else if (op == TASK_OP_END) {
         apply_end(monitor, stream, word ? task_of_handle(stream, word) : task);
+    } else if (op == TASK_OP_END_HERE) {
+        find_thread(monitor, stream, word);
+        task = stream->tasks.running;
+        apply_end(monitor, stream, is_on(task, word) ? task : NULL);
     } else if (op == TASK_OP_END_IF_ATOP) {
         apply_end(monitor, stream, word - task->high <= TASK_ATOP_BYTES ? task : NULL);
     } else if (op == TASK_OP_EXPECT) {

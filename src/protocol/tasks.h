@@ -26,6 +26,8 @@ enum task_op {
     TASK_OP_BIND,     // the running task, or the thread's own stack, has the handle `word`
     // The task of handle `word`, or with 0 the running one, ends: at its next switch if it runs.
     TASK_OP_END,
+    // The running task does, and is at the stack pointer `word`. That is right even after a gap.
+    TASK_OP_END_HERE,
     TASK_OP_END_IF_ATOP, // the running task does, if `word` lies just above its stack
     TASK_OP_EXPECT,      // the next task that the thread makes also has the traits `word`
     TASK_OP_LIMIT

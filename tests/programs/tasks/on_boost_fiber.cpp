@@ -76,45 +76,43 @@ struct pair {
     diary producer{}, consumer{};
 };
 
-FN void start_pair(pair &pair, std::vector<fibers::fiber> &all)
+static void help()
 {
-    pair.producer.mark_s = now_s();
-    all.emplace_back([&pair] {
-        diary_arrive(&pair.producer);
-        for (int i = 0; i < MESSAGES; i++) {
-            spin_for(0.003);
-            pair.sent_at.push(now_s());
-            diary_leave(&pair.producer);
-            boost::this_fiber::yield();
-            diary_arrive(&pair.producer);
-        }
-        diary_print("start_pair::{lambda()#1}", &pair.producer);
-    });
-    pair.consumer.mark_s = now_s();
-    all.emplace_back([&pair] {
-        diary_arrive(&pair.consumer);
-        for (int i = 0; i < MESSAGES; i++) {
-            spin_for(0.001);
-            diary_leave(&pair.consumer);
-            pair.sent_at.pop(pair.consumer.woken_s);
-            diary_arrive(&pair.consumer);
-        }
-        diary_print("start_pair::{lambda()#2}", &pair.consumer);
-    });
+    fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(2);
+    message_receive();
 }
 
 FN void steal()
 {
-    // The algorithm must be set on both threads before either steals.
-    std::thread thief([] {
-        fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(2);
-        message_receive();
-    });
+    std::thread thief(help);
     fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(2);
     pair pairs[PAIRS];
     std::vector<fibers::fiber> all;
-    for (pair &pair : pairs)
-        start_pair(pair, all);
+    for (pair &pair : pairs) {
+        pair.producer.mark_s = now_s();
+        all.emplace_back([&pair] {
+            diary_arrive(&pair.producer);
+            for (int i = 0; i < MESSAGES; i++) {
+                spin_for(0.003);
+                pair.sent_at.push(now_s());
+                diary_leave(&pair.producer);
+                boost::this_fiber::yield();
+                diary_arrive(&pair.producer);
+            }
+            diary_print("steal()::{lambda()#1}", &pair.producer);
+        });
+        pair.consumer.mark_s = now_s();
+        all.emplace_back([&pair] {
+            diary_arrive(&pair.consumer);
+            for (int i = 0; i < MESSAGES; i++) {
+                spin_for(0.001);
+                diary_leave(&pair.consumer);
+                pair.sent_at.pop(pair.consumer.woken_s);
+                diary_arrive(&pair.consumer);
+            }
+            diary_print("steal()::{lambda()#2}", &pair.consumer);
+        });
+    }
     for (fibers::fiber &fiber : all)
         fiber.join();
     message_send();

@@ -34,7 +34,7 @@ METHOD(TASK_LIFE, "5fiber6start_Ev", void, start, (const uintptr_t *fiber))
 
 METHOD(TASK_SWITCH, "7context9terminateEv", void *, terminate, (void *result, void *context))
 {
-    task_step(TASK_STEP(api_wait), TASK_OP_END, 0);
+    task_step(TASK_STEP(api_wait), TASK_OP_END_HERE, CALL_FRAME());
     return real_terminate(result, context);
 }
 

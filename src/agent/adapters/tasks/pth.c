@@ -68,8 +68,10 @@ GROUP_WRAPPER(GROUP_TASK_LIFE, pth, uintptr_t, pth_spawn,
 GROUP_WRAPPER(GROUP_TASK_SWITCH, pth, void, __pth_thread_cleanup, (uintptr_t thread))
 {
     real___pth_thread_cleanup(thread);
-    task_step(TASK_STEP(api_wait), TASK_OP_END,
-              real_pth_self && real_pth_self() == thread ? 0 : thread);
+    if (real_pth_self && real_pth_self() == thread)
+        task_step(TASK_STEP(api_wait), TASK_OP_END_HERE, CALL_FRAME());
+    else
+        task_step(TASK_STEP(api_wait), TASK_OP_END, thread);
 }
 
 static uint64_t object_of(void *event, unsigned long type)

@@ -34,7 +34,7 @@ GROUP_WRAPPER(GROUP_TASK_SWITCH, qemu, int, qemu_coroutine_switch,
               (void *from, void *to, int action))
 {
     if (action == COROUTINE_TERMINATE)
-        task_step(TASK_STEP(api_switch), TASK_OP_END, 0);
+        task_step(TASK_STEP(api_switch), TASK_OP_END_HERE, CALL_FRAME());
     return real_qemu_coroutine_switch(from, to, action);
 }
 

@@ -75,7 +75,7 @@ GROUP_WRAPPER(GROUP_TASK_LIFE, state_threads, const struct st_thread *, st_threa
 
 GROUP_WRAPPER(GROUP_TASK_SWITCH, state_threads, void, st_thread_exit, (void *result))
 {
-    task_step(TASK_STEP(api_switch), TASK_OP_END, 0);
+    task_step(TASK_STEP(api_switch), TASK_OP_END_HERE, CALL_FRAME());
     real_st_thread_exit(result);
 }
 

@@ -44,7 +44,7 @@ GROUP_WRAPPER(GROUP_TASK_SWITCH, libc, int, setcontext, (const ucontext_t *to))
     // The library itself calls this only when a context's function has returned.
     bool ends = CALL_SITE() - runtime_libc.start < runtime_libc.end - runtime_libc.start;
     if (ends)
-        task_step(TASK_STEP(api_set), TASK_OP_END, 0);
+        task_step(TASK_STEP(api_set), TASK_OP_END_HERE, CALL_FRAME());
     task_switch(ends ? TASK_STEP(api_set) : TASK_CALL(api_set), TASK_OP_JUMP,
                 stack_pointer_of(to) - sizeof(void *), CALL_FRAME());
     return real_setcontext(to);
