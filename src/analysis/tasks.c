@@ -137,7 +137,7 @@ static void add_stretches(const struct task_pass *pass, const struct map *names)
     struct task_tables *out = &analysis->report->tasks;
     TABLE_EACH (sums, &pass->tables, task_stretches) {
         ptrdiff_t number = kind_of(pass, sums->entry);
-        if (number < 0)
+        if (number < 0 || (sums->guessed && !sums->longest))
             continue;
         struct task_stretch_row row = {out->kinds.items[number].entry,
                                        name_task(pass, names, sums->process, sums->task),
@@ -184,7 +184,7 @@ static void add_wait(const struct task_pass *pass, const struct total_task_waits
     double blocked = (double)wait->blocked + share * estimate->unsure_blocked;
     double more = estimate->unseen_switches * ratio((double)wait->window_waits, arrivals);
     uint64_t waits = wait->waits + (by_windows ? ticks_from(more) : wait->unsure_waits);
-    if (!waits)
+    if (!waits || (!wait->waits && !(blocked > 0)))
         return;
     enum accuracy counted = kind->figures.switches.accuracy;
     struct task_wait_row row = {
