@@ -2,8 +2,10 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,4 +97,23 @@ int command_parse(const struct command *command, int argc, char **argv, void *se
         }
     }
     return optind;
+}
+
+bool command_parse_time(const char *text, double *time_s, struct weft_error *err)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1},      {"s", 1},  {"ms", 1e-3}, {"us", 1e-6}, {"\u00b5s", 1e-6},
+                 {"ns", 1e-9}, {"m", 60}, {"min", 60},  {"h", 3600}};
+    char *unit;
+    double value = strtod(text, &unit);
+    bool is_number = unit > text && (isdigit((unsigned char)*text) || *text == '.');
+    for (size_t i = 0; is_number && i < COUNT_OF(units); i++) {
+        *time_s = value * units[i].seconds;
+        if (!strcmp(unit + (*unit == ' '), units[i].name) && isfinite(*time_s))
+            return true;
+    }
+    return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time such as 1.5s, 200ms, 50us or 2min",
+                     text);
 }

@@ -32,6 +32,7 @@ extern const struct command command_run, command_join, command_report, command_e
 // process.
 int command_parse(const struct command *command, int argc, char **argv, void *settings);
 void command_help(const struct command *command, FILE *out);
+bool command_parse_time(const char *text, double *time_s, struct weft_error *err); // as in 200ms
 
 // Prints the error and returns EXIT_USAGE.
 int command_fail(const struct weft_error *err);

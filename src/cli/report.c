@@ -10,7 +10,6 @@
 #include "trace/trace.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <unistd.h>
 
 #define DEFAULT_TABLE "functions"
@@ -74,37 +73,18 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
-static bool parse_time(const char *text, double *time_s, struct weft_error *err)
-{
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1},      {"s", 1},  {"ms", 1e-3}, {"us", 1e-6}, {"\u00b5s", 1e-6},
-                 {"ns", 1e-9}, {"m", 60}, {"min", 60},  {"h", 3600}};
-    char *unit;
-    double value = strtod(text, &unit);
-    bool is_number = unit > text && (isdigit((unsigned char)*text) || *text == '.');
-    for (size_t i = 0; is_number && i < COUNT_OF(units); i++) {
-        *time_s = value * units[i].seconds;
-        if (!strcmp(unit + (*unit == ' '), units[i].name) && isfinite(*time_s))
-            return true;
-    }
-    return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time such as 1.5s, 200ms, 50us or 2min",
-                     text);
-}
-
 static bool set_from(void *state, const char *value, struct weft_error *err)
 {
     struct selection *selection = &((struct settings *)state)->selection;
     selection->has_from = true;
-    return parse_time(value, &selection->from_s, err);
+    return command_parse_time(value, &selection->from_s, err);
 }
 
 static bool set_to(void *state, const char *value, struct weft_error *err)
 {
     struct selection *selection = &((struct settings *)state)->selection;
     selection->has_to = true;
-    return parse_time(value, &selection->to_s, err);
+    return command_parse_time(value, &selection->to_s, err);
 }
 
 static bool add_thread(void *state, const char *value, struct weft_error *err)
