@@ -27,6 +27,11 @@ const char *model_word(uint64_t model)
     return WORD_FOR(model_words, model);
 }
 
+const char *object_word(uint64_t type)
+{
+    return WORD_FOR(object_words, type);
+}
+
 const char *report_keep(struct report *report, char *text)
 {
     vector_push(&report->strings, text);

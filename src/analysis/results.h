@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 const char *model_word(uint64_t model); // of an enum region_model
+const char *object_word(uint64_t type); // of an enum object_type
 
 #define UNKNOWN (-1) // for an int64_t
 

@@ -3,7 +3,11 @@
 #include "base/text.h"
 #include "cli/command.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
+
+#define MAX_TRACKS 1000000
 
 struct format {
     const char *name;
@@ -28,7 +32,9 @@ static const struct format formats[] = {
 struct settings {
     const struct format *format;
     struct export_job job;
-    bool quiet;
+    struct track_choice choice;
+    double from_s, until_s;
+    bool quiet, has_most;
 };
 
 static volatile sig_atomic_t caught_signal;
@@ -50,6 +56,36 @@ static bool set_output(void *state, const char *value, struct weft_error *err)
 {
     ((struct settings *)state)->job.path = value;
     return *value || weft_fail(err, WEFT_ERR_USAGE, "the name is empty");
+}
+
+static bool set_from(void *state, const char *value, struct weft_error *err)
+{
+    return command_parse_time(value, &((struct settings *)state)->from_s, err);
+}
+
+static bool set_until(void *state, const char *value, struct weft_error *err)
+{
+    return command_parse_time(value, &((struct settings *)state)->until_s, err);
+}
+
+static bool parse_count(const char *value, uint32_t *count, struct weft_error *err)
+{
+    char *end;
+    unsigned long long number = strtoull(value, &end, 10);
+    *count = (uint32_t)number;
+    return (isdigit((unsigned char)*value) && !*end && number <= MAX_TRACKS) ||
+           weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a number from 0 to %d", value, MAX_TRACKS);
+}
+
+static bool set_share_after(void *state, const char *value, struct weft_error *err)
+{
+    return parse_count(value, &((struct settings *)state)->choice.share_after, err);
+}
+
+static bool set_task_tracks(void *state, const char *value, struct weft_error *err)
+{
+    ((struct settings *)state)->has_most = true;
+    return parse_count(value, &((struct settings *)state)->choice.most, err);
 }
 
 #define FLAG(function, member)                                                   \
@@ -85,6 +121,29 @@ static void say(const char *text)
     fputc('\n', stderr);
 }
 
+static uint64_t ticks_at(const struct defs *defs, double time_s)
+{
+    double ticks = round(time_s / defs_seconds_per_tick(defs));
+    return ticks < 0x1p63 ? (uint64_t)ticks : UINT64_MAX;
+}
+
+static bool choose_tracks(struct trace *trace, struct settings *settings, struct weft_error *err)
+{
+    if (!trace_align(trace, err))
+        return false;
+    const struct defs *defs = trace_defs(trace);
+    struct track_choice *choice = &settings->choice;
+    choice->begin = ticks_at(defs, settings->from_s);
+    choice->end = ticks_at(defs, settings->until_s);
+    if (choice->begin >= choice->end)
+        return weft_fail(err, WEFT_ERR_USAGE, "the selection is empty: it runs from %g s to %g s",
+                         settings->from_s, settings->until_s);
+    // Scalasca wants MPI calls on a process's first location, and every location in each team.
+    if (settings->job.older_readers && !settings->has_most)
+        choice->most = 0;
+    return true;
+}
+
 static bool export(const char *path, struct settings *settings, struct weft_error *err)
 {
     WEFT_SCOPED(memory_drop) char *newest = NULL;
@@ -98,9 +157,12 @@ static bool export(const char *path, struct settings *settings, struct weft_erro
         return weft_fail(err, WEFT_ERR_USAGE,
                          "%s is a profile, with no events to export; record without --profile-only",
                          path);
+    if (!choose_tracks(trace, settings, err))
+        return false;
 
     WEFT_SCOPED(export_job_fini) struct export_job job = settings->job;
     job.trace = trace;
+    job.choice = &settings->choice;
     job.cancel = &caught_signal;
     catch_signals();
     if (!settings->format->write(&job, err))
@@ -127,7 +189,7 @@ static bool check_settings(const struct settings *settings, int operands, struct
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {0};
+    struct settings settings = {.choice = TRACK_CHOICE_DEFAULT, .until_s = INFINITY};
     int first = command_parse(&command_export, argc, argv, &settings);
     struct weft_error err;
     if (check_settings(&settings, argc - first, &err) &&
@@ -144,6 +206,14 @@ static const struct command_option options[] = {
     {"to", 0, "FORMAT", "otf2: for Vampir, Scalasca and ViTE", set_format},
     {"output", 'o', "OUT", "the folder that gets traces.otf2", set_output},
     {"overwrite", 0, NULL, "replace an earlier export in OUT", set_overwrite},
+    {"from", 0, "TIME", "only from this time after the start: 1.5s, 200ms", set_from},
+    {"until", 0, "TIME", "only up to this time", set_until},
+    {"share-after", 0, "N",
+     "past N user-level threads, each takes over the track\nof one that has ended (default 500)",
+     set_share_after},
+    {"task-tracks", 0, "N",
+     "the most tracks for user-level threads (default\n16384, or 0 with --older-readers)",
+     set_task_tracks},
     {"older-readers", 0, NULL,
      "leave out what readers made for OTF2 2 refuse, as\nScalasca 2.6 does", set_older_readers},
     {"quiet", 'q', NULL, "do not say what was written and what was left out", set_quiet},
@@ -159,6 +229,7 @@ const struct command command_export = {
         "left out, it is the newest one here. Under a budget, only what was traced at every\n"
         "end is written; record with --budget off to export everything.\n",
     .examples = "  weft export --to otf2 -o trace\n"
+                "  weft export --to otf2 -o part --from 2s --until 2.5s\n"
                 "  otf2-print trace/traces.otf2\n",
     .options = options,
     .run = run,

@@ -1,9 +1,7 @@
 // What every exporter is given, and what it hands back.
 #pragma once
 
-#include "trace/trace.h"
-
-#include <signal.h>
+#include "output/tracks/tracks.h"
 
 struct export_job {
     struct trace *trace;
@@ -11,6 +9,7 @@ struct export_job {
     bool overwrite;
     bool older_readers;                  // leave out what only the format's latest version has
     const volatile sig_atomic_t *cancel; // once it is set, the export fails; may be NULL
+    const struct track_choice *choice;   // NULL for TRACK_CHOICE_DEFAULT
 
     uint64_t threads, events; // that were written
     VECTOR(char *) remarks;   // what the user should know about the result

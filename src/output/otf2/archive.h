@@ -1,4 +1,4 @@
-// The inside of the OTF2 exporter. It replays the recording three times:
+// The inside of the OTF2 exporter. It replays the recording's tracks three times:
 //
 //   census.c   finds the threads, and which messages and collectives were traced at every end
 //   plan.c     works out each OTF2 record, and at which event of the recording it belongs
@@ -8,11 +8,13 @@
 // entry, and because many depend on other threads: the order of a lock's holders, the members of a
 // team, the end of a request. Such records wait as facts in a sorter, which brings together those
 // that belong together. So memory does not grow with the length of the recording.
+//
+// To OTF2, a track of tasks is one more thread, and so "thread" here means any track.
 #pragma once
 
 #include "base/map.h"
 #include "output/export.h"
-#include "output/otf2/sorter.h"
+#include "output/sorter.h"
 
 #include <otf2/otf2.h>
 
@@ -137,6 +139,7 @@ enum omission {
     OMITTED_TEAMS,
     OMITTED_BARRIERS,
     OMITTED_TASKS,
+    OMITTED_TASK_TRACKS,
     OMITTED_HELPERS,
     OMITTED_CALLS,
     OMITTED_GAPS,
@@ -225,6 +228,10 @@ enum attribute {
     ATTRIBUTE_INNER,
     ATTRIBUTE_RESUMED,
     ATTRIBUTE_STACK,
+    ATTRIBUTE_TASK, // this and the later ones are defined only if there are tasks
+    ATTRIBUTE_TASK_NAME,
+    ATTRIBUTE_PARENT,
+    ATTRIBUTE_WAKER,
     ATTRIBUTE_LIMIT
 };
 
@@ -238,6 +245,7 @@ struct archive {
     struct export_job *job;
     const struct defs *defs;
     struct weft_error *err; // keeps the first error
+    struct tracks tracks;
 
     OTF2_Archive *otf2;
     OTF2_GlobalDefWriter *definitions;
@@ -266,7 +274,7 @@ struct archive {
     struct map groups_by_hash, groups_by_row, places_in_groups, communicators_by_row, teams;
     struct map worlds; // by job and model: a row
     struct map windows_by_row, handles_by_descriptor, handles_by_file, openings;
-    struct map strings, programs, sources, contexts, metrics;
+    struct map strings, programs, sources, contexts, metrics, task_regions;
     VECTOR(struct recorder) recorders;
     uint64_t listed_paradigms; // a bit for each that has its group of locations
     uint32_t region_count, metric_members;
@@ -284,7 +292,19 @@ static inline bool archive_failed(struct archive *archive)
 
 static inline uint32_t process_of(const struct archive *archive, uint32_t thread)
 {
-    return (uint32_t)archive->defs->threads.items[thread].process;
+    return archive->tracks.all.items[thread].process;
+}
+
+static inline bool is_of_tasks(const struct archive *archive, uint32_t thread)
+{
+    return archive->tracks.all.items[thread].tasks;
+}
+
+// If so, what is not in the archive never happened. Otherwise it may have been left untraced, or
+// have come before the selection.
+static inline bool archive_sees_all(const struct archive *archive)
+{
+    return !defs_run(archive->defs)->budget_ppm && !archive->tracks.choice.begin;
 }
 
 static inline uint32_t ref_get(const struct map *map, uint64_t key)
@@ -300,9 +320,6 @@ static inline uint32_t ref_put(struct map *map, uint64_t key, size_t ref)
 
 // export.c
 uint64_t words_hash(uint64_t a, uint64_t b, uint64_t c);
-// Replays the threads, or all if that is NULL, and keeps any error.
-void archive_replay(struct archive *archive, const bool *threads, trace_consumer *consume,
-                    void *state);
 
 // census.c
 void census_take(struct archive *archive);
@@ -330,7 +347,9 @@ void regions_merge(struct archive *archive);
 void region_learn_role(struct archive *archive, uint32_t row, OTF2_RegionRole role);
 OTF2_RegionRef region_ref(struct archive *archive, uint32_t row, bool alone);
 OTF2_StringRef region_define_program(struct archive *archive, const char *name); // gives the name
+OTF2_RegionRef region_define_of_tasks(struct archive *archive, const char *name);
 void region_add_call_site(struct archive *archive, uint32_t row);
+void site_add_attribute(struct archive *archive, uint64_t site);
 
 // communicators.c. Each gives NO_REF for what is not known.
 void communicators_resolve(struct archive *archive);

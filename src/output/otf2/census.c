@@ -39,12 +39,12 @@ enum standing census_standing(const struct thread *thread, uint64_t number)
 }
 
 // Readers pair a receive by when it was posted, so one whose posting may have gone untraced has no
-// place. With no budget, a receive that has a request and no posting was a blocking one.
+// place. Where all is seen, a receive that has a request and no posting was a blocking one.
 static void take_message(void *state, const struct match_message *message)
 {
     struct archive *archive = state;
     if (message->verdict != MATCH_PAIRED ||
-        (message->receive.request && !message->post.thread && defs_run(archive->defs)->budget_ppm))
+        (message->receive.request && !message->post.thread && !archive_sees_all(archive)))
         return;
     mark(archive, &message->send.call, STANDING_MATCHED);
     mark(archive, &message->receive.call, STANDING_MATCHED);
@@ -95,6 +95,12 @@ static void take_event(struct census *census, const struct event_batch *batch,
     case EVENT_RESUME:
         enter(archive, thread, nesting, event->id);
         break;
+    case TRACK_LIFE:
+    case TRACK_RUN:
+    case TRACK_AWAY:
+        thread->has_work = true;
+        nesting->depth++;
+        break;
     case EVENT_CALL:
         enter(archive, thread, nesting, event->id);
         leave(nesting);
@@ -143,15 +149,21 @@ static void consume(void *state, const struct event_batch *batch)
     thread->last_time = batch->events[batch->count - 1].time;
     for (size_t i = 0; i < batch->count; i++)
         take_event(census, batch, &batch->events[i]);
-    matcher_add_events(census->matcher, batch);
+    if (!archive->tracks.has_tasks)
+        matcher_add_events(census->matcher, batch);
 }
 
 void census_take(struct archive *archive)
 {
     struct match_listener listener = {take_message, take_collective, archive};
     struct census census = {archive, matcher_new(archive->defs, &listener),
-                            memory_zeroed(archive->defs->threads.count, sizeof(struct nesting))};
-    archive_replay(archive, NULL, consume, &census);
+                            memory_zeroed(archive->tracks.all.count, sizeof(struct nesting))};
+    struct tracks *tracks = &archive->tracks;
+    // The matcher needs the kernel's threads, side by side in time.
+    if (tracks_replay(tracks, NULL, consume, &census) && tracks->has_tasks)
+        trace_replay(tracks->trace,
+                     &(struct trace_window){tracks->choice.begin, tracks->choice.end, NULL},
+                     matcher_add_events, census.matcher, archive->err);
     matcher_finish(census.matcher);
     matcher_free(census.matcher);
     free(census.nestings);

@@ -129,6 +129,18 @@ static void enter(struct lane *lane, uint32_t region, bool resumed)
     vector_push(&lane->frames, frame);
 }
 
+static void enter_of_tasks(struct lane *lane, const struct event_batch *batch,
+                           const struct event *event)
+{
+    record_end_collective(lane);
+    metric_write_reading(lane);
+    const struct frame *outer = vector_last(&lane->frames);
+    struct frame frame = {0, task_region_prepare(lane, batch, event), .team = outer->team,
+                          .task = outer->task, .hides_inner = outer->hides_inner};
+    write_enter(lane, &frame, batch->fields[event->id]);
+    vector_push(&lane->frames, frame);
+}
+
 static void leave(struct lane *lane)
 {
     record_end_collective(lane);
@@ -193,6 +205,7 @@ static void begin_thread(struct lane *lane, uint64_t time)
     if (was_created(archive, lane->thread))
         OTF2_EvtWriter_ThreadBegin(AT(lane), contingent_of(archive, lane->thread),
                                    archive->threads[lane->thread].creation);
+    metric_write_hooks(lane, archive->tracks.all.items[lane->thread].groups_out);
 }
 
 static void end_thread(struct lane *lane)
@@ -263,6 +276,11 @@ static void take_event(struct lane *lane, const struct event_batch *batch,
         enter(lane, event->id, event->kind == EVENT_RESUME);
         write_plan(lane);
         break;
+    case TRACK_LIFE:
+    case TRACK_RUN:
+    case TRACK_AWAY:
+        enter_of_tasks(lane, batch, event);
+        break;
     case EVENT_CALL:
         enter(lane, event->id, false);
         leave(lane);
@@ -312,7 +330,7 @@ static void write_batch(struct batch *batch)
 {
     struct archive *archive = batch->archive;
     if (batch->count && !archive_failed(archive))
-        archive_replay(archive, batch->wanted, consume, batch);
+        tracks_replay(&archive->tracks, batch->wanted, consume, batch);
     for (struct lane *lane = batch->lanes; lane < batch->lanes + batch->count; lane++) {
         if (!archive_failed(archive) &&
             lane->spot != spot_at(lane->thread, archive->threads[lane->thread].events))
@@ -347,7 +365,7 @@ static void add_thread(struct batch *batch, uint32_t id)
 
 void events_write(struct archive *archive)
 {
-    size_t threads = archive->defs->threads.count;
+    size_t threads = archive->tracks.all.count;
     WEFT_SCOPED(memory_drop) struct batch *batch = NEW(struct batch);
     WEFT_SCOPED(memory_drop) bool *wanted = memory_zeroed(threads, sizeof *wanted);
     WEFT_SCOPED(memory_drop) uint32_t *lane_of = memory_zeroed(threads, sizeof *lane_of);

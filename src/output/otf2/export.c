@@ -12,14 +12,13 @@ uint64_t words_hash(uint64_t a, uint64_t b, uint64_t c)
     return XXH3_64bits(words, sizeof words);
 }
 
-void archive_replay(struct archive *archive, const bool *threads, trace_consumer *consume,
-                    void *state)
+static void make_tracks(struct archive *archive)
 {
-    struct weft_error err;
-    if (!trace_replay(archive->job->trace, &(struct trace_window){0, UINT64_MAX, threads}, consume,
-                      state, &err) &&
-        !archive->err->code)
-        *archive->err = err;
+    if (tracks_make(&archive->tracks) && archive->tracks.all.count >= SPOT_THREAD_LIMIT)
+        error_set(archive->err, WEFT_ERR_UNSUPPORTED, "an archive holds at most %u threads",
+                  MAX_LOCATIONS);
+    archive->threads = memory_zeroed(archive->tracks.all.count, sizeof(struct thread));
+    archive->omitted[OMITTED_TASK_TRACKS] = archive->tracks.trackless;
 }
 
 // Every failure of the library's comes by here, also those that it does not return, as when a file
@@ -110,7 +109,8 @@ static void write_local_definitions(struct archive *archive)
 
 static void close_archive(struct archive *archive)
 {
-    archive->job->threads = archive->locations.count;
+    archive->job->threads =
+        archive->locations.count - (archive->tracks.all.count - archive->defs->threads.count);
     OTF2_Archive_Close(archive->otf2);
     archive->otf2 = NULL;
 }
@@ -121,7 +121,7 @@ static void archive_fini(struct archive *archive)
         OTF2_Archive_Close(archive->otf2);
     if (archive->attributes)
         OTF2_AttributeList_Delete(archive->attributes);
-    for (size_t id = 0; id < archive->defs->threads.count; id++)
+    for (size_t id = 0; id < archive->tracks.all.count; id++)
         buffer_fini(&archive->threads[id].marks);
     free(archive->threads);
     free(archive->processes);
@@ -153,32 +153,27 @@ static void archive_fini(struct archive *archive)
                           &archive->programs,
                           &archive->sources,
                           &archive->contexts,
-                          &archive->metrics};
+                          &archive->metrics,
+                          &archive->task_regions};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_fini(maps[i]);
     sorter_fini(&archive->requests);
     sorter_fini(&archive->subjects);
     sorter_fini(&archive->plan);
+    tracks_fini(&archive->tracks);
 }
 
 static bool write_archive(struct export_job *job, const char *folder, struct weft_error *err)
 {
     static void (*const steps[])(struct archive *) = {
-        regions_merge,
-        census_take,
-        locations_lay_out,
-        communicators_resolve,
-        plan_make,
-        open_archive,
-        names_define_basics,
-        events_write,
-        write_local_definitions,
-        locations_define,
-        communicators_define,
-        handles_define,
-        metrics_define_recorders,
-        omissions_report,
-        close_archive,
+        make_tracks,           regions_merge,
+        census_take,           locations_lay_out,
+        communicators_resolve, plan_make,
+        open_archive,          names_define_basics,
+        events_write,          write_local_definitions,
+        locations_define,      communicators_define,
+        handles_define,        metrics_define_recorders,
+        omissions_report,      close_archive,
     };
     const struct defs *defs = trace_defs(job->trace);
     struct sorter facts = {sizeof(struct fact), 4, SORTER_MEMORY_BYTES, folder, .err = err};
@@ -186,7 +181,8 @@ static bool write_archive(struct export_job *job, const char *folder, struct wef
         .job = job,
         .defs = defs,
         .err = err,
-        .threads = memory_zeroed(defs->threads.count, sizeof(struct thread)),
+        .tracks = {job->trace, job->choice ? *job->choice : TRACK_CHOICE_DEFAULT, folder,
+                   job->cancel, err},
         .processes = memory_zeroed(defs->processes.count, sizeof(struct process)),
         .regions = memory_zeroed(defs->regions.count, sizeof(struct region)),
         .requests = facts,
@@ -205,9 +201,6 @@ static bool write_archive(struct export_job *job, const char *folder, struct wef
 
 bool export_otf2(struct export_job *job, struct weft_error *err)
 {
-    if (trace_defs(job->trace)->threads.count >= SPOT_THREAD_LIMIT)
-        return weft_fail(err, WEFT_ERR_UNSUPPORTED, "an archive holds at most %u threads",
-                         MAX_LOCATIONS);
     WEFT_SCOPED(staging_fini) struct staging staging = {0};
     return staging_begin(&staging, job->path, job->overwrite, err) &&
            write_archive(job, staging.folder, err) && staging_publish(&staging, err);

@@ -61,3 +61,9 @@ void record_end_collective(struct lane *lane);
 void metric_write(struct lane *lane, const struct event_batch *batch, const struct event *event);
 // Just before a region is entered or left.
 void metric_write_reading(struct lane *lane);
+void metric_write_hooks(struct lane *lane, uint32_t groups_out);
+
+// tasks.c
+// Gives the region that an event of tracks opens, and adds the attributes for its Enter.
+OTF2_RegionRef task_region_prepare(struct lane *lane, const struct event_batch *batch,
+                                   const struct event *event);

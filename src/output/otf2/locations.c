@@ -108,7 +108,9 @@ static int compare_locations(const void *left, const void *right, void *state)
     const struct def_thread *rows = ((const struct archive *)state)->defs->threads.items;
     if (a->group != b->group)
         return a->group < b->group ? -1 : 1;
-    if (rows[a->thread].number != rows[b->thread].number)
+    // The tracks of tasks have higher ids than any kernel thread.
+    if (!is_of_tasks(state, a->thread) && !is_of_tasks(state, b->thread) &&
+        rows[a->thread].number != rows[b->thread].number)
         return rows[a->thread].number < rows[b->thread].number ? -1 : 1;
     return (a->thread > b->thread) - (a->thread < b->thread);
 }
@@ -143,7 +145,7 @@ void locations_lay_out(struct archive *archive)
     for (size_t id = 0; id < archive->defs->processes.count; id++)
         archive->processes[id].group = archive->processes[id].contingent = NO_REF;
     seat_ranks(archive);
-    for (uint32_t id = 0; id < archive->defs->threads.count; id++) {
+    for (uint32_t id = 0; id < archive->tracks.all.count; id++) {
         archive->threads[id].location = NO_REF;
         if (is_idle_helper(archive, id))
             archive->omitted[OMITTED_HELPERS]++;
@@ -151,8 +153,11 @@ void locations_lay_out(struct archive *archive)
             add_thread(archive, id);
     }
     if (!archive->locations.count) {
-        error_set(archive->err, WEFT_ERR_USAGE,
-                  "the recording has no events that can be read; 'weft report' says why");
+        const struct track_choice *choice = &archive->tracks.choice;
+        error_set(archive->err, WEFT_ERR_USAGE, "%s",
+                  choice->begin || choice->end != UINT64_MAX
+                      ? "the selection has no events"
+                      : "the recording has no events that can be read; 'weft report' says why");
         return;
     }
     number_locations(archive);
@@ -208,6 +213,17 @@ static void define_group(struct archive *archive, uint32_t ref, struct map *host
         (OTF2_AttributeValue){.stringRef = command});
 }
 
+static void define_track(struct archive *archive, const struct otf2_location *location)
+{
+    WEFT_SCOPED(memory_drop) char *name = tracks_describe(&archive->tracks, location->thread);
+    OTF2_GlobalDefWriter_WriteLocation(archive->definitions, location->id,
+                                       string_ref(archive, name), OTF2_LOCATION_TYPE_CPU_THREAD,
+                                       location->events, location->group);
+    OTF2_GlobalDefWriter_WriteLocationProperty(
+        archive->definitions, location->id, string_ref(archive, "Tasks"), OTF2_TYPE_UINT64,
+        (OTF2_AttributeValue){.uint64 = archive->tracks.all.items[location->thread].tasks});
+}
+
 static void define_location(struct archive *archive, const struct otf2_location *location)
 {
     const struct def_thread *row = &archive->defs->threads.items[location->thread];
@@ -236,5 +252,6 @@ void locations_define(struct archive *archive)
     for (uint32_t ref = 0; ref < archive->location_groups.count; ref++)
         define_group(archive, ref, &hosts);
     VECTOR_EACH (location, &archive->locations)
-        define_location(archive, location);
+        (is_of_tasks(archive, location->thread) ? define_track : define_location)(archive,
+                                                                                  location);
 }

@@ -188,8 +188,8 @@ void plan_message(struct planner *planner, const struct event_batch *batch,
     struct fact fact = planner_fact(planner, event);
     enum standing standing = STANDING_ALONE;
     if (match_is_numbered(event->kind))
-        standing =
-            census_standing(&planner->archive->threads[planner->thread], planner->numbered++);
+        standing = census_standing(&planner->archive->threads[planner->origin.thread],
+                                   planner->origin.number++);
     bool matched = standing != STANDING_ALONE;
     switch (event->kind) {
     case EVENT_SEND:

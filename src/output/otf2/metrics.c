@@ -17,6 +17,7 @@ enum family {
     FAMILY_TIMED_CALLS,
     FAMILY_BRIEF,
     FAMILY_TRAFFIC,
+    FAMILY_PLACE,
 };
 
 enum unit {
@@ -40,15 +41,21 @@ struct metric {
     struct member members[MAX_MEMBERS];
 };
 
+// Each value holds until the next.
+static bool is_level(enum family family)
+{
+    return family == FAMILY_HOOKS || family == FAMILY_PLACE;
+}
+
 static OTF2_MetricMemberRef define_member(struct archive *archive, const struct metric *metric,
                                           const struct member *member)
 {
     static const char *const units[] = {
         [UNIT_COUNT] = "#", [UNIT_BYTES] = "bytes", [UNIT_TICKS] = "s", [UNIT_NANOSECONDS] = "s"};
     bool is_value = metric->family == FAMILY_VALUE;
-    OTF2_MetricMode mode = is_value                         ? OTF2_METRIC_ABSOLUTE_POINT
-                           : metric->family == FAMILY_HOOKS ? OTF2_METRIC_ABSOLUTE_NEXT
-                                                            : OTF2_METRIC_ACCUMULATED_START;
+    OTF2_MetricMode mode = is_value                   ? OTF2_METRIC_ABSOLUTE_POINT
+                           : is_level(metric->family) ? OTF2_METRIC_ABSOLUTE_NEXT
+                                                      : OTF2_METRIC_ACCUMULATED_START;
     OTF2_StringRef name =
         string_printf(archive, "%s%s", member->name, metric->of ? metric->of : "");
     OTF2_StringRef description = string_ref(archive, member->description);
@@ -97,7 +104,7 @@ static uint64_t nanoseconds(const struct archive *archive, uint64_t ticks)
 
 static void write_metric(struct lane *lane, const struct metric *metric, const uint64_t *amounts)
 {
-    bool is_absolute = metric->family == FAMILY_VALUE || metric->family == FAMILY_HOOKS;
+    bool is_absolute = metric->family == FAMILY_VALUE || is_level(metric->family);
     OTF2_MetricRef ref = metric_ref(lane->archive, metric);
     uint64_t *totals = totals_of(lane, ref, metric->count);
     OTF2_Type types[MAX_MEMBERS];
@@ -226,17 +233,38 @@ static void write_traffic(struct lane *lane, const struct record_TRAFFIC *traffi
     write_metric(lane, &metric, (const uint64_t[]){traffic->count, traffic->bytes});
 }
 
-static void write_turn(struct lane *lane, uint64_t group, bool goes_out)
+void metric_write_hooks(struct lane *lane, uint32_t groups_out)
 {
-    uint32_t bit = group < GROUP_LIMIT ? 1u << group : 0, before = lane->groups_out;
-    lane->groups_out = goes_out ? before | bit : before & ~bit;
-    if (lane->groups_out == before)
+    if (groups_out == lane->groups_out)
         return;
-    lane->archive->omitted[OMITTED_GAPS] += goes_out;
+    lane->archive->omitted[OMITTED_GAPS] +=
+        (uint64_t)__builtin_popcount(groups_out & ~lane->groups_out);
+    lane->groups_out = groups_out;
     write_one(lane, FAMILY_HOOKS, 0,
               (struct member){"weft: hooks out", "Groups of calls that are not even counted",
                               .unit = UNIT_COUNT},
               (uint64_t)__builtin_popcount(lane->groups_out));
+}
+
+static void write_turn(struct lane *lane, uint64_t group, bool goes_out)
+{
+    uint32_t bit = group < GROUP_LIMIT ? 1u << group : 0;
+    metric_write_hooks(lane, goes_out ? lane->groups_out | bit : lane->groups_out & ~bit);
+}
+
+static void write_place(struct lane *lane, const struct record_TRACK_PLACE *place)
+{
+    static const struct metric metric = {
+        FAMILY_PLACE,
+        0,
+        NULL,
+        2,
+        {{"weft: task's thread", "The number of the kernel thread that it last came in on",
+          .unit = UNIT_COUNT},
+         {"weft: task unsure", "1 while its switches may go unseen", .unit = UNIT_COUNT}}};
+    write_metric(lane, &metric,
+                 (const uint64_t[]){lane->archive->defs->threads.items[place->thread].number,
+                                    place->unsure});
 }
 
 void metric_write(struct lane *lane, const struct event_batch *batch, const struct event *event)
@@ -288,6 +316,9 @@ void metric_write(struct lane *lane, const struct event_batch *batch, const stru
         break;
     case EVENT_TRAFFIC:
         write_traffic(lane, EVENT_FIELDS(batch, event, TRAFFIC));
+        break;
+    case TRACK_PLACE:
+        write_place(lane, EVENT_FIELDS(batch, event, TRACK_PLACE));
         break;
     case EVENT_HOOKS_OUT:
     case EVENT_HOOKS_IN:

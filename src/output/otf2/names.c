@@ -86,8 +86,11 @@ static void define_clock(struct archive *archive)
 {
     double per_second = fmin(fmax(round(1 / defs_seconds_per_tick(archive->defs)), 1), 1e18);
     uint64_t started_ns = defs_run(archive->defs)->started_unix_ns;
-    OTF2_GlobalDefWriter_WriteClockProperties(archive->definitions, (uint64_t)per_second, 0,
-                                              archive->end_time + 1,
+    uint64_t begin = archive->tracks.choice.begin;
+    if (started_ns)
+        started_ns += (uint64_t)fmin(1e9 * (double)begin / per_second, 1e18);
+    OTF2_GlobalDefWriter_WriteClockProperties(archive->definitions, (uint64_t)per_second, begin,
+                                              archive->end_time + 1 - begin,
                                               started_ns ? started_ns : OTF2_UNDEFINED_TIMESTAMP);
 }
 
@@ -138,8 +141,14 @@ static void define_attributes(struct archive *archive)
                                OTF2_TYPE_UINT8},
         [ATTRIBUTE_STACK] = {"SampledStack", "The functions that a timer sample found",
                              OTF2_TYPE_CALLING_CONTEXT},
+        [ATTRIBUTE_TASK] = {"Task", "The task's number in its process", OTF2_TYPE_UINT64},
+        [ATTRIBUTE_TASK_NAME] = {"TaskName", "The name that the program gave it", OTF2_TYPE_STRING},
+        [ATTRIBUTE_PARENT] = {"ParentTask", "The task that made it", OTF2_TYPE_UINT64},
+        [ATTRIBUTE_WAKER] = {"WokenBy", "The task that ended the wait; 0 for a thread or scheduler",
+                             OTF2_TYPE_UINT64},
     };
-    for (uint32_t ref = 0; ref < ATTRIBUTE_LIMIT; ref++) {
+    uint32_t count = archive->tracks.has_tasks ? ATTRIBUTE_LIMIT : ATTRIBUTE_TASK;
+    for (uint32_t ref = 0; ref < count; ref++) {
         OTF2_StringRef name = string_ref(archive, attributes[ref].name);
         OTF2_GlobalDefWriter_WriteAttribute(archive->definitions, ref, name,
                                             string_ref(archive, attributes[ref].description),

@@ -30,6 +30,9 @@ static const struct {
                           "barriers that not every member traced; their regions remain"},
     [OMITTED_TASKS] = {"TASKS",
                        "tasks outside a traced team, or with no traced end; their regions remain"},
+    [OMITTED_TASK_TRACKS] =
+        {"TASK_TRACKS",
+         "tracks for tasks past the limit of --task-tracks; their events are on their threads"},
     [OMITTED_HELPERS] = {"HELPER_THREADS",
                          "threads of a communication runtime that ran none of the program"},
     [OMITTED_CALLS] = {"CALLS",
@@ -83,8 +86,21 @@ static void report_losses(struct archive *archive)
             report_note(archive, &notes, note->text);
 }
 
+static void report_tracks(struct archive *archive)
+{
+    uint64_t tasks = 0;
+    size_t tracks = archive->tracks.all.count - archive->defs->threads.count;
+    VECTOR_EACH (track, &archive->tracks.all)
+        tasks += track->tasks;
+    if (tasks)
+        vector_push(&archive->job->remarks,
+                    memory_printf("and of %" PRIu64 " task%s, on %zu track%s", tasks,
+                                  tasks == 1 ? "" : "s", tracks, tracks == 1 ? "" : "s"));
+}
+
 void omissions_report(struct archive *archive)
 {
+    report_tracks(archive);
     for (size_t i = 0; i < OMISSION_LIMIT; i++)
         report_count(archive, omissions[i].property, archive->omitted[i], omissions[i].text);
     uint64_t unseen = 0, missing = 0;

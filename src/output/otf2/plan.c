@@ -64,15 +64,14 @@ static void leave(struct planner *planner)
 {
     const struct call *call = vector_last(&planner->calls);
     planner->calls.count -= planner->calls.count > 1;
-    if (call->region == planner->poll_region)
+    if (call->region == planner->poll_region || !call->region) // polls in a task are not its own
         planner->poll_spot = 0;
 }
 
 // Failed polls do not say what they asked about. With one request open, there is no doubt.
 static void note_polls(struct planner *planner, const struct record_CALLS *calls)
 {
-    bool sees_all = !defs_run(planner->archive->defs)->budget_ppm;
-    if (calls->span && sees_all && planner->open_requests == 1) {
+    if (calls->span && archive_sees_all(planner->archive) && planner->open_requests == 1) {
         planner->poll_spot = planner->spot;
         planner->poll_region = (uint32_t)calls->region;
     }
@@ -91,6 +90,17 @@ static void take_event(struct planner *planner, const struct event_batch *batch,
     case EVENT_ENTER:
     case EVENT_RESUME:
         enter(planner, event->id);
+        break;
+    case TRACK_LIFE:
+        planner_drop_holds(planner); // of the task that had the track before
+        enter(planner, 0);
+        break;
+    case TRACK_RUN:
+    case TRACK_AWAY:
+        enter(planner, 0);
+        break;
+    case TRACK_ORIGIN:
+        planner->origin = *EVENT_FIELDS(batch, event, TRACK_ORIGIN);
         break;
     case EVENT_LEAVE:
     case EVENT_SUSPEND:
@@ -123,8 +133,9 @@ static void consume(void *state, const struct event_batch *batch)
         return;
     struct planner *planner = &planning->planners[batch->thread];
     if (!planner->archive)
-        *planner = (struct planner){archive, batch->thread, process_of(archive, batch->thread),
-                                    .spot = spot_at(batch->thread, 0)};
+        *planner =
+            (struct planner){archive, batch->thread, process_of(archive, batch->thread),
+                             .spot = spot_at(batch->thread, 0), .origin.thread = batch->thread};
     if (!planner->calls.count)
         vector_push(&planner->calls, (struct call){0});
     for (size_t i = 0; i < batch->count; i++, planner->spot++) {
@@ -177,9 +188,9 @@ static void join_subjects(struct archive *archive)
 
 void plan_make(struct archive *archive)
 {
-    size_t threads = archive->defs->threads.count;
+    size_t threads = archive->tracks.all.count;
     struct planning planning = {archive, memory_zeroed(threads, sizeof(struct planner))};
-    archive_replay(archive, NULL, consume, &planning);
+    tracks_replay(&archive->tracks, NULL, consume, &planning);
     for (size_t id = 0; id < threads; id++)
         if (planning.planners[id].archive)
             planner_fini(&planning.planners[id]);

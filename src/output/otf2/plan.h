@@ -18,9 +18,9 @@ struct call {
 struct planner { // one thread
     struct archive *archive;
     uint32_t thread, process;
-    uint64_t spot, time;       // of the event at hand
-    uint64_t numbered;         // see match_is_numbered()
-    VECTOR(struct call) calls; // never empty: the first stands for the thread
+    uint64_t spot, time;               // of the event at hand
+    struct record_TRACK_ORIGIN origin; // of the next record that the matcher numbers
+    VECTOR(struct call) calls;         // never empty: the first stands for the thread
 
     uint64_t open_requests, open_request_bits; // how many, and their exclusive or
     uint64_t poll_spot;                        // a loop that polled for the only open request

@@ -169,20 +169,37 @@ OTF2_StringRef region_define_program(struct archive *archive, const char *name)
     return string;
 }
 
-void region_add_call_site(struct archive *archive, uint32_t row)
+OTF2_RegionRef region_define_of_tasks(struct archive *archive, const char *name)
 {
-    const struct def_region *region = &archive->defs->regions.items[row];
-    if (region->role != ROLE_CALL || !region->site)
-        return;
-    uint32_t *value = &archive->regions[row].site;
-    if (*archive->defs->sites.items[region->site].file) {
-        *value = *value == NO_REF ? source_ref(archive, region->site) : *value;
+    vector_push(&archive->regions_of_model[MODEL_TASKS], archive->region_count);
+    return define(archive, &(struct region_text){name, name, .role = OTF2_REGION_ROLE_ARTIFICIAL,
+                                                 .paradigm = model_paradigm(MODEL_TASKS)});
+}
+
+// `value` remembers the attribute's, once it is not NO_REF.
+static void add_site(struct archive *archive, uint64_t site, uint32_t *value)
+{
+    if (*archive->defs->sites.items[site].file) {
+        *value = *value == NO_REF ? source_ref(archive, site) : *value;
         OTF2_AttributeList_AddSourceCodeLocationRef(archive->attributes, ATTRIBUTE_SOURCE, *value);
         return;
     }
     if (*value == NO_REF) {
-        WEFT_SCOPED(memory_drop) char *place = site_describe(archive, region->site);
+        WEFT_SCOPED(memory_drop) char *place = site_describe(archive, site);
         *value = string_ref(archive, place);
     }
     OTF2_AttributeList_AddStringRef(archive->attributes, ATTRIBUTE_CALLER, *value);
+}
+
+void site_add_attribute(struct archive *archive, uint64_t site)
+{
+    if (site)
+        add_site(archive, site, &(uint32_t){NO_REF});
+}
+
+void region_add_call_site(struct archive *archive, uint32_t row)
+{
+    const struct def_region *region = &archive->defs->regions.items[row];
+    if (region->role == ROLE_CALL && region->site)
+        add_site(archive, region->site, &archive->regions[row].site);
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #ifdef WEFT_OTF2
-#include "output/otf2/sorter.h"
+#include "output/sorter.h"
 
 #define TELL(bed, thread, time, name, ...) \
     bed_tell(bed, thread, &(struct plain_event){time, EVENT_##name, 0, {__VA_ARGS__}}, 1)
@@ -79,13 +79,14 @@ static void expect_all_resolved(const char *text)
         const char *line = memrchr(text, '\n', (size_t)(at - text));
         char copy[256];
         snprintf(copy, sizeof copy, "%.*s", (int)strcspn(line + 1, "\n"), line + 1);
-        if (!strstr(copy, " 429496729") || !strstr(copy, "\"MPI communicator 2\""))
+        bool is_first = !(strtoull(copy + strcspn(copy, " "), NULL, 10) >> 32);
+        if (is_first || !strstr(copy, "\"MPI communicator 2\""))
             fail_msg("%s", copy);
     }
 }
 
 // Returns what otf2-print says, with each run of spaces as one.
-static char *export_and_print(struct bed *bed)
+static char *export_and_print(struct bed *bed, const struct track_choice *choice)
 {
     if (system("command -v otf2-print >/dev/null") != 0)
         skip();
@@ -94,7 +95,8 @@ static char *export_and_print(struct bed *bed)
     WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
     WEFT_SCOPED(memory_drop) char *path = bed_path(bed, "out");
     assert_true(trace_open(bed->folder, &trace, &err));
-    WEFT_SCOPED(export_job_fini) struct export_job job = {trace, path, .overwrite = true};
+    WEFT_SCOPED(export_job_fini)
+    struct export_job job = {trace, path, .overwrite = true, .choice = choice};
     if (!export_otf2(&job, &err))
         fail_msg("%s", err.text);
 
@@ -111,7 +113,7 @@ static char *export_and_print(struct bed *bed)
     return (char *)text.items;
 }
 
-#define PRINTED(text, bed) WEFT_SCOPED(memory_drop) char *text = export_and_print(bed)
+#define PRINTED(text, bed) WEFT_SCOPED(memory_drop) char *text = export_and_print(bed, NULL)
 
 static size_t count(const char *text, const char *part)
 {
@@ -356,7 +358,9 @@ static void any_stream_gives_a_valid_archive(void **state)
             if (!bed->threads.items[thread].off)
                 tell_random_records(bed, thread, bed_random(bed, 40));
         }
-        PRINTED(text, bed);
+        struct track_choice choice = {seed % 4 ? 0 : bed->now / 3,
+                                      seed % 4 ? UINT64_MAX : bed->now / 2, seed % 3, seed % 5 * 2};
+        WEFT_SCOPED(memory_drop) char *text = export_and_print(bed, &choice);
         assert_int_equal(count(text, "\nENTER "), count(text, "\nLEAVE "));
         assert_int_equal(count(text, "\nTHREAD_TEAM_BEGIN "), count(text, "\nTHREAD_TEAM_END "));
         assert_int_equal(count(text, "\nTHREAD_ACQUIRE_LOCK "),

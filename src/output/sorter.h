@@ -29,4 +29,9 @@ void sorter_add(struct sorter *sorter, const void *item);
 // The least item, or NULL. It lasts until the next call, and no more may be added.
 const void *sorter_peek(struct sorter *sorter);
 void sorter_pop(struct sorter *sorter);
-void sorter_fini(struct sorter *sorter);
+void sorter_fini(struct sorter *sorter); // leaves it empty, and fit for use
+
+// Writes to a nameless file in the folder, which it makes unless `*has_file`. It does nothing if
+// `err` has an error already.
+void scratch_append(const char *folder, int *fd, bool *has_file, const struct buffer *bytes,
+                    struct weft_error *err);

@@ -1,4 +1,4 @@
-#include "output/otf2/sorter.h"
+#include "output/sorter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,18 +22,18 @@ static void sort_fresh(struct sorter *sorter)
                 compare_items, sorter);
 }
 
-static bool open_file(struct sorter *sorter)
+static bool open_file(const char *folder, int *fd, bool *has_file)
 {
-    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/sorting-XXXXXX", sorter->folder);
-    sorter->fd = mkostemp(path, O_CLOEXEC);
-    sorter->has_file = sorter->fd >= 0;
-    return sorter->has_file && !unlink(path);
+    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/sorting-XXXXXX", folder);
+    *fd = mkostemp(path, O_CLOEXEC);
+    *has_file = *fd >= 0;
+    return *has_file && !unlink(path);
 }
 
-static bool write_fresh(struct sorter *sorter)
+static bool write_all(int fd, const struct buffer *bytes)
 {
-    for (size_t done = 0; done < sorter->fresh.count;) {
-        ssize_t written = write(sorter->fd, sorter->fresh.items + done, sorter->fresh.count - done);
+    for (size_t done = 0; done < bytes->count;) {
+        ssize_t written = write(fd, bytes->items + done, bytes->count - done);
         if (written < 0 && errno != EINTR)
             return false;
         done += written > 0 ? (size_t)written : 0;
@@ -41,11 +41,17 @@ static bool write_fresh(struct sorter *sorter)
     return true;
 }
 
+void scratch_append(const char *folder, int *fd, bool *has_file, const struct buffer *bytes,
+                    struct weft_error *err)
+{
+    if (!err->code && ((!*has_file && !open_file(folder, fd, has_file)) || !write_all(*fd, bytes)))
+        error_set_errno(err, "cannot write a temporary file");
+}
+
 static void spill(struct sorter *sorter)
 {
     sort_fresh(sorter);
-    if (!sorter->err->code && ((!sorter->has_file && !open_file(sorter)) || !write_fresh(sorter)))
-        error_set_errno(sorter->err, "cannot write a temporary file");
+    scratch_append(sorter->folder, &sorter->fd, &sorter->has_file, &sorter->fresh, sorter->err);
     uint64_t begin = sorter->file_bytes;
     sorter->file_bytes += sorter->fresh.count;
     vector_push(&sorter->runs, (struct sorter_run){.next = begin, .end = sorter->file_bytes});
@@ -139,5 +145,6 @@ void sorter_fini(struct sorter *sorter)
     buffer_fini(&sorter->fresh);
     if (sorter->has_file)
         close(sorter->fd);
-    sorter->has_file = false;
+    sorter->has_file = sorter->reading = false;
+    sorter->file_bytes = 0;
 }
