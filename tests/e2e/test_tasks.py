@@ -78,7 +78,7 @@ def test_boost_tasks_are_named_after_the_users_code(weft, build):
     program = build("tasks/coroutines.cpp", "-Wl,--no-as-needed", "-lboost_context")
     tasks = tasks_of(weft.run_unharmed([program], *AMPLE))
     assert {entry: (r["count"], r["ended"], r["switches"]) for entry, r in tasks.items()} == {
-        "count_up": (3, 3, 33),
+        "count_up": (3, 3, 36),  # its start, ten resumptions, and the unwinding
         "main::{lambda(boost::context::fiber&&)#1}": (1, 1, 1),
         "never_ends": (1, 1, 5),
     }
