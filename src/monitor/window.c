@@ -127,15 +127,26 @@ void window_open(struct monitor *monitor, struct process *process, enum window_k
     window->is_open = true;
 }
 
-// Leaves only the probes whose gates had really opened.
-static void close_gates(struct monitor *monitor, struct process *process)
+// Between the moment that the last gate opened and the moment that the first one closes.
+struct proper {
+    uint64_t end;
+    uint64_t shut; // when the last one had closed, if calls are known only from the rings; or 0
+    double ticks, delay, calls, ruler_calls;
+};
+
+// Leaves only the probes whose gates had really opened. The hooks on tasks keep no tally, so their
+// calls and their cost show only here, and say nothing of how long the edges were.
+static void close_gates(struct monitor *monitor, struct process *process, struct proper *proper)
 {
     struct open_window *window = &process->window;
     size_t kept = 0;
+    bool has_tasks = false;
     EACH_ON_DUTY (probe, process) {
         uint32_t index = *probe_index;
         if (window->kind == WINDOW_GROUPS)
             process->channel->groups_out |= 1u << index;
+        has_tasks |= window->kind == WINDOW_GROUPS &&
+                     (index == GROUP_TASK_SWITCH || index == GROUP_TASK_LIFE);
         if (probe_is_set(process, probe))
             window->probes.items[kept++] = index;
         else if (window->kind == WINDOW_GROUPS)
@@ -144,9 +155,11 @@ static void close_gates(struct monitor *monitor, struct process *process)
     }
     window->probes.count = kept;
     levers_commit(process);
+    proper->shut = has_tasks ? clock_ticks(monitor->clock) : 0;
     if (window->kind == WINDOW_GROUPS)
         report_groups(monitor, process);
-    take_costs(monitor, process);
+    struct costs late = take_costs(monitor, process);
+    proper->delay += has_tasks ? late.most : 0;
     find_accounts(process);
 }
 
@@ -194,12 +207,6 @@ static void add_estimates(struct monitor *monitor, struct process *process, stru
     }
 }
 
-// Between the moment that the last gate opened and the moment that the first one closes.
-struct proper {
-    uint64_t end;
-    double ticks, delay, calls, ruler_calls;
-};
-
 static void take_ruler(struct process *process, struct proper proper)
 {
     struct open_window *window = &process->window;
@@ -222,7 +229,7 @@ static void take_calls(struct monitor *monitor, struct process *process, struct 
 {
     struct open_window *window = &process->window;
     bool of_groups = is_for_groups(window);
-    double edges = (double)(clock_ticks(monitor->clock) - proper.end);
+    double edges = (double)((proper.shut ? proper.shut : clock_ticks(monitor->clock)) - proper.end);
     double stretch = fmin(fmax((calls_since_mark(process) + 1) / (proper.calls + 1), 1),
                           1 + 2 * edges / proper.ticks);
     double ticks = proper.ticks * stretch;
@@ -260,7 +267,7 @@ void window_close(struct monitor *monitor, struct process *process, bool ends_ro
     window->working_ns -= (double)clock_ns(CLOCK_THREAD_CPUTIME_ID);
     proper.calls = calls_since_mark(process) - window->calls_before;
     proper.ruler_calls = ruler_calls(process) - window->ruler_before;
-    close_gates(monitor, process);
+    close_gates(monitor, process, &proper);
     window->is_open = false;
 
     if (window->kind == WINDOW_GROUP_RULER || window->kind == WINDOW_FUNCTION_RULER)
