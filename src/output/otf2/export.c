@@ -182,7 +182,7 @@ static bool write_archive(struct export_job *job, const char *folder, struct wef
         .defs = defs,
         .err = err,
         .tracks = {job->trace, job->choice ? *job->choice : TRACK_CHOICE_DEFAULT, folder,
-                   job->cancel, err},
+                   job->cancel, .err = err},
         .processes = memory_zeroed(defs->processes.count, sizeof(struct process)),
         .regions = memory_zeroed(defs->regions.count, sizeof(struct region)),
         .requests = facts,

@@ -122,6 +122,7 @@ static uint32_t choose_track(struct seating *seating, const struct life *life)
     if (id || is_full)
         return id;
     seating->made++;
+    vector_push(&seating->seats, (struct seat){0});
     vector_push(&tracks->all,
                 (struct track){life->process, .first_task = life->task, .entry = life->entry,
                                .name = life->name, .is_spooled = true});
@@ -132,6 +133,9 @@ static uint32_t choose_track(struct seating *seating, const struct life *life)
 static uint64_t seat_lives(struct making *making)
 {
     struct seating seating = {.making = making};
+    do
+        vector_push(&seating.seats, (struct seat){0}); // the threads' go unused
+    while (seating.seats.count < making->tracks->all.count);
     uint64_t trackless = 0, serial = 0;
     for (const struct life *next;
          !tracks_failed(making->tracks) && (next = sorter_peek(&making->lives));
@@ -147,7 +151,6 @@ static uint64_t seat_lives(struct making *making)
         track->tasks++;
         track->inferred += life.is_inferred;
         track->entries_differ |= life.entry != track->entry;
-        vector_extend(&seating.seats, (size_t)id + 1);
         seating.seats.items[id].busy_until = life.end;
         seating.seats.items[id].entry = life.entry;
         seating.seats.items[id].is_free = false;

@@ -36,12 +36,12 @@ struct hearing {
 static void describe(char *text, size_t size, const struct event_batch *batch,
                      const struct event *event)
 {
-    static const char *const marks[] = {"(", ")", "[", "]", "call "};
+    static const char *const marks[EVENT_FIRST_RECORD] = {"(", ")", "[", "]", "call "};
     static const char *const states[] = {[TASK_READY] = "ready", "blocked", NULL, "unknown"};
     const uint64_t *fields = event->kind < EVENT_FIRST_RECORD ? NULL : batch->fields + event->id;
-    if (!fields && event->id)
+    if (event->kind < EVENT_FIRST_RECORD && event->id)
         snprintf(text, size, "%s%s", marks[event->kind], event->id == MAIN ? "main" : "wait");
-    else if (!fields)
+    else if (event->kind < EVENT_FIRST_RECORD)
         snprintf(text, size, "%s", marks[event->kind]);
     else if (event->kind == TRACK_LIFE)
         snprintf(text, size, "%slife%" PRIu64, fields[0] ? "[" : "(", fields[1]);
