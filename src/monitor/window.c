@@ -222,6 +222,19 @@ static void take_ruler(struct process *process, struct proper proper)
     ruler->own_doubt += (doubt - ruler->own_doubt) / (ruler->windows + 1);
 }
 
+// The calls of tasks' hooks are known only once the rings have been read, so most of them seem to
+// fall into the window's edge. The hooks' own counts are never late.
+static double time_stretch(const struct process *process, struct proper proper, double stretch)
+{
+    bool has_tasks = false;
+    VECTOR_EACH (index, &process->window.probes)
+        has_tasks |= *index == GROUP_TASK_SWITCH || *index == GROUP_TASK_LIFE;
+    if (!has_tasks || !is_for_groups(&process->window))
+        return stretch;
+    double calls = ruler_calls(process) - process->window.ruler_before;
+    return fmin(stretch, fmax((calls + 1) / (proper.ruler_calls + 1), 1));
+}
+
 // Gates open and close one after another, in the same order, so each is open for about as long. The
 // program may or may not have a CPU meanwhile, so those edges count for as long as their calls
 // would take in the window proper.
@@ -232,7 +245,7 @@ static void take_calls(struct monitor *monitor, struct process *process, struct 
     double edges = (double)((proper.shut ? proper.shut : clock_ticks(monitor->clock)) - proper.end);
     double stretch = fmin(fmax((calls_since_mark(process) + 1) / (proper.calls + 1), 1),
                           1 + 2 * edges / proper.ticks);
-    double ticks = proper.ticks * stretch;
+    double ticks = proper.ticks * time_stretch(process, proper, stretch);
     double priced =
         stretch * (of_groups ? proper.delay : exposed_delay(proper.delay, proper.ticks));
     priced = believed_delay(priced + charge_cold_calls(monitor, process), ticks,
