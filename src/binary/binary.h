@@ -80,6 +80,8 @@ bool binary_variable_extent(struct binary *binary, uint64_t address, uint64_t *s
 // The line of the instruction at the address. For code inlined from a system header, such as
 // std::mutex::lock, it is the line of the program's own call.
 struct source_line binary_line_at(struct binary *binary, uint64_t address);
+// The file that the instruction itself comes from, even if that is a system header; "" if unknown.
+const char *binary_file_at(struct binary *binary, uint64_t address);
 // Where a function is declared.
 struct source_line binary_function_line(struct binary *binary, size_t index);
 

@@ -53,6 +53,12 @@ struct source_line binary_line_at(struct binary *binary, uint64_t address)
     return line;
 }
 
+const char *binary_file_at(struct binary *binary, uint64_t address)
+{
+    Dwarf_Die unit;
+    return dwarf_index_unit(binary, address, &unit) ? table_line(binary, &unit, address).file : "";
+}
+
 // Of the rows at one address, the first is the function's own and the rest are its statements'.
 static struct source_line opening_line(struct binary *binary, Dwarf_Die *unit, uint64_t address)
 {

@@ -114,8 +114,8 @@ enum object_type task_names_awaited(struct monitor *monitor, struct process *pro
         task_names_is_library(name) ? type_named_in(name, strcspn(name, "<")) : OBJECT_OTHER;
     const struct module *module = type == OBJECT_OTHER ? modules_find(process, address) : NULL;
     if (module) { // the wait may be inlined from one of the library's headers
-        const char *file = binary_line_at(module->file->binary, address - module->bias - 1).file;
-        const char *header = file ? strstr(file, "boost/fiber/") : NULL;
+        const char *file = binary_file_at(module->file->binary, address - module->bias - 1);
+        const char *header = strstr(file, "boost/fiber/");
         type = header ? type_named_in(header, strlen(header)) : type;
     }
     map_put(&monitor->task_entries, key, (uint64_t)type + 1);

@@ -2,7 +2,12 @@
 #define MESSAGE_IS_SEEN 1
 #include "scenario.h"
 
-#include <boost/fiber/all.hpp>
+#include <boost/fiber/algo/work_stealing.hpp>
+#include <boost/fiber/buffered_channel.hpp>
+#include <boost/fiber/condition_variable.hpp>
+#include <boost/fiber/fiber.hpp>
+#include <boost/fiber/mutex.hpp>
+#include <boost/fiber/operations.hpp>
 #include <cstdlib>
 #include <cstring>
 #include <thread>

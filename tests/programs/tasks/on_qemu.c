@@ -70,11 +70,11 @@ static void *task_end(void)
     return NULL;
 }
 
-static void task_join(void *handle)
+static void task_join(void *task)
 {
-    struct task *task = handle;
-    task->joiner = qemu_coroutine_self();
-    if (task->coroutine)
+    struct task *joined = task;
+    joined->joiner = qemu_coroutine_self();
+    if (joined->coroutine)
         qemu_coroutine_yield();
 }
 

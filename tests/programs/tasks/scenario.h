@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <fenv.h>
 
-#define STEP_S 0.01
+#define STEP_S 0.006
 #define BRIEF_TASKS 50
 
 // For a runtime that has no join.
@@ -119,7 +119,7 @@ INLINE void take_turns(long side, int work)
 
 FN void *heavy(void *argument)
 {
-    take_turns(0, 400);
+    take_turns(0, 1500);
     (void)argument;
     return TASK_END();
 }
