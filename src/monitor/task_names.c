@@ -17,7 +17,8 @@ struct learnt_entry {
 
 bool task_names_is_library(const char *function)
 {
-    static const char *const prefixes[] = {"boost::", "std::", "__gnu_cxx::"};
+    static const char *const prefixes[] = {
+        "boost::", "std::", "__gnu_cxx::", "make_fcontext", "jump_fcontext", "ontop_fcontext"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (!strncmp(function, prefixes[i], strlen(prefixes[i])))
             return true;

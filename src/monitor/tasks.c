@@ -508,7 +508,7 @@ void tasks_sample(struct monitor *monitor, struct stream *stream, uint64_t sp, u
         thread->running->next_state = TASK_RUNNING;
         switch_to(monitor, stream, task, false);
     }
-    for (size_t i = count; i-- && task == thread->running && !task->is_named;)
+    for (size_t i = count; i-- && task && task == thread->running && !task->is_named;)
         if (task_names_offer(monitor, process, task, functions[i]))
             announce(monitor, stream, task);
 }
@@ -589,6 +589,8 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
     struct task *task = thread_of(stream)->running;
     if (op == TASK_OP_WAKE || op == TASK_OP_READY) {
         task = task_of_handle(stream, word);
+        if (task && op == TASK_OP_WAKE && task->number && task->state == TASK_BLOCKED)
+            announce(monitor, stream, stream->tasks.running); // a waker is known by its entry
         if (task && op == TASK_OP_READY && task->state == TASK_BLOCKED)
             take_notification(&stream->process->tasks, task);
         if (task && task->woken.time == TASK_NEVER && task->state != TASK_READY)
