@@ -84,6 +84,7 @@ struct pair {
 static void help()
 {
     fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(2);
+    spin_for(0.02); // a fiber that is stolen before it has run does not migrate
     message_receive();
 }
 
