@@ -113,7 +113,7 @@ void print_task_finding(struct page *page, const struct report *report)
 static void print_kinds(struct page *page, const struct report *report, size_t rows, bool in_full)
 {
     static const char *const headings[] = {">running",  ">+-",    ">held",  ">ready",
-                                           ">blocked",  ">tasks", ">ended", ">switches",
+                                           ">blocked",  ">tasks", ">inferred", ">ended", ">switches",
                                            ">migrated", "*entry", NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct task_row *row = report->tasks.kinds.items; rows--; row++) {
@@ -127,6 +127,8 @@ static void print_kinds(struct page *page, const struct report *report, size_t r
         add_time(&grid, figures->ready);
         add_time(&grid, figures->blocked);
         add_count(&grid, figures->count);
+        grid_word(&grid, MARK_NONE,
+                  count_unless_zero(figures->inferred < figures->count.count ? figures->inferred : 0));
         if (in_full && (figures->ended.count || figures->ended.accuracy == ACCURACY_EXACT))
             add_count(&grid, figures->ended);
         else
@@ -136,10 +138,8 @@ static void print_kinds(struct page *page, const struct report *report, size_t r
             add_count(&grid, figures->migrations);
         else
             grid_text(&grid, NULL);
-        if (figures->inferred && figures->inferred < figures->count.count)
-            grid_printf(&grid, "%s [%s inferred]", row->entry, word_count(figures->inferred).text);
-        else
-            grid_printf(&grid, "%s%s", row->entry, figures->inferred ? " [inferred]" : "");
+        bool are_inferred = figures->inferred && figures->inferred >= figures->count.count;
+        grid_printf(&grid, "%s%s", row->entry, are_inferred ? " [inferred]" : "");
     }
     grid_print(&grid);
 }

@@ -1,6 +1,7 @@
 // User-level threads: selections against a list of what each task did, and the estimates for gaps
 // against numbers that are worked out by hand.
 #include "analysis/recorded.h"
+#include "output/sections.h"
 
 #define TASKS 5
 #define MS UINT64_C(1000000)
@@ -188,6 +189,7 @@ static void replayed_tasks_are_the_stored_ones(void **state)
     record(s, STORE_TOTALS);
     OPEN(stored, (struct selection){0});
     OPEN(replayed, (struct selection){.has_from = true});
+    assert_ns(replayed.run.wall_s, h.end + 1);
     replayed.selection.active = false;
     WEFT_SCOPED(memory_drop) char *expected = json_of_tables(&stored);
     WEFT_SCOPED(memory_drop) char *found = json_of_tables(&replayed);
@@ -426,6 +428,55 @@ static void ready_time_is_explained(void **state)
     assert_int_equal(finding_for(1000, 1000, 0, true), FINDING_NONE);
 }
 
+// A recording is untrusted: its records may come in any order and say anything but an unknown id.
+static void senseless_records_do_no_harm(void **state)
+{
+    (void)state;
+    static const uint32_t kinds[] = {EVENT_TASK_NAME, EVENT_TASK_OUT,  EVENT_TASK_IN,
+                                     EVENT_TASK_IN,   EVENT_TASK_LEFT, EVENT_VALUE};
+    FILE *out = fopen("/dev/null", "w");
+    assert_non_null(out);
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        STREAM(s);
+        s->random = seed;
+        uint32_t function = define_function(s, "f");
+        define_text(s, "entry");
+        define_object(s, OBJECT_TASK, NULL);
+        begin_thread(s, 0, "main");
+        PUT(s, 0, TASK_IN, 1, 1);
+        uint64_t depth = 0;
+        for (uint64_t time = 10; time < 2000; time += 10) {
+            uint32_t kind = kinds[stream_random(s, COUNT_OF(kinds))];
+            uint64_t fields[RECORD_MAX_FIELDS] = {0};
+            for (unsigned i = 0; i < record_layout(kind)->field_count; i++) {
+                enum field_type type = record_layout(kind)->fields[i].type;
+                bool is_id = type != FIELD_NUMBER && type != FIELD_DURATION;
+                fields[i] = !is_id && !stream_random(s, 20) ? UINT64_MAX >> stream_random(s, 40)
+                                                            : stream_random(s, is_id ? 2 : 16);
+            }
+            put_record(s, time, kind, fields);
+            if (!stream_random(s, 10))
+                put_record(s, time, stream_random(s, 2) ? EVENT_HOOKS_OUT : EVENT_HOOKS_IN,
+                           (const uint64_t[RECORD_MAX_FIELDS]){GROUP_TASK_SWITCH, fields[3]});
+            bool leaves = depth && stream_random(s, 2);
+            put(s, time, leaves ? EVENT_SUSPEND : EVENT_RESUME, leaves ? 0 : function);
+            depth = leaves ? depth - 1 : depth + 1;
+        }
+        while (depth--)
+            leave(s, 2000);
+        end_thread(s, 2000);
+        record(s, STORE_TOTALS);
+        struct selection selection = seed % 4 ? between(seed % 2, 1000) : (struct selection){0};
+        if (seed % 4 > 1)
+            vector_push(&selection.tasks, "1");
+        OPEN(report, selection);
+        assert_true(report.tasks.summary.figures.running.time_s <= 2001e-9);
+        text_print_report(&report, &(struct text_options){TEXT_ALL_SECTIONS, SIZE_MAX}, out);
+        json_print_report(&report, out);
+    }
+    assert_int_equal(fclose(out), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -438,6 +489,7 @@ int main(void)
         cmocka_unit_test(one_name_makes_one_row_and_values_wait_for_it),
         cmocka_unit_test(a_pause_in_measuring_is_no_switch),
         cmocka_unit_test(ready_time_is_explained),
+        cmocka_unit_test(senseless_records_do_no_harm),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
