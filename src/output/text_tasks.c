@@ -112,9 +112,9 @@ void print_task_finding(struct page *page, const struct report *report)
 
 static void print_kinds(struct page *page, const struct report *report, size_t rows, bool in_full)
 {
-    static const char *const headings[] = {">running",  ">+-",    ">held",  ">ready",
-                                           ">blocked",  ">tasks", ">inferred", ">ended", ">switches",
-                                           ">migrated", "*entry", NULL};
+    static const char *const headings[] = {">running",  ">+-",       ">held",     ">ready",
+                                           ">blocked",  ">tasks",    ">inferred", ">ended",
+                                           ">switches", ">migrated", "*entry",    NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct task_row *row = report->tasks.kinds.items; rows--; row++) {
         const struct task_figures *figures = &row->figures;
@@ -127,8 +127,9 @@ static void print_kinds(struct page *page, const struct report *report, size_t r
         add_time(&grid, figures->ready);
         add_time(&grid, figures->blocked);
         add_count(&grid, figures->count);
-        grid_word(&grid, MARK_NONE,
-                  count_unless_zero(figures->inferred < figures->count.count ? figures->inferred : 0));
+        grid_word(
+            &grid, MARK_NONE,
+            count_unless_zero(figures->inferred < figures->count.count ? figures->inferred : 0));
         if (in_full && (figures->ended.count || figures->ended.accuracy == ACCURACY_EXACT))
             add_count(&grid, figures->ended);
         else
