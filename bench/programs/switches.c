@@ -78,7 +78,8 @@ int main(int argc, char **argv)
     clock_gettime(CLOCK_MONOTONIC, &began);
     (strcmp(argv[1], "pair") != 0 ? crowd : pair)(turns);
     clock_gettime(CLOCK_MONOTONIC, &ended);
-    printf("%.2f\n", ((double)(ended.tv_sec - began.tv_sec) * 1e9 +
-                      (double)(ended.tv_nsec - began.tv_nsec)) / (double)turns);
+    printf("%.2f\n",
+           ((double)(ended.tv_sec - began.tv_sec) * 1e9 + (double)(ended.tv_nsec - began.tv_nsec)) /
+               (double)turns);
     return 0;
 }

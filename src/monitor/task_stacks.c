@@ -91,7 +91,8 @@ struct task *task_stacks_stretch(struct monitor *monitor, struct stream *stream,
         task->low = sp;
     } else {
         task = task_stacks_find(tasks, sp > ABOVE_BYTES ? sp - ABOVE_BYTES : 0, sp);
-        if (!task || task->origin != TASK_INFERRED || task_stacks_find(tasks, task->high, sp + sizeof sp))
+        if (!task || task->origin != TASK_INFERRED ||
+            task_stacks_find(tasks, task->high, sp + sizeof sp))
             return NULL;
         task->high = sp + sizeof sp;
     }

@@ -1,4 +1,5 @@
-// Usage: contexts SCENARIO [COUNT]. Plain ucontext. With ANNOTATED, a task stops measuring for a while.
+// Usage: contexts SCENARIO [COUNT]. Plain ucontext. With ANNOTATED, a task stops measuring for a
+// while.
 #include "plant.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
-// Random steps of tasks on several threads, as a confused runtime might take them. Whatever they are,
-// each stream must nest, and a task must run on one thread at a time and be named once.
+// Random steps of tasks on several threads, as a confused runtime might take them. Whatever they
+// are, each stream must nest, and a task must run on one thread at a time and be named once.
 #include "monitor/names.h"
 #include "monitor/state.h"
 
@@ -80,7 +80,8 @@ static void take_step(struct monitor *monitor, struct stream *stream, unsigned *
     union raw_slot following[3] = {{.words = {sp}}};
     if (op == TASK_OP_CREATE) {
         following[0] = (union raw_slot){.words = {low, low + below(seed, 3) * STACK_BYTES / 2}};
-        following[2].words[1] = below(seed, 128) & below(seed, 128);
+        following[2].words[1] = below(seed, 256);
+        following[2].words[1] &= below(seed, 256);
     } else if (op == TASK_OP_BLOCK || op == TASK_OP_NOTIFY) {
         following[0].words[0] = raw_object(below(seed, 2) ? OBJECT_TASK : OBJECT_MUTEX, handle);
     }

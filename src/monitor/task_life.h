@@ -1,0 +1,28 @@
+// A task's life: its states, its switches and their records. Private to the files on tasks.
+#pragma once
+
+#include "monitor/tasks.h"
+
+static const struct task_waker nobody = {.time = TASK_NEVER};
+
+// It stands still while measuring is off.
+uint64_t tasks_clock(const struct stream *stream);
+bool tasks_switches_are_out(const struct process *process);
+struct thread_tasks *tasks_of_thread(struct stream *stream);
+struct task_waker task_waker_of(struct stream *stream);
+void task_announce(struct monitor *monitor, struct stream *stream, struct task *task);
+void task_notify_waiters(struct stream *stream, uint64_t object);
+// Of several notifications, the latest is the one that let the task go on.
+void task_take_notification(struct tasks *tasks, struct task *task);
+void task_drop_handle(struct tasks *tasks, struct task *task);
+void task_set_handle(struct tasks *tasks, struct task *task, uint64_t handle);
+bool task_outlives_its_end(const struct task *task);
+// Its number, its maker and its first wait begin now.
+void task_begin_life(struct stream *stream, struct task *task, enum task_origin origin);
+void task_switch_to(struct monitor *monitor, struct stream *stream, struct task *to, bool is_seen);
+// For a task that will not run again. An end that was not seen came at an unknown time.
+void task_leave_behind(struct monitor *monitor, struct stream *stream, struct task *task,
+                       bool has_ended, bool time_is_known);
+void task_destroy(struct monitor *monitor, struct stream *stream, struct task *task,
+                  bool time_is_known);
+struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high);
