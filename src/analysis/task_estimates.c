@@ -182,9 +182,11 @@ static struct task_time away_time(const struct kind *kind, double sure, double u
                               unsure > 0 && ticks > 0 ? sure / ticks : NAN};
 }
 
-static struct task_time away_at_least(const struct kind *kind, double sure, double more)
+// What is scaled up from windows can be too much by chance, so only the sure part is a bound.
+static struct task_time away_in_windows(const struct kind *kind, double sure, double more)
 {
-    return (struct task_time){(sure + more) * kind->pass->analysis->tick_s, ACCURACY_AT_LEAST, NAN,
+    return (struct task_time){(sure + more) * kind->pass->analysis->tick_s,
+                              more > 0 ? ACCURACY_ESTIMATE : ACCURACY_AT_LEAST, NAN,
                               more > 0 ? sure / (sure + more) : NAN};
 }
 
@@ -210,8 +212,8 @@ static void estimate_absences(const struct kind *kind)
     if (missed > MATERIAL_SHARE * fmax((double)sums->count, (double)sums->inferred_switches) &&
         (kind->estimate->is_exposed || sums->inferred < sums->count)) {
         kind->estimate->unsure_blocked = sighted(kind, UNSEEN_BLOCKED_TICKS).sum;
-        out->ready = away_at_least(kind, ready, sighted(kind, UNSEEN_READY_TICKS).sum);
-        out->blocked = away_at_least(kind, blocked, kind->estimate->unsure_blocked);
+        out->ready = away_in_windows(kind, ready, sighted(kind, UNSEEN_READY_TICKS).sum);
+        out->blocked = away_in_windows(kind, blocked, kind->estimate->unsure_blocked);
     }
 }
 

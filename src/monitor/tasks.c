@@ -186,13 +186,14 @@ static void apply_run(struct monitor *monitor, struct stream *stream, uint64_t h
 {
     struct thread_tasks *thread = tasks_of_thread(stream);
     struct task *task = handle ? task_of_handle(stream, handle) : &thread->own;
-    bool has_arrived = task && is_on(task, sp) &&
+    if (handle && !task)
+        return;
+    bool has_arrived = is_on(task, sp) &&
                        (!task->is_own || !task_stacks_find(&stream->process->tasks, sp, sp + 1));
     if (!has_arrived)
         find_thread(monitor, stream, sp);
     uint64_t low = thread->on->low, high = thread->on->high;
-    task = handle ? task_of_handle(stream, handle) : &thread->own;
-    if (task)
+    if (!handle || task_of_handle(stream, handle) == task) // catching up may have ended it
         task_switch_to(monitor, stream, task, true);
     thread->leaving_low = low;
     thread->leaving_high = has_arrived ? low : high;
