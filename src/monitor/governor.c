@@ -28,7 +28,7 @@
 #define DRAIN_KEPT 0.95
 
 #define PRICED_SAMPLES 8 // the weight of a cell's price against the samples
-#define MOST_CELL_FACTOR 2.5
+#define MOST_CELL_FACTOR 8.0
 #define CELL_MEMORY_NS 2000e6
 #define STUB_SHARE 0.3 // of a traced call, whose stub lies among the cells
 
