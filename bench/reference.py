@@ -91,7 +91,7 @@ def perf_stacks(bench: Bench, binaries: Binaries, command: Command) -> Stacks:
     for sample in samples:
         frames = re.findall(r"^\s*(\w+) .* \((.*)\)$", sample, re.MULTILINE)
         stack = tuple(function(*frame) for frame in frames if not frame[0].startswith("ffff"))
-        if stack and len(stack) == len(frames):
+        if stack and not frames[0][0].startswith("ffff"):
             stacks[stack] += 1
         elif stack and re.search("page_fault|sys_(munmap|mmap|mremap|brk|madvise)", sample):
             stacks[(KERNEL, *stack)] += 1
