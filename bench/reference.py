@@ -33,7 +33,8 @@ class Binary:
         listing = bench.folder / "symbols"
         listing.write_text(text("nm", "-D", path) + text("nm", path))
         symbols = text("sh", "-c", 'c++filt -p <"$0"', str(listing))
-        named = re.findall(r"^(\w+) [TtWi] ([^.@\n]+)", symbols, re.MULTILINE)
+        # A clone goes by its function's name, but the body of a parallel region does not.
+        named = re.findall(r"^(\w+) [TtWi] ([^.@\n]+(?:\._omp_fn\.\d+)?)", symbols, re.MULTILINE)
         self.names = {int(address, 16): name for address, name in named}
 
     def address_of(self, offset: int) -> int:
