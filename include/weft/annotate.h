@@ -148,49 +148,55 @@ WEFT_INLINE void weft_stop(void)
  * of its control block. Null stands for the kernel thread's own stack. */
 typedef void weft_task_entry(void);
 
+#ifdef __cplusplus
+#define WEFT_WORD(pointer) reinterpret_cast<uintptr_t>(pointer)
+#else
+#define WEFT_WORD(pointer) ((uintptr_t)(pointer))
+#endif
+
 /* The new task is ready. `stack` is its lowest address, or null if it has none and runs on that of
  * whoever starts it. `entry` is the user's function. It or `name` may be null. */
 WEFT_INLINE void weft_task_create(const void *task, const void *stack, size_t stack_bytes,
                                   weft_task_entry *entry, const char *name)
 {
     struct weft_task plan;
-    plan.task = (uintptr_t)task;
-    plan.stack = (uintptr_t)stack;
+    plan.task = WEFT_WORD(task);
+    plan.stack = WEFT_WORD(stack);
     plan.stack_bytes = stack ? stack_bytes : 0;
-    plan.entry = (uintptr_t)entry;
-    weft_call(WEFT_OP_TASK_CREATE, name, WEFT_TERMINATED, (uintptr_t)&plan);
+    plan.entry = WEFT_WORD(entry);
+    weft_call(WEFT_OP_TASK_CREATE, name, WEFT_TERMINATED, WEFT_WORD(&plan));
 }
 
 /* Call just before the thread switches to this task. The one that it leaves is then ready, unless
  * it has blocked or ended. */
 WEFT_INLINE void weft_task_switch(const void *task)
 {
-    weft_call(WEFT_OP_TASK_SWITCH, "", 0, (uintptr_t)task);
+    weft_call(WEFT_OP_TASK_SWITCH, "", 0, WEFT_WORD(task));
 }
 
 /* The running task's next switch leaves it blocked on `object`, which may be null. Call this before
  * anything can wake it. */
 WEFT_INLINE void weft_task_block(const void *object)
 {
-    weft_call(WEFT_OP_TASK_BLOCK, "", 0, (uintptr_t)object);
+    weft_call(WEFT_OP_TASK_BLOCK, "", 0, WEFT_WORD(object));
 }
 
 /* The running task, or the thread, makes a blocked task ready. */
 WEFT_INLINE void weft_task_wake(const void *task)
 {
-    weft_call(WEFT_OP_TASK_WAKE, "", 0, (uintptr_t)task);
+    weft_call(WEFT_OP_TASK_WAKE, "", 0, WEFT_WORD(task));
 }
 
 /* A blocked task becomes ready by nobody's doing, as when its timer expires. */
 WEFT_INLINE void weft_task_ready(const void *task)
 {
-    weft_call(WEFT_OP_TASK_READY, "", 0, (uintptr_t)task);
+    weft_call(WEFT_OP_TASK_READY, "", 0, WEFT_WORD(task));
 }
 
 /* The task ends: at its next switch if it is running, and otherwise now. */
 WEFT_INLINE void weft_task_end(const void *task)
 {
-    weft_call(WEFT_OP_TASK_END, "", 0, (uintptr_t)task);
+    weft_call(WEFT_OP_TASK_END, "", 0, WEFT_WORD(task));
 }
 
 #ifdef __cplusplus

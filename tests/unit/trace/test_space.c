@@ -187,7 +187,9 @@ static void a_file_size_limit_leaves_no_torn_chunk(void **state)
         bed_play(bed, 200, 200);
         bed_close(bed);
         assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
-        assert_in_range(bed_file_size(bed, EVENTS_FILE) + 3000, limit, limit + 3000);
+        // At most one chunk is lost. It holds random records, so it grows with the vocabulary.
+        const uint64_t chunk_bytes = UINT64_C(100) * EVENT_KIND_LIMIT;
+        assert_in_range(bed_file_size(bed, EVENTS_FILE) + chunk_bytes, limit, limit + chunk_bytes);
         expect_clean_stop(bed, strerror(EFBIG));
     }
 }
