@@ -59,7 +59,7 @@ format:
 fuzz:
 	@scripts/install-packages build fuzz
 	@CC=clang cmake -S . -B $(BUILD)-fuzz $(CMAKE_FLAGS) --log-level=WARNING \
-	    -DWEFT_FUZZ=ON -DWEFT_FUZZ_SECONDS=$(FUZZ_SECONDS)
+	    -DWEFT_FUZZ=ON -DWEFT_FUZZ_SECONDS=$(FUZZ_SECONDS) -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
 	cd $(BUILD)-fuzz && $(CTEST) -L fuzz
 
