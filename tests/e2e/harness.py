@@ -67,6 +67,15 @@ def by_chance(test):
     return tries
 
 
+def but_for_rounding(value):
+    """Equals JSON whose real numbers were added up in another order."""
+    if isinstance(value, dict):
+        return {key: but_for_rounding(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [but_for_rounding(item) for item in value]
+    return pytest.approx(value, rel=1e-9, abs=1e-15) if isinstance(value, float) else value
+
+
 def require(*tools):
     """Skips the test unless every tool is on the PATH."""
     for tool in tools:

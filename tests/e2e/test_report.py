@@ -13,7 +13,7 @@ import termios
 
 import pytest
 
-from harness import TRACE_ALL, Job, Weft, require_library, wait_until
+from harness import TRACE_ALL, Job, Weft, but_for_rounding, require_library, wait_until
 
 HOSTILE = ["=cmd|' /C calc'!A0", 'a,"b"\nc', "\x1b[2J\u202e%s%n", "bad\udcff", "x" * 900, "日本語"]
 HOSTILE_IN_CSV = {
@@ -54,7 +54,7 @@ def test_replayed_events_give_the_stored_totals(phases):
     assert (stored["run"]["source"], replayed["run"]["source"]) == ("totals", "events")
     assert calls(stored, "leaf") == LEAF_CALLS
     for key in ("functions", "call_paths", "threads", "locks", "sync_objects", "regions", "values"):
-        assert stored[key] and replayed[key] == stored[key], key
+        assert stored[key] and replayed[key] == but_for_rounding(stored[key]), key
 
 
 def test_self_times_add_up_to_the_threads_time(phases):

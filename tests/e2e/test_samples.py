@@ -1,7 +1,7 @@
 """Functions that are too hot to trace get their time from timer samples."""
 
 import pytest
-from harness import PROGRAMS, TRACE_ALL, by_chance, execute
+from harness import PROGRAMS, TRACE_ALL, but_for_rounding, by_chance, execute
 
 SOURCE = "command/shares.c"
 
@@ -41,7 +41,7 @@ def test_the_hot_line_comes_first(weft, build):
     assert f"shares.c:{hottest['line']}" in recording.text("--show", "samples")
 
     replayed = recording.json("--from", "0s")
-    assert replayed["sampled_functions"] == recording.report["sampled_functions"]
+    assert replayed["sampled_functions"] == but_for_rounding(recording.report["sampled_functions"])
     inside = {row["name"] for row in recording.json("--region", "phase")["sampled_functions"]}
     assert "heavy_leaf" in inside
 
