@@ -40,7 +40,7 @@
 #define BOOKS_ADVANCED_NS 600e6
 
 #define SHUNT_SHARE 0.4 // of the pace, for functions that have no true gate
-#define MISSED_RETURN_SHARE 0.7
+#define MISSED_RETURN_SHARE 2.0
 #define FEW_FUNCTIONS 8.0
 #define SCATTERED_FUNCTIONS 1000 // see struct prices
 
@@ -75,7 +75,8 @@ void review_set_prices(const struct monitor *monitor, struct process *process)
                           2 * governor->monitor_ticks * monitor->ledger.competition;
     state->counted_ticks =
         (counted + scattered * scatter_of(calls[PROBE_COUNTED])) * state->cell_factor;
-    // Among many functions the jump back misses too, and a sample finds that in the function.
+    // Among many functions the jump back misses too, and the cells crowd the program's own branches
+    // out of the predictor. A sample finds both in the function.
     state->cell_reach = 1 + MISSED_RETURN_SHARE * scatter_of(calls[PROBE_COUNTED]);
     // A landing is one more jump, and a fork another.
     double jump = prices->bypassed_ns / 2 * governor->ticks_per_ns;
