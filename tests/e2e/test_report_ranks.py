@@ -91,7 +91,9 @@ def test_a_wait_is_found_at_its_rank_and_line(job):
     line = 1 + next(i for i, text in enumerate(source) if "MPI_Recv(block, sizeof" in text)
     site = only(job.report["call_sites"], name="MPI_Recv", line=line)
     assert site["max_rank"] == 1 and site["received_bytes"] == 1000
-    assert only(job.report["ranks"], rank=0)["computing_s"] > 0.15
+    # Rank 0 spins until its clock shows 0.2 s, so what Weft costs it meanwhile is part of those.
+    late = only(job.report["ranks"], rank=0)
+    assert late["computing_s"] > 0 and late["computing_s"] + late["tool_s"] > 0.99 * 0.2
 
 
 def test_ranks_can_be_selected(jobs, weft):
