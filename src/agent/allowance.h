@@ -14,8 +14,8 @@
 #pragma once
 
 #include "agent/emit.h"
-#include "agent/hash.h"
 #include "agent/thread.h"
+#include "base/hash.h"
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 // What a call moved: a record if the call is traced, and otherwise a share of a sum.
 #include "agent/exchange.h"
 
-#include "agent/hash.h"
+#include "base/hash.h"
 
 #define INDEX_SIZE (1u << TRAFFIC_INDEX_BITS)
 _Static_assert(INDEX_SIZE > TRAFFIC_SUMS, "a search ends at a free place");

@@ -2,8 +2,8 @@
 // takes no lock, and is safe beside any change to another handle's entry.
 #pragma once
 
-#include "agent/hash.h"
 #include "agent/heap.h"
+#include "base/hash.h"
 
 #include <stdbool.h>
 

@@ -1,4 +1,5 @@
 // One step of unwinding a stack that was copied out of the program.
+#include "base/hash.h"
 #include "binary/cpu.h"
 #include "binary/internal.h"
 #include "binary/layout.h"
@@ -29,8 +30,7 @@ static bool rules_at(struct binary *binary, uint64_t address, struct frame_rules
 {
     if (!binary->known_rules)
         binary->known_rules = memory_zeroed(1 << KNOWN_RULES_BITS, sizeof *binary->known_rules);
-    struct known_rules *known =
-        &binary->known_rules[address * 0x9e3779b97f4a7c15u >> (64 - KNOWN_RULES_BITS)];
+    struct known_rules *known = &binary->known_rules[hash_bits(address, KNOWN_RULES_BITS)];
     if (!address || known->address != address) {
         if (!find_rules(binary, address, rules))
             return false;

@@ -3,11 +3,6 @@
 #define MAX_FLOATING 256
 #define MAX_TAIL_CHAIN 16
 #define MAX_PARKED_FRAMES (1u << 22)
-#define PAGE_BITS 12
-// A call this far below a foreign stack's innermost frame is taken to be on another stack. Fibers'
-// stacks are rarely smaller than 16 KiB, and a wrong guess is put right at the next return.
-#define NEAR_PAGES 3
-#define NEAR_BYTES ((uint64_t)NEAR_PAGES << PAGE_BITS)
 
 void stack_init(struct stack *stack)
 {
@@ -125,7 +120,7 @@ static void park_from(struct stack *stack, size_t first)
     struct parking *parking = stack->parking;
     if (parking->frame_count + kept.capacity > MAX_PARKED_FRAMES)
         parking_fini(parking);
-    uint64_t page = vector_last(&kept)->sp >> PAGE_BITS;
+    uint64_t page = vector_last(&kept)->sp >> STACK_PAGE_BITS;
     struct frames *parked = unpark(parking, page);
     if (parked)
         vector_fini(parked);
@@ -147,8 +142,8 @@ static bool holds_frame(const struct frames *frames, uint64_t sp)
 // The parked frames that a return at `sp` belongs to, or that a call there would nest in.
 static struct frames *take_parked(struct parking *parking, uint64_t sp, bool returns)
 {
-    uint64_t own = sp >> PAGE_BITS;
-    for (int step = 0; parking->by_page.count && step <= 2 * NEAR_PAGES; step++) {
+    uint64_t own = sp >> STACK_PAGE_BITS;
+    for (int step = 0; parking->by_page.count && step <= 2 * STACK_NEAR_PAGES; step++) {
         uint64_t page = step & 1 ? own + (step + 1) / 2 : own - step / 2; // nearest first
         const struct frames *parked = (struct frames *)map_get(&parking->by_page, page);
         if (parked && (returns ? holds_frame(parked, sp) : sp < parked->items[0].sp))
@@ -177,7 +172,7 @@ static bool is_on_current_stack(const struct stack *stack, uint64_t sp)
     uint64_t outermost = stack->open.items[stack->foreign_from].sp;
     if (sp >= stack->signal_low && sp < stack->signal_high)
         return outermost >= stack->signal_low && outermost < stack->signal_high;
-    return sp <= outermost && sp + NEAR_BYTES >= vector_last(&stack->open)->sp;
+    return sp <= outermost && sp + STACK_NEAR_BYTES >= vector_last(&stack->open)->sp;
 }
 
 void stack_land(struct stack *stack, uint64_t sp, bool keep_level)

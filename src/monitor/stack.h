@@ -15,6 +15,12 @@
 
 #include <stdbool.h>
 
+#define STACK_PAGE_BITS 12
+// A call this far below the innermost frame of a stack whose bounds are not known is taken to be on
+// another one. Stacks are rarely smaller than 16 KiB.
+#define STACK_NEAR_PAGES 3
+#define STACK_NEAR_BYTES ((uint64_t)STACK_NEAR_PAGES << STACK_PAGE_BITS)
+
 struct frame {
     uint64_t sp; // odd for a floating region, which no return closes
     uint32_t region;

@@ -1,14 +1,11 @@
 // A declared task's stack is known. An inferred one's is as much of it as has been seen in use.
+#include "base/hash.h"
 #include "monitor/state.h"
 
 #include <search.h>
 
-#define PAGE_BITS 12
-// A call this far below an inferred task's innermost frame is taken to be on another stack, unless
-// that frame is a large one. Stacks are rarely smaller than 16 KiB.
-#define NEAR_BYTES (12u << 10)
-#define LARGE_FRAME_BYTES (8u << 20)
-#define ABOVE_BYTES 2048 // for callers that were not traced
+#define LARGE_FRAME_BYTES (8u << 20) // in place of STACK_NEAR_BYTES, below a frame that is large
+#define ABOVE_BYTES 2048             // for callers that were not traced
 
 static int by_stack(const void *left, const void *right)
 {
@@ -20,8 +17,7 @@ struct task *task_stacks_find(struct tasks *tasks, uint64_t low, uint64_t high)
 {
     if (!tasks->by_stack || low >= high)
         return NULL;
-    struct task **line =
-        &tasks->cache[(low >> PAGE_BITS) * 0x9e3779b97f4a7c15u >> (64 - TASK_CACHE_BITS)];
+    struct task **line = &tasks->cache[hash_bits(low >> STACK_PAGE_BITS, TASK_CACHE_BITS)];
     if (*line && (*line)->is_indexed && (*line)->low < high && (*line)->high > low)
         return *line;
     struct task wanted;
@@ -73,7 +69,8 @@ static bool reaches_down(struct monitor *monitor, struct tasks *tasks, const str
         return false;
     const struct frame *frame = innermost_frame(task);
     uint64_t gap = (frame ? frame->sp : task->high) - sp;
-    return (gap <= NEAR_BYTES || (gap <= LARGE_FRAME_BYTES && has_large_frame(monitor, frame))) &&
+    return (gap <= STACK_NEAR_BYTES ||
+            (gap <= LARGE_FRAME_BYTES && has_large_frame(monitor, frame))) &&
            !task_stacks_find(tasks, sp, task->low);
 }
 
@@ -82,7 +79,7 @@ struct task *task_stacks_stretch(struct monitor *monitor, struct stream *stream,
     struct tasks *tasks = &stream->process->tasks;
     struct task *task = stream->tasks.on;
     if (!reaches_down(monitor, tasks, task, sp)) {
-        task = task_stacks_find(tasks, sp, sp + NEAR_BYTES);
+        task = task_stacks_find(tasks, sp, sp + STACK_NEAR_BYTES);
         for (struct task *nearer; task && (nearer = task_stacks_find(tasks, sp, task->low));)
             task = nearer;
         task = reaches_down(monitor, tasks, task, sp) ? task : NULL;

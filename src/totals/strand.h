@@ -5,7 +5,7 @@
 #include "totals/tables.h"
 
 #define STATE_OFF STATE_LIMIT // measuring is switched off
-// A strand's steps grow by this, so that add_calls() can read them off an event's address.
+// A strand's steps grow by this, so that calls_add_plain() can read them off an event's address.
 #define STEP sizeof(struct event)
 
 enum {
@@ -29,7 +29,7 @@ struct slot {
     uint32_t region;
     bool listed; // for a moment, while `open_slots` is filled
 };
-_Static_assert(sizeof(struct slot) == 128, "add_calls() is slower with any other size");
+_Static_assert(sizeof(struct slot) == 128, "calls_add_plain() is slower with any other size");
 
 static inline bool family_is_open(const struct slot *first)
 {

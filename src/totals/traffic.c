@@ -1,5 +1,6 @@
 #include "totals/traffic.h"
 
+#include "base/hash.h"
 #include "totals/shape.h"
 
 #define RECENT_SENDS 4096 // a power of two
@@ -85,8 +86,7 @@ static inline struct recent_rows recent_key(uint64_t process, uint64_t region, u
 
 static inline struct recent_rows *recent_place(struct traffic *traffic, const uint64_t key[3])
 {
-    uint64_t mixed = (key[0] + 31 * key[1] + (key[2] << 20)) * 0x9e3779b97f4a7c15u;
-    return &traffic->recent[mixed >> (64 - TRAFFIC_RECENT_BITS)];
+    return &traffic->recent[hash_bits(key[0] + 31 * key[1] + (key[2] << 20), TRAFFIC_RECENT_BITS)];
 }
 
 static void remember_rows(struct traffic *traffic, const struct tally *tally,

@@ -1,7 +1,7 @@
 #include "agent/probe/code.h"
 
-#include "agent/hash.h"
 #include "agent/system.h"
+#include "base/hash.h"
 
 #include <linux/futex.h>
 #include <linux/mman.h>

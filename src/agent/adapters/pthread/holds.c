@@ -2,7 +2,7 @@
 
 #include "agent/adapter.h"
 #include "agent/groups.h"
-#include "agent/hash.h"
+#include "base/hash.h"
 
 #define HOLDER_SLOT_BITS 8
 #define TID_BITS 22 // the kernel's PID_MAX_LIMIT

@@ -5,8 +5,8 @@
 
 #include "agent/adapters/mpi/books/books.h"
 #include "agent/communicator.h"
-#include "agent/hash.h"
 #include "agent/heap.h"
+#include "base/hash.h"
 
 #define MAILBOX_ANY (-1) // a wildcard's source or tag
 

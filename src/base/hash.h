@@ -1,4 +1,4 @@
-// Spreading addresses over the agent's small tables.
+// Spreading numbers over small tables. This header needs no library, so that the agent can use it.
 #pragma once
 
 #include <stdint.h>
