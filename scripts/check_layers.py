@@ -16,10 +16,11 @@ BELOW: dict[str, list[str]] = {
     "binary": ["protocol"],
     "totals": ["format"],
     "trace": ["format"],
+    "import": ["trace"],
     "analysis": ["totals", "trace"],
     "output": ["analysis"],
     "monitor": ["binary", "totals"],
-    "cli": ["monitor", "output"],
+    "cli": ["monitor", "output", "import"],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 

@@ -246,7 +246,7 @@ void pass_cost(struct analysis *analysis)
 {
     const struct def_run *run = defs_run(analysis->defs);
     // A run that was cut off before its first estimate has no cost, which is not a cost of zero.
-    bool known = run->finished || run->cost_ticks || run->cost_ppm;
+    bool known = !text_or_null(run->tool) && (run->finished || run->cost_ticks || run->cost_ppm);
     analysis->report->cost = (struct cost_row){
         .budget = run->budget_ppm ? (double)run->budget_ppm / 1e6 : NAN,
         .observed = known ? (double)run->cost_ppm / 1e6 : NAN,

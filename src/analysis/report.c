@@ -144,7 +144,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
 {
     WEFT_SCOPED(tables_fini) struct tables whole = {0};
     bool stored;
-    if (!trace_open(report->path, &report->trace, err) ||
+    if ((!report->trace && !trace_open(report->path, &report->trace, err)) ||
         (selects_something(selection) && !trace_align(report->trace, err)) ||
         !whole_load(report, &whole, &stored, err))
         return false;
@@ -178,6 +178,13 @@ bool report_open(const char *path, const struct selection *selection, struct rep
                  struct weft_error *err)
 {
     *out = (struct report){0};
+    return open_into(path, selection, out, err);
+}
+
+bool report_of_trace(struct trace *trace, const char *path, const struct selection *selection,
+                     struct report *out, struct weft_error *err)
+{
+    *out = (struct report){.trace = trace};
     return open_into(path, selection, out, err);
 }
 

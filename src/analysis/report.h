@@ -70,6 +70,9 @@ struct tables;
 // `selection` may be NULL. One that matches nothing is an error.
 bool report_open(const char *path, const struct selection *selection, struct report *out,
                  struct weft_error *err);
+// The same for a trace that is open. The report owns it, and frees it on failure too.
+bool report_of_trace(struct trace *trace, const char *path, const struct selection *selection,
+                     struct report *out, struct weft_error *err);
 // The whole run without its call paths, which are slow to work out.
 bool report_open_brief(const char *path, struct report *out, struct weft_error *err);
 // The report of a whole run's totals. The defs outlive it.
@@ -83,4 +86,7 @@ void report_sort(function_rows *rows, enum report_order order);
 // From the row's times, which may be sums of several rows.
 void interval_set_slowdowns(struct interval_row *row);
 
+// The selected ticks, and threads by id (NULL for all), which the caller frees.
+bool selection_find_window(const struct selection *selection, const struct defs *defs,
+                           uint64_t *begin, uint64_t *end, bool **threads, struct weft_error *err);
 void selection_fini(struct selection *selection);

@@ -83,6 +83,7 @@ struct figures {
 
 struct run_row {
     const char *command, *directory, *host, *cpu, *weft_version, *started, *ending, *source;
+    const char *tool; // that wrote an imported trace; NULL for a recording
     int64_t exit_status, signal;
     double wall_s, events_until_s;
     uint64_t processes, threads, events, size_bytes;

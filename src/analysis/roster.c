@@ -103,6 +103,8 @@ void roster_init(struct roster *roster, const struct defs *defs, const struct ta
         const char *host = host_of_process(defs, rank->process);
         map_put(&hosts, host ? XXH3_64bits(host, strlen(host)) : 0, 1);
         rank->fate = fate_of(&defs->processes.items[rank->process]);
+        if (rank->fate == FATE_UNSEEN && text_or_null(defs_run(defs)->tool))
+            rank->fate = FATE_EXITED; // other tools' traces seldom say how a rank ended
         roster->is_sound &= rank->fate < FATE_KILLED;
     }
     roster->hosts = hosts.count;

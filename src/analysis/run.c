@@ -275,6 +275,7 @@ void pass_run(struct analysis *analysis)
         .host = text_or_null(run->host),
         .cpu = text_or_null(run->cpu),
         .weft_version = text_or_null(run->weft_version),
+        .tool = text_or_null(run->tool),
         .started = date_text(report, run->started_unix_ns),
         .ending = ending.word,
         .exit_status = ending.exit_status,

@@ -227,6 +227,22 @@ static bool resolve_times(const struct selection *selection, const struct defs *
     return true;
 }
 
+bool selection_find_window(const struct selection *selection, const struct defs *defs,
+                           uint64_t *begin, uint64_t *end, bool **threads, struct weft_error *err)
+{
+    WEFT_SCOPED(report_fini) struct report report = {0};
+    WEFT_SCOPED(scope_fini) struct scope scope = {.end = UINT64_MAX};
+    bool is_timed = selection->has_from || selection->has_to;
+    if ((is_timed && !resolve_times(selection, defs, &report, &scope, err)) ||
+        !resolve_names(selection, defs, &report, &scope, err))
+        return false;
+    *begin = scope.begin;
+    *end = scope.end;
+    *threads = scope.threads;
+    scope.threads = NULL;
+    return true;
+}
+
 bool selection_resolve(const struct selection *selection, const struct defs *defs,
                        struct report *report, struct scope *out, struct weft_error *err)
 {

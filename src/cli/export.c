@@ -1,11 +1,10 @@
 // weft export: writes a recording in another tool's format.
 #include "output/export.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/reading.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 
 #define MAX_TRACKS 1000000
 
@@ -30,14 +29,19 @@ static const struct format formats[] = {
 };
 
 struct settings {
+    struct selection selection; // first, for SELECTION_OPTIONS
     const struct format *format;
     struct export_job job;
     struct track_choice choice;
-    double from_s, until_s;
     bool quiet, has_most;
 };
 
 static volatile sig_atomic_t caught_signal;
+
+static void settings_fini(struct settings *settings)
+{
+    selection_fini(&settings->selection);
+}
 
 static bool set_format(void *state, const char *value, struct weft_error *err)
 {
@@ -56,16 +60,6 @@ static bool set_output(void *state, const char *value, struct weft_error *err)
 {
     ((struct settings *)state)->job.path = value;
     return *value || weft_fail(err, WEFT_ERR_USAGE, "the name is empty");
-}
-
-static bool set_from(void *state, const char *value, struct weft_error *err)
-{
-    return command_parse_time(value, &((struct settings *)state)->from_s, err);
-}
-
-static bool set_until(void *state, const char *value, struct weft_error *err)
-{
-    return command_parse_time(value, &((struct settings *)state)->until_s, err);
 }
 
 static bool parse_count(const char *value, uint32_t *count, struct weft_error *err)
@@ -121,43 +115,34 @@ static void say(const char *text)
     fputc('\n', stderr);
 }
 
-static uint64_t ticks_at(const struct defs *defs, double time_s)
+// The caller frees `*threads`.
+static bool choose_tracks(struct trace *trace, struct settings *settings, bool **threads,
+                          struct weft_error *err)
 {
-    double ticks = round(time_s / defs_seconds_per_tick(defs));
-    return ticks < 0x1p63 ? (uint64_t)ticks : UINT64_MAX;
-}
-
-static bool choose_tracks(struct trace *trace, struct settings *settings, struct weft_error *err)
-{
-    if (!trace_align(trace, err))
-        return false;
-    const struct defs *defs = trace_defs(trace);
     struct track_choice *choice = &settings->choice;
-    choice->begin = ticks_at(defs, settings->from_s);
-    choice->end = ticks_at(defs, settings->until_s);
-    if (choice->begin >= choice->end)
-        return weft_fail(err, WEFT_ERR_USAGE, "the selection is empty: it runs from %g s to %g s",
-                         settings->from_s, settings->until_s);
+    if (!trace_align(trace, err) ||
+        !selection_find_window(&settings->selection, trace_defs(trace), &choice->begin,
+                               &choice->end, threads, err))
+        return false;
+    choice->threads = *threads;
     // Scalasca wants MPI calls on a process's first location, and every location in each team.
     if (settings->job.older_readers && !settings->has_most)
         choice->most = 0;
     return true;
 }
 
-static bool export(const char *path, struct settings *settings, struct weft_error *err)
+static bool export(const char *operand, struct settings *settings, struct weft_error *err)
 {
-    WEFT_SCOPED(memory_drop) char *newest = NULL;
+    WEFT_SCOPED(memory_drop) char *path = NULL;
+    WEFT_SCOPED(memory_drop) bool *threads = NULL;
     WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
-    if (!path && !trace_find_newest(".", &newest, err))
-        return false;
-    path = path ? path : newest;
-    if (!trace_open(path, &trace, err))
+    if (!reading_open(operand, &path, &trace, err))
         return false;
     if (defs_run(trace_defs(trace))->totals_only)
         return weft_fail(err, WEFT_ERR_USAGE,
                          "%s is a profile, with no events to export; record without --profile-only",
                          path);
-    if (!choose_tracks(trace, settings, err))
+    if (!choose_tracks(trace, settings, &threads, err))
         return false;
 
     WEFT_SCOPED(export_job_fini) struct export_job job = settings->job;
@@ -189,7 +174,7 @@ static bool check_settings(const struct settings *settings, int operands, struct
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.choice = TRACK_CHOICE_DEFAULT, .until_s = INFINITY};
+    WEFT_SCOPED(settings_fini) struct settings settings = {.choice = TRACK_CHOICE_DEFAULT};
     int first = command_parse(&command_export, argc, argv, &settings);
     struct weft_error err;
     if (check_settings(&settings, argc - first, &err) &&
@@ -206,8 +191,7 @@ static const struct command_option options[] = {
     {"to", 0, "FORMAT", "otf2: for Vampir, Scalasca and ViTE", set_format},
     {"output", 'o', "OUT", "the folder that gets traces.otf2", set_output},
     {"overwrite", 0, NULL, "replace an earlier export in OUT", set_overwrite},
-    {"from", 0, "TIME", "only from this time after the start: 1.5s, 200ms", set_from},
-    {"until", 0, "TIME", "only up to this time", set_until},
+    SELECTION_OPTIONS("until"),
     {"share-after", 0, "N",
      "past N user-level threads, each takes over the track\nof one that has ended (default 500)",
      set_share_after},

@@ -1,13 +1,12 @@
 // weft report: explains a recording.
 #include "analysis/report.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/reading.h"
 #include "format/defs.h"
 #include "output/csv.h"
 #include "output/json.h"
 #include "output/page.h"
 #include "output/sections.h"
-#include "trace/trace.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -15,7 +14,7 @@
 #define DEFAULT_TABLE "functions"
 
 struct settings {
-    struct selection selection;
+    struct selection selection; // first, for SELECTION_OPTIONS
     struct text_options text;
     bool json, sorted;
     const char *csv_table;
@@ -70,41 +69,6 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
         settings->text.rows = SIZE_MAX;
     else if (!isdigit((unsigned char)*value) || *end || !settings->text.rows)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is neither a number above 0 nor 'all'", value);
-    return true;
-}
-
-static bool set_from(void *state, const char *value, struct weft_error *err)
-{
-    struct selection *selection = &((struct settings *)state)->selection;
-    selection->has_from = true;
-    return command_parse_time(value, &selection->from_s, err);
-}
-
-static bool set_to(void *state, const char *value, struct weft_error *err)
-{
-    struct selection *selection = &((struct settings *)state)->selection;
-    selection->has_to = true;
-    return command_parse_time(value, &selection->to_s, err);
-}
-
-static bool add_thread(void *state, const char *value, struct weft_error *err)
-{
-    (void)err;
-    vector_push(&((struct settings *)state)->selection.threads, value);
-    return true;
-}
-
-static bool add_process(void *state, const char *value, struct weft_error *err)
-{
-    (void)err;
-    vector_push(&((struct settings *)state)->selection.processes, value);
-    return true;
-}
-
-static bool add_rank(void *state, const char *value, struct weft_error *err)
-{
-    (void)err;
-    vector_push(&((struct settings *)state)->selection.ranks, value);
     return true;
 }
 
@@ -189,10 +153,8 @@ static void warn_of_losses(const struct report *report)
 
 static bool print_report(const char *path, struct settings *settings, struct weft_error *err)
 {
-    WEFT_SCOPED(memory_drop) char *newest = NULL;
     WEFT_SCOPED(report_fini) struct report report = {0};
-    if ((!path && !trace_find_newest(".", &newest, err)) ||
-        !report_open(path ? path : newest, &settings->selection, &report, err))
+    if (!reading_open_report(path, &settings->selection, &report, err))
         return false;
     if (settings->sorted) {
         report_sort(&report.profile, settings->order);
@@ -236,14 +198,7 @@ static const struct command_option options[] = {
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
-    {"from", 0, "TIME", "only from this time after the start: 1.5s, 200ms", set_from},
-    {"to", 0, "TIME", "only up to this time", set_to},
-    {"thread", 't', "LIST",
-     "only these threads: numbers, ranges or name globs,\nas in 0,2-5,'worker*'", add_thread},
-    {"process", 'p', "LIST", "only these processes: pids, ranges or name globs", add_process},
-    {"rank", 0, "LIST",
-     "only these ranks: numbers or ranges, as in 0,4-7;\n2:0-3 for those of the second job",
-     add_rank},
+    SELECTION_OPTIONS("to"),
     {"task", 0, "LIST",
      "only the time in these user-level threads: numbers,\nranges, or globs for the entry function "
      "or the name",
@@ -266,7 +221,8 @@ const struct command command_report = {
     .description =
         "Shows where a recorded program's time went: a summary, then functions, call paths,\n"
         "threads, regions, locks and I/O, and for a parallel job its ranks and their traffic.\n"
-        "REC is a recording's folder; left out, it is the newest one here.\n",
+        "REC is a recording's folder, or an OTF2 or Paraver trace; left out, it is the newest\n"
+        "recording here.\n",
     .examples = "  weft report\n"
                 "  weft report --show functions --sort total --rows 50\n"
                 "  weft report --from 2s --to 2.5s --thread 1-3\n"

@@ -40,6 +40,7 @@ struct def_run { // only row 1
     uint64_t start_cycles; // the time-stamp counter at tick 0, or 0
     uint64_t recording;    // the same in all parts of one; 0 while there is no other part
     uint64_t for_ranks;    // 1 if this part's monitor only served ranks that a launcher had started
+    const char *tool;      // that wrote the trace which this was imported from, or ""
 };
 
 struct def_anchor { // one instant on both clocks, at least one a second

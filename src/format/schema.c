@@ -19,7 +19,7 @@ static const struct column def_run_columns[] = {
     NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
     NUMBER(run, cost_ticks), NUMBER(run, cost_ppm), NUMBER(run, totals_only),
     NUMBER(run, predicted_ppm), NUMBER(run, base_ticks), NUMBER(run, probe_share_ppm),
-    NUMBER(run, start_cycles), NUMBER(run, recording), NUMBER(run, for_ranks),
+    NUMBER(run, start_cycles), NUMBER(run, recording), NUMBER(run, for_ranks), STRING(run, tool),
 };
 static const struct column def_anchor_columns[] = {
     NUMBER(anchor, ticks), NUMBER(anchor, monotonic_ns),

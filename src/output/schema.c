@@ -61,6 +61,7 @@ static const struct column run[] = {
     IS(NUMBER, signal), IS(REAL, events_until_s), IS(MARK, profile_only),
     IS(TEXT, source), IS(COUNT, size_bytes),
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
+    IS(TEXT, tool),
     IS(FLAG, totals_complete), IS(NONZERO, ranks), IS(NONZERO, hosts), IS(NONZERO, helper_threads),
     END};
 #undef ROW

@@ -37,11 +37,12 @@ static void print_run(struct page *page, const struct report *report)
         sprintf(end, " on %s hosts", word_count(run->hosts).text);
     if (!run->ranks && run->processes > 1)
         snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
+    bool tells_end = !run->tool || run->exit_status >= 0;
     page_paragraph(page, run->totals_complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
-                   "%s, %s, %s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
-                   ending_word(run->ending, run->exit_status, run->signal).text,
-                   word_count(run->threads).text, plural(run->threads), processes,
-                   word_count(run->events).text, plural(run->events),
+                   "%s, %s%s%s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
+                   tells_end ? ending_word(run->ending, run->exit_status, run->signal).text : "",
+                   tells_end ? ", " : "", word_count(run->threads).text, plural(run->threads),
+                   processes, word_count(run->events).text, plural(run->events),
                    run->totals_complete ? "" : " (incomplete)");
 }
 
@@ -161,7 +162,11 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     print_states(page, report);
     print_rank_lines(page, report);
     print_task_line(page, report);
-    print_cost_lines(page, &report->cost);
+    if (report->run.tool)
+        page_paragraph(page, STYLE_DIM, "Source   ", "traced by %s, at a cost that is not known",
+                       report->run.tool);
+    else
+        print_cost_lines(page, &report->cost);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
     size_t calls = at_most(count_call_sites(report, false), MAX_CALL_ROWS);

@@ -168,7 +168,7 @@ def test_a_selection_shows_a_task_that_has_no_event_in_it(tool, turns):
 
 @pytest.mark.parametrize("options, text", [
     (("--from", "2ms", "--until", "1ms"), "selection is empty"),
-    (("--from", "1h"), "selection has no events"),
+    (("--from", "1h"), "but the run ended at"),
     (("--until", "soon"), "not a time"),
     (("--task-tracks", "-1"), "not a number"),
     (("--share-after", "1000001"), "not a number")])

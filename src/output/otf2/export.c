@@ -1,9 +1,10 @@
 // Opens and closes the archive, and leads the steps in between.
 #include "output/otf2/archive.h"
-#include "output/otf2/staging.h"
+#include "output/staging.h"
 
 #include <xxhash.h>
 
+#define ARCHIVE_NAME "traces"
 #define MEMBER_BYTES 10 // at most, in the definition of a group
 
 uint64_t words_hash(uint64_t a, uint64_t b, uint64_t c)
@@ -201,7 +202,9 @@ static bool write_archive(struct export_job *job, const char *folder, struct wef
 
 bool export_otf2(struct export_job *job, struct weft_error *err)
 {
+    static const char *const entries[] = {ARCHIVE_NAME ".otf2", ARCHIVE_NAME ".def",
+                                          ARCHIVE_NAME ".marker", ARCHIVE_NAME, NULL};
     WEFT_SCOPED(staging_fini) struct staging staging = {0};
-    return staging_begin(&staging, job->path, job->overwrite, err) &&
+    return staging_begin_folder(&staging, job->path, entries, job->overwrite, err) &&
            write_archive(job, staging.folder, err) && staging_publish(&staging, err);
 }

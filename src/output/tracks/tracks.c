@@ -38,8 +38,14 @@ uint64_t task_key(uint32_t process, uint64_t task)
 void threads_replay(struct tracks *tracks, const struct trace_window *window,
                     trace_consumer *consume, void *state)
 {
+    size_t count = trace_defs(tracks->trace)->threads.count;
+    WEFT_SCOPED(memory_drop) bool *threads = memory_zeroed(count, sizeof *threads);
+    for (size_t id = 0; id < count; id++)
+        threads[id] = (!window->threads || window->threads[id]) &&
+                      (!tracks->choice.threads || tracks->choice.threads[id]);
+    struct trace_window chosen = {window->begin, window->end, threads};
     struct weft_error err;
-    if (!tracks_failed(tracks) && !trace_replay(tracks->trace, window, consume, state, &err) &&
+    if (!tracks_failed(tracks) && !trace_replay(tracks->trace, &chosen, consume, state, &err) &&
         !tracks->err->code)
         *tracks->err = err;
 }

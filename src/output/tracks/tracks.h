@@ -62,8 +62,9 @@ struct track_choice {
     // The most tracks for tasks. A task that finds none has its events on its threads' tracks,
     // inside TRACK_RUN.
     uint32_t most;
+    const bool *threads; // by id, NULL for all; the others' events are left out, in tasks too
 };
-#define TRACK_CHOICE_DEFAULT ((struct track_choice){0, UINT64_MAX, 500, 16384})
+#define TRACK_CHOICE_DEFAULT ((struct track_choice){0, UINT64_MAX, 500, 16384, NULL})
 
 struct track {
     uint32_t process;

@@ -1,0 +1,53 @@
+#include "cli/reading.h"
+
+#include "import/import.h"
+
+bool reading_open(const char *operand, char **path, struct trace **out, struct weft_error *err)
+{
+    *path = operand ? memory_text(operand) : NULL;
+    return (operand || trace_find_newest(".", path, err)) && import_open(*path, out, err);
+}
+
+bool reading_open_report(const char *operand, const struct selection *selection, struct report *out,
+                         struct weft_error *err)
+{
+    WEFT_SCOPED(memory_drop) char *path = NULL;
+    struct trace *trace;
+    return reading_open(operand, &path, &trace, err) &&
+           report_of_trace(trace, path, selection, out, err);
+}
+
+bool reading_set_from(void *settings, const char *value, struct weft_error *err)
+{
+    struct selection *selection = settings;
+    selection->has_from = true;
+    return command_parse_time(value, &selection->from_s, err);
+}
+
+bool reading_set_until(void *settings, const char *value, struct weft_error *err)
+{
+    struct selection *selection = settings;
+    selection->has_to = true;
+    return command_parse_time(value, &selection->to_s, err);
+}
+
+bool reading_add_thread(void *settings, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct selection *)settings)->threads, value);
+    return true;
+}
+
+bool reading_add_process(void *settings, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct selection *)settings)->processes, value);
+    return true;
+}
+
+bool reading_add_rank(void *settings, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct selection *)settings)->ranks, value);
+    return true;
+}
