@@ -1,11 +1,13 @@
 #include "cli/command.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,4 +118,67 @@ bool command_parse_time(const char *text, double *time_s, struct weft_error *err
     }
     return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time such as 1.5s, 200ms, 50us or 2min",
                      text);
+}
+
+const char *command_read_number(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    if (end == text || strspn(text, " 0123456789.") < (size_t)(end - text))
+        return NULL;
+    return end + strspn(end, " ");
+}
+
+bool command_parse_size(const char *text, uint64_t *bytes, struct weft_error *err)
+{
+    static const char prefixes[] = "KMGT";
+    double size;
+    const char *unit = command_read_number(text, &size);
+    const char *prefix = unit && *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        size = ldexp(size, 10 * (int)(prefix - prefixes + 1));
+        unit += strcasecmp(unit + 1, "iB") ? 1 : 2;
+    }
+    if (!unit || (*unit && strcasecmp(unit, "B") != 0) || size > 0x1p62)
+        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a size such as 500M or 2G", text);
+    *bytes = (uint64_t)size;
+    return true;
+}
+
+static volatile sig_atomic_t caught_signal;
+
+static void note_signal(int number)
+{
+    caught_signal = number;
+}
+
+const volatile sig_atomic_t *command_catch_signals(void)
+{
+    static const int ending[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(ending); i++)
+        if (signal(ending[i], note_signal) == SIG_IGN)
+            signal(ending[i], SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return &caught_signal;
+}
+
+void command_obey_signal(void)
+{
+    if (caught_signal) {
+        signal(caught_signal, SIG_DFL);
+        raise(caught_signal);
+    }
+}
+
+void command_say(const char *format, ...)
+{
+    WEFT_SCOPED(memory_drop) char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    va_end(arguments);
+    fputs("weft: ", stderr);
+    text_print(stderr, text ? text : format);
+    fputc('\n', stderr);
 }

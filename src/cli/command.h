@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 
+#include <signal.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #define EXIT_USAGE 2 // bad usage or bad input
@@ -15,6 +17,15 @@ struct command_option {
     const char *help;  // may hold line breaks
     bool (*apply)(void *settings, const char *value, struct weft_error *err);
 };
+
+// Defines the function that applies an option with no value.
+#define COMMAND_FLAG(function, settings_type, member)                            \
+    static bool function(void *state, const char *value, struct weft_error *err) \
+    {                                                                            \
+        (void)value;                                                             \
+        (void)err;                                                               \
+        return ((settings_type *)state)->member = true;                          \
+    }
 
 struct command {
     const char *name, *summary;           // one with no summary is not for users to type
@@ -32,7 +43,19 @@ extern const struct command command_run, command_join, command_report, command_e
 // process.
 int command_parse(const struct command *command, int argc, char **argv, void *settings);
 void command_help(const struct command *command, FILE *out);
-bool command_parse_time(const char *text, double *time_s, struct weft_error *err); // as in 200ms
+bool command_parse_time(const char *text, double *time_s, struct weft_error *err);  // as in 200ms
+bool command_parse_size(const char *text, uint64_t *bytes, struct weft_error *err); // as in 500M
+// Reads a plain decimal number, and returns the unit that follows it, or NULL if there is no
+// number.
+const char *command_read_number(const char *text, double *number);
+
+// From now on a signal that would end the process only sets the flag that this returns, so that the
+// command can remove what it has begun. command_obey_signal() then ends it, if one came.
+const volatile sig_atomic_t *command_catch_signals(void);
+void command_obey_signal(void);
+
+// One line for the user, on stderr.
+void command_say(const char *format, ...) WEFT_PRINTF(1);
 
 // Prints the error and returns EXIT_USAGE.
 int command_fail(const struct weft_error *err);

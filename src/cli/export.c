@@ -1,6 +1,5 @@
 // weft export: writes a recording in another tool's format.
 #include "output/export.h"
-#include "base/text.h"
 #include "cli/reading.h"
 
 #include <ctype.h>
@@ -35,8 +34,6 @@ struct settings {
     struct track_choice choice;
     bool quiet, has_most;
 };
-
-static volatile sig_atomic_t caught_signal;
 
 static void settings_fini(struct settings *settings)
 {
@@ -82,38 +79,9 @@ static bool set_task_tracks(void *state, const char *value, struct weft_error *e
     return parse_count(value, &((struct settings *)state)->choice.most, err);
 }
 
-#define FLAG(function, member)                                                   \
-    static bool function(void *state, const char *value, struct weft_error *err) \
-    {                                                                            \
-        (void)value;                                                             \
-        (void)err;                                                               \
-        return ((struct settings *)state)->member = true;                        \
-    }
-FLAG(set_overwrite, job.overwrite)
-FLAG(set_older_readers, job.older_readers)
-FLAG(set_quiet, quiet)
-
-static void note_signal(int number)
-{
-    caught_signal = number;
-}
-
-// The exporter gets to remove what it has begun.
-static void catch_signals(void)
-{
-    static const int ending[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(ending); i++)
-        if (signal(ending[i], note_signal) == SIG_IGN)
-            signal(ending[i], SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-static void say(const char *text)
-{
-    fputs("weft: ", stderr);
-    text_print(stderr, text);
-    fputc('\n', stderr);
-}
+COMMAND_FLAG(set_overwrite, struct settings, job.overwrite)
+COMMAND_FLAG(set_older_readers, struct settings, job.older_readers)
+COMMAND_FLAG(set_quiet, struct settings, quiet)
 
 // The caller frees `*threads`.
 static bool choose_tracks(struct trace *trace, struct settings *settings, bool **threads,
@@ -148,8 +116,7 @@ static bool export(const char *operand, struct settings *settings, struct weft_e
     WEFT_SCOPED(export_job_fini) struct export_job job = settings->job;
     job.trace = trace;
     job.choice = &settings->choice;
-    job.cancel = &caught_signal;
-    catch_signals();
+    job.cancel = command_catch_signals();
     if (!settings->format->write(&job, err))
         return weft_add_context(err, "cannot export %s to %s", path, job.path);
     if (settings->quiet)
@@ -157,9 +124,9 @@ static bool export(const char *operand, struct settings *settings, struct weft_e
     WEFT_SCOPED(memory_drop)
     char *summary = memory_printf("wrote %" PRIu64 " events of %" PRIu64 " thread%s to %s",
                                   job.events, job.threads, job.threads == 1 ? "" : "s", job.path);
-    say(summary);
+    command_say("%s", summary);
     VECTOR_EACH (remark, &job.remarks)
-        say(*remark);
+        command_say("%s", *remark);
     return true;
 }
 
@@ -180,10 +147,7 @@ static int run(int argc, char **argv)
     if (check_settings(&settings, argc - first, &err) &&
         export(first < argc ? argv[first] : NULL, &settings, &err))
         return 0;
-    if (caught_signal) {
-        signal(caught_signal, SIG_DFL);
-        raise(caught_signal);
-    }
+    command_obey_signal();
     return command_fail(&err);
 }
 

@@ -51,3 +51,17 @@ bool reading_add_rank(void *settings, const char *value, struct weft_error *err)
     vector_push(&((struct selection *)settings)->ranks, value);
     return true;
 }
+
+bool reading_add_task(void *settings, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct selection *)settings)->tasks, value);
+    return true;
+}
+
+bool reading_add_region(void *settings, const char *value, struct weft_error *err)
+{
+    (void)err;
+    vector_push(&((struct selection *)settings)->regions, value);
+    return true;
+}

@@ -17,6 +17,8 @@ bool reading_set_until(void *settings, const char *value, struct weft_error *err
 bool reading_add_thread(void *settings, const char *value, struct weft_error *err);
 bool reading_add_process(void *settings, const char *value, struct weft_error *err);
 bool reading_add_rank(void *settings, const char *value, struct weft_error *err);
+bool reading_add_task(void *settings, const char *value, struct weft_error *err);
+bool reading_add_region(void *settings, const char *value, struct weft_error *err);
 
 // `until` names the option for the end of the time.
 // clang-format off
@@ -31,4 +33,11 @@ bool reading_add_rank(void *settings, const char *value, struct weft_error *err)
     {"rank", 0, "LIST",                                                                            \
      "only these ranks: numbers or ranges, as in 0,4-7;\n2:0-3 for those of the second job",       \
      reading_add_rank}
+// Those that only a report can follow.
+#define CODE_SELECTION_OPTIONS                                                                     \
+    {"task", 0, "LIST",                                                                            \
+     "only the time in these user-level threads: numbers,\n"                                       \
+     "ranges, or globs for the entry function or the name", reading_add_task},                     \
+    {"region", 'r', "GLOB",                                                                        \
+     "only the time inside matching functions or regions;\nmay be repeated", reading_add_region}
 // clang-format on

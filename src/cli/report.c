@@ -72,20 +72,6 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
-static bool add_task(void *state, const char *value, struct weft_error *err)
-{
-    (void)err;
-    vector_push(&((struct settings *)state)->selection.tasks, value);
-    return true;
-}
-
-static bool add_region(void *state, const char *value, struct weft_error *err)
-{
-    (void)err;
-    vector_push(&((struct settings *)state)->selection.regions, value);
-    return true;
-}
-
 static bool set_json(void *state, const char *value, struct weft_error *err)
 {
     (void)value;
@@ -199,12 +185,7 @@ static const struct command_option options[] = {
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
     SELECTION_OPTIONS("to"),
-    {"task", 0, "LIST",
-     "only the time in these user-level threads: numbers,\nranges, or globs for the entry function "
-     "or the name",
-     add_task},
-    {"region", 'r', "GLOB", "only the time inside matching functions or regions;\nmay be repeated",
-     add_region},
+    CODE_SELECTION_OPTIONS,
     {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},
     {"csv", 0, "[TABLE]",
      "print one whole table as CSV: functions (default),\n"

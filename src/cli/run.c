@@ -20,20 +20,11 @@ struct run_settings {
 };
 
 // Reads a plain decimal number, and returns what follows it; NULL if there is no number.
-static const char *read_number(const char *text, double *number)
-{
-    char *end;
-    *number = strtod(text, &end);
-    if (end == text || strspn(text, " 0123456789.") < (size_t)(end - text))
-        return NULL;
-    return end + strspn(end, " ");
-}
-
 static bool set_budget(void *settings, const char *value, struct weft_error *err)
 {
     double percent = 0;
     if (strcasecmp(value, "off") != 0) {
-        const char *unit = read_number(value, &percent);
+        const char *unit = command_read_number(value, &percent);
         if (!unit || (*unit && strcmp(unit, "%") != 0) || percent < 0.01 || percent > 1000)
             return weft_fail(err, WEFT_ERR_USAGE,
                              "'%s' is neither 'off' nor a percentage from 0.01%% to 1000%%", value);
@@ -44,19 +35,12 @@ static bool set_budget(void *settings, const char *value, struct weft_error *err
 
 static bool set_max_size(void *settings, const char *value, struct weft_error *err)
 {
-    static const char prefixes[] = "KMGT";
-    double bytes;
-    const char *unit = read_number(value, &bytes);
-    const char *prefix = unit && *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
-    if (prefix) {
-        bytes = ldexp(bytes, 10 * (int)(prefix - prefixes + 1));
-        unit += strcasecmp(unit + 1, "iB") ? 1 : 2;
-    }
-    if (!unit || (*unit && strcasecmp(unit, "B") != 0) || bytes > 0x1p62)
-        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a size such as 500M or 2G", value);
+    uint64_t bytes;
+    if (!command_parse_size(value, &bytes, err))
+        return false;
     if (bytes < MONITOR_MIN_BYTES)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is less than the least size, 64K", value);
-    ((struct run_settings *)settings)->monitor.max_bytes = (uint64_t)bytes;
+    ((struct run_settings *)settings)->monitor.max_bytes = bytes;
     return true;
 }
 

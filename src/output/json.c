@@ -2,9 +2,6 @@
 #include "output/json.h"
 
 #include "base/text.h"
-#include "output/schema.h"
-
-#include <jansson.h>
 
 // Escaping all but ASCII keeps control characters and direction overrides off a terminal.
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(REAL_DIGITS))
@@ -36,17 +33,17 @@ static json_t *cell_value(const struct column *column, const void *row)
     }
 }
 
-static json_t *row_value(const struct sheet *sheet, const void *row)
+json_t *json_of_row(const struct sheet *sheet, const void *row, size_t most_children)
 {
     json_t *object = json_object();
     for (const struct column *column = sheet->columns; column->name; column++) {
         json_t *value = column->children ? json_array() : cell_value(column, row);
         if (column->children) {
             struct rows rows = column_children(column, row);
-            for (size_t i = 0; i < rows.count; i++)
+            for (size_t i = 0; i < rows.count && i < most_children; i++)
                 json_array_append_new(
-                    value,
-                    row_value(column->children, rows.items + i * column->children->row_size));
+                    value, json_of_row(column->children,
+                                       rows.items + i * column->children->row_size, most_children));
         }
         if (value)
             json_object_set_new_nocheck(object, column->name, value);
@@ -71,7 +68,7 @@ void json_print_report(const struct report *report, FILE *out)
         for (size_t i = 0; i < rows.count && !ferror(out); i++) {
             if (!sheet->single)
                 fputs(i ? ",\n    " : "\n    ", out);
-            json_t *row = row_value(sheet, rows.items + i * sheet->row_size);
+            json_t *row = json_of_row(sheet, rows.items + i * sheet->row_size, SIZE_MAX);
             json_dumpf(row, out, DUMP_FLAGS);
             json_decref(row);
         }
