@@ -21,11 +21,16 @@ TIDY += [f"--extra-arg={word}" for word in ANALYZER]
 COMMON_FLAGS = ["-Wall", "-Wextra", "-Werror", "-Iinclude", "-Isrc", "-fopenmp"]
 # Headers of runtimes that Debian lacks, and their pkg-config names.
 OPTIONAL_HEADERS = {"<GASPI.h>": "GPI2", "<gasnetex.h>": "gasnet-smp-seq",
-                    "<gasnet.h>": "gasnet-smp-seq"}
+                    "<gasnet.h>": "gasnet-smp-seq", "<abt.h>": "argobots"}
+UNPACKAGED_HEADERS = ["qthread/qthread.h"]  # with no pkg-config file, so on the compiler's path
 
 
 def optional_flags(text: str) -> list[str] | None:
     """None if the source needs a runtime that is not installed."""
+    for header in UNPACKAGED_HEADERS:
+        check = ["gcc", "-E", "-include", header, "-xc", os.devnull]
+        if f"<{header}>" in text and subprocess.run(check, capture_output=True).returncode:
+            return None
     packages = [package for header, package in OPTIONAL_HEADERS.items() if header in text]
     if not packages:
         return []

@@ -35,16 +35,21 @@ void task_block(struct task_cause cause, uint64_t object, uint64_t most_ns)
     cpu_ring_put(slots, 2);
 }
 
-void task_block_at(struct task_cause cause, uintptr_t site, uintptr_t object, uint64_t most_ns)
+void task_block_at(struct task_cause cause, uintptr_t site, uint64_t object, uint64_t most_ns)
 {
     const union raw_slot slots[] = {task_event(cause, TASK_OP_BLOCK, site),
-                                    {.words = {raw_object(OBJECT_OTHER, object), most_ns}}};
+                                    {.words = {object, most_ns}}};
     cpu_ring_put(slots, 2);
 }
 
 void task_notify(struct task_cause cause, uint64_t object)
 {
     cpu_ring_put_pair(task_event(cause, TASK_OP_NOTIFY, 0), object);
+}
+
+void task_name(struct task_cause cause, uintptr_t handle, uint32_t name)
+{
+    cpu_ring_put_pair(task_event(cause, TASK_OP_NAME, handle), name);
 }
 
 void task_step(struct task_cause cause, enum task_op op, uintptr_t word)

@@ -35,9 +35,16 @@ void task_switch(struct task_cause cause, enum task_op op, uintptr_t to, uintptr
 // `object` comes from raw_object(). A join's is OBJECT_TASK with the handle, and the end of that
 // task notifies it.
 void task_block(struct task_cause cause, uint64_t object, uint64_t most_ns);
-// For an object whose type only the name of the function at `site` can tell.
-void task_block_at(struct task_cause cause, uintptr_t site, uintptr_t object, uint64_t most_ns);
+// The name of the function at `site` may tell the type better. What an outer call has said stands.
+void task_block_at(struct task_cause cause, uintptr_t site, uint64_t object, uint64_t most_ns);
 void task_notify(struct task_cause cause, uint64_t object);
+void task_name(struct task_cause cause, uintptr_t handle, uint32_t name);
+
+// For TASK_ORDERED, from what both its maker and its starter know.
+static inline uintptr_t task_key(uintptr_t entry, uintptr_t detail)
+{
+    return (entry * 0x9e3779b97f4a7c15u + detail) * 0x9e3779b97f4a7c15u >> (64 - RAW_WORD_BITS) | 1;
+}
 
 // For the other operations, which have only a word.
 void task_step(struct task_cause cause, enum task_op op, uintptr_t word);

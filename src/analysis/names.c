@@ -13,9 +13,9 @@ static const char *const model_words[MODEL_LIMIT] = {
 static const char *const state_words[STATE_LIMIT] = {"running", "sync",     "io",  "sleep",
                                                      "idle",    "overhead", "tool"};
 static const char *const object_words[OBJECT_LIMIT] = {
-    "object",    "mutex", "rwlock",   "spinlock",   "condition", "barrier",
-    "semaphore", "futex", "omp_lock", "critical",   "ordered",   "atomic",
-    "channel",   "task",  "timer",    "descriptor", "other",
+    "object", "mutex",      "rwlock",   "spinlock", "condition",  "barrier", "semaphore",
+    "futex",  "omp_lock",   "critical", "ordered",  "atomic",     "channel", "task",
+    "timer",  "descriptor", "other",    "future",   "full_empty", "accept",
 };
 static const char *const level_words[] = {"info", "missing", "lost"};
 

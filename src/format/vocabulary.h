@@ -108,6 +108,9 @@ enum object_type {
     OBJECT_TIMER,
     OBJECT_DESCRIPTOR,
     OBJECT_OTHER, // of a kind that the runtime does not tell
+    OBJECT_FUTURE,
+    OBJECT_FULL_EMPTY, // a word with a full/empty bit
+    OBJECT_ACCEPT,     // a monitor or task that waits to be called
     OBJECT_LIMIT
 };
 

@@ -21,7 +21,7 @@ static const char *const runtime_modules[] = {
     "libmca_*",      "libuc[mpst].so*", "libuc[mpst]_*",   "libfabric.so*",   "libhwloc.so*",
     "libcaf_*",      "libarmci*",       "libcomex.so*",    "libga.so*",       "libga-*mpi*",
     "libGPI2*",      "hwloc_*",         "pmix_mca_*",      "libboost_fiber*", "libboost_context*",
-    "libpth.so*",    "libst.so*",
+    "libpth.so*",    "libst.so*",       "libabt.so*",      "libqthread.so*",
 };
 
 // Those of parallel jobs have a table of their own, in launchers.c.

@@ -35,6 +35,8 @@ static void tell(struct process *process, enum event_kind kind, enum hook_group 
         tell_thread(*stream, kind, group, unseen);
     process->gaps.groups[group].out = kind == EVENT_HOOKS_OUT;
     process->tasks.epoch += group == GROUP_TASK_SWITCH;
+    if (kind == EVENT_HOOKS_OUT && group == GROUP_TASK_LIFE)
+        task_orders_forget(process);
     if (kind == EVENT_HOOKS_OUT)
         process->channel->groups_out |= 1u << group;
 }

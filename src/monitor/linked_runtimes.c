@@ -35,6 +35,20 @@ static const struct {
      GLOBS("gasnet[ceit]_*", "_gasnet*", "gex_*", "AM_[A-Z][a-z]*", "_AM_*", "AMMPI_*", "AMUDP_*",
            "AMX_*", "ampshm_*", "do_pshmnet_barrier", "sendPacket", "autotune_op",
            "make_tree_type_str_helper", "bootstrap[A-Z]*")},
+    {"ABTD_ythread_func_wrapper",
+     GLOBS("ABT_*", "ABT[DIU]_*", "thread_root_func", "thread_main_sched_func",
+           "xstream_context_thread_func", "xstream_launch_root_ythread", "ythread_create*",
+           "task_create.*", "thread_join_*", "sched_run", "pool_p*_shared", "pool_p*_private",
+           "pool_is_empty")},
+    {"qt_swapctxt", GLOBS("qthread_*", "qt_*", "qloop*", "qqloop*", "hazardous_*")},
+    // Its signal handler must find doMalloc and doFree at their own addresses.
+    {"uInvokeStub",
+     GLOBS("_ZN3UPP*", "_ZNK3UPP*", "_Z[1-9][0-9]u[A-Z]*", "_Z9uThis*", "_ZN[1-9]u[A-Z]*",
+           "_ZN[1-9][0-9]u[A-Z]*", "_ZN[KV][1-9]u[A-Z]*", "_ZN[KV][1-9][0-9]u[A-Z]*",
+           "_ZZN[1-9]u[A-Z]*", "uInvokeStub", "uDebug*", "_ZL8doMalloc*", "_ZL6doFree*",
+           "_ZL14manager_extend*", "_ZL14errno_location*", "_Z15heapManager*",
+           "_ZNSt13basic_filebuf*", "malloc*", "calloc", "realloc*", "free", "memalign",
+           "pthread_*", "__cxa_get_globals*", "dl_iterate_phdr")},
 };
 
 unsigned linked_runtimes_find(struct binary *module)

@@ -15,16 +15,16 @@ static bool add_request(struct module_plan *plan, uint64_t address, enum stub_ki
     return true;
 }
 
-static uint64_t find_hooked(struct binary *binary, const char *symbol)
+static uint64_t find_hooked(struct binary *binary, const struct hook *hook)
 {
-    const char *star = strchr(symbol, '*');
+    const char *symbol = hook->symbol, *star = strchr(symbol, '*');
     if (!star)
         return binary_find_symbol(binary, symbol);
     const struct function *functions;
     size_t count = binary_functions(binary, &functions);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0, matches = 0; i < count; i++)
         if (functions[i].symbol && !strncmp(functions[i].symbol, symbol, (size_t)(star - symbol)) &&
-            !fnmatch(symbol, functions[i].symbol, 0))
+            !fnmatch(symbol, functions[i].symbol, 0) && matches++ == hook->passed_over)
             return functions[i].address;
     return 0;
 }
@@ -40,7 +40,7 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
             (plan->key.measured && hook->only_launchers) ||
             !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
             continue;
-        uint64_t address = find_hooked(binary, hook->symbol);
+        uint64_t address = find_hooked(binary, hook);
         if (strcmp(hook->symbol, MUTEX_WAIT_SYMBOL) == 0) // only a budget takes the others out
             address = monitor->options->budget_ppm ? slow_path_of_mutex(binary, &plan->caller) : 0;
         if (hook->kind == HOOK_IMPORT)

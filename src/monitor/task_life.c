@@ -155,8 +155,7 @@ void task_set_handle(struct tasks *tasks, struct task *task, uint64_t handle)
         map_put(&tasks->by_handle, handle, (uintptr_t)task);
 }
 
-// It has ended, and no thread is on its stack.
-static void forget(struct process *process, struct task *task)
+void task_forget(struct process *process, struct task *task)
 {
     struct tasks *tasks = &process->tasks;
     task_stacks_remove(tasks, task);
@@ -307,7 +306,7 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
         task_begin_life(stream, from, TASK_DECLARED);
     }
     if (from->state == TASK_ENDED && !from->is_own && !task_outlives_its_end(from) && !from->holder)
-        forget(stream->process, from);
+        task_forget(stream->process, from);
 }
 
 void task_leave_behind(struct monitor *monitor, struct stream *stream, struct task *task,
@@ -332,10 +331,10 @@ void task_destroy(struct monitor *monitor, struct stream *stream, struct task *t
 {
     task->next_state = TASK_RUNNING; // so that taking it away does not forget it first
     task_leave_behind(monitor, stream, task, true, time_is_known);
-    forget(stream->process, task);
+    task_forget(stream->process, task);
 }
 
-struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high)
+void task_vacate_stack(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high)
 {
     struct tasks *tasks = &stream->process->tasks;
     for (struct task *old; (old = task_stacks_find(tasks, low, high));) {
@@ -346,6 +345,12 @@ struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t l
         else
             task_destroy(monitor, stream, old, false);
     }
+}
+
+struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high)
+{
+    struct tasks *tasks = &stream->process->tasks;
+    task_vacate_stack(monitor, stream, low, high);
     if (!tasks->spare.count && tasks->all.count >= TASKS_MOST) {
         monitor_note(monitor, NOTE_MISSING,
                      "a process had more than %u tasks at one time; later ones were not told apart",
@@ -375,6 +380,7 @@ void tasks_fini(struct tasks *tasks)
         free((struct awaited *)entry->value);
     map_fini(&tasks->awaited);
     map_fini(&tasks->by_handle);
+    map_fini(&tasks->ordered);
     vector_fini(&tasks->all);
     vector_fini(&tasks->spare);
     *tasks = (struct tasks){0};

@@ -25,4 +25,8 @@ void task_leave_behind(struct monitor *monitor, struct stream *stream, struct ta
                        bool has_ended, bool time_is_known);
 void task_destroy(struct monitor *monitor, struct stream *stream, struct task *task,
                   bool time_is_known);
+// It has ended or was never told of, and no thread is on its stack.
+void task_forget(struct process *process, struct task *task);
+// Whichever tasks had that memory have ended.
+void task_vacate_stack(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high);
 struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high);

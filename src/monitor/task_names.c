@@ -18,7 +18,9 @@ struct learnt_entry {
 bool task_names_is_library(const char *function)
 {
     static const char *const prefixes[] = {
-        "boost::", "std::", "__gnu_cxx::", "make_fcontext", "jump_fcontext", "ontop_fcontext"};
+        "boost::",        "std::",    "__gnu_cxx::", "make_fcontext", "jump_fcontext",
+        "ontop_fcontext", "qthread_", "qt_sinc_",    "qt_barrier_",   "qt_loop",
+        "qloop",          "qqloop",   "UPP::",       "uCondLock::",   "uRWLock::"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (!strncmp(function, prefixes[i], strlen(prefixes[i])))
             return true;
@@ -96,7 +98,12 @@ static enum object_type type_named_in(const char *text, size_t length)
                  {"shared_state", OBJECT_CONDITION},
                  {"barrier", OBJECT_BARRIER},
                  {"mutex", OBJECT_MUTEX},
-                 {"wait_queue", OBJECT_NONE}};
+                 {"wait_queue", OBJECT_NONE},
+                 {"qt_sinc_", OBJECT_BARRIER},
+                 {"uSerial::accept", OBJECT_ACCEPT},
+                 {"uSemaphore", OBJECT_SEMAPHORE},
+                 {"uCondLock", OBJECT_CONDITION},
+                 {"uRWLock", OBJECT_RWLOCK}};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (memmem(text, length, words[i].word, strlen(words[i].word)))
             return words[i].type;

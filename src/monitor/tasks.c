@@ -15,11 +15,25 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
     struct process *process = stream->process;
     struct thread_tasks *thread = tasks_of_thread(stream);
     uint32_t traits = (uint32_t)following[2].words[1] | thread->expected_traits;
-    thread->expected_traits = 0;
-    struct task *before = task_of_handle(stream, handle);
+    uint64_t place = thread->expected_site ? thread->expected_site : following[1].words[1];
+    thread->expected_traits = thread->expected_site = 0;
+    if (traits & TASK_ORDERED && process->gaps.groups[GROUP_TASK_LIFE].out)
+        return;
+    struct task *before = traits & TASK_ORDERED ? NULL : task_of_handle(stream, handle);
     before = before && !before->is_own ? before : NULL;
     uint64_t low = following[0].words[0], high = following[0].words[1];
-    struct task *task = task_stacks_find(&process->tasks, low, high);
+    struct task *task = traits & TASK_STARTED ? task_orders_take(&process->tasks, place) : NULL;
+    if (task) {
+        if (before)
+            task_destroy(monitor, stream, before, false);
+        task_vacate_stack(monitor, stream, low, high);
+        task->low = low;
+        task->high = high > low ? high : low;
+        task_stacks_add(&process->tasks, task);
+        task_set_handle(&process->tasks, task, handle);
+        return;
+    }
+    task = task_stacks_find(&process->tasks, low, high);
     if (task && task->traits & TASK_ADOPTED && !(traits & TASK_ADOPTED) && !task->last_thread &&
         task->state == TASK_READY) { // the upper layer spoke first
         task->traits |= traits & TASK_PRIMED;
@@ -47,8 +61,11 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         task_begin_life(stream, task, TASK_DECLARED);
     }
     thread->latest = traits & TASK_ADOPTED ? NULL : task;
-    task_set_handle(&process->tasks, task, handle);
-    task->site = names_call_site(monitor, process, following[1].words[1]);
+    if (traits & TASK_ORDERED)
+        task_orders_add(&process->tasks, handle, task);
+    else
+        task_set_handle(&process->tasks, task, handle);
+    task->site = traits & TASK_STARTED ? 0 : names_call_site(monitor, process, place);
     if (!task->site || task_names_is_library(monitor->defs.sites.items[task->site].function)) {
         uint32_t site = task_names_user_site(monitor, &stream->stack);
         task->site = site ? site : task->site;
@@ -242,6 +259,19 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
         apply_end(monitor, stream, word - task->high <= TASK_ATOP_BYTES ? task : NULL);
     } else if (op == TASK_OP_EXPECT) {
         stream->tasks.expected_traits = (uint32_t)word;
+    } else if (op == TASK_OP_EXPECT_SITE) {
+        stream->tasks.expected_site = word;
+    } else if (op == TASK_OP_WITHDRAW) {
+        if ((task = task_orders_take(&stream->process->tasks, word)))
+            task_forget(stream->process, task);
+    } else if (op == TASK_OP_RETURN) {
+        bool is_here = task == task_of_handle(stream, word);
+        apply_end(monitor, stream, task_of_handle(stream, word));
+        if (is_here)
+            task_switch_to(monitor, stream, stream->tasks.on, true);
+    } else if (op == TASK_OP_NAME) {
+        if ((task = task_of_handle(stream, word)) && !task->is_named)
+            task->label.name = names_text(monitor, detail.words[0]);
     } else if (op < TASK_OP_LIMIT && task->next_state != TASK_ENDED) {
         if (op == TASK_OP_BLOCK && task->next_state == TASK_BLOCKED &&
             task->object >> RAW_WORD_BITS == OBJECT_TASK)
@@ -250,7 +280,10 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
             enum object_type type = task_names_awaited(monitor, stream->process, word);
             if (type == OBJECT_NONE)
                 return;
-            detail.words[0] = raw_object(type, detail.words[0]);
+            if (type != OBJECT_OTHER && detail.words[0])
+                detail.words[0] = raw_object(type, detail.words[0]);
+            detail.words[0] = task->object ? task->object : detail.words[0];
+            detail.words[1] = task->most_ns ? task->most_ns : detail.words[1];
         }
         task->next_state = op == TASK_OP_BLOCK   ? TASK_BLOCKED
                            : op == TASK_OP_YIELD ? TASK_READY

@@ -51,6 +51,7 @@ struct task {
     uint64_t first_sp; // of an inferred one's first call, which `first_region` made
     uint32_t first_region;
     bool first_returns;
+    struct task *next_ordered; // in a ring of those with its key, until it starts
 };
 
 struct tasks { // all zeroes is an empty one
@@ -60,6 +61,7 @@ struct tasks { // all zeroes is an empty one
     struct map by_handle;
     struct map awaited; // raw object -> struct awaited
     struct map entries; // where tasks were made, and from what -> struct learnt_entry
+    struct map ordered; // key -> the newest TASK_ORDERED task that has yet to start
     uint64_t made;
     uint32_t epoch; // counts the times that the hooks on switches went out or came in
     uint64_t silent_since, silent_ticks;
@@ -71,6 +73,7 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *latest;       // that it made, until an upper layer adopts it
     struct task *before_silence;
     uint32_t expected_traits;
+    uint64_t expected_site;
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
     uint64_t leaving_low, leaving_high;
     uint32_t leaving_epoch;
@@ -108,6 +111,14 @@ void task_stacks_remove(struct tasks *tasks, struct task *task);
 // The inferred task that `sp` most likely belongs to, whose stack then takes it in; or NULL.
 struct task *task_stacks_stretch(struct monitor *monitor, struct stream *stream, uint64_t sp);
 void task_stacks_fini(struct tasks *tasks);
+
+// task_orders.c: tasks that have been made, but whose stacks and handles are not known yet.
+
+void task_orders_add(struct tasks *tasks, uint64_t key, struct task *task);
+// The oldest of this key, or NULL.
+struct task *task_orders_take(struct tasks *tasks, uint64_t key);
+// Their starts will go unseen, and are part of the estimate for the gap.
+void task_orders_forget(struct process *process);
 
 // task_names.c: which function a task is named after.
 

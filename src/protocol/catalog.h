@@ -44,6 +44,7 @@ struct hook {
     uint8_t only_launchers; // and in those alone, so its function may have another hook elsewhere
     uint8_t group;          // a wrapper's enum hook_group
     uint8_t for_counters;   // needed only under --counters
+    uint8_t passed_over;    // so many matches of a glob, for static functions that share a name
     struct hook_caller caller;
 };
 

@@ -16,9 +16,11 @@ enum task_op {
     // + {low, high} {entry, site} {name's text id, enum task_traits}. `word` is a handle, or 0.
     TASK_OP_CREATE,
     // The running task's next switch leaves it blocked; + {raw_object(), at most so many ns or 0}.
-    // Unless `word` is 0, it is a return address in a function whose name tells the object's type.
+    // Unless `word` is 0, it is a return address in a function whose name may tell the object's
+    // type better, and the step only adds what earlier ones have left out.
     TASK_OP_BLOCK,
     TASK_OP_NOTIFY,   // wakes the tasks that are blocked on an object; + {raw_object(), 0}
+    TASK_OP_NAME,     // the task of handle `word`, if it has yet to run; + {name's text id, 0}
     TASK_OP_YIELD,    // its next switch leaves it ready
     TASK_OP_CARRY_ON, // takes back TASK_OP_BLOCK or _YIELD, if no switch came
     TASK_OP_WAKE,     // the task of handle `word` is ready
@@ -30,6 +32,9 @@ enum task_op {
     TASK_OP_END_HERE,
     TASK_OP_END_IF_ATOP, // the running task does, if `word` lies just above its stack
     TASK_OP_EXPECT,      // the next task that the thread makes also has the traits `word`
+    TASK_OP_EXPECT_SITE, // and is made at the return address `word`
+    TASK_OP_WITHDRAW,    // takes back a TASK_ORDERED task of the key `word`
+    TASK_OP_RETURN, // the task of handle `word`, which has no stack, ends and leaves its thread
     TASK_OP_LIMIT
 };
 
@@ -45,6 +50,11 @@ enum task_traits {
     TASK_ADOPTED = 32,
     TASK_NAME_IS_ENTRY = 64, // as for a function of an interpreted language
     TASK_LINGERS = 128,      // once it has ended, what still runs on its stack is the runtime's own
+    // Where a task can run before its maker learns of its stack or handle, it is made twice. First
+    // it is ordered, with a key for a handle. Then it is started, with that key for a site. Of the
+    // tasks with one key, the oldest is taken to start first.
+    TASK_ORDERED = 1 << 12,
+    TASK_STARTED = 1 << 13,
 };
 
 #define TASK_ATOP_BYTES 128
@@ -54,5 +64,5 @@ enum task_traits {
 
 static inline unsigned task_op_slots(uint32_t op)
 {
-    return op == TASK_OP_CREATE ? 3 : op <= TASK_OP_NOTIFY;
+    return op == TASK_OP_CREATE ? 3 : op <= TASK_OP_NAME;
 }

@@ -9,6 +9,7 @@
 static pth_mutex_t mutex = PTH_MUTEX_INIT;
 static pth_cond_t condition = PTH_COND_INIT;
 static int pipe_ends[2];
+static pth_msgport_t port;
 
 static void *task_spawn(task_body *body, void *argument)
 {
@@ -63,6 +64,28 @@ static void message_send(void)
     pth_write(pipe_ends[1], "", 1);
 }
 
+static void port_send(void)
+{
+    static pth_message_t message;
+    pth_msgport_put(port, &message);
+}
+
+static void port_receive(void)
+{
+    pth_event_t arrival = pth_event(PTH_EVENT_MSG, port);
+    pth_wait(arrival);
+    pth_event_free(arrival, PTH_FREE_THIS);
+    pth_msgport_get(port);
+}
+
+WAITER(addressee, port_receive())
+
+FN void *postman(void *argument)
+{
+    conduct(addressee, port_send, STEP_S);
+    return argument;
+}
+
 FN void *victim(void *argument)
 {
     pth_sleep(60);
@@ -78,6 +101,8 @@ int main(int argc, char **argv)
     pth_attr_set(attributes, PTH_ATTR_NAME, "doomed");
     pth_t doomed = pth_spawn(attributes, victim, NULL);
     pth_attr_destroy(attributes);
+    port = pth_msgport_create("port");
+    task_join(task_spawn(postman, NULL));
     task_join(task_spawn(hot_rounds ? hot_conductor : conductor, NULL));
     return !pth_abort(doomed) || !pth_kill();
 }

@@ -24,8 +24,13 @@ QEMU void qemu_co_mutex_unlock(void *mutex);
 QEMU void qemu_co_queue_init(void *queue);
 QEMU void qemu_co_queue_wait_impl(void *queue, void *lock, int flags);
 QEMU bool qemu_co_queue_next(void *queue);
+QEMU void qemu_co_rwlock_init(void *lock);
+QEMU void qemu_co_rwlock_rdlock(void *lock);
+QEMU void qemu_co_rwlock_wrlock(void *lock);
+QEMU void qemu_co_rwlock_upgrade(void *lock);
+QEMU void qemu_co_rwlock_unlock(void *lock);
 
-static uint64_t mutex[16], condition[16]; // more room than either needs
+static uint64_t mutex[16], condition[16], rwlock[16]; // more room than any needs
 static void *addressee;
 
 static struct task {
@@ -111,6 +116,34 @@ static void message_send(void)
     aio_co_wake(addressee);
 }
 
+static void rwlock_give(void)
+{
+    qemu_co_rwlock_unlock(rwlock);
+}
+
+WAITER(reader, (qemu_co_rwlock_rdlock(rwlock), rwlock_give()))
+WAITER(writer, (qemu_co_rwlock_wrlock(rwlock), rwlock_give()))
+WAITER(upgrader, (qemu_co_rwlock_rdlock(rwlock), qemu_co_rwlock_upgrade(rwlock), rwlock_give()))
+
+FN void *librarian(void *argument)
+{
+    qemu_co_rwlock_wrlock(rwlock);
+    conduct(reader, rwlock_give, STEP_S);
+    qemu_co_rwlock_rdlock(rwlock);
+    conduct(writer, rwlock_give, STEP_S);
+    qemu_co_rwlock_rdlock(rwlock);
+    conduct(upgrader, rwlock_give, STEP_S);
+    (void)argument;
+    return TASK_END();
+}
+
+static void run_to_end(task_body *body)
+{
+    const struct task *task = task_spawn(body, NULL);
+    while (task->coroutine)
+        aio_poll(qemu_get_aio_context(), true);
+}
+
 static __attribute__((destructor)) void run(void)
 {
     if (!qemu_coroutine_create)
@@ -118,7 +151,7 @@ static __attribute__((destructor)) void run(void)
     const char *rounds = getenv("HOT_ROUNDS");
     hot_rounds = rounds ? strtol(rounds, NULL, 10) : 0;
     qemu_co_queue_init(condition);
-    const struct task *first = task_spawn(hot_rounds ? hot_conductor : conductor, NULL);
-    while (first->coroutine)
-        aio_poll(qemu_get_aio_context(), true);
+    qemu_co_rwlock_init(rwlock);
+    run_to_end(librarian);
+    run_to_end(hot_rounds ? hot_conductor : conductor);
 }

@@ -15,12 +15,19 @@
 #define TASK_END() NULL
 #endif
 
+// For one that has no sleep.
+#ifndef HAS_SLEEP
+#define HAS_SLEEP 1
+#endif
+
 typedef void *task_body(void *);
 
 static void *task_spawn(task_body *body, void *argument);
 static void task_join(void *task);
 static void task_yield(void);
+#if HAS_SLEEP
 static double task_sleep(double seconds); // returns when it was due
+#endif
 static void mutex_take(void);
 static void mutex_give(void);
 static void condition_wait(void); // with the mutex
@@ -53,7 +60,9 @@ FN void *finisher(void *argument)
 WAITER(contender, (mutex_take(), mutex_give()))
 WAITER(listener, (mutex_take(), condition_wait(), mutex_give()))
 WAITER(receiver, message_receive())
+#if HAS_SLEEP
 WAITER(sleeper, diary->woken_s = task_sleep(2 * STEP_S))
+#endif
 WAITER(joiner, task_join(task_spawn(finisher, diary)))
 WAITER(yielder, task_yield())
 
@@ -87,7 +96,9 @@ FN void *conductor(void *argument)
     conduct(contender, mutex_give, STEP_S);
     conduct(listener, condition_signal, STEP_S);
     conduct(receiver, message_send, MESSAGE_IS_SEEN ? STEP_S : 0);
+#if HAS_SLEEP
     conduct(sleeper, NULL, 2 * STEP_S);
+#endif
     conduct(joiner, NULL, 0);
     conduct(yielder, NULL, 0);
     int count = 0;

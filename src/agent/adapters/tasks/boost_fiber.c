@@ -60,7 +60,7 @@ METHOD(TASK_SWITCH, "7context7suspendEv", void, suspend, (void *context))
 // `lock` is a std::unique_lock, which starts with a pointer to a spinlock inside the object.
 METHOD(TASK_SWITCH, "7context7suspendER*", void, suspend_on, (void *context, const uintptr_t *lock))
 {
-    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, 0);
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock), 0);
     real_suspend_on(context, lock);
 }
 
@@ -79,7 +79,8 @@ METHOD(TASK_SWITCH, "7context10wait_untilE*EEEEEE", bool, sleep_until,
 METHOD(TASK_SWITCH, "7context10wait_untilE*unique_lock*", bool, wait_until,
        (void *context, const int64_t *time_point, const uintptr_t *lock, void *waker))
 {
-    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, ns_until(time_point));
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock),
+                  ns_until(time_point));
     return real_wait_until(context, time_point, lock, waker);
 }
 
@@ -87,14 +88,15 @@ METHOD(TASK_SWITCH, "7context10wait_untilE*unique_lock*", bool, wait_until,
 METHOD(TASK_SWITCH, "10wait_queue16suspend_and_waitE*", void, queue_wait,
        (void *queue, const uintptr_t *lock, void *context))
 {
-    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, 0);
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock), 0);
     real_queue_wait(queue, lock, context);
 }
 
 METHOD(TASK_SWITCH, "10wait_queue22suspend_and_wait_untilE*", bool, queue_wait_until,
        (void *queue, const uintptr_t *lock, void *context, const int64_t *time_point))
 {
-    task_block_at(TASK_STEP(api_wait), CALL_SITE(), *lock, ns_until(time_point));
+    task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock),
+                  ns_until(time_point));
     return real_queue_wait_until(queue, lock, context, time_point);
 }
 
