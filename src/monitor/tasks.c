@@ -60,7 +60,7 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         task->traits = traits;
         task_begin_life(stream, task, TASK_DECLARED);
     }
-    thread->latest = traits & TASK_ADOPTED ? NULL : task;
+    thread->latest = traits & (TASK_ADOPTED | TASK_ORDERED) ? NULL : task;
     if (traits & TASK_ORDERED)
         task_orders_add(&process->tasks, handle, task);
     else

@@ -75,15 +75,24 @@ static uint64_t any_place(unsigned *seed)
 
 static void take_step(struct monitor *monitor, struct stream *stream, unsigned *seed)
 {
-    uint64_t sp = below(seed, 2) ? any_place(seed) : stream->stack.home_low, op = below(seed, 18);
+    uint64_t sp = below(seed, 2) ? any_place(seed) : stream->stack.home_low,
+             op = below(seed, TASK_OP_LIMIT + 4);
     uint64_t handle = below(seed, STACKS), low = any_place(seed) - 0x8000;
     union raw_slot following[3] = {{.words = {sp}}};
     if (op == TASK_OP_CREATE) {
         following[0] = (union raw_slot){.words = {low, low + below(seed, 3) * STACK_BYTES / 2}};
         following[2].words[1] = below(seed, 256);
         following[2].words[1] &= below(seed, 256);
+        if (!below(seed, 3)) {
+            bool is_order = below(seed, 2);
+            following[0].words[1] = is_order ? low : following[0].words[1];
+            following[1].words[1] = is_order ? 0 : below(seed, STACKS);
+            following[2].words[1] = TASK_QUEUED | (is_order ? TASK_ORDERED : TASK_STARTED);
+        }
     } else if (op == TASK_OP_BLOCK || op == TASK_OP_NOTIFY) {
         following[0].words[0] = raw_object(below(seed, 2) ? OBJECT_TASK : OBJECT_MUTEX, handle);
+    } else if (op == TASK_OP_NAME) {
+        following[0].words[0] = 0; // there is no table of texts
     }
     if (op < TASK_OP_LIMIT) {
         tasks_apply(monitor, stream, (uint32_t)op << TASK_OP_SHIFT,
@@ -91,6 +100,8 @@ static void take_step(struct monitor *monitor, struct stream *stream, unsigned *
     } else if (op == TASK_OP_LIMIT) {
         stream->process->tasks.epoch++;
         stream->process->gaps.groups[GROUP_TASK_SWITCH].out ^= true;
+        if (!below(seed, 8))
+            task_orders_forget(stream->process);
         tasks_sample(monitor, stream, sp, stream->stack.time, NULL, 0);
     } else if (op % 2) {
         uint32_t region = names_api(monitor, stream->process, 0, 0, 0);
