@@ -2,6 +2,7 @@
 
 #include "format/writer.h"
 #include "import/importer.h"
+#include "import/paraver/paraver.h"
 #include "import/shelter.h"
 
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 static const struct importer *const importers[] = {
+    &paraver_importer,
     NULL,
 };
 
