@@ -18,7 +18,7 @@ BELOW: dict[str, list[str]] = {
     "trace": ["format"],
     "import": ["trace"],
     "analysis": ["totals", "trace"],
-    "output": ["analysis"],
+    "output": ["analysis", "import"],
     "monitor": ["binary", "totals"],
     "cli": ["monitor", "output", "import"],
 }

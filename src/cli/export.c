@@ -22,7 +22,7 @@ static const struct format formats[] = {
     {"otf2", NULL,
      "Weft was built without OTF2 3's static library (Debian's libopen-trace-format2-dev)"},
 #endif
-    {"paraver", NULL, NOT_YET},
+    {"paraver", export_paraver, NULL},
     {"perfetto", NULL, NOT_YET},
     {"folded", NULL, NOT_YET},
 };

@@ -26,6 +26,11 @@ void builder_set_clock(struct builder *builder, uint64_t ticks_per_second)
     defs_add(&builder->defs, DEFS_ANCHOR, &(struct def_anchor){ticks_per_second, NANOSECONDS});
 }
 
+void builder_keep_as_given(struct builder *builder)
+{
+    builder->keeps_as_given = true;
+}
+
 static void hand_over(struct builder *builder, struct strand *strand)
 {
     writer_add_events(builder->writer,
@@ -197,8 +202,9 @@ void builder_record(struct builder *builder, uint32_t thread, uint64_t time, enu
         set_measuring(builder, strand, kind == EVENT_MEASURE_OFF);
     } else {
         uint64_t process = builder->defs.threads.items[thread].process;
-        numbering_apply(&builder->numbering, (uint32_t)process,
-                        (uint32_t)builder->defs.processes.items[process].rank, kind, own);
+        if (!builder->keeps_as_given)
+            numbering_apply(&builder->numbering, (uint32_t)process,
+                            (uint32_t)builder->defs.processes.items[process].rank, kind, own);
         if (!strand->is_off)
             put_record(builder, strand, kind, own);
     }
@@ -220,6 +226,8 @@ static void end_all(struct builder *builder)
             continue;
         if (!strand->has_ended)
             end_thread(builder, strand);
+        if (builder->keeps_as_given)
+            continue;
         uint64_t id = defs->threads.items[strand - builder->strands.items].process;
         struct def_process *process = &defs->processes.items[id];
         if (!seen[id] || strand->first < process->begin)
@@ -243,13 +251,13 @@ static bool close_writer(struct builder *builder, struct weft_error *err)
 bool builder_close(struct builder *builder, struct weft_error *err)
 {
     struct def_run *run = defs_run(&builder->defs);
-    if (builder->defs.anchors.count == 1)
+    if (builder->defs.anchors.count == 1 && !builder->keeps_as_given)
         builder_set_clock(builder, NANOSECONDS);
-    if (!run->tool || !*run->tool)
+    if (!builder->keeps_as_given && (!run->tool || !*run->tool))
         run->tool = defs_string(&builder->defs, "another tool");
     end_all(builder);
     builder_add_notes(builder);
-    run->finished = 1;
+    run->finished |= !builder->keeps_as_given;
     if (!close_writer(builder, err))
         return false;
     if (!run->events)

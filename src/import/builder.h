@@ -25,6 +25,10 @@ struct defs *builder_defs(struct builder *builder);
 // Once. Without it a tick is a nanosecond.
 void builder_set_clock(struct builder *builder, uint64_t ticks_per_second);
 
+// For a trace that has Weft's own definitions and records: the run, the processes and the sequences
+// stay as they are given.
+void builder_keep_as_given(struct builder *builder);
+
 // Definitions (definitions.c). Each returns an id.
 
 // The next thread of that process.

@@ -39,6 +39,7 @@ struct builder {
     VECTOR(struct skipped) skipped;
     uint64_t unnamed_skips; // past the most names that are kept
     uint64_t mended[MENDED_LIMIT];
+    bool keeps_as_given;
 };
 
 void builder_add_notes(struct builder *builder);

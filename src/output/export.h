@@ -18,6 +18,7 @@ struct export_job {
 // On failure the path is as it was.
 typedef bool exporter(struct export_job *job, struct weft_error *err);
 
+exporter export_paraver;
 #ifdef WEFT_OTF2
 exporter export_otf2;
 #endif

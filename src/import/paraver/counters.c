@@ -8,18 +8,10 @@
 // One that lacks more readings than one in so many took turns with others.
 #define MISSING_ONE_IN 100
 
-static const struct prv_counter *find_known(uint64_t type)
-{
-    const struct prv_counter *known = prv_counters;
-    while (known->type && known->type != type)
-        known++;
-    return known;
-}
-
 // A label is "PAPI_TOT_INS [Instr completed]". The caller frees the name.
 static char *name_of(const struct translation *t, uint64_t type)
 {
-    const char *label = labels_type(&t->source->labels, type), *papi = find_known(type)->papi;
+    const char *label = labels_type(&t->source->labels, type), *papi = prv_counter(type)->papi;
     if (label)
         return memory_printf("%.*s", (int)strcspn(label, " \t"), label);
     return papi ? memory_text(papi) : memory_printf("counter %" PRIu64, type);
@@ -59,7 +51,7 @@ static void judge(struct translation *t, size_t index, struct verdicts *out)
     } else if (defs->counters.count > COUNTERS_MAX) {
         list_add(&out->surplus, name);
     } else {
-        const char *generic = find_known(type->number)->generic;
+        const char *generic = prv_counter(type->number)->generic;
         if (type->impossible)
             list_add(&out->glitched, counted);
         t->counter_of[index] =
@@ -69,7 +61,7 @@ static void judge(struct translation *t, size_t index, struct verdicts *out)
     }
 }
 
-void counters_choose(struct translation *t)
+void prv_counters_choose(struct translation *t)
 {
     const struct source *source = t->source;
     struct verdicts verdicts = {0};
@@ -89,7 +81,7 @@ void counters_choose(struct translation *t)
     list_tell(t, &verdicts.surplus, "Weft reads 8 counters, and leaves out");
 }
 
-void counters_read(struct translation *t, struct row *row)
+void prv_counters_read(struct translation *t, struct row *row)
 {
     uint64_t ticks = t->moment.time - row->reading;
     struct counters_reading reading = {.ticks = ticks, .enabled_ns = ticks};
@@ -110,7 +102,7 @@ void counters_read(struct translation *t, struct row *row)
     row->reading = row->counted_from = t->moment.time;
 }
 
-void counters_read_again(struct translation *t, const struct row *row)
+void prv_counters_read_again(struct translation *t, const struct row *row)
 {
     if (!t->has_repeat)
         return;

@@ -232,25 +232,25 @@ static void write_action(struct translation *t, const struct row *row)
 
 void exchanges_end_call(struct translation *t, struct row *row)
 {
-    struct frame *frame = frame_find(row, FRAME_EXCHANGE);
+    struct frame *frame = row_find_frame(row, FRAME_EXCHANGE);
     if (!frame)
         return;
-    frame_expose(t, row, frame);
-    counters_read_again(t, row);
+    row_expose_frame(t, row, frame);
+    prv_counters_read_again(t, row);
     claim_ends(t, row, kinds_at_return(t, row, frame));
     write_ends(t, row, row->call.action == ACTION_START);
     write_action(t, row);
-    frame_leave(t, row, frame);
+    row_leave_frame(t, row, frame);
 }
 
 static void take_call(struct translation *t, struct row *row, struct pair pair)
 {
-    const struct frame *open = frame_find(row, FRAME_EXCHANGE);
+    const struct frame *open = row_find_frame(row, FRAME_EXCHANGE);
     if (open && (pair.value || open->detail == pair.type))
         exchanges_end_call(t, row);
     if (!pair.value)
         return;
-    frame_open(t, row, FRAME_EXCHANGE, region_of_call(t, pair), pair.type);
+    row_open_frame(t, row, FRAME_EXCHANGE, translation_call(t, pair), pair.type);
     row->call = source_call(t->source, pair);
     row->arguments = (struct arguments){.target = PEER_NONE};
 }

@@ -28,8 +28,8 @@ static char *function_name(const struct translation *t, uint64_t type, uint64_t 
                       : memory_text(name);
 }
 
-uint32_t site_of(struct translation *t, uint64_t type, uint64_t function, uint64_t line_type,
-                 uint64_t line)
+uint32_t translation_site(struct translation *t, uint64_t type, uint64_t function,
+                          uint64_t line_type, uint64_t line)
 {
     const char *label = line ? labels_value(&t->source->labels, line_type, line) : NULL;
     uint64_t number = 0;
@@ -45,7 +45,7 @@ static uint32_t remember(struct translation *t, uint64_t key, struct def_region 
     return region;
 }
 
-uint32_t region_of_function(struct translation *t, struct pair pair)
+uint32_t translation_function(struct translation *t, struct pair pair)
 {
     uint64_t key = PRV_KEY(pair.type, pair.value), line_type = pair.type + PRV_LINE_AFTER_FUNCTION;
     uint32_t region = (uint32_t)map_get(&t->regions, key);
@@ -58,7 +58,8 @@ uint32_t region_of_function(struct translation *t, struct pair pair)
                              : pair.type == PRV_PTHREAD_FUNCTION ? "pthread"
                                                                  : "outlined",
                              pair.value);
-    uint32_t site = site_of(t, pair.type, pair.value, line_type, moment_value(t, line_type));
+    uint32_t site =
+        translation_site(t, pair.type, pair.value, line_type, moment_value(t, line_type));
     return remember(t, key, (struct def_region){name, site, .role = ROLE_FUNCTION});
 }
 
@@ -77,7 +78,7 @@ static struct def_region describe_call(uint64_t type, const char *name)
     return row;
 }
 
-uint32_t region_of_call(struct translation *t, struct pair pair)
+uint32_t translation_call(struct translation *t, struct pair pair)
 {
     uint64_t function = 0, line = 0, depth = t->caller_depth;
     if (depth) {
@@ -89,18 +90,18 @@ uint32_t region_of_call(struct translation *t, struct pair pair)
     if (region)
         return region;
     // Extrae's labels for the others are patterns, such as "pthread_mutex_*lock".
-    const char *known = type_is_exchange(pair.type) ? source_call_name(t->source, pair)
-                                                    : prv_call_name(pair.type, pair.value);
+    const char *known = type_is_exchange(pair.type) ? NULL : prv_call_name(pair.type, pair.value);
+    known = known ? known : source_call_name(t->source, pair);
     WEFT_SCOPED(memory_drop)
     char *name = known ? memory_text(known)
                        : memory_printf("call %" PRIu64 " of type %" PRIu64, pair.value, pair.type);
     struct def_region row = describe_call(pair.type, name);
-    row.site = site_of(t, PRV_CALLER + depth, function, PRV_CALLER_LINE + depth, line);
+    row.site = translation_site(t, PRV_CALLER + depth, function, PRV_CALLER_LINE + depth, line);
     return remember(t, key, row);
 }
 
-uint32_t region_of_construct(struct translation *t, const char *name, enum region_role role,
-                             enum thread_state state, uint32_t site)
+uint32_t translation_construct(struct translation *t, const char *name, enum region_role role,
+                               enum thread_state state, uint32_t site)
 {
     uint64_t key = PRV_KEY((uintptr_t)name, role, site);
     uint32_t region = (uint32_t)map_get(&t->regions, key);
@@ -112,7 +113,7 @@ uint32_t region_of_construct(struct translation *t, const char *name, enum regio
 static uint32_t region_of_state(struct translation *t, const struct row *row)
 {
     if (row->state == PRV_IDLE && row->is_worker)
-        return region_of_construct(t, "omp idle", ROLE_PSEUDO, STATE_IDLE, 0);
+        return translation_construct(t, "omp idle", ROLE_PSEUDO, STATE_IDLE, 0);
     uint64_t key = PRV_KEY(row->state);
     uint32_t region = (uint32_t)map_get(&t->regions, key);
     if (region)
@@ -174,8 +175,8 @@ void row_end(struct translation *t, struct row *row)
     row->has_ended = true;
 }
 
-void frame_open(struct translation *t, struct row *row, enum frame_kind kind, uint32_t region,
-                uint64_t detail)
+void row_open_frame(struct translation *t, struct row *row, enum frame_kind kind, uint32_t region,
+                    uint64_t detail)
 {
     row_uncover(t, row);
     builder_enter(t->builder, row->thread, t->moment.time, region);
@@ -183,7 +184,7 @@ void frame_open(struct translation *t, struct row *row, enum frame_kind kind, ui
     row->open[kind]++;
 }
 
-struct frame *frame_find(const struct row *row, enum frame_kind kind)
+struct frame *row_find_frame(const struct row *row, enum frame_kind kind)
 {
     size_t count = row->open[kind] ? row->frames.count : 0;
     for (size_t above = 0; above < count && above < SEARCHED_FRAMES; above++)
@@ -192,7 +193,7 @@ struct frame *frame_find(const struct row *row, enum frame_kind kind)
     return NULL;
 }
 
-void frame_expose(struct translation *t, struct row *row, const struct frame *frame)
+void row_expose_frame(struct translation *t, struct row *row, const struct frame *frame)
 {
     // The events of one time may be in any order, and a call does not outlast its caller.
     if (frame < vector_last(&row->frames) && vector_last(&row->frames)->kind == FRAME_EXCHANGE)
@@ -202,7 +203,7 @@ void frame_expose(struct translation *t, struct row *row, const struct frame *fr
         builder_step(t->builder, row->thread, t->moment.time, EVENT_SUSPEND, 0);
 }
 
-void frame_leave(struct translation *t, struct row *row, struct frame *frame)
+void row_leave_frame(struct translation *t, struct row *row, struct frame *frame)
 {
     builder_leave(t->builder, row->thread, t->moment.time, 0);
     row->open[frame->kind]--;
@@ -213,11 +214,11 @@ void frame_leave(struct translation *t, struct row *row, struct frame *frame)
     row->frames.count--;
 }
 
-void frame_close(struct translation *t, struct row *row, enum frame_kind kind)
+void row_close_frame(struct translation *t, struct row *row, enum frame_kind kind)
 {
-    struct frame *frame = frame_find(row, kind);
+    struct frame *frame = row_find_frame(row, kind);
     if (frame) {
-        frame_expose(t, row, frame);
-        frame_leave(t, row, frame);
+        row_expose_frame(t, row, frame);
+        row_leave_frame(t, row, frame);
     }
 }

@@ -76,7 +76,7 @@ static bool take_application(struct header *header, const char **at, const struc
            lines_fail(lines, "the header lacks the number of communicators");
 }
 
-bool header_read(struct header *header, struct lines *lines)
+bool prv_header_read(struct header *header, struct lines *lines)
 {
     const char *at;
     do
@@ -104,7 +104,7 @@ bool header_read(struct header *header, struct lines *lines)
     return !*at || lines_fail(lines, "the header goes on after its last application");
 }
 
-void header_fini(struct header *header)
+void prv_header_fini(struct header *header)
 {
     vector_fini(&header->applications);
     vector_fini(&header->processes);

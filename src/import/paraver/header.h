@@ -23,5 +23,5 @@ struct header {               // indexes count from 0
     uint32_t rows;
 };
 
-bool header_read(struct header *header, struct lines *lines);
-void header_fini(struct header *header);
+bool prv_header_read(struct header *header, struct lines *lines);
+void prv_header_fini(struct header *header);

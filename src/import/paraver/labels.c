@@ -112,7 +112,7 @@ static bool read_if_there(struct labels *labels, const char *stem, const char *s
            weft_add_context(err, "%s", path);
 }
 
-bool labels_read(struct labels *labels, const char *stem, struct weft_error *err)
+bool prv_labels_read(struct labels *labels, const char *stem, struct weft_error *err)
 {
     return read_if_there(labels, stem, ".pcf", read_pcf, err) &&
            read_if_there(labels, stem, ".row", read_row, err);
@@ -125,7 +125,7 @@ static void texts_free(char **texts, size_t count)
     free((void *)texts);
 }
 
-void labels_fini(struct labels *labels)
+void prv_labels_fini(struct labels *labels)
 {
     texts_free(labels->texts.items, labels->texts.count);
     texts_free(labels->threads.items, labels->threads.count);

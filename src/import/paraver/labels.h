@@ -15,8 +15,8 @@ struct labels {
 };
 
 // `stem` is the path without ".prv".
-bool labels_read(struct labels *labels, const char *stem, struct weft_error *err);
-void labels_fini(struct labels *labels);
+bool prv_labels_read(struct labels *labels, const char *stem, struct weft_error *err);
+void prv_labels_fini(struct labels *labels);
 
 // Each is NULL if there is none.
 const char *labels_state(const struct labels *labels, uint64_t state);

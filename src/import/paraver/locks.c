@@ -67,7 +67,7 @@ static void ask_if_taken(struct translation *t, const struct row *row, const str
                        frame->detail == PRV_PTHREAD_READ_LOCK, 0, other);
 }
 
-void locks_before(struct translation *t, struct row *row)
+void prv_locks_before(struct translation *t, struct row *row)
 {
     const struct frame *top = row->frames.count ? vector_last(&row->frames) : NULL;
     if (!top || row->cover)
@@ -119,33 +119,33 @@ static void release_latest(struct translation *t, struct row *row, uint64_t type
 
 static void take_phase(struct translation *t, struct row *row, struct pair pair)
 {
-    struct frame *ask = frame_find(row, FRAME_LOCK_ASK);
+    struct frame *ask = row_find_frame(row, FRAME_LOCK_ASK);
     if (pair.value == PRV_LOCK_HELD) {
         uint32_t object = openmp_object(t, row, pair.type);
         if (ask)
-            frame_expose(t, row, ask);
+            row_expose_frame(t, row, ask);
         hold(t, row, object, false);
         if (ask)
-            frame_leave(t, row, ask);
+            row_leave_frame(t, row, ask);
         if (row->held.count < HELD_LIMIT)
             vector_push(&row->held, (struct held_lock){pair.type, object});
         return;
     }
     bool was_releasing = row->open[FRAME_LOCK_RELEASE];
-    frame_close(t, row, FRAME_LOCK_ASK);
-    frame_close(t, row, FRAME_LOCK_RELEASE);
+    row_close_frame(t, row, FRAME_LOCK_ASK);
+    row_close_frame(t, row, FRAME_LOCK_RELEASE);
     if (pair.value == PRV_LOCK_ASKING) {
         bool is_ordered = pair.type == PRV_OMP_ORDERED;
         const char *name = is_ordered                        ? "omp ordered"
                            : pair.type == PRV_OMP_NAMED_LOCK ? "omp lock"
                                                              : "omp critical";
-        frame_open(
-            t, row, FRAME_LOCK_ASK,
-            region_of_construct(t, name, is_ordered ? ROLE_ORDERED : ROLE_CRITICAL, STATE_SYNC, 0),
-            pair.type);
+        row_open_frame(t, row, FRAME_LOCK_ASK,
+                       translation_construct(t, name, is_ordered ? ROLE_ORDERED : ROLE_CRITICAL,
+                                             STATE_SYNC, 0),
+                       pair.type);
     } else if (pair.value == PRV_LOCK_RELEASING) {
-        frame_open(t, row, FRAME_LOCK_RELEASE,
-                   region_of_construct(t, "omp unlock", ROLE_CALL, STATE_OVERHEAD, 0), 0);
+        row_open_frame(t, row, FRAME_LOCK_RELEASE,
+                       translation_construct(t, "omp unlock", ROLE_CALL, STATE_OVERHEAD, 0), 0);
         release_latest(t, row, pair.type);
     } else if (!ask && !was_releasing) {
         release_latest(t, row, pair.type);
@@ -156,25 +156,25 @@ static void end_pthread_call(struct translation *t, struct row *row, struct fram
 {
     uint64_t call = frame->detail;
     uint32_t object = pthread_object(t, row, call);
-    frame_expose(t, row, frame);
+    row_expose_frame(t, row, frame);
     if (pthread_call_locks(call))
         hold(t, row, object, call == PRV_PTHREAD_READ_LOCK);
     if (call == PRV_PTHREAD_WAIT || call == PRV_PTHREAD_BARRIER)
         ROW_RECORD(t, row, WAIT_END, object, 0);
     if (call == PRV_PTHREAD_WAIT)
         hold(t, row, pthread_object(t, row, PRV_PTHREAD_LOCK), false);
-    frame_leave(t, row, frame);
+    row_leave_frame(t, row, frame);
 }
 
 static void take_pthread_call(struct translation *t, struct row *row, struct pair pair)
 {
-    struct frame *open = frame_find(row, FRAME_PTHREAD);
+    struct frame *open = row_find_frame(row, FRAME_PTHREAD);
     if (open)
         end_pthread_call(t, row, open);
     if (!pair.value)
         return;
     uint32_t object = pthread_object(t, row, pair.value);
-    frame_open(t, row, FRAME_PTHREAD, region_of_call(t, pair), pair.value);
+    row_open_frame(t, row, FRAME_PTHREAD, translation_call(t, pair), pair.value);
     if (pair.value == PRV_PTHREAD_WAIT)
         release(t, row, pthread_object(t, row, PRV_PTHREAD_LOCK));
     if (pair.value == PRV_PTHREAD_UNLOCK || pair.value == PRV_PTHREAD_RW_UNLOCK)
@@ -185,7 +185,7 @@ static void take_pthread_call(struct translation *t, struct row *row, struct pai
         ROW_RECORD(t, row, WAIT_BEGIN, object, 0);
 }
 
-bool locks_take(struct translation *t, struct row *row, struct pair pair)
+bool prv_locks_take(struct translation *t, struct row *row, struct pair pair)
 {
     if (type_is_lock(pair.type))
         take_phase(t, row, pair);

@@ -261,3 +261,11 @@ const struct prv_counter prv_counters[] = {
     {PRV_PAPI_COUNTER + 107, "PAPI_REF_CYC", "ref-cycles"},
     {0},
 };
+
+const struct prv_counter *prv_counter(uint64_t type)
+{
+    const struct prv_counter *known = prv_counters;
+    while (known->type && known->type != type)
+        known++;
+    return known;
+}

@@ -109,6 +109,8 @@ enum prv_type {
     PRV_OWN_TASK_OBJECT,
     PRV_OWN_TASK_WAKER,
     PRV_OWN_TASK_UNSURE,
+    PRV_OWN_LIFE_ENTRY,
+    PRV_OWN_LIFE,
     PRV_OWN_COST = 95000020,
     PRV_OWN_COST_SHARE,
     PRV_OWN_HOOKS_OUT = 95000030,
@@ -123,6 +125,8 @@ enum prv_type {
 
 #define PRV_LINE_AFTER_FUNCTION 100 // from a function's type to that of its file and line
 #define PRV_DEPTH_LIMIT 100
+#define PRV_METRIC_LIMIT 1000000
+#define PRV_PARALLEL_REGION 3 // a value of PRV_OMP_PARALLEL
 #define PRV_RECORD_STRIDE 100
 
 // A record is PRV_OWN_RECORD with its kind, and then those of its fields that are not 0.
@@ -214,3 +218,5 @@ struct prv_counter {
 };
 
 extern const struct prv_counter prv_counters[];
+// That row, or the one that ends the list.
+const struct prv_counter *prv_counter(uint64_t type);

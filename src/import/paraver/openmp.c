@@ -40,21 +40,22 @@ static uint32_t team_site(const struct translation *t, const struct row *row)
 
 static void open_parallel(struct translation *t, struct row *row, uint32_t site, uint64_t team)
 {
-    frame_open(t, row, FRAME_PARALLEL,
-               region_of_construct(t, "omp parallel", ROLE_PARALLEL, STATE_RUNNING, site), team);
+    row_open_frame(t, row, FRAME_PARALLEL,
+                   translation_construct(t, "omp parallel", ROLE_PARALLEL, STATE_RUNNING, site),
+                   team);
 }
 
 static void leave_team(struct translation *t, struct row *row, bool joins)
 {
-    frame_close(t, row, FRAME_FORK);
-    frame_close(t, row, FRAME_CLOSING_BARRIER);
-    struct frame *frame = frame_find(row, FRAME_PARALLEL);
+    row_close_frame(t, row, FRAME_FORK);
+    row_close_frame(t, row, FRAME_CLOSING_BARRIER);
+    struct frame *frame = row_find_frame(row, FRAME_PARALLEL);
     if (frame) {
-        frame_expose(t, row, frame);
+        row_expose_frame(t, row, frame);
         ROW_RECORD(t, row, TEAM_END, row->team);
         if (joins)
             ROW_RECORD(t, row, TEAM_JOIN, row->team);
-        frame_leave(t, row, frame);
+        row_leave_frame(t, row, frame);
     }
     row->team = 0;
 }
@@ -71,14 +72,14 @@ static void fork_team(struct translation *t, struct row *row)
     team->forker = row;
     team->size = hint.team.size;
     team->is_dense = hint.team.is_dense;
-    team->site = site_of(t, PRV_OMP_FUNCTION, hint.team.function,
-                         PRV_OMP_FUNCTION + PRV_LINE_AFTER_FUNCTION, hint.team.line);
+    team->site = translation_site(t, PRV_OMP_FUNCTION, hint.team.function,
+                                  PRV_OMP_FUNCTION + PRV_LINE_AFTER_FUNCTION, hint.team.line);
     row->barriers = 0;
     open_parallel(t, row, team->site, team->id);
     ROW_RECORD(t, row, TEAM_FORK, team->id, team->size);
     if (hint.team.function)
-        frame_open(t, row, FRAME_FORK,
-                   region_of_construct(t, "omp fork", ROLE_PSEUDO, STATE_OVERHEAD, 0), 0);
+        row_open_frame(t, row, FRAME_FORK,
+                       translation_construct(t, "omp fork", ROLE_PSEUDO, STATE_OVERHEAD, 0), 0);
     else
         ROW_RECORD(t, row, TEAM_BEGIN, team->id, 0, team->size);
 }
@@ -86,9 +87,9 @@ static void fork_team(struct translation *t, struct row *row)
 static void join_team(struct translation *t, struct row *row)
 {
     struct team *team = &t->teams[row->process];
-    const struct frame *frame = frame_find(row, FRAME_PARALLEL);
+    const struct frame *frame = row_find_frame(row, FRAME_PARALLEL);
     if (!frame || !frame->detail) {
-        frame_close(t, row, FRAME_PARALLEL);
+        row_close_frame(t, row, FRAME_PARALLEL);
         return;
     }
     if (team->id != row->team || team->forker != row)
@@ -111,7 +112,7 @@ static void enter_outlined(struct translation *t, struct row *row, struct pair p
     struct team *team = &t->teams[row->process];
     bool is_outermost = !row->open[FRAME_OMP_FUNCTION];
     if (row->open[FRAME_FORK]) {
-        frame_close(t, row, FRAME_FORK);
+        row_close_frame(t, row, FRAME_FORK);
         ROW_RECORD(t, row, TEAM_BEGIN, row->team, 0, team->size);
     } else if (is_outermost && team->id && !row->team) {
         uint32_t index = (uint32_t)(row - t->rows);
@@ -126,8 +127,8 @@ static void enter_outlined(struct translation *t, struct row *row, struct pair p
                        : team->workers.count,
                    team->size);
     }
-    frame_close(t, row, FRAME_CLOSING_BARRIER);
-    frame_open(t, row, FRAME_OMP_FUNCTION, region_of_function(t, pair), 0);
+    row_close_frame(t, row, FRAME_CLOSING_BARRIER);
+    row_open_frame(t, row, FRAME_OMP_FUNCTION, translation_function(t, pair), 0);
 }
 
 static void leave_outlined(struct translation *t, struct row *row)
@@ -135,13 +136,13 @@ static void leave_outlined(struct translation *t, struct row *row)
     const struct team *team = &t->teams[row->process];
     if (!row->open[FRAME_OMP_FUNCTION])
         return;
-    frame_close(t, row, FRAME_OMP_FUNCTION);
+    row_close_frame(t, row, FRAME_OMP_FUNCTION);
     if (row->open[FRAME_OMP_FUNCTION] || !row->team)
         return;
     if (team->size > 1) {
-        frame_open(
+        row_open_frame(
             t, row, FRAME_CLOSING_BARRIER,
-            region_of_construct(t, "omp implicit barrier", ROLE_BARRIER, STATE_SYNC, team->site),
+            translation_construct(t, "omp implicit barrier", ROLE_BARRIER, STATE_SYNC, team->site),
             0);
         ROW_RECORD(t, row, TEAM_BARRIER, row->team, row->barriers++, 1);
     }
@@ -159,22 +160,22 @@ static uint64_t task_id(struct translation *t)
 static void take_task(struct translation *t, struct row *row, struct pair pair)
 {
     if (pair.value) {
-        uint32_t function = region_of_function(t, pair);
+        uint32_t function = translation_function(t, pair);
         uint64_t task = task_id(t);
-        frame_open(t, row, FRAME_TASK,
-                   region_of_construct(t, "omp task", ROLE_TASK, STATE_RUNNING,
-                                       site_of_region(t, function)),
-                   task);
+        row_open_frame(t, row, FRAME_TASK,
+                       translation_construct(t, "omp task", ROLE_TASK, STATE_RUNNING,
+                                             site_of_region(t, function)),
+                       task);
         ROW_RECORD(t, row, TASK_BEGIN, task);
-        frame_open(t, row, FRAME_TASK_FUNCTION, function, 0);
+        row_open_frame(t, row, FRAME_TASK_FUNCTION, function, 0);
         return;
     }
-    frame_close(t, row, FRAME_TASK_FUNCTION);
-    struct frame *frame = frame_find(row, FRAME_TASK);
+    row_close_frame(t, row, FRAME_TASK_FUNCTION);
+    struct frame *frame = row_find_frame(row, FRAME_TASK);
     if (frame) {
-        frame_expose(t, row, frame);
+        row_expose_frame(t, row, frame);
         ROW_RECORD(t, row, TASK_END, frame->detail);
-        frame_leave(t, row, frame);
+        row_leave_frame(t, row, frame);
     }
 }
 
@@ -182,20 +183,22 @@ static void open_construct(struct translation *t, struct row *row, const struct 
                            struct pair pair)
 {
     bool is_closing = row->open[FRAME_CLOSING_BARRIER];
-    frame_open(t, row, what->kind,
-               region_of_construct(t, what->name, what->role, what->state,
-                                   what->role == ROLE_CALL ? 0 : team_site(t, row)),
-               0);
+    if (is_closing && what->kind == FRAME_JOIN && !row->open[FRAME_TASK])
+        return;
+    row_open_frame(t, row, what->kind,
+                   translation_construct(t, what->name, what->role, what->state,
+                                         what->role == ROLE_CALL ? 0 : team_site(t, row)),
+                   0);
     if (what->role == ROLE_BARRIER && row->team && !is_closing)
         ROW_RECORD(t, row, TEAM_BARRIER, row->team, row->barriers++, what->kind == FRAME_JOIN);
     if (what->kind == FRAME_TASK_CREATE) {
-        const struct frame *parent = frame_find(row, FRAME_TASK);
-        uint32_t site = site_of_region(t, region_of_function(t, pair));
+        const struct frame *parent = row_find_frame(row, FRAME_TASK);
+        uint32_t site = site_of_region(t, translation_function(t, pair));
         ROW_RECORD(t, row, TASK_CREATE, task_id(t), parent ? parent->detail : 0, site);
     }
 }
 
-bool openmp_take(struct translation *t, struct row *row, struct pair pair)
+bool prv_openmp_take(struct translation *t, struct row *row, struct pair pair)
 {
     switch (pair.type) {
     case PRV_OMP_PARALLEL:
@@ -225,7 +228,7 @@ bool openmp_take(struct translation *t, struct row *row, struct pair pair)
         if (pair.value)
             open_construct(t, row, what, pair);
         else
-            frame_close(t, row, what->kind);
+            row_close_frame(t, row, what->kind);
         return true;
     }
     return false;

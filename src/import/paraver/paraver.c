@@ -1,5 +1,6 @@
 #include "import/paraver/paraver.h"
 
+#include "import/paraver/own.h"
 #include "import/paraver/source.h"
 
 #include <strings.h>
@@ -41,8 +42,8 @@ static void source_fini(struct source *source)
     free(source->rows);
     free(source->processes);
     braid_fini(&source->braid);
-    labels_fini(&source->labels);
-    header_fini(&source->header);
+    prv_labels_fini(&source->labels);
+    prv_header_fini(&source->header);
 }
 
 static bool read_trace(const char *path, struct builder *builder, struct weft_error *err)
@@ -51,16 +52,19 @@ static bool read_trace(const char *path, struct builder *builder, struct weft_er
     WEFT_SCOPED(source_fini) struct source source = {.builder = builder};
     WEFT_SCOPED(lines_close) struct lines lines = {0};
     *err = (struct weft_error){0};
-    if (!lines_open(&lines, path, err) || !header_read(&source.header, &lines) ||
-        !labels_read(&source.labels, stem, err))
+    if (!lines_open(&lines, path, err) || !prv_header_read(&source.header, &lines) ||
+        !prv_labels_read(&source.labels, stem, err))
         return false;
     const char *folder = getenv("TMPDIR"), *slash = strrchr(stem, '/');
     braid_init(&source.braid, (size_t)source.header.rows * LANES_IN_ROW, BRAID_MEMORY_BYTES,
                folder && *folder ? folder : "/tmp", err);
     source.rows = memory_zeroed(source.header.rows, sizeof *source.rows);
     source.processes = memory_zeroed(source.header.processes.count, sizeof *source.processes);
-    if (!source_scan(&source, &lines))
+    bool is_own;
+    if (!source_scan(&source, &lines) || !own_recognise(&source, &lines, &is_own))
         return false;
+    if (is_own)
+        return own_restore(&source, err);
     source_translate(&source, slash ? slash + 1 : stem);
     return !err->code;
 }

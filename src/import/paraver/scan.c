@@ -133,7 +133,7 @@ static bool scan_state(struct scan *scan)
     if (begin < survey->state_begin)
         return fail_order(scan, "state");
     reach(source, end);
-    if (begin == end || (state == PRV_NOT_CREATED && !survey->has_state))
+    if (begin == end || state == PRV_NOT_CREATED)
         return true;
     if (survey->has_state && survey->state_end < begin)
         add_state(source, row, survey->state_end, PRV_IDLE);
@@ -296,8 +296,10 @@ static bool scan_communicator(struct scan *scan, bool is_inter)
 static bool scan_line(struct scan *scan, const char *line)
 {
     scan->at = line + 1;
-    if (*line == '#')
+    if (*line == '#') {
+        scan->source->is_edited |= strstr(line, ":CUTTER:") || strstr(line, ":FILTER:");
         return true;
+    }
     if (line[1] == ':' || !line[1]) {
         scan->source->records += *line >= '1' && *line <= '3';
         switch (tolower((unsigned char)*line)) {
@@ -337,7 +339,8 @@ static bool check_end(const struct source *source, const struct lines *lines)
 {
     uint64_t end_ns = source->header.end_ns;
     if (source->end_ns < end_ns &&
-        (lines->unfinished || source->applications_open > 0 || !source->records))
+        (lines->unfinished || (source->applications_open > 0 && !source->is_edited) ||
+         !source->records))
         return lines_fail(lines,
                           "the file is truncated: its records reach %.9g s of the header's %.9g s",
                           (double)source->end_ns * 1e-9, (double)end_ns * 1e-9);

@@ -110,6 +110,7 @@ struct source {
     uint64_t records, readings, teams, requests, end_ns;
     int64_t applications_open;
     bool has_states, has_calls, has_messages;
+    bool is_edited; // by Paraver's cutter or filter
 };
 
 // scan.c: reads the records after the header, and checks that the file is whole.

@@ -51,9 +51,9 @@ static void take_function(struct translation *t, struct row *row, enum frame_kin
                           struct pair pair)
 {
     if (pair.value)
-        frame_open(t, row, kind, region_of_function(t, pair), 0);
+        row_open_frame(t, row, kind, translation_function(t, pair), 0);
     else
-        frame_close(t, row, kind);
+        row_close_frame(t, row, kind);
 }
 
 // Extrae also names a thread's function in the call that creates it, at both ends.
@@ -75,28 +75,28 @@ static void take_thread_function(struct translation *t, struct row *row, struct 
 
 static void take_io(struct translation *t, struct row *row, struct pair pair)
 {
-    struct frame *frame = frame_find(row, FRAME_IO);
+    struct frame *frame = row_find_frame(row, FRAME_IO);
     if (frame) {
         const char *name = prv_call_name(PRV_IO_CALL, frame->detail);
-        frame_expose(t, row, frame);
+        row_expose_frame(t, row, frame);
         if (name && (strstr(name, "read") || strstr(name, "write")))
             ROW_RECORD(t, row, IO, strstr(name, "read") ? IO_READ : IO_WRITE, row->io_descriptor,
                        row->io_bytes);
-        frame_leave(t, row, frame);
+        row_leave_frame(t, row, frame);
     }
     row->io_bytes = row->io_descriptor = 0;
     if (pair.value)
-        frame_open(t, row, FRAME_IO, region_of_call(t, pair), pair.value);
+        row_open_frame(t, row, FRAME_IO, translation_call(t, pair), pair.value);
 }
 
 // It is not Weft that held the thread up, so the time stays in the run.
 static void take_tracer(struct translation *t, struct row *row, struct pair pair)
 {
-    frame_close(t, row, FRAME_TRACER);
+    row_close_frame(t, row, FRAME_TRACER);
     struct def_region def = {pair.type == PRV_FLUSH ? "[tracer's flush]" : "[tracer's start]",
                              .role = ROLE_PSEUDO, .state = STATE_OVERHEAD};
     if (pair.value)
-        frame_open(t, row, FRAME_TRACER, builder_region(t->builder, def), 0);
+        row_open_frame(t, row, FRAME_TRACER, builder_region(t->builder, def), 0);
 }
 
 static bool take_pair(struct translation *t, struct row *row, struct pair pair)
@@ -132,8 +132,8 @@ static bool take_pair(struct translation *t, struct row *row, struct pair pair)
     case PRV_PAPI_COUNTER ... PRV_COUNTER_LIMIT - 1:
         return true;
     default:
-        return exchanges_take(t, row, pair) || locks_take(t, row, pair) ||
-               openmp_take(t, row, pair);
+        return exchanges_take(t, row, pair) || prv_locks_take(t, row, pair) ||
+               prv_openmp_take(t, row, pair);
     }
 }
 
@@ -146,16 +146,16 @@ static void take_moment(struct translation *t, struct row *row)
         row->time = row->reading = moment->time;
     }
     t->at = 0;
-    locks_before(t, row);
+    prv_locks_before(t, row);
     row->time = moment->time;
-    counters_read(t, row);
+    prv_counters_read(t, row);
     exchanges_before(t, row);
     for (; t->at < moment->pairs.count; t->at++)
         t->is_used[moment->pairs.items[t->at].index] |=
             take_pair(t, row, moment->pairs.items[t->at]);
     row->state = moment->has_state ? moment->state : row->state;
     row_settle(t, row);
-    counters_read_again(t, row);
+    prv_counters_read_again(t, row);
     exchanges_after(t, row);
     if (row_is_over(t, row))
         row_end(t, row);
@@ -218,7 +218,7 @@ void source_translate(struct source *source, const char *name)
     };
     define_run(&t, name);
     exchanges_define(&t);
-    counters_choose(&t);
+    prv_counters_choose(&t);
     while (moment_next(&t.moment, source))
         take_moment(&t, &t.rows[t.moment.row]);
     tell_the_rest(&t);

@@ -124,25 +124,25 @@ struct translation {
 // The value of the first pair of this type after the one that is being taken, or 0.
 uint64_t moment_value(const struct translation *t, uint64_t type);
 // A site from the values of a function's type and of its line's.
-uint32_t site_of(struct translation *t, uint64_t type, uint64_t function, uint64_t line_type,
-                 uint64_t line);
-uint32_t region_of_function(struct translation *t, struct pair pair);
+uint32_t translation_site(struct translation *t, uint64_t type, uint64_t function,
+                          uint64_t line_type, uint64_t line);
+uint32_t translation_function(struct translation *t, struct pair pair);
 // The call that a pair opens, at the place that its callers give.
-uint32_t region_of_call(struct translation *t, struct pair pair);
+uint32_t translation_call(struct translation *t, struct pair pair);
 // The name is a literal.
-uint32_t region_of_construct(struct translation *t, const char *name, enum region_role role,
-                             enum thread_state state, uint32_t site);
+uint32_t translation_construct(struct translation *t, const char *name, enum region_role role,
+                               enum thread_state state, uint32_t site);
 
-void frame_open(struct translation *t, struct row *row, enum frame_kind kind, uint32_t region,
-                uint64_t detail);
+void row_open_frame(struct translation *t, struct row *row, enum frame_kind kind, uint32_t region,
+                    uint64_t detail);
 // The innermost one of that kind, or NULL.
-struct frame *frame_find(const struct row *row, enum frame_kind kind);
+struct frame *row_find_frame(const struct row *row, enum frame_kind kind);
 // Closes it in two steps, between which it is the innermost region. Those that were inside it go
 // on afterwards.
-void frame_expose(struct translation *t, struct row *row, const struct frame *frame);
-void frame_leave(struct translation *t, struct row *row, struct frame *frame);
+void row_expose_frame(struct translation *t, struct row *row, const struct frame *frame);
+void row_leave_frame(struct translation *t, struct row *row, struct frame *frame);
 // Both steps, if there is such a frame.
-void frame_close(struct translation *t, struct row *row, enum frame_kind kind);
+void row_close_frame(struct translation *t, struct row *row, enum frame_kind kind);
 void row_uncover(struct translation *t, struct row *row);
 // After all changes at one time: covers the row as its state needs.
 void row_settle(struct translation *t, struct row *row);
@@ -161,15 +161,15 @@ void exchanges_before(struct translation *t, struct row *row);
 void exchanges_after(struct translation *t, struct row *row);
 
 // openmp.c
-bool openmp_take(struct translation *t, struct row *row, struct pair pair);
+bool prv_openmp_take(struct translation *t, struct row *row, struct pair pair);
 
 // locks.c: those of OpenMP, and all calls of pthreads.
-void locks_before(struct translation *t, struct row *row);
-bool locks_take(struct translation *t, struct row *row, struct pair pair);
+void prv_locks_before(struct translation *t, struct row *row);
+bool prv_locks_take(struct translation *t, struct row *row, struct pair pair);
 
 // counters.c
-void counters_choose(struct translation *t);
-void counters_read(struct translation *t, struct row *row);
+void prv_counters_choose(struct translation *t);
+void prv_counters_read(struct translation *t, struct row *row);
 // Further readings at the same time are those of a call that took none, and no part of the stretch
 // before it.
-void counters_read_again(struct translation *t, const struct row *row);
+void prv_counters_read_again(struct translation *t, const struct row *row);

@@ -1,0 +1,90 @@
+// The records of the .prv, in the order of time.
+#include "output/paraver/sheet.h"
+
+#include <math.h>
+
+#define BUFFER_BYTES ((size_t)256 << 10)
+#define LINE_ROOM 4096 // more than any line takes
+#define MOST_DECIMALS 9
+#define EXACT_BELOW 0x1p53 // Paraver computes with doubles
+
+// Paraver's values are whole numbers, which a type's PRECISION shifts.
+void sheet_scale_metrics(struct sheet *sheet)
+{
+    for (struct metric *metric = sheet->metrics; metric < sheet->metrics + sheet->defs->texts.count;
+         metric++)
+        for (metric->scale = 1; metric->has_fraction && metric->decimals < MOST_DECIMALS &&
+                                metric->largest * metric->scale * 10 < EXACT_BELOW;
+             metric->decimals++)
+            metric->scale *= 10;
+}
+
+static inline char *put_place(char *at, const struct row *row)
+{
+    memcpy(at, row->place, sizeof row->place);
+    return at + row->place_size;
+}
+
+static inline char *put_field(char *at, uint64_t number)
+{
+    *at = ':';
+    return digits_put(at + 1, number);
+}
+
+static inline char *put_events(char *at, const struct sheet *sheet, const struct braid_item *item)
+{
+    uint32_t number;
+    memcpy(&number, item->bytes, sizeof number);
+    struct phrase phrase = sheet->phrases.items[number];
+    if (phrase.size <= BRAID_SLACK_BYTES)
+        memcpy(at, sheet->pool.items + phrase.offset, BRAID_SLACK_BYTES);
+    else
+        memcpy(at, sheet->pool.items + phrase.offset, phrase.size);
+    at += phrase.size;
+    size_t size = item->size - sizeof number;
+    return size ? mempcpy(at, item->bytes + sizeof number, size) : at;
+}
+
+static char *put_message(char *at, const struct sheet *sheet, const struct message_item *message)
+{
+    at = put_field(at, message->sent);
+    at = digits_put(put_place(at, &sheet->rows[message->receiver]), message->asked);
+    return put_field(put_field(put_field(at, message->received), message->bytes), message->tag);
+}
+
+static inline char *put_line(char *at, const struct sheet *sheet, const struct braid_item *item)
+{
+    enum sheet_lane lane = item->lane % OUT_LANES;
+    *at++ = lane == OUT_STATES ? '1' : lane == OUT_MESSAGES ? '3' : '2';
+    at = digits_put(put_place(at, &sheet->rows[item->lane / OUT_LANES]), item->time);
+    if (lane == OUT_EVENTS || lane == OUT_DETAILS) {
+        at = put_events(at, sheet, item);
+    } else if (lane == OUT_STATES) {
+        const struct state_item *state = (const void *)item->bytes;
+        at = put_field(put_field(at, state->end), state->state);
+    } else if (lane == OUT_MESSAGES) {
+        at = put_message(at, sheet, (const void *)item->bytes);
+    } else {
+        const struct metric_item *metric = (const void *)item->bytes;
+        at = pair_put(at, PRV_OWN_METRIC + metric->name,
+                      (uint64_t)llround(metric->value * sheet->metrics[metric->name].scale));
+    }
+    *at = '\n';
+    return at + 1;
+}
+
+void sheet_write_body(struct sheet *sheet, FILE *out)
+{
+    WEFT_SCOPED(memory_drop) char *buffer = memory_zeroed(BUFFER_BYTES + LINE_ROOM, 1);
+    char *at = buffer;
+    for (const struct braid_item *item; (item = braid_next(&sheet->braid));) {
+        at = put_line(at, sheet, item);
+        sheet->lines++;
+        if (at < buffer + BUFFER_BYTES)
+            continue;
+        if (fwrite(buffer, BUFFER_BYTES, 1, out) != 1 || tracks_failed(&sheet->tracks))
+            return;
+        at = mempcpy(buffer, buffer + BUFFER_BYTES, (size_t)(at - buffer) - BUFFER_BYTES);
+    }
+    fwrite(buffer, 1, (size_t)(at - buffer), out);
+}

@@ -1,0 +1,67 @@
+// Decimal numbers, several times as fast as by printf. Each function may write up to 8 bytes past
+// the end that it returns.
+#pragma once
+
+#include <endian.h>
+#include <stdint.h>
+#include <string.h>
+
+#define DIGITS_BLOCK 100000000
+#define PAIR_MAX_BYTES 40
+
+// The eight digits of a number below DIGITS_BLOCK, one in each byte, the first in the lowest. Each
+// step divides all parts of the word at once.
+static inline uint64_t digits_spread(uint32_t number)
+{
+    uint64_t fours = number / 10000 | (uint64_t)(number % 10000) << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007f0000007f;
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
+    return tens | (twos - 10 * tens) << 8;
+}
+
+static inline void digits_store(char *out, uint64_t digits)
+{
+    digits = htole64(digits | 0x3030303030303030);
+    memcpy(out, &digits, sizeof digits);
+}
+
+static inline char *digits_put_block(char *out, uint32_t number)
+{
+    digits_store(out, digits_spread(number));
+    return out + 8;
+}
+
+static inline char *digits_put_short(char *out, uint32_t number)
+{
+    uint64_t digits = digits_spread(number);
+    unsigned zeroes = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    digits_store(out, digits >> 8 * zeroes);
+    return out + 8 - zeroes;
+}
+
+static inline char *digits_put(char *out, uint64_t number)
+{
+    if (number < DIGITS_BLOCK)
+        return digits_put_short(out, (uint32_t)number);
+    uint64_t high = number / DIGITS_BLOCK;
+    if (high < DIGITS_BLOCK)
+        out = digits_put_short(out, (uint32_t)high);
+    else
+        out = digits_put_block(digits_put_short(out, (uint32_t)(high / DIGITS_BLOCK)),
+                               (uint32_t)(high % DIGITS_BLOCK));
+    return digits_put_block(out, (uint32_t)(number % DIGITS_BLOCK));
+}
+
+// ":TYPE:VALUE". Paraver's values are signed.
+static inline char *pair_put(char *out, uint32_t type, uint64_t value)
+{
+    *out++ = ':';
+    out = digits_put(out, type);
+    *out++ = ':';
+    if (value > INT64_MAX) {
+        *out++ = '-';
+        value = -value;
+    }
+    return digits_put(out, value);
+}
