@@ -149,6 +149,11 @@ void builder_leave(struct builder *builder, uint32_t thread, uint64_t time, uint
     builder_step(builder, thread, time, EVENT_LEAVE, region);
 }
 
+uint64_t builder_time(struct builder *builder, uint32_t thread)
+{
+    return strand_of(builder, thread)->last;
+}
+
 const struct id_list *builder_open_regions(struct builder *builder, uint32_t thread)
 {
     return &strand_of(builder, thread)->open;

@@ -55,6 +55,8 @@ void builder_leave(struct builder *builder, uint32_t thread, uint64_t time, uint
 // An EVENT_ENTER, LEAVE, RESUME, SUSPEND or CALL.
 void builder_step(struct builder *builder, uint32_t thread, uint64_t time, enum event_kind kind,
                   uint32_t region);
+// Of its latest event.
+uint64_t builder_time(struct builder *builder, uint32_t thread);
 // The thread's open regions, outermost first. The list lasts until the next event.
 const struct id_list *builder_open_regions(struct builder *builder, uint32_t thread);
 

@@ -11,7 +11,7 @@ static const struct {
 } calls[] = {
     {"MPI_@(Comm_@(rank|size|group|compare|test_inter|remote_*|[gs]et_*)|Type_*|Group_*|Op_*|Info*|"
      "Get_@(count|elements|address|processor_name|*version)*|Cart_@(coords|rank|shift|get)|"
-     "Dims_create|Wti*|Initialized|Finalized|Query_thread|Is_thread_main|Err*|Pack*|Unpack*|"
+     "Dims_create|Wti*|Init*|Finalized|Query_thread|Is_thread_main|Err*|Pack*|Unpack*|"
      "Reduce_local|Buffer_attach|Alloc_mem|Free_mem|File_seek)",
      MODEL_MPI, STATE_OVERHEAD},
     {"MPI_File_*", MODEL_MPI, STATE_IO},
@@ -23,7 +23,8 @@ static const struct {
     {"omp_@(init|unset|destroy)_?(nest_)lock*", MODEL_OPENMP, STATE_OVERHEAD},
     {"pthread_@(*join*|*_?(rd|wr|timed|timedrd|timedwr)lock|*wait)", MODEL_PTHREAD, STATE_SYNC},
     {"sem_?(timed|clock)wait", MODEL_PTHREAD, STATE_SYNC},
-    {"@(pthread|sem)_*", MODEL_PTHREAD, STATE_OVERHEAD},
+    {"pthread_create", MODEL_PTHREAD, STATE_OVERHEAD},
+    {"@(pthread|sem)_*", MODEL_PTHREAD, STATE_RUNNING},
 };
 
 struct def_region import_region_of_call(const char *name)

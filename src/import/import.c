@@ -2,6 +2,7 @@
 
 #include "format/writer.h"
 #include "import/importer.h"
+#include "import/otf2/otf2.h"
 #include "import/paraver/paraver.h"
 #include "import/shelter.h"
 
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 static const struct importer *const importers[] = {
+    &otf2_importer,
     &paraver_importer,
     NULL,
 };

@@ -78,7 +78,9 @@ static void print_states(struct page *page, const struct report *report)
         if (share >= NOTABLE_STATE_SHARE)
             end += sprintf(end, "%s%s%s %s", printed ? ", " : "", about ? "~" : "",
                            word_percent(share).text,
-                           largest == STATE_TOOL ? "taken by Weft" : state_labels[largest]);
+                           largest != STATE_TOOL ? state_labels[largest]
+                           : report->run.tool    ? "taken by tracing"
+                                                 : "taken by Weft");
     }
     size_t helpers = 0;
     VECTOR_EACH (thread, &report->threads)

@@ -6,6 +6,8 @@
 #include "format/traffic.h"
 #include "output/otf2/plan.h"
 
+#include <math.h>
+
 struct moment {
     uint64_t time, spot; // the spot is 0 for never
 };
@@ -47,6 +49,7 @@ static void plan_transfer(struct planner *planner, const struct record_RMA_ACCES
     record->id = ++archive->processes[planner->process].operations;
     record->operation = (uint8_t)access->operation;
     record->bytes = access->bytes;
+    record->tag = access->extent == access->bytes ? 0 : (uint32_t)fmin(access->extent, UINT32_MAX);
     record->offset = units_differ ? NO_OFFSET : access->offset;
     record->inner = access->inner;
     fact->access.window = (uint32_t)access->window;

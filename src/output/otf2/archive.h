@@ -21,6 +21,8 @@
 #define NO_REF OTF2_UNDEFINED_UINT32 // for every kind of reference but a location's
 #define MAX_LOCATIONS (1u << 20)     // a group of all must fit in one chunk of definitions
 
+#define MAX_NAME_BYTES (32 << 10) // four times this must fit in a chunk of definitions
+
 #define UNITS_DIFFER UINT64_MAX
 #define NO_OFFSET UINT64_MAX
 
@@ -51,7 +53,7 @@ enum planned_kind {
     PLANNED_RECEIVE_POST,
     PLANNED_SEND,
     PLANNED_COLLECTIVE_POST,
-    PLANNED_ACCESS,
+    PLANNED_ACCESS, // `tag` is its extent, unless that equals its bytes
     PLANNED_IO_BEGIN,
     PLANNED_RMA_LOCK,
     PLANNED_REQUEST_TEST,
@@ -274,10 +276,11 @@ struct archive {
     struct map groups_by_hash, groups_by_row, places_in_groups, communicators_by_row, teams;
     struct map worlds; // by job and model: a row
     struct map windows_by_row, handles_by_descriptor, handles_by_file, openings;
-    struct map strings, programs, sources, contexts, metrics, task_regions;
+    struct map strings, programs, sources, contexts, metrics, task_regions, details;
     VECTOR(struct recorder) recorders;
     uint64_t listed_paradigms; // a bit for each that has its group of locations
-    uint32_t region_count, metric_members;
+    uint32_t region_count, metric_members, attribute_count;
+    bool has_parameter;
     struct id_list regions_of_model[MODEL_LIMIT];
 
     struct sorter requests, subjects, plan;
@@ -305,6 +308,12 @@ static inline bool is_of_tasks(const struct archive *archive, uint32_t thread)
 static inline bool archive_sees_all(const struct archive *archive)
 {
     return !defs_run(archive->defs)->budget_ppm && !archive->tracks.choice.begin;
+}
+
+// See details.c.
+static inline bool archive_has_details(const struct archive *archive)
+{
+    return !archive->job->older_readers;
 }
 
 static inline uint32_t ref_get(const struct map *map, uint64_t key)
@@ -336,6 +345,8 @@ void locations_define(struct archive *archive);
 OTF2_StringRef string_ref(struct archive *archive, const char *text);
 OTF2_StringRef string_printf(struct archive *archive, const char *format, ...) WEFT_PRINTF(2);
 OTF2_SourceCodeLocationRef source_ref(struct archive *archive, uint64_t site); // or NO_REF
+OTF2_CallingContextRef context_ref(struct archive *archive, OTF2_CallingContextRef parent,
+                                   OTF2_RegionRef region, OTF2_SourceCodeLocationRef source);
 char *site_describe(const struct archive *archive, uint64_t site); // the caller frees it
 char *model_label(uint64_t model);                                 // likewise
 OTF2_Paradigm model_paradigm(uint64_t model);
@@ -381,6 +392,16 @@ void plan_make(struct archive *archive);
 // Plans the record as one of this kind. Those of one kind and spot keep the order of their `order`.
 void plan_add(struct archive *archive, uint64_t spot, enum planned_kind kind,
               const struct planned *record);
+
+// details.c. These do nothing unless archive_has_details().
+bool detail_is_needed(uint32_t kind); // OTF2's own records do not tell all of this one
+// They add attributes for the next event. `fields` may be NULL.
+void detail_add_record(struct archive *archive, uint32_t kind, const uint64_t *fields);
+void detail_add_field(struct archive *archive, const char *name, enum field_type type,
+                      uint64_t value);
+// Gives the name and the string for a property, if there is to be one.
+bool detail_describe_row(struct archive *archive, enum defs_table table, uint64_t id,
+                         OTF2_StringRef *name, OTF2_AttributeValue *value);
 
 // events.c
 void events_write(struct archive *archive);

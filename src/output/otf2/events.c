@@ -43,20 +43,37 @@ static void write_enter(struct lane *lane, const struct frame *frame, bool resum
 {
     metric_write_reading(lane);
     region_add_call_site(lane->archive, frame->row);
+    if (frame->row != lane->archive->regions[frame->row].same)
+        detail_add_field(lane->archive, "region", FIELD_REGION, frame->row);
+    if (frame->is_untimed)
+        detail_add_record(lane->archive, EVENT_CALL, NULL);
     if (resumed)
         OTF2_AttributeList_AddUint8(lane->archive->attributes, ATTRIBUTE_RESUMED, 1);
     OTF2_EvtWriter_Enter(AT(lane), frame->region);
 }
 
-static void write_leave(struct lane *lane, const struct frame *frame)
+static void write_leave(struct lane *lane, const struct frame *frame, bool suspends)
 {
     metric_write_reading(lane);
+    if (suspends)
+        detail_add_record(lane->archive, EVENT_SUSPEND, NULL);
     OTF2_EvtWriter_Leave(AT(lane), frame->region);
+}
+
+static void write_hidden(struct lane *lane, enum event_kind kind, uint32_t row)
+{
+    if (!archive_has_details(lane->archive))
+        return;
+    metric_write_reading(lane);
+    detail_add_record(lane->archive, kind, NULL);
+    detail_add_field(lane->archive, "region", FIELD_REGION, row);
+    detail_write_rest(lane, row ? "ENTER" : "LEAVE");
 }
 
 // In OTF2 a parallel region lies inside its team, and that between the fork and the join.
 static void begin_team(struct lane *lane, struct frame *frame)
 {
+    detail_add_field(lane->archive, "team", FIELD_NUMBER, frame->team_number);
     OTF2_EvtWriter_ThreadTeamBegin(AT(lane), frame->team);
     write_enter(lane, frame, false);
     frame->stage = FRAME_IN_TEAM;
@@ -65,7 +82,7 @@ static void begin_team(struct lane *lane, struct frame *frame)
 
 static void end_team(struct lane *lane, struct frame *frame)
 {
-    write_leave(lane, frame);
+    write_leave(lane, frame, false);
     OTF2_EvtWriter_ThreadTeamEnd(AT(lane), frame->team);
     frame->stage = FRAME_JOINING;
 }
@@ -79,12 +96,16 @@ static void switch_task(struct lane *lane, const struct frame *frame)
 static void enter_team(struct lane *lane, struct frame *frame, const struct planned *member)
 {
     frame->team = member->ref;
+    frame->team_number = member->id;
     frame->task = (struct task){member->peer, 0};
     frame->forks = member->flags;
     if (!frame->forks) {
         begin_team(lane, frame);
         return;
     }
+    metric_write_reading(lane);
+    detail_add_field(lane->archive, "team", FIELD_NUMBER, frame->team_number);
+    detail_add_field(lane->archive, "region", FIELD_REGION, frame->row);
     OTF2_EvtWriter_ThreadFork(AT(lane), OTF2_PARADIGM_OPENMP, member->tag);
     frame->stage = FRAME_FORKING;
     frame->hides_inner = true;
@@ -96,13 +117,13 @@ static bool is_idling(const struct def_region *row)
     return row->role == ROLE_PSEUDO && row->state == STATE_IDLE;
 }
 
-static void enter(struct lane *lane, uint32_t region, bool resumed)
+static void enter(struct lane *lane, uint32_t region, enum event_kind kind)
 {
     record_end_collective(lane);
     const struct def_region *row = &lane->archive->defs->regions.items[region];
     const struct frame *outer = vector_last(&lane->frames);
     struct frame frame = {region, .team = outer->team, .task = outer->task,
-                          .hides_inner = outer->hides_inner};
+                          .is_untimed = kind == EVENT_CALL, .hides_inner = outer->hides_inner};
     struct planned mark = {.kind = PLANNED_MPI_BEGIN};
     for (const struct planned *next; (next = plan_peek(lane)) && next->kind < PLANNED_MPI_BEGIN;
          plan_pop(lane))
@@ -113,6 +134,7 @@ static void enter(struct lane *lane, uint32_t region, bool resumed)
         enter_team(lane, &frame, &mark);
     } else if (frame.hides_inner || is_idling(row)) {
         frame.stage = FRAME_HIDDEN;
+        write_hidden(lane, kind == EVENT_RESUME ? kind : EVENT_ENTER, region);
     } else {
         bool in_team = frame.team != NO_REF;
         bool alone = row->role == ROLE_PARALLEL ||
@@ -124,7 +146,7 @@ static void enter(struct lane *lane, uint32_t region, bool resumed)
             frame.ends_task = mark.flags;
             switch_task(lane, &frame);
         }
-        write_enter(lane, &frame, resumed);
+        write_enter(lane, &frame, kind == EVENT_RESUME);
     }
     vector_push(&lane->frames, frame);
 }
@@ -141,7 +163,7 @@ static void enter_of_tasks(struct lane *lane, const struct event_batch *batch,
     vector_push(&lane->frames, frame);
 }
 
-static void leave(struct lane *lane)
+static void leave(struct lane *lane, enum event_kind kind)
 {
     record_end_collective(lane);
     if (lane->frames.count < 2)
@@ -152,9 +174,13 @@ static void leave(struct lane *lane)
     if (frame->stage == FRAME_IN_TEAM)
         end_team(lane, frame);
     if (frame->stage == FRAME_SHOWN)
-        write_leave(lane, frame);
-    if (frame->forks)
+        write_leave(lane, frame, kind == EVENT_SUSPEND);
+    if (frame->stage == FRAME_HIDDEN)
+        write_hidden(lane, kind, 0);
+    if (frame->forks) {
+        metric_write_reading(lane);
         OTF2_EvtWriter_ThreadJoin(AT(lane), OTF2_PARADIGM_OPENMP);
+    }
     if (frame->ends_task)
         OTF2_EvtWriter_ThreadTaskComplete(AT(lane), frame->team, frame->task.creator,
                                           frame->task.generation);
@@ -273,7 +299,7 @@ static void take_event(struct lane *lane, const struct event_batch *batch,
     switch (event->kind) {
     case EVENT_ENTER:
     case EVENT_RESUME:
-        enter(lane, event->id, event->kind == EVENT_RESUME);
+        enter(lane, event->id, event->kind);
         write_plan(lane);
         break;
     case TRACK_LIFE:
@@ -282,16 +308,22 @@ static void take_event(struct lane *lane, const struct event_batch *batch,
         enter_of_tasks(lane, batch, event);
         break;
     case EVENT_CALL:
-        enter(lane, event->id, false);
-        leave(lane);
+        enter(lane, event->id, EVENT_CALL);
+        leave(lane, EVENT_LEAVE);
         break;
     case EVENT_LEAVE:
     case EVENT_SUSPEND:
-        leave(lane);
+        leave(lane, event->kind);
         break;
     default:
+        if (detail_is_needed(event->kind)) {
+            metric_write_reading(lane);
+            detail_add_record(lane->archive, event->kind, batch->fields + event->id);
+        }
         write_plan(lane);
         take_record(lane, batch, event);
+        if (detail_is_needed(event->kind))
+            detail_write_rest(lane, record_layout(event->kind)->name);
     }
 }
 

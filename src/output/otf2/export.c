@@ -155,7 +155,8 @@ static void archive_fini(struct archive *archive)
                           &archive->sources,
                           &archive->contexts,
                           &archive->metrics,
-                          &archive->task_regions};
+                          &archive->task_regions,
+                          &archive->details};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_fini(maps[i]);
     sorter_fini(&archive->requests);

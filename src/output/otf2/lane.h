@@ -20,9 +20,10 @@ struct frame { // an open region
     uint32_t row;
     OTF2_RegionRef region;
     enum frame_stage stage;
-    uint32_t team; // the innermost, or NO_REF
+    uint32_t team;        // the innermost, or NO_REF
+    uint64_t team_number; // as recorded, of the one that this region is for
     struct task task;
-    bool forks, hides_inner, switches_task, ends_task;
+    bool is_untimed, forks, hides_inner, switches_task, ends_task;
     bool in_collective;
     uint8_t collective; // the operation of the one of MPI's that it has begun, plus 1
 };
@@ -62,6 +63,10 @@ void metric_write(struct lane *lane, const struct event_batch *batch, const stru
 // Just before a region is entered or left.
 void metric_write_reading(struct lane *lane);
 void metric_write_hooks(struct lane *lane, uint32_t groups_out);
+
+// details.c
+// Writes an event for the attributes that no other has taken.
+void detail_write_rest(struct lane *lane, const char *name);
 
 // tasks.c
 // Gives the region that an event of tracks opens, and adds the attributes for its Enter.

@@ -211,6 +211,11 @@ static void define_group(struct archive *archive, uint32_t ref, struct map *host
     OTF2_GlobalDefWriter_WriteLocationGroupProperty(
         archive->definitions, ref, string_ref(archive, "Command"), OTF2_TYPE_STRING,
         (OTF2_AttributeValue){.stringRef = command});
+    OTF2_StringRef name;
+    OTF2_AttributeValue value;
+    if (detail_describe_row(archive, DEFS_PROCESS, group->process, &name, &value))
+        OTF2_GlobalDefWriter_WriteLocationGroupProperty(archive->definitions, ref, name,
+                                                        OTF2_TYPE_STRING, value);
 }
 
 static void define_track(struct archive *archive, const struct otf2_location *location)
@@ -235,10 +240,15 @@ static void define_location(struct archive *archive, const struct otf2_location 
     OTF2_GlobalDefWriter_WriteLocation(archive->definitions, location->id, name,
                                        OTF2_LOCATION_TYPE_CPU_THREAD, location->events,
                                        location->group);
-    if (location->thread)
-        OTF2_GlobalDefWriter_WriteLocationProperty(
-            archive->definitions, location->id, string_ref(archive, "ThreadId"), OTF2_TYPE_UINT64,
-            (OTF2_AttributeValue){.uint64 = row->tid});
+    if (!location->thread)
+        return;
+    OTF2_GlobalDefWriter_WriteLocationProperty(archive->definitions, location->id,
+                                               string_ref(archive, "ThreadId"), OTF2_TYPE_UINT64,
+                                               (OTF2_AttributeValue){.uint64 = row->tid});
+    OTF2_AttributeValue value;
+    if (detail_describe_row(archive, DEFS_THREAD, location->thread, &name, &value))
+        OTF2_GlobalDefWriter_WriteLocationProperty(archive->definitions, location->id, name,
+                                                   OTF2_TYPE_STRING, value);
 }
 
 void locations_define(struct archive *archive)

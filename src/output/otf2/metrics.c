@@ -129,6 +129,10 @@ static void note_reading(struct lane *lane, const struct counters_reading *readi
 {
     for (size_t i = 0; i < COUNTERS_MAX; i++)
         lane->counted.counts[i] += reading->counts[i];
+    lane->counted.ticks += reading->ticks;
+    lane->counted.paused += reading->paused;
+    lane->counted.own += reading->own;
+    lane->counted.enabled_ns += reading->enabled_ns;
     lane->counted.missed_ns += reading->missed_ns;
     lane->has_reading = true;
 }
@@ -152,33 +156,24 @@ void metric_write_reading(struct lane *lane)
     metric.members[metric.count++] =
         (struct member){"weft: time not counted", "CPU time in which others had the counters",
                         .unit = UNIT_NANOSECONDS};
+    memset(lane->counted.counts, 0, sizeof lane->counted.counts); // the metric has these
+    detail_add_record(lane->archive, EVENT_COUNTERS, (const uint64_t *)&lane->counted);
     write_metric(lane, &metric, amounts);
     lane->counted = (struct counters_reading){0};
     lane->has_reading = false;
-}
-
-static OTF2_CallingContextRef context_ref(struct archive *archive, uint32_t parent, uint32_t row,
-                                          uint64_t site)
-{
-    OTF2_RegionRef region = region_ref(archive, row, false);
-    OTF2_SourceCodeLocationRef source = source_ref(archive, site);
-    uint64_t key = words_hash(parent, region, source);
-    uint32_t ref = ref_get(&archive->contexts, key);
-    if (ref == NO_REF) {
-        ref = ref_put(&archive->contexts, key, archive->contexts.count);
-        OTF2_GlobalDefWriter_WriteCallingContext(archive->definitions, ref, region, source, parent);
-    }
-    return ref;
 }
 
 // OTF2 forbids its own record of a sample in a trace that has Enter and Leave.
 static void write_sample(struct lane *lane, const struct record_SAMPLE *sample)
 {
     OTF2_CallingContextRef context = NO_REF;
-    while (lane->callers.count)
-        context =
-            context_ref(lane->archive, context, lane->callers.items[--lane->callers.count], 0);
-    context = context_ref(lane->archive, context, (uint32_t)sample->function, sample->site);
+    struct archive *archive = lane->archive;
+    while (lane->callers.count) {
+        uint32_t caller = lane->callers.items[--lane->callers.count];
+        context = context_ref(archive, context, region_ref(archive, caller, false), NO_REF);
+    }
+    OTF2_RegionRef function = region_ref(archive, (uint32_t)sample->function, false);
+    context = context_ref(archive, context, function, source_ref(archive, sample->site));
     OTF2_AttributeList_AddCallingContextRef(lane->archive->attributes, ATTRIBUTE_STACK, context);
     write_one(lane, FAMILY_SAMPLED, 0,
               (struct member){"weft: sampled time", "The CPU time that the samples stand for",

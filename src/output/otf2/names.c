@@ -8,8 +8,6 @@
 #include <math.h>
 #include <xxhash.h>
 
-#define MAX_NAME_BYTES (32 << 10) // four times this must fit in a chunk of definitions
-
 OTF2_StringRef string_ref(struct archive *archive, const char *text)
 {
     text = text ? text : "";
@@ -47,6 +45,18 @@ OTF2_SourceCodeLocationRef source_ref(struct archive *archive, uint64_t site)
         ref = ref_put(&archive->sources, key, archive->sources.count);
         OTF2_GlobalDefWriter_WriteSourceCodeLocation(archive->definitions, ref, file,
                                                      (uint32_t)row->line);
+    }
+    return ref;
+}
+
+OTF2_CallingContextRef context_ref(struct archive *archive, OTF2_CallingContextRef parent,
+                                   OTF2_RegionRef region, OTF2_SourceCodeLocationRef source)
+{
+    uint64_t key = words_hash(parent, region, source);
+    uint32_t ref = ref_get(&archive->contexts, key);
+    if (ref == NO_REF) {
+        ref = ref_put(&archive->contexts, key, archive->contexts.count);
+        OTF2_GlobalDefWriter_WriteCallingContext(archive->definitions, ref, region, source, parent);
     }
     return ref;
 }
@@ -147,8 +157,8 @@ static void define_attributes(struct archive *archive)
         [ATTRIBUTE_WAKER] = {"WokenBy", "The task that ended the wait; 0 for a thread or scheduler",
                              OTF2_TYPE_UINT64},
     };
-    uint32_t count = archive->tracks.has_tasks ? ATTRIBUTE_LIMIT : ATTRIBUTE_TASK;
-    for (uint32_t ref = 0; ref < count; ref++) {
+    archive->attribute_count = archive->tracks.has_tasks ? ATTRIBUTE_LIMIT : ATTRIBUTE_TASK;
+    for (uint32_t ref = 0; ref < archive->attribute_count; ref++) {
         OTF2_StringRef name = string_ref(archive, attributes[ref].name);
         OTF2_GlobalDefWriter_WriteAttribute(archive->definitions, ref, name,
                                             string_ref(archive, attributes[ref].description),

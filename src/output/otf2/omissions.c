@@ -1,5 +1,6 @@
 // Says what the archive lacks: to the user, and in its properties.
 #include "base/text.h"
+#include "format/row_text.h"
 #include "output/otf2/archive.h"
 
 #include <inttypes.h>
@@ -98,6 +99,15 @@ static void report_tracks(struct archive *archive)
                                   tasks == 1 ? "" : "s", tracks, tracks == 1 ? "" : "s"));
 }
 
+static void report_rows(struct archive *archive, const char *prefix, enum defs_table table)
+{
+    for (size_t id = 1; id < defs_count(archive->defs, table); id++) {
+        WEFT_SCOPED(memory_drop) char *number = memory_printf("%zu", id);
+        WEFT_SCOPED(memory_drop) char *text = row_text_of(archive->defs, table, id);
+        set_property(archive, prefix, number, text);
+    }
+}
+
 void omissions_report(struct archive *archive)
 {
     report_tracks(archive);
@@ -121,4 +131,9 @@ void omissions_report(struct archive *archive)
         OTF2_Archive_SetBoolProperty(archive->otf2, promises[i], true, false);
     OTF2_Archive_SetBoolProperty(archive->otf2, "OTF2::PTHREAD_LOCATION_REUSED", false, false);
     set_property(archive, "", "COMMAND", defs_run(archive->defs)->command);
+    if (archive_has_details(archive)) {
+        set_property(archive, "", "DETAILS", "1");
+        report_rows(archive, "PRICE_", DEFS_PRICE);
+        report_rows(archive, "COUNTER_", DEFS_COUNTER);
+    }
 }

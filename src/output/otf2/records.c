@@ -58,6 +58,7 @@ static void write_access(struct lane *lane, const struct planned *access)
 #undef ATOMIC
     };
     mark_inner(lane, access);
+    detail_add_field(lane->archive, "extent", FIELD_NUMBER, access->tag);
     if (access->offset != NO_OFFSET)
         OTF2_AttributeList_AddUint64(lane->archive->attributes, ATTRIBUTE_OFFSET, access->offset);
     if (access->operation == RMA_PUT)

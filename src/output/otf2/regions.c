@@ -118,6 +118,18 @@ static char *name_of(const struct archive *archive, const struct def_region *row
     return memory_printf("%s%s%s%s", alone ? "" : "!$", row->name, *place ? " @" : "", place);
 }
 
+// A region has no properties, but a calling context has.
+static OTF2_RegionRef describe_row(struct archive *archive, OTF2_RegionRef region, uint32_t id)
+{
+    OTF2_StringRef name;
+    OTF2_AttributeValue value;
+    if (detail_describe_row(archive, DEFS_REGION, id, &name, &value))
+        OTF2_GlobalDefWriter_WriteCallingContextProperty(
+            archive->definitions, context_ref(archive, NO_REF, region, NO_REF), name,
+            OTF2_TYPE_STRING, value);
+    return region;
+}
+
 static OTF2_RegionRef define_row(struct archive *archive, uint32_t id, bool alone)
 {
     const struct defs *defs = archive->defs;
@@ -144,7 +156,7 @@ static OTF2_RegionRef define_row(struct archive *archive, uint32_t id, bool alon
     if (row->role == ROLE_FUNCTION && !archive->regions[id].entered)
         text.paradigm = OTF2_PARADIGM_SAMPLING;
     vector_push(&archive->regions_of_model[row->model], archive->region_count);
-    return define(archive, &text);
+    return describe_row(archive, define(archive, &text), id);
 }
 
 OTF2_RegionRef region_ref(struct archive *archive, uint32_t row, bool alone)

@@ -63,6 +63,10 @@ static OTF2_RegionRef prepare_life(struct archive *archive, const struct record_
     if (life->parent)
         OTF2_AttributeList_AddUint64(archive->attributes, ATTRIBUTE_PARENT, life->parent);
     site_add_attribute(archive, life->site);
+    detail_add_record(archive, EVENT_TASK_NAME,
+                      (const uint64_t *)&(struct record_TASK_NAME){
+                          life->task, life->entry, life->function, life->name, life->parent,
+                          life->parent_entry, life->thread, life->site, life->origin});
     return region_of(archive, (struct label){TRACK_LIFE, (uint32_t)life->entry, 0,
                                              life->origin == TASK_INFERRED});
 }
@@ -74,6 +78,9 @@ static OTF2_RegionRef prepare_run(struct lane *lane, const struct record_TRACK_R
     struct archive *archive = lane->archive;
     uint32_t track = tracks_find(&archive->tracks, process_of(archive, lane->thread), run->task);
     OTF2_AttributeList_AddUint64(archive->attributes, ATTRIBUTE_TASK, run->task);
+    detail_add_record(archive, EVENT_TASK_IN,
+                      (const uint64_t *)&(struct record_TASK_IN){run->task, .flags = run->flags});
+    detail_add_field(archive, "base", FIELD_NUMBER, run->base);
     return region_of(archive, (struct label){TRACK_RUN, (uint32_t)run->entry, track, run->unsure});
 }
 
@@ -85,6 +92,10 @@ OTF2_RegionRef task_region_prepare(struct lane *lane, const struct event_batch *
     if (event->kind == TRACK_RUN)
         return prepare_run(lane, EVENT_FIELDS(batch, event, TRACK_RUN));
     const struct record_TRACK_AWAY *away = EVENT_FIELDS(batch, event, TRACK_AWAY);
+    detail_add_record(
+        lane->archive, EVENT_TASK_OUT,
+        (const uint64_t *)&(struct record_TASK_OUT){.state = away->state, .object = away->object});
+    detail_add_field(lane->archive, "waker_entry", FIELD_TEXT, away->waker_entry);
     if (away->is_woken)
         OTF2_AttributeList_AddUint64(lane->archive->attributes, ATTRIBUTE_WAKER, away->waker);
     return region_of(lane->archive, (struct label){TRACK_AWAY, (uint32_t)away->object,

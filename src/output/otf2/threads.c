@@ -87,6 +87,7 @@ static void plan_member(struct planner *planner, const struct record_TEAM_BEGIN 
     call->team_index = (uint32_t)begin->index;
     call->team_size = (uint32_t)begin->size;
     fact->start = call->spot;
+    fact->record.id = begin->team;
     fact->record.peer = call->team_index;
     fact->record.tag = call->requested ? call->requested : call->team_size;
     fact->record.bytes = begin->size;

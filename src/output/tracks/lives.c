@@ -132,7 +132,8 @@ static void end_absence(struct joiner *joiner, uint64_t time, const struct recor
     put_away(joiner, unknown, &(struct record_TRACK_AWAY){.state = TRACK_STATE_UNKNOWN});
     put_away(joiner, blocked,
              &(struct record_TRACK_AWAY){0, TASK_BLOCKED, in->object, unsure,
-                                         (in->flags & TASK_IN_WOKEN) != 0, in->waker});
+                                         (in->flags & TASK_IN_WOKEN) != 0, in->waker,
+                                         in->waker_entry});
     put_away(joiner, ready, &(struct record_TRACK_AWAY){.state = TASK_READY, .unsure = unsure});
 }
 
@@ -181,7 +182,8 @@ static void take_task_step(struct joiner *joiner, const struct step *step)
     case EVENT_TASK_NAME: {
         const struct record_TASK_NAME *name = STEP_FIELDS(step, TASK_NAME);
         joiner->name = (struct record_TRACK_LIFE){
-            0, name->task, name->entry, name->name, name->parent, name->site, name->origin};
+            0,          name->task,   name->entry,    name->name,         name->parent,
+            name->site, name->origin, name->function, name->parent_entry, name->thread};
         break;
     }
     case EVENT_TASK_NEW:

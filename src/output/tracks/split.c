@@ -210,7 +210,8 @@ static void come_in(struct splitter *splitter, const struct record_TASK_IN *in)
     splitter->is_switching = false;
     splitter->has_track = has_track(splitter, in->task);
     splitter->run = (struct record_TRACK_RUN){
-        0, in->task, in->entry, splitter->hooks_are_out || !(in->flags & TASK_IN_SEEN)};
+        0,         in->task,      in->entry, splitter->hooks_are_out || !(in->flags & TASK_IN_SEEN),
+        in->flags, splitter->base};
     splitter->run_time = splitter->time;
     if (splitter->has_track) {
         splitter->stretch = (struct pen){

@@ -31,19 +31,21 @@ enum track_event_kind {
 };
 
 struct __attribute__((may_alias)) record_TRACK_LIFE { // as in TASK_NAME, or 0 if that was lost
-    uint64_t resumed, task, entry, name, parent, site, origin;
+    uint64_t resumed, task, entry, name, parent, site, origin, function, parent_entry, thread;
 };
 
 struct __attribute__((may_alias)) record_TRACK_RUN {
     uint64_t resumed, task, entry;
     uint64_t unsure; // the switch was not seen, or others may have come unseen
+    uint64_t flags;  // of its TASK_IN
+    uint64_t base;   // the thread's regions that the recording keeps open under the task's
 };
 
 struct __attribute__((may_alias)) record_TRACK_AWAY {
     uint64_t resumed;
     uint64_t state; // TASK_READY, TASK_BLOCKED or TRACK_STATE_UNKNOWN
     uint64_t object, unsure;
-    uint64_t is_woken, waker;
+    uint64_t is_woken, waker, waker_entry;
 };
 #define TRACK_STATE_UNKNOWN (TASK_ENDED + 1)
 
