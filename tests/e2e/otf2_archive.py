@@ -77,7 +77,8 @@ class Record:
         self.location = location
         self.rank = location.group._ref
         self.call = call
-        self.extras = {key.name: value for key, value in (event.attributes or {}).items()}
+        self.extras = {key.name: value for key, value in (event.attributes or {}).items()
+                       if not key.name.startswith("weft: ")}
 
     @property
     def inside(self):

@@ -118,11 +118,12 @@ static void leave(struct lane *lane, uint64_t id)
         const struct otf2_region *source = lane->frames.items[depth].source;
         if (source && source->id == id)
             break;
-        cut += source != NULL;
+        cut += source && source->region;
     }
     const struct otf2_region *source = lane->frames.items[depth].source;
     if (!source || source->id != id) {
-        lane->reader->misnested += region_find(lane, id) != NULL;
+        source = region_find(lane, id);
+        lane->reader->misnested += source && source->region;
         return;
     }
     if (lane->counting)

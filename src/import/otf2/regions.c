@@ -68,7 +68,6 @@ static void guess_by_name(struct otf2_region *source, const char *name)
         {"@(?(f|p)@(read|write)?(v|64)|?(f)open?(at)?(64)|creat|?(f)close|[lf]seek|dup?([23])|"
          "select|pselect|?(p)poll|?(f)sync)",
          PARADIGM_NONE, AS_FILE_IO},
-        {"EZTrace *", PARADIGM_MEASUREMENT, AS_ARTIFICIAL},
     };
     for (size_t i = 0; i < COUNT_OF(guesses); i++) {
         if (matches(guesses[i].glob, name)) {
@@ -198,7 +197,8 @@ static uint32_t define(struct reader *reader, const struct otf2_region *source, 
     const char *file = reader->is_eztrace ? "" : catalog_string(&reader->catalog, source->file);
     uint64_t line = source->line == OTF2_NONE ? 0 : source->line;
     struct def_region row = describe(source, name, file);
-    if (!row.name || (reader->is_eztrace && !strcmp(name, "Working"))) // a thread's whole life
+    // EZTrace has a region for a thread's whole life, and one for its own end.
+    if (!row.name || (reader->is_eztrace && matches("@(Working|EZTrace finalize)", name)))
         return 0;
     WEFT_SCOPED(memory_drop) char *plain = NULL;
     if (row.role == ROLE_FUNCTION) {
