@@ -34,6 +34,7 @@ endif()
 
 install(DIRECTORY include/weft DESTINATION include)
 install(DIRECTORY docs DESTINATION share/doc/weft)
+install(DIRECTORY share/paraver DESTINATION share/weft)
 install(FILES LICENSE DESTINATION share/doc/weft RENAME copyright)
 
 set(CPACK_GENERATOR DEB)

@@ -1,10 +1,9 @@
 // The records of the .prv, in the order of time.
+#include "output/outflow.h"
 #include "output/paraver/sheet.h"
 
 #include <math.h>
 
-#define BUFFER_BYTES ((size_t)256 << 10)
-#define LINE_ROOM 4096 // more than any line takes
 #define MOST_DECIMALS 9
 #define EXACT_BELOW 0x1p53 // Paraver computes with doubles
 
@@ -73,18 +72,22 @@ static inline char *put_line(char *at, const struct sheet *sheet, const struct b
     return at + 1;
 }
 
-void sheet_write_body(struct sheet *sheet, FILE *out)
+void sheet_write_body(struct sheet *sheet, int fd)
 {
-    WEFT_SCOPED(memory_drop) char *buffer = memory_zeroed(BUFFER_BYTES + LINE_ROOM, 1);
-    char *at = buffer;
+    struct outflow outflow;
+    outflow_begin(&outflow, fd);
+    char *at = outflow.block;
     for (const struct braid_item *item; (item = braid_next(&sheet->braid));) {
         at = put_line(at, sheet, item);
         sheet->lines++;
-        if (at < buffer + BUFFER_BYTES)
+        if (at < outflow.block + OUTFLOW_BLOCK_BYTES)
             continue;
-        if (fwrite(buffer, BUFFER_BYTES, 1, out) != 1 || tracks_failed(&sheet->tracks))
-            return;
-        at = mempcpy(buffer, buffer + BUFFER_BYTES, (size_t)(at - buffer) - BUFFER_BYTES);
+        bool goes_on = outflow_pass(&outflow, (size_t)(at - outflow.block));
+        at = outflow.block;
+        if (!goes_on || tracks_failed(&sheet->tracks))
+            break;
     }
-    fwrite(buffer, 1, (size_t)(at - buffer), out);
+    outflow_pass(&outflow, (size_t)(at - outflow.block));
+    if (!outflow_end(&outflow) && !sheet->err->code)
+        error_set_errno(sheet->err, "cannot write the .prv file");
 }

@@ -34,13 +34,17 @@ static inline char *digits_put_block(char *out, uint32_t number)
 
 static inline char *digits_put_short(char *out, uint32_t number)
 {
+    if (number < 10) {
+        *out = (char)('0' + number);
+        return out + 1;
+    }
     uint64_t digits = digits_spread(number);
-    unsigned zeroes = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    unsigned zeroes = (unsigned)__builtin_ctzll(digits) / 8;
     digits_store(out, digits >> 8 * zeroes);
     return out + 8 - zeroes;
 }
 
-static inline char *digits_put(char *out, uint64_t number)
+static inline __attribute__((always_inline)) char *digits_put(char *out, uint64_t number)
 {
     if (number < DIGITS_BLOCK)
         return digits_put_short(out, (uint32_t)number);
@@ -53,11 +57,12 @@ static inline char *digits_put(char *out, uint64_t number)
     return digits_put_block(out, (uint32_t)(number % DIGITS_BLOCK));
 }
 
-// ":TYPE:VALUE". Paraver's values are signed.
-static inline char *pair_put(char *out, uint32_t type, uint64_t value)
+// ":TYPE:VALUE". Every type has eight digits, and Paraver's values are signed.
+static inline __attribute__((always_inline)) char *pair_put(char *out, uint32_t type,
+                                                            uint64_t value)
 {
     *out++ = ':';
-    out = digits_put(out, type);
+    out = digits_put_block(out, type);
     *out++ = ':';
     if (value > INT64_MAX) {
         *out++ = '-';

@@ -105,7 +105,8 @@ static bool write_entry(struct sheet *sheet, const struct staging *staging, enum
     }
     if (entry == ENTRY_PRV) {
         sheet_write_header(sheet, out);
-        sheet_write_body(sheet, out);
+        if (!fflush(out))
+            sheet_write_body(sheet, fd);
     } else if (entry == ENTRY_PCF) {
         sheet_write_labels(sheet, out);
         sheet_write_definitions(sheet, out);

@@ -149,6 +149,14 @@ static void write_regions(const struct sheet *sheet, FILE *out)
             write_value(out, id + 1, defs->regions.items[id].name);
 }
 
+// The caller frees it.
+static char *address_of(const struct defs *defs, const struct def_site *site)
+{
+    const char *module = defs->modules.items[site->module].name;
+    return *module ? memory_printf("%s+0x%" PRIx64, module, site->address)
+                   : memory_text("Unresolved");
+}
+
 static void write_sites(const struct sheet *sheet, FILE *out)
 {
     static const struct fixed_type types[] = {
@@ -163,9 +171,13 @@ static void write_sites(const struct sheet *sheet, FILE *out)
         write_type(out, types[i].type, types[i].label);
     write_type(out, PRV_CALLER + 1, "Caller at level 1");
     fputs("VALUES\n0 End\n", out);
-    for (size_t id = 0; id < defs->sites.count; id++)
-        if (sheet->used_sites[id])
-            write_value(out, id + 1, defs->sites.items[id].function);
+    for (size_t id = 0; id < defs->sites.count; id++) {
+        if (!sheet->used_sites[id])
+            continue;
+        const struct def_site *site = &defs->sites.items[id];
+        WEFT_SCOPED(memory_drop) char *address = address_of(defs, site);
+        write_value(out, id + 1, *site->function ? site->function : address);
+    }
 
     begin_block(out);
     for (size_t i = 0; i < COUNT_OF(types); i++)
@@ -180,11 +192,11 @@ static void write_sites(const struct sheet *sheet, FILE *out)
         const char *module = defs->modules.items[site->module].name;
         if (!sheet->used_sites[id])
             continue;
+        WEFT_SCOPED(memory_drop) char *address = address_of(defs, site);
         WEFT_SCOPED(memory_drop)
         char *label = site->line ? memory_printf("%" PRIu64 " (%s%s%s)", site->line, site->file,
                                                  *module ? ", " : "", module)
-                      : *module  ? memory_printf("0 (%s+0x%" PRIx64 ")", module, site->address)
-                                 : memory_text("0 (Unresolved)");
+                                 : memory_printf("0 (%s)", address);
         write_value(out, id + 1, label);
     }
 }

@@ -214,7 +214,7 @@ void sheet_write_names(const struct sheet *sheet, FILE *out);
 
 // body.c
 void sheet_scale_metrics(struct sheet *sheet);
-void sheet_write_body(struct sheet *sheet, FILE *out);
+void sheet_write_body(struct sheet *sheet, int fd);
 
 // labels.c
 void sheet_write_labels(const struct sheet *sheet, FILE *out);
