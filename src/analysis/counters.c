@@ -1,6 +1,6 @@
 // The counters of the run, and of each function, region and thread.
 #include "totals/counters.h"
-#include "analysis/pass.h"
+#include "analysis/tasks.h"
 
 #define NEGLIGIBLE 0.001 // of a figure: less than the text shows
 // Of what the readings are thought to have added. Their time is measured, and their counts priced.
@@ -110,7 +110,8 @@ static void add_row(const struct pass *pass, struct counts_row row, const struct
 {
     row.coverage = share_read(sums->total);
     row.running = share_running(sums->total);
-    row.lacks_calls = sums->lacks_calls;
+    bool is_tasks = row.place == COUNTS_OF_TASKS; // which have only totals
+    row.lacks_calls = sums->lacks_calls && !is_tasks;
     row.self_has_untraced = sums->has_untraced;
     for (size_t i = 0; i <= pass->count; i++) {
         bool is_counter = i < pass->count;
@@ -120,7 +121,10 @@ static void add_row(const struct pass *pass, struct counts_row row, const struct
             is_counter ? pass->counters[i].name : RATIO_ELAPSED, unit_words[unit], unit,
             .self = measure_count(pass, i, sums->self, sums->lacks_calls, sums->has_untraced),
             .total =
-                measure_count(pass, i, sums->total, sums->lacks_calls || sums->total_short, false)};
+                measure_count(pass, i, sums->total, sums->lacks_calls || sums->total_short,
+                              is_tasks && sums->lacks_calls)};
+        if (is_tasks)
+            metric.self = measure_of(NAN, NAN, ACCURACY_EXACT);
         vector_push(&row.metrics, metric);
     }
     for (const struct ratio *ratio = pass->ratios; ratio < pass->ratios + pass->ratio_count;
@@ -279,6 +283,22 @@ static void add_threads(const struct pass *pass, struct sums *run)
     }
 }
 
+// Tasks that ran unseen are in the figures of whatever the thread was last seen in.
+static void add_tasks(const struct pass *pass)
+{
+    const struct analysis *analysis = pass->analysis;
+    VECTOR_EACH (kind, &analysis->report->tasks.kinds) {
+        struct sums sums = {.lacks_calls = kind->figures.switches.accuracy != ACCURACY_EXACT};
+        TABLE_EACH (row, analysis->totals, counted_tasks)
+            if (!strcmp(task_entry_name(analysis->defs, row->entry), kind->entry))
+                add_quantities(sums.total, row);
+        add_row(pass,
+                (struct counts_row){COUNTS_OF_TASKS, "task", kind->entry, kind->entry, kind->at,
+                                    .thread = {.pid = UNKNOWN, .number = UNKNOWN}},
+                &sums);
+    }
+}
+
 // Functions by the first counter's self figure, regions by its total, and threads by number.
 static int compare_rows(const void *left, const void *right)
 {
@@ -332,6 +352,7 @@ void pass_counters(struct analysis *analysis)
     mark_limited(&pass, &run);
     mark_untraced(&pass, &run);
     add_subjects(&pass);
+    add_tasks(&pass);
     add_threads(&pass, &run);
     add_row(
         &pass,

@@ -34,6 +34,7 @@ enum count_place { // in the order of the rows
     COUNTS_OF_FUNCTION,
     COUNTS_OF_ANNOTATION,
     COUNTS_OF_CONSTRUCT,
+    COUNTS_OF_TASKS, // of one entry
     COUNTS_OF_THREAD,
 };
 

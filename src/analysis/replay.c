@@ -262,7 +262,8 @@ static bool take_task_record(struct replay *replay, struct lane *lane, const str
         const struct record_TASK_IN *in = EVENT_FIELDS(replay->batch, event, TASK_IN);
         leave_task(lane);
         lane->in_chosen_task = task_scope_has(scope, process_of(replay), in->task);
-        lane->task_base = in->depth < lane->stack.count ? lane->stack.count - in->depth : 0;
+        size_t own = in->depth + in->kept;
+        lane->task_base = own < lane->stack.count ? lane->stack.count - own : 0;
         come_inside(replay, lane, event->time);
         if (lane->inside && belongs_inside(scope, lane))
             feed_arrival(replay, *in, event->time, false);

@@ -231,6 +231,7 @@ void task_kinds_estimate(struct task_pass *pass)
         struct task_row row = {.entry = task_entry_name(analysis->defs, sums->entry),
                                .figures.longest_s = NAN};
         struct kind kind = {pass, sums, estimate, &row.figures, analysis->scope->has_losses};
+        estimate->waits_scale = estimate->blocked_scale = 1;
         estimate->is_exposed = sums->unsure_running || sums->unsure_ready || sums->unsure_blocked ||
                                (pass->switches_were_out && (sums->lost_ends || sums->late));
         estimate_counts(&kind, unseen, late);

@@ -9,7 +9,9 @@ struct lane {
     struct task_change stretch; // of the task, if `is_running`
     bool is_running;
     bool has_ended; // with that stretch
-    bool off, hooks_are_out;
+    bool off;
+    enum hook_group group; // that sees the task's switches
+    uint32_t groups_out;
 };
 
 struct reading {
@@ -95,8 +97,9 @@ static void take_in(struct reading *reading, uint32_t thread, uint64_t time,
     if (in->task != reading->task || lane->off)
         return;
     add_absence(reading, time, in, is_seen && !(in->flags & TASK_IN_UNSURE));
+    lane->group = in->flags & TASK_IN_NESTED ? GROUP_OMP_TASK : GROUP_TASK_SWITCH;
     lane->stretch = (struct task_change){time, .state = TASK_RUNNING, .thread = thread,
-                                         .is_exact = is_seen && !lane->hooks_are_out};
+                                         .is_exact = is_seen && !(lane->groups_out >> lane->group & 1)};
     lane->is_running = true;
     lane->has_ended = false;
 }
@@ -122,14 +125,16 @@ static void read_batch(void *state, const struct event_batch *batch)
         } else if (event->kind == EVENT_TASK_OUT) {
             const struct record_TASK_OUT *out = EVENT_FIELDS(batch, event, TASK_OUT);
             lane->stretch.site = (uint32_t)out->site;
+            lane->stretch.is_exact &= !(out->flags & TASK_OUT_MIXED);
             lane->has_ended = out->state == TASK_ENDED;
         } else if (event->kind == EVENT_TASK_LEFT) {
             take_left(reading, event->time, EVENT_FIELDS(batch, event, TASK_LEFT));
         } else if (event->kind == EVENT_HOOKS_OUT || event->kind == EVENT_HOOKS_IN) {
-            if (batch->fields[event->id] != GROUP_TASK_SWITCH)
-                continue;
-            lane->hooks_are_out = event->kind == EVENT_HOOKS_OUT;
-            lane->stretch.is_exact = false;
+            uint64_t group = batch->fields[event->id];
+            uint32_t bit = group < GROUP_LIMIT ? 1u << group : 0;
+            lane->groups_out =
+                event->kind == EVENT_HOOKS_OUT ? lane->groups_out | bit : lane->groups_out & ~bit;
+            lane->stretch.is_exact &= group != lane->group;
         } else if (event->kind == EVENT_MEASURE_OFF || event->kind == EVENT_THREAD_END) {
             end_stretch(reading, lane, event->time, false);
             lane->off = true;

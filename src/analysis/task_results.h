@@ -64,7 +64,7 @@ struct task_origin_row {
 struct task_stretch_row {
     const char *entry;
     struct task_name task;
-    struct location at;
+    struct location at, worked;
     uint64_t count;
     double longest_s, total_s;
     enum accuracy accuracy;

@@ -79,8 +79,9 @@ static enum task_finding find(const struct task_tables *tasks)
     return tasks->summary.thread_share >= CROWDED_SHARE ? FINDING_CROWDED : FINDING_STARVED;
 }
 
-void task_summary_fill(const struct analysis *analysis)
+void task_summary_fill(const struct task_pass *pass)
 {
+    const struct analysis *analysis = pass->analysis;
     static const char *const words[] = {NULL, "hog", "held", "crowded", "starved"};
     struct task_tables *tasks = &analysis->report->tasks;
     struct task_summary *summary = &tasks->summary;
@@ -106,8 +107,10 @@ void task_summary_fill(const struct analysis *analysis)
     }
     summary->threads = tasks->threads.count;
     summary->thread_share = time_s > 0 ? fmin(running_s / time_s, 1) : NAN;
-    // A part of the threads' work does not show what else they did.
-    if (!analysis->scope->regions && !analysis->scope->names_tasks && tasks->threads.count)
+    // A part of the threads' work does not show what else they did. OpenMP's tasks are meant to
+    // lie in a queue, and to run to their end.
+    if (!analysis->scope->regions && !analysis->scope->names_tasks && tasks->threads.count &&
+        !pass->has_constructs)
         summary->finding_id = find(tasks);
     summary->finding = words[summary->finding_id];
 }

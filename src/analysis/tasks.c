@@ -5,7 +5,8 @@
 
 static const enum table_id task_tables[] = {
     TABLE_task_kinds, TABLE_task_stretches, TABLE_task_origins, TABLE_task_waits,
-    TABLE_task_list,  TABLE_task_names,     TABLE_task_values,  TABLE_unseen_tasks};
+    TABLE_task_list,  TABLE_task_names,     TABLE_task_values,  TABLE_unseen_tasks,
+ TABLE_task_others};
 
 const char *task_entry_name(const struct defs *defs, uint64_t text)
 {
@@ -108,7 +109,8 @@ static void add_origins(const struct task_pass *pass)
                     (struct task_origin_row){
                         kind->entry, task_actor_name(defs, origin->maker, origin->parent),
                         location_of_call(report, defs, origin->site, false), origin->count,
-                        kind->figures.count.accuracy == ACCURACY_EXACT});
+                        kind->figures.count.accuracy == ACCURACY_EXACT &&
+ kind->figures.count.count == TABLE_ROWS(&pass->tables, task_kinds)[number].count});
     }
     vector_sort(&report->tasks.origins, compare_origins);
     size_t kept = 0;
@@ -128,7 +130,8 @@ static int compare_stretches(const void *left, const void *right)
     const struct task_stretch_row *a = left, *b = right;
     int sign = compare_descending(a->longest_s, b->longest_s);
     sign = sign ? sign : compare_texts(a->entry, b->entry);
-    return sign ? sign : compare_texts(a->at.function, b->at.function);
+    sign = sign ? sign : compare_texts(a->at.function, b->at.function);
+    return sign ? sign : compare_texts(a->worked.function, b->worked.function);
 }
 
 static void add_stretches(const struct task_pass *pass, const struct map *names)
@@ -142,6 +145,7 @@ static void add_stretches(const struct task_pass *pass, const struct map *names)
         struct task_stretch_row row = {out->kinds.items[number].entry,
                                        name_task(pass, names, sums->process, sums->task),
                                        location_of(analysis->defs, sums->site),
+                                       location_of(analysis->defs, sums->worked),
                                        sums->count,
                                        seconds(analysis, sums->longest),
                                        seconds(analysis, sums->ticks),
@@ -181,9 +185,10 @@ static void add_wait(const struct task_pass *pass, const struct total_task_waits
     bool by_windows = all.window_blocked > 0;
     double share = by_windows ? (double)wait->window_blocked / all.window_blocked
                               : ratio((double)wait->unsure_blocked, all.unsure_blocked);
-    double blocked = (double)wait->blocked + share * estimate->unsure_blocked;
-    double more = estimate->unseen_switches * ratio((double)wait->window_waits, arrivals);
-    uint64_t waits = wait->waits + (by_windows ? ticks_from(more) : wait->unsure_waits);
+    double blocked = estimate->blocked_scale * (double)wait->blocked + share * estimate->unsure_blocked;
+    double more = estimate->unseen_switches * ratio((double)wait->window_waits, arrivals) +
+                  (estimate->waits_scale - 1) * (double)wait->waits;
+    uint64_t waits = wait->waits + (by_windows || estimate->waits_scale > 1 ? ticks_from(more) : wait->unsure_waits);
     if (!waits || (!wait->waits && !(blocked > 0)))
         return;
     enum accuracy counted = kind->figures.switches.accuracy;
@@ -245,6 +250,8 @@ static void add_threads(const struct task_pass *pass)
             ticks += (double)states[state];
         bool is_sampled = sums->unsure_running || sums->inferred_switches;
         double running = (double)sums->running;
+        if (pass->has_untraced)
+            running = fmin(running + fmax(pass->others_scale * sums->of_others, 0), ticks);
         struct task_thread_row row = {
             .id = thread_name_of(analysis, sums->thread),
             .time_s = ticks * analysis->tick_s,
@@ -255,6 +262,10 @@ static void add_threads(const struct task_pass *pass)
                 (struct doubts){.sampled = is_sampled}),
             .switches = sums->switches + sums->inferred_switches,
             .switches_exact = !is_sampled && !pass->switches_were_out && !scope->has_losses};
+        if (pass->has_untraced) {
+            row.running = (struct task_time){row.running.time_s, ACCURACY_ESTIMATE, NAN, NAN};
+            row.switches_exact = false;
+        }
         vector_push(&analysis->report->tasks.threads, row);
     }
     vector_sort(&analysis->report->tasks.threads, compare_threads);
@@ -353,6 +364,7 @@ void pass_tasks(struct analysis *analysis)
             map_put(&names, row->process << 32 | row->task, row->name);
 
     task_kinds_estimate(&pass);
+    task_constructs_estimate(&pass);
     add_origins(&pass);
     add_stretches(&pass, &names);
     add_waits(&pass);
@@ -360,7 +372,7 @@ void pass_tasks(struct analysis *analysis)
     add_singles(&pass, &names);
     add_values(&pass);
     vector_sort(&analysis->report->tasks.kinds, compare_kinds);
-    task_summary_fill(analysis);
+    task_summary_fill(&pass);
     task_history_describe(analysis);
 
     free(pass.estimates);

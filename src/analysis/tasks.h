@@ -12,6 +12,7 @@ struct kind_estimate {     // what the other tables need of an entry's figures
     double ready_share;    // of its unsure absences
     double unsure_blocked; // the ticks that those are thought to have been blocked
     double unseen_switches;
+    double waits_scale, blocked_scale; // over what the traced tasks show
 };
 
 struct task_pass {
@@ -19,6 +20,8 @@ struct task_pass {
     struct tables tables; // those of tasks, with one id for equal texts
     struct gaps gaps;
     bool switches_were_out, life_was_out;
+    bool has_constructs, has_untraced;
+    double others_scale; // on the threads' `of_others`
     struct kind_estimate *estimates; // by row of task_kinds
 };
 
@@ -34,8 +37,11 @@ void task_kinds_estimate(struct task_pass *pass);
 struct task_time task_time_sampled(const struct analysis *analysis, double ticks, double unsure,
                                    struct doubts doubts);
 
+// task_constructs.c: adds the tasks of OpenMP that were only counted to the report's rows.
+void task_constructs_estimate(struct task_pass *pass);
+
 // task_summary.c: from the report's other tables of tasks.
-void task_summary_fill(const struct analysis *analysis);
+void task_summary_fill(const struct task_pass *pass);
 
 // task_history.c: the state changes of the scope's only task, if it has one.
 void task_history_describe(const struct analysis *analysis);

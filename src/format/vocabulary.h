@@ -111,6 +111,7 @@ enum object_type {
     OBJECT_FUTURE,
     OBJECT_FULL_EMPTY, // a word with a full/empty bit
     OBJECT_ACCEPT,     // a monitor or task that waits to be called
+    OBJECT_DEPENDENCE,
     OBJECT_LIMIT
 };
 

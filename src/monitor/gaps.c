@@ -66,7 +66,7 @@ void gaps_note_group(struct process *process, enum hook_group group, enum probe_
     if (gaps->out != (after != PROBE_TRACED))
         tell(process, gaps->out ? EVENT_HOOKS_IN : EVENT_HOOKS_OUT, group, 0);
     gaps->covered_until = probes_progress(&process->probes, now);
-    gaps->open_ticks = 0;
+    gaps->open_ticks = gaps->unseen = 0;
 }
 
 void gaps_begin_thread(struct stream *stream)
@@ -102,6 +102,7 @@ void gaps_close_window(struct process *process, enum hook_group group, const str
         gaps->open_ticks = window->end - window->begin;
         unseen = fmax((window->end - gaps->covered_until) / gaps->open_ticks - 1, 0);
         gaps->covered_until = window->end;
+        gaps->unseen = unseen;
     }
     tell(process, EVENT_HOOKS_OUT, group, unseen);
 }

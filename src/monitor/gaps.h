@@ -12,6 +12,7 @@ struct group_gaps {
     bool out;             // as the streams have been told
     double covered_until; // in progress: the time for which they have an estimate
     double open_ticks;    // the progress in the last window
+    double unseen;        // calls for each one in that window; 0 unless it takes turns
 };
 
 struct gaps {

@@ -250,5 +250,6 @@ void names_find_lines(struct monitor *monitor, uint64_t deadline_ns)
         site->file = defs_string(&monitor->defs, found.file);
         site->line = found.line;
         defs_touch(&monitor->defs, DEFS_SITE, pending.site);
+        task_names_add_line(monitor, pending.site);
     }
 }

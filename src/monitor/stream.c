@@ -137,6 +137,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
         }
     }
     stack_put_record(&stream->stack, kind, fields, layout->field_count);
+    if (kind == EVENT_TASK_DEPEND)
+        tasks_depend(stream, (const struct record_TASK_DEPEND *)fields);
 }
 
 static void put_pause(struct monitor *monitor, struct stream *stream, uint64_t end, uint64_t cycles,

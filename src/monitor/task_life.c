@@ -119,7 +119,7 @@ static struct absence end_absence(struct monitor *monitor, struct stream *stream
     uint64_t ready_at = task->since;
     struct absence absence = {0};
     if (task->state == TASK_BLOCKED) {
-        if (task->object)
+        if (task->object && !task->nesting.id)
             stop_awaiting(&process->tasks, task, resumer);
         uint64_t due =
             task->most_ns
@@ -136,7 +136,8 @@ static struct absence end_absence(struct monitor *monitor, struct stream *stream
     }
     absence.blocked = ready_at - task->since;
     absence.ready = now - ready_at;
-    if (task->epoch != process->tasks.epoch || tasks_switches_are_out(process))
+    if (!task->nesting.id &&
+        (task->epoch != process->tasks.epoch || tasks_switches_are_out(process)))
         absence.flags |= TASK_IN_UNSURE;
     return absence;
 }
@@ -160,6 +161,8 @@ void task_forget(struct process *process, struct task *task)
     struct tasks *tasks = &process->tasks;
     task_stacks_remove(tasks, task);
     task_drop_handle(tasks, task);
+    if (task->nesting.id)
+        task_nested_forget(tasks, task);
     VECTOR_EACH (stream, &process->streams) {
         struct thread_tasks *thread = &(*stream)->tasks;
         thread->latest = thread->latest == task ? NULL : thread->latest;
@@ -189,7 +192,7 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
     if (state == TASK_BLOCKED && task->woken.time != TASK_NEVER && !task->object)
         state = TASK_READY;
     task->object = state == TASK_BLOCKED ? task->object : 0;
-    if (task->object)
+    if (task->object && !task->nesting.id)
         await(tasks, task->object);
     if (state == TASK_ENDED && task->handle)
         task_notify_waiters(stream, raw_object(OBJECT_TASK, task->handle));
@@ -197,18 +200,22 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
     task->since = tasks_clock(stream);
     task->epoch = tasks->epoch;
     task->runner = NULL;
+    bool has_frames = !task->nesting.id || (state != TASK_ENDED && task->nesting.base);
     PUT(stream, TASK_OUT, task->number, state, object_of(monitor, stream->process, task),
-        task_names_user_site(monitor, &stream->stack));
+        has_frames ? task_names_user_site(monitor, &stream->stack) : 0, task->nesting.is_mixed ? TASK_OUT_MIXED : 0);
+    task->nesting.is_mixed = false;
 }
 
 static void come_in(struct monitor *monitor, struct stream *stream, struct task *task,
-                    struct task_waker resumer, size_t depth, bool is_seen)
+                    struct task_waker resumer, size_t depth, uint32_t flags)
 {
     struct absence absence = end_absence(monitor, stream, task, &resumer);
     bool migrated = task->last_thread && task->last_thread != stream->stack.thread;
+    size_t open = stream->stack.open.count, base = task->nesting.base;
     PUT(stream, TASK_IN, task->number, task->number ? task->label.entry : 0, depth, absence.blocked,
         absence.ready, absence.object, task->woken.number, task->woken.entry,
-        absence.flags | (is_seen ? TASK_IN_SEEN : 0) | (migrated ? TASK_IN_MIGRATED : 0));
+        absence.flags | flags | (migrated ? TASK_IN_MIGRATED : 0),
+ base && base < open ? open - base : 0, task->nesting.others);
     task->state = task->next_state = TASK_RUNNING;
     task->object = task->most_ns = 0;
     task->woken = nobody;
@@ -245,7 +252,7 @@ static size_t change_stack(struct monitor *monitor, struct stream *stream, struc
 void task_begin_life(struct stream *stream, struct task *task, enum task_origin origin)
 {
     struct tasks *tasks = &stream->process->tasks;
-    struct task_waker maker = origin == TASK_DECLARED ? task_waker_of(stream) : nobody;
+    struct task_waker maker = origin != TASK_INFERRED ? task_waker_of(stream) : nobody;
     task->is_named = task->traits & TASK_SCHEDULER;
     task->number = task->is_named ? 0 : ++tasks->made;
     task->origin = origin;
@@ -257,7 +264,7 @@ void task_begin_life(struct stream *stream, struct task *task, enum task_origin 
     task->woken = nobody;
     task->parent = maker.number;
     task->parent_entry = maker.entry;
-    task->parent_thread = origin == TASK_DECLARED ? stream->stack.thread : 0;
+    task->parent_thread = origin != TASK_INFERRED ? stream->stack.thread : 0;
     if (task->number)
         PUT(stream, TASK_NEW, task->number);
 }
@@ -297,8 +304,10 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
     struct task_waker resumer = task_waker_of(stream);
     go_out(monitor, stream, from);
     resumer.entry = from->number ? from->label.entry : 0;
+    bool is_nested = to->nesting.id || (from->nesting.id && to == left && to->is_own);
     size_t depth = has_stack ? change_stack(monitor, stream, to) : 0;
-    come_in(monitor, stream, to, resumer, depth, is_seen);
+    come_in(monitor, stream, to, resumer, depth,
+            (is_seen ? TASK_IN_SEEN : 0) | (is_nested ? TASK_IN_NESTED : 0));
     if (from->state == TASK_ENDED && from->traits & TASK_LINGERS && !from->holder) {
         from->traits = TASK_SCHEDULER;
         from->frames.open.count = from->frames.floating = 0;
@@ -373,6 +382,7 @@ void tasks_fini(struct tasks *tasks)
     task_stacks_fini(tasks);
     task_names_fini(tasks);
     VECTOR_EACH (task, &tasks->all) {
+        task_dependences_release(tasks, *task, nobody);
         vector_fini(&(*task)->frames.open);
         free(*task);
     }
@@ -381,6 +391,9 @@ void tasks_fini(struct tasks *tasks)
     map_fini(&tasks->awaited);
     map_fini(&tasks->by_handle);
     map_fini(&tasks->ordered);
+    map_fini(&tasks->by_id);
+    map_fini(&tasks->generations);
+    map_fini(&tasks->dependence_addresses);
     vector_fini(&tasks->all);
     vector_fini(&tasks->spare);
     *tasks = (struct tasks){0};

@@ -30,3 +30,16 @@ void task_forget(struct process *process, struct task *task);
 // Whichever tasks had that memory have ended.
 void task_vacate_stack(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high);
 struct task *task_new(struct monitor *monitor, struct stream *stream, uint64_t low, uint64_t high);
+
+// task_nested.c: the operations from TASK_OP_SPAWN on.
+void task_nested_apply(struct monitor *monitor, struct stream *stream, uint32_t id, uint64_t word,
+                       const union raw_slot *following);
+void task_nested_forget(struct tasks *tasks, struct task *task);
+
+// task_dependences.c
+// `family` is the same for siblings.
+void task_dependences_add(struct tasks *tasks, struct task *task, uint64_t family, uint64_t address,
+                          enum depend_mode mode);
+// As the task begins: finds what it waited for last, and until when.
+void task_dependences_resolve(struct task *task);
+void task_dependences_release(struct tasks *tasks, struct task *task, struct task_waker by);

@@ -5,7 +5,10 @@
 #include "monitor/names.h"
 #include "monitor/state.h"
 
+#include <inttypes.h>
 #include <xxhash.h>
+
+#define CONSTRUCT_SUFFIX " (omp task)"
 
 // What the tasks from one place and one library function have turned out to run. It names those
 // whose entry the budget has left untraced.
@@ -85,6 +88,36 @@ static uint32_t entry_at(struct monitor *monitor, uint32_t site, bool anyway)
     }
     uint32_t id = length ? text_of(monitor, name, length) : 0;
     map_put(&monitor->task_entries, key, (uint64_t)id + 1);
+    return id;
+}
+
+static uint64_t construct_key(uint32_t site)
+{
+    return site | UINT64_C(1) << 62;
+}
+
+void task_names_add_line(struct monitor *monitor, uint32_t site)
+{
+    uint32_t id = (uint32_t)map_get(&monitor->task_entries, construct_key(site));
+    const struct def_site *place = &monitor->defs.sites.items[site];
+    if (!id || !place->line)
+        return;
+    WEFT_SCOPED(memory_drop)
+    char *text = memory_printf("%s:%" PRIu64 CONSTRUCT_SUFFIX, place->function, place->line);
+    monitor->defs.texts.items[id].text = defs_string(&monitor->defs, text);
+    defs_touch(&monitor->defs, DEFS_TEXT, id);
+}
+
+uint32_t task_names_construct(struct monitor *monitor, uint32_t site)
+{
+    uint32_t id = (uint32_t)map_get(&monitor->task_entries, construct_key(site));
+    if (id || !site)
+        return id;
+    WEFT_SCOPED(memory_drop)
+    char *text = memory_printf("%s" CONSTRUCT_SUFFIX, monitor->defs.sites.items[site].function);
+    id = defs_add(&monitor->defs, DEFS_TEXT, &(struct def_text){text});
+    map_put(&monitor->task_entries, construct_key(site), id);
+    task_names_add_line(monitor, site);
     return id;
 }
 

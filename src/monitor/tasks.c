@@ -272,7 +272,7 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
     } else if (op == TASK_OP_NAME) {
         if ((task = task_of_handle(stream, word)) && !task->is_named)
             task->label.name = names_text(monitor, detail.words[0]);
-    } else if (op < TASK_OP_LIMIT && task->next_state != TASK_ENDED) {
+    } else if (task->next_state != TASK_ENDED) {
         if (op == TASK_OP_BLOCK && task->next_state == TASK_BLOCKED &&
             task->object >> RAW_WORD_BITS == OBJECT_TASK)
             return; // a join that is made of another wait
@@ -297,8 +297,13 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
 void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, uint64_t word,
                  const union raw_slot *following)
 {
-    uint32_t region = names_api(monitor, stream->process, id & TASK_API_MASK, 0, 0);
     enum task_op op = id >> TASK_OP_SHIFT;
+    if (op >= TASK_OP_SPAWN) {
+        stream->work.adapter_events += op == TASK_OP_NEST; // the others share a reading of the clock
+        task_nested_apply(monitor, stream, id, word, following);
+        return;
+    }
+    uint32_t region = names_api(monitor, stream->process, id & TASK_API_MASK, 0, 0);
     if (!region)
         return;
     charge_task_event(monitor, stream, region);
@@ -348,9 +353,10 @@ void tasks_end_thread(struct monitor *monitor, struct stream *stream)
         task_switch_to(monitor, stream, &thread->own, false);
         task_drop_handle(&process->tasks, &thread->own);
     }
+    map_fini(&thread->untraced_from);
     VECTOR_EACH (other, &process->streams)
         if (*other != stream && (*other)->tid)
             return;
     VECTOR_EACH (task, &process->tasks.all)
-        task_leave_behind(monitor, stream, *task, false, (*task)->origin == TASK_DECLARED);
+        task_leave_behind(monitor, stream, *task, false, (*task)->origin != TASK_INFERRED);
 }

@@ -28,6 +28,16 @@ struct task_waker {
 };
 #define TASK_NEVER UINT64_MAX
 
+struct nesting { // of a task that is a TASK_CONSTRUCT
+    uint64_t id, parent_id; // the agent's; `id` is 0 for any other task
+    uint64_t others;        // untraced ones that it stands for
+    struct dependence *dependences;
+    uint32_t children; // that have yet to finish
+    uint32_t base;     // the thread's open frames below its own, or 0 while it has none
+    enum task_pause pause;
+    bool is_mixed, has_finished;
+};
+
 struct task {
     uint64_t low, high; // of its stack; equal if it has none of its own
     struct idle_stack frames;
@@ -52,13 +62,16 @@ struct task {
     uint32_t first_region;
     bool first_returns;
     struct task *next_ordered; // in a ring of those with its key, until it starts
+    struct nesting nesting;
 };
 
 struct tasks { // all zeroes is an empty one
     VECTOR(struct task *) all, spare;
     void *by_stack;      // a tsearch() tree
     struct task **cache; // by page; an entry may be out of date
-    struct map by_handle;
+    struct map by_handle, by_id;
+    struct map generations; // see task_dependences.c
+    struct map dependence_addresses; // those that are told apart
     struct map awaited; // raw object -> struct awaited
     struct map entries; // where tasks were made, and from what -> struct learnt_entry
     struct map ordered; // key -> the newest TASK_ORDERED task that has yet to start
@@ -74,6 +87,7 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *before_silence;
     uint32_t expected_traits;
     uint64_t expected_site;
+    struct map untraced_from; // a region of nested tasks -> 1 + its count at the last traced one
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
     uint64_t leaving_low, leaving_high;
     uint32_t leaving_epoch;
@@ -82,6 +96,8 @@ struct thread_tasks { // all zeroes until the thread meets a task
 // A RAW_TASK event.
 void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, uint64_t word,
                  const union raw_slot *following);
+// A TASK_DEPEND record.
+void tasks_depend(struct stream *stream, const struct record_TASK_DEPEND *record);
 // Before an event at `sp`. `function` is the region that it calls, if it is a function; only that
 // can show a new task.
 void tasks_locate(struct monitor *monitor, struct stream *stream, uint64_t sp, uint32_t function,
@@ -135,5 +151,9 @@ uint32_t task_names_user_site(const struct monitor *monitor, const struct stack 
 // passes on a wait that its caller has told of.
 enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
                                     uint64_t address);
+// The text for the tasks of the construct at this site.
+uint32_t task_names_construct(struct monitor *monitor, uint32_t site);
+// The site's line has been found.
+void task_names_add_line(struct monitor *monitor, uint32_t site);
 bool task_names_is_library(const char *function);
 void task_names_fini(struct tasks *tasks);

@@ -113,6 +113,7 @@ static void print_place(struct page *page, const struct report *report, enum cou
                                   "*region"},
         [COUNTS_OF_CONSTRUCT] = {"Counters by construct, self", "Counters by construct, total",
                                  "*construct"},
+        [COUNTS_OF_TASKS] = {NULL, "Counters by entry of tasks", "*entry"},
         [COUNTS_OF_THREAD] = {"Counters by thread, outside every function and region",
                               "Counters by thread, total", "*thread"},
     };
@@ -125,7 +126,7 @@ static void print_place(struct page *page, const struct report *report, enum cou
     bool self_leads = place == COUNTS_OF_FUNCTION;
     if (chosen.count)
         print_part(page, report, self_leads ? self : total, rows);
-    if (chosen.count && !page->brief) {
+    if (chosen.count && !page->brief && self.title) {
         if (self_leads)
             vector_sort(&chosen, by_total);
         print_part(page, report, self_leads ? total : self, rows);

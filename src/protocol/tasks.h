@@ -35,8 +35,29 @@ enum task_op {
     TASK_OP_EXPECT_SITE, // and is made at the return address `word`
     TASK_OP_WITHDRAW,    // takes back a TASK_ORDERED task of the key `word`
     TASK_OP_RETURN, // the task of handle `word`, which has no stack, ends and leaves its thread
+
+    // Nested tasks, such as OpenMP's, run on top of whatever their thread was in. `word` is the
+    // `task` of their TASK_CREATE record.
+    TASK_OP_SPAWN, // + {site, body} {its parent, the thread's count of untraced ones from there}
+    TASK_OP_NEST,  // the thread goes on in it, or with 0 in none; see task_nest_word()
+    TASK_OP_FINISH,
+    TASK_OP_MIX, // from now until its next switch, other tasks may run inside it unseen
     TASK_OP_LIMIT
 };
+
+enum task_pause { // why a nested task stops running
+    PAUSE_COVERED,  // until the one on top of it is done
+    PAUSE_CHILDREN, // until its children have finished, all of which are traced
+    PAUSE_WAITS,    // for tasks that cannot all be told
+    PAUSE_YIELDS,
+    PAUSE_DETACHES, // it leaves nothing on the stack, and may go on anywhere
+};
+#define TASK_PAUSE_BITS 3
+
+static inline uint64_t task_nest_word(uint64_t task, enum task_pause pause)
+{
+    return task << TASK_PAUSE_BITS | pause;
+}
 
 enum task_traits {
     TASK_WRAPPED = 1,   // `entry` is the library's; the first function of the program's names it
@@ -64,5 +85,5 @@ enum task_traits {
 
 static inline unsigned task_op_slots(uint32_t op)
 {
-    return op == TASK_OP_CREATE ? 3 : op <= TASK_OP_NAME;
+    return op == TASK_OP_CREATE ? 3 : op == TASK_OP_SPAWN ? 2 : op <= TASK_OP_NAME;
 }

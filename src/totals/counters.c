@@ -25,6 +25,16 @@ struct frame {
 struct change {
     uint64_t time;
     uint32_t region; // that opens; 0 closes one
+    enum change_kind {
+        CHANGE_REGION,
+        CHANGE_TASK, // `region` is 1 + the entry of the task that runs next, or 0 for none
+        CHANGE_NAME, // the same for the one that runs, once its entry is known
+    } kind;
+};
+
+struct entry_sums {
+    uint64_t entry;
+    uint64_t of[QUANTITY_LIMIT];
 };
 
 struct lane {         // one live thread
@@ -39,6 +49,11 @@ struct lane {         // one live thread
     VECTOR(struct frame) frames; // the first, and slot 0, stand for "outside any region"
     VECTOR(struct slot) slots;
     struct map slot_of_region, slot_of_family;
+    uint64_t task;                     // of the latest TASK_IN
+    uint32_t entry;                    // as in CHANGE_TASK
+    uint64_t in_task[QUANTITY_LIMIT]; // the running task's stretch, less the lane's sums
+    VECTOR(struct entry_sums) entries;
+    struct map row_of_entry; // counted from 1
 };
 
 struct counting {
@@ -65,6 +80,8 @@ static void lane_free(struct lane *lane)
     vector_fini(&lane->slots);
     map_fini(&lane->slot_of_region);
     map_fini(&lane->slot_of_family);
+    vector_fini(&lane->entries);
+    map_fini(&lane->row_of_entry);
     free(lane);
 }
 
@@ -136,19 +153,43 @@ static void close_frame(struct lane *lane, const uint64_t *doubts)
         lane->sealed_depth = lane->frames.count;
 }
 
-static void apply_change(const struct defs *defs, struct lane *lane, uint32_t region,
-                         const uint64_t *doubts)
-{
-    if (region)
-        open_frame(defs, lane, region, doubts);
-    else
-        close_frame(lane, doubts);
-}
-
 static void add_quantities(uint64_t *to, const uint64_t *from, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         to[i] += from[i];
+}
+
+static uint64_t *sums_of_entry(struct lane *lane, uint64_t entry)
+{
+    if (!map_get(&lane->row_of_entry, entry)) {
+        vector_push(&lane->entries, (struct entry_sums){.entry = entry});
+        map_put(&lane->row_of_entry, entry, lane->entries.count);
+    }
+    return lane->entries.items[map_get(&lane->row_of_entry, entry) - 1].of;
+}
+
+static void switch_task(struct lane *lane, uint32_t entry, const uint64_t *doubts)
+{
+    if (lane->entry) {
+        pass_boundary(lane->in_task, lane, false, doubts);
+        add_quantities(sums_of_entry(lane, lane->entry - 1), lane->in_task, QUANTITY_LIMIT);
+    }
+    memset(lane->in_task, 0, sizeof lane->in_task);
+    pass_boundary(lane->in_task, lane, true, doubts);
+    lane->entry = entry;
+}
+
+static void apply_change(const struct defs *defs, struct lane *lane, struct change change,
+                         const uint64_t *doubts)
+{
+    if (change.kind == CHANGE_TASK)
+        switch_task(lane, change.region, doubts);
+    else if (change.kind == CHANGE_NAME)
+        lane->entry = lane->entry ? change.region : 0;
+    else if (change.region)
+        open_frame(defs, lane, change.region, doubts);
+    else
+        close_frame(lane, doubts);
 }
 
 // As with time, a running construct or an annotated region is a stretch of the function around it.
@@ -175,7 +216,7 @@ static void settle_unread(const struct defs *defs, struct lane *lane, uint64_t u
         lane->settled = end > lane->settled ? end : lane->settled;
         if (!changes)
             break;
-        apply_change(defs, lane, lane->waiting.items[done].region, no_doubts);
+        apply_change(defs, lane, lane->waiting.items[done], no_doubts);
     }
     lane->waiting.count -= done;
     if (lane->waiting.count)
@@ -267,7 +308,7 @@ static void add_reading(const struct defs *defs, struct lane *lane, uint64_t tim
     VECTOR_EACH (change, &lane->waiting) {
         if (change->time > lane->settled)
             give_until(defs, lane, &stretch, change->time);
-        apply_change(defs, lane, change->region, doubts_at(&stretch, change->time));
+        apply_change(defs, lane, *change, doubts_at(&stretch, change->time));
     }
     if (time > lane->settled)
         give_until(defs, lane, &stretch, time);
@@ -275,15 +316,15 @@ static void add_reading(const struct defs *defs, struct lane *lane, uint64_t tim
     lane->unbroken = true;
 }
 
-static void add_change(const struct defs *defs, struct lane *lane, uint64_t time, uint32_t region)
+static void add_change(const struct defs *defs, struct lane *lane, struct change change)
 {
-    if (time <= lane->settled) {
-        apply_change(defs, lane, region, no_doubts);
+    if (change.time <= lane->settled) {
+        apply_change(defs, lane, change, no_doubts);
         return;
     }
-    vector_push(&lane->waiting, (struct change){time, region});
+    vector_push(&lane->waiting, change);
     if (lane->waiting.count == MAX_WAITING)
-        settle_unread(defs, lane, time);
+        settle_unread(defs, lane, change.time);
 }
 
 static void close_all(const struct defs *defs, struct lane *lane, uint64_t time)
@@ -292,6 +333,7 @@ static void close_all(const struct defs *defs, struct lane *lane, uint64_t time)
     while (lane->frames.count > 1)
         close_frame(lane, no_doubts);
     lane->bounds.count = 0;
+    switch_task(lane, 0, no_doubts);
 }
 
 static void store_row(struct tables *tables, enum table_id id, uint64_t thread, uint64_t region,
@@ -308,6 +350,8 @@ static void store_lane(const struct lane *lane, uint32_t thread, struct tables *
 {
     store_row(tables, TABLE_counted_threads, thread, PART_WHOLE, lane->sums);
     store_row(tables, TABLE_counted_threads, thread, PART_OUTSIDE, lane->slots.items[0].self);
+    VECTOR_EACH (sums, &lane->entries)
+        store_row(tables, TABLE_counted_tasks, sums->entry, 0, sums->of);
     for (const struct slot *slot = lane->slots.items + 1; slot <= vector_last(&lane->slots);
          slot++) {
         uint64_t overlap[QUANTITY_LIMIT] = {0};
@@ -334,10 +378,19 @@ static void add_event(const struct defs *defs, struct lane *lane, const struct e
         bool bounds = event->id && counters_bound_role(region->role) && region->state != STATE_TOOL;
         vector_push(&lane->bounds, bounds);
         if (bounds)
-            add_change(defs, lane, time, event->id);
+            add_change(defs, lane, (struct change){time, event->id, CHANGE_REGION});
     } else if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND) {
         if (lane->bounds.count && lane->bounds.items[--lane->bounds.count])
-            add_change(defs, lane, time, 0);
+            add_change(defs, lane, (struct change){time, 0, CHANGE_REGION});
+    } else if (event->kind == EVENT_TASK_IN) {
+        const struct record_TASK_IN *in = EVENT_FIELDS(batch, event, TASK_IN);
+        lane->task = in->task;
+        add_change(defs, lane,
+                   (struct change){time, in->task ? (uint32_t)in->entry + 1 : 0, CHANGE_TASK});
+    } else if (event->kind == EVENT_TASK_NAME) {
+        const struct record_TASK_NAME *name = EVENT_FIELDS(batch, event, TASK_NAME);
+        if (name->task == lane->task)
+            add_change(defs, lane, (struct change){time, (uint32_t)name->entry + 1, CHANGE_NAME});
     } else if (event->kind == EVENT_COUNTERS) {
         add_reading(defs, lane, time,
                     (const struct counters_reading *)EVENT_FIELDS(batch, event, COUNTERS));
@@ -379,6 +432,10 @@ void counting_snapshot(const struct counting *counting, uint64_t now, struct tab
         struct lane *copy = NEW(struct lane);
         *copy = (struct lane){live->settled, .off = live->off, .sealed_depth = live->sealed_depth};
         memcpy(copy->sums, live->sums, sizeof live->sums);
+        memcpy(copy->in_task, live->in_task, sizeof live->in_task);
+        copy->entry = live->entry;
+        VECTOR_EACH (sums, &live->entries)
+            memcpy(sums_of_entry(copy, sums->entry), sums->of, sizeof sums->of);
         VECTOR_EACH (change, &live->waiting)
             vector_push(&copy->waiting, *change);
         VECTOR_EACH (frame, &live->frames)

@@ -122,8 +122,24 @@ struct stretch_of_task {
     bool is_unsure;         // it touched a gap in those hooks
     bool is_inferred;       // no hook saw it begin
     bool has_arrival;       // that is yet to be counted: it waits for the task's name
+    bool is_marked;         // the strand's `work_marks` are of this one
     struct record_TASK_IN arrival;
+    enum hook_group group; // that sees its switches
+    uint64_t others;
     uint64_t began, waited_before, samples_before, steps_before;
+};
+
+// Rows that a recent task's switches went to, each counted from 1, and the keys that they are for.
+struct task_rows {
+    uint64_t task;
+    uint32_t entry, kind, single;
+    uint32_t wait, object, waker_entry, how;
+    uint32_t stretch, site;
+};
+#define TASK_ROWS_KEPT 16
+
+struct work_mark { // a slot's times as a long stretch began
+    uint64_t self, sampled;
 };
 
 struct strand {
@@ -154,6 +170,9 @@ struct strand {
     uint64_t tool_alone;   // its pauses before that
     uint32_t task_site;    // of the latest task that it made
     struct stretch_of_task stretch;
+    struct task_rows task_rows[TASK_ROWS_KEPT];
+    uint32_t task_thread_row;
+    VECTOR(struct work_mark) work_marks; // by slot
     VECTOR(struct total_task_values) task_values; // of that stretch, until its task has a name
 };
 
@@ -216,6 +235,8 @@ void teams_end_span(const struct tally *tally, const struct span *span);
 // tasks.c: user-level threads.
 void tasks_add_record(const struct tally *tally, const struct event_batch *batch,
                       const struct event *event);
+// Before the events from `event` on: prepares for the running task's stretch if it is a long one.
+void tasks_look_ahead(const struct tally *tally, const struct event *event, const struct event *end);
 // Counts the running task's time up to now, and writes to nothing of the strand's but itself.
 void tasks_cut_stretch(const struct tally *tally);
 

@@ -9,12 +9,13 @@
 #define MAX_WAITING_VALUES 64
 // So many windows with no switch, and samples in the task, suggest that a stretch's gaps had none.
 #define CONVINCING_SIGHTINGS 2
+#define LONG_STRETCH_TICKS (1u << 17) // under a millisecond
 
 static struct task_books books_of(const struct tally *tally, enum hook_group group)
 {
     return (struct task_books){tally->defs, tally->tables,
                                tally->defs->threads.items[tally->strand->thread].process,
-                               turns_have_begun(tally->strand, group)};
+                               tally->strand->turns && turns_have_begun(tally->strand, group)};
 }
 
 static struct total_task_kinds *kind_row(const struct task_books *books, uint64_t entry)
@@ -44,17 +45,47 @@ void tasks_add_name(const struct task_books *books, const struct record_TASK_NAM
             ->count++;
 }
 
-static void add_wait(const struct task_books *books, const struct record_TASK_IN *in,
-                     bool is_finished)
+#define ROW_NUMBER(tables, name, row) ((uint32_t)((row) - TABLE_ROWS(tables, name)) + 1)
+#define ROW_NUMBERED(tables, name, number) (&TABLE_ROWS(tables, name)[(number) - 1])
+
+static struct task_rows *rows_of(const struct task_books *books, struct strand *strand)
+{
+    uint64_t task = strand->stretch.task;
+    uint32_t entry = strand->stretch.entry;
+    struct task_rows *rows = &strand->task_rows[task % TASK_ROWS_KEPT];
+    if (rows->task == task && rows->entry == entry)
+        return rows;
+    if (!rows->task || rows->entry != entry) {
+        const struct total_task_kinds *kind = kind_row(books, entry);
+        *rows = (struct task_rows){.entry = entry,
+                                   .kind = ROW_NUMBER(books->tables, task_kinds, kind)};
+    }
+    const struct total_task_list *single = single_row(books, task, entry);
+    rows->task = task;
+    rows->single = ROW_NUMBER(books->tables, task_list, single);
+    return rows;
+}
+
+static void add_wait(const struct task_books *books, struct task_rows *rows,
+                     const struct record_TASK_IN *in, bool is_finished)
 {
     bool is_unsure = in->flags & TASK_IN_UNSURE;
     // After a gap, whoever is found to have run last need not be who resumed it.
     bool is_woken = in->flags & TASK_IN_WOKEN && (!is_unsure || in->flags & TASK_IN_SEEN);
     enum task_actor waker = in->waker ? ACTOR_TASK : ACTOR_THREAD;
-    struct total_task_waits *wait = TABLE_ROW_AT(
-        books->tables, task_waits, in->object, is_woken ? in->waker_entry : 0, in->entry,
-        task_wait_key(books->defs->objects.items[in->object].type,
-                      is_woken ? waker : ACTOR_UNKNOWN));
+    uint32_t waker_entry = is_woken ? (uint32_t)in->waker_entry : 0;
+    uint32_t how = (uint32_t)task_wait_key(books->defs->objects.items[in->object].type,
+                                           is_woken ? waker : ACTOR_UNKNOWN);
+    if (!rows->wait || rows->object != in->object || rows->waker_entry != waker_entry ||
+        rows->how != how) {
+        const struct total_task_waits *row =
+            TABLE_ROW_AT(books->tables, task_waits, in->object, waker_entry, in->entry, how);
+        rows->wait = ROW_NUMBER(books->tables, task_waits, row);
+        rows->object = (uint32_t)in->object;
+        rows->waker_entry = waker_entry;
+        rows->how = how;
+    }
+    struct total_task_waits *wait = ROW_NUMBERED(books->tables, task_waits, rows->wait);
     if (is_unsure) {
         wait->unsure_waits++;
         wait->unsure_blocked += in->blocked;
@@ -90,7 +121,7 @@ void tasks_add_absence(const struct task_books *books, const struct record_TASK_
 {
     add_absence(kind_row(books, in->entry), single_row(books, in->task, in->entry), in);
     if (in->blocked || in->object)
-        add_wait(books, in, is_finished);
+        add_wait(books, &(struct task_rows){0}, in, is_finished);
 }
 
 void tasks_add_left(const struct task_books *books, const struct record_TASK_LEFT *left)
@@ -150,6 +181,18 @@ static void see_arrival(const struct tally *tally, const struct record_TASK_IN *
               (double)in->blocked);
 }
 
+static void add_absence_of_others(struct tables *tables, const struct record_TASK_IN *in)
+{
+    struct total_task_others *row = TABLE_ROW(tables, task_others, in->entry, 0);
+    double others = (double)in->others;
+    row->switches += others;
+    row->migrations += in->flags & TASK_IN_MIGRATED ? others : 0;
+    row->ready += others * (double)in->ready;
+    row->ready_squares += pow(others * (double)in->ready, 2);
+    row->blocked += others * (double)in->blocked;
+    row->blocked_squares += pow(others * (double)in->blocked, 2);
+}
+
 // Counts what has waited for the task's name. A cut may be of a copy of the strand, which shares
 // its turns.
 static void settle(const struct tally *tally, bool is_cut)
@@ -169,9 +212,12 @@ static void settle(const struct tally *tally, bool is_cut)
     struct record_TASK_IN *in = &stretch->arrival;
     bool is_seen = in->flags & TASK_IN_SEEN, has_migrated = in->flags & TASK_IN_MIGRATED;
     in->entry = stretch->entry;
-    struct total_task_kinds *kind = kind_row(&books, in->entry);
-    struct total_task_list *single = single_row(&books, in->task, in->entry);
+    struct task_rows *rows = rows_of(&books, strand);
+    struct total_task_kinds *kind = ROW_NUMBERED(books.tables, task_kinds, rows->kind);
+    struct total_task_list *single = ROW_NUMBERED(books.tables, task_list, rows->single);
     add_absence(kind, single, in);
+    if (in->others)
+        add_absence_of_others(books.tables, in);
     kind->switches += is_seen;
     kind->inferred_switches += !is_seen;
     kind->window_arrivals += books.is_late && !(in->flags & TASK_IN_UNSURE);
@@ -179,7 +225,7 @@ static void settle(const struct tally *tally, bool is_cut)
     single->switches++;
     single->migrations += has_migrated;
     if (in->blocked || in->object)
-        add_wait(&books, in, true);
+        add_wait(&books, rows, in, true);
     if (books.is_late && is_seen && !is_cut)
         see_arrival(tally, in);
 }
@@ -195,6 +241,104 @@ static uint64_t growth(uint64_t now, uint64_t before)
     return now > before ? now - before : 0;
 }
 
+static struct work_mark work_in(const struct strand *strand, size_t slot)
+{
+    const struct slot *own = &strand->slots.items[slot];
+    return (struct work_mark){
+        own->self + own->gained,
+        slot < strand->sampled_slots.count ? strand->sampled_slots.items[slot].user : 0};
+}
+
+void tasks_look_ahead(const struct tally *tally, const struct event *event, const struct event *end)
+{
+    struct strand *strand = tally->strand;
+    if (!strand->stretch.task || strand->stretch.is_marked)
+        return;
+    uint64_t long_from = strand->stretch.began + strand->states[STATE_TOOL] + LONG_STRETCH_TICKS;
+    if (end[-1].time < long_from)
+        return;
+    for (; event->time < long_from; event++)
+        if (event->kind == EVENT_TASK_OUT)
+            return;
+    strand->stretch.is_marked = true;
+    strand->work_marks.count = 0;
+    for (size_t slot = 0; slot < strand->slots.count; slot++)
+        vector_push(&strand->work_marks, work_in(strand, slot));
+}
+
+// The site of the function with the most self time in the stretch. Samples know untraced ones too.
+static uint64_t find_worker(const struct tally *tally, bool by_samples)
+{
+    const struct strand *strand = tally->strand;
+    uint64_t most = 0, site = 0;
+    for (size_t slot = SLOT_FIRST; slot < strand->slots.count; slot++) {
+        const struct def_region *region =
+            &tally->defs->regions.items[strand->slots.items[slot].region];
+        struct work_mark now = work_in(strand, slot), before = {0};
+        if (slot < strand->work_marks.count)
+            before = strand->work_marks.items[slot];
+        uint64_t ticks =
+            by_samples ? growth(now.sampled, before.sampled) : growth(now.self, before.self);
+        if (region->role == ROLE_FUNCTION && ticks > most) {
+            most = ticks;
+            site = region->site;
+        }
+    }
+    return site;
+}
+
+static void add_stretch(const struct tally *tally, struct task_rows *rows, uint32_t site,
+                        bool is_guessed, uint64_t ticks)
+{
+    const struct strand *strand = tally->strand;
+    const struct stretch_of_task *stretch = &strand->stretch;
+    struct total_task_stretches *row;
+    bool is_usual = !is_guessed && !stretch->is_marked;
+    if (is_usual && rows->stretch && rows->site == site) {
+        row = ROW_NUMBERED(tally->tables, task_stretches, rows->stretch);
+    } else {
+        bool has_samples = strand->timer_samples - stretch->samples_before >= CONVINCING_SIGHTINGS;
+        uint64_t worked = stretch->is_marked && has_samples ? find_worker(tally, true) : 0;
+        worked = stretch->is_marked && !worked ? find_worker(tally, false) : worked;
+        row = TABLE_ROW_AT(tally->tables, task_stretches, site, worked,
+                           tally->defs->threads.items[strand->thread].process, stretch->entry,
+                           is_guessed);
+        rows->stretch = is_usual ? ROW_NUMBER(tally->tables, task_stretches, row) : 0;
+        rows->site = site;
+    }
+    row->count++;
+    row->ticks += ticks;
+    row->task = ticks >= row->longest ? stretch->task : row->task;
+    raise_to(&row->longest, ticks);
+}
+
+static struct total_task_threads *thread_row(const struct tally *tally)
+{
+    struct strand *strand = tally->strand;
+    if (!strand->task_thread_row) {
+        const struct total_task_threads *row =
+            TABLE_ROW(tally->tables, task_threads, strand->thread, 0);
+        strand->task_thread_row = ROW_NUMBER(tally->tables, task_threads, row);
+    }
+    return ROW_NUMBERED(tally->tables, task_threads, strand->task_thread_row);
+}
+
+static void add_stretch_of_others(const struct tally *tally, uint64_t ticks, uint64_t steps,
+                                  bool has_ended)
+{
+    const struct stretch_of_task *stretch = &tally->strand->stretch;
+    struct total_task_others *row = TABLE_ROW(tally->tables, task_others, stretch->entry, 0);
+    double others = (double)stretch->others;
+    row->sampled += has_ended;
+    row->tasks += has_ended ? others : 0;
+    if (stretch->is_unsure)
+        return;
+    row->steps += others * (double)steps;
+    row->running += others * (double)ticks;
+    row->running_squares += pow(others * (double)ticks, 2);
+    thread_row(tally)->of_others += others * (double)ticks;
+}
+
 static void end_stretch(const struct tally *tally, const struct record_TASK_OUT *out)
 {
     struct strand *strand = tally->strand;
@@ -208,15 +352,18 @@ static void end_stretch(const struct tally *tally, const struct record_TASK_OUT 
     uint64_t samples = strand->timer_samples - stretch->samples_before;
     bool has_ended = out && out->state == TASK_ENDED, is_switch = stretch->arrival.task;
     held = held < ticks ? held : ticks;
+    uint64_t steps = growth(strand->steps, stretch->steps_before) / STEP;
+    stretch->is_unsure |= out && out->flags & TASK_OUT_MIXED;
 
-    struct total_task_kinds *kind = kind_row(&books, stretch->entry);
+    struct task_rows *rows = rows_of(&books, strand);
+    struct total_task_kinds *kind = ROW_NUMBERED(books.tables, task_kinds, rows->kind);
     kind->running += ticks;
     kind->held += held;
     kind->unsure_running += stretch->is_unsure ? ticks : 0;
     kind->samples += samples;
-    kind->steps += growth(strand->steps, stretch->steps_before) / STEP;
+    kind->steps += steps;
     kind->ended += has_ended;
-    struct total_task_threads *thread = TABLE_ROW(tally->tables, task_threads, strand->thread, 0);
+    struct total_task_threads *thread = thread_row(tally);
     thread->running += ticks;
     thread->held += held;
     thread->unsure_running += stretch->is_unsure ? ticks : 0;
@@ -225,11 +372,10 @@ static void end_stretch(const struct tally *tally, const struct record_TASK_OUT 
     bool is_guessed = stretch->is_unsure || stretch->is_inferred;
     if (!stretch->is_unsure ||
         (stretch->quiet_windows >= CONVINCING_SIGHTINGS && samples >= CONVINCING_SIGHTINGS))
-        tables_add(tally->tables, TABLE_task_stretches,
-                   &(struct total_task_stretches){out ? out->site : 0, books.process,
-                                                  stretch->entry, is_guessed, 1, ticks,
-                                                  stretch->task, ticks});
-    struct total_task_list *single = single_row(&books, stretch->task, stretch->entry);
+        add_stretch(tally, rows, out ? (uint32_t)out->site : 0, is_guessed, ticks);
+    if (stretch->others)
+        add_stretch_of_others(tally, ticks, steps, has_ended);
+    struct total_task_list *single = ROW_NUMBERED(books.tables, task_list, rows->single);
     single->running += ticks;
     single->ended += has_ended;
     single->unsure += is_guessed;
@@ -255,16 +401,21 @@ static void begin_stretch(const struct tally *tally, const struct record_TASK_IN
     // A task leaves its thread for as long as measuring is off, which is no switch.
     bool goes_on = !is_seen && !was_away && in->task == stretch->last_task;
     bool is_switch = !goes_on && !tally->carried;
-    *stretch = (struct stretch_of_task){.task = in->task,
-                                        .entry = (uint32_t)in->entry,
-                                        .is_unsure = turns_are_out(strand, GROUP_TASK_SWITCH),
-                                        .is_inferred = !is_seen && !goes_on,
-                                        .has_arrival = is_switch,
-                                        .arrival = is_switch ? *in : (struct record_TASK_IN){0},
-                                        .began = strand_clock(strand),
-                                        .waited_before = waited(strand),
-                                        .samples_before = strand->timer_samples,
-                                        .steps_before = strand->steps};
+    stretch->task = in->task;
+    stretch->entry = (uint32_t)in->entry;
+    stretch->group = in->flags & TASK_IN_NESTED ? GROUP_OMP_TASK : GROUP_TASK_SWITCH;
+    stretch->quiet_windows = 0;
+    stretch->is_in_window = stretch->is_marked = false;
+    stretch->is_unsure = strand->turns && turns_are_out(strand, stretch->group);
+    stretch->is_inferred = !is_seen && !goes_on;
+    stretch->has_arrival = is_switch;
+    stretch->arrival = *in;
+    stretch->arrival.task = is_switch ? in->task : 0;
+    stretch->others = in->others;
+    stretch->began = strand_clock(strand);
+    stretch->waited_before = waited(strand);
+    stretch->samples_before = strand->timer_samples;
+    stretch->steps_before = strand->steps;
     if (in->entry)
         settle(tally, false);
 }
@@ -328,6 +479,7 @@ void tasks_add_record(const struct tally *tally, const struct event_batch *batch
         break;
     case EVENT_TASK_IN:
         begin_stretch(tally, EVENT_FIELDS(batch, event, TASK_IN));
+        tasks_look_ahead(tally, event, batch->events + batch->count);
         break;
     case EVENT_TASK_LEFT: {
         struct task_books books = books_of(tally, GROUP_TASK_SWITCH);
@@ -339,7 +491,7 @@ void tasks_add_record(const struct tally *tally, const struct event_batch *batch
         break;
     case EVENT_HOOKS_OUT:
     case EVENT_HOOKS_IN:
-        if (batch->fields[event->id] == GROUP_TASK_SWITCH)
+        if (batch->fields[event->id] == tally->strand->stretch.group)
             add_turn(&tally->strand->stretch, event->kind == EVENT_HOOKS_OUT);
         break;
     default:

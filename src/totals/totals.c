@@ -41,6 +41,7 @@ static void strand_free(struct strand *strand)
     map_fini(&strand->pair_of_slots);
     vector_fini(&strand->samples);
     vector_fini(&strand->task_values);
+    vector_fini(&strand->work_marks);
     map_fini(&strand->slot_of_region);
     map_fini(&strand->sample_of_object);
     turns_free(strand->turns);
@@ -258,8 +259,10 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
     struct tally tally = {totals->defs, &totals->tables, NULL, carried};
     const struct event *end = batch->events + batch->count;
     for (const struct event *event = batch->events; event < end; event++) {
-        if (!tally.strand)
+        if (!tally.strand) {
             tally.strand = strand_of(totals, batch->thread, event->time);
+            tasks_look_ahead(&tally, event, end);
+        }
         struct strand *strand = tally.strand;
         event = calls_add_plain(totals, strand, event, end);
         if (event < end && event->kind >= EVENT_SEND)
@@ -299,4 +302,6 @@ void totals_add_events(struct totals *totals, const struct event_batch *batch)
 void totals_add_carried(struct totals *totals, const struct event_batch *batch)
 {
     add_batch(totals, batch, true);
+    if (totals->counting && batch->count && batch->events->kind == EVENT_TASK_IN)
+        counting_add_events(totals->counting, batch, &totals->tables);
 }

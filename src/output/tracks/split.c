@@ -28,6 +28,10 @@ struct splitter { // one thread
     uint64_t run_time;
     uint64_t run_serial; // the place that is kept for it among the pieces, or 0
 
+    // A construct's regions and records stay with the thread, whose team it is of. Its own track,
+    // which `stretch` then writes, has its states and values.
+    uint64_t construct;
+
     // A task with no stack runs on top of the regions of the one before it.
     uint64_t host;
     size_t host_base;
@@ -145,6 +149,30 @@ static void put_place(struct splitter *splitter)
         put(splitter, TRACK_PLACE, FIELDS_OF(TRACK_PLACE, splitter->thread, splitter->run.unsure));
 }
 
+static void begin_construct(struct splitter *splitter, const struct record_TASK_IN *in)
+{
+    if (!has_track(splitter, in->task))
+        return;
+    struct pen *pen = &splitter->stretch;
+    *pen = (struct pen){
+        .piece = {.process = splitter->process, .task = in->task, .time = splitter->time}};
+    splitter->construct = in->task;
+    write_step(splitter, pen, splitter->time, EVENT_TASK_IN, (const uint64_t *)in);
+    write_step(splitter, pen, splitter->time, STEP_FRAMES, (const uint64_t[]){0, 0});
+    write_step(splitter, pen, splitter->time, TRACK_PLACE,
+               FIELDS_OF(TRACK_PLACE, splitter->thread, 0));
+}
+
+static void end_stretch(struct splitter *splitter, uint64_t task, const struct record_TASK_OUT *out)
+{
+    write_step(splitter, &splitter->stretch, splitter->time, EVENT_TASK_OUT,
+               out && out->task == task ? (const uint64_t *)out
+                                        : FIELDS_OF(TASK_OUT, task, TRACK_STATE_UNKNOWN, 0, 0, 0));
+    if (splitter->time == splitter->stretch.piece.time)
+        set_rank(splitter, &splitter->stretch, RANK_INSTANT);
+    flush(splitter, &splitter->stretch);
+}
+
 // `out` is NULL if nothing says why the running task stopped.
 static void go_out(struct splitter *splitter, const struct record_TASK_OUT *out)
 {
@@ -152,15 +180,13 @@ static void go_out(struct splitter *splitter, const struct record_TASK_OUT *out)
     if (!splitter->is_switching)
         splitter->floor = splitter->open.count;
     splitter->is_switching = true;
+    if (splitter->construct)
+        end_stretch(splitter, splitter->construct, out);
+    splitter->construct = 0;
     if (!task)
         return;
     if (splitter->has_track) {
-        put(splitter, EVENT_TASK_OUT,
-            out && out->task == task ? (const uint64_t *)out
-                                     : FIELDS_OF(TASK_OUT, task, TRACK_STATE_UNKNOWN, 0, 0));
-        if (splitter->time == splitter->stretch.piece.time)
-            set_rank(splitter, &splitter->stretch, RANK_INSTANT);
-        flush(splitter, &splitter->stretch);
+        end_stretch(splitter, task, out);
         if (!splitter->host && splitter->open.count > splitter->base) {
             splitter->host = task;
             splitter->host_base = splitter->base;
@@ -199,8 +225,9 @@ static void come_home(struct splitter *splitter)
 static void come_in(struct splitter *splitter, const struct record_TASK_IN *in)
 {
     go_out(splitter, NULL);
-    if (!in->task) {
+    if (!in->task || in->flags & TASK_IN_NESTED) {
         come_home(splitter);
+        begin_construct(splitter, in);
         return;
     }
     size_t depth = least(in->depth, splitter->open.count - splitter->floor);
@@ -292,6 +319,8 @@ static void take_record(struct splitter *splitter, uint32_t kind, const uint64_t
             FIELDS_OF(TRACK_ORIGIN, splitter->thread, splitter->numbered++));
     if (is_of_thread(kind))
         put_own(splitter, kind, fields);
+    else if (kind == EVENT_VALUE && splitter->construct)
+        write_step(splitter, &splitter->stretch, splitter->time, kind, fields);
     else
         put(splitter, kind, fields);
 }

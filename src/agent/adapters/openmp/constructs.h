@@ -10,6 +10,7 @@
 
 #include "agent/adapter.h"
 #include "agent/groups.h"
+#include "protocol/tasks.h"
 
 #define REGION(id, ...) extern struct api api_omp_##id __attribute__((visibility("hidden")));
 #include "agent/adapters/openmp/regions.def"
@@ -46,6 +47,7 @@ struct wait {
     const struct api *api;
     struct place place;
     enum wait_mode mode;
+    bool pauses_task; // the monitor has been told that the task does not run
 };
 
 // What belongs to the running task, implicit or explicit.
@@ -53,6 +55,8 @@ struct context {
     struct place place;
     uint64_t task; // 0 if it is implicit or untraced
     struct wait wait;
+    uint32_t pauses; // of a traced task, so far
+    bool has_untraced_child, is_mixed;
 };
 
 // The thread's part in its innermost team. All zero outside any.
@@ -87,6 +91,7 @@ struct team {
 struct openmp_thread {
     struct member member;
     struct context context;
+    uint64_t shown_task; // the one that the monitor takes to be running, or 0
     uint64_t quiet_since; // when a timed wait began, or last ran a task
     struct worker worker;
     bool idle;        // its idle region is open
@@ -206,8 +211,15 @@ void lock_release(uint64_t object);
 struct task_run {
     const struct api *api; // the open region, if any
     uint64_t timed_from;   // not 0 if it is timed in place of a region
+    uint64_t shown_below;
+    bool is_shown; // the monitor has been told of it
     struct context outer;
 };
+
+// A traced task's first pauses are all traced, so that its times are its own.
+#define TASK_FREE_PAUSES 8
+// The thread goes on in this task, or in none.
+void emit_nest(struct emit *e, uint64_t task, enum task_pause pause);
 
 // The new task's id, or 0 if it is only counted.
 uint64_t task_admit(struct place place);
@@ -217,6 +229,8 @@ void task_announce(uint64_t task, uint64_t parent, struct place place);
 void task_depend(uint64_t task, uintptr_t address, enum depend_mode mode);
 void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed);
 void task_end(const struct task_run *run, bool finished);
+// For a traced one that ends while it does not run.
+void task_drop(uint64_t task);
 
 // pool.c: blocks for what outlives the call that makes it.
 

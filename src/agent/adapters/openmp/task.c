@@ -4,9 +4,30 @@
 
 uint64_t task_admit(struct place place)
 {
-    return !group_is_out(GROUP_OMP_TASK) && allowance_admit(&api_omp_task, place_key(place))
-               ? unique_id()
-               : 0;
+    if (!group_is_out(GROUP_OMP_TASK) && allowance_admit(&api_omp_task, place_key(place)))
+        return unique_id();
+    openmp_self.context.has_untraced_child = true;
+    return 0;
+}
+
+static void emit_step(struct emit *e, enum task_op op, uint64_t word)
+{
+    emit_raw(e, RAW_TASK, (uint32_t)op << TASK_OP_SHIFT | api_id(&api_omp_task), word);
+}
+
+static void put_step(enum task_op op, uint64_t word)
+{
+    struct emit e;
+    emit_begin(&e);
+    emit_step(&e, op, word);
+    emit_commit(&e);
+}
+
+void emit_nest(struct emit *e, uint64_t task, enum task_pause pause)
+{
+    emit_step(e, TASK_OP_NEST, task_nest_word(task, pause));
+    e->boundary = e->count;
+    openmp_self.shown_task = task;
 }
 
 void task_create_begin(uint64_t task, struct place place)
@@ -22,9 +43,14 @@ void task_create_begin(uint64_t task, struct place place)
 
 void task_announce(uint64_t task, uint64_t parent, struct place place)
 {
+    const struct tally *untraced =
+        allowance_search(tally_key(api_id(&api_omp_task), place_key(place)));
     struct emit e;
     emit_begin(&e);
     EMIT_RECORD(&e, TASK_CREATE, task, parent, place.site);
+    emit_step(&e, TASK_OP_SPAWN, task);
+    emit_words(&e, place.site, place.body);
+    emit_words(&e, parent, untraced ? untraced->calls : 0);
     emit_commit(&e);
 }
 
@@ -47,6 +73,22 @@ static const struct api *task_region(uint64_t task, bool resumed)
                : NULL;
 }
 
+// Whether a traced task is paused for an untraced one that runs on top of it.
+static bool pauses_for_untraced(void)
+{
+    struct context *below = &openmp_self.context;
+    if (!openmp_self.shown_task)
+        return false;
+    if (below->pauses < TASK_FREE_PAUSES || !agent_budget_ppm()) {
+        below->pauses++;
+        return true;
+    }
+    if (!below->is_mixed)
+        put_step(TASK_OP_MIX, openmp_self.shown_task);
+    below->is_mixed = true;
+    return false;
+}
+
 void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed)
 {
     run->api = task_region(task, resumed);
@@ -55,15 +97,23 @@ void task_begin(struct task_run *run, uint64_t task, struct place place, bool re
         run->api = NULL;
         run->timed_from = cpu_cycles();
     }
+    run->shown_below = openmp_self.shown_task;
+    run->is_shown = task || pauses_for_untraced();
+    openmp_self.context.is_mixed &= !run->is_shown;
     run->outer = openmp_self.context;
     if (!task && resumed && !group_is_out(GROUP_OMP_TASK))
         allowance_count(&api_omp_task_resumed, place_key(place));
     openmp_self.context = (struct context){.place = place, .task = task};
-    if (!run->api)
+    if (!run->is_shown)
+        openmp_self.shown_task = 0;
+    if (!run->api && !run->is_shown)
         return;
     struct emit e;
     emit_begin(&e);
-    emit_open_at(&e, run->api, task ? place : (struct place){0});
+    if (run->is_shown)
+        emit_nest(&e, task, PAUSE_COVERED);
+    if (run->api)
+        emit_open_at(&e, run->api, task ? place : (struct place){0});
     if (task && !resumed)
         EMIT_RECORD(&e, TASK_BEGIN, task);
     emit_commit(&e);
@@ -94,14 +144,25 @@ void task_end(const struct task_run *run, bool finished)
     if (run->api)
         briefs_flush();
     openmp_self.context = run->outer;
-    if (run->api) {
+    if (run->api || run->is_shown) {
         struct emit e;
         emit_begin(&e);
-        if (task && finished)
+        if (task && finished) {
             EMIT_RECORD(&e, TASK_END, task);
-        emit_close(&e, run->api, 0);
+            emit_step(&e, TASK_OP_FINISH, task);
+        }
+        if (run->api)
+            emit_close(&e, run->api, 0);
+        if (run->is_shown)
+            emit_nest(&e, run->shown_below, PAUSE_DETACHES);
         emit_commit(&e);
     }
+    openmp_self.shown_task = run->shown_below;
     if (run->outer.wait.mode == WAIT_TIMED)
         openmp_self.quiet_since = cpu_cycles();
+}
+
+void task_drop(uint64_t task)
+{
+    put_step(TASK_OP_FINISH, task);
 }

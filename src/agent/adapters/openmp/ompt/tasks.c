@@ -158,6 +158,8 @@ static void on_schedule(union ompt_word *prior, int status, union ompt_word *nex
     if (ends) {
         if (on_top)
             stint_end(true);
+        else if (word_traced(prior))
+            task_drop(word_traced(prior)->id);
         if (word_traced(prior))
             pool_give(word_traced(prior));
         prior->value = WORD_EXPLICIT;
