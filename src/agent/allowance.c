@@ -103,6 +103,11 @@ static bool bucket_draw(int64_t period, int64_t calls_to_leave)
     return true;
 }
 
+void allowance_spend(unsigned calls)
+{
+    bucket.credit_cycles -= calls * bucket.period;
+}
+
 static bool window_admit(uint64_t key, uint64_t now, int64_t period)
 {
     enum hook_group group = __start_weft_apis[(key >> TALLY_API_SHIFT) - 1].group;

@@ -42,6 +42,9 @@ uint64_t allowance_period_cycles(void);
 // the one that ends a long wait.
 bool allowance_admit_wake(void);
 
+// Charges a traced call that makes more work than most as so many more.
+void allowance_spend(unsigned calls);
+
 // Holds back the events that open a refused call. They are written after all if another event
 // comes before its return, or if it never returns. False if they cannot be held back. Adapters use
 // this through agent/brief.h.

@@ -11,6 +11,7 @@
 #define EVENTS_PER_OPEN_REGION 8
 #define PLAIN_RUN_CALLS 8
 #define MIXED_EVENTS 256
+#define FIELDS_IN(name) (sizeof(struct record_##name) / sizeof(uint64_t))
 #define OVERHEAD_BOUND_BYTES (192 + 3 * EVENT_KIND_LIMIT)
 
 _Static_assert(EVENT_KIND_LIMIT <= TOKEN_FIRST_REGION, "every kind needs a token");
@@ -104,7 +105,7 @@ static inline __attribute__((always_inline)) unsigned
 changes_in(const uint64_t *values, const uint64_t *previous, size_t count)
 {
     unsigned changed = 0;
-#pragma GCC unroll 10
+#pragma GCC unroll 13
     for (size_t i = count; i--;)
         changed = 2 * changed + (values[i] != previous[i]);
     return changed;
@@ -114,9 +115,10 @@ static inline uint8_t *put_changes(uint8_t *restrict out, const uint64_t *restri
                                    uint64_t *restrict previous, size_t count)
 {
     // A constant count lets the most common records be compared without a loop.
-    const size_t usual = sizeof(struct record_SEND) / sizeof *values;
-    unsigned changed =
-        count == usual ? changes_in(values, previous, usual) : changes_in(values, previous, count);
+    unsigned changed = count == FIELDS_IN(SEND) ? changes_in(values, previous, FIELDS_IN(SEND))
+                       : count == FIELDS_IN(TASK_IN) ? changes_in(values, previous, FIELDS_IN(TASK_IN))
+                       : count == FIELDS_IN(TASK_OUT) ? changes_in(values, previous, FIELDS_IN(TASK_OUT))
+                                                      : changes_in(values, previous, count);
     out = varint_put(out, changed);
     for (; changed; changed &= changed - 1) {
         int i = __builtin_ctz(changed);
@@ -158,8 +160,8 @@ __attribute__((noinline)) static size_t add_calls(struct encoder *encoder,
     return done;
 }
 
-// The same for calls with records inside, as into a communication runtime. It stops after a
-// few calls that have none. The fields have room for `count` records.
+// The same for calls with records inside, as into a communication runtime, and for switches of
+// tasks. It stops after a few calls that have none. The fields have room for `count` records.
 __attribute__((noinline)) static size_t
 add_mixed(struct encoder *encoder, const struct event *events, size_t count, const uint64_t *fields)
 {
@@ -178,11 +180,18 @@ add_mixed(struct encoder *encoder, const struct event *events, size_t count, con
                               record_field_counts[event.kind]);
             encoder->used[event.kind] = true;
             plain = 0;
-        } else if (event.kind == EVENT_LEAVE && encoder->open.count) {
+        } else if ((event.kind == EVENT_LEAVE || event.kind == EVENT_SUSPEND) &&
+                   encoder->open.count) {
             encoder->open.count--;
-        } else if (event.kind == EVENT_ENTER && event.id < TOKEN_REGION_LIMIT &&
-                   encoder->open.count < encoder->open.capacity &&
-                   encoder->open.count < EVENT_MAX_DEPTH) {
+        } else if (event.kind == EVENT_CALL) {
+            out = varint_put(out, event.id);
+        } else if (encoder->open.count >= encoder->open.capacity ||
+                   encoder->open.count >= EVENT_MAX_DEPTH) {
+            break;
+        } else if (event.kind == EVENT_RESUME) {
+            encoder->open.items[encoder->open.count++] = event.id;
+            out = varint_put(out, event.id);
+        } else if (event.kind == EVENT_ENTER && event.id < TOKEN_REGION_LIMIT) {
             encoder->open.items[encoder->open.count++] = event.id;
             token = TOKEN_FIRST_REGION + event.id;
             plain++;
@@ -287,7 +296,8 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
         vector_reserve(&encoder->times, encoder->times.count + count);
         const struct event *events = &batch->events[from];
         size_t done = events->kind <= EVENT_LEAVE ? add_calls(encoder, events, count) : 0;
-        if (done < count && events[done].kind >= FIRST_MASKED_KIND) {
+        if (done < count && (events[done].kind >= FIRST_MASKED_KIND ||
+                             (events[done].kind > EVENT_LEAVE && events[done].kind <= EVENT_CALL))) {
             size_t most = count - done < MIXED_EVENTS ? count - done : MIXED_EVENTS;
             vector_reserve(&encoder->fields, encoder->fields.count +
                                                  most * (RECORD_MAX_FIELDS + 1) * VARINT_MAX_BYTES);

@@ -6,7 +6,6 @@
 #define COPIED_SLOTS 5 // the longest plain record's
 _Static_assert(sizeof(struct record_RMA_ACCESS) <= COPIED_SLOTS * sizeof(union raw_slot),
                "it fits");
-#define PREFETCH_SLOTS 48
 
 size_t plain_read_calls(const struct monitor *monitor, struct stream *stream,
                         const union raw_slot *slots, size_t count, uint64_t now_cycles)
@@ -136,7 +135,7 @@ size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
         uint64_t ticks = clock_ticks_of(clock, now_cycles, slot);
         unsigned kind = slot.tag >> RAW_KIND_SHIFT;
         uint32_t id = slot.tag & RAW_ID_MASK;
-        __builtin_prefetch(at + PREFETCH_SLOTS); // another core wrote them
+        __builtin_prefetch(at + PLAIN_PREFETCH_SLOTS);
         if (ticks >= horizon)
             break;
         ticks = ticks > time ? ticks : time;

@@ -7,6 +7,8 @@
 
 #include <stddef.h>
 
+#define PLAIN_PREFETCH_SLOTS 48 // another core wrote them
+
 struct monitor;
 struct stream;
 

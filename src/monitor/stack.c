@@ -49,12 +49,10 @@ void stack_flush(struct stack *stack)
 void stack_put_record(struct stack *stack, enum event_kind kind, const uint64_t *fields,
                       size_t count)
 {
-    if (stack->field_count + count > STACK_BATCH_FIELDS)
-        stack_flush(stack);
-    uint32_t first = stack->field_count;
+    uint64_t *out = stack_begin_record(stack, count);
     for (size_t i = 0; i < count; i++)
-        stack->fields[stack->field_count++] = fields[i];
-    stack_put(stack, kind, first);
+        out[i] = fields[i];
+    stack_end_record(stack, kind, count);
 }
 
 static bool is_floating(const struct frame *frame)
@@ -296,33 +294,48 @@ bool stack_holds(const struct stack *stack, uint64_t sp)
            is_on_current_stack(stack, sp);
 }
 
-void stack_step_off(struct stack *stack, size_t kept, struct idle_stack *out)
+// The same as stack_put() for each frame, with the count in a register.
+static inline void put_frames(struct stack *stack, enum event_kind kind, const struct frame *frame,
+                              const struct frame *end)
+{
+    struct event *out = stack->events + stack->event_count;
+    const struct event *full = stack->events + STACK_BATCH_EVENTS;
+    for (uint64_t time = stack->time; frame < end; frame++) {
+        *out++ = (struct event){time, kind, kind == EVENT_RESUME ? frame->region : 0};
+        if (out == full) {
+            stack->event_count = STACK_BATCH_EVENTS;
+            stack_flush(stack);
+            out = stack->events;
+        }
+    }
+    stack->event_count = (size_t)(out - stack->events);
+}
+
+size_t stack_change(struct stack *stack, size_t kept, struct idle_stack *out, struct idle_stack *in,
+                    uint64_t low, uint64_t high)
 {
     if (stack->foreign_from) {
         park_from(stack, stack->foreign_from);
         settle(stack);
     }
     kept = kept < stack->open.count ? kept : stack->open.count - 1;
-    for (size_t i = kept + 1; i < stack->open.count; i++)
-        stack_put(stack, EVENT_SUSPEND, 0);
+    put_frames(stack, EVENT_SUSPEND, stack->open.items + kept + 1,
+               stack->open.items + stack->open.count);
     *out = (struct idle_stack){stack->open, stack->floating, stack->floating_refused, kept};
-    stack->open = (struct frames){0};
-}
 
-size_t stack_step_on(struct stack *stack, uint64_t low, uint64_t high, struct idle_stack *from)
-{
-    stack->open = from->open;
-    stack->floating = from->floating;
-    stack->floating_refused = from->floating_refused;
+    if (!in->open.count)
+        vector_push(&in->open, (struct frame){0});
+    struct frame *frames = in->open.items;
+    size_t count = in->open.count, first = in->kept + 1;
+    frames->sp = high | 1;
+    stack->open = in->open;
+    stack->floating = in->floating;
+    stack->floating_refused = in->floating_refused;
     stack->home_low = low;
     stack->home_high = high;
-    vector_extend(&stack->open, 1);
-    stack->open.items[0] = (struct frame){.sp = high | 1};
-    size_t first = from->kept + 1;
-    for (size_t i = first; i < stack->open.count; i++)
-        stack_put(stack, EVENT_RESUME, stack->open.items[i].region);
-    *from = (struct idle_stack){0};
-    return stack->open.count - first;
+    *in = (struct idle_stack){0};
+    put_frames(stack, EVENT_RESUME, frames + first, frames + count);
+    return count - first;
 }
 
 void stack_suspend_all(struct stack *stack)

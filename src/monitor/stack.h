@@ -77,6 +77,20 @@ static inline void stack_advance(struct stack *stack, uint64_t time)
     stack->time = time > stack->time ? time : stack->time;
 }
 
+// Room for the fields of a record, which stack_end_record() then adds.
+static inline uint64_t *stack_begin_record(struct stack *stack, size_t count)
+{
+    if (stack->field_count + count > STACK_BATCH_FIELDS)
+        stack_flush(stack);
+    return stack->fields + stack->field_count;
+}
+
+static inline void stack_end_record(struct stack *stack, enum event_kind kind, size_t count)
+{
+    stack->field_count += count;
+    stack_put(stack, kind, (uint32_t)(stack->field_count - count));
+}
+
 void stack_put_record(struct stack *stack, enum event_kind kind, const uint64_t *fields,
                       size_t count);
 
@@ -103,11 +117,11 @@ struct idle_stack {
     size_t kept; // so many of the outermost are still open in the thread's events
 };
 
-// Takes the thread off its stack. Its regions are closed with SUSPEND, but for the `kept`
-// outermost.
-void stack_step_off(struct stack *stack, size_t kept, struct idle_stack *out);
-// Puts it on another, which becomes its home, and returns how many regions it resumed.
-size_t stack_step_on(struct stack *stack, uint64_t low, uint64_t high, struct idle_stack *from);
+// Takes the thread off its stack, whose regions go to `out` and are closed with SUSPEND, but for the
+// `kept` outermost. The one from `low` to `high` becomes its home. Returns how many regions of `in`
+// it resumed.
+size_t stack_change(struct stack *stack, size_t kept, struct idle_stack *out, struct idle_stack *in,
+                    uint64_t low, uint64_t high);
 // Whether a call at `sp` is on the home stack, the signal stack or the current foreign one.
 bool stack_holds(const struct stack *stack, uint64_t sp);
 

@@ -420,6 +420,15 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
             stream->next_time = time;
             return STOP_FOR_TURN;
         }
+        __builtin_prefetch(slots + stream->slot + PLAIN_PREFETCH_SLOTS);
+        if (kind == RAW_TASK && stream->tid && left > 1 && following_slots(slot) == 1) {
+            union raw_slot following = slots[stream->slot + 1];
+            stream->slot += 2;
+            stack_advance(&stream->stack, time);
+            tasks_apply(monitor, stream, slot.tag & RAW_ID_MASK, slot.word & RAW_WORD_MASK,
+                        &following);
+            continue;
+        }
         stream->slot +=
             apply_next(monitor, stream, time, slot, slots + stream->slot, end - stream->slot);
     }

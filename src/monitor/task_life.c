@@ -3,31 +3,27 @@
 #include "monitor/names.h"
 #include "monitor/state.h"
 
-#define PUT(stream, name, ...)                                                        \
-    stack_put_record(&(stream)->stack, EVENT_##name, (const uint64_t[]){__VA_ARGS__}, \
-                     sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+#define PUT(stream, name, ...)                                                     \
+    do {                                                                           \
+        const struct record_##name record = {__VA_ARGS__};                         \
+        const size_t count = sizeof record / sizeof(uint64_t);                     \
+        *(struct record_##name *)stack_begin_record(&(stream)->stack, count) = record; \
+        stack_end_record(&(stream)->stack, EVENT_##name, count);                   \
+    } while (0)
 
 struct awaited { // an object that tasks are blocked on
     size_t waiters;
     struct task_waker latest;
 };
 
-uint64_t tasks_clock(const struct stream *stream)
-{
-    const struct tasks *tasks = &stream->process->tasks;
-    uint64_t time = tasks->silent_since ? tasks->silent_since : stream->stack.time;
-    return time > tasks->silent_ticks ? time - tasks->silent_ticks : 0;
-}
-
 bool tasks_switches_are_out(const struct process *process)
 {
     return process->gaps.groups[GROUP_TASK_SWITCH].out;
 }
 
-struct thread_tasks *tasks_of_thread(struct stream *stream)
+void tasks_begin_thread(struct stream *stream)
 {
     struct thread_tasks *thread = &stream->tasks;
-    if (!thread->on) {
         thread->own = (struct task){.low = stream->stack.home_low,
                                     .high = stream->stack.home_high,
                                     .runner = stream,
@@ -36,15 +32,6 @@ struct thread_tasks *tasks_of_thread(struct stream *stream)
                                     .is_own = true,
                                     .woken = nobody};
         thread->running = thread->on = &thread->own;
-    }
-    return thread;
-}
-
-struct task_waker task_waker_of(struct stream *stream)
-{
-    const struct task *task = tasks_of_thread(stream)->running;
-    return (struct task_waker){tasks_clock(stream), task->number,
-                               task->number ? task->label.entry : 0, true};
 }
 
 void task_announce(struct monitor *monitor, struct stream *stream, struct task *task)
@@ -111,8 +98,8 @@ struct absence {
 };
 
 // `resumer` is the task that switches to it, or NULL if it never runs again.
-static struct absence end_absence(struct monitor *monitor, struct stream *stream, struct task *task,
-                                  const struct task_waker *resumer)
+static inline __attribute__((always_inline)) struct absence
+end_absence(struct monitor *monitor, struct stream *stream, struct task *task, const struct task *resumer)
 {
     struct process *process = stream->process;
     uint64_t now = tasks_clock(stream) > task->since ? tasks_clock(stream) : task->since;
@@ -126,7 +113,7 @@ static struct absence end_absence(struct monitor *monitor, struct stream *stream
                 ? task->since + whole_number((double)task->most_ns * monitor->governor.ticks_per_ns)
                 : TASK_NEVER;
         if (resumer && !task->object && task->woken.time == TASK_NEVER)
-            task->woken = *resumer;
+            task->woken = task_waker_at(resumer, tasks_clock(stream));
         if (due < task->woken.time && due <= now)
             task->woken = nobody;
         absence.flags = task->woken.is_known ? TASK_IN_WOKEN : 0;
@@ -182,7 +169,8 @@ bool task_outlives_its_end(const struct task *task)
 static void go_out(struct monitor *monitor, struct stream *stream, struct task *task)
 {
     struct tasks *tasks = &stream->process->tasks;
-    task_announce(monitor, stream, task);
+    if (!task->is_named)
+        task_announce(monitor, stream, task);
     if (task->first_returns && task->holder == stream && stream->stack.open.count == 1)
         task->next_state = TASK_ENDED;
     enum task_state state = task->next_state;
@@ -207,9 +195,9 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
 }
 
 static void come_in(struct monitor *monitor, struct stream *stream, struct task *task,
-                    struct task_waker resumer, size_t depth, uint32_t flags)
+                    const struct task *resumer, size_t depth, uint32_t flags)
 {
-    struct absence absence = end_absence(monitor, stream, task, &resumer);
+    struct absence absence = end_absence(monitor, stream, task, resumer);
     bool migrated = task->last_thread && task->last_thread != stream->stack.thread;
     size_t open = stream->stack.open.count, base = task->nesting.base;
     PUT(stream, TASK_IN, task->number, task->number ? task->label.entry : 0, depth, absence.blocked,
@@ -222,14 +210,14 @@ static void come_in(struct monitor *monitor, struct stream *stream, struct task 
     task->runner = stream;
     task->last_thread = stream->stack.thread;
     stream->tasks.running = task;
-    if (task->label.entry)
+    if (task->label.entry && !task->is_named)
         task_announce(monitor, stream, task);
 }
 
 // A thread stays a member of its OpenMP team while it runs tasks.
 static size_t frames_to_keep(const struct monitor *monitor, const struct stack *stack)
 {
-    for (size_t i = stack->open.count - 1; i; i--)
+    for (size_t i = stack->floating ? stack->open.count - 1 : 0; i; i--)
         if (monitor->defs.regions.items[stack->open.items[i].region].role == ROLE_PARALLEL)
             return i;
     return 0;
@@ -240,13 +228,12 @@ static size_t change_stack(struct monitor *monitor, struct stream *stream, struc
     struct task *from = stream->tasks.on;
     if (from == to)
         return 0;
-    stack_step_off(&stream->stack, from->is_own ? frames_to_keep(monitor, &stream->stack) : 0,
-                   &from->frames);
+    size_t kept = from->is_own ? frames_to_keep(monitor, &stream->stack) : 0;
     from->holder = NULL;
     to->holder = stream;
     stream->tasks.on = to;
     stream->tasks.leaving_high = 0;
-    return stack_step_on(&stream->stack, to->low, to->high, &to->frames);
+    return stack_change(&stream->stack, kept, &from->frames, &to->frames, to->low, to->high);
 }
 
 void task_begin_life(struct stream *stream, struct task *task, enum task_origin origin)
@@ -301,12 +288,10 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
             to->origin == TASK_INFERRED && !to->start_site ? (struct task_label){0} : to->label;
         task_begin_life(stream, to, TASK_INFERRED);
     }
-    struct task_waker resumer = task_waker_of(stream);
     go_out(monitor, stream, from);
-    resumer.entry = from->number ? from->label.entry : 0;
     bool is_nested = to->nesting.id || (from->nesting.id && to == left && to->is_own);
     size_t depth = has_stack ? change_stack(monitor, stream, to) : 0;
-    come_in(monitor, stream, to, resumer, depth,
+    come_in(monitor, stream, to, from, depth,
             (is_seen ? TASK_IN_SEEN : 0) | (is_nested ? TASK_IN_NESTED : 0));
     if (from->state == TASK_ENDED && from->traits & TASK_LINGERS && !from->holder) {
         from->traits = TASK_SCHEDULER;

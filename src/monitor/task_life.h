@@ -1,15 +1,38 @@
 // A task's life: its states, its switches and their records. Private to the files on tasks.
 #pragma once
 
-#include "monitor/tasks.h"
+#include "monitor/state.h"
 
 static const struct task_waker nobody = {.time = TASK_NEVER};
 
 // It stands still while measuring is off.
-uint64_t tasks_clock(const struct stream *stream);
+static inline uint64_t tasks_clock(const struct stream *stream)
+{
+    const struct tasks *tasks = &stream->process->tasks;
+    uint64_t time = tasks->silent_since ? tasks->silent_since : stream->stack.time;
+    return time > tasks->silent_ticks ? time - tasks->silent_ticks : 0;
+}
+
 bool tasks_switches_are_out(const struct process *process);
-struct thread_tasks *tasks_of_thread(struct stream *stream);
-struct task_waker task_waker_of(struct stream *stream);
+void tasks_begin_thread(struct stream *stream);
+
+static inline struct thread_tasks *tasks_of_thread(struct stream *stream)
+{
+    if (!stream->tasks.on)
+        tasks_begin_thread(stream);
+    return &stream->tasks;
+}
+
+static inline struct task_waker task_waker_at(const struct task *task, uint64_t time)
+{
+    return (struct task_waker){time, task->number, task->number ? task->label.entry : 0, true};
+}
+
+static inline struct task_waker task_waker_of(struct stream *stream)
+{
+    return task_waker_at(tasks_of_thread(stream)->running, tasks_clock(stream));
+}
+
 void task_announce(struct monitor *monitor, struct stream *stream, struct task *task);
 void task_notify_waiters(struct stream *stream, uint64_t object);
 // Of several notifications, the latest is the one that let the task go on.

@@ -89,7 +89,7 @@ static void nest(struct monitor *monitor, struct stream *stream, uint64_t id, en
 static void finish(struct monitor *monitor, struct stream *stream, struct task *task)
 {
     struct tasks *tasks = &stream->process->tasks;
-    struct task_waker waker = {tasks_clock(stream), task->number, task->label.entry, true};
+    struct task_waker waker = task_waker_at(task, tasks_clock(stream));
     struct task *parent = task_of_id(tasks, task->nesting.parent_id);
     task->nesting.has_finished = true;
     task_dependences_release(tasks, task, waker);

@@ -1,5 +1,4 @@
 // A declared task's stack is known. An inferred one's is as much of it as has been seen in use.
-#include "base/hash.h"
 #include "monitor/state.h"
 
 #include <search.h>
@@ -13,24 +12,30 @@ static int by_stack(const void *left, const void *right)
     return (a->low >= b->high) - (a->high <= b->low);
 }
 
-struct task *task_stacks_find(struct tasks *tasks, uint64_t low, uint64_t high)
+struct task *task_stacks_search(struct tasks *tasks, uint64_t low, uint64_t high)
 {
-    if (!tasks->by_stack || low >= high)
-        return NULL;
-    struct task **line = &tasks->cache[hash_bits(low >> STACK_PAGE_BITS, TASK_CACHE_BITS)];
-    if (*line && (*line)->is_indexed && (*line)->low < high && (*line)->high > low)
-        return *line;
     struct task wanted;
     wanted.low = low;
     wanted.high = high;
     struct task **found = tfind(&wanted, &tasks->by_stack, by_stack);
-    return found ? *line = *found : NULL;
+    if (found)
+        return *task_stacks_line(tasks, low) = *found;
+    // A thread's own stack is looked for at every switch from it or to it.
+    wanted.low = low > STACK_NEAR_BYTES ? low - STACK_NEAR_BYTES : 0;
+    wanted.high = high + STACK_NEAR_BYTES;
+    if (wanted.high > high && !tfind(&wanted, &tasks->by_stack, by_stack)) {
+        tasks->bare_low = wanted.low;
+        tasks->bare_high = wanted.high;
+    }
+    return NULL;
 }
 
 void task_stacks_add(struct tasks *tasks, struct task *task)
 {
     if (!tasks->cache)
         tasks->cache = memory_zeroed(1 << TASK_CACHE_BITS, sizeof(struct task *));
+    if (task->low < tasks->bare_high && task->high > tasks->bare_low)
+        tasks->bare_high = 0;
     task->is_indexed = task->low < task->high && tsearch(task, &tasks->by_stack, by_stack);
 }
 
@@ -93,6 +98,7 @@ struct task *task_stacks_stretch(struct monitor *monitor, struct stream *stream,
             return NULL;
         task->high = sp + sizeof sp;
     }
+    tasks->bare_high = 0;
     if (task->holder) {
         task->holder->stack.home_low = task->low;
         task->holder->stack.home_high = task->high;

@@ -165,13 +165,14 @@ void tasks_sample(struct monitor *monitor, struct stream *stream, uint64_t sp, u
 static void find_thread(struct monitor *monitor, struct stream *stream, uint64_t sp)
 {
     struct thread_tasks *thread = tasks_of_thread(stream);
-    if (!stack_holds(&stream->stack, sp)) {
+    bool is_home = stack_is_home(&stream->stack, sp);
+    if (!is_home && !stack_holds(&stream->stack, sp)) {
         struct task *task = task_at(monitor, stream, sp, false);
         if (task) {
             task->traits &= ~(uint32_t)TASK_PRIMED;
             task_switch_to(monitor, stream, task, false);
         }
-    } else if (thread->on->is_own && stack_is_home(&stream->stack, sp)) {
+    } else if (is_home && thread->on->is_own) {
         struct task *carved = task_stacks_find(&stream->process->tasks, sp, sp + 1);
         if (carved && carved->epoch == stream->process->tasks.epoch)
             task_destroy(monitor, stream, carved, false); // the frame that held it has returned
@@ -303,7 +304,12 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
         task_nested_apply(monitor, stream, id, word, following);
         return;
     }
-    uint32_t region = names_api(monitor, stream->process, id & TASK_API_MASK, 0, 0);
+    struct thread_tasks *thread = &stream->tasks;
+    if (!thread->api_region || thread->api != (id & TASK_API_MASK)) {
+        thread->api = id & TASK_API_MASK;
+        thread->api_region = names_api(monitor, stream->process, thread->api, 0, 0);
+    }
+    uint32_t region = thread->api_region;
     if (!region)
         return;
     charge_task_event(monitor, stream, region);

@@ -6,6 +6,7 @@
 // away.
 #pragma once
 
+#include "base/hash.h"
 #include "monitor/stack.h"
 #include "protocol/tasks.h"
 
@@ -69,6 +70,7 @@ struct tasks { // all zeroes is an empty one
     VECTOR(struct task *) all, spare;
     void *by_stack;      // a tsearch() tree
     struct task **cache; // by page; an entry may be out of date
+    uint64_t bare_low, bare_high; // no stack lies in between
     struct map by_handle, by_id;
     struct map generations; // see task_dependences.c
     struct map dependence_addresses; // those that are told apart
@@ -87,6 +89,7 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *before_silence;
     uint32_t expected_traits;
     uint64_t expected_site;
+    uint32_t api, api_region; // of its latest step
     struct map untraced_from; // a region of nested tasks -> 1 + its count at the last traced one
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
     uint64_t leaving_low, leaving_high;
@@ -119,8 +122,24 @@ void tasks_fini(struct tasks *tasks);
 
 // task_stacks.c: which task a stack pointer belongs to.
 
+static inline struct task **task_stacks_line(const struct tasks *tasks, uint64_t address)
+{
+    return &tasks->cache[hash_bits(address >> STACK_PAGE_BITS, TASK_CACHE_BITS)];
+}
+
+struct task *task_stacks_search(struct tasks *tasks, uint64_t low, uint64_t high);
+
 // Some task whose stack has a byte in [low, high), or NULL.
-struct task *task_stacks_find(struct tasks *tasks, uint64_t low, uint64_t high);
+static inline struct task *task_stacks_find(struct tasks *tasks, uint64_t low, uint64_t high)
+{
+    if (!tasks->by_stack || low >= high || (low >= tasks->bare_low && high <= tasks->bare_high))
+        return NULL;
+    struct task *task = *task_stacks_line(tasks, low);
+    return task && task->is_indexed && task->low < high && task->high > low
+               ? task
+               : task_stacks_search(tasks, low, high);
+}
+
 // Its stack overlaps no other.
 void task_stacks_add(struct tasks *tasks, struct task *task);
 void task_stacks_remove(struct tasks *tasks, struct task *task);

@@ -218,10 +218,10 @@ void calls_close_all(const struct tally *tally)
     tally->strand->holds.count = 0;
 }
 
-// Given `fields`, it takes the usual records of communication too.
+// Each caller gets a loop of its own, with only the cases that it asks for.
 static inline __attribute__((always_inline)) const struct event *
 add_plain(struct totals *totals, struct strand *strand, const struct event *event,
-          const struct event *end, const uint64_t *fields)
+          const struct event *end, const uint64_t *fields, bool switches)
 {
     struct node *nodes = totals->tree.nodes.items;
     struct slot *slots = strand->slots.items;
@@ -265,6 +265,26 @@ add_plain(struct totals *totals, struct strand *strand, const struct event *even
                    traffic_add_quickly(&totals->traffic, &totals->tables, process, slot->region,
                                        event->kind, fields + event->id)) {
             step_bias -= STEP;
+        } else if (switches && event->kind == EVENT_SUSPEND && top != floor) {
+            step_bias -= STEP;
+            count_return(slots, top--, clock, now, step_bias + (uintptr_t)event);
+        } else if (switches && (event->kind == EVENT_RESUME || event->kind == EVENT_CALL)) {
+            uint64_t key = call_key(top->place.node, event->id);
+            const struct cached_call *line = &cache[cache_index(cache_bits, key, serial)];
+            if (line->key != key || line->serial != serial || top == ceiling ||
+                top->place.state == STATE_OFF)
+                break;
+            if (event->kind == EVENT_CALL) {
+                slot->records++;
+                slots[line->place.slot].untimed++;
+                nodes[line->place.node].untimed++;
+                continue;
+            }
+            step_bias -= STEP;
+            *++top = (struct frame){line->place, clock, step_bias + (uintptr_t)event};
+            slots[line->place.family].relatives_open += line->place.family != line->place.slot;
+            slots[line->place.slot].open++;
+            slots[line->place.slot].resumed++;
         } else {
             break;
         }
@@ -278,12 +298,18 @@ add_plain(struct totals *totals, struct strand *strand, const struct event *even
 const struct event *calls_add_plain(struct totals *totals, struct strand *strand,
                                     const struct event *event, const struct event *end)
 {
-    return add_plain(totals, strand, event, end, NULL);
+    return add_plain(totals, strand, event, end, NULL, false);
 }
 
 const struct event *calls_add_exchanges(struct totals *totals, struct strand *strand,
                                         const struct event *event, const struct event *end,
                                         const uint64_t *fields)
 {
-    return add_plain(totals, strand, event, end, fields);
+    return add_plain(totals, strand, event, end, fields, false);
+}
+
+const struct event *calls_add_switches(struct totals *totals, struct strand *strand,
+                                       const struct event *event, const struct event *end)
+{
+    return add_plain(totals, strand, event, end, NULL, true);
 }

@@ -53,6 +53,9 @@ const struct event *calls_add_plain(struct totals *totals, struct strand *strand
 __attribute__((nonnull)) const struct event *
 calls_add_exchanges(struct totals *totals, struct strand *strand, const struct event *event,
                     const struct event *end, const uint64_t *fields);
+// The same, with untimed calls, and the regions that a switch of tasks suspends and resumes.
+const struct event *calls_add_switches(struct totals *totals, struct strand *strand,
+                                       const struct event *event, const struct event *end);
 
 // snapshot.c: adds the rows of a strand that has no frame open.
 void snapshot_add_strand(const struct defs *defs, struct strand *strand, struct tables *tables);

@@ -137,6 +137,7 @@ struct task_rows {
     uint32_t stretch, site;
 };
 #define TASK_ROWS_KEPT 16
+#define AWAY_ROWS_KEPT 64
 
 struct work_mark { // a slot's times as a long stretch began
     uint64_t self, sampled;
@@ -172,6 +173,7 @@ struct strand {
     struct stretch_of_task stretch;
     struct task_rows task_rows[TASK_ROWS_KEPT];
     uint32_t task_thread_row;
+    uint32_t away_rows[AWAY_ROWS_KEPT]; // by a slot's low bits
     VECTOR(struct work_mark) work_marks; // by slot
     VECTOR(struct total_task_values) task_values; // of that stretch, until its task has a name
 };

@@ -48,7 +48,7 @@ void tasks_add_name(const struct task_books *books, const struct record_TASK_NAM
 #define ROW_NUMBER(tables, name, row) ((uint32_t)((row) - TABLE_ROWS(tables, name)) + 1)
 #define ROW_NUMBERED(tables, name, number) (&TABLE_ROWS(tables, name)[(number) - 1])
 
-static struct task_rows *rows_of(const struct task_books *books, struct strand *strand)
+static inline struct task_rows *rows_of(const struct task_books *books, struct strand *strand)
 {
     uint64_t task = strand->stretch.task;
     uint32_t entry = strand->stretch.entry;
@@ -99,7 +99,7 @@ static void add_wait(const struct task_books *books, struct task_rows *rows,
     raise_to(&wait->longest, in->blocked);
 }
 
-static void add_absence(struct total_task_kinds *kind, struct total_task_list *single,
+static inline void add_absence(struct total_task_kinds *kind, struct total_task_list *single,
                         const struct record_TASK_IN *in)
 {
     kind->ready += in->ready;
@@ -143,12 +143,27 @@ void tasks_add_left(const struct task_books *books, const struct record_TASK_LEF
     }
 }
 
-void tasks_add_away(struct tables *tables, uint64_t region, const struct record_TASK_IN *in)
+static void add_away(struct total_task_away *row, const struct record_TASK_IN *in)
 {
-    struct total_task_away *row = TABLE_ROW(tables, task_away, 0, region);
     bool is_sure = (in->flags & (TASK_IN_SEEN | TASK_IN_UNSURE)) == TASK_IN_SEEN;
     row->away += in->blocked + in->ready;
     row->unsure += is_sure ? 0 : in->blocked + in->ready;
+}
+
+void tasks_add_away(struct tables *tables, uint64_t region, const struct record_TASK_IN *in)
+{
+    add_away(TABLE_ROW(tables, task_away, 0, region), in);
+}
+
+static struct total_task_away *away_row(const struct tally *tally, uint32_t slot)
+{
+    uint32_t *number = &tally->strand->away_rows[slot % AWAY_ROWS_KEPT];
+    uint32_t region = tally->strand->slots.items[slot].region;
+    if (!*number || ROW_NUMBERED(tally->tables, task_away, *number)->region != region) {
+        const struct total_task_away *row = TABLE_ROW(tally->tables, task_away, 0, region);
+        *number = ROW_NUMBER(tally->tables, task_away, row);
+    }
+    return ROW_NUMBERED(tally->tables, task_away, *number);
 }
 
 // A recursive function is away once, and so are overloads that call each other.
@@ -160,7 +175,7 @@ static void add_open_regions(const struct tally *tally, const struct record_TASK
     for (size_t depth = first; depth < count; depth++) {
         struct place place = strand->frames.items[depth].place;
         if (!slots[place.family].listed && slots[place.slot].region)
-            tasks_add_away(tally->tables, slots[place.slot].region, in);
+            add_away(away_row(tally, place.slot), in);
         slots[place.family].listed = true;
     }
     for (size_t depth = first; depth < count; depth++)
@@ -252,7 +267,9 @@ static struct work_mark work_in(const struct strand *strand, size_t slot)
 void tasks_look_ahead(const struct tally *tally, const struct event *event, const struct event *end)
 {
     struct strand *strand = tally->strand;
-    if (!strand->stretch.task || strand->stretch.is_marked)
+    // A stretch that touched a gap is not reported unless a window has lain inside it.
+    if (!strand->stretch.task || strand->stretch.is_marked ||
+        (strand->stretch.is_unsure && !strand->stretch.quiet_windows))
         return;
     uint64_t long_from = strand->stretch.began + strand->states[STATE_TOOL] + LONG_STRETCH_TICKS;
     if (end[-1].time < long_from)
@@ -345,7 +362,8 @@ static void end_stretch(const struct tally *tally, const struct record_TASK_OUT 
     struct stretch_of_task *stretch = &strand->stretch;
     if (!stretch->task)
         return;
-    settle(tally, !out);
+    if (stretch->has_arrival || strand->task_values.count)
+        settle(tally, !out);
     struct task_books books = books_of(tally, GROUP_TASK_SWITCH);
     uint64_t ticks = growth(strand_clock(strand), stretch->began);
     uint64_t held = growth(waited(strand), stretch->waited_before);
@@ -392,9 +410,10 @@ static void begin_stretch(const struct tally *tally, const struct record_TASK_IN
 {
     struct strand *strand = tally->strand;
     struct stretch_of_task *stretch = &strand->stretch;
-    end_stretch(tally, NULL);
+    if (stretch->task)
+        end_stretch(tally, NULL);
     bool is_seen = in->flags & TASK_IN_SEEN, was_away = in->blocked || in->ready;
-    if (was_away && !tally->carried)
+    if (was_away && in->depth && !tally->carried)
         add_open_regions(tally, in);
     if (!in->task)
         return;
@@ -479,7 +498,8 @@ void tasks_add_record(const struct tally *tally, const struct event_batch *batch
         break;
     case EVENT_TASK_IN:
         begin_stretch(tally, EVENT_FIELDS(batch, event, TASK_IN));
-        tasks_look_ahead(tally, event, batch->events + batch->count);
+        if (batch->events[batch->count - 1].time - event->time >= LONG_STRETCH_TICKS)
+            tasks_look_ahead(tally, event, batch->events + batch->count);
         break;
     case EVENT_TASK_LEFT: {
         struct task_books books = books_of(tally, GROUP_TASK_SWITCH);

@@ -252,6 +252,28 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     }
 }
 
+static bool is_of_switch(uint32_t kind)
+{
+    return (kind > EVENT_LEAVE && kind <= EVENT_CALL) ||
+           (kind >= EVENT_TASK_NEW && kind <= EVENT_TASK_LEFT);
+}
+
+// Like calls_add_plain(), with the records of tasks.
+static const struct event *add_switches(struct totals *totals, const struct tally *tally,
+                                        const struct event_batch *batch, const struct event *event)
+{
+    const struct event *end = batch->events + batch->count;
+    for (; event < end; event++) {
+        bool is_record = event->kind >= EVENT_TASK_NEW && event->kind <= EVENT_TASK_LEFT;
+        if (!is_record || event->time != tally->strand->now)
+            event = calls_add_switches(totals, tally->strand, event, end);
+        if (event == end || event->kind < EVENT_TASK_NEW || event->kind > EVENT_TASK_LEFT)
+            break;
+        tasks_add_record(tally, batch, event);
+    }
+    return event;
+}
+
 static void add_batch(struct totals *totals, const struct event_batch *batch, bool carried)
 {
     if (!batch->count)
@@ -265,6 +287,9 @@ static void add_batch(struct totals *totals, const struct event_batch *batch, bo
         }
         struct strand *strand = tally.strand;
         event = calls_add_plain(totals, strand, event, end);
+        if (event < end && is_of_switch(event->kind) &&
+            strand->frames.items[0].place.state != STATE_OFF)
+            event = add_switches(totals, &tally, batch, event);
         if (event < end && event->kind >= EVENT_SEND)
             event = calls_add_exchanges(totals, strand, event, end, batch->fields);
         if (event == end)

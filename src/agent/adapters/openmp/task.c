@@ -2,6 +2,8 @@
 #include "agent/adapters/openmp/constructs.h"
 #include "agent/brief.h"
 
+#define TASK_EXTRA_CALLS 3 // a task has about four times the events of a lock
+
 uint64_t task_admit(struct place place)
 {
     if (!group_is_out(GROUP_OMP_TASK) && allowance_admit(&api_omp_task, place_key(place)))
@@ -45,6 +47,8 @@ void task_announce(uint64_t task, uint64_t parent, struct place place)
 {
     const struct tally *untraced =
         allowance_search(tally_key(api_id(&api_omp_task), place_key(place)));
+    if (untraced && untraced->calls) // the first burst is let off
+        allowance_spend(TASK_EXTRA_CALLS);
     struct emit e;
     emit_begin(&e);
     EMIT_RECORD(&e, TASK_CREATE, task, parent, place.site);
