@@ -1,8 +1,20 @@
 #include "agent/tasks.h"
 
+#include "agent/allowance.h"
+#include "agent/groups.h"
+
 static inline union raw_slot task_event(struct task_cause cause, enum task_op op, uint64_t word)
 {
-    return raw_event(cpu_cycles(), RAW_TASK, (uint32_t)op << TASK_OP_SHIFT | cause.bits, word);
+    if (cause.bits & TASK_IS_CALL)
+        allowance_count(&__start_weft_apis[cause.bits & TASK_API_MASK], 0);
+    uint64_t cycles = cpu_cycles();
+    // A switch says where it is from. After a gap, the other steps must say so too.
+    if (op > TASK_OP_RUN && !group_saw_all(GROUP_TASK_SWITCH)) {
+        const union raw_slot here =
+            raw_event(cycles, RAW_TASK, TASK_OP_HERE << TASK_OP_SHIFT | cause.bits, CALL_FRAME());
+        cpu_ring_put(&here, 1);
+    }
+    return raw_event(cycles, RAW_TASK, (uint32_t)op << TASK_OP_SHIFT | cause.bits, word);
 }
 
 void task_create(struct task_cause cause, const struct task_plan *plan)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/adapter.h"
+#include "base/hash.h"
 #include "protocol/tasks.h"
 
 // The group is TASK_SWITCH, or TASK_LIFE for a call that makes a task.
@@ -43,7 +44,7 @@ void task_name(struct task_cause cause, uintptr_t handle, uint32_t name);
 // For TASK_ORDERED, from what both its maker and its starter know.
 static inline uintptr_t task_key(uintptr_t entry, uintptr_t detail)
 {
-    return (entry * 0x9e3779b97f4a7c15u + detail) * 0x9e3779b97f4a7c15u >> (64 - RAW_WORD_BITS) | 1;
+    return hash_bits(hash_bits(entry, 64) + detail, RAW_WORD_BITS) | 1;
 }
 
 // For the other operations, which have only a word.

@@ -305,7 +305,7 @@ static void take(struct replay *replay, struct lane *lane, const struct event *e
         lane->off = wanted = false;
         come_inside(replay, lane, event->time);
         break;
-    case EVENT_TASK_NAME ... EVENT_TASK_LEFT:
+    case EVENT_TASK_NAME ... EVENT_TASK_LEFT_IN:
         wanted = take_task_record(replay, lane, event);
         break;
     case EVENT_UNTRACED: {

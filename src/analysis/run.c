@@ -222,7 +222,7 @@ static void note_untraced(struct analysis *analysis)
     double most_s = NOTABLE_UNTRACED_SHARE * report->time.measured_s;
     bool any = false;
     VECTOR_EACH (subject, &analysis->subjects) {
-        any |= subject->region->role != ROLE_FUNCTION &&
+        any |= subject->region->role != ROLE_FUNCTION && subject->region->model != MODEL_TASKS &&
                subject->row.figures.untraced_calls > subject->row.figures.summed_calls;
         if (subject->row.figures.untraced_s > most_s) {
             most = &subject->row;

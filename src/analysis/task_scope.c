@@ -23,6 +23,7 @@ struct overhang { // an absence that began before the scope's end, and ends afte
     struct record_TASK_IN in;
     size_t first_region, region_count;
     bool is_late, is_last;
+    bool is_frame; // only its region counts, and it may end inside the scope
 };
 
 struct task_scope {
@@ -108,7 +109,21 @@ static void see_absence(struct survey *survey, uint32_t thread, const struct eve
     if (keep_open_regions(survey, lane, in->depth))
         vector_push(&out->overhangs,
                     (struct overhang){process, event->time, *in, first, out->regions.count - first,
-                                      lane->groups_were_out >> GROUP_TASK_SWITCH & 1, is_last});
+                                      lane->groups_were_out >> GROUP_TASK_SWITCH & 1, is_last, false});
+}
+
+static void see_last_frame(struct survey *survey, uint32_t thread, uint64_t time,
+                           const struct record_TASK_LEFT_IN *left)
+{
+    const struct scope *scope = survey->scope;
+    struct task_scope *out = survey->out;
+    if (scope->regions || !left->region || (scope->threads && !scope->threads[thread]) ||
+        !scope_overlap(scope, time_before(time, left->ticks), time))
+        return;
+    vector_push(&out->overhangs,
+                (struct overhang){out->defs->threads.items[thread].process, time,
+                                  task_last_absence(left), out->regions.count, 1, .is_frame = true});
+    vector_push(&out->regions, (uint32_t)left->region);
 }
 
 static void survey_batch(void *state, const struct event_batch *batch)
@@ -145,6 +160,10 @@ static void survey_batch(void *state, const struct event_batch *batch)
             see_absence(survey, batch->thread, event, &in);
             break;
         }
+        case EVENT_TASK_LEFT_IN:
+            see_last_frame(survey, batch->thread, event->time,
+                           EVENT_FIELDS(batch, event, TASK_LEFT_IN));
+            break;
         case EVENT_THREAD_END:
             vector_fini(&lane->stack);
             break;
@@ -307,7 +326,7 @@ static void add_overhang(const struct scope *scope, const struct overhang *overh
     task_scope_meet(scope, overhang->process, overhang->time, &in);
     for (size_t i = 0; i < overhang->region_count; i++)
         tasks_add_away(&tasks->tables, tasks->regions.items[overhang->first_region + i], &in);
-    if (in.task)
+    if (in.task && !overhang->is_frame)
         tasks_add_absence(
             &(struct task_books){tasks->defs, &tasks->tables, overhang->process, overhang->is_late},
             &in, was_woken);

@@ -8,7 +8,8 @@
 #define RESERVE_CALLS 50000
 #define FULL_RESERVE_PPM 50000.0 // a smaller budget gets less, down to a fifth
 #define MOST_RESERVE_NS 5e6
-#define TASK_STORED_EVENTS 8 // that a switch becomes, with the regions that it suspends and resumes
+#define TASK_CALL_EVENTS 6 // as much work for the monitor as the records of a switch or a new task
+#define LEAST_TASK_COMPETITION 0.1 // a thread that outruns the monitor waits for it
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
                    double ticks)
@@ -50,26 +51,35 @@ static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_
     }
 }
 
-void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region)
+void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region,
+                       bool is_call)
 {
     bool makes = monitor->defs.regions.items[region].group == GROUP_TASK_LIFE;
     stream->work.tasks[makes].region = region;
     stream->work.tasks[makes].events++;
+    stream->work.tasks[makes].calls += is_call;
 }
 
-// The monitor's part counts towards the verdict on the group. The ledger has it from the scheduler.
-static void charge_tasks(struct monitor *monitor, struct stream *stream, uint32_t region,
-                         double events)
+// The monitor's part is paid for by the group, or by its windows. The ledger has it from the
+// scheduler.
+static void charge_tasks(struct monitor *monitor, struct stream *stream, size_t makes)
 {
     struct process *process = stream->process;
-    charge_hooks(monitor, stream, region, 0, events * monitor->governor.prices.event_ns);
-    double theirs =
-        events * TASK_STORED_EVENTS * monitor->governor.monitor_ticks * monitor->ledger.competition;
-    if (!monitor->options->budget_ppm ||
-        probes_group_takes_turns(&process->probes, monitor->defs.regions.items[region].group))
+    uint32_t region = stream->work.tasks[makes].region;
+    double events = stream->work.tasks[makes].events, calls = stream->work.tasks[makes].calls;
+    charge_hooks(monitor, stream, region, 0, (events - calls) * monitor->governor.prices.event_ns);
+    if (!monitor->options->budget_ppm)
         return;
+    double stored = events + calls * TASK_CALL_EVENTS + (makes ? 0 : 2 * stream->work.task_frames);
+    double theirs = stored * monitor->governor.monitor_ticks *
+                    fmax(monitor->ledger.competition, LEAST_TASK_COMPETITION);
     probes_add_tallied(monitor, process, region, 0, theirs);
-    charge_credit(monitor, process, PROBE_COUNTED, theirs);
+    if (probes_group_takes_turns(&process->probes, monitor->defs.regions.items[region].group))
+        process->window.cost_ticks += theirs;
+    else if (makes)
+        process->governor.exchange_spent += theirs;
+    else
+        charge_credit(monitor, process, PROBE_COUNTED, theirs);
 }
 
 void charge_batch(struct monitor *monitor, struct stream *stream, const struct event_batch *batch)
@@ -89,7 +99,7 @@ void charge_batch(struct monitor *monitor, struct stream *stream, const struct e
         (double)work->turn_events * governor->prices.event_ns * governor->ticks_per_ns;
     for (size_t i = 0; i < COUNT_OF(work->tasks); i++)
         if (work->tasks[i].events)
-            charge_tasks(monitor, stream, work->tasks[i].region, work->tasks[i].events);
+            charge_tasks(monitor, stream, i);
     *work = (struct stream_work){.group = work->group};
     if (!monitor->options->budget_ppm)
         return;
@@ -99,9 +109,10 @@ void charge_batch(struct monitor *monitor, struct stream *stream, const struct e
 
 void charge_tallied(struct monitor *monitor, struct stream *stream, uint32_t region, uint64_t calls)
 {
-    enum hook_group group = monitor->defs.regions.items[region].group;
-    charge_hooks(monitor, stream, region, calls,
-                 (double)calls * monitor->governor.prices.hooked_ns[group]);
+    const struct prices *prices = &monitor->governor.prices;
+    const struct def_region *def = &monitor->defs.regions.items[region];
+    double each_ns = def->model == MODEL_TASKS ? prices->event_ns : prices->hooked_ns[def->group];
+    charge_hooks(monitor, stream, region, calls, (double)calls * each_ns);
 }
 
 void charge_timed(struct monitor *monitor, struct stream *stream, uint32_t region, uint64_t calls)

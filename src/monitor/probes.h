@@ -69,10 +69,11 @@ size_t probes_add_events(struct monitor *monitor, struct process *process,
 void probes_add_tallied(struct monitor *monitor, struct process *process, uint32_t region,
                         uint64_t calls, double cost);
 
-// Once one of these has taken turns, its pairing and its counts for each peer are lost for good.
+// Once one of these has taken turns, its pairing and its counts for each peer are lost for good. So
+// are the number of tasks, and who made them.
 static inline bool group_keeps_books(size_t group)
 {
-    return group >= GROUP_MESSAGE && group <= GROUP_RMA;
+    return (group >= GROUP_MESSAGE && group <= GROUP_RMA) || group == GROUP_TASK_LIFE;
 }
 
 static inline bool probes_group_takes_turns(const struct probes *probes, enum hook_group group)

@@ -68,8 +68,9 @@ struct stream_work {
     uint32_t turn_events;  // the adapters' events of groups that take turns
     enum hook_group group; // of the latest call into a runtime
     struct {
-        uint32_t region, events;
+        uint32_t region, events, calls; // a call's event is charged by its tally
     } tasks[2]; // of GROUP_TASK_SWITCH and GROUP_TASK_LIFE
+    uint32_t task_frames; // that switches resumed
 };
 
 // A thread's ring, and the events that are made of it.

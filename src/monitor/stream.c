@@ -98,7 +98,7 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
     const struct record_layout *layout = record_layout(kind);
     if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
         (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) ||
-        (kind >= EVENT_CALLS && kind <= EVENT_TASK_LEFT))
+        (kind >= EVENT_CALLS && kind <= EVENT_TASK_LEFT_IN))
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -191,7 +191,8 @@ static void apply_call(struct monitor *monitor, struct stream *stream, unsigned 
     tasks_locate(monitor, stream, sp, is_api ? 0 : region, kind != RAW_UNTIMED);
     // A wrapper or a counted function may have been reached by a tail call too.
     bool by_tail_call = kind == RAW_TAIL || (kind != RAW_ENTER && kind != RAW_UNTIMED);
-    if (kind == RAW_UNTIMED) {
+    // A task's entry needs no return: it lasts as long as the task.
+    if (kind == RAW_UNTIMED && !tasks_is_entry(monitor, stream, sp, region)) {
         stack_land(&stream->stack, sp, true);
         stack_put(&stream->stack, EVENT_CALL, region);
     } else {

@@ -2,6 +2,7 @@
 
 #include "monitor/names.h"
 #include "monitor/state.h"
+#include "totals/family.h"
 
 #define PUT(stream, name, ...)                                                     \
     do {                                                                           \
@@ -199,6 +200,7 @@ static void come_in(struct monitor *monitor, struct stream *stream, struct task 
 {
     struct absence absence = end_absence(monitor, stream, task, resumer);
     bool migrated = task->last_thread && task->last_thread != stream->stack.thread;
+    stream->work.task_frames += (uint32_t)depth;
     size_t open = stream->stack.open.count, base = task->nesting.base;
     PUT(stream, TASK_IN, task->number, task->number ? task->label.entry : 0, depth, absence.blocked,
         absence.ready, absence.object, task->woken.number, task->woken.entry,
@@ -303,6 +305,21 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
         task_forget(stream->process, from);
 }
 
+// Each name once, as for a task that comes back.
+static void put_last_frames(const struct monitor *monitor, struct stream *stream,
+                            const struct task *task, struct absence absence)
+{
+    WEFT_SCOPED(map_fini) struct map families = {0};
+    for (size_t i = 1; i < task->frames.open.count; i++) {
+        uint32_t region = task->frames.open.items[i].region;
+        uint64_t family = family_key(&monitor->defs, region);
+        if (!map_get(&families, family))
+            PUT(stream, TASK_LEFT_IN, task->number, region, absence.blocked + absence.ready,
+                absence.flags & TASK_IN_UNSURE);
+        map_put(&families, family, 1);
+    }
+}
+
 void task_leave_behind(struct monitor *monitor, struct stream *stream, struct task *task,
                        bool has_ended, bool time_is_known)
 {
@@ -317,6 +334,8 @@ void task_leave_behind(struct monitor *monitor, struct stream *stream, struct ta
     if (task->number)
         PUT(stream, TASK_LEFT, task->number, task->label.entry, has_ended ? TASK_ENDED : state,
             absence.blocked, absence.ready, absence.object, absence.flags & TASK_IN_UNSURE);
+    if (task->number && (absence.blocked || absence.ready))
+        put_last_frames(monitor, stream, task, absence);
     task->state = TASK_ENDED;
 }
 

@@ -15,6 +15,7 @@
 struct learnt_entry {
     struct task_label label;
     uint32_t region;
+    uint32_t stand_in; // a text of its own, for those that had to be named before any was learnt
     bool varies;
 };
 
@@ -52,13 +53,32 @@ static size_t find_lambda(const char *name, const char **start)
         return 0;
     for (int depth = 0; first > name; first--) {
         depth += (first[-1] == '>' || first[-1] == ')') - (first[-1] == '<' || first[-1] == '(');
-        if (depth < 0 || (!depth && first[-1] == ' '))
+        if (depth < 0 || (!depth && first[-1] == ' ' && strncmp(first, "const::", 7) != 0))
             break;
     }
     for (int depth = 0; *end && (end == mark || depth); end++)
         depth += (*end == '{') - (*end == '}');
     *start = first;
     return task_names_is_library(first) ? 0 : (size_t)(end - first);
+}
+
+// Drops the parameters of the functions that a lambda lies in, as any function's name does.
+static size_t drop_parameters(char *name)
+{
+    char *out = name;
+    int braces = 0, brackets = 0;
+    for (const char *at = name; *at; at++) {
+        bool is_list = *at == '(' && at > name && at[-1] != ':' && !braces &&
+                       !(out - name >= 8 && !strncmp(out - 8, "operator", 8));
+        if (brackets || is_list) {
+            brackets += (*at == '(') - (*at == ')');
+            at += !brackets && !strncmp(at + 1, " const", 6) ? 6 : 0;
+            continue;
+        }
+        braces += (*at == '{') - (*at == '}');
+        *out++ = *at;
+    }
+    return (size_t)(out - name);
 }
 
 static uint32_t text_of(struct monitor *monitor, const char *text, size_t length)
@@ -73,21 +93,21 @@ static uint32_t text_of(struct monitor *monitor, const char *text, size_t length
     return id;
 }
 
-// The text that a task is named by if it starts at this site; 0 for a library's, unless `anyway`.
-static uint32_t entry_at(struct monitor *monitor, uint32_t site, bool anyway)
+// The text that a task is named by if it starts at this site; 0 for a library's.
+static uint32_t entry_at(struct monitor *monitor, uint32_t site)
 {
-    uint64_t key = (uint64_t)site << 1 | anyway, known = map_get(&monitor->task_entries, key);
+    uint64_t known = map_get(&monitor->task_entries, site);
     if (known)
         return (uint32_t)(known - 1);
     const char *name = monitor->defs.sites.items[site].function, *lambda;
     size_t length = strlen(name);
-    if (task_names_is_library(name)) {
-        size_t lambda_length = find_lambda(name, &lambda);
-        name = lambda_length ? lambda : name;
-        length = lambda_length ? lambda_length : anyway ? strcspn(name, "<") : 0;
+    WEFT_SCOPED(memory_drop) char *copy = NULL;
+    if (task_names_is_library(name) && (length = find_lambda(name, &lambda))) {
+        name = copy = memory_printf("%.*s", (int)length, lambda);
+        length = drop_parameters(copy);
     }
     uint32_t id = length ? text_of(monitor, name, length) : 0;
-    map_put(&monitor->task_entries, key, (uint64_t)id + 1);
+    map_put(&monitor->task_entries, site, (uint64_t)id + 1);
     return id;
 }
 
@@ -173,6 +193,28 @@ static struct learnt_entry *learnt_for(struct process *process, const struct tas
     return (struct learnt_entry *)map_get(&process->tasks.entries, place_key(task));
 }
 
+static struct learnt_entry *learn_about(struct process *process, const struct task *task)
+{
+    struct learnt_entry *learnt = learnt_for(process, task);
+    if (!learnt) {
+        learnt = NEW(struct learnt_entry);
+        map_put(&process->tasks.entries, place_key(task), (uintptr_t)learnt);
+    }
+    return learnt;
+}
+
+static void word_stand_in(struct monitor *monitor, const struct learnt_entry *learnt, uint32_t site)
+{
+    struct defs *defs = &monitor->defs;
+    WEFT_SCOPED(memory_drop)
+    char *text = learnt->region && !learnt->varies
+                     ? memory_text(defs->texts.items[learnt->label.entry].text)
+                 : site ? memory_printf("(made in %s)", defs->sites.items[site].function)
+                        : memory_text("");
+    defs->texts.items[learnt->stand_in].text = defs_string(defs, text);
+    defs_touch(defs, DEFS_TEXT, learnt->stand_in);
+}
+
 void task_names_start(struct monitor *monitor, struct process *process, struct task *task,
                       uint64_t entry, uint64_t name)
 {
@@ -185,7 +227,7 @@ void task_names_start(struct monitor *monitor, struct process *process, struct t
         const char *function = monitor->defs.sites.items[task->start_site].function;
         // In a stripped program, the library's function has no name to be told by.
         if (!(task->traits & TASK_WRAPPED) || task_names_is_library(function))
-            task->label.entry = entry_at(monitor, task->start_site, false);
+            task->label.entry = entry_at(monitor, task->start_site);
         task->label.function = task->label.entry ? task->start_site : 0;
     }
 }
@@ -200,37 +242,43 @@ bool task_names_offer(struct monitor *monitor, struct process *process, struct t
                       uint32_t region)
 {
     uint32_t site = (uint32_t)monitor->defs.regions.items[region].site;
-    uint32_t entry = site == task->start_site ? 0 : entry_at(monitor, site, false);
+    uint32_t entry = site == task->start_site ? 0 : entry_at(monitor, site);
     if (!entry)
         return false;
-    struct learnt_entry *learnt = task->start_site ? learnt_for(process, task) : NULL;
+    struct learnt_entry *learnt = task->start_site ? learn_about(process, task) : NULL;
     // With the entry untraced, this function is one that it calls.
-    if (learnt && !learnt->varies && learnt->region != region &&
+    if (learnt && learnt->region && !learnt->varies && learnt->region != region &&
         probes_are_limited(&process->probes, learnt->region)) {
         take_label(task, learnt->label);
         return true;
     }
     take_label(task, (struct task_label){.entry = entry, .function = site});
-    if (learnt) {
-        learnt->varies |= learnt->label.entry != entry;
-    } else if (task->start_site) {
-        learnt = NEW(struct learnt_entry);
-        *learnt = (struct learnt_entry){task->label, region, false};
-        map_put(&process->tasks.entries, place_key(task), (uintptr_t)learnt);
-    }
+    if (!learnt || learnt->varies || learnt->label.entry == entry)
+        return true;
+    *learnt = (struct learnt_entry){task->label, region, learnt->stand_in, learnt->region != 0};
+    if (learnt->stand_in)
+        word_stand_in(monitor, learnt, task->site);
     return true;
 }
 
 void task_names_settle(struct monitor *monitor, struct process *process, struct task *task)
 {
-    const struct learnt_entry *learnt = task->label.entry ? NULL : learnt_for(process, task);
-    if (learnt && !learnt->varies)
+    if (task->label.entry)
+        return;
+    struct learnt_entry *learnt = task->start_site ? learn_about(process, task) : NULL;
+    if (learnt && learnt->region && !learnt->varies) {
         take_label(task, learnt->label);
-    else if (!task->label.entry && task->label.name)
+    } else if (task->label.name || !learnt) {
         task->label.entry = task->label.name;
-    else if (!task->label.entry && task->start_site)
-        take_label(task, (struct task_label){.entry = entry_at(monitor, task->start_site, true),
-                                             .function = task->start_site});
+    } else if (entry_at(monitor, task->start_site)) {
+        take_label(task, (struct task_label){entry_at(monitor, task->start_site), task->start_site, 0});
+    } else {
+        if (!learnt->stand_in) {
+            learnt->stand_in = defs_add(&monitor->defs, DEFS_TEXT, &(struct def_text){0});
+            word_stand_in(monitor, learnt, task->site);
+        }
+        task->label.entry = learnt->stand_in;
+    }
 }
 
 void task_names_fini(struct tasks *tasks)

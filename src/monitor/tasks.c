@@ -9,6 +9,15 @@ static struct task *task_of_handle(struct stream *stream, uint64_t handle)
     return (struct task *)map_get(&stream->process->tasks.by_handle, handle);
 }
 
+// The thread is not moved there: in a gap, only samples may say how long it stays on a stack.
+static void find_maker(struct process *process, struct task *task, uint64_t sp)
+{
+    const struct task *maker = task_stacks_find(&process->tasks, sp, sp + 1);
+    bool is_task = maker && maker != task && maker->number;
+    task->parent = is_task ? maker->number : 0;
+    task->parent_entry = is_task ? maker->label.entry : 0;
+}
+
 static void create(struct monitor *monitor, struct stream *stream, uint64_t handle,
                    const union raw_slot *following)
 {
@@ -29,13 +38,15 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         task_vacate_stack(monitor, stream, low, high);
         task->low = low;
         task->high = high > low ? high : low;
+        task->has_context = true;
         task_stacks_add(&process->tasks, task);
         task_set_handle(&process->tasks, task, handle);
         return;
     }
     task = task_stacks_find(&process->tasks, low, high);
-    if (task && task->traits & TASK_ADOPTED && !(traits & TASK_ADOPTED) && !task->last_thread &&
-        task->state == TASK_READY) { // the upper layer spoke first
+    if (task && task->traits & TASK_ADOPTED && !(traits & TASK_ADOPTED) && !task->has_context &&
+        !task->last_thread && task->state == TASK_READY) { // the upper layer spoke first
+        task->has_context = true;
         task->traits |= traits & TASK_PRIMED;
         return;
     }
@@ -60,6 +71,9 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
         task->traits = traits;
         task_begin_life(stream, task, TASK_DECLARED);
     }
+    task->has_context |= !(traits & TASK_ADOPTED);
+    if (tasks_switches_are_out(process))
+        find_maker(process, task, thread->sp_in_gap);
     thread->latest = traits & (TASK_ADOPTED | TASK_ORDERED) ? NULL : task;
     if (traits & TASK_ORDERED)
         task_orders_add(&process->tasks, handle, task);
@@ -138,6 +152,16 @@ void tasks_locate(struct monitor *monitor, struct stream *stream, uint64_t sp, u
         task_announce(monitor, stream, task);
 }
 
+bool tasks_is_entry(const struct monitor *monitor, const struct stream *stream, uint64_t sp,
+                    uint32_t function)
+{
+    const struct task *task = stream->tasks.on;
+    if (!task || task->is_own || stream->stack.open.count > 1)
+        return false;
+    return task->first_sp ? task->first_sp == sp && task->first_region == function
+                          : task->start_site == monitor->defs.regions.items[function].site;
+}
+
 void tasks_sample(struct monitor *monitor, struct stream *stream, uint64_t sp, uint64_t time,
                   const uint32_t *functions, size_t count)
 {
@@ -166,6 +190,7 @@ static void find_thread(struct monitor *monitor, struct stream *stream, uint64_t
 {
     struct thread_tasks *thread = tasks_of_thread(stream);
     bool is_home = stack_is_home(&stream->stack, sp);
+    thread->found_in = stream->process->tasks.epoch;
     if (!is_home && !stack_holds(&stream->stack, sp)) {
         struct task *task = task_at(monitor, stream, sp, false);
         if (task) {
@@ -305,6 +330,13 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
         return;
     }
     struct thread_tasks *thread = &stream->tasks;
+    if (op == TASK_OP_HERE) {
+        thread->sp_in_gap = word;
+        if (!tasks_switches_are_out(stream->process) && thread->found_in != stream->process->tasks.epoch &&
+            !is_leaving(stream, word))
+            find_thread(monitor, stream, word);
+        return;
+    }
     if (!thread->api_region || thread->api != (id & TASK_API_MASK)) {
         thread->api = id & TASK_API_MASK;
         thread->api_region = names_api(monitor, stream->process, thread->api, 0, 0);
@@ -312,9 +344,7 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
     uint32_t region = thread->api_region;
     if (!region)
         return;
-    charge_task_event(monitor, stream, region);
-    if (id & TASK_IS_CALL)
-        stack_put(&stream->stack, EVENT_CALL, region);
+    charge_task_event(monitor, stream, region, id & TASK_IS_CALL);
     if (op == TASK_OP_RUN)
         apply_run(monitor, stream, word, following[0].words[0]);
     else if (op < TASK_OP_RUN)

@@ -49,6 +49,7 @@ struct task {
     enum task_origin origin;
     uint32_t traits;
     bool is_indexed, is_named, is_own;
+    bool has_context; // the layer that prepares its stack has spoken
 
     uint64_t since;           // it left its thread, or was made; by tasks_clock()
     uint64_t object, most_ns; // of TASK_OP_BLOCK
@@ -89,6 +90,8 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *before_silence;
     uint32_t expected_traits;
     uint64_t expected_site;
+    uint64_t sp_in_gap; // at its latest step
+    uint32_t found_in; // the epoch in which it last said where it was
     uint32_t api, api_region; // of its latest step
     struct map untraced_from; // a region of nested tasks -> 1 + its count at the last traced one
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
@@ -105,6 +108,9 @@ void tasks_depend(struct stream *stream, const struct record_TASK_DEPEND *record
 // can show a new task.
 void tasks_locate(struct monitor *monitor, struct stream *stream, uint64_t sp, uint32_t function,
                   bool returns);
+// Whether the thread is at the very start of a task, whose entry is this function.
+bool tasks_is_entry(const struct monitor *monitor, const struct stream *stream, uint64_t sp,
+                    uint32_t function);
 // Before a timer sample. `functions` are on its stack, innermost first.
 void tasks_sample(struct monitor *monitor, struct stream *stream, uint64_t sp, uint64_t time,
                   const uint32_t *functions, size_t count);

@@ -130,23 +130,18 @@ void window_open(struct monitor *monitor, struct process *process, enum window_k
 // Between the moment that the last gate opened and the moment that the first one closes.
 struct proper {
     uint64_t end;
-    uint64_t shut; // when the last one had closed, if calls are known only from the rings; or 0
     double ticks, delay, calls, ruler_calls;
 };
 
-// Leaves only the probes whose gates had really opened. The hooks on tasks keep no tally, so their
-// calls and their cost show only here, and say nothing of how long the edges were.
-static void close_gates(struct monitor *monitor, struct process *process, struct proper *proper)
+// Leaves only the probes whose gates had really opened.
+static void close_gates(struct monitor *monitor, struct process *process)
 {
     struct open_window *window = &process->window;
     size_t kept = 0;
-    bool has_tasks = false;
     EACH_ON_DUTY (probe, process) {
         uint32_t index = *probe_index;
         if (window->kind == WINDOW_GROUPS)
             process->channel->groups_out |= 1u << index;
-        has_tasks |= window->kind == WINDOW_GROUPS &&
-                     (index == GROUP_TASK_SWITCH || index == GROUP_TASK_LIFE);
         if (probe_is_set(process, probe))
             window->probes.items[kept++] = index;
         else if (window->kind == WINDOW_GROUPS)
@@ -155,11 +150,9 @@ static void close_gates(struct monitor *monitor, struct process *process, struct
     }
     window->probes.count = kept;
     levers_commit(process);
-    proper->shut = has_tasks ? clock_ticks(monitor->clock) : 0;
     if (window->kind == WINDOW_GROUPS)
         report_groups(monitor, process);
-    struct costs late = take_costs(monitor, process);
-    proper->delay += has_tasks ? late.most : 0;
+    take_costs(monitor, process);
     find_accounts(process);
 }
 
@@ -222,19 +215,6 @@ static void take_ruler(struct process *process, struct proper proper)
     ruler->own_doubt += (doubt - ruler->own_doubt) / (ruler->windows + 1);
 }
 
-// The calls of tasks' hooks are known only once the rings have been read, so most of them seem to
-// fall into the window's edge. The hooks' own counts are never late.
-static double time_stretch(const struct process *process, struct proper proper, double stretch)
-{
-    bool has_tasks = false;
-    VECTOR_EACH (index, &process->window.probes)
-        has_tasks |= *index == GROUP_TASK_SWITCH || *index == GROUP_TASK_LIFE;
-    if (!has_tasks || !is_for_groups(&process->window))
-        return stretch;
-    double calls = ruler_calls(process) - process->window.ruler_before;
-    return fmin(stretch, fmax((calls + 1) / (proper.ruler_calls + 1), 1));
-}
-
 // Gates open and close one after another, in the same order, so each is open for about as long. The
 // program may or may not have a CPU meanwhile, so those edges count for as long as their calls
 // would take in the window proper.
@@ -242,10 +222,10 @@ static void take_calls(struct monitor *monitor, struct process *process, struct 
 {
     struct open_window *window = &process->window;
     bool of_groups = is_for_groups(window);
-    double edges = (double)((proper.shut ? proper.shut : clock_ticks(monitor->clock)) - proper.end);
+    double edges = (double)(clock_ticks(monitor->clock) - proper.end);
     double stretch = fmin(fmax((calls_since_mark(process) + 1) / (proper.calls + 1), 1),
                           1 + 2 * edges / proper.ticks);
-    double ticks = proper.ticks * time_stretch(process, proper, stretch);
+    double ticks = proper.ticks * stretch;
     double priced =
         stretch * (of_groups ? proper.delay : exposed_delay(proper.delay, proper.ticks));
     priced = believed_delay(priced + charge_cold_calls(monitor, process), ticks,
@@ -280,7 +260,7 @@ void window_close(struct monitor *monitor, struct process *process, bool ends_ro
     window->working_ns -= (double)clock_ns(CLOCK_THREAD_CPUTIME_ID);
     proper.calls = calls_since_mark(process) - window->calls_before;
     proper.ruler_calls = ruler_calls(process) - window->ruler_before;
-    close_gates(monitor, process, &proper);
+    close_gates(monitor, process);
     window->is_open = false;
 
     if (window->kind == WINDOW_GROUP_RULER || window->kind == WINDOW_FUNCTION_RULER)

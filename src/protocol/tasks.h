@@ -35,6 +35,7 @@ enum task_op {
     TASK_OP_EXPECT_SITE, // and is made at the return address `word`
     TASK_OP_WITHDRAW,    // takes back a TASK_ORDERED task of the key `word`
     TASK_OP_RETURN, // the task of handle `word`, which has no stack, ends and leaves its thread
+    TASK_OP_HERE, // the thread is at the stack pointer `word`, which a gap may have hidden
 
     // Nested tasks, such as OpenMP's, run on top of whatever their thread was in. `word` is the
     // `task` of their TASK_CREATE record.
@@ -80,7 +81,7 @@ enum task_traits {
 
 #define TASK_ATOP_BYTES 128
 #define TASK_OP_SHIFT 16
-#define TASK_IS_CALL (1u << 15) // the event also counts as a call of its API
+#define TASK_IS_CALL (1u << 15) // the step is also counted as a call of its API, in a tally
 #define TASK_API_MASK (TASK_IS_CALL - 1)
 
 static inline unsigned task_op_slots(uint32_t op)

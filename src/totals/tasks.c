@@ -506,6 +506,13 @@ void tasks_add_record(const struct tally *tally, const struct event_batch *batch
         tasks_add_left(&books, EVENT_FIELDS(batch, event, TASK_LEFT));
         break;
     }
+    case EVENT_TASK_LEFT_IN: {
+        const struct record_TASK_LEFT_IN *left = EVENT_FIELDS(batch, event, TASK_LEFT_IN);
+        struct record_TASK_IN in = task_last_absence(left);
+        if (left->region)
+            tasks_add_away(tally->tables, left->region, &in);
+        break;
+    }
     case EVENT_VALUE:
         add_value(tally, EVENT_FIELDS(batch, event, VALUE));
         break;

@@ -33,5 +33,10 @@ void tasks_add_name(const struct task_books *books, const struct record_TASK_NAM
 void tasks_add_absence(const struct task_books *books, const struct record_TASK_IN *in,
                        bool is_finished);
 void tasks_add_left(const struct task_books *books, const struct record_TASK_LEFT *left);
+static inline struct record_TASK_IN task_last_absence(const struct record_TASK_LEFT_IN *left)
+{
+    return (struct record_TASK_IN){
+        .task = left->task, .blocked = left->ticks, .flags = left->flags | TASK_IN_SEEN};
+}
 // The region was open during that absence.
 void tasks_add_away(struct tables *tables, uint64_t region, const struct record_TASK_IN *in);

@@ -230,7 +230,7 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         add_value(tally, EVENT_FIELDS(batch, event, VALUE));
         tasks_add_record(tally, batch, event);
         break;
-    case EVENT_TASK_NEW ... EVENT_TASK_LEFT:
+    case EVENT_TASK_NEW ... EVENT_TASK_LEFT_IN:
         tasks_add_record(tally, batch, event);
         break;
     case EVENT_SAMPLE_CALLER: {

@@ -364,6 +364,8 @@ static void take_event(struct splitter *splitter, const struct event_batch *batc
     case EVENT_TASK_LEFT:
         put_note(splitter, event->time, RANK_LEFT, kind, fields);
         break;
+    case EVENT_TASK_LEFT_IN: // the track has those regions open already
+        break;
     case EVENT_TASK_OUT:
         go_out(splitter, EVENT_FIELDS(batch, event, TASK_OUT));
         break;
