@@ -120,9 +120,8 @@ static void add_row(const struct pass *pass, struct counts_row row, const struct
         struct metric_row metric = {
             is_counter ? pass->counters[i].name : RATIO_ELAPSED, unit_words[unit], unit,
             .self = measure_count(pass, i, sums->self, sums->lacks_calls, sums->has_untraced),
-            .total =
-                measure_count(pass, i, sums->total, sums->lacks_calls || sums->total_short,
-                              is_tasks && sums->lacks_calls)};
+            .total = measure_count(pass, i, sums->total, sums->lacks_calls || sums->total_short,
+                                   is_tasks && sums->lacks_calls)};
         if (is_tasks)
             metric.self = measure_of(NAN, NAN, ACCURACY_EXACT);
         vector_push(&row.metrics, metric);

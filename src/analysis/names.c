@@ -15,7 +15,7 @@ static const char *const state_words[STATE_LIMIT] = {"running", "sync",     "io"
 static const char *const object_words[OBJECT_LIMIT] = {
     "object", "mutex",      "rwlock",   "spinlock", "condition",  "barrier", "semaphore",
     "futex",  "omp_lock",   "critical", "ordered",  "atomic",     "channel", "task",
-    "timer",  "descriptor", "other",    "future",   "full_empty", "accept", "dependence",
+    "timer",  "descriptor", "other",    "future",   "full_empty", "accept",  "dependence",
 };
 static const char *const level_words[] = {"info", "missing", "lost"};
 

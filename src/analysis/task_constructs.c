@@ -33,7 +33,8 @@ static void find_constructs(struct task_pass *pass, struct construct *constructs
         struct construct *construct = &constructs[number - 1];
         construct->is_known = pass->has_constructs = true;
         construct->has_unseen |= subject->unseen.calls > 0;
-        construct->untraced.sum += (double)subject->row.figures.untraced_calls + subject->unseen.calls;
+        construct->untraced.sum +=
+            (double)subject->row.figures.untraced_calls + subject->unseen.calls;
         construct->untraced.variance +=
             pow((sqrt(subject->unseen.squares) + subject->unseen.doubt) / Z_95, 2);
     }
@@ -64,7 +65,8 @@ static struct total_task_others plain_means(const struct total_task_kinds *sums)
                                       .switches = (double)sums->switches,
                                       .migrations = (double)sums->migrations,
                                       .steps = (double)sums->steps,
-                                      .running = (double)sums->running - (double)sums->unsure_running,
+                                      .running =
+                                          (double)sums->running - (double)sums->unsure_running,
                                       .ready = (double)sums->ready,
                                       .blocked = (double)sums->blocked,
                                       .running_squares = NAN,
@@ -88,10 +90,13 @@ static double scale_up(struct task_pass *pass, size_t number, struct construct c
     const struct total_task_kinds *sums = &TABLE_ROWS(&pass->tables, task_kinds)[number];
     struct task_figures *out = &analysis->report->tasks.kinds.items[number].figures;
     double untraced = construct.untraced.sum, scale = ratio(untraced, others->tasks);
-    double count_error = Z_95 * sqrt(construct.untraced.variance), relative = count_error / untraced;
-    out->count.accuracy = out->ended.accuracy = accuracy_of(false, analysis->scope->has_losses, false);
+    double count_error = Z_95 * sqrt(construct.untraced.variance),
+           relative = count_error / untraced;
+    out->count.accuracy = out->ended.accuracy =
+        accuracy_of(false, analysis->scope->has_losses, false);
     add_count(&out->count, untraced, count_error, !construct.has_unseen);
-    add_count(&out->ended, untraced, count_error, !construct.has_unseen && sums->ended == sums->count);
+    add_count(&out->ended, untraced, count_error,
+              !construct.has_unseen && sums->ended == sums->count);
     add_count(&out->switches, scale * others->switches, NAN, false);
     add_count(&out->migrations, scale * others->migrations, NAN, false);
 
@@ -123,8 +128,9 @@ static void doubt_mixed(const struct analysis *analysis, const struct total_task
                         struct task_figures *out)
 {
     enum accuracy counted = accuracy_of(false, analysis->scope->has_losses, false);
-    out->running = (struct task_time){out->running.time_s, ACCURACY_AT_MOST, NAN,
-                                      1 - ratio((double)sums->unsure_running, (double)sums->running)};
+    out->running =
+        (struct task_time){out->running.time_s, ACCURACY_AT_MOST, NAN,
+                           1 - ratio((double)sums->unsure_running, (double)sums->running)};
     out->blocked.accuracy = out->switches.accuracy = ACCURACY_AT_LEAST;
     out->ready.accuracy = out->ended.accuracy = counted;
     out->blocked.error_s = out->ready.error_s = NAN;
@@ -134,7 +140,8 @@ void task_constructs_estimate(struct task_pass *pass)
 {
     const struct analysis *analysis = pass->analysis;
     size_t count = TABLE_COUNT(&pass->tables, task_kinds);
-    WEFT_SCOPED(memory_drop) struct construct *constructs = memory_zeroed(count, sizeof *constructs);
+    WEFT_SCOPED(memory_drop)
+    struct construct *constructs = memory_zeroed(count, sizeof *constructs);
     find_constructs(pass, constructs);
     double added = 0, of_others = 0;
     for (size_t number = 0; number < count; number++) {
@@ -145,8 +152,8 @@ void task_constructs_estimate(struct task_pass *pass)
         if (!construct.is_known)
             continue;
         bool is_sample = found && found->tasks > 0 &&
-                         isfinite(found->tasks + found->switches + found->migrations + found->steps +
-                                  found->running + found->ready + found->blocked);
+                         isfinite(found->tasks + found->switches + found->migrations +
+                                  found->steps + found->running + found->ready + found->blocked);
         struct total_task_others others = is_sample ? *found : plain_means(sums);
         // A selection has no whole count of its untraced tasks.
         if (analysis->scope->cuts_threads)

@@ -98,8 +98,9 @@ static void take_in(struct reading *reading, uint32_t thread, uint64_t time,
         return;
     add_absence(reading, time, in, is_seen && !(in->flags & TASK_IN_UNSURE));
     lane->group = in->flags & TASK_IN_NESTED ? GROUP_OMP_TASK : GROUP_TASK_SWITCH;
-    lane->stretch = (struct task_change){time, .state = TASK_RUNNING, .thread = thread,
-                                         .is_exact = is_seen && !(lane->groups_out >> lane->group & 1)};
+    lane->stretch =
+        (struct task_change){time, .state = TASK_RUNNING, .thread = thread,
+                             .is_exact = is_seen && !(lane->groups_out >> lane->group & 1)};
     lane->is_running = true;
     lane->has_ended = false;
 }

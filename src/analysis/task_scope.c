@@ -109,7 +109,8 @@ static void see_absence(struct survey *survey, uint32_t thread, const struct eve
     if (keep_open_regions(survey, lane, in->depth))
         vector_push(&out->overhangs,
                     (struct overhang){process, event->time, *in, first, out->regions.count - first,
-                                      lane->groups_were_out >> GROUP_TASK_SWITCH & 1, is_last, false});
+                                      lane->groups_were_out >> GROUP_TASK_SWITCH & 1, is_last,
+                                      false});
 }
 
 static void see_last_frame(struct survey *survey, uint32_t thread, uint64_t time,
@@ -120,9 +121,9 @@ static void see_last_frame(struct survey *survey, uint32_t thread, uint64_t time
     if (scope->regions || !left->region || (scope->threads && !scope->threads[thread]) ||
         !scope_overlap(scope, time_before(time, left->ticks), time))
         return;
-    vector_push(&out->overhangs,
-                (struct overhang){out->defs->threads.items[thread].process, time,
-                                  task_last_absence(left), out->regions.count, 1, .is_frame = true});
+    vector_push(&out->overhangs, (struct overhang){out->defs->threads.items[thread].process, time,
+                                                   task_last_absence(left), out->regions.count, 1,
+                                                   .is_frame = true});
     vector_push(&out->regions, (uint32_t)left->region);
 }
 

@@ -4,9 +4,8 @@
 #include <xxhash.h>
 
 static const enum table_id task_tables[] = {
-    TABLE_task_kinds, TABLE_task_stretches, TABLE_task_origins, TABLE_task_waits,
-    TABLE_task_list,  TABLE_task_names,     TABLE_task_values,  TABLE_unseen_tasks,
- TABLE_task_others};
+    TABLE_task_kinds, TABLE_task_stretches, TABLE_task_origins, TABLE_task_waits, TABLE_task_list,
+    TABLE_task_names, TABLE_task_values,    TABLE_unseen_tasks, TABLE_task_others};
 
 const char *task_entry_name(const struct defs *defs, uint64_t text)
 {
@@ -110,7 +109,8 @@ static void add_origins(const struct task_pass *pass)
                         kind->entry, task_actor_name(defs, origin->maker, origin->parent),
                         location_of_call(report, defs, origin->site, false), origin->count,
                         kind->figures.count.accuracy == ACCURACY_EXACT &&
- kind->figures.count.count == TABLE_ROWS(&pass->tables, task_kinds)[number].count});
+                            kind->figures.count.count ==
+                                TABLE_ROWS(&pass->tables, task_kinds)[number].count});
     }
     vector_sort(&report->tasks.origins, compare_origins);
     size_t kept = 0;
@@ -185,10 +185,12 @@ static void add_wait(const struct task_pass *pass, const struct total_task_waits
     bool by_windows = all.window_blocked > 0;
     double share = by_windows ? (double)wait->window_blocked / all.window_blocked
                               : ratio((double)wait->unsure_blocked, all.unsure_blocked);
-    double blocked = estimate->blocked_scale * (double)wait->blocked + share * estimate->unsure_blocked;
+    double blocked =
+        estimate->blocked_scale * (double)wait->blocked + share * estimate->unsure_blocked;
     double more = estimate->unseen_switches * ratio((double)wait->window_waits, arrivals) +
                   (estimate->waits_scale - 1) * (double)wait->waits;
-    uint64_t waits = wait->waits + (by_windows || estimate->waits_scale > 1 ? ticks_from(more) : wait->unsure_waits);
+    uint64_t waits = wait->waits + (by_windows || estimate->waits_scale > 1 ? ticks_from(more)
+                                                                            : wait->unsure_waits);
     if (!waits || (!wait->waits && !(blocked > 0)))
         return;
     enum accuracy counted = kind->figures.switches.accuracy;

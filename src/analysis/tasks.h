@@ -21,7 +21,7 @@ struct task_pass {
     struct gaps gaps;
     bool switches_were_out, life_was_out;
     bool has_constructs, has_untraced;
-    double others_scale; // on the threads' `of_others`
+    double others_scale;             // on the threads' `of_others`
     struct kind_estimate *estimates; // by row of task_kinds
 };
 

@@ -172,7 +172,7 @@ const char *dwarf_index_full_path(struct binary *binary, Dwarf_Die *unit, const 
 bool source_is_system(const char *path)
 {
     static const char *const signs[] = {"/usr/include/", "/include/c++/", "/lib/gcc/",
-                                        "/lib/clang/", "/rustlib/src/", "weft/annotate.h"};
+                                        "/lib/clang/",   "/rustlib/src/", "weft/annotate.h"};
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (strstr(path, signs[i]))
             return true;

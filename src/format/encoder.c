@@ -115,10 +115,11 @@ static inline uint8_t *put_changes(uint8_t *restrict out, const uint64_t *restri
                                    uint64_t *restrict previous, size_t count)
 {
     // A constant count lets the most common records be compared without a loop.
-    unsigned changed = count == FIELDS_IN(SEND) ? changes_in(values, previous, FIELDS_IN(SEND))
-                       : count == FIELDS_IN(TASK_IN) ? changes_in(values, previous, FIELDS_IN(TASK_IN))
-                       : count == FIELDS_IN(TASK_OUT) ? changes_in(values, previous, FIELDS_IN(TASK_OUT))
-                                                      : changes_in(values, previous, count);
+    unsigned changed =
+        count == FIELDS_IN(SEND)       ? changes_in(values, previous, FIELDS_IN(SEND))
+        : count == FIELDS_IN(TASK_IN)  ? changes_in(values, previous, FIELDS_IN(TASK_IN))
+        : count == FIELDS_IN(TASK_OUT) ? changes_in(values, previous, FIELDS_IN(TASK_OUT))
+                                       : changes_in(values, previous, count);
     out = varint_put(out, changed);
     for (; changed; changed &= changed - 1) {
         int i = __builtin_ctz(changed);
@@ -296,8 +297,9 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
         vector_reserve(&encoder->times, encoder->times.count + count);
         const struct event *events = &batch->events[from];
         size_t done = events->kind <= EVENT_LEAVE ? add_calls(encoder, events, count) : 0;
-        if (done < count && (events[done].kind >= FIRST_MASKED_KIND ||
-                             (events[done].kind > EVENT_LEAVE && events[done].kind <= EVENT_CALL))) {
+        if (done < count &&
+            (events[done].kind >= FIRST_MASKED_KIND ||
+             (events[done].kind > EVENT_LEAVE && events[done].kind <= EVENT_CALL))) {
             size_t most = count - done < MIXED_EVENTS ? count - done : MIXED_EVENTS;
             vector_reserve(&encoder->fields, encoder->fields.count +
                                                  most * (RECORD_MAX_FIELDS + 1) * VARINT_MAX_BYTES);

@@ -9,8 +9,8 @@ enum task_state {
 };
 
 enum task_origin {
-    TASK_DECLARED, // a hook or an annotation saw it being made
-    TASK_INFERRED, // it was found by its stack alone
+    TASK_DECLARED,  // a hook or an annotation saw it being made
+    TASK_INFERRED,  // it was found by its stack alone
     TASK_CONSTRUCT, // it is an execution of a ROLE_TASK region, whose site is its `function`
     TASK_ORIGIN_LIMIT
 };

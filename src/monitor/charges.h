@@ -24,4 +24,5 @@ void charge_credit(struct monitor *monitor, struct process *process, enum probe_
                    double ticks);
 
 // An event of a task's. These have no cheaper form, so their groups take turns when they are hot.
-void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region, bool is_call);
+void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region,
+                       bool is_call);

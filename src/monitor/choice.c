@@ -24,6 +24,14 @@ static const char *const runtime_modules[] = {
     "libpth.so*",    "libst.so*",       "libabt.so*",      "libqthread.so*",
 };
 
+// Large programs link to these for a side line, and patching them can take most of the start-up.
+static const char *const support_modules[] = {
+    "libcrypto.so*", "libssl.so*",  "libgnutls.so*",   "libnettle.so*",  "libgcrypt.so*",
+    "libsodium.so*", "libxml2.so*", "libglib-2.0.so*", "libgio-2.0.so*", "libgobject-2.0.so*",
+    "libicu*",       "libcurl*",    "libsystemd.so*",  "libkrb5.so*",    "libpcre*",
+};
+#define LARGE_PROGRAM_BYTES (1u << 20) // of code
+
 // Those of parallel jobs have a table of their own, in launchers.c.
 static const char *const launchers[] = {
     "sh",      "bash",    "dash",    "zsh",    "ksh",    "ksh93",   "mksh",     "csh",
@@ -80,7 +88,9 @@ bool choice_by_default(const struct binary_info *module, const struct binary_inf
 {
     if (choice_is_runtime(module))
         return false;
-    for (size_t i = 0; program && i < program->needed_count; i++)
+    bool is_side_line = program && program->code_end - program->code_start > LARGE_PROGRAM_BYTES &&
+                        matches_any(support_modules, COUNT_OF(support_modules), module->name);
+    for (size_t i = 0; program && !is_side_line && i < program->needed_count; i++)
         named |= !strcmp(program->needed[i], module->name);
     return named || !is_system_library(module->path);
 }

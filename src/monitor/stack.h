@@ -117,9 +117,9 @@ struct idle_stack {
     size_t kept; // so many of the outermost are still open in the thread's events
 };
 
-// Takes the thread off its stack, whose regions go to `out` and are closed with SUSPEND, but for the
-// `kept` outermost. The one from `low` to `high` becomes its home. Returns how many regions of `in`
-// it resumed.
+// Takes the thread off its stack, whose regions go to `out` and are closed with SUSPEND, but for
+// the `kept` outermost. The one from `low` to `high` becomes its home. Returns how many regions of
+// `in` it resumed.
 size_t stack_change(struct stack *stack, size_t kept, struct idle_stack *out, struct idle_stack *in,
                     uint64_t low, uint64_t high);
 // Whether a call at `sp` is on the home stack, the signal stack or the current foreign one.

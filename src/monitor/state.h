@@ -69,8 +69,8 @@ struct stream_work {
     enum hook_group group; // of the latest call into a runtime
     struct {
         uint32_t region, events, calls; // a call's event is charged by its tally
-    } tasks[2]; // of GROUP_TASK_SWITCH and GROUP_TASK_LIFE
-    uint32_t task_frames; // that switches resumed
+    } tasks[2];                         // of GROUP_TASK_SWITCH and GROUP_TASK_LIFE
+    uint32_t task_frames;               // that switches resumed
 };
 
 // A thread's ring, and the events that are made of it.

@@ -4,12 +4,12 @@
 #include "monitor/state.h"
 #include "totals/family.h"
 
-#define PUT(stream, name, ...)                                                     \
-    do {                                                                           \
-        const struct record_##name record = {__VA_ARGS__};                         \
-        const size_t count = sizeof record / sizeof(uint64_t);                     \
+#define PUT(stream, name, ...)                                                         \
+    do {                                                                               \
+        const struct record_##name record = {__VA_ARGS__};                             \
+        const size_t count = sizeof record / sizeof(uint64_t);                         \
         *(struct record_##name *)stack_begin_record(&(stream)->stack, count) = record; \
-        stack_end_record(&(stream)->stack, EVENT_##name, count);                   \
+        stack_end_record(&(stream)->stack, EVENT_##name, count);                       \
     } while (0)
 
 struct awaited { // an object that tasks are blocked on
@@ -25,14 +25,14 @@ bool tasks_switches_are_out(const struct process *process)
 void tasks_begin_thread(struct stream *stream)
 {
     struct thread_tasks *thread = &stream->tasks;
-        thread->own = (struct task){.low = stream->stack.home_low,
-                                    .high = stream->stack.home_high,
-                                    .runner = stream,
-                                    .holder = stream,
-                                    .is_named = true,
-                                    .is_own = true,
-                                    .woken = nobody};
-        thread->running = thread->on = &thread->own;
+    thread->own = (struct task){.low = stream->stack.home_low,
+                                .high = stream->stack.home_high,
+                                .runner = stream,
+                                .holder = stream,
+                                .is_named = true,
+                                .is_own = true,
+                                .woken = nobody};
+    thread->running = thread->on = &thread->own;
 }
 
 void task_announce(struct monitor *monitor, struct stream *stream, struct task *task)
@@ -99,8 +99,10 @@ struct absence {
 };
 
 // `resumer` is the task that switches to it, or NULL if it never runs again.
-static inline __attribute__((always_inline)) struct absence
-end_absence(struct monitor *monitor, struct stream *stream, struct task *task, const struct task *resumer)
+static inline __attribute__((always_inline)) struct absence end_absence(struct monitor *monitor,
+                                                                        struct stream *stream,
+                                                                        struct task *task,
+                                                                        const struct task *resumer)
 {
     struct process *process = stream->process;
     uint64_t now = tasks_clock(stream) > task->since ? tasks_clock(stream) : task->since;
@@ -191,7 +193,8 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
     task->runner = NULL;
     bool has_frames = !task->nesting.id || (state != TASK_ENDED && task->nesting.base);
     PUT(stream, TASK_OUT, task->number, state, object_of(monitor, stream->process, task),
-        has_frames ? task_names_user_site(monitor, &stream->stack) : 0, task->nesting.is_mixed ? TASK_OUT_MIXED : 0);
+        has_frames ? task_names_user_site(monitor, &stream->stack) : 0,
+        task->nesting.is_mixed ? TASK_OUT_MIXED : 0);
     task->nesting.is_mixed = false;
 }
 
@@ -205,7 +208,7 @@ static void come_in(struct monitor *monitor, struct stream *stream, struct task 
     PUT(stream, TASK_IN, task->number, task->number ? task->label.entry : 0, depth, absence.blocked,
         absence.ready, absence.object, task->woken.number, task->woken.entry,
         absence.flags | flags | (migrated ? TASK_IN_MIGRATED : 0),
- base && base < open ? open - base : 0, task->nesting.others);
+        base && base < open ? open - base : 0, task->nesting.others);
     task->state = task->next_state = TASK_RUNNING;
     task->object = task->most_ns = 0;
     task->woken = nobody;

@@ -271,7 +271,8 @@ void task_names_settle(struct monitor *monitor, struct process *process, struct 
     } else if (task->label.name || !learnt) {
         task->label.entry = task->label.name;
     } else if (entry_at(monitor, task->start_site)) {
-        take_label(task, (struct task_label){entry_at(monitor, task->start_site), task->start_site, 0});
+        take_label(task,
+                   (struct task_label){entry_at(monitor, task->start_site), task->start_site, 0});
     } else {
         if (!learnt->stand_in) {
             learnt->stand_in = defs_add(&monitor->defs, DEFS_TEXT, &(struct def_text){0});

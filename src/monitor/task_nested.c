@@ -18,7 +18,8 @@ static uint64_t count_others(struct stream *stream, uint32_t region, uint64_t un
     double others = untraced > before ? (double)(untraced - before) : 0;
     if (others > 0 && untraced < UINT64_MAX)
         map_put(counts, region, untraced + 1);
-    return whole_number(others + (others + 1) * stream->process->gaps.groups[GROUP_OMP_TASK].unseen);
+    return whole_number(others +
+                        (others + 1) * stream->process->gaps.groups[GROUP_OMP_TASK].unseen);
 }
 
 static void spawn(struct monitor *monitor, struct stream *stream, uint32_t api, uint64_t id,

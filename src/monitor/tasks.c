@@ -325,15 +325,16 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
 {
     enum task_op op = id >> TASK_OP_SHIFT;
     if (op >= TASK_OP_SPAWN) {
-        stream->work.adapter_events += op == TASK_OP_NEST; // the others share a reading of the clock
+        stream->work.adapter_events +=
+            op == TASK_OP_NEST; // the others share a reading of the clock
         task_nested_apply(monitor, stream, id, word, following);
         return;
     }
     struct thread_tasks *thread = &stream->tasks;
     if (op == TASK_OP_HERE) {
         thread->sp_in_gap = word;
-        if (!tasks_switches_are_out(stream->process) && thread->found_in != stream->process->tasks.epoch &&
-            !is_leaving(stream, word))
+        if (!tasks_switches_are_out(stream->process) &&
+            thread->found_in != stream->process->tasks.epoch && !is_leaving(stream, word))
             find_thread(monitor, stream, word);
         return;
     }

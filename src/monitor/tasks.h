@@ -29,7 +29,7 @@ struct task_waker {
 };
 #define TASK_NEVER UINT64_MAX
 
-struct nesting { // of a task that is a TASK_CONSTRUCT
+struct nesting {            // of a task that is a TASK_CONSTRUCT
     uint64_t id, parent_id; // the agent's; `id` is 0 for any other task
     uint64_t others;        // untraced ones that it stands for
     struct dependence *dependences;
@@ -69,15 +69,15 @@ struct task {
 
 struct tasks { // all zeroes is an empty one
     VECTOR(struct task *) all, spare;
-    void *by_stack;      // a tsearch() tree
-    struct task **cache; // by page; an entry may be out of date
+    void *by_stack;               // a tsearch() tree
+    struct task **cache;          // by page; an entry may be out of date
     uint64_t bare_low, bare_high; // no stack lies in between
     struct map by_handle, by_id;
-    struct map generations; // see task_dependences.c
+    struct map generations;          // see task_dependences.c
     struct map dependence_addresses; // those that are told apart
-    struct map awaited; // raw object -> struct awaited
-    struct map entries; // where tasks were made, and from what -> struct learnt_entry
-    struct map ordered; // key -> the newest TASK_ORDERED task that has yet to start
+    struct map awaited;              // raw object -> struct awaited
+    struct map entries;              // where tasks were made, and from what -> struct learnt_entry
+    struct map ordered;              // key -> the newest TASK_ORDERED task that has yet to start
     uint64_t made;
     uint32_t epoch; // counts the times that the hooks on switches went out or came in
     uint64_t silent_since, silent_ticks;
@@ -90,8 +90,8 @@ struct thread_tasks { // all zeroes until the thread meets a task
     struct task *before_silence;
     uint32_t expected_traits;
     uint64_t expected_site;
-    uint64_t sp_in_gap; // at its latest step
-    uint32_t found_in; // the epoch in which it last said where it was
+    uint64_t sp_in_gap;       // at its latest step
+    uint32_t found_in;        // the epoch in which it last said where it was
     uint32_t api, api_region; // of its latest step
     struct map untraced_from; // a region of nested tasks -> 1 + its count at the last traced one
     // TASK_OP_RUN comes a little before the thread really leaves this stack.

@@ -78,8 +78,9 @@ static void print_hog(struct page *page, const struct report *report)
         "Hog: ", "%s (task %s) ran for %s%s without a yield%s%s%s%s. Tasks were ready for %s%s%s.",
         top->entry, word_task(report, &top->task).text, sign_for(page, top->accuracy),
         word_seconds(top->longest_s).text, top->worked.function ? ", mostly in " : "",
- top->worked.function ? top->worked.function : "", top->at.function ? ", until it gave way in " : "",
-        top->at.function ? top->at.function : "", is_exact ? "up to " : "~",
+        top->worked.function ? top->worked.function : "",
+        top->at.function ? ", until it gave way in " : "", top->at.function ? top->at.function : "",
+        is_exact ? "up to " : "~",
         word_seconds(is_exact ? all->ready_max_s : all->ready.time_s).text,
         is_exact ? " at a time" : " in all");
 }
@@ -178,8 +179,8 @@ static void print_origins(struct page *page, const struct report *report, size_t
 
 static void print_stretches(struct page *page, const struct report *report, size_t rows)
 {
-    static const char *const headings[] = {">longest", ">mean",        "*task",
-                                           "*entry", "*worked in", "*gave way in", NULL};
+    static const char *const headings[] = {">longest",   ">mean",        "*task", "*entry",
+                                           "*worked in", "*gave way in", NULL};
     rows =
         begin_table(page, "Longest stretches without a yield", rows, report->tasks.stretches.count);
     struct grid grid = grid_over(page, headings);

@@ -35,7 +35,7 @@ enum task_op {
     TASK_OP_EXPECT_SITE, // and is made at the return address `word`
     TASK_OP_WITHDRAW,    // takes back a TASK_ORDERED task of the key `word`
     TASK_OP_RETURN, // the task of handle `word`, which has no stack, ends and leaves its thread
-    TASK_OP_HERE, // the thread is at the stack pointer `word`, which a gap may have hidden
+    TASK_OP_HERE,   // the thread is at the stack pointer `word`, which a gap may have hidden
 
     // Nested tasks, such as OpenMP's, run on top of whatever their thread was in. `word` is the
     // `task` of their TASK_CREATE record.
@@ -46,7 +46,7 @@ enum task_op {
     TASK_OP_LIMIT
 };
 
-enum task_pause { // why a nested task stops running
+enum task_pause {   // why a nested task stops running
     PAUSE_COVERED,  // until the one on top of it is done
     PAUSE_CHILDREN, // until its children have finished, all of which are traced
     PAUSE_WAITS,    // for tasks that cannot all be told

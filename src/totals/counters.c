@@ -49,8 +49,8 @@ struct lane {         // one live thread
     VECTOR(struct frame) frames; // the first, and slot 0, stand for "outside any region"
     VECTOR(struct slot) slots;
     struct map slot_of_region, slot_of_family;
-    uint64_t task;                     // of the latest TASK_IN
-    uint32_t entry;                    // as in CHANGE_TASK
+    uint64_t task;                    // of the latest TASK_IN
+    uint32_t entry;                   // as in CHANGE_TASK
     uint64_t in_task[QUANTITY_LIMIT]; // the running task's stretch, less the lane's sums
     VECTOR(struct entry_sums) entries;
     struct map row_of_entry; // counted from 1

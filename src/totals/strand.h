@@ -173,8 +173,8 @@ struct strand {
     struct stretch_of_task stretch;
     struct task_rows task_rows[TASK_ROWS_KEPT];
     uint32_t task_thread_row;
-    uint32_t away_rows[AWAY_ROWS_KEPT]; // by a slot's low bits
-    VECTOR(struct work_mark) work_marks; // by slot
+    uint32_t away_rows[AWAY_ROWS_KEPT];           // by a slot's low bits
+    VECTOR(struct work_mark) work_marks;          // by slot
     VECTOR(struct total_task_values) task_values; // of that stretch, until its task has a name
 };
 
@@ -238,7 +238,8 @@ void teams_end_span(const struct tally *tally, const struct span *span);
 void tasks_add_record(const struct tally *tally, const struct event_batch *batch,
                       const struct event *event);
 // Before the events from `event` on: prepares for the running task's stretch if it is a long one.
-void tasks_look_ahead(const struct tally *tally, const struct event *event, const struct event *end);
+void tasks_look_ahead(const struct tally *tally, const struct event *event,
+                      const struct event *end);
 // Counts the running task's time up to now, and writes to nothing of the strand's but itself.
 void tasks_cut_stretch(const struct tally *tally);
 

@@ -45,8 +45,8 @@ void tasks_add_name(const struct task_books *books, const struct record_TASK_NAM
             ->count++;
 }
 
-#define ROW_NUMBER(tables, name, row) ((uint32_t)((row) - TABLE_ROWS(tables, name)) + 1)
-#define ROW_NUMBERED(tables, name, number) (&TABLE_ROWS(tables, name)[(number) - 1])
+#define ROW_NUMBER(tables, name, row) ((uint32_t)((row)-TABLE_ROWS(tables, name)) + 1)
+#define ROW_NUMBERED(tables, name, number) (&TABLE_ROWS(tables, name)[(number)-1])
 
 static inline struct task_rows *rows_of(const struct task_books *books, struct strand *strand)
 {
@@ -57,8 +57,8 @@ static inline struct task_rows *rows_of(const struct task_books *books, struct s
         return rows;
     if (!rows->task || rows->entry != entry) {
         const struct total_task_kinds *kind = kind_row(books, entry);
-        *rows = (struct task_rows){.entry = entry,
-                                   .kind = ROW_NUMBER(books->tables, task_kinds, kind)};
+        *rows =
+            (struct task_rows){.entry = entry, .kind = ROW_NUMBER(books->tables, task_kinds, kind)};
     }
     const struct total_task_list *single = single_row(books, task, entry);
     rows->task = task;
@@ -100,7 +100,7 @@ static void add_wait(const struct task_books *books, struct task_rows *rows,
 }
 
 static inline void add_absence(struct total_task_kinds *kind, struct total_task_list *single,
-                        const struct record_TASK_IN *in)
+                               const struct record_TASK_IN *in)
 {
     kind->ready += in->ready;
     kind->blocked += in->blocked;
@@ -259,9 +259,9 @@ static uint64_t growth(uint64_t now, uint64_t before)
 static struct work_mark work_in(const struct strand *strand, size_t slot)
 {
     const struct slot *own = &strand->slots.items[slot];
-    return (struct work_mark){
-        own->self + own->gained,
-        slot < strand->sampled_slots.count ? strand->sampled_slots.items[slot].user : 0};
+    return (struct work_mark){own->self + own->gained, slot < strand->sampled_slots.count
+                                                           ? strand->sampled_slots.items[slot].user
+                                                           : 0};
 }
 
 void tasks_look_ahead(const struct tally *tally, const struct event *event, const struct event *end)

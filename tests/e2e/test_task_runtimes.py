@@ -142,7 +142,7 @@ def test_each_kind_of_wait_agrees_with_the_tasks_own_clock(weft, build, runtime,
 @by_chance
 def test_stolen_fibers_keep_their_times(weft, build, budget):
     recording = weft.run_unharmed(command_for(build, "boost_fiber", "steal"), *budget)
-    producer, consumer = lambdas = [f"steal()::{{lambda()#{number}}}" for number in (1, 2)]
+    producer, consumer = lambdas = [f"steal::{{lambda()#{number}}}" for number in (1, 2)]
     assert counts_of(recording) == dict.fromkeys(lambdas, (3, 3))
     check_diaries(recording, lambdas)
     assert waits_of(weft, recording)[consumer] == {(CHANNEL, producer)}

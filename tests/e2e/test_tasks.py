@@ -33,6 +33,7 @@ def test_an_annotated_runtime_agrees_with_its_own_clock(weft, build, threads):
             assert row[state] == within_5_percent(truth[state]), (entry, state)
 
     records = Records(weft, recording)
+    assert {row["file"].split("/")[-1] for row in recording.report["task_origins"]} == {"runtime.c"}
     assert {r.name for r in records["TASK_NAME"]} == {"a", "b", ""}
     waits = [r for r in records["TASK_IN"] if r.task and r.object]
     assert waits and {(r.entry, r.waker_entry) for r in waits} == {("consumer", "producer")}
@@ -55,6 +56,26 @@ def test_a_task_that_only_waits_gets_no_time(weft, build, scenario, budget):
     assert recording.calls("swapcontext") == 42
 
 
+def test_a_hog_is_named_by_its_work_and_a_parked_task_is_switched_out(weft, build):
+    recording = weft.run([build("tasks/contexts.c"), "hog"], *TRACE_ALL, "--counters", "task-clock")
+    longest = max((row for row in recording.report["task_stretches"] if row["entry"] == "hog"),
+                  key=lambda row: row["longest_s"])
+    assert (longest["worked_in"], longest["function"]) == ("crunch", "give_way")
+    tasks = tasks_of(recording)
+    assert tasks["idler"]["blocked_s"] >= recording.function("crunch")["total_s"]
+    for report in recording.report, recording.json("--task", "idler"):
+        away_s = next(row["switched_out_s"] for row in report["functions"] if row["name"] == "idler")
+        assert away_s == pytest.approx(tasks["idler"]["blocked_s"])
+
+    def cpu_s(report):
+        return {row["name"]: row["metrics"][0]["total"]
+                for row in report["counts"] if row["kind"] == "task"}
+
+    whole = cpu_s(recording.report)
+    assert set(whole) == {"hog", "idler"} and 0 < whole["hog"] < 1.1 * tasks["hog"]["running_s"]
+    assert cpu_s(recording.json("--task", "hog")) == pytest.approx({"hog": whole["hog"]}, rel=0.05)
+
+
 def test_a_reused_stack_is_a_new_task_and_gets_all_its_arguments(weft, build):
     recording = weft.run_unharmed([build("tasks/contexts.c"), "reuse", 500], *AMPLE)
     row = tasks_of(recording)["add_eight"]
@@ -70,6 +91,7 @@ def test_hand_written_switches_are_inferred(weft, build, budget):
         "worker": (3, 3), "idler": (3, 3),
     }
     assert tasks["worker"]["running_s"] == within_5_percent(float(recording.result.stdout))
+    assert recording.function("worker")["total_s"] == within_5_percent(tasks["worker"]["running_s"])
     assert (recording.calls("fill"), recording.calls("on_signal")) == (8, 4)
 
 

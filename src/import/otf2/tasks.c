@@ -72,7 +72,7 @@ static void end_life(struct lane *lane, enum event_kind kind)
 
 static struct record_TASK_OUT read_wait(struct lane *lane)
 {
-    struct record_TASK_OUT out = {lane->life.name.task, 0, 0, 0};
+    struct record_TASK_OUT out = {lane->life.name.task, 0, 0, 0, 0};
     detail_fields(lane, EVENT_TASK_OUT, &out);
     return out;
 }
@@ -99,7 +99,7 @@ static void end_run(struct lane *lane)
            !enters(track, lane->time, EVENT_TASK_OUT) &&
            !enters(track, lane->time, EVENT_TASK_NAME))
         lane_step(track);
-    struct record_TASK_OUT out = {life->name.task, life->state, 0, 0};
+    struct record_TASK_OUT out = {life->name.task, life->state, 0, 0, 0};
     if (!life->is_over && enters(track, lane->time, EVENT_TASK_OUT))
         out = read_wait(track);
     out.state = out.state <= TASK_ENDED ? out.state : TASK_READY;

@@ -70,6 +70,17 @@ FN void add_eight(int a, int b, int c, int d, int e, int f, int g, int h)
     count += a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h;
 }
 
+FN void crunch(void)
+{
+    spin_for(0.03);
+}
+
+FN void hog(void)
+{
+    crunch();
+    give_way(0);
+}
+
 FN void heavy(void)
 {
     for (;;) {
@@ -94,6 +105,12 @@ int main(int argc, char **argv)
         take_turns(stacks);
     } else if (!strcmp(argv[1], "carved")) {
         take_turns(carved);
+    } else if (!strcmp(argv[1], "hog")) { // neither task is ever resumed
+        for (int i = 2; i--;) {
+            prepare(&contexts[i], stacks + i * STACK_BYTES);
+            makecontext(&contexts[i], i ? idler : hog, 0);
+            swapcontext(&home, &contexts[i]);
+        }
     } else if (!strcmp(argv[1], "reuse")) {
         for (volatile long left = count; left--;) {
             prepare(&contexts[0], stacks);

@@ -91,7 +91,7 @@ struct team {
 struct openmp_thread {
     struct member member;
     struct context context;
-    uint64_t shown_task; // the one that the monitor takes to be running, or 0
+    uint64_t shown_task;  // the one that the monitor takes to be running, or 0
     uint64_t quiet_since; // when a timed wait began, or last ran a task
     struct worker worker;
     bool idle;        // its idle region is open
