@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import by_chance, require_library
-from otf2_archive import Archive, export, require_exporter
+from otf2_archive import Archive, require_exporter
 
 PASSIVE = {"OMP_WAIT_POLICY": "passive", "KMP_WARNINGS": "off"}
 
@@ -54,9 +54,7 @@ def test_states_agree_with_the_programs_clock(weft, program):
 
 def test_each_task_has_a_track_and_its_records_stay_with_the_team(weft, program):
     require_exporter(weft.binary)
-    folder, result = export(weft, weft.run([program], env=PASSIVE))
-    assert result.status == 0
-    archive = Archive(folder)
+    archive = Archive(weft, weft.run([program], env=PASSIVE))
     entered = {(each.location.name.split(":")[0], each.region.name) for each in archive.of("Enter")}
     assert {name for name, region in entered if region == "task ready"} == {
         "make_writer", "make_reader", "make_parent", "make_child"}
