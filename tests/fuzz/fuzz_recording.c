@@ -67,7 +67,8 @@ static void export_back(struct trace *trace)
             return;
     struct weft_error err;
     WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/export", folder);
-    struct track_choice choice = {0, UINT64_MAX, 2, 4}; // so that tasks share tracks, or get none
+    // So that tasks share tracks, or get none.
+    struct track_choice choice = {0, UINT64_MAX, 2, 4, NULL};
     WEFT_SCOPED(export_job_fini) struct export_job job = {trace, .path = path, .choice = &choice};
     if (export_otf2(&job, &err))
         RULE(nftw(path, remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);

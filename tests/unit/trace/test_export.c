@@ -359,7 +359,8 @@ static void any_stream_gives_a_valid_archive(void **state)
                 tell_random_records(bed, thread, bed_random(bed, 40));
         }
         struct track_choice choice = {seed % 4 ? 0 : bed->now / 3,
-                                      seed % 4 ? UINT64_MAX : bed->now / 2, seed % 3, seed % 5 * 2};
+                                      seed % 4 ? UINT64_MAX : bed->now / 2, seed % 3, seed % 5 * 2,
+                                      NULL};
         WEFT_SCOPED(memory_drop) char *text = export_and_print(bed, &choice);
         assert_int_equal(count(text, "\nENTER "), count(text, "\nLEAVE "));
         assert_int_equal(count(text, "\nTHREAD_TEAM_BEGIN "), count(text, "\nTHREAD_TEAM_END "));
