@@ -3,7 +3,6 @@
 #include <strings.h>
 #include <time.h>
 
-#define SIGNATURE "#Paraver"
 #define END_LIMIT_NS (UINT64_C(1) << 62)
 
 // Extrae writes the local time, and no zone.
@@ -81,13 +80,13 @@ bool prv_header_read(struct header *header, struct lines *lines)
     const char *at;
     do
         at = lines_next(lines);
-    while (at && *at == '#' && strncasecmp(at, SIGNATURE " (", strlen(SIGNATURE) + 2) &&
-           strncasecmp(at, SIGNATURE "(", strlen(SIGNATURE) + 1));
+    while (at && *at == '#' && strncasecmp(at, PRV_SIGNATURE " (", strlen(PRV_SIGNATURE) + 2) &&
+           strncasecmp(at, PRV_SIGNATURE "(", strlen(PRV_SIGNATURE) + 1));
     if (lines->err->code)
         return false;
     if (!at || *at != '#') {
         lines->number += !lines->number;
-        return lines_fail(lines, "no Paraver header, which begins with \"" SIGNATURE " (\"");
+        return lines_fail(lines, "no Paraver header, which begins with \"" PRV_SIGNATURE " (\"");
     }
     header->started_unix_ns = date_to_unix_ns(strchr(at, '('));
     at += strcspn(at, ")");

@@ -3,6 +3,7 @@
 
 #include "import/paraver/lines.h"
 
+#define PRV_SIGNATURE "#Paraver"
 #define ROW_LIMIT (1u << 20)
 
 struct prv_application {

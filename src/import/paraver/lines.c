@@ -6,7 +6,6 @@
 
 #define READ_BYTES (256u << 10)
 #define LINE_MAX_BYTES (64u << 20) // the header lists every process
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 bool lines_open(struct lines *lines, const char *path, struct weft_error *err)
 {

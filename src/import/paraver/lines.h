@@ -5,6 +5,8 @@
 
 #include <zlib.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 struct lines {
     gzFile file;
     struct buffer text;

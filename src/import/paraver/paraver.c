@@ -11,9 +11,13 @@ static const char *const suffixes[] = {".prv", ".prv.gz", NULL};
 
 static bool recognises(const char *path)
 {
-    char start[sizeof "#Paraver"] = "";
-    import_peek(path, start, sizeof start - 1);
-    return !strcmp(start, "#Paraver");
+    char start[sizeof BYTE_ORDER_MARK PRV_SIGNATURE] = "";
+    gzFile file = gzopen(path, "rbe");
+    if (file) {
+        gzread(file, start, sizeof start - 1);
+        gzclose(file);
+    }
+    return strcasestr(start, PRV_SIGNATURE);
 }
 
 // The caller frees it.

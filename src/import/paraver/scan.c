@@ -13,6 +13,7 @@ struct scan {
     const char *at;
     struct buffer packed;
     uint64_t between_threads, between_applications;
+    uint64_t latest_event; // time
 };
 
 static bool fail_field(const struct scan *scan, const char *what)
@@ -170,6 +171,7 @@ static bool scan_events(struct scan *scan)
     if (time < source->rows[row].event_time)
         return fail_order(scan, "event");
     source->rows[row].event_time = time;
+    scan->latest_event = time > scan->latest_event ? time : scan->latest_event;
     reach(source, time);
     packed->count = 0;
     do {
@@ -334,16 +336,19 @@ static void end_states(struct source *source)
             add_state(source, row, source->rows[row].state_end, PRV_IDLE);
 }
 
-// A file that was cut between two lines is well formed, so only what it lacks can tell.
-static bool check_end(const struct source *source, const struct lines *lines)
+// A file that was cut between two lines is well formed, so only what it lacks can tell. A state may
+// reach the end from early in the file, so while a program has not ended it is the events that
+// count.
+static bool check_end(const struct scan *scan)
 {
+    const struct source *source = scan->source;
+    bool is_running = source->applications_open > 0 && !source->is_edited;
     uint64_t end_ns = source->header.end_ns;
-    if (source->end_ns < end_ns &&
-        (lines->unfinished || (source->applications_open > 0 && !source->is_edited) ||
-         !source->records))
-        return lines_fail(lines,
+    uint64_t reached_ns = is_running ? scan->latest_event : source->end_ns;
+    if (reached_ns < end_ns && (is_running || scan->lines->unfinished || !source->records))
+        return lines_fail(scan->lines,
                           "the file is truncated: its records reach %.9g s of the header's %.9g s",
-                          (double)source->end_ns * 1e-9, (double)end_ns * 1e-9);
+                          (double)reached_ns * 1e-9, (double)end_ns * 1e-9);
     if (source->end_ns != end_ns)
         defs_note(builder_defs(source->builder), NOTE_INFO,
                   "the trace's records end at %.9g s, and its header says %.9g s%s",
@@ -362,5 +367,5 @@ bool source_scan(struct source *source, struct lines *lines)
     end_states(source);
     builder_skip(source->builder, "dependences between threads", scan.between_threads);
     builder_skip(source->builder, "messages between applications", scan.between_applications);
-    return !lines->err->code && check_end(source, lines);
+    return !lines->err->code && check_end(&scan);
 }

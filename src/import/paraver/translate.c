@@ -34,7 +34,10 @@ static void define_run(struct translation *t, const char *name)
     const struct source *source = t->source;
     struct defs *defs = builder_defs(t->builder);
     struct def_run *run = defs_run(defs);
-    run->tool = defs_string(defs, "Paraver");
+    bool is_extraes = map_get(&source->type_places, PRV_PID);
+    run->tool = defs_string(defs, source->labels.own.count ? "Weft"
+                                  : is_extraes             ? "Extrae"
+                                                           : "a tool for Paraver");
     run->command = defs_string(defs, name);
     run->host = defs_string(defs, source->labels.nodes.count ? source->labels.nodes.items[0] : "");
     run->started_unix_ns = source->header.started_unix_ns;
