@@ -61,6 +61,8 @@ static void unbalanced(void)
     weft_value(NULL, 1);
     weft_begin("quote \" escape \033[2J byte \377");
     weft_end(NULL);
+    weft_begin("</script>:1\n\nEVENT_TYPE\n");
+    weft_end(NULL);
     weft_call(9999, "from the future", WEFT_TERMINATED, 0);
     for (i = 0; i < 100; i++)
         weft_begin("never ended");
