@@ -206,6 +206,27 @@ static void find_thread(struct monitor *monitor, struct stream *stream, uint64_t
     }
 }
 
+// A runtime can move `main` to another thread. That stack is then a scheduler's, and still no task.
+static void release_own_stack(struct monitor *monitor, struct stream *stream, uint64_t sp)
+{
+    struct tasks *tasks = &stream->process->tasks;
+    if (is_on(&tasks_of_thread(stream)->own, sp) || task_stacks_find(tasks, sp, sp + 1))
+        return;
+    VECTOR_EACH (other, &stream->process->streams) {
+        struct task *own = &(*other)->tasks.own, *task;
+        if (!(*other)->tid || !is_on(own, sp) || own->holder || own->frames.kept ||
+            task_stacks_find(tasks, own->low, own->high) ||
+            !(task = task_new(monitor, stream, own->low, own->high)))
+            continue;
+        task->traits = TASK_SCHEDULER;
+        task_begin_life(stream, task, TASK_DECLARED);
+        task->since = own->since;
+        struct idle_stack none = task->frames;
+        task->frames = own->frames;
+        own->frames = none;
+    }
+}
+
 static void apply_switch(struct monitor *monitor, struct stream *stream, enum task_op op,
                          uint64_t to, uint64_t from)
 {
@@ -216,6 +237,7 @@ static void apply_switch(struct monitor *monitor, struct stream *stream, enum ta
     }
     if (!is_leaving(stream, from))
         find_thread(monitor, stream, from);
+    release_own_stack(monitor, stream, to);
     bool is_signal_stack = to >= stack->signal_low && to < stack->signal_high;
     struct task *task = is_signal_stack ? NULL : task_at(monitor, stream, to, true);
     if (task && task != stream->tasks.on)
@@ -302,6 +324,9 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
         if (op == TASK_OP_BLOCK && task->next_state == TASK_BLOCKED &&
             task->object >> RAW_WORD_BITS == OBJECT_TASK)
             return; // a join that is made of another wait
+        if (op == TASK_OP_CARRY_ON && word && task->object &&
+            word != (task->object & RAW_WORD_MASK))
+            return;
         if (op == TASK_OP_BLOCK && word) {
             enum object_type type = task_names_awaited(monitor, stream->process, word);
             if (type == OBJECT_NONE)

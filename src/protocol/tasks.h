@@ -19,13 +19,15 @@ enum task_op {
     // Unless `word` is 0, it is a return address in a function whose name may tell the object's
     // type better, and the step only adds what earlier ones have left out.
     TASK_OP_BLOCK,
-    TASK_OP_NOTIFY,   // wakes the tasks that are blocked on an object; + {raw_object(), 0}
-    TASK_OP_NAME,     // the task of handle `word`, if it has yet to run; + {name's text id, 0}
-    TASK_OP_YIELD,    // its next switch leaves it ready
-    TASK_OP_CARRY_ON, // takes back TASK_OP_BLOCK or _YIELD, if no switch came
-    TASK_OP_WAKE,     // the task of handle `word` is ready
-    TASK_OP_READY,    // the same, by nobody's doing
-    TASK_OP_BIND,     // the running task, or the thread's own stack, has the handle `word`
+    TASK_OP_NOTIFY, // wakes the tasks that are blocked on an object; + {raw_object(), 0}
+    TASK_OP_NAME,   // the task of handle `word`, if it has yet to run; + {name's text id, 0}
+    TASK_OP_YIELD,  // its next switch leaves it ready
+    // Takes back TASK_OP_BLOCK or _YIELD, if no switch came. Unless `word` is 0, it is the address
+    // of the object, and what an outer call has said of another stands.
+    TASK_OP_CARRY_ON,
+    TASK_OP_WAKE,  // the task of handle `word` is ready
+    TASK_OP_READY, // the same, by nobody's doing
+    TASK_OP_BIND,  // the running task, or the thread's own stack, has the handle `word`
     // The task of handle `word`, or with 0 the running one, ends: at its next switch if it runs.
     TASK_OP_END,
     // The running task does, and is at the stack pointer `word`. That is right even after a gap.

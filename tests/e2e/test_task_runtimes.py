@@ -185,6 +185,8 @@ def test_each_kind_of_wait_in_ucpp(weft, build, runtime):
     }
     check_diaries(recording, expected)
     expected["Generator::main"] = {(SEMAPHORE, "uMain::main"), (NO_OBJECT, "Resumer::main")}
+    expected["Receiver::main"] = {(DESCRIPTOR, "Poller::main")}
+    expected["Poller::main"] = set()
     expected["Resumer::main"] = {(NO_OBJECT, "Generator::main")}
     check_waits(weft, recording, expected)
     once = dict.fromkeys([*expected, "Finisher::main", "uMain::main"], (1, 1))

@@ -124,12 +124,6 @@ bool thread_join(uint64_t cycles)
     return link_join(0) && begin_thread(take_thread(), cycles);
 }
 
-void thread_own_stack(uintptr_t *low, uintptr_t *high)
-{
-    *low = stack_low;
-    *high = stack_high;
-}
-
 bool thread_is_lost(void)
 {
     return thread_self == &lost;

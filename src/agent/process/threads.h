@@ -11,6 +11,3 @@ bool thread_join(uint64_t cycles);
 
 // Whether this thread has tried to join and failed.
 bool thread_is_lost(void);
-
-// The bounds of the stack that the calling thread began on; both 0 if they are not known.
-void thread_own_stack(uintptr_t *low, uintptr_t *high);

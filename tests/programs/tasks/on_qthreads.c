@@ -5,6 +5,7 @@
 #include "spread.h"
 
 #include <qthread/barrier.h>
+#include <qthread/io.h>
 #include <qthread/qloop.h>
 #include <qthread/qthread.h>
 #include <qthread/sinc.h>
@@ -160,5 +161,9 @@ int main(int argc, char **argv)
     sinc = qt_sinc_create(0, NULL, NULL, 1);
     barrier = qt_barrier_create(2, REGION_BARRIER);
     task_join(task_spawn(body, NULL));
+    if (body == spread_conductor) { // this takes `main` to another thread and back
+        qt_begin_blocking_action();
+        qt_end_blocking_action();
+    }
     return 0;
 }

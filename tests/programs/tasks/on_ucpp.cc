@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <uFile.h>
 #include <uRWLock.h>
 #include <uSemaphore.h>
 
@@ -15,14 +16,26 @@ unsigned int uDefaultPreemption()
     return 0;
 }
 
-_Monitor Room {
+_Monitor Room
+{
     uCondition condition;
 
   public:
-    void visit() {}
-    void listen() { condition.wait(); }
-    void signal() { condition.signal(); }
-    void occupy(void (*action)(diary &), diary &guest) { action(guest); }
+    void visit()
+    {
+    }
+    void listen()
+    {
+        condition.wait();
+    }
+    void signal()
+    {
+        condition.signal();
+    }
+    void occupy(void (*action)(diary &), diary &guest)
+    {
+        action(guest);
+    }
 };
 
 static Room room;
@@ -31,31 +44,38 @@ static uOwnerLock lock;
 static uCondLock cond_lock;
 static uRWLock rwlock;
 
-#define WAITER(Name, members, ...)               \
-    _Task Name {                                 \
-        diary &own;                              \
-                                                 \
-      public:                                    \
-        Name(diary &own) : own(own) {}           \
-        members                                  \
-                                                 \
-      private:                                   \
-        void main()                              \
-        {                                        \
-            diary_arrive(&own);                  \
-            spin_for(STEP_S / 2);                \
-            diary_leave(&own);                   \
-            __VA_ARGS__;                         \
-            diary_arrive(&own);                  \
-            diary_print(#Name "::main", &own);   \
-        }                                        \
+#define WAITER(Name, members, ...)             \
+    _Task Name                                 \
+    {                                          \
+        diary &own;                            \
+                                               \
+      public:                                  \
+        Name(diary &own) : own(own)            \
+        {                                      \
+        }                                      \
+        members                                \
+                                               \
+            private : void                     \
+                      main()                   \
+        {                                      \
+            diary_arrive(&own);                \
+            spin_for(STEP_S / 2);              \
+            diary_leave(&own);                 \
+            __VA_ARGS__;                       \
+            diary_arrive(&own);                \
+            diary_print(#Name "::main", &own); \
+        }                                      \
     };
 
-_Task Finisher {
+_Task Finisher
+{
     diary &joiner;
 
   public:
-    Finisher(diary &joiner) : joiner(joiner) { setName("last"); }
+    Finisher(diary & joiner) : joiner(joiner)
+    {
+        setName("last");
+    }
 
   private:
     void main()
@@ -67,28 +87,36 @@ _Task Finisher {
 };
 
 // A task that resumes a coroutine is blocked until that suspends.
-_Coroutine Generator {
+_Coroutine Generator{void main(){semaphore.P();
+suspend();
+}
+
+public:
+void next()
+{
+    resume();
+}
+}
+;
+
+_Coroutine Brief
+{
+    int &count;
     void main()
     {
-        semaphore.P();
-        suspend();
+        count++;
     }
 
   public:
-    void next() { resume(); }
-};
-
-_Coroutine Brief {
-    int &count;
-    void main() { count++; }
-
-  public:
-    Brief(int &count) : count(count) { resume(); }
+    Brief(int &count) : count(count)
+    {
+        resume();
+    }
 };
 
 WAITER(Contender, , room.visit())
 WAITER(Listener, , room.listen())
-WAITER(Acceptor, void call() {}, _Accept(call))
+WAITER(Acceptor, void call(){}, _Accept(call))
 WAITER(Taker, , semaphore.P())
 WAITER(Locker, , lock.acquire(); lock.release())
 WAITER(Waiter, , lock.acquire(); cond_lock.wait(lock); lock.release())
@@ -98,13 +126,43 @@ WAITER(Quitter, , own.woken_s = now_s() + STEP_S; semaphore.P(uDuration(0, STEP_
 WAITER(Joiner, , { Finisher finisher(own); })
 WAITER(Yielder, , yield())
 
-_Task Resumer {
-    void main()
+_Task Resumer{void main(){Generator generator;
+generator.next();
+}
+}
+;
+
+#define RECEIVER(Name)                  \
+    _Task Name                          \
+    {                                   \
+        uPipe &pipe;                    \
+                                        \
+      public:                           \
+        Name(uPipe &pipe) : pipe(pipe)  \
+        {                               \
+        }                               \
+                                        \
+      private:                          \
+        void main()                     \
+        {                               \
+            char byte;                  \
+            pipe.left().read(&byte, 1); \
+        }                               \
+    };
+RECEIVER(Poller) // the first to wait polls for both
+RECEIVER(Receiver)
+
+static void send_through_pipes()
+{
+    uPipe first, second;
+    Poller poller(first);
     {
-        Generator generator;
-        generator.next();
+        Receiver receiver(second);
+        uThisTask().yield();
+        second.right().write("", 1);
     }
-};
+    first.right().write("", 1);
+}
 
 static void let_wait(diary &waiter)
 {
@@ -116,12 +174,12 @@ static void let_wait(diary &waiter)
 }
 
 // The task is left ready for a while, both before it starts and after `wake`.
-#define CONDUCT(Name, wake)                      \
-    {                                            \
-        diary its = {0, 0, 0, now_s(), 0, 0};    \
-        Name task(its);                          \
-        wake;                                    \
-        spin_for(STEP_S);                        \
+#define CONDUCT(Name, wake)                   \
+    {                                         \
+        diary its = {0, 0, 0, now_s(), 0, 0}; \
+        Name task(its);                       \
+        wake;                                 \
+        spin_for(STEP_S);                     \
     }
 
 static void conduct()
@@ -142,18 +200,22 @@ static void conduct()
         uThisTask().yield();
         semaphore.V();
     }
+    send_through_pipes();
     int count = 0;
     for (int i = 0; i < 50; i++)
         Brief brief(count);
     printf("%d\n", count);
 }
 
-_Task Rover {
+_Task Rover
+{
     diary own = {0, 0, 0, now_s(), 0, 0};
     uCluster &other;
 
   public:
-    Rover(uCluster &other) : other(other) {}
+    Rover(uCluster & other) : other(other)
+    {
+    }
 
   private:
     void main()
@@ -170,11 +232,14 @@ _Task Rover {
     }
 };
 
-_Task Emigrant {
+_Task Emigrant
+{
     diary &own;
 
   public:
-    Emigrant(uCluster &other, diary &own) : uBaseTask(other), own(own) {}
+    Emigrant(uCluster & other, diary & own) : uBaseTask(other), own(own)
+    {
+    }
 
   private:
     void main()
@@ -211,18 +276,16 @@ FN static void count_once(long *count)
 }
 
 // It never yields. With more of them than processors, each is preempted.
-_Task Hog {
-    void main()
-    {
-        long count = 0;
-        while (count < 300000) {
-            count_once(&count);
-            for (int i = 0; i < 100; i++)
-                __asm__ volatile("imul %%rax, %%rax" ::: "rax");
-        }
-        __atomic_fetch_add(&hot_sum, count, __ATOMIC_RELAXED);
-    }
-};
+_Task Hog{void main(){long count = 0;
+while (count < 300000) {
+    count_once(&count);
+    for (int i = 0; i < 100; i++)
+        __asm__ volatile("imul %%rax, %%rax" ::: "rax");
+}
+__atomic_fetch_add(&hot_sum, count, __ATOMIC_RELAXED);
+}
+}
+;
 
 static void preempt()
 {
@@ -236,7 +299,8 @@ static void preempt()
     printf("%ld\n", hot_sum);
 }
 
-_Monitor Turns {
+_Monitor Turns
+{
     uCondition condition;
 
   public:
@@ -255,14 +319,12 @@ _Monitor Turns {
 
 static Turns turns;
 
-#define PLAYER(Name, side, work)                              \
-    _Task Name {                                              \
-        void main()                                           \
-        {                                                     \
-            for (long round = 0; round < hot_rounds; round++) \
-                turns.take(side, work);                       \
-        }                                                     \
-    };
+#define PLAYER(Name, side, work)                                                              \
+    _Task Name{                                                                               \
+        void main(){for (long round = 0; round < hot_rounds; round++) turns.take(side, work); \
+    }                                                                                         \
+    }                                                                                         \
+    ;
 PLAYER(Heavy, 0, 1500)
 PLAYER(Light, 1, 0)
 

@@ -3,7 +3,6 @@
 //
 // A timer's signal can switch tasks, and move one to another thread, between any two steps.
 #include "agent/adapters/tasks/deadline.h"
-#include "agent/process/threads.h"
 #include "agent/system.h"
 #include "agent/tasks.h"
 
@@ -48,28 +47,16 @@ static bool has_known_layout;
 #define SWITCH(mangled, type, name, params) \
     SYMBOL_WRAPPER(GROUP_TASK_SWITCH, ucpp, mangled, type, name, params)
 
-static void *has_threads; // only with -multi
-HOOK_ROW(ucpp, _ZN3UPP7RealRtn14pthread_createE, NULL, &has_threads, .kind = HOOK_IMPORT);
-
-static bool is_named(const char *class_name, const char *wanted)
-{
-    const char *rest = class_name ? text_after(class_name, wanted) : NULL;
-    return rest && !*rest;
-}
-
 static bool is_runtimes_own(const char *class_name)
 {
-    return is_named(class_name, "uProcessorKernel") || is_named(class_name, "uProcessorTask") ||
-           is_named(class_name, "uSystemTask");
-}
-
-// The boot task takes the first thread's own stack with it to other threads.
-static void note_boot(uintptr_t task, uintptr_t frame)
-{
-    struct task_plan plan = {.handle = task, .traits = TASK_SCHEDULER};
-    thread_own_stack(&plan.low, &plan.high);
-    task_create(TASK_STEP(api_create), &plan);
-    task_switch(TASK_STEP(api_create), TASK_OP_RUN, task, frame);
+    static const char *const names[] = {"uProcessorKernel", "uProcessorTask", "uSystemTask",
+                                        "uBootTask"};
+    for (size_t i = 0; class_name && i < sizeof names / sizeof *names; i++) {
+        const char *rest = text_after(class_name, names[i]);
+        if (rest && !*rest)
+            return true;
+    }
+    return false;
 }
 
 // It lingers, since it can be preempted between its end and its last switch.
@@ -88,10 +75,7 @@ LIFE("_ZN9uBaseTask16uTaskConstructorC1*", make_task,
 {
     if (action == U_YES) {
         has_known_layout |= task->coroutine == (uintptr_t)task;
-        if (!is_named(class_name, "uBootTask"))
-            note_made(&task->own, class_name, CALL_SITE());
-        else if (has_threads)
-            note_boot((uintptr_t)task, CALL_FRAME());
+        note_made(&task->own, class_name, CALL_SITE());
     }
     real_make_task(guard, action, serial, task, queue, class_name, is_profiled);
 }
@@ -207,9 +191,10 @@ SWITCH("_ZN10uEventList8addEventER10uEventNodeb", void, add_event,
 #define WAIT(mangled, name, type, object)                                                       \
     SWITCH(mangled, long, name, (uintptr_t first, long second, long c, long d, long e, long f)) \
     {                                                                                           \
-        task_block_at(TASK_STEP(api_switch), CALL_SITE(), raw_object(type, object), 0);         \
+        uintptr_t address = object;                                                             \
+        task_block_at(TASK_STEP(api_switch), CALL_SITE(), raw_object(type, address), 0);        \
         long result = real_##name(first, second, c, d, e, f);                                   \
-        task_step(TASK_STEP(api_switch), TASK_OP_CARRY_ON, 0);                                  \
+        task_step(TASK_STEP(api_switch), TASK_OP_CARRY_ON, address);                            \
         return result;                                                                          \
     }
 WAIT("_ZN10uCondition4waitEv", wait, OBJECT_CONDITION, first)
