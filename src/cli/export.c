@@ -1,6 +1,7 @@
 // weft export: writes a recording in another tool's format.
 #include "output/export.h"
 #include "cli/reading.h"
+#include "output/words.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -11,20 +12,20 @@ struct format {
     const char *name;
     exporter *write;     // NULL if this build lacks it
     const char *lacking; // why, in that case
+    bool is_profile;     // it is made from the report, and not from events
 };
-
-#define NOT_YET "this version of Weft cannot write it yet"
 
 static const struct format formats[] = {
 #ifdef WEFT_OTF2
-    {"otf2", export_otf2, NULL},
+    {"otf2", .write = export_otf2},
 #else
-    {"otf2", NULL,
-     "Weft was built without OTF2 3's static library (Debian's libopen-trace-format2-dev)"},
+    {"otf2",
+     .lacking =
+         "Weft was built without OTF2 3's static library (Debian's libopen-trace-format2-dev)"},
 #endif
-    {"paraver", export_paraver, NULL},
-    {"perfetto", NULL, NOT_YET},
-    {"folded", NULL, NOT_YET},
+    {"paraver", .write = export_paraver},
+    {"perfetto", .write = export_perfetto},
+    {"folded", .write = export_folded, .is_profile = true},
 };
 
 struct settings {
@@ -43,7 +44,7 @@ static void settings_fini(struct settings *settings)
 static bool set_format(void *state, const char *value, struct weft_error *err)
 {
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
-        if (!strcmp(value, format->name)) {
+        if (!strcasecmp(value, format->name)) {
             ((struct settings *)state)->format = format;
             return format->write || weft_fail(err, WEFT_ERR_UNSUPPORTED, "%s is not available: %s",
                                               value, format->lacking);
@@ -99,7 +100,36 @@ static bool choose_tracks(struct trace *trace, struct settings *settings, bool *
     return true;
 }
 
-static bool export(const char *operand, struct settings *settings, struct weft_error *err)
+static bool write_job(const char *path, struct export_job job, const struct settings *settings,
+                      struct weft_error *err)
+{
+    job.cancel = command_catch_signals();
+    bool written = settings->format->write(&job, err);
+    if (written && !settings->quiet) {
+        WEFT_SCOPED(memory_drop)
+        char *summary =
+            memory_printf("wrote %" PRIu64 " %s%s of %" PRIu64 " thread%s to %s", job.events,
+                          settings->format->is_profile ? "stack" : "event", plural(job.events),
+                          job.threads, plural(job.threads), job.path);
+        command_say("%s", summary);
+        VECTOR_EACH (remark, &job.remarks)
+            command_say("%s", *remark);
+    }
+    export_job_fini(&job);
+    return written || weft_add_context(err, "cannot export %s to %s", path, job.path);
+}
+
+static bool export_profile(const char *operand, struct settings *settings, struct weft_error *err)
+{
+    WEFT_SCOPED(report_fini) struct report report = {0};
+    if (!reading_open_report(operand, &settings->selection, &report, err))
+        return false;
+    settings->job.trace = report.trace;
+    settings->job.report = &report;
+    return write_job(report.path, settings->job, settings, err);
+}
+
+static bool export_events(const char *operand, struct settings *settings, struct weft_error *err)
 {
     WEFT_SCOPED(memory_drop) char *path = NULL;
     WEFT_SCOPED(memory_drop) bool *threads = NULL;
@@ -108,54 +138,51 @@ static bool export(const char *operand, struct settings *settings, struct weft_e
         return false;
     if (defs_run(trace_defs(trace))->totals_only)
         return weft_fail(err, WEFT_ERR_USAGE,
-                         "%s is a profile, with no events to export; record without --profile-only",
+                         "%s is a profile, with no events to export; use --to folded, or record "
+                         "without --profile-only",
                          path);
-    if (!choose_tracks(trace, settings, &threads, err))
-        return false;
-
-    WEFT_SCOPED(export_job_fini) struct export_job job = settings->job;
-    job.trace = trace;
-    job.choice = &settings->choice;
-    job.cancel = command_catch_signals();
-    if (!settings->format->write(&job, err))
-        return weft_add_context(err, "cannot export %s to %s", path, job.path);
-    if (settings->quiet)
-        return true;
-    WEFT_SCOPED(memory_drop)
-    char *summary = memory_printf("wrote %" PRIu64 " events of %" PRIu64 " thread%s to %s",
-                                  job.events, job.threads, job.threads == 1 ? "" : "s", job.path);
-    command_say("%s", summary);
-    VECTOR_EACH (remark, &job.remarks)
-        command_say("%s", *remark);
-    return true;
+    settings->job.trace = trace;
+    settings->job.choice = &settings->choice;
+    return choose_tracks(trace, settings, &threads, err) &&
+           write_job(path, settings->job, settings, err);
 }
 
 static bool check_settings(const struct settings *settings, int operands, struct weft_error *err)
 {
     if (operands > 1)
         return weft_fail(err, WEFT_ERR_USAGE, "export takes one recording, not %d", operands);
-    return (settings->format && settings->job.path) ||
-           weft_fail(err, WEFT_ERR_USAGE,
-                     "export needs a format and a place, as in 'weft export --to otf2 -o OUT'");
+    if (!settings->format || !settings->job.path)
+        return weft_fail(err, WEFT_ERR_USAGE,
+                         "export needs a format and a place, as in 'weft export --to otf2 -o OUT'");
+    const struct selection *selection = &settings->selection;
+    return settings->format->is_profile || (!selection->tasks.count && !selection->regions.count) ||
+           weft_fail(err, WEFT_ERR_USAGE, "--task and --region work only with --to folded");
 }
 
 static int run(int argc, char **argv)
 {
     WEFT_SCOPED(settings_fini) struct settings settings = {.choice = TRACK_CHOICE_DEFAULT};
     int first = command_parse(&command_export, argc, argv, &settings);
+    const char *operand = first < argc ? argv[first] : NULL;
     struct weft_error err;
     if (check_settings(&settings, argc - first, &err) &&
-        export(first < argc ? argv[first] : NULL, &settings, &err))
+        (settings.format->is_profile ? export_profile : export_events)(operand, &settings, &err))
         return 0;
     command_obey_signal();
     return command_fail(&err);
 }
 
 static const struct command_option options[] = {
-    {"to", 0, "FORMAT", "otf2: for Vampir, Scalasca and ViTE", set_format},
-    {"output", 'o', "OUT", "the folder that gets traces.otf2", set_output},
-    {"overwrite", 0, NULL, "replace an earlier export in OUT", set_overwrite},
+    {"to", 0, "FORMAT",
+     "otf2 (for Vampir, Scalasca and ViTE), paraver,\nperfetto, or folded (for flame graphs)",
+     set_format},
+    {"output", 'o', "OUT",
+     "the file; for otf2 the folder that gets traces.otf2,\nand for paraver OUT.prv, OUT.pcf and "
+     "OUT.row",
+     set_output},
+    {"overwrite", 0, NULL, "replace an earlier export", set_overwrite},
     SELECTION_OPTIONS("until"),
+    CODE_SELECTION_OPTIONS,
     {"share-after", 0, "N",
      "past N user-level threads, each takes over the track\nof one that has ended (default 500)",
      set_share_after},
@@ -173,12 +200,14 @@ const struct command command_export = {
     .summary = "write a recording in another tool's format",
     .usage = "[REC] --to FORMAT -o OUT [OPTION]...",
     .description =
-        "Writes a recording's events for other tools to read. REC is a recording's folder;\n"
-        "left out, it is the newest one here. Under a budget, only what was traced at every\n"
-        "end is written; record with --budget off to export everything.\n",
+        "Writes a recording for other tools to read. REC is a recording's folder, or an OTF2\n"
+        "or Paraver trace; left out, it is the newest recording here. Under a budget, hot calls\n"
+        "have no events; record with --budget off to export them all. Only folded stacks can\n"
+        "be selected by --task and --region.\n",
     .examples = "  weft export --to otf2 -o trace\n"
-                "  weft export --to otf2 -o part --from 2s --until 2.5s\n"
-                "  otf2-print trace/traces.otf2\n",
+                "  weft export --to paraver -o part --from 2s --until 2.5s\n"
+                "  weft export --to perfetto -o run.pftrace --rank 0-3\n"
+                "  weft export --to folded -o run.folded --region solve\n",
     .options = options,
     .run = run,
 };

@@ -87,6 +87,12 @@ bool staging_begin_files(struct staging *staging, const char *path, const char *
     return make_hidden_folder(staging, err);
 }
 
+bool staging_begin_file(struct staging *staging, const char *path, bool overwrite,
+                        struct weft_error *err)
+{
+    return staging_begin_files(staging, path, (const char *const[]){"", NULL}, overwrite, err);
+}
+
 int staging_create(const struct staging *staging, size_t entry, struct weft_error *err)
 {
     const char *name = staging->entries.items[entry];
@@ -95,6 +101,17 @@ int staging_create(const struct staging *staging, size_t entry, struct weft_erro
     if (fd < 0)
         error_set_errno(err, "cannot create %s", name);
     return fd;
+}
+
+FILE *staging_open(const struct staging *staging, size_t entry, struct weft_error *err)
+{
+    int fd = staging_create(staging, entry, err);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (fd >= 0 && !out) {
+        error_set_errno(err, "cannot write %s", staging->entries.items[entry]);
+        close(fd);
+    }
+    return out;
 }
 
 // An entry that is not there counts as moved.

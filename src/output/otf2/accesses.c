@@ -147,7 +147,7 @@ static void note_completion(struct completions *completions, const struct fact *
 // Window 0 stands for all of a model's.
 static uint64_t scope_key(uint32_t window, uint8_t model, uint32_t target, uint64_t queue)
 {
-    return words_hash(window ? window : (uint64_t)model << 32, target, queue);
+    return KEY_OF(window ? window : (uint64_t)model << 32, target, queue);
 }
 
 static struct completions *scope_of(struct sweep *sweep, const struct fact *fact)

@@ -12,9 +12,11 @@
 // To OTF2, a track of tasks is one more thread, and so "thread" here means any track.
 #pragma once
 
+#include "base/key.h"
 #include "base/map.h"
 #include "output/export.h"
 #include "output/sorter.h"
+#include "output/tracks/labels.h"
 
 #include <otf2/otf2.h>
 
@@ -328,7 +330,6 @@ static inline uint32_t ref_put(struct map *map, uint64_t key, size_t ref)
 }
 
 // export.c
-uint64_t words_hash(uint64_t a, uint64_t b, uint64_t c);
 
 // census.c
 void census_take(struct archive *archive);
@@ -347,8 +348,7 @@ OTF2_StringRef string_printf(struct archive *archive, const char *format, ...) W
 OTF2_SourceCodeLocationRef source_ref(struct archive *archive, uint64_t site); // or NO_REF
 OTF2_CallingContextRef context_ref(struct archive *archive, OTF2_CallingContextRef parent,
                                    OTF2_RegionRef region, OTF2_SourceCodeLocationRef source);
-char *site_describe(const struct archive *archive, uint64_t site); // the caller frees it
-char *model_label(uint64_t model);                                 // likewise
+char *model_label(uint64_t model); // the caller frees it
 OTF2_Paradigm model_paradigm(uint64_t model);
 void names_define_basics(struct archive *archive);
 

@@ -15,7 +15,7 @@ struct census {
 
 uint64_t creation_key(const struct archive *archive, uint32_t thread, uint64_t creation)
 {
-    return words_hash(process_of(archive, thread), creation, 0);
+    return KEY_OF(process_of(archive, thread), creation, 0);
 }
 
 bool creation_is_shown(const struct archive *archive, uint32_t thread, uint64_t creation)
@@ -162,7 +162,8 @@ void census_take(struct archive *archive)
     // The matcher needs the kernel's threads, side by side in time.
     if (tracks_replay(tracks, NULL, consume, &census) && tracks->has_tasks)
         trace_replay(tracks->trace,
-                     &(struct trace_window){tracks->choice.begin, tracks->choice.end, NULL},
+                     &(struct trace_window){tracks->choice.begin, tracks->choice.end,
+                                            tracks->choice.threads},
                      matcher_add_events, census.matcher, archive->err);
     matcher_finish(census.matcher);
     matcher_free(census.matcher);

@@ -112,7 +112,7 @@ static void resolve(struct archive *archive, uint32_t id)
         archive->defs->communicators.items[row->parent].model == row->model)
         communicator.parent = parent;
     if (row->kind == COMMUNICATOR_WORLD)
-        map_put(&archive->worlds, words_hash(row->job, row->model, 0), id);
+        map_put(&archive->worlds, KEY_OF(row->job, row->model, 0), id);
     ref_put(&archive->communicators_by_row, id, archive->communicators.count);
     vector_push(&archive->communicators, communicator);
 }
@@ -160,7 +160,7 @@ uint32_t window_or_world(struct archive *archive, uint64_t window, uint32_t thre
 {
     uint64_t job = archive->defs->processes.items[process_of(archive, thread)].job;
     return window_of_row(archive, window,
-                         window ? 0 : map_get(&archive->worlds, words_hash(job, model, 0)));
+                         window ? 0 : map_get(&archive->worlds, KEY_OF(job, model, 0)));
 }
 
 static uint32_t place_of_rank(const struct archive *archive,
@@ -235,7 +235,7 @@ static OTF2_StringRef name_after_site(struct archive *archive, uint64_t model, c
                                       uint32_t ref, uint64_t site)
 {
     WEFT_SCOPED(memory_drop) char *label = model_label(model);
-    WEFT_SCOPED(memory_drop) char *place = site_describe(archive, site);
+    WEFT_SCOPED(memory_drop) char *place = site_describe(archive->defs, site);
     return string_printf(archive, "%s %s %u%s%s", label, what, ref, *place ? " @" : "", place);
 }
 

@@ -2,16 +2,8 @@
 #include "output/otf2/archive.h"
 #include "output/staging.h"
 
-#include <xxhash.h>
-
 #define ARCHIVE_NAME "traces"
 #define MEMBER_BYTES 10 // at most, in the definition of a group
-
-uint64_t words_hash(uint64_t a, uint64_t b, uint64_t c)
-{
-    const uint64_t words[] = {a, b, c};
-    return XXH3_64bits(words, sizeof words);
-}
 
 static void make_tracks(struct archive *archive)
 {

@@ -7,19 +7,19 @@
 
 static uint64_t descriptor_key(const struct archive *archive, uint32_t thread, uint64_t descriptor)
 {
-    return words_hash(process_of(archive, thread), descriptor, 0);
+    return KEY_OF(process_of(archive, thread), descriptor, 0);
 }
 
 uint32_t handle_open(struct archive *archive, uint32_t thread, const struct record_FILE_OPEN *open)
 {
     // The members of a communicator open their files in one order.
-    uint64_t own = words_hash(process_of(archive, thread), open->communicator, 0);
+    uint64_t own = KEY_OF(process_of(archive, thread), open->communicator, 0);
     uint64_t number = map_get(&archive->openings, own) + 1;
     map_put(&archive->openings, own, number);
 
     uint32_t communicator = communicator_of_row(archive, open->communicator);
-    uint64_t key = words_hash(open->communicator, number,
-                              communicator == NO_REF ? process_of(archive, thread) : 0);
+    uint64_t key = KEY_OF(open->communicator, number,
+                          communicator == NO_REF ? process_of(archive, thread) : 0);
     uint32_t ref = ref_get(&archive->handles_by_file, key);
     if (ref == NO_REF) {
         ref = ref_put(&archive->handles_by_file, key, archive->handles.count);

@@ -153,11 +153,7 @@ void locations_lay_out(struct archive *archive)
             add_thread(archive, id);
     }
     if (!archive->locations.count) {
-        const struct track_choice *choice = &archive->tracks.choice;
-        error_set(archive->err, WEFT_ERR_USAGE, "%s",
-                  choice->begin || choice->end != UINT64_MAX
-                      ? "the selection has no events"
-                      : "the recording has no events that can be read; 'weft report' says why");
+        export_refuse_empty(&archive->tracks.choice, archive->err);
         return;
     }
     number_locations(archive);

@@ -1,6 +1,5 @@
 // Counters, the program's values, Weft's cost, samples and whatever was only added up, as metrics.
 // All but the program's values are running totals of one location.
-#include "format/traffic.h"
 #include "output/otf2/lane.h"
 
 #define MAX_MEMBERS (COUNTERS_MAX + 1)
@@ -210,18 +209,13 @@ static void write_brief(struct lane *lane, const struct record_LOCK_BRIEF *brief
 
 static void write_traffic(struct lane *lane, const struct record_TRAFFIC *traffic)
 {
-    static const char *const kinds[TRAFFIC_KIND_LIMIT][2] = {
-        [TRAFFIC_SENT] = {"sends", "inner sends"},
-        [TRAFFIC_RECEIVED] = {"receives", "inner receives"},
-        [TRAFFIC_COLLECTIVE] = {"collectives", "inner collectives"},
-        [TRAFFIC_ACCESS] = {"accesses", "inner accesses"}};
-    if (traffic->kind >= TRAFFIC_KIND_LIMIT)
+    if (!traffic_describe(traffic))
         return;
     bool inner = traffic->inner;
     struct metric metric = {
         FAMILY_TRAFFIC,
         2 * traffic->kind + inner,
-        kinds[traffic->kind][inner],
+        traffic_describe(traffic),
         2,
         {{"untraced ", "Operations of the calls that have no events", .unit = UNIT_COUNT},
          {"bytes of untraced ", "What those operations moved", .unit = UNIT_BYTES}}};

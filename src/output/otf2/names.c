@@ -52,26 +52,13 @@ OTF2_SourceCodeLocationRef source_ref(struct archive *archive, uint64_t site)
 OTF2_CallingContextRef context_ref(struct archive *archive, OTF2_CallingContextRef parent,
                                    OTF2_RegionRef region, OTF2_SourceCodeLocationRef source)
 {
-    uint64_t key = words_hash(parent, region, source);
+    uint64_t key = KEY_OF(parent, region, source);
     uint32_t ref = ref_get(&archive->contexts, key);
     if (ref == NO_REF) {
         ref = ref_put(&archive->contexts, key, archive->contexts.count);
         OTF2_GlobalDefWriter_WriteCallingContext(archive->definitions, ref, region, source, parent);
     }
     return ref;
-}
-
-char *site_describe(const struct archive *archive, uint64_t site)
-{
-    const struct def_site *row = &archive->defs->sites.items[site];
-    if (!site)
-        return memory_text("");
-    if (*row->file)
-        return memory_printf("%s:%" PRIu64, basename(row->file), row->line);
-    const char *module = row->module ? archive->defs->modules.items[row->module].name : "";
-    if (*row->function)
-        return memory_printf("%s (%s+0x%" PRIx64 ")", row->function, module, row->address);
-    return memory_printf("%s+0x%" PRIx64, module, row->address);
 }
 
 char *model_label(uint64_t model)

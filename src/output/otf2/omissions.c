@@ -62,41 +62,15 @@ static void report_count(struct archive *archive, const char *property, uint64_t
     vector_push(&archive->job->remarks, memory_printf("left out: %s (%s)", text, value));
 }
 
-static void report_note(struct archive *archive, size_t *notes, const char *text)
-{
-    if (++*notes > MAX_NOTES)
-        return;
-    WEFT_SCOPED(memory_drop) char *number = memory_printf("%zu", *notes);
-    set_property(archive, "NOTE_", number, text);
-    vector_push(&archive->job->remarks, memory_text(text));
-}
-
 static void report_losses(struct archive *archive)
 {
-    const struct defs *defs = archive->defs;
-    size_t notes = 0;
-    if (defs_run(defs)->events_until) {
-        WEFT_SCOPED(memory_drop)
-        char *text =
-            memory_printf("events were stored only for the first %.3f s",
-                          defs_seconds_per_tick(defs) * (double)defs_run(defs)->events_until);
-        report_note(archive, &notes, text);
+    struct export_job *job = archive->job;
+    size_t first = job->remarks.count;
+    export_remark_on_losses(job);
+    for (size_t i = 0; first + i < job->remarks.count && i < MAX_NOTES; i++) {
+        WEFT_SCOPED(memory_drop) char *number = memory_printf("%zu", i + 1);
+        set_property(archive, "NOTE_", number, job->remarks.items[first + i]);
     }
-    VECTOR_EACH (note, &defs->notes)
-        if (note->level == NOTE_LOST)
-            report_note(archive, &notes, note->text);
-}
-
-static void report_tracks(struct archive *archive)
-{
-    uint64_t tasks = 0;
-    size_t tracks = archive->tracks.all.count - archive->defs->threads.count;
-    VECTOR_EACH (track, &archive->tracks.all)
-        tasks += track->tasks;
-    if (tasks)
-        vector_push(&archive->job->remarks,
-                    memory_printf("and of %" PRIu64 " task%s, on %zu track%s", tasks,
-                                  tasks == 1 ? "" : "s", tracks, tracks == 1 ? "" : "s"));
 }
 
 static void report_rows(struct archive *archive, const char *prefix, enum defs_table table)
@@ -110,7 +84,7 @@ static void report_rows(struct archive *archive, const char *prefix, enum defs_t
 
 void omissions_report(struct archive *archive)
 {
-    report_tracks(archive);
+    export_remark_on_tracks(archive->job, &archive->tracks);
     for (size_t i = 0; i < OMISSION_LIMIT; i++)
         report_count(archive, omissions[i].property, archive->omitted[i], omissions[i].text);
     uint64_t unseen = 0, missing = 0;

@@ -25,10 +25,9 @@ void regions_merge(struct archive *archive)
     for (uint32_t id = 0; id < archive->defs->regions.count; id++) {
         const struct def_region *row = &archive->defs->regions.items[id];
         uint64_t name = id ? XXH3_64bits(row->name, strlen(row->name)) : 0;
-        uint64_t key = row->role == ROLE_FUNCTION
-                           ? words_hash(id, 0, 0)
-                           : words_hash(name, row->role << 8 | row->model,
-                                        row->role == ROLE_CALL ? 0 : row->site);
+        uint64_t key = row->role == ROLE_FUNCTION ? KEY_OF(id, 0, 0)
+                                                  : KEY_OF(name, row->role << 8 | row->model,
+                                                           row->role == ROLE_CALL ? 0 : row->site);
         uint32_t same = ref_get(&firsts, key);
         archive->regions[id] = (struct region){
             same == NO_REF ? ref_put(&firsts, key, id) : same, {NO_REF, NO_REF}, .site = NO_REF};
@@ -114,7 +113,7 @@ static char *name_of(const struct archive *archive, const struct def_region *row
     if (row->model != MODEL_OPENMP || !starts_with(row->name, OPENMP_PREFIX))
         return memory_text(row->name);
     WEFT_SCOPED(memory_drop)
-    char *place = site_describe(archive, row->role == ROLE_CALL ? 0 : row->site);
+    char *place = site_describe(archive->defs, row->role == ROLE_CALL ? 0 : row->site);
     return memory_printf("%s%s%s%s", alone ? "" : "!$", row->name, *place ? " @" : "", place);
 }
 
@@ -197,7 +196,7 @@ static void add_site(struct archive *archive, uint64_t site, uint32_t *value)
         return;
     }
     if (*value == NO_REF) {
-        WEFT_SCOPED(memory_drop) char *place = site_describe(archive, site);
+        WEFT_SCOPED(memory_drop) char *place = site_describe(archive->defs, site);
         *value = string_ref(archive, place);
     }
     OTF2_AttributeList_AddStringRef(archive->attributes, ATTRIBUTE_CALLER, *value);

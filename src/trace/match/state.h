@@ -6,11 +6,10 @@
 // as the tables grow, so that a small trace is matched exactly, and a large one in linear time.
 #pragma once
 
+#include "base/key.h"
 #include "base/map.h"
 #include "format/traffic.h"
 #include "trace/match/match.h"
-
-#include <xxhash.h>
 
 struct rank {
     uint64_t job;
@@ -50,10 +49,6 @@ struct origin {
     uint64_t process;
     const struct rank *rank;
 };
-
-// Two keys in use at one time are as good as never equal, and nothing unsafe follows if they are.
-#define KEY_OF(...) \
-    XXH3_64bits((const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}))
 
 static inline void *map_pointer(const struct map *map, uint64_t key)
 {
