@@ -10,6 +10,7 @@ from pathlib import Path
 
 import accuracy
 import budget
+import exports
 import messages
 import tasks
 import tracing
@@ -18,7 +19,7 @@ from measure import DEFAULT_WEFT, Bench, Failed, Missing
 from samples import Samples
 
 SAVING = {"budget": budget, "accuracy": accuracy}
-TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS
+TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 
