@@ -76,6 +76,14 @@ bool decoder_opening(struct decoder *decoder, const struct event_chunk *chunk,
     return !cursor_left(&in);
 }
 
+// What reading a kind of record takes, worked out once for a chunk.
+struct kind_reading {
+    uint64_t previous[RECORD_MAX_FIELDS];
+    uint64_t highest[RECORD_MAX_FIELDS]; // that each field may hold
+    uint32_t known;                      // how many fields this version has
+    bool is_listed;
+};
+
 // Where decoding stands in one chunk.
 struct reading {
     const struct event_chunk *chunk;
@@ -85,8 +93,25 @@ struct reading {
     uint64_t time;
     bool off, ended;
     struct event *out;
-    uint64_t previous[EVENT_KIND_LIMIT][RECORD_MAX_FIELDS];
+    struct kind_reading kinds[EVENT_KIND_LIMIT];
 };
+
+static void prepare_kinds(struct reading *reading)
+{
+    for (uint32_t kind = 0; kind < EVENT_KIND_LIMIT; kind++) {
+        const struct record_layout *layout =
+            reading->chunk->stored_fields[kind] ? record_layout(kind) : NULL;
+        if (!layout)
+            continue;
+        struct kind_reading *each = &reading->kinds[kind];
+        each->is_listed = true;
+        each->known = layout->field_count;
+        for (size_t i = 0; i < each->known; i++) {
+            enum defs_table table = schema_field_table(layout->fields[i].type);
+            each->highest[i] = table ? defs_count(reading->defs, table) - 1 : UINT64_MAX;
+        }
+    }
+}
 
 static inline uint32_t load_token(const uint8_t *tokens, size_t at)
 {
@@ -120,11 +145,22 @@ static void get_calls(struct reading *reading)
     reading->out = out;
 }
 
+// Nearly all take one byte or two, and which it is cannot be foreseen.
+static inline uint64_t get_number(struct cursor *in)
+{
+    if (cursor_left(in) < 2 || (in->at[0] & in->at[1]) >= 0x80)
+        return cursor_varint(in);
+    uint64_t has_second = in->at[0] >> 7;
+    uint64_t value = (in->at[0] & 0x7fu) | ((uint64_t)in->at[1] << 7 & -has_second);
+    in->at += 1 + has_second;
+    return value;
+}
+
 // A time past the chunk's last is refused before any sum can overflow.
 static bool get_time(struct reading *reading)
 {
     uint64_t byte = reading->times.at[reading->at], last = reading->chunk->summary.last;
-    uint64_t high = byte < SHORT_TIME_LIMIT ? 0 : cursor_varint(&reading->long_times);
+    uint64_t high = byte < SHORT_TIME_LIMIT ? 0 : get_number(&reading->long_times);
     if (reading->time > last || high > last >> LONG_TIME_SHIFT)
         return false;
     reading->time += byte + (high << LONG_TIME_SHIFT);
@@ -173,24 +209,23 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
 {
     if (!reading->chunk->stored_fields[kind])
         return false;
-    const struct record_layout *layout = record_layout(kind);
-    size_t stored = reading->chunk->stored_fields[kind] - 1u;
-    size_t known = layout ? layout->field_count : 0, first = decoder->values.count;
-    vector_reserve(&decoder->values, first + known);
-    uint64_t changed = kind < FIRST_MASKED_KIND ? UINT64_MAX : cursor_varint(&reading->fields);
-    for (size_t i = 0; i < known; i++) {
-        uint64_t *value = &reading->previous[kind][i];
-        if (i < stored && changed >> i & 1)
-            *value += zigzag_unfold(cursor_varint(&reading->fields));
-        enum defs_table table = schema_field_table(layout->fields[i].type);
-        if (table && *value >= defs_count(reading->defs, table))
+    uint64_t changed = (UINT64_C(1) << (reading->chunk->stored_fields[kind] - 1u)) - 1;
+    if (kind >= FIRST_MASKED_KIND)
+        changed &= get_number(&reading->fields);
+    struct kind_reading *each = kind < EVENT_KIND_LIMIT ? &reading->kinds[kind] : NULL;
+    size_t known = each ? each->known : 0, first = decoder->values.count;
+    vector_reserve(&decoder->values, first + RECORD_MAX_FIELDS);
+    uint64_t *values = decoder->values.items + first;
+    if (known)
+        memcpy(values, each->previous, sizeof each->previous);
+    for (; changed; changed &= changed - 1) {
+        size_t i = (size_t)__builtin_ctzll(changed);
+        uint64_t difference = zigzag_unfold(get_number(&reading->fields));
+        if (i < known && (values[i] = each->previous[i] += difference) > each->highest[i])
             return false;
-        decoder->values.items[decoder->values.count++] = *value;
     }
-    for (size_t i = known; i < stored; i++)
-        if (changed >> i & 1)
-            cursor_varint(&reading->fields);
-    if (layout)
+    decoder->values.count += known;
+    if (each && each->is_listed)
         *reading->out++ = (struct event){reading->time, kind, (uint32_t)first};
     return record_is_in_place(reading, kind);
 }
@@ -225,6 +260,7 @@ bool decoder_events(struct decoder *decoder, const struct event_chunk *chunk,
     };
     if (summary->thread >= defs->threads.count || !unpack_columns(decoder, &reading))
         return false;
+    prepare_kinds(&reading);
     for (;; reading.at++) {
         if (!reading.off)
             get_calls(&reading);
