@@ -3,13 +3,14 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 FUZZ_SECONDS ?= 10
+FUZZ_CFLAGS ?= -O1 -g1
 CMAKE_FLAGS ?=
 BENCH ?=
 
 MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: all setup demo test test-offline bench install package lint format fuzz clean
+.PHONY: all setup demo test test-offline bench install package lint format fuzzers fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -20,13 +21,15 @@ all:
 setup:
 	@scripts/install-packages build
 
+# needs-a+b installs the packages of the jobs a and b, before anything is built.
+needs-%:
+	@scripts/install-packages build $(subst +, ,$*)
+
 demo: setup all
 	$(BUILD)/bin/weft run -q --overwrite -o $(BUILD)/demo -- $(BUILD)/examples/mandelbrot
 	$(BUILD)/bin/weft report $(BUILD)/demo
 
-test:
-	@scripts/install-packages build test
-	@$(MAKE) all
+test: needs-test all
 	cd $(BUILD) && $(CTEST)
 	@grep -h '^SKIPPED' $(BUILD)/Testing/Temporary/LastTest.log || true
 
@@ -35,32 +38,27 @@ test-offline:
 	@$(MAKE) all BUILD=$(BUILD)-offline CMAKE_FLAGS='$(CMAKE_FLAGS) -DWEFT_RECORDER=OFF'
 	cd $(BUILD)-offline && $(CTEST)
 
-bench:
-	@scripts/install-packages build bench
-	@$(MAKE) all
+bench: needs-bench all
 	python3 bench/run.py --weft $(BUILD)/bin/weft $(BENCH)
 
 install: all
 	cmake --install $(BUILD) --prefix '$(PREFIX)'
 
-package:
-	@scripts/install-packages build package
-	@$(MAKE) all
+package: needs-package all
 	cd $(BUILD) && cpack
 
-lint:
-	@scripts/install-packages build test lint
-	@$(MAKE) all
+lint: needs-test+lint all
 	scripts/lint $(BUILD)
 
 format:
 	scripts/lint --format
 
-fuzz:
-	@scripts/install-packages build fuzz
+fuzzers: needs-fuzz
 	@CC=clang cmake -S . -B $(BUILD)-fuzz $(CMAKE_FLAGS) --log-level=WARNING \
-	    -DWEFT_FUZZ=ON -DWEFT_FUZZ_SECONDS=$(FUZZ_SECONDS) -DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1'
+	    -DWEFT_FUZZ=ON -DWEFT_FUZZ_SECONDS=$(FUZZ_SECONDS) -DCMAKE_C_FLAGS_RELWITHDEBINFO='$(FUZZ_CFLAGS)'
 	@cmake --build $(BUILD)-fuzz -j $(JOBS) --target fuzzers
+
+fuzz: fuzzers
 	cd $(BUILD)-fuzz && $(CTEST) -L fuzz
 
 clean:

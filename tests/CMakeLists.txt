@@ -1,6 +1,11 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+add_library(unit_common INTERFACE)
+target_include_directories(unit_common INTERFACE unit)
+target_compile_definitions(unit_common INTERFACE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(unit_common INTERFACE weft_layers PkgConfig::CMOCKA)
+
 # Each unit/LAYER/test_NAME.c is one program. The folder's other files are its helpers.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/test_*.c)
 foreach(source ${unit_tests})
@@ -12,10 +17,13 @@ foreach(source ${unit_tests})
   endif()
   file(GLOB helpers CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
-  add_executable(${layer}_${name} ${source} ${helpers})
-  target_include_directories(${layer}_${name} PRIVATE unit)
-  target_compile_definitions(${layer}_${name} PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${layer}_${name} PRIVATE weft_layers PkgConfig::CMOCKA)
+  if(helpers AND NOT TARGET ${layer}_helpers)
+    add_library(${layer}_helpers STATIC ${helpers})
+    target_link_libraries(${layer}_helpers PUBLIC unit_common)
+  endif()
+  add_executable(${layer}_${name} ${source})
+  target_link_libraries(${layer}_${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${layer}_helpers>
+                        unit_common)
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name})
 endforeach()
 

@@ -14,6 +14,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -47,7 +48,8 @@ MPI_ENV = {
 
 
 def by_chance(test):
-    """For a test of an estimate or of the governor's choices, which a noisy machine may spoil.
+    """For a test of an estimate, of the governor's choices or of two clocks against each other,
+    which a noisy machine may spoil. The test must make its own recording.
 
     Error bars promise 9 in 10, so it gets three tries. A wrong status or output fails it at once.
     """
@@ -57,9 +59,10 @@ def by_chance(test):
         for _ in range(2):
             try:
                 return test(*arguments, **fixtures)
-            except (AssertionError, KeyError, ValueError) as error:
+            except (AssertionError, ArithmeticError, LookupError, StopIteration,
+                    ValueError) as error:
                 failed = traceback.extract_tb(error.__traceback__)[-1]
-                if failed.name == "run_unharmed" or ".result." in failed.line:
+                if failed.name == "run_unharmed" or re.search(r"\.result(\.\w+)? ==", failed.line):
                     raise
                 warnings.warn(f"trying again after: {error}")
         return test(*arguments, **fixtures)

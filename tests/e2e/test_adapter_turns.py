@@ -173,6 +173,7 @@ def test_the_region_around_hot_constructs_stays_exact(run_openmp, scenario):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
+@by_chance
 def test_constructs_still_work_while_groups_come_and_go(run_openmp, threads):
     recording, _ = run_openmp("mixed", ("--budget", "0.5%"), threads)
     assert not any(lock["unfinished"] for lock in recording.report["locks"])

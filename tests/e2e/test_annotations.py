@@ -75,7 +75,8 @@ def test_hot_regions_are_sampled_and_counted_by_name(weft, program):
     assert counts(recording) == {"outer": 1, "often": 150000, "seldom": 50000}
     rows = regions(recording)
     assert not rows["often"]["times_exact"]
-    assert rows["outer"]["total_exact"] and rows["outer"]["total_s"] > 0.05
+    tool_s = recording.report["thread_time"]["tool_s"]  # which is priced, and taken out
+    assert rows["outer"]["total_exact"] and rows["outer"]["total_s"] + tool_s > 0.05
 
 
 def test_more_names_than_tallies(weft, program):

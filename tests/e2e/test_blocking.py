@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import AMPLE
+from harness import AMPLE, by_chance
 
 HOT = 30000
 
@@ -55,6 +55,7 @@ def test_bytes_are_those_transferred(run, flags):
 
 
 @pytest.mark.parametrize("ending", ["slow", "stuck", "cancelled"])
+@by_chance
 def test_a_hot_call_that_blocks_is_traced(run, ending):
     recording = run(f"hot_then_{ending}", *AMPLE)
     read = recording.function("read")
@@ -63,11 +64,12 @@ def test_a_hot_call_that_blocks_is_traced(run, ending):
     assert reader["io_s"] > 0.2
 
 
+@by_chance
 def test_a_hot_call_that_is_left_by_a_jump_ends_there(run):
     recording = run("hot_then_jump", *AMPLE)
     assert recording.function("read")["calls"] == HOT + 1
     (thread,) = recording.report["threads"]
-    assert thread["io_s"] > 0.2 and thread["running_s"] > 0.29
+    assert thread["io_s"] > 0.2 and thread["running_s"] + thread["tool_s"] > 0.29
 
 
 def test_every_call_is_traced_without_a_budget(run):

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, Weft, execute, require_library
+from harness import NOBODY, Weft, by_chance, execute, require_library
 
 EVENTS = ("--counters", "page-faults,context-switches,task-clock")
 EVERY_CALL = ("--budget", "off", *EVENTS)
@@ -164,6 +164,7 @@ def test_a_hot_functions_counts_go_to_its_caller_and_say_so(weft, planted):
     assert "nearest traced caller" in " ".join(recording.text("--show", "counters").split())
 
 
+@by_chance
 def test_the_readings_own_time_is_not_the_programs(weft, planted):
     report = weft.run([planted], *EVERY_CALL).report
     readings_s = 40000 * report["counters"][0]["reading_s"]

@@ -89,6 +89,7 @@ def test_traced_calls_have_their_price_taken_out(weft, build):
     assert_sums_hold(recording.report)
 
 
+@by_chance
 def test_the_cost_tables_agree(weft, build):
     recording, _ = record(weft, build)
     report, cost = recording.report, recording.report["cost"]

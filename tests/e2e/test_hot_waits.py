@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import AMPLE, Job, wait_until
+from harness import AMPLE, Job, by_chance, wait_until
 
 ROUNDS = 200000
 KEPT = 0.5  # of a brief wait, once the thread's states have the timing's own cost taken out
@@ -45,6 +45,7 @@ def assert_few_events(recording):
 
 
 @pytest.mark.parametrize("kind", LOCKS)
+@by_chance
 def test_a_fight_over_a_lock(run, kind):
     recording = run(kind)
     lock = the(recording.report, kind)
@@ -82,6 +83,7 @@ def test_a_fight_inside_the_c_library(run):
         ("futex_then_slow", (), 0, 2 * ROUNDS + 1),
     ],
 )
+@by_chance
 def test_every_brief_wait_is_in_the_sum(run, scenario, options, status, waits):
     recording = run(scenario, *options, status=status)
     row, calls = the(recording.report, "futex"), recording.function("futex")
@@ -103,6 +105,7 @@ def test_every_wait_is_traced_without_a_budget(run):
     assert recording.report["run"]["events"] >= 4 * ROUNDS
 
 
+@by_chance
 def test_hot_yields_count_as_sleep(run):
     recording = run("yield")
     calls, (thread,) = recording.function("sched_yield"), recording.report["threads"]

@@ -46,11 +46,12 @@ def test_a_trace_with_its_labels(weft):
     assert "3 of the trace's records: event 777 Phase (2), record kind 4 (1)" in trace.notes
 
 
-def test_a_trace_without_labels(weft):
-    trace = weft.open(save(weft.folder, pcf=None, row=None))
+@pytest.mark.parametrize("text", [None, ""], ids=["missing", "empty"])
+def test_a_trace_without_labels(weft, text):
+    trace = weft.open(save(weft.folder, pcf=text, row=text))
     assert_figures(trace.report)
     assert (trace.calls("MPI_Recv"), trace.calls("user function 1")) == (1, 1)
-    assert "no .pcf" in trace.notes and "event 777 (2)" in trace.notes
+    assert ".pcf file is missing" in trace.notes and "event 777 (2)" in trace.notes
 
 
 def untidy(text):
@@ -86,6 +87,7 @@ def with_line(number, text):
     (with_line(SEND, "Segmentation fault"), SEND, "this is no record"),
     ("\n".join([*LINES[:SEND], ""]), SEND, "truncated: its records reach 0.007 s of the header's"),
     ("\n".join(LINES[:SEND])[:-7], SEND, "the file ends inside this line"),
+    (PRV.replace("\n", "\r"), 1, "lines must end in LF or CRLF"),
     (PRV.encode("utf-16"), 1, "not UTF-8"),
     (gzip.compress(PRV.encode())[:-8], len(LINES) + 1, "the compressed file is truncated"),
 ], ids=lambda value: value if isinstance(value, str) and 0 < len(value) < 60 else "")

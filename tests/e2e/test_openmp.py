@@ -5,7 +5,7 @@ import dataclasses
 import signal
 
 import pytest
-from harness import AMPLE, PROGRAMS, Weft, execute, require, require_library
+from harness import AMPLE, PROGRAMS, Weft, by_chance, execute, require, require_library
 
 BUDGET_OFF = ("--budget", "off")
 # Waiting threads sleep, since there may be more of them than cores.
@@ -48,13 +48,13 @@ def chain(request):
 
 @pytest.fixture(scope="module")
 def record(chain, build, weft_binary, tmp_path_factory):
-    """Runs a program once for all the tests of one toolchain."""
+    """Runs a program once for all the tests of one toolchain, unless a test wants it `afresh`."""
     weft = Weft(weft_binary, tmp_path_factory.mktemp("openmp"))
     made = {}
 
-    def run(source, *arguments, options=BUDGET_OFF):
+    def run(source, *arguments, options=BUDGET_OFF, afresh=False):
         key = (source, arguments, options)
-        if key not in made:
+        if afresh or key not in made:
             command = [chain.build(build, source), *arguments]
             made[key] = weft.run(command, *options, env=chain.environment())
         assert made[key].result.status == 0, made[key].result
@@ -176,8 +176,9 @@ def test_a_league_has_the_regions_that_the_program_wrote(sharing):
     assert counts == {"omp parallel": 2}
 
 
+@by_chance
 def test_a_worker_waits_until_the_region_ends_and_then_idles(record):
-    uneven = record("uneven.c", options=())
+    uneven = record("uneven.c", options=(), afresh=True)
     forker_s, worker_s, region_s, waited_s, serial_s = measured(uneven)
     row = region(uneven, "uneven")
     assert forker_s <= row["total_s"] * 1.01 and row["total_s"] <= region_s * 1.01
@@ -205,8 +206,9 @@ def test_locks_are_counted_by_name(record, chain):
     assert {name: locking.calls(name) for name in calls} == calls
 
 
+@by_chance
 def test_a_wait_for_a_lock_has_its_length_and_holder(record):
-    locking = record("locking.c")
+    locking = record("locking.c", afresh=True)
     for name, waited_s in zip(("awaited_lock", "gate"), measured(locking)):
         row = lock(locking, name)
         assert (row["acquisitions"], row["contended"]) == (2, 1)
@@ -259,9 +261,10 @@ def test_fine_grained_constructs_are_counted_exactly_but_not_all_traced(record):
     assert "counted but not timed" in fine.notes
 
 
+@by_chance
 def test_waits_for_a_hot_critical_are_added_up(record):
     count = 30_000
-    fine = record("fine.c", count, "contended", options=AMPLE)
+    fine = record("fine.c", count, "contended", options=AMPLE, afresh=True)
     busy, team = lock(fine, "busy"), region(fine, "contended")
     assert (busy["acquisitions"], busy["unfinished"]) == (2 * count, 0)
     closing_s = total(fine, "omp implicit barrier", "contended", "total_s")
@@ -340,6 +343,7 @@ def test_a_static_runtime_does_not_hide_the_programs_own_calls(build, weft):
     assert not [row for row in run.functions if row["name"].startswith(("gomp_", "omp_get_"))]
 
 
+@by_chance
 def test_probes_in_the_runtime_leave_idle_time_idle(build, weft):
     program = GOMP.build(build, "uneven.c")
     run = weft.run([program], "--functions", "omp_get_*", env=GOMP.environment())
@@ -374,6 +378,7 @@ def test_the_users_own_tool_keeps_working(build, weft, way):
     assert not run.report.get("parallel_regions")
 
 
+@by_chance
 def test_a_killed_program_keeps_its_idle_time(build, weft):
     program = GOMP.build(build, "uneven.c")
     run = weft.run([program, "kill"], env=GOMP.environment())

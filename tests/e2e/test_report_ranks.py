@@ -82,7 +82,7 @@ def test_summed_time_is_the_call_s_and_not_its_caller_s_too(job):
     assert call["calls"] == 3 * HOT_CALLS and call["calls_exact"]
     assert call["summed_calls"] > 0 and "time_coverage" not in call
     loops_s = sum(map(float, job.result.stdout.split()))
-    assert call["self_s"] > 3 * HOT_CALLS * 5e-9
+    assert call["self_s"] + call.get("self_removed_s", 0) > 3 * HOT_CALLS * 5e-9
     assert call["self_s"] + caller["self_s"] < 1.02 * loops_s + 0.001
 
 

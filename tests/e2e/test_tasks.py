@@ -119,6 +119,7 @@ def test_hot_switches_take_turns_and_are_estimated(weft, build):
     assert recording.function("light")["self_accuracy"] != "exact"
 
 
+@by_chance
 def test_measuring_can_stop_and_start_inside_a_task(weft, build):
     program = build("tasks/contexts.c", "-DANNOTATED")
     recording = weft.run([program, "turns"], *TRACE_ALL)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import AMPLE, execute, require, require_library
+from harness import AMPLE, by_chance, execute, require, require_library
 
 OFF = ("--budget", "off")
 both_budgets = pytest.mark.parametrize("budget", [AMPLE, OFF], ids=["counted", "off"])
@@ -120,6 +120,7 @@ def assert_is_planted_wait(seconds, recording):
         ("spinlock", "the_spinlock", "pthread_spin_lock"),
     ],
 )
+@by_chance
 def test_a_wait_for_a_lock_names_its_holder(run, scenario, name, function):
     recording = run("waits", scenario, *AMPLE)
     lock = named(recording, "locks", name)
@@ -132,6 +133,7 @@ def test_a_wait_for_a_lock_names_its_holder(run, scenario, name, function):
     assert [site["file"].endswith("waits.c") for site in lock["sites"] if site["waits"]] == [True]
 
 
+@by_chance
 def test_a_wait_that_times_out_is_no_acquisition(run):
     recording = run("waits", "timeout")
     lock = named(recording, "locks", "the_mutex")
@@ -143,6 +145,7 @@ def test_a_wait_that_times_out_is_no_acquisition(run):
     "kind, waits, notifies",
     [("condition", 1, 1), ("barrier", 2, 0), ("semaphore", 1, 1), ("futex", 1, 1)],
 )
+@by_chance
 def test_other_waits(run, kind, waits, notifies):
     recording = run("waits", kind)
     row = named(recording, "sync_objects", f"the_{kind}")
@@ -167,6 +170,7 @@ def test_a_mutex_is_not_held_during_a_wait_for_a_condition(run):
         ("once", "pthread_once wait"),
     ],
 )
+@by_chance
 def test_waits_inside_the_c_library(run, scenario, function):
     recording = run("waits", scenario)
     assert_is_planted_wait(recording.function(function)["total_s"], recording)

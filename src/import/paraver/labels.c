@@ -60,8 +60,8 @@ static bool read_pcf(struct labels *labels, struct lines *lines)
 {
     enum section section = SECTION_OTHER;
     uint64_t block = 0;
-    labels->has_pcf = true;
     for (const char *line; (line = lines_next(lines));) {
+        labels->has_pcf = true;
         if (!strncmp(line, PRV_OWN_COMMENT, strlen(PRV_OWN_COMMENT))) {
             vector_push(&labels->own, memory_text(line + strlen(PRV_OWN_COMMENT)));
         } else if (!strcmp(line, "EVENT_TYPE")) {

@@ -86,7 +86,10 @@ char *lines_next(struct lines *lines)
         while (line < end && is_blank(end[-1]))
             end--;
         *end = 0;
-        if (memchr(line, 0, (size_t)(end - line)))
+        const char *stop = strchrnul(line, '\r');
+        if (stop < end && *stop)
+            lines_fail(lines, "a carriage return inside the line; lines must end in LF or CRLF");
+        else if (stop < end)
             lines_fail(lines, "a zero byte: the file is damaged, or is not UTF-8 or ASCII text");
         else if (line < end)
             return line;

@@ -21,11 +21,10 @@ static void define_process(struct translation *t, uint32_t index, const char *na
     for (uint32_t row = process->first_row; row < process->first_row + process->rows; row++) {
         const char *label =
             row < source->labels.threads.count ? source->labels.threads.items[row] : "";
+        bool is_named = *label && strncmp(label, "THREAD ", strlen("THREAD ")) != 0;
         if (source->rows[row].is_used)
-            t->rows[row] = (struct row){
-                builder_add_thread(t->builder, id,
-                                   strncmp(label, "THREAD ", strlen("THREAD ")) ? label : name),
-                .process = index, .application = process->application};
+            t->rows[row] = (struct row){builder_add_thread(t->builder, id, is_named ? label : name),
+                                        .process = index, .application = process->application};
     }
 }
 
@@ -183,7 +182,7 @@ static void tell_the_rest(const struct translation *t)
                   t->undefined_communicators);
     if (!source->labels.has_pcf)
         defs_note(defs, NOTE_MISSING,
-                  "there is no .pcf file beside the trace, so functions have no names or lines");
+                  "the trace's .pcf file is missing or empty, so functions have no names or lines");
 }
 
 static void translation_fini(struct translation *t)
