@@ -14,12 +14,14 @@ import exports
 import messages
 import tasks
 import tracing
+import view
 import workloads
 from measure import DEFAULT_WEFT, Bench, Failed, Missing
 from samples import Samples
 
 SAVING = {"budget": budget, "accuracy": accuracy}
 TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
+TRACING |= view.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

@@ -16,6 +16,8 @@ export async function unpack(compressed) {
 
 /** @param {string} base64 */
 export function blobOf(base64) {
+  const { fromBase64 } = /** @type {{fromBase64?: (text: string) => BlobPart}} */ (Uint8Array);
+  if (fromBase64) return new Blob([fromBase64(base64)]);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);

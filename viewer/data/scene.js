@@ -55,6 +55,14 @@ export class Series {
    */
   mean(begin, end) {
     const [first, next] = this.over(begin, end);
+    return this.meanOfBins(first, next);
+  }
+
+  /**
+   * @param {number} first
+   * @param {number} next
+   */
+  meanOfBins(first, next) {
     let sum = 0;
     let count = 0;
     for (let i = first; i < next; i++) {

@@ -90,6 +90,17 @@ export class Spans {
   }
 
   /**
+   * About how much of the interval has spans.
+   * @param {number} begin
+   * @param {number} end
+   */
+  covered(begin, end) {
+    return this.level((end - begin) / FEW_SPANS)
+      .addUp(begin, end)
+      .total();
+  }
+
+  /**
    * The same line with no more spans than it takes to draw it at this scale.
    * @param {number} pixelSeconds
    * @returns {Spans}

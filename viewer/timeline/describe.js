@@ -2,7 +2,7 @@
 import { ACCESS, MESSAGE, WAKE } from '../data/scene.js';
 import { OFF, STATES, UNSURE } from '../data/states.js';
 import { PALETTE } from '../ui/theme.js';
-import { bytes, count, moment, percent, phrase, real, seconds } from '../ui/words.js';
+import { bytes, count, moment, percent, phrase, real, roughly, seconds } from '../ui/words.js';
 import { doubtSeries, matters, untracedSeries } from './layout.js';
 
 /** @typedef {import('../data/recording.js').Track} Track */
@@ -144,7 +144,7 @@ export function describeRow(stage, row, time) {
   const pixel = { begin: time, end: time + stage.pixelSeconds };
   if (gauge) {
     const value = stage.seriesOf(row, gauge).mean(pixel.begin, pixel.end);
-    const title = `${gauge.title}: ${Number.isNaN(value) ? 'not measured' : `~${gauge.word(value)}`}`;
+    const title = `${gauge.title}: ${Number.isNaN(value) ? 'not measured' : roughly(gauge.word(value))}`;
     return { title, about: track?.title ?? 'all threads', cautions: [gauge.about] };
   }
   if (!track) return null;

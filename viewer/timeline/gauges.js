@@ -24,7 +24,16 @@ function gaugeOf(recording, series) {
   const counter = recording.rows('counters')[series.id - 1];
   if (series.kind === 'cost') {
     const about = 'An estimate of the share of this time that Weft took.';
-    return [{ title: "Weft's cost", series, word: percent, shade: 'tool', about }];
+    return [
+      {
+        title: "Weft's cost",
+        series,
+        word: percent,
+        shade: 'tool',
+        about,
+        limit: recording.report.cost?.budget,
+      },
+    ];
   }
   if (series.kind === 'counter' && counter) {
     /** @param {number} rate */

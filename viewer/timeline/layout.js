@@ -9,11 +9,14 @@ import { gaugesOfTrack } from './gauges.js';
  * @property {number} height
  * @property {Track} [track] a gauge of the whole run has none
  * @property {number} depth of a row of calls
+ * @property {number} index of a bar among the bars
  * @property {import('./gauges.js').Gauge} [gauge]
  */
 
-const BAR = 20;
+const PITCH = 24;
+const WIDEST_PITCH = 40;
 const LINE = 17;
+const THIN_LINE = 4;
 const GAUGE = 30;
 const MARGIN = 6;
 const MOST_DEPTH = 64;
@@ -30,14 +33,22 @@ export class Layout {
     /** @type {Map<number, Row>} by track */
     this.bars = new Map();
     this.height = MARGIN;
-    for (const gauge of stage.gauges) this.push('gauge', GAUGE, MARGIN, { gauge });
-    const pitch = (room - this.height - MARGIN) / stage.tracks.length;
-    for (const track of stage.tracks) {
-      if (stage.mode !== 'fit' || pitch >= BAR + 4) this.push('bar', BAR, 4, { track });
-      else this.push('bar', pitch >= 6 ? pitch - 1 : pitch, pitch >= 6 ? 1 : 0, { track });
+    /** @param {import('./gauges.js').Gauge} gauge */
+    this.shows = ({ series }) => stage.showsCounters || series.kind === 'cost';
+    for (const gauge of stage.gauges.filter(this.shows))
+      this.push('gauge', GAUGE, MARGIN, { gauge });
+    const fitting = Math.max(1, room - this.height - MARGIN) / stage.tracks.length;
+    /** From the top of one bar to that of the next. */
+    this.pitch = Math.min(
+      stage.mode === 'fit' ? fitting : Math.max(PITCH, Math.floor(fitting)),
+      stage.mode === 'calls' ? PITCH : WIDEST_PITCH,
+    );
+    const gap = this.pitch >= PITCH ? 4 : this.pitch >= 6 ? 1 : 0;
+    stage.tracks.forEach((track, index) => {
+      this.push('bar', this.pitch - gap, gap, { track, index });
       this.bars.set(track.id, this.rows[this.rows.length - 1]);
-      if (stage.isExpanded(track)) this.expand(track);
-    }
+      if (stage.isExpanded(track)) this.expand(track, stage.depthOf(track));
+    });
   }
 
   /**
@@ -47,21 +58,25 @@ export class Layout {
    * @param {Partial<Row>} more
    */
   push(kind, height, gap, more) {
-    this.rows.push({ kind, top: this.height, height, depth: 0, ...more });
+    this.rows.push({ kind, top: this.height, height, depth: 0, index: 0, ...more });
     this.height += height + gap;
   }
 
-  /** @param {Track} track */
-  expand(track) {
+  /**
+   * @param {Track} track
+   * @param {number} fullDepth rows of calls below it are thin
+   */
+  expand(track, fullDepth) {
     const { scene, served } = this.recording;
     const lane = scene.lanes.get(track.id);
     if (!lane) return;
     const lines = served ? Math.min(lane.depth, MOST_DEPTH) : lane.lines;
-    for (let depth = 0; depth < lines; depth++) this.push('calls', LINE - 1, 1, { track, depth });
+    for (let depth = 0; depth < lines; depth++)
+      this.push('calls', depth < fullDepth ? LINE - 1 : THIN_LINE - 1, 1, { track, depth });
     this.height += 3;
     if (lane.head.samples) this.push('samples', LINE - 1, 3, { track });
     if (untracedSeries(scene, track).length) this.push('untraced', 12, 3, { track });
-    for (const gauge of gaugesOfTrack(this.recording, track.id))
+    for (const gauge of gaugesOfTrack(this.recording, track.id).filter(this.shows))
       if (gauge.series.kind !== 'cost' || this.recording.tracks.length > 1)
         this.push('gauge', GAUGE - 8, 4, { track, gauge });
     this.height += 2 * MARGIN;

@@ -8,6 +8,7 @@ import { GUTTER } from './stage.js';
 
 const MOST_ARROWS = 250;
 const APART_PIXELS = 14; // of the heads in one row
+const MOST_CROWDED = 200; // with more left out than this, a few say as much as many
 const REACH_PIXELS = 5;
 
 export class OverlayPainter {
@@ -33,7 +34,8 @@ export class OverlayPainter {
     pen.rect(0, stage.scroll, stage.width, surface.height);
     pen.clip();
     if (stage.showsPath) this.paintPath(scene.path.level(stage.pixelSeconds));
-    this.chooseArrows(scene);
+    if (this.chooseArrows(scene, APART_PIXELS) > MOST_CROWDED)
+      this.chooseArrows(scene, 5 * APART_PIXELS);
     this.paintArrows();
     this.paintSelection();
     pen.restore();
@@ -69,10 +71,12 @@ export class OverlayPainter {
   }
 
   /**
-   * The longest that do not crowd each other.
+   * The longest that do not crowd each other. Returns how many were left out, up to a limit.
    * @param {import('../data/scene.js').Scene} scene
+   * @param {number} apart in pixels
    */
-  chooseArrows(scene) {
+  chooseArrows(scene, apart) {
+    let crowded = 0;
     const { stage } = this;
     const taken = new Set();
     this.strokes = [];
@@ -91,15 +95,18 @@ export class OverlayPainter {
       const isOut = (y) => y < stage.scroll || y > stage.scroll + stage.room;
       if (isOut(y1) && isOut(y2)) continue;
       const [x1, x2] = [stage.xOf(arrow.from), stage.xOf(arrow.to)];
-      const cell = Math.floor(x2 / APART_PIXELS) * 1e7 + Math.floor(y2 / APART_PIXELS);
+      const cell = Math.floor(x2 / apart) * 1e7 + Math.floor(y2 / APART_PIXELS);
       const isCrowded =
         taken.has(cell) || Math.abs(y2 - y1) < 8 || this.strokes.length === MOST_ARROWS;
       this.lacksArrows ||= isCrowded;
-      if (this.strokes.length === MOST_ARROWS) break;
+      if (this.strokes.length === MOST_ARROWS) return Infinity;
+      crowded += Number(isCrowded);
+      if (crowded > MOST_CROWDED && apart === APART_PIXELS) break;
       if (isCrowded) continue;
       taken.add(cell);
       this.strokes.push({ arrow, x1, y1, x2, y2 });
     }
+    return crowded;
   }
 
   paintArrows() {

@@ -11,11 +11,13 @@ const LEAST_STACKED_PIXELS = 6; // a lower strip blends its colours
 const NOTHING = 1e-4;
 
 /**
- * @param {number[]} rgb
+ * @param {number} red
+ * @param {number} green
+ * @param {number} blue
  * @param {number} opacity
  */
-function pixelOf([red, green, blue], opacity = 255) {
-  return ((opacity << 24) | (blue << 16) | (green << 8) | red) >>> 0;
+function pixelOf(red, green, blue, opacity = 255) {
+  return (opacity << 24) | (blue << 16) | (green << 8) | red;
 }
 
 export class Raster {
@@ -27,9 +29,10 @@ export class Raster {
     this.width = width;
     this.height = height;
     this.image = new ImageData(width, height);
-    this.pixels = new Uint32Array(this.image.data.buffer);
+    this.pixels = new Int32Array(this.image.data.buffer);
     /** By shade, how each column's share differs from that of the one before. */
     this.steps = Array.from({ length: DOTS + 1 }, () => new Float64Array(width + 2));
+    this.sums = new Float32Array(4 * width); // for blending
     this.used = 0; // a bit for each shade
     this.canvas = document.createElement('canvas');
     this.canvas.width = width;
@@ -80,10 +83,12 @@ export class Raster {
    * @param {number} count
    */
   flush(top, height, count = 1) {
+    const { width } = this;
+    const scale = 1 / count;
     const used = this.steps.map((_, shade) => shade).filter((shade) => this.used & (1 << shade));
     for (const shade of used) {
       const steps = this.steps[shade];
-      for (let x = 0, sum = 0; x < this.width; x++) steps[x] = (sum += steps[x]) / count;
+      for (let x = 0, sum = 0; x < width; x++) steps[x] = (sum += steps[x]) * scale;
     }
     const shades = used.filter((shade) => shade < HATCH);
     if (height >= LEAST_STACKED_PIXELS) this.stack(shades, top, height);
@@ -105,7 +110,8 @@ export class Raster {
     const below = new Float64Array(width);
     for (const shade of shades) {
       const shares = this.steps[shade];
-      const pixel = pixelOf(this.colours[shade]);
+      const [red, green, blue] = this.colours[shade];
+      const pixel = pixelOf(red, green, blue);
       for (let x = 0; x < width; x++) {
         if (shares[x] < NOTHING) continue;
         // The first shade of a column gets a pixel, however little it has.
@@ -127,20 +133,31 @@ export class Raster {
   blend(shades, top, height) {
     const { pixels, width } = this;
     const [first, end] = [Math.max(0, top), Math.min(this.height, top + height)];
-    const shares = shades.map((shade) => this.steps[shade]);
-    const colours = shades.map((shade) => this.colours[shade]);
-    for (let x = 0; first < end && x < width; x++) {
-      let [red, green, blue, all] = [0, 0, 0, 0];
-      for (let i = 0; i < shares.length; i++) {
-        const share = shares[i][x];
-        red += share * colours[i][0];
-        green += share * colours[i][1];
-        blue += share * colours[i][2];
-        all += share;
+    if (first >= end) return;
+    const sums = this.sums.fill(0);
+    for (const shade of shades) {
+      const shares = this.steps[shade];
+      const [red, green, blue] = this.colours[shade];
+      for (let x = 0; x < width; x++) {
+        const share = shares[x];
+        if (share < NOTHING) continue;
+        sums[4 * x] += share * red;
+        sums[4 * x + 1] += share * green;
+        sums[4 * x + 2] += share * blue;
+        sums[4 * x + 3] += share;
       }
-      if (all < NOTHING) continue;
-      const opacity = 255 * Math.min(1, 0.2 + all);
-      pixels[first * width + x] = pixelOf([red / all, green / all, blue / all], opacity);
+    }
+    for (let x = 0; x < width; x++) {
+      const all = sums[4 * x + 3];
+      if (!all) continue;
+      const scale = 1 / all;
+      const opacity = all > 0.8 ? 255 : 255 * (0.2 + all);
+      pixels[first * width + x] = pixelOf(
+        sums[4 * x] * scale,
+        sums[4 * x + 1] * scale,
+        sums[4 * x + 2] * scale,
+        opacity,
+      );
     }
     for (let y = first + 1; y < end; y++)
       pixels.copyWithin(y * width, first * width, (first + 1) * width);

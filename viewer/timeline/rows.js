@@ -1,6 +1,7 @@
 // Paints the rows: their bars into a raster, and then their texts.
 import { OFF, UNKNOWN, UNSURE } from '../data/states.js';
 import { DIMMED, MATCH, OTHER, PALETTE } from '../ui/theme.js';
+import { roughly, roundUp, shortName } from '../ui/words.js';
 import { doubtSeries, matters, untracedSeries } from './layout.js';
 import { CROSS, DOTS, HATCH, rasterFor } from './raster.js';
 import { GUTTER } from './stage.js';
@@ -13,6 +14,7 @@ import { GUTTER } from './stage.js';
 const DOTTED_PIXELS = 8; // a summary this wide is visibly not what happened
 const TITLED_PIXELS = 28;
 const TITLE_HEIGHT = 13;
+const LETTER_PIXELS = 6.5;
 const DARK_SHADES = ['running', 'io', 'blocked', 'match'];
 
 /**
@@ -33,9 +35,9 @@ export function addSpans(raster, { begin, end }, line, { shadeOf, parted, dotted
     if (spans.count[i] > 1) {
       widest = Math.max(widest, right - left);
       if (dotted && right - left > DOTTED_PIXELS) raster.add(DOTS, left, right, 1);
-    } else if (right - left >= 4) {
+    } else if (parted && right - left >= 4) {
       left = Math.round(left);
-      right = Math.round(right) - (parted ? 1 : 0);
+      right = Math.round(right) - 1;
     }
     const length = spans.end[i] - spans.begin[i];
     for (let part = spans.firstPart[i]; length && part < spans.firstPart[i + 1]; part++) {
@@ -169,9 +171,7 @@ export class RowPainter {
       const ink =
         shade === 'dimmed' ? 'soft' : DARK_SHADES.includes(shade) ? 'on-dark' : 'on-light';
       const name = kind === 'task' ? `${title} #${spans.detail[i]}` : title;
-      // A C++ name's last part says most.
-      const short = name.length * 6 > room ? name.replace(/^(\w+::)+/, '') : name;
-      surface.text(ink, short, GUTTER + left + 4, y, { room });
+      surface.text(ink, shortName(name, room / LETTER_PIXELS), GUTTER + left + 4, y, { room });
     }
   }
 
@@ -193,16 +193,18 @@ export class RowPainter {
     const xOf = (bin) =>
       Math.round(Math.max(0, Math.min(stage.width, stage.xOf(series.begin + bin * series.step))));
     surface.box('well', GUTTER, top, stage.width, row.height);
-    for (let bin = first; bin < next; bin++) {
-      const value = series.bins[bin];
+    for (let bin = first, from = first; bin < next; bin++) {
+      const [x, wide] = [GUTTER + xOf(from), xOf(bin + 1) - xOf(from)];
+      if (!wide) continue; // it shares a pixel with the next
+      const value = series.meanOfBins(from, bin + 1);
+      from = bin + 1;
       if (!Number.isFinite(value) || (!value && series.kind !== 'value')) continue;
-      const [x, wide] = [GUTTER + xOf(bin), Math.max(1, xOf(bin + 1) - xOf(bin))];
       surface.box(gauge.shade, x, yOf(value), wide, yOf(0) - yOf(value), 0.4);
       surface.box(gauge.shade, x, Math.min(yOf(value), top + row.height - 1.5), wide, 1.5);
     }
     for (let x = 0; gauge.limit && x < stage.width - 4; x += 8)
       surface.box('soft', GUTTER + x, Math.round(yOf(gauge.limit)), 4, 1);
-    const peak = values.length ? `~${gauge.word(Math.max(...values))}` : '';
+    const peak = values.length ? `peak ${roughly(gauge.word(Math.max(...values)))}` : '';
     const y = top + row.height / 2;
     const taken = surface.text('faint', peak, GUTTER - 8, y, { align: 'right' });
     const left = row.track ? 28 : 14;
@@ -212,15 +214,15 @@ export class RowPainter {
   /** @param {Row[]} rows */
   paintTitles(rows) {
     const { stage, surface } = this;
-    let free = -Infinity; // where the next title may go
+    const pitch = stage.layout.pitch;
+    const stride = pitch > TITLE_HEIGHT ? 1 : roundUp((1.5 * TITLE_HEIGHT) / pitch);
     for (const row of rows) {
       const { track, kind } = row;
       const y = Math.round(row.top - stage.scroll + row.height / 2) + 0.5;
       if (row === stage.cursor) surface.box('accent', 2, y - 8, 3, 16);
       if (kind === 'samples') surface.text('soft', 'timer samples', 28, y);
       if (kind === 'untraced') surface.text('soft', 'untraced calls', 28, y);
-      if (kind !== 'bar' || !track || y < free) continue;
-      free = y + (row.height < TITLE_HEIGHT ? 22 : 0);
+      if (kind !== 'bar' || !track || row.index % stride) continue;
       if (row.height < TITLE_HEIGHT) {
         surface.text('soft', track.title, GUTTER - 10, y, { room: GUTTER - 20, align: 'right' });
         surface.box('soft', GUTTER - 6, y - 0.5, 5, 1);

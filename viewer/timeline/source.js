@@ -9,13 +9,13 @@ const MOST_RUNS = 256; // see src/output/view/request.h
 const ZOOM_PER_SCENE = 6; // a scene is three times as wide as the view that asked for it
 
 /**
- * @param {Track[]} tracks in order
+ * @param {Track[]} tracks
  * @returns {string} such as 0-3,7-7
  */
 function runsOf(tracks) {
   /** @type {number[][]} */
   const runs = [];
-  for (const { place } of tracks) {
+  for (const place of tracks.map((track) => track.place).sort((a, b) => a - b)) {
     const last = runs.at(-1);
     if (last && (place === last[1] + 1 || runs.length === MOST_RUNS)) last[1] = place;
     else runs.push([place, place]);

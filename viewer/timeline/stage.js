@@ -1,4 +1,5 @@
 // What the timeline shows now. Its parts read this, and call changed() when they have changed it.
+import { RUNNING } from '../data/states.js';
 import { DIMMED, MATCH, OTHER, shadeOf } from '../ui/theme.js';
 import { gaugesOfRun } from './gauges.js';
 import { Layout } from './layout.js';
@@ -8,9 +9,11 @@ import { Source } from './source.js';
 /** @typedef {import('./source.js').Interval} Interval */
 
 /** The room for the rows' titles. */
-export const GUTTER = 176;
+export const GUTTER = 200;
 export const RIGHT_MARGIN = 12;
 const LEAST_TICKS = 50;
+const FEW_GAUGES = 4;
+const FULL_ROW_SHARE = 0.02;
 
 export class Stage {
   /**
@@ -34,6 +37,12 @@ export class Stage {
     this.toggled = new Set();
     /** @type {'state' | 'function'} */
     this.colouring = 'state';
+    /** @type {Map<Track, number>} see depthOf() */
+    this.depths = new Map();
+    /** @type {'rank' | 'most' | 'least'} by the time that they run */
+    this.order = 'rank';
+    this.showsHelpers = false;
+    this.showsCounters = this.gauges.length <= FEW_GAUGES;
     this.showsArrows = true;
     this.showsPath = true;
     /** @type {(Interval & {track?: Track})?} of one track, or of all */
@@ -104,6 +113,60 @@ export class Stage {
   /** @param {Track} track */
   isExpanded(track) {
     return this.mode !== 'fit' && (this.mode === 'calls') !== this.toggled.has(track);
+  }
+
+  /**
+   * How many of the track's rows of calls get their full height.
+   * @param {Track} track
+   */
+  depthOf(track) {
+    if (!this.depths.has(track)) this.depths.set(track, this.depthIn(this.recording.scene, track));
+    return this.depths.get(track) ?? 0;
+  }
+
+  /**
+   * Down to the last row that has calls for a good part of the interval.
+   * @param {Interval} interval
+   * @param {Track} track
+   */
+  depthIn(interval, track) {
+    const { begin, end } = interval;
+    const lane = this.source.laneFor(interval, track);
+    let depth = 0;
+    while ((lane?.calls(depth)?.covered(begin, end) ?? 0) > (end - begin) * FULL_ROW_SHARE) depth++;
+    return depth;
+  }
+
+  /** Rows grow as the view comes upon their calls, and shrink only at the whole run, to keep still. */
+  fitDepths() {
+    const { scene } = this.recording;
+    const isWhole = this.begin <= scene.begin && this.end >= scene.end;
+    let hasChanged = false;
+    for (const track of this.visibleTracks().filter((one) => this.isExpanded(one))) {
+      const depth = Math.max(this.depthIn(this, track), isWhole ? 0 : this.depthOf(track));
+      hasChanged ||= depth !== this.depthOf(track);
+      this.depths.set(track, depth);
+    }
+    if (hasChanged) this.arrange();
+  }
+
+  /** Puts the tracks that are to be shown in their order. */
+  chooseTracks() {
+    const { scene, tracks } = this.recording;
+    const { begin, end } = this.selection ?? this;
+    this.tracks = tracks.filter((track) => this.showsHelpers || !track.helper);
+    if (this.order !== 'rank') {
+      const sign = this.order === 'most' ? -1 : 1;
+      /** @param {Track} track */
+      const running = (track) =>
+        scene.lanes.get(track.id)?.states.addUp(begin, end).seconds.get(RUNNING) ?? 0;
+      const keyed = this.tracks.map((track) => ({
+        track,
+        key: sign * Math.round(running(track) / this.recording.tickS),
+      }));
+      this.tracks = keyed.sort((a, b) => a.key - b.key).map(({ track }) => track);
+    }
+    this.arrange();
   }
 
   /** Follows a change of the mode, the tracks or the room. */

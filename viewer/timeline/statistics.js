@@ -5,7 +5,7 @@ import { UNSURE } from '../data/states.js';
 import { button, el, swatch } from '../ui/dom.js';
 import { bar } from '../ui/table.js';
 import { PALETTE } from '../ui/theme.js';
-import { bytes, count, moment, percent, seconds, several } from '../ui/words.js';
+import { bytes, count, moment, percent, seconds, several, shortName } from '../ui/words.js';
 import { cautionsOf, stateOf } from './describe.js';
 import { doubtSeries, untracedSeries } from './layout.js';
 
@@ -44,7 +44,9 @@ function listOf(entries, whole, isExact, search) {
       'li',
       {},
       swatch(shade),
-      find ? button(name, () => search(find), { title: name }) : el('span', {}, name),
+      find
+        ? button(shortName(name, 22), () => search(find), { title: name })
+        : el('span', {}, name),
       el('b', {}, mark + seconds(time)),
       el('small', {}, percent(time / whole)),
       bar(time / whole, shade, isExact),

@@ -3,6 +3,7 @@ import { el } from './dom.js';
 import { Surface } from './surface.js';
 import { channels, colour } from './theme.js';
 import { hideTip, showTip } from './tooltip.js';
+import { roundUp } from './words.js';
 
 /**
  * @typedef {object} Grid
@@ -43,7 +44,7 @@ export class Heatmap {
     );
     const ramp = el('i', { class: 'ramp' });
     const scale =
-      this.most > 0 && el('span', {}, grid.word(this.least), ramp, grid.word(this.most));
+      this.most > this.least && el('span', {}, grid.word(this.least), ramp, grid.word(this.most));
     this.element = el('div', {}, this.surface.element, el('div', { class: 'legend' }, scale));
     this.listen(this.surface.element);
   }
@@ -141,7 +142,7 @@ export class Heatmap {
       surface.box('paper', Math.round(grid.left + column * cell.width), 0, 1, high);
 
     /** @type {(size: number, room: number) => number} */
-    const stride = (size, room) => 2 ** Math.max(0, Math.ceil(Math.log2(room / size)));
+    const stride = (size, room) => Math.max(1, roundUp(room / size));
     for (let row = 0; row < grid.rows; row += stride(cell.height, 18)) {
       const y = Math.max(6, (row + 0.5) * cell.height);
       surface.text('soft', grid.rowTitle(row), grid.left - 8, y, {

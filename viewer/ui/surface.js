@@ -1,4 +1,4 @@
-// A canvas that is sharp at any pixel density, and is painted anew when its size or the theme changes.
+// A canvas that is sharp at any pixel density, and follows its size and the theme.
 import { el } from './dom.js';
 import { colour } from './theme.js';
 
@@ -93,7 +93,7 @@ export class Surface {
     let width = pen.measureText(shown).width;
     for (let kept = text.length; width > room; width = pen.measureText(shown).width) {
       kept = Math.min(kept - 1, Math.floor((kept * room) / width));
-      if (kept < 2) return 0;
+      if (!width || kept < 2) return 0;
       shown = `${text.slice(0, kept)}…`;
     }
     pen.fillStyle = colour(shade);

@@ -44,6 +44,7 @@ export function moment(time, step, largest = time) {
 
 /** @param {number} fraction */
 export function percent(fraction) {
+  if (fraction >= 10) return `${count(100 * fraction)}%`;
   return fraction > 0 && fraction < 0.0005 ? '<0.1%' : `${(100 * fraction).toFixed(1)}%`;
 }
 
@@ -84,6 +85,22 @@ export function bytes(size) {
  */
 export function mark(accuracy) {
   return MARKS[accuracy ?? ''] ?? '';
+}
+
+/** @param {string} figure to mark as an estimate */
+export function roughly(figure) {
+  return figure.startsWith('<') ? figure : `~${figure}`;
+}
+
+/**
+ * A C++ name's last parts say most, so a long one loses its first.
+ * @param {string} name
+ * @param {number} room in letters
+ */
+export function shortName(name, room) {
+  let short = name;
+  while (short.length > room && /^\w+::/.test(short)) short = short.replace(/^\w+::/, '');
+  return short;
 }
 
 /** @param {string} key such as late_sender */

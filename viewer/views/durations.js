@@ -4,7 +4,7 @@ import { columnChart } from '../ui/columns.js';
 import { button, card, el, fill, searchBox, tiles } from '../ui/dom.js';
 import { Heatmap } from '../ui/heatmap.js';
 import { intervalAddress } from '../ui/links.js';
-import { count, percent, seconds } from '../ui/words.js';
+import { count, percent, seconds, shortName } from '../ui/words.js';
 
 /** @typedef {import('../data/recording.js').Recording} Recording */
 /** @typedef {{track: number, begin: number, time: number}} Call */
@@ -164,7 +164,11 @@ function build(recording) {
     const item = button('', () => choose(region), { title: region.title });
     items.set(
       region,
-      fill(item, el('span', {}, region.title), el('small', {}, seconds(region.time))),
+      fill(
+        item,
+        el('span', {}, shortName(region.title, 30)),
+        el('small', {}, seconds(region.time)),
+      ),
     );
   }
   /** @param {string} text */
@@ -181,7 +185,14 @@ function build(recording) {
     [...region.bands.values()].some(
       (band) => band.counts.reduce((a, b) => a + b) >= 10 * recording.head.durations.bandSize,
     );
-  choose(regions.find(isRepeated) ?? regions[0]);
+  const repeated = regions.filter(isRepeated);
+  const busiest = recording
+    .rows('functions')
+    .filter((row) => row.state === 'running')
+    .slice(0, 10)
+    .map((row) => repeated.find((region) => region.title === row.name))
+    .find(Boolean);
+  choose(busiest ?? repeated[0] ?? regions[0]);
   const about = recording.head.durations.lacksRegions ? 'Some small ones are left out.' : '';
   const side = card(
     'Regions',

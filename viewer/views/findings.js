@@ -4,7 +4,7 @@ import { THREAD_STATES } from '../data/states.js';
 import { address, card, el, tiles } from '../ui/dom.js';
 import { functionLink, intervalAddress } from '../ui/links.js';
 import { bar, legend, statesBar, Table, textColumn, timeColumn } from '../ui/table.js';
-import { count, percent, phrase, seconds, several } from '../ui/words.js';
+import { bytes, count, percent, phrase, seconds, several } from '../ui/words.js';
 import { profileColumns, profileRows } from './profile.js';
 
 /** @typedef {import('../data/recording.js').Recording} Recording */
@@ -34,7 +34,11 @@ function summary({ report }) {
       efficiency?.parallel >= 0 ? about + percent(efficiency.parallel) : '',
       'useful time over all time',
     ],
-    ['Events', count(run.events), run.tool ? `from ${run.tool}` : run.host],
+    [
+      'Events',
+      count(run.events),
+      run.tool ? `traced by ${run.tool}` : `${bytes(run.size_bytes)} on disk`,
+    ],
     ["Weft's cost", cost?.observed >= 0 ? `~${percent(cost.observed)}` : '', budget],
   ]);
   const mark = time?.states_exact === false ? '~' : '';

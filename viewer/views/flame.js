@@ -4,7 +4,7 @@ import { button, card, el, fill, searchBox } from '../ui/dom.js';
 import { figure, verdictOf } from '../ui/table.js';
 import { PALETTE, shadeOf } from '../ui/theme.js';
 import { hideTip, withTip } from '../ui/tooltip.js';
-import { count, percent, seconds } from '../ui/words.js';
+import { count, percent, seconds, shortName } from '../ui/words.js';
 
 /** @typedef {import('../data/recording.js').Row} Row */
 /**
@@ -121,15 +121,19 @@ class Flame {
       ? PALETTE[shadeOf(row.name, this.states.get(row.name) ?? 0)]
       : 'other';
     const shade = !this.search ? plain : this.matches(frame) ? 'match' : 'dimmed';
-    const element = button(share > 0.015 ? row.label : '', () => this.zoom(frame), {
-      class: `${shade} ${verdictOf(row, 'total_s').accuracy === 'exact' ? '' : 'hatched'}`,
-      'aria-label': row.label,
-      tabindex: frame === this.top ? '0' : '-1',
-      '--left': String(left),
-      '--share': String(share),
-      '--depth': String(frame.depth),
-      '--colour': `var(--${shade})`,
-    });
+    const element = button(
+      share > 0.015 ? shortName(row.label, (share * innerWidth) / 7.5) : '',
+      () => this.zoom(frame),
+      {
+        class: `${shade} ${verdictOf(row, 'total_s').accuracy === 'exact' ? '' : 'hatched'}`,
+        'aria-label': row.label,
+        tabindex: frame === this.top ? '0' : '-1',
+        '--left': String(left),
+        '--share': String(share),
+        '--depth': String(frame.depth),
+        '--colour': `var(--${shade})`,
+      },
+    );
     this.shown.set(
       frame,
       withTip(element, () => this.describe(frame)),

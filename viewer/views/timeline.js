@@ -6,7 +6,7 @@ import { OverlayPainter } from '../timeline/overlay.js';
 import { RowPainter } from '../timeline/rows.js';
 import { GUTTER, RIGHT_MARGIN, Stage } from '../timeline/stage.js';
 import { statistics } from '../timeline/statistics.js';
-import { address, button, choice, el, fill, searchBox, toggle } from '../ui/dom.js';
+import { address, button, choice, el, fill, menu, searchBox, toggle } from '../ui/dom.js';
 import { Surface } from '../ui/surface.js';
 import { legend } from '../ui/table.js';
 import { count, seconds } from '../ui/words.js';
@@ -86,9 +86,14 @@ class Timeline {
     };
     /** @param {boolean} all */
     const showHelpers = (all) => {
-      stage.tracks = tracks.filter((track) => all || !track.helper);
-      stage.arrange();
+      stage.showsHelpers = all;
+      stage.chooseTracks();
     };
+    const orders = menu('Order', ['In order', 'Busiest first', 'Idlest first'], (index) => {
+      stage.order = /** @type {const} */ (['rank', 'most', 'least'])[index];
+      this.scroller.scrollTop = 0;
+      stage.chooseTracks();
+    });
     const zooms = [
       button('−', () => stage.zoom(0.5), { 'aria-label': 'Zoom out' }),
       button('+', () => stage.zoom(2), { 'aria-label': 'Zoom in' }),
@@ -105,8 +110,14 @@ class Timeline {
         stage.colouring,
         setter('colouring'),
       ),
+      tracks.length > FEW_TRACKS && orders,
       scene.arrowCount > 0 && toggle('Arrows', true, setter('showsArrows')),
       scene.path.length > 0 && toggle('Critical path', true, setter('showsPath')),
+      stage.gauges.some(({ series }) => series.kind !== 'cost') &&
+        toggle('Counters', stage.showsCounters, (checked) => {
+          stage.showsCounters = checked;
+          stage.arrange();
+        }),
       tracks.some((track) => track.helper) && toggle('Helper threads', false, showHelpers),
       el('div', { class: 'choice last' }, zooms),
     );
@@ -128,6 +139,10 @@ class Timeline {
     if (stage.mode === 'calls' && stage.layout.height <= 2 * stage.room) return;
     this.setMode('states');
     if (stage.layout.height > stage.room) this.setMode('fit');
+    if (stage.tracks.length > FEW_TRACKS) return;
+    // One track's calls show that the others have theirs.
+    stage.toggled.add(stage.tracks.reduce((a, b) => (stage.depthOf(b) > stage.depthOf(a) ? b : a)));
+    stage.arrange();
   }
 
   /** @param {Track} track */
@@ -179,7 +194,9 @@ class Timeline {
   settle() {
     const { stage } = this;
     if (this.element.hidden) return;
+    if (!this.surface.isDue) stage.fitDepths();
     if (this.surface.isDue) {
+      clearTimeout(this.timer);
       this.timer = setTimeout(() => this.settle(), SETTLE_MS);
       return;
     }

@@ -91,7 +91,7 @@ function present(recording, matrix, measure) {
       };
     },
     left: bandSize > 1 ? 72 : 44,
-    height: Math.min(120 * size, 520),
+    height: Math.min(120 * size, 470),
     isSquare: true,
   });
   const [calls, volume] = [
