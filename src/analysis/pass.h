@@ -152,6 +152,7 @@ void pass_collectives(struct analysis *analysis);
 void pass_windows(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
 void pass_tasks(struct analysis *analysis);
+void pass_heap(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
@@ -181,3 +182,6 @@ bool selection_glob_matches(const char *glob, const char *name); // the name may
 // to learn of the waits, holds and teams that are going on when the scope begins.
 bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead_in,
                    struct tables *out, struct weft_error *err);
+// heap_replay.c: adds the heap's.
+bool heap_replay(struct trace *trace, const struct scope *scope, struct tables *out,
+                 struct weft_error *err);

@@ -391,5 +391,5 @@ bool replay_totals(struct trace *trace, const struct scope *scope, uint64_t lead
     vector_fini(&replay.lanes);
     vector_fini(&replay.pending);
     totals_free(replay.totals);
-    return done;
+    return done && heap_replay(trace, scope, out, err);
 }

@@ -3,10 +3,11 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_helpers,    pass_subjects, pass_labels,    pass_functions,   pass_paths,   pass_threads,
-    pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,  pass_ranks,
-    pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows, pass_values,
-    pass_tasks,      pass_samples,  pass_counters,  pass_probes,      pass_cost,    pass_run,
+    pass_helpers,     pass_subjects, pass_labels,     pass_functions, pass_paths,
+    pass_threads,     pass_parallel, pass_locks,      pass_waits,     pass_io,
+    pass_lapses,      pass_ranks,    pass_call_sites, pass_messages,  pass_unmatched,
+    pass_collectives, pass_windows,  pass_values,     pass_tasks,     pass_heap,
+    pass_samples,     pass_counters, pass_probes,     pass_cost,      pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -210,6 +211,7 @@ void report_fini(struct report *report)
         vector_fini(&row->metrics);
     communication_fini(&report->communication);
     task_tables_fini(&report->tasks);
+    heap_tables_fini(&report->heap);
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {

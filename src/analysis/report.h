@@ -3,6 +3,7 @@
 
 #include "analysis/communication.h"
 #include "analysis/counters.h"
+#include "analysis/heap_results.h"
 #include "analysis/results.h"
 #include "analysis/task_results.h"
 #include "base/error.h"
@@ -45,6 +46,7 @@ struct report {
     VECTOR(struct io_row) io;
     struct communication communication;
     struct task_tables tasks;
+    struct heap_tables heap;
     VECTOR(struct value_row) values;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;

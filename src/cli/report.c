@@ -180,7 +180,8 @@ static const struct command_option options[] = {
      "print only these, separated by commas: summary,\n"
      "ranks, calls, messages, collectives, rma, windows,\n"
      "tasks, functions, samples, paths, threads, regions,\n"
-     "locks, io, counters, processes, cost, probes, notes",
+     "locks, io, counters, heap, processes, cost, probes,\n"
+     "notes",
      set_sections},
     {"sort", 0, "KEY", "order functions and regions by self, total, calls\nor name", set_order},
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},

@@ -80,6 +80,7 @@ FLAG_SETTER(set_quiet, quiet)
 FLAG_SETTER(set_list_counters, list_counters)
 FLAG_SETTER(set_profile_only, monitor.profile_only)
 FLAG_SETTER(set_paused, monitor.paused)
+FLAG_SETTER(set_heap, monitor.heap)
 FLAG_SETTER(set_launchers, monitor.measure_launchers)
 
 static const struct command_option options[] = {
@@ -97,6 +98,7 @@ static const struct command_option options[] = {
      "cycles,instructions,page-faults; may be repeated",
      add_counters},
     {"list-counters", 0, NULL, "show the events that can be counted here", set_list_counters},
+    {"heap", 0, NULL, "measure heap use by task, thread and call path", set_heap},
     {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
      set_max_size},
     {"profile-only", 0, NULL,

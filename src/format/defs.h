@@ -163,6 +163,11 @@ struct def_window { // memory that a communicator's members open to each other
     const char *name;
 };
 
+struct def_frame {         // a call on the way to an allocation
+    uint64_t parent, site; // site 0 stands for outer frames that were not kept
+    const char *callee;    // in a path's innermost frame, the function that it called; else ""
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -194,7 +199,8 @@ struct def_note {
     TABLE(16, COST, def_cost, costs)                         \
     TABLE(17, COUNTER, def_counter, counters)                \
     TABLE(18, COMMUNICATOR, def_communicator, communicators) \
-    TABLE(19, WINDOW, def_window, windows)
+    TABLE(19, WINDOW, def_window, windows)                   \
+    TABLE(20, FRAME, def_frame, frames)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

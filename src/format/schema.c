@@ -101,6 +101,9 @@ static const struct column def_window_columns[] = {
     NUMBER(window, key), ENUM(window, model, MODEL_LIMIT), ENUM(window, kind, RMA_WINDOW_KIND_LIMIT),
     ID(window, communicator, COMMUNICATOR), ID(window, site, SITE), STRING(window, name),
 };
+static const struct column def_frame_columns[] = {
+    ID(frame, parent, FRAME), ID(frame, site, SITE), STRING(frame, callee),
+};
 // clang-format on
 
 #define TABLE(number, name, type, member)                                              \
@@ -139,6 +142,8 @@ enum defs_table schema_field_table(enum field_type type)
         return DEFS_COMMUNICATOR;
     case FIELD_WINDOW:
         return DEFS_WINDOW;
+    case FIELD_FRAME:
+        return DEFS_FRAME;
     case FIELD_NUMBER:
     case FIELD_DURATION:
         break;

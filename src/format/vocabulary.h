@@ -35,6 +35,7 @@ enum field_type {
     FIELD_DURATION,     // ticks, from cycles
     FIELD_COMMUNICATOR, // its id, from its key
     FIELD_WINDOW,       // likewise
+    FIELD_FRAME,        // a call path's innermost frame; only the monitor writes one
 };
 
 // A thread is in the state of its innermost open region, and running when none is open.
@@ -173,6 +174,7 @@ enum hook_group {
     GROUP_QUERY,       // local calls that need no bookkeeping
     GROUP_TASK_SWITCH, // of user-level threads, and all that blocks or wakes one
     GROUP_TASK_LIFE,   // making them
+    GROUP_HEAP,        // the allocator's, under --heap
     GROUP_LIMIT
 };
 

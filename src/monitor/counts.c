@@ -92,6 +92,7 @@ void counts_read(struct monitor *monitor, struct stream *stream)
         stream->ledger.running_at = seen->read_at;
     seen->calls += calls + (stream->ring->tallied ? read_tallies(monitor, stream) : 0);
     seen->calls += exchanges_read(monitor, stream);
+    heap_read_counts(monitor, stream);
     seen->read_at = now;
 }
 
@@ -112,6 +113,7 @@ void counts_report(struct monitor *monitor, struct stream *stream)
         if (seen->cells[i].read != seen->cells[i].reported)
             report(stream, &seen->cells[i], process->probes.accounts.items[i].region, 0);
     counts_report_tallies(monitor, stream);
+    heap_report_counts(monitor, stream);
 }
 
 void counts_report_tallies(struct monitor *monitor, struct stream *stream)

@@ -149,6 +149,7 @@ void governor_tend(struct monitor *monitor, struct process *process)
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid && (*stream)->counts.refuels != (*stream)->ring->refuels)
             counts_read(monitor, *stream);
+    heap_pace_review(monitor, process, clock_ticks(monitor->clock));
     if (review_is_urgent(process, clock_ticks(monitor->clock))) {
         read_counts(monitor, process);
         review_process(monitor, process, clock_ticks(monitor->clock));
@@ -172,6 +173,7 @@ static void look_after(struct monitor *monitor, struct process *process, double 
     }
     if (monitor->options->budget_ppm) {
         review_process(monitor, process, clock_ticks(monitor->clock));
+        heap_pace_review(monitor, process, clock_ticks(monitor->clock));
         set_allowance(monitor, process, ticks);
         pass_orders_on(monitor, process);
     }
@@ -211,6 +213,7 @@ static void forecast(const struct monitor *monitor, struct process *process, dou
                                                   : 0;
     double probes = monitor->options->budget_ppm ? state->planned_cost : untraced / ticks;
     state->next_forecast = probes + process->turns.forecast + samples + state->event_ticks / ticks;
+    state->next_forecast += heap_pace_forecast(process, ticks);
     state->event_ticks = 0;
 }
 

@@ -18,6 +18,7 @@ struct monitor_options {
     struct choice choice;
     struct counter_list counters; // tried already
     bool paused;
+    bool heap;
     bool profile_only;
     bool measure_launchers;
 };

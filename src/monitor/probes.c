@@ -291,7 +291,7 @@ static void move(struct monitor *monitor, struct process *process, struct probe 
     VECTOR_EACH (account, &probes->accounts)
         seen += account->probe == index ? (double)account->seen : 0;
     VECTOR_EACH (account, &probes->accounts)
-        if (account->probe == index)
+        if (account->probe == index && account->region)
             account_move(monitor, process, account, state, now,
                          probe->rate * (double)account->seen / fmax(seen, 1), lasted);
 }
@@ -379,6 +379,8 @@ static void settle(struct monitor *monitor, struct process *process, struct prob
                      "budget");
     } else if (leaving) {
         move(monitor, process, probe, PROBE_TURNS, time, probe->recent / fmax(probe->rate, 1e-12));
+        if (probe == &process->probes.all.items[GROUP_HEAP])
+            heap_turns_begin(monitor, process, probes_progress(&process->probes, time));
     }
 }
 
@@ -423,6 +425,7 @@ void probes_inherit(struct monitor *monitor, struct process *child, const struct
             gaps_note_group(child, probes->all.count - 1, PROBE_TRACED, probe.state, time);
     }
     probes->in_turns = from->in_turns;
+    child->heap.turns.covered_until = (double)time;
     VECTOR_EACH (each, &from->accounts) {
         vector_push(&probes->accounts,
                     (struct account){.region = each->region, .probe = each->probe});

@@ -181,6 +181,7 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     map_fini(&process->thunk_returns);
     parking_fini(&process->parking);
     tasks_fini(&process->tasks);
+    heap_end_process(monitor, process);
     vector_fini(&process->turns.roster);
     vector_fini(&process->window.probes);
     vector_fini(&process->window.accounts);
@@ -225,6 +226,7 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
         governor_begin_process(monitor, child, time);
         levers_inherit(child, parent, hello->orders_done);
         probes_inherit(monitor, child, parent, time);
+        heap_inherit(child, parent);
         probes_forget_unloaded(monitor, child, time);
         probes_settle(monitor, child, time); // its parent's answers may not have been read yet
         levers_commit(child);

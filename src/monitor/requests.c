@@ -38,6 +38,8 @@ static void take_catalog(struct monitor *monitor, struct catalog_request counts,
         TERMINATE(runtime->name);
         TERMINATE(runtime->marker);
         TERMINATE(runtime->veto);
+        if (runtime->for_heap && !monitor->options->heap)
+            runtime->marker[0] = '\0';
     }
     VECTOR_EACH (hook, &monitor->hooks) {
         TERMINATE(hook->symbol);

@@ -271,7 +271,8 @@ static void promote(struct monitor *monitor, struct process *process, uint64_t n
     bool any = false;
     VECTOR_EACH (probe, &process->probes.all) {
         bool may = has_waited(monitor, probe, now);
-        bool is_apart = group_keeps_books(probe - process->probes.all.items) && !may;
+        size_t index = probe - process->probes.all.items;
+        bool is_apart = (group_keeps_books(index) && !may) || index == GROUP_HEAP;
         if (probe->state == PROBE_OUT || is_apart || !(may || probe->recent > 0))
             continue;
         struct claim claim =

@@ -18,7 +18,7 @@ uint64_t runtimes_in(struct binary *binary, const struct runtime *runtimes, size
     count = count < RUNTIMES_MOST ? count : RUNTIMES_MOST;
     for (size_t i = 0; i < count; i++) {
         const struct runtime *runtime = &runtimes[i];
-        if (!binary_find_symbol(binary, runtime->marker) ||
+        if (!runtime->marker[0] || !binary_find_symbol(binary, runtime->marker) ||
             (runtime->veto[0] && binary_find_symbol(binary, runtime->veto)) ||
             !has_known_version(binary, runtime))
             continue;

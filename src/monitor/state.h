@@ -12,6 +12,7 @@
 #include "monitor/gaps.h"
 #include "monitor/governor.h"
 #include "monitor/guests.h"
+#include "monitor/heap.h"
 #include "monitor/hosts.h"
 #include "monitor/jobs.h"
 #include "monitor/ledger.h"
@@ -85,6 +86,7 @@ struct stream {
     bool ending;
     struct stack stack;
     struct thread_tasks tasks;
+    struct thread_heap heap;
     struct counts_seen counts;
     struct brief_sum *briefs_seen;
     struct exchanges_seen exchanges;
@@ -127,6 +129,7 @@ struct process {
     struct map summed_calls;  // a call site -> the region of the untraced calls from it
     struct parking parking;
     struct tasks tasks;
+    struct process_heap heap;
     VECTOR(struct fork_point) fork_points;
     struct frames inherited; // for its first thread
     struct governor_process governor;
@@ -177,6 +180,7 @@ struct monitor {
     struct hosts hosts;
     struct guests guests;
     struct endings endings;
+    struct run_heap heap;
 
     struct map task_entries; // see monitor/task_names.c
 

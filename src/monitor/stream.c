@@ -97,8 +97,7 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
 {
     const struct record_layout *layout = record_layout(kind);
     if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) ||
-        (kind >= EVENT_CALLS && kind <= EVENT_TASK_LEFT_IN))
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) || kind >= EVENT_CALLS)
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
@@ -349,7 +348,7 @@ static size_t following_slots(union raw_slot slot)
 static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
 {
     unsigned kind = slot.tag >> RAW_KIND_SHIFT;
-    if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME || kind == RAW_TASK)
+    if (kind == RAW_THREAD_BEGIN || kind == RAW_THREAD_NAME || kind == RAW_TASK || kind == RAW_HEAP)
         return true;
     if (kind <= RAW_SITED_ENTER)
         return stream->stack.foreign_from || tasks_want_calls(&stream->tasks) ||
@@ -362,10 +361,24 @@ static bool needs_its_turn(const struct stream *stream, union raw_slot slot)
     return false;
 }
 
+// A call stack is too long to copy for every event, so this one's slots are read in place.
+static size_t apply_heap(struct monitor *monitor, struct stream *stream, uint64_t time,
+                         union raw_slot slot, const union raw_slot *slots, size_t count)
+{
+    union heap_tag tag = {.id = slot.tag & RAW_ID_MASK};
+    if (heap_tag_slots(tag) >= count || !stream->tid || !monitor->options->heap)
+        return 1;
+    stack_advance(&stream->stack, time);
+    heap_apply(monitor, stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
+    return 1 + heap_tag_slots(tag);
+}
+
 // Applies the first event of `count` slots, and returns how many it took.
 static size_t apply_next(struct monitor *monitor, struct stream *stream, uint64_t time,
                          union raw_slot slot, const union raw_slot *slots, size_t count)
 {
+    if (slot.tag >> RAW_KIND_SHIFT == RAW_HEAP)
+        return apply_heap(monitor, stream, time, slot, slots, count);
     union raw_slot following[MAX_FOLLOWING_SLOTS] = {0};
     size_t extra = following_slots(slot);
     if (extra > MAX_FOLLOWING_SLOTS || extra >= count)
@@ -596,6 +609,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         briefs_collect(monitor, stream);
         tasks_end_thread(monitor, stream);
         gaps_end_thread(stream, stream->stack.time);
+        heap_turns_end_thread(monitor, stream);
         stack_flush(&stream->stack);
         ledger_end_thread(stream);
         stack_suspend_all(&stream->stack);

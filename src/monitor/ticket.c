@@ -58,6 +58,7 @@ void options_encode(const struct monitor_options *options, struct buffer *out)
     buffer_varint(out, options->max_bytes);
     buffer_varint(out, options->budget_ppm);
     buffer_varint(out, options->paused);
+    buffer_varint(out, options->heap);
     buffer_varint(out, options->profile_only);
     buffer_varint(out, options->measure_launchers);
     put_patterns(out, &options->choice.include);
@@ -78,6 +79,7 @@ bool options_decode(struct cursor in, struct monitor_options *options, char **co
     options->max_bytes = cursor_varint(&in);
     options->budget_ppm = (uint32_t)cursor_varint(&in);
     options->paused = cursor_varint(&in);
+    options->heap = cursor_varint(&in);
     options->profile_only = cursor_varint(&in);
     options->measure_launchers = cursor_varint(&in);
     get_patterns(&in, &options->choice.include);

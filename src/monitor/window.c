@@ -116,6 +116,8 @@ void window_open(struct monitor *monitor, struct process *process, enum window_k
         probe_swing(process, probe, true);
         if (kind == WINDOW_GROUPS)
             gaps_open_window(process, *probe_index);
+        if (kind == WINDOW_GROUPS && *probe_index == GROUP_HEAP)
+            heap_turns_open(monitor, process);
     }
     if (levers_commit(process))
         gaps_publish(process);
@@ -133,6 +135,14 @@ struct proper {
     double ticks, delay, calls, ruler_calls;
 };
 
+static void end_gap(struct monitor *monitor, struct process *process, enum hook_group group,
+                    const struct window *seen)
+{
+    gaps_close_window(process, group, seen);
+    if (group == GROUP_HEAP)
+        heap_turns_close(monitor, process, seen);
+}
+
 // Leaves only the probes whose gates had really opened.
 static void close_gates(struct monitor *monitor, struct process *process)
 {
@@ -145,7 +155,7 @@ static void close_gates(struct monitor *monitor, struct process *process)
         if (probe_is_set(process, probe))
             window->probes.items[kept++] = index;
         else if (window->kind == WINDOW_GROUPS)
-            gaps_close_window(process, index, NULL);
+            end_gap(monitor, process, index, NULL);
         probe_swing(process, probe, false);
     }
     window->probes.count = kept;
@@ -188,15 +198,16 @@ static void add_estimates(struct monitor *monitor, struct process *process, stru
     EACH_ON_DUTY (probe, process) {
         probe->window_rate = 0;
         if (!probe->region)
-            gaps_close_window(process, *probe_index, &seen);
+            end_gap(monitor, process, *probe_index, &seen);
     }
     VECTOR_EACH (index, &process->window.accounts) {
         struct account *account = &probes->accounts.items[*index];
         seen.calls = (double)(account->seen - account->mark);
         estimate_add(&account->estimate, seen);
         probes->all.items[account->probe].window_rate += account->estimate.rate;
-        monitor->defs.probes.items[account->row].window_ticks +=
-            whole_number((seen.end - seen.begin) * (1 + seen.slowdown));
+        if (account->row)
+            monitor->defs.probes.items[account->row].window_ticks +=
+                whole_number((seen.end - seen.begin) * (1 + seen.slowdown));
     }
 }
 

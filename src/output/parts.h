@@ -62,6 +62,8 @@ size_t count_call_sites(const struct report *report, bool inner);
 void print_task_line(struct page *page, const struct report *report);
 void print_task_finding(struct page *page, const struct report *report);
 
+void print_heap_line(struct page *page, const struct report *report);
+
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
 void print_call_grid(struct page *page, const struct report *report, size_t rows, bool inner);
@@ -86,6 +88,7 @@ bool print_windows(struct page *page, const struct report *report, size_t rows);
 bool print_tasks(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
 bool print_counters(struct page *page, const struct report *report, size_t rows);
+bool print_heap(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);
 bool print_cost(struct page *page, const struct report *report, size_t rows);
 bool print_probes(struct page *page, const struct report *report, size_t rows);

@@ -294,6 +294,7 @@ static const struct column probes[] = {
 
 #include "output/schema_communication.def"
 #include "output/schema_tasks.def"
+#include "output/schema_heap.def"
 
 #define ROW struct note_row
 static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
@@ -328,6 +329,12 @@ const struct sheet report_sheets[] = {
     SHEET(task_list, tasks.singles),
     SHEET(task_values, tasks.values),
     SHEET(task_states, tasks.states),
+    SINGLE(heap, heap.summary),
+    SHEET(heap_processes, heap.processes),
+    SHEET(heap_tasks, heap.tasks),
+    SHEET(heap_threads, heap.threads),
+    SHEET(heap_lines, heap.lines),
+    SHEET(heap_paths, heap.paths),
     SHEET(regions, regions),
     SHEET(values, values),
     PARENT(locks, locks, "lock_", 6),
@@ -384,6 +391,8 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
         return (struct rows){member, report->communication.ranks.count > 0};
     if (sheet->columns == task_summary)
         return (struct rows){member, report->tasks.kinds.count > 0};
+    if (sheet->columns == heap)
+        return (struct rows){member, report->heap.processes.count > 0};
     if (sheet->columns == sampling)
         return (struct rows){member, report->sampled_functions.count > 0};
     return (struct rows){member, sheet->columns != selection || report->selection.active};

@@ -164,6 +164,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     print_states(page, report);
     print_rank_lines(page, report);
     print_task_line(page, report);
+    print_heap_line(page, report);
     if (report->run.tool)
         page_paragraph(page, STYLE_DIM, "Source   ", "traced by %s, at a cost that is not known",
                        report->run.tool);
@@ -184,6 +185,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
+    taken += !!report->heap.processes.count;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));

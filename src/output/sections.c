@@ -25,6 +25,7 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"locks", print_locks},
     {"io", print_io},
     {"counters", print_counters},
+    {"heap", print_heap},
     {"processes", print_processes},
     {"cost", print_cost},
     {"probes", print_probes},

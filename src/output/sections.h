@@ -15,7 +15,7 @@ struct text_section {
     bool (*print)(struct page *page, const struct report *report, size_t rows);
 };
 
-#define TEXT_SECTION_COUNT 20
+#define TEXT_SECTION_COUNT 21
 #define TEXT_ALL_SECTIONS ((1u << TEXT_SECTION_COUNT) - 1)
 extern const struct text_section text_sections[TEXT_SECTION_COUNT];
 

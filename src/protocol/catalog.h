@@ -17,6 +17,7 @@ struct runtime {
     // A row that `is_unknown` stands for whatever has the interface of its enum region_model, but
     // is none of that model's other runtimes. It has no hooks, and the recording gets a note.
     uint8_t model, is_unknown;
+    uint8_t for_heap; // looked for only under --heap
     // For a runtime whose signatures vary. It is asked once the imports are set, before any of the
     // module's code has run. Unless it says yes, calls skip the wrappers.
     bool (*is_known)(void);

@@ -178,6 +178,7 @@ struct channel {
     _Atomic uint32_t comebacks[GROUP_LIMIT];
     // A bit for each group, set from before its HOOKS_OUT until all its wrappers are back.
     _Atomic uint32_t groups_out;
+    _Atomic uint32_t heap_shift; // see format/heap.h
     union request request;
     union reply reply;
     struct order orders[CHANNEL_ORDERS];

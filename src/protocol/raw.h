@@ -38,6 +38,7 @@
 #define RAW_TRAFFIC 21 // + a struct traffic_sum for which the table had no room
 
 #define RAW_TASK 22 // see protocol/tasks.h
+#define RAW_HEAP 24 // see protocol/heap.h
 
 #ifndef __ASSEMBLER__
 #include "format/vocabulary.h"

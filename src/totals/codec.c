@@ -39,6 +39,7 @@ enum defs_table column_defs_table(enum column_kind kind)
         [KEY_PROCESS] = DEFS_PROCESS,
         [KEY_COMMUNICATOR] = DEFS_COMMUNICATOR,
         [KEY_WINDOW] = DEFS_WINDOW,
+        [KEY_FRAME] = DEFS_FRAME,
     };
     return kind < COUNT_OF(tables) ? tables[kind] : 0;
 }

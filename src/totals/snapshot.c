@@ -1,4 +1,5 @@
 // Turns the live state into tables: a thread's when it ends, and a copy of all on request.
+#include "totals/heap.h"
 #include "totals/owners.h"
 #include "totals/state.h"
 #include "totals/summed.h"
@@ -94,6 +95,8 @@ void totals_snapshot(const struct totals *totals, uint64_t now, struct tables *o
         counting_snapshot(totals->counting, now, out);
     store_callers(totals, out);
     costs_store(&totals->timeline, out);
+    if (totals->heap)
+        heap_books_store(totals->heap, out);
     offsets_store(&totals->traffic.offsets, out);
     VECTOR_EACH (strand, &totals->strands)
         if (*strand)

@@ -13,6 +13,7 @@ struct totals {
     struct tables tables; // everything but the live threads and the tree
     struct tree tree;
     struct counting *counting;       // NULL without counters
+    struct heap_books *heap;         // NULL without --heap
     VECTOR(struct strand *) strands; // by thread; NULL unless live
     uint32_t serials;
     VECTOR(uint32_t) families; // by region: the first region seen of its family, or 0

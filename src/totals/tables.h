@@ -41,6 +41,7 @@ enum column_kind {
     KEY_PROCESS,
     KEY_COMMUNICATOR,
     KEY_WINDOW,
+    KEY_FRAME,
     KEY_OFFSET, // any number; only in a table with more than two keys
     MERGE_SUM,
     MERGE_MIN,

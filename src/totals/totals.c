@@ -1,6 +1,7 @@
 // The running totals: each thread's strand, and which part of this layer takes each record.
 #include "totals/state.h"
 
+#include "totals/heap.h"
 #include "totals/owners.h"
 #include "totals/summed.h"
 #include "totals/turns.h"
@@ -19,6 +20,11 @@ struct totals *totals_new(const struct defs *defs)
     totals->defs = defs;
     calls_init(totals);
     return totals;
+}
+
+struct heap_books *totals_heap(struct totals *totals)
+{
+    return totals->heap = totals->heap ? totals->heap : heap_books_new(totals->defs);
 }
 
 void totals_expect_cuts(struct totals *totals)
@@ -58,6 +64,7 @@ void totals_free(struct totals *totals)
     vector_fini(&totals->strands);
     calls_fini(totals);
     counting_free(totals->counting);
+    heap_books_free(totals->heap);
     traffic_fini(&totals->traffic);
     tables_fini(&totals->tables);
     free(totals);
@@ -171,6 +178,7 @@ static void add_sample(struct totals *totals, const struct tally *tally,
 static bool is_priced(uint32_t kind)
 {
     return kind == EVENT_CALL || kind == EVENT_THREAD_CREATE || kind == EVENT_THREAD_JOIN ||
+           kind == EVENT_HEAP_ALLOC || kind == EVENT_HEAP_FREE ||
            (kind >= EVENT_LOCK_ASK && kind <= EVENT_TASK_END);
 }
 
@@ -221,6 +229,11 @@ static void add_measured(struct totals *totals, const struct tally *tally,
         counters_take_out_time(
             strand, &totals->tree.nodes.items[vector_last(&strand->frames)->place.node].self,
             EVENT_FIELDS(batch, event, COUNTERS)->own);
+        break;
+    case EVENT_HEAP_ALLOC:
+        counters_take_out_time(
+            strand, &totals->tree.nodes.items[vector_last(&strand->frames)->place.node].self,
+            EVENT_FIELDS(batch, event, HEAP_ALLOC)->own);
         break;
     case EVENT_IO:
         add_io(tally, EVENT_FIELDS(batch, event, IO));

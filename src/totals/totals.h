@@ -16,6 +16,9 @@ void totals_free(struct totals *totals);
 
 void totals_add_events(struct totals *totals, const struct event_batch *batch);
 
+// The heap's accounts, which totals_add_events() leaves alone. They are stored with the rest.
+struct heap_books *totals_heap(struct totals *totals);
+
 // Appends the totals as they would be if every live thread ended at `now`.
 void totals_encode(const struct totals *totals, uint64_t now, struct buffer *out);
 

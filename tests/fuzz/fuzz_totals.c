@@ -41,6 +41,7 @@ static void define_everything(struct defs *defs)
             &(struct def_communicator){id, id / 8, id, id % 7, id - 1, id, name, id % 5, 0, name});
         defs_add(defs, DEFS_WINDOW, &(struct def_window){id, id, id % 7, id - 1, id, name});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
+        defs_add(defs, DEFS_FRAME, &(struct def_frame){id % 5, id - 1, name});
     }
     for (uint64_t id = 1; id < IDS; id += 2) {
         defs_add(defs, DEFS_PROBE,

@@ -88,12 +88,22 @@ bool modules_hold_only_program(uintptr_t address)
     return address >= modules->code_start && address < modules->code_end;
 }
 
+static const void *own_unwind_header(void)
+{
+    const Elf64_Ehdr *file = (const void *)__ehdr_start;
+    const Elf64_Phdr *parts = (const void *)(__ehdr_start + file->e_phoff);
+    for (size_t i = 0; i < file->e_phnum; i++)
+        if (parts[i].p_type == PT_GNU_EH_FRAME)
+            return __ehdr_start + parts[i].p_vaddr;
+    return NULL;
+}
+
 const void *modules_unwind_header(uintptr_t address)
 {
     EACH_MODULE (module)
         if (address >= module->code_start && address < module->code_end)
             return module->unwind_header;
-    return NULL;
+    return address_in_agent(address) ? own_unwind_header() : NULL;
 }
 
 const struct stub_image *modules_find_stubs(uintptr_t address)

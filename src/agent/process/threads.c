@@ -49,6 +49,11 @@ bool threads_init(uintptr_t stack_top)
     return pool && !SYSCALL(madvise, pool, MAX_THREADS * sizeof *pool, MADV_WIPEONFORK);
 }
 
+uintptr_t thread_stack_end(uintptr_t sp)
+{
+    return sp >= stack_low && sp < stack_high ? stack_high : 0;
+}
+
 static struct agent_thread *take_thread(void)
 {
     unsigned ended = 0;

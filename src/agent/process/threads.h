@@ -11,3 +11,6 @@ bool thread_join(uint64_t cycles);
 
 // Whether this thread has tried to join and failed.
 bool thread_is_lost(void);
+
+// The end of the calling thread's own stack, or 0 if `sp` is not on that.
+uintptr_t thread_stack_end(uintptr_t sp);

@@ -5,7 +5,7 @@
 
 #include "agent/process/unwind_table.h"
 
-#include <stddef.h>
+#include <string.h>
 
 #define MOST_REMEMBERED 4
 
@@ -123,16 +123,22 @@ static const uint8_t *read_end(struct machine *m)
     return m->at + length;
 }
 
-// Only the common entry that C and Fortran get: "zR", with addresses of four bytes.
+// Only the common entries that compilers write: "zR", or "zPLR" where exceptions land. Either way
+// the augmentation ends with the encoding of addresses, which must be of four bytes.
 static bool run_common(struct machine *m)
 {
     const uint8_t *end = read_end(m);
-    if (read_fixed(m, 4) || read_fixed(m, 1) != 1 || read_fixed(m, 3) != ('z' | 'R' << 8))
+    if (read_fixed(m, 4) || read_fixed(m, 1) != 1)
         return false;
+    const char *augmentation = (const char *)m->at;
+    if (memcmp(augmentation, "zR", sizeof "zR") != 0 &&
+        memcmp(augmentation, "zPLR", sizeof "zPLR") != 0)
+        return false;
+    m->at += strlen(augmentation) + 1;
     m->code_factor = read_number(m, false);
     m->data_factor = (int64_t)read_number(m, true);
     m->at++; // the return address's column
-    return m->at[1] == RELATIVE_SIGNED_4 && run(m, end);
+    return m->at[*m->at] == RELATIVE_SIGNED_4 && run(m, end);
 }
 
 bool unwind_rule_find(const void *header, uintptr_t address, struct unwind_rule *rule)

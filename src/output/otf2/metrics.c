@@ -17,6 +17,7 @@ enum family {
     FAMILY_BRIEF,
     FAMILY_TRAFFIC,
     FAMILY_PLACE,
+    FAMILY_HEAP,
 };
 
 enum unit {
@@ -52,8 +53,8 @@ static OTF2_MetricMemberRef define_member(struct archive *archive, const struct 
     static const char *const units[] = {
         [UNIT_COUNT] = "#", [UNIT_BYTES] = "bytes", [UNIT_TICKS] = "s", [UNIT_NANOSECONDS] = "s"};
     bool is_value = metric->family == FAMILY_VALUE;
-    OTF2_MetricMode mode = is_value                   ? OTF2_METRIC_ABSOLUTE_POINT
-                           : is_level(metric->family) ? OTF2_METRIC_ABSOLUTE_NEXT
+    OTF2_MetricMode mode = is_value || metric->family == FAMILY_HEAP ? OTF2_METRIC_ABSOLUTE_POINT
+                           : is_level(metric->family)                ? OTF2_METRIC_ABSOLUTE_NEXT
                                                       : OTF2_METRIC_ACCUMULATED_START;
     OTF2_StringRef name =
         string_printf(archive, "%s%s", member->name, metric->of ? metric->of : "");
@@ -103,7 +104,8 @@ static uint64_t nanoseconds(const struct archive *archive, uint64_t ticks)
 
 static void write_metric(struct lane *lane, const struct metric *metric, const uint64_t *amounts)
 {
-    bool is_absolute = metric->family == FAMILY_VALUE || is_level(metric->family);
+    bool is_absolute =
+        metric->family == FAMILY_VALUE || metric->family == FAMILY_HEAP || is_level(metric->family);
     OTF2_MetricRef ref = metric_ref(lane->archive, metric);
     uint64_t *totals = totals_of(lane, ref, metric->count);
     OTF2_Type types[MAX_MEMBERS];
@@ -256,6 +258,19 @@ static void write_place(struct lane *lane, const struct record_TRACK_PLACE *plac
                                     place->unsure});
 }
 
+// Other threads change it too, so a value holds for its moment only.
+static void write_heap(struct lane *lane, const struct record_HEAP_FREE *change)
+{
+    static const struct metric metric = {
+        FAMILY_HEAP,
+        0,
+        NULL,
+        2,
+        {{"heap in use", "By the whole process", .unit = UNIT_BYTES},
+         {"heap in use: error", "Half its 95% interval; 0 while it is exact", .unit = UNIT_BYTES}}};
+    write_metric(lane, &metric, (const uint64_t[]){change->in_use, change->error});
+}
+
 void metric_write(struct lane *lane, const struct event_batch *batch, const struct event *event)
 {
     switch (event->kind) {
@@ -305,6 +320,11 @@ void metric_write(struct lane *lane, const struct event_batch *batch, const stru
         break;
     case EVENT_TRAFFIC:
         write_traffic(lane, EVENT_FIELDS(batch, event, TRAFFIC));
+        break;
+    case EVENT_HEAP_ALLOC: // which begins with the same fields
+    case EVENT_HEAP_FREE:
+        if (EVENT_FIELDS(batch, event, HEAP_FREE)->block)
+            write_heap(lane, EVENT_FIELDS(batch, event, HEAP_FREE));
         break;
     case TRACK_PLACE:
         write_place(lane, EVENT_FIELDS(batch, event, TRACK_PLACE));

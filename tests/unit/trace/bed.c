@@ -118,7 +118,8 @@ static struct plain_event random_record(struct bed *bed, struct actor *actor)
     if (actor->off || (!actor->depth && bed_random(bed, 4) == 0)) {
         event.kind = actor->off ? EVENT_MEASURE_ON : EVENT_MEASURE_OFF;
         actor->off = !actor->off;
-    } else if (event.kind == EVENT_MEASURE_OFF || event.kind == EVENT_MEASURE_ON) {
+    } else if (event.kind == EVENT_MEASURE_OFF || event.kind == EVENT_MEASURE_ON ||
+               !record_layout((uint32_t)event.kind)) {
         event.kind = EVENT_VALUE;
     }
     const struct record_layout *layout = record_layout((uint32_t)event.kind);

@@ -333,6 +333,7 @@ static void tell_random_records(struct bed *bed, uint32_t thread, size_t records
                                         bed_random(bed, EVENT_KIND_LIMIT - EVENT_STACK_SWITCH),
                                     0,
                                     {0}};
+        event.kind = record_layout((uint32_t)event.kind) ? event.kind : EVENT_VALUE;
         const struct record_layout *layout = record_layout((uint32_t)event.kind);
         for (size_t field = 0; field < layout->field_count; field++) {
             enum defs_table table = schema_field_table(layout->fields[field].type);

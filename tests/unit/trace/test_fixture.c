@@ -83,6 +83,11 @@ static struct plain_event worker_events[] = {
     {3700, 67, 0, {0, 0, 0, 90, 0, 0, 1, 1, 5}},
     {3800, 68, 0, {1, 1, 2, 100, 0, 2, 0}}, // TASK_LEFT
     {3800, 69, 0, {1, 1, 100, 0}},        // TASK_LEFT_IN
+    {3810, 75, 0, {4, 0}},                // HEAP_STATE
+    {3820, 72, 0, {1, 640, 4, 2, 2, 0, 640, 48, 0, 3}}, // HEAP_ALLOC
+    {3830, 73, 0, {1, 640, 4, 2, 2, 0, 0, 48}}, // HEAP_FREE
+    {3840, 74, 0, {5, 20, 1}},            // HEAP_UNRECORDED
+    {3850, 76, 0, {10, 90}},              // HEAP_TURN
     {3900, 42, 0, {3650, 50, 0, 900000, 0, 17}}, // COUNTERS
     {3900, 43, 0, {0}},                   // COUNTERS_END
     {4000, 9, 0, {0}},
@@ -152,6 +157,8 @@ static const struct {
     {17, {.counters = {"page-faults:u", "page-faults", 1, 0, 0, 0, 900}}},
     {18, {.communicators = {0xc0ffee, 0x10b, 5, 1, 0, 1, "MPI_COMM_WORLD", 1, 0, "0"}}},
     {19, {.windows = {0xfacade, 5, 1, 1, 2, "halo"}}},
+    {20, {.frames = {0, 1, ""}}},
+    {20, {.frames = {1, 2, "malloc"}}},
 };
 
 static const struct def_run run = {
@@ -237,8 +244,8 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 68; kind++)
-        assert_int_equal(seen[kind], kind <= 4 || kind >= 8);
+    for (uint32_t kind = 0; kind <= 76; kind++)
+        assert_int_equal(seen[kind], kind <= 4 || (kind >= 8 && kind <= 69) || kind >= 72);
 }
 
 static void the_definitions_have_their_known_values(void **state)
@@ -248,7 +255,7 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 19; table++)
+    for (enum defs_table table = 1; table <= 20; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);

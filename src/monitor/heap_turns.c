@@ -1,0 +1,72 @@
+#include "monitor/heap_turns.h"
+
+#include "monitor/state.h"
+#include "totals/totals.h"
+
+#include <math.h>
+
+void heap_turns_begin(struct monitor *monitor, struct process *process, double progress)
+{
+    struct probe *probe = &process->probes.all.items[GROUP_HEAP];
+    process->heap.turns.covered_until = progress;
+    // No region stands for these calls, so windows go by the hooks' own count.
+    process->probes.accounts.items[probe->account - 1].probe = GROUP_HEAP;
+    probe->seen_calls = 1;
+    probe->seen_cost = heap_pace_call_ticks(monitor);
+    heap_pace_begin_turns(monitor, process);
+}
+
+bool heap_turns_let_count(const struct process *process)
+{
+    return process->heap.turns.in_window || !probes_group_takes_turns(&process->probes, GROUP_HEAP);
+}
+
+static void put_turn(struct monitor *monitor, struct stream *stream, double open, double gap)
+{
+    const struct record_HEAP_TURN turn = {whole_number(open), whole_number(gap)};
+    if (!stream)
+        return;
+    heap_books_add_turn(totals_heap(monitor->totals), stream->process->def, &turn);
+    heap_put_record(stream, EVENT_HEAP_TURN, (const uint64_t[]){turn.open, turn.gap});
+}
+
+// The record must sort between the allocations before it and those after, on whichever thread.
+static struct stream *stream_for_now(const struct process *process)
+{
+    struct stream *latest = NULL;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid && (!latest || (*stream)->stack.time > latest->stack.time))
+            latest = *stream;
+    if (latest)
+        stack_advance(&latest->stack, latest->stack.time + 1);
+    return latest;
+}
+
+void heap_turns_open(struct monitor *monitor, struct process *process)
+{
+    process->heap.turns.in_window = true;
+    put_turn(monitor, stream_for_now(process), 0, 0);
+}
+
+void heap_turns_close(struct monitor *monitor, struct process *process, const struct window *window)
+{
+    struct heap_turns *turns = &process->heap.turns;
+    turns->in_window = false;
+    if (!window)
+        return;
+    put_turn(monitor, stream_for_now(process), fmax(window->end - window->begin, 1),
+             fmax(window->begin - turns->covered_until, 0));
+    turns->covered_until = window->end;
+    heap_pace_end_window(monitor, process, window->end - window->begin);
+}
+
+void heap_turns_end_thread(struct monitor *monitor, struct stream *stream)
+{
+    struct process *process = stream->process;
+    struct heap_turns *turns = &process->heap.turns;
+    double gap = probes_progress(&process->probes, stream->stack.time) - turns->covered_until;
+    if (!probes_group_takes_turns(&process->probes, GROUP_HEAP) || gap < 1)
+        return;
+    put_turn(monitor, stream, 0, gap);
+    turns->covered_until += gap;
+}
