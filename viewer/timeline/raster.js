@@ -32,7 +32,6 @@ export class Raster {
     this.pixels = new Int32Array(this.image.data.buffer);
     /** By shade, how each column's share differs from that of the one before. */
     this.steps = Array.from({ length: DOTS + 1 }, () => new Float64Array(width + 2));
-    this.sums = new Float32Array(4 * width); // for blending
     this.used = 0; // a bit for each shade
     this.canvas = document.createElement('canvas');
     this.canvas.width = width;
@@ -86,13 +85,14 @@ export class Raster {
     const { width } = this;
     const scale = 1 / count;
     const used = this.steps.map((_, shade) => shade).filter((shade) => this.used & (1 << shade));
-    for (const shade of used) {
+    const isStacked = height >= LEAST_STACKED_PIXELS;
+    for (const shade of used.filter((one) => isStacked || one >= HATCH)) {
       const steps = this.steps[shade];
       for (let x = 0, sum = 0; x < width; x++) steps[x] = (sum += steps[x]) * scale;
     }
     const shades = used.filter((shade) => shade < HATCH);
-    if (height >= LEAST_STACKED_PIXELS) this.stack(shades, top, height);
-    else this.blend(shades, top, height);
+    if (isStacked) this.stack(shades, top, height);
+    else this.blend(shades, top, height, count);
     for (const shade of used) {
       if (shade >= HATCH) this.pattern(shade, top, height);
       this.steps[shade].fill(0);
@@ -129,35 +129,31 @@ export class Raster {
    * @param {number[]} shades
    * @param {number} top
    * @param {number} height
+   * @param {number} count
    */
-  blend(shades, top, height) {
+  blend(shades, top, height, count) {
     const { pixels, width } = this;
     const [first, end] = [Math.max(0, top), Math.min(this.height, top + height)];
     if (first >= end) return;
-    const sums = this.sums.fill(0);
-    for (const shade of shades) {
-      const shares = this.steps[shade];
-      const [red, green, blue] = this.colours[shade];
-      for (let x = 0; x < width; x++) {
-        const share = shares[x];
-        if (share < NOTHING) continue;
-        sums[4 * x] += share * red;
-        sums[4 * x + 1] += share * green;
-        sums[4 * x + 2] += share * blue;
-        sums[4 * x + 3] += share;
+    const steps = shades.map((shade) => this.steps[shade]);
+    const colours = shades.map((shade) => this.colours[shade]);
+    // Most columns are like the one before, so this works on the steps.
+    for (let x = 0, red = 0, green = 0, blue = 0, all = 0, pixel = 0; x < width; x++) {
+      let hasChanged = false;
+      for (let i = 0; i < steps.length; i++) {
+        const step = steps[i][x];
+        if (step === 0) continue;
+        red += step * colours[i][0];
+        green += step * colours[i][1];
+        blue += step * colours[i][2];
+        all += step;
+        hasChanged = true;
       }
-    }
-    for (let x = 0; x < width; x++) {
-      const all = sums[4 * x + 3];
-      if (!all) continue;
-      const scale = 1 / all;
-      const opacity = all > 0.8 ? 255 : 255 * (0.2 + all);
-      pixels[first * width + x] = pixelOf(
-        sums[4 * x] * scale,
-        sums[4 * x + 1] * scale,
-        sums[4 * x + 2] * scale,
-        opacity,
-      );
+      if (hasChanged) {
+        const opacity = all < NOTHING ? 0 : 255 * Math.min(1, 0.2 + all / count);
+        pixel = opacity && pixelOf(red / all + 0.5, green / all + 0.5, blue / all + 0.5, opacity);
+      }
+      pixels[first * width + x] = pixel;
     }
     for (let y = first + 1; y < end; y++)
       pixels.copyWithin(y * width, first * width, (first + 1) * width);
