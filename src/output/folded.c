@@ -13,13 +13,16 @@ static const char *const marks[] = {
     [ACCURACY_ESTIMATE] = " [~]", [ACCURACY_UNBOUNDED] = " [?]",
 };
 
-// Readers take a number at the end of a stack for a second weight, "_[k]" for a kind of code, and
-// '#' for a comment. They also trim the line.
-static bool would_mislead(const char *name, const char *at)
+// Readers trim a line, and take a number at the end of a stack for a second weight.
+static bool is_misleading_space(const char *name, const char *at)
+{
+    return *at == ' ' && (at == name || !at[1 + strspn(at + 1, "0123456789.")]);
+}
+
+// They take "_[k]" for a kind of code, and '#' for a comment.
+static bool is_syntax(const char *name, const char *at)
 {
     const char *rest = at + 1;
-    if (*at == ' ')
-        return at == name || !rest[strspn(rest, "0123456789.")];
     if (*at == '_')
         return rest[0] == '[' && rest[1] && !strcmp(rest + 2, "]");
     return *at == ';' || (*at == '#' && at == name);
@@ -33,11 +36,11 @@ static void append_frame(struct buffer *stack, const struct path_row *path)
         vector_push(stack, ';');
     for (const char *at = name; *at; at++) {
         char escape[sizeof "\\xNN"];
-        if (would_mislead(name, at))
+        if (is_syntax(name, at))
             buffer_append(stack, escape,
                           (size_t)snprintf(escape, sizeof escape, "\\x%02x", (uint8_t)*at));
         else
-            vector_push(stack, (uint8_t)*at);
+            vector_push(stack, is_misleading_space(name, at) ? '_' : (uint8_t)*at);
     }
     buffer_append(stack, mark, strlen(mark));
 }

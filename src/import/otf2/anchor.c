@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #define MAX_ANCHOR_BYTES (4u << 20)
 #define MIN_CHUNK_BYTES 1024
@@ -49,6 +50,20 @@ static char *search_folder(const char *folder, int *count)
         free(entries[i]);
     free(entries);
     return path;
+}
+
+// A tracer writes the anchor last, so one that was killed leaves only its folder of events.
+bool anchor_is_lacking(const char *folder)
+{
+    DIR *entries = opendir(folder);
+    bool has_events = false;
+    for (struct dirent *entry; entries && !has_events && (entry = readdir(entries));) {
+        WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/%s/0.evt", folder, entry->d_name);
+        has_events = *entry->d_name != '.' && !access(path, F_OK);
+    }
+    if (entries)
+        closedir(entries);
+    return has_events;
 }
 
 char *anchor_find(const char *path)
@@ -115,6 +130,10 @@ bool anchor_read(const char *path, struct anchor *out, struct weft_error *err)
     if (count > 1)
         return weft_fail(err, WEFT_ERR_USAGE, "it holds %d OTF2 archives; name one, such as %s",
                          count, inside);
+    if (!count)
+        return weft_fail(err, WEFT_ERR_CORRUPT,
+                         "this OTF2 archive has no anchor file (NAME.otf2), which its tracer "
+                         "writes when the program ends");
     path = inside ? inside : path;
     out->stem = memory_printf("%.*s", (int)stem_length(path), path);
     vector_reserve(&out->bytes, MAX_ANCHOR_BYTES);

@@ -21,6 +21,7 @@ struct anchor {
 
 // The anchor file that the path stands for, or NULL. The caller frees it.
 char *anchor_find(const char *path);
+bool anchor_is_lacking(const char *folder);
 // The path is such a folder or file, or a file that has only the name of one.
 bool anchor_read(const char *path, struct anchor *out, struct weft_error *err);
 const char *anchor_property(const struct anchor *anchor, const char *name); // or NULL

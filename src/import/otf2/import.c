@@ -183,6 +183,8 @@ static void take_properties(struct reader *reader)
         const char *left_out = after(name, "LEFT_OUT_");
         if (after(name, "PRICE_"))
             row_text_add(reader->defs, &reader->known_rows, DEFS_PRICE, value, 0);
+        else if (!strcmp(name, "TICKS"))
+            defs_run(reader->defs)->end = strtoull(value, NULL, 10) & INT64_MAX;
         else if (after(name, "NOTE_"))
             defs_note(reader->defs, NOTE_LOST, "%s", value);
         else if (left_out && is_loss(reader, left_out))
@@ -260,7 +262,7 @@ static bool read_archive(const char *path, struct builder *builder, struct weft_
 static bool recognises(const char *path)
 {
     WEFT_SCOPED(memory_drop) char *anchor = anchor_find(path);
-    return anchor;
+    return anchor || anchor_is_lacking(path);
 }
 
 const struct importer otf2_importer = {(const char *const[]){".otf2", NULL}, recognises,

@@ -127,8 +127,6 @@ static bool open_lane(struct reader *reader, const struct otf2_place *place, siz
     lane->is_thread =
         place->type != LOCATION_OF_METRICS && !(place->has_tasks && reader->is_detailed);
     lane->thread = lane->is_thread ? add_thread(reader, lane) : 0;
-    uint64_t first = stream_correct(&lane->stream, lane->event.record.time);
-    reader->origin = first < reader->origin ? first : reader->origin;
     return true;
 }
 
@@ -138,13 +136,19 @@ bool lanes_open(struct reader *reader)
     size_t block_bytes = ALL_BLOCKS_BYTES / (catalog->locations.count + 1);
     block_bytes = block_bytes < MIN_BLOCK_BYTES ? MIN_BLOCK_BYTES : block_bytes;
     block_bytes = block_bytes > MAX_BLOCK_BYTES ? MAX_BLOCK_BYTES : block_bytes;
-    // Other writers' clocks may begin long before the program.
-    reader->origin = reader->is_weft ? catalog->first_time : UINT64_MAX;
     VECTOR_EACH (place, &catalog->locations)
         if (CATALOG_FIND(&catalog->locations, place->id) == place &&
             !open_lane(reader, place, block_bytes))
             return false;
     assign_ranks(reader);
+    if (reader->is_eztrace)
+        clocks_align(reader);
+    // Other writers' clocks may begin long before the program.
+    reader->origin = reader->is_weft ? catalog->first_time : UINT64_MAX;
+    VECTOR_EACH (lane, &reader->lanes) {
+        uint64_t first = stream_correct(&lane->stream, lane->event.record.time);
+        reader->origin = first < reader->origin ? first : reader->origin;
+    }
     return true;
 }
 

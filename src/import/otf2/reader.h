@@ -129,6 +129,7 @@ struct lane {
     size_t suspended;   // how many of its own regions are, for that
     bool is_switching;
     uint64_t switch_time;
+    uint64_t away_since; // when it left its own stack
 };
 
 struct lock {
@@ -232,6 +233,9 @@ void lane_end(struct lane *lane, uint64_t time);
 uint32_t lane_find_thread(const struct lane *lane);
 // The world rank of a member of a paradigm's GROUP_OF_LOCATIONS, or PEER_NONE.
 uint32_t reader_rank_of(const struct reader *reader, uint64_t paradigm, uint64_t member);
+
+// clocks.c
+void clocks_align(struct reader *reader);
 
 // frames.c
 void lane_put(struct lane *lane, uint64_t time, enum event_kind kind, const void *fields);

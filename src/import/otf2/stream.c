@@ -95,7 +95,7 @@ uint64_t stream_map(const struct stream *stream, enum otf2_mapping kind, uint64_
 uint64_t stream_correct(struct stream *stream, uint64_t time)
 {
     if (stream->offsets.count < 2)
-        return time;
+        return time + stream->shift;
     while (stream->interval + 2 < stream->offsets.count &&
            time > stream->offsets.items[stream->interval + 1].time)
         stream->interval++;

@@ -21,6 +21,7 @@ struct stream {
     struct id_mapping *mappings; // by enum otf2_mapping; NULL if the location has none
     VECTOR(struct clock_offset) offsets;
     size_t interval; // between two of those: the one that the latest time lay in
+    uint64_t shift;  // added to every time; see clocks.c
 };
 
 struct otf2_event {

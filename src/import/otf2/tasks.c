@@ -95,6 +95,7 @@ static void end_run(struct lane *lane)
     struct life *life = &track->life;
     lane->guest = NULL;
     life->state = TASK_READY;
+    uint32_t function = vector_last(&track->frames)->function; // a life's end closes its regions
     while (track->has_event && track->time <= lane->time && !life->is_over &&
            !enters(track, lane->time, EVENT_TASK_OUT) &&
            !enters(track, lane->time, EVENT_TASK_NAME))
@@ -103,7 +104,8 @@ static void end_run(struct lane *lane)
     if (!life->is_over && enters(track, lane->time, EVENT_TASK_OUT))
         out = read_wait(track);
     out.state = out.state <= TASK_ENDED ? out.state : TASK_READY;
-    out.site = lane->reader->defs->regions.items[vector_last(&track->frames)->function].site;
+    function = life->is_over ? function : vector_last(&track->frames)->function;
+    out.site = lane->reader->defs->regions.items[function].site;
     lane_put(lane, lane->time, EVENT_TASK_OUT, &out);
     show(track, lane->thread, lane->time, count_shown(track), 0);
     track->thread = 0;
@@ -136,6 +138,8 @@ static void begin_run(struct lane *lane)
         vector_last(&track->frames)->shape == SHAPE_AWAY)
         lane_step(track);
 
+    if (!lane->is_switching)
+        lane->away_since = lane->time;
     size_t own = count_shown(lane), base = lane_extra(lane, EXTRA_BASE);
     base = base < own ? base : own;
     show(lane, lane->thread, lane->time, own > lane->suspended ? own - lane->suspended : 0, base);
@@ -161,7 +165,11 @@ void tasks_settle(struct lane *lane)
     size_t own = count_shown(lane), depth = own < lane->suspended ? own : lane->suspended;
     show(lane, lane->thread, lane->switch_time, own - depth, own);
     lane_put(lane, lane->switch_time, EVENT_TASK_IN,
-             &(struct record_TASK_IN){.depth = depth, .flags = TASK_IN_SEEN});
+             &(struct record_TASK_IN){.depth = depth,
+                                      .blocked = lane->switch_time > lane->away_since
+                                                     ? lane->switch_time - lane->away_since
+                                                     : 0,
+                                      .flags = TASK_IN_SEEN});
     lane->suspended = 0;
     lane->is_switching = false;
 }

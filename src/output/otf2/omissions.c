@@ -82,6 +82,18 @@ static void report_rows(struct archive *archive, const char *prefix, enum defs_t
     }
 }
 
+// The run lasts a little longer than its last event.
+static void report_length(struct archive *archive)
+{
+    const struct track_choice *choice = &archive->tracks.choice;
+    const struct def_run *run = defs_run(archive->defs);
+    uint64_t end = run->events_until ? run->events_until : run->end;
+    end = choice->end < end ? choice->end : end;
+    WEFT_SCOPED(memory_drop)
+    char *ticks = memory_printf("%" PRIu64, end > choice->begin ? end - choice->begin : 0);
+    set_property(archive, "", "TICKS", ticks);
+}
+
 void omissions_report(struct archive *archive)
 {
     export_remark_on_tracks(archive->job, &archive->tracks);
@@ -107,6 +119,7 @@ void omissions_report(struct archive *archive)
     set_property(archive, "", "COMMAND", defs_run(archive->defs)->command);
     if (archive_has_details(archive)) {
         set_property(archive, "", "DETAILS", "1");
+        report_length(archive);
         report_rows(archive, "PRICE_", DEFS_PRICE);
         report_rows(archive, "COUNTER_", DEFS_COUNTER);
     }

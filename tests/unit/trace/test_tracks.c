@@ -180,20 +180,21 @@ static void a_task_keeps_its_regions_and_records_across_threads(void **state)
 static void a_window_shows_what_began_before_it_and_ends_after_it(void **state)
 {
     tell_migration(*state);
-    HEAR(waiting, *state, (struct track_choice){32, 40, 9, 9}); // no record of the task lies in it
+    HEAR(waiting, *state,
+         (struct track_choice){32, 40, 9, 9, NULL}); // no record of the task lies in it
     EXPECT(waiting, 1, "32:[main 35:from1.0 SEND 40:]");
     EXPECT(waiting, 3, "32:[life1 [wait [blocked-on on1 40:] ] ]");
-    HEAR(running, *state, (struct track_choice){62, 68, 9, 9});
+    HEAR(running, *state, (struct track_choice){62, 68, 9, 9, NULL});
     EXPECT(running, 2, "62:[run1 68:]");
     EXPECT(running, 3, "62:[life1 [wait on2 65:VALUE 68:] ]");
-    HEAR(after, *state, (struct track_choice){81, 200, 9, 9});
+    HEAR(after, *state, (struct track_choice){81, 200, 9, 9, NULL});
     assert_int_equal(after.tracks.all.count, 3);
 }
 
 static void a_task_with_no_track_stays_on_its_threads(void **state)
 {
     tell_migration(*state);
-    HEAR(none, *state, (struct track_choice){0, UINT64_MAX, 0, 0});
+    HEAR(none, *state, (struct track_choice){0, UINT64_MAX, 0, 0, NULL});
     assert_int_equal(none.tracks.all.count, 3);
     EXPECT(none, 1,
            "5:(main 20:(run1 21:COST 22:(wait 25:from1.0 SEND 30:] ) 35:from1.1 SEND 90:)");
@@ -228,7 +229,7 @@ static void what_is_not_known_is_marked(void **state)
            "10:(life1 on1 15:on1? 20:(ready? 30:) on1 40:(unknown 55:) (blocked? 60:) "
            "70:(blocked? 80:) ]");
     expect_name(&all, 2, "residual #1 (inferred)");
-    HEAR(late, bed, (struct track_choice){22, 24, 9, 9});
+    HEAR(late, bed, (struct track_choice){22, 24, 9, 9, NULL});
     assert_int_equal(late.tracks.all.items[1].groups_out, 1u << GROUP_TASK_SWITCH);
 }
 
@@ -274,15 +275,15 @@ static void tell_crowd(struct bed *bed, uint64_t tasks, uint64_t alive)
 static void tasks_share_tracks_past_the_limit(void **state)
 {
     tell_crowd(*state, 6, 3);
-    HEAR(own, *state, (struct track_choice){0, UINT64_MAX, 6, 9});
+    HEAR(own, *state, (struct track_choice){0, UINT64_MAX, 6, 9, NULL});
     assert_int_equal(own.tracks.all.count, 2 + 6);
-    HEAR(shared, *state, (struct track_choice){0, UINT64_MAX, 1, 9});
+    HEAR(shared, *state, (struct track_choice){0, UINT64_MAX, 1, 9, NULL});
     assert_int_equal(shared.tracks.all.count, 2 + 3);
     EXPECT(shared, 3,
            "20:(life2 (ready 40:) on1 41:VALUE 42:) 50:(life5 (ready 70:) on1 71:VALUE 72:)");
     expect_name(&shared, 3, "residual, 2 tasks from #2");
     assert_int_equal(tracks_find(&shared.tracks, 1, 2), 0);
-    HEAR(few, *state, (struct track_choice){0, UINT64_MAX, 9, 2});
+    HEAR(few, *state, (struct track_choice){0, UINT64_MAX, 9, 2, NULL});
     assert_true(few.tracks.all.count == 2 + 2 && few.tracks.trackless == 2);
     EXPECT(few, 1,
            "30:(run1 32:) 40:(run2 42:) 50:(run3 51:VALUE 52:) 60:(run4 62:) 70:(run5 72:) "
@@ -293,7 +294,7 @@ static void a_crowd_goes_through_the_files(void **state)
 {
     tell_crowd(*state, 50000, 100);
     WEFT_SCOPED(hearing_fini) struct hearing all = {.is_silent = true};
-    listen_to(*state, &all, (struct track_choice){0, UINT64_MAX, 0, 1000});
+    listen_to(*state, &all, (struct track_choice){0, UINT64_MAX, 0, 1000, NULL});
     assert_true(all.tracks.spool.has_file && all.tracks.all.count == 2 + 100);
     for (size_t id = 2; id < all.tracks.all.count; id++)
         assert_true(all.tracks.all.items[id].tasks == 500 && all.heard[id].values == 500);
@@ -327,7 +328,7 @@ static void any_stream_gives_whole_tracks_and_loses_no_record(void **state)
             if (!bed->threads.items[thread].off)
                 tell_random_switch(bed, thread);
         }
-        struct track_choice choice = {0, UINT64_MAX, seed % 3, seed % 5 ? seed % 7 : 999};
+        struct track_choice choice = {0, UINT64_MAX, seed % 3, seed % 5 ? seed % 7 : 999, NULL};
         HEAR(all, bed, choice);
         uint64_t values = 0;
         VECTOR_EACH (actor, &bed->threads)
