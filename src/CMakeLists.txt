@@ -33,7 +33,7 @@ function(weft_layer name)
   endif()
 endfunction()
 
-weft_layer(base m)
+weft_layer(base m Threads::Threads)
 weft_layer(format weft_base PkgConfig::ZSTD PkgConfig::XXHASH)
 weft_layer(totals weft_format)
 weft_layer(trace weft_format)

@@ -6,21 +6,20 @@
 #define IDLE_SHARE 0.95
 
 // It calls nothing but the C library, and is blocked in that.
-static void find_helpers(struct analysis *analysis)
+void helpers_find(const struct defs *defs, const struct tables *whole, const struct roster *roster,
+                  struct map *out)
 {
-    const struct defs *defs = analysis->defs;
-    TABLE_EACH (row, analysis->whole, threads) {
+    TABLE_EACH (row, whole, threads) {
         const struct def_thread *thread = &defs->threads.items[row->thread];
         double idle = (double)row->sync + (double)row->io + (double)row->sleep;
-        if (row->thread && !row->folded && thread->number &&
-            roster_rank(&analysis->roster, thread->process) &&
+        if (row->thread && !row->folded && thread->number && roster_rank(roster, thread->process) &&
             idle > IDLE_SHARE * (idle + (double)row->running))
-            map_put(&analysis->helpers, row->thread, 1);
+            map_put(out, row->thread, 1);
     }
-    TABLE_EACH (row, analysis->whole, profile) {
+    TABLE_EACH (row, whole, profile) {
         uint64_t model = defs->regions.items[row->region].model;
         if (model != MODEL_POSIX && model != MODEL_PTHREAD && model != MODEL_TOOL)
-            map_remove(&analysis->helpers, row->thread);
+            map_remove(out, row->thread);
     }
 }
 
@@ -46,7 +45,7 @@ void pass_helpers(struct analysis *analysis)
 {
     static const enum table_id by_thread[] = {TABLE_profile, TABLE_io, TABLE_probing, TABLE_owners};
     if (analysis->roster.ranks.count && !analysis->scope->names_threads)
-        find_helpers(analysis);
+        helpers_find(analysis->defs, analysis->whole, &analysis->roster, &analysis->helpers);
     if (!analysis->helpers.count)
         return;
     struct tables *tables = &analysis->without_helpers;

@@ -91,15 +91,19 @@ struct location location_of_call(struct report *report, const struct defs *defs,
     return at;
 }
 
-struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id)
+struct thread_name thread_name_in(const struct defs *defs, const struct roster *roster, uint64_t id)
 {
-    const struct defs *defs = analysis->defs;
     const struct def_thread *thread = &defs->threads.items[id];
     if (!id)
         return (struct thread_name){UNKNOWN, UNKNOWN, NULL, {UNKNOWN, UNKNOWN}};
     return (struct thread_name){(int64_t)defs->processes.items[thread->process].pid,
                                 (int64_t)thread->number, text_or_null(thread->name),
-                                roster_name(&analysis->roster, thread->process)};
+                                roster_name(roster, thread->process)};
+}
+
+struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id)
+{
+    return thread_name_in(analysis->defs, &analysis->roster, id);
 }
 
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type)

@@ -46,6 +46,11 @@ struct scope {
     bool names_threads;       // the user chose threads, and not only processes
 };
 
+struct basis { // what a report of a recording was made from
+    struct tables whole;
+    struct scope scope;
+};
+
 struct analysis {
     const struct defs *defs;
     const struct tables *measured; // inside the scope
@@ -127,10 +132,16 @@ struct location location_labelled(struct report *report, const struct defs *defs
 // Without a line, it takes the address to tell two such calls in one function apart.
 struct location location_of_call(struct report *report, const struct defs *defs, uint64_t site,
                                  bool has_namesakes);
+struct thread_name thread_name_in(const struct defs *defs, const struct roster *roster,
+                                  uint64_t id);
 struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id);
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type);
 void region_describe(struct report *report, const struct defs *defs, uint64_t id,
                      struct function_row *row);
+
+// helpers.c: the idle threads of ranks, as thread -> 1.
+void helpers_find(const struct defs *defs, const struct tables *whole, const struct roster *roster,
+                  struct map *out);
 
 // The passes, in the order in which they run.
 void pass_helpers(struct analysis *analysis);
@@ -177,6 +188,7 @@ void scope_fini(struct scope *scope);
 // "3", "2-5" or "4-".
 bool selection_parse_range(const char *word, uint64_t *first, uint64_t *last);
 bool selection_glob_matches(const char *glob, const char *name); // the name may be NULL
+bool selection_region_matches(const struct defs *defs, const char *word, size_t id);
 
 // replay.c: the totals of the stored events inside a scope. It reads from `lead_in` ticks earlier,
 // to learn of the waits, holds and teams that are going on when the scope begins.

@@ -102,29 +102,31 @@ static bool misses_regions(const struct scope *scope, const struct defs *defs,
     return false;
 }
 
-static bool analyse_selection(const struct selection *selection, const struct tables *whole,
-                              bool run_has_losses, struct report *report, struct weft_error *err)
+static bool analyse_selection(const struct selection *selection, struct report *report,
+                              struct weft_error *err)
 {
     const struct defs *defs = trace_defs(report->trace);
-    WEFT_SCOPED(scope_fini) struct scope scope = {.run_has_losses = run_has_losses};
+    const struct tables *whole = &report->basis->whole;
+    struct scope *scope = &report->basis->scope;
     WEFT_SCOPED(tables_fini) struct tables part = {0};
     uint64_t longest_span = 0;
     TABLE_EACH (thread, whole, threads)
         longest_span = thread->longest_span > longest_span ? thread->longest_span : longest_span;
-    if (!selection_resolve(selection, defs, report, &scope, err) ||
-        !task_scope_resolve(selection, whole, report, &scope, err))
+    if (!selection_resolve(selection, defs, report, scope, err) ||
+        !task_scope_resolve(selection, whole, report, scope, err))
         return false;
     // A task may have been running, and its hooks out, for any length of time.
-    if (!replay_totals(report->trace, &scope, scope.tasks ? scope.begin : longest_span, &part, err))
+    if (!replay_totals(report->trace, scope, scope->tasks ? scope->begin : longest_span, &part,
+                       err))
         return false;
     report->selection.complete &= !count_losses(defs);
-    scope.has_losses = !report->selection.complete || misses_regions(&scope, defs, whole);
-    analyse(defs, &part, whole, &scope, report);
+    scope->has_losses = !report->selection.complete || misses_regions(scope, defs, whole);
+    analyse(defs, &part, whole, scope, report);
     if (report->threads.count || report->tasks.kinds.count)
         return true;
-    const char *cause = scope.regions ? "no selected thread was inside such a region at that time"
-                                      : "no selected thread has stored events at that time";
-    if (scope.names_tasks)
+    const char *cause = scope->regions ? "no selected thread was inside such a region at that time"
+                                       : "no selected thread has stored events at that time";
+    if (scope->names_tasks)
         cause = "no such task was alive in that part of the run";
     return weft_fail(err, WEFT_ERR_USAGE, "the selection matches nothing: %s",
                      report->selection.complete ? cause : report->notes.items[0].text);
@@ -143,20 +145,22 @@ static void add_clocks(struct report *report)
 
 static bool fill(const struct selection *selection, struct report *report, struct weft_error *err)
 {
-    WEFT_SCOPED(tables_fini) struct tables whole = {0};
+    report->basis = NEW(struct basis);
+    struct tables *whole = &report->basis->whole;
+    struct scope *scope = &report->basis->scope;
     bool stored;
     if ((!report->trace && !trace_open(report->path, &report->trace, err)) ||
         (selects_something(selection) && !trace_align(report->trace, err)) ||
-        !whole_load(report, &whole, &stored, err))
+        !whole_load(report, whole, &stored, err))
         return false;
     const struct defs *defs = trace_defs(report->trace);
-    struct scope scope = whole_run;
+    *scope = whole_run;
     // Stored totals make up for lost events, but not for the part of the run after them.
-    scope.has_losses = scope.run_has_losses =
+    scope->has_losses = scope->run_has_losses =
         stored ? !defs_run(defs)->finished : count_losses(defs) || defs_run(defs)->events_until;
     if (!selects_something(selection))
-        analyse(defs, &whole, &whole, &scope, report);
-    else if (!analyse_selection(selection, &whole, scope.has_losses, report, err))
+        analyse(defs, whole, whole, scope, report);
+    else if (!analyse_selection(selection, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;
@@ -212,6 +216,11 @@ void report_fini(struct report *report)
     communication_fini(&report->communication);
     task_tables_fini(&report->tasks);
     heap_tables_fini(&report->heap);
+    diagnosis_tables_fini(&report->diagnosis);
+    if (report->basis) {
+        tables_fini(&report->basis->whole);
+        scope_fini(&report->basis->scope);
+    }
     VECTOR_EACH (text, &report->strings)
         free(*text);
     void *arrays[] = {
@@ -241,6 +250,7 @@ void report_fini(struct report *report)
         report->larger_budgets.items,
         report->notes.items,
         report->strings.items,
+        report->basis,
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);

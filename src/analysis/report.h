@@ -3,6 +3,7 @@
 
 #include "analysis/communication.h"
 #include "analysis/counters.h"
+#include "analysis/diagnosis/results.h"
 #include "analysis/heap_results.h"
 #include "analysis/results.h"
 #include "analysis/task_results.h"
@@ -59,10 +60,12 @@ struct report {
     VECTOR(struct thread_cost_row) thread_costs;
     VECTOR(struct interval_row) cost_over_time;
     VECTOR(struct budget_row) larger_budgets;
-    VECTOR(struct note_row) notes; // the gravest first
+    VECTOR(struct note_row) notes;     // the gravest first
+    struct diagnosis_tables diagnosis; // see report_diagnose()
 
     bool without_paths;
     struct trace *trace;
+    struct basis *basis;
     VECTOR(char *) strings;
 };
 

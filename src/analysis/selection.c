@@ -86,13 +86,17 @@ static bool rank_matches(const struct names *names, const char *word, size_t thr
 }
 
 // A construct goes by its enclosing function too, which brings in the workers of its team.
-static bool region_matches(const struct names *names, const char *word, size_t id)
+bool selection_region_matches(const struct defs *defs, const char *word, size_t id)
 {
-    const struct defs *defs = names->defs;
     const struct def_region *region = &defs->regions.items[id];
     return selection_glob_matches(word, region->name) ||
            (region->role >= ROLE_PARALLEL &&
             selection_glob_matches(word, defs->sites.items[region->site].function));
+}
+
+static bool region_matches(const struct names *names, const char *word, size_t id)
+{
+    return selection_region_matches(names->defs, word, id);
 }
 
 struct choice {

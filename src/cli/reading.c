@@ -1,5 +1,6 @@
 #include "cli/reading.h"
 
+#include "cli/bar.h"
 #include "import/import.h"
 
 bool reading_open(const char *operand, char **path, struct trace **out, struct weft_error *err)
@@ -15,6 +16,19 @@ bool reading_open_report(const char *operand, const struct selection *selection,
     struct trace *trace;
     return reading_open(operand, &path, &trace, err) &&
            report_of_trace(trace, path, selection, out, err);
+}
+
+bool reading_diagnose(struct report *report, const struct diagnosis_options *options,
+                      struct weft_error *err)
+{
+    struct bar bar;
+    struct diagnosis_options shown = options ? *options : (struct diagnosis_options){0};
+    shown.progress = bar_open(&bar, "Diagnosing");
+    bool done = report_diagnose(report, &shown, err);
+    bar_close(&bar);
+    if (!done && !shown.change_count)
+        report_lacks_diagnosis(report, err->text);
+    return done || !shown.change_count;
 }
 
 bool reading_set_from(void *settings, const char *value, struct weft_error *err)

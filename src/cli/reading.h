@@ -1,7 +1,7 @@
 // What the commands that read a REC share: opening it, and the options that select a part of it.
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/diagnosis/diagnosis.h"
 #include "cli/command.h"
 
 // REC is a recording or another tool's trace; NULL stands for the newest recording here. The caller
@@ -10,6 +10,12 @@ bool reading_open(const char *operand, char **path, struct trace **out, struct w
 // The same, and its report, which owns the trace. `selection` may be NULL.
 bool reading_open_report(const char *operand, const struct selection *selection, struct report *out,
                          struct weft_error *err);
+
+// report_diagnose(), with a progress bar if it takes long and stderr is a terminal. Unless changes
+// were asked about, a failure only leaves the report saying why it has no diagnosis. `options` may
+// be NULL.
+bool reading_diagnose(struct report *report, const struct diagnosis_options *options,
+                      struct weft_error *err);
 
 // For these, the command's settings begin with a struct selection.
 bool reading_set_from(void *settings, const char *value, struct weft_error *err);

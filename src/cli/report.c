@@ -1,6 +1,7 @@
 // weft report: explains a recording.
 #include "analysis/report.h"
 #include "base/text.h"
+#include "cli/changes.h"
 #include "cli/reading.h"
 #include "format/defs.h"
 #include "output/csv.h"
@@ -16,7 +17,8 @@
 struct settings {
     struct selection selection; // first, for SELECTION_OPTIONS
     struct text_options text;
-    bool json, sorted;
+    bool json, sorted, undiagnosed;
+    struct changes changes;
     const char *csv_table;
     enum report_order order;
 };
@@ -24,6 +26,7 @@ struct settings {
 static void settings_fini(struct settings *settings)
 {
     selection_fini(&settings->selection);
+    changes_fini(&settings->changes);
 }
 
 static bool set_sections(void *state, const char *value, struct weft_error *err)
@@ -31,9 +34,7 @@ static bool set_sections(void *state, const char *value, struct weft_error *err)
     struct settings *settings = state;
     WEFT_SCOPED(memory_drop) char *copy = memory_text(value);
     for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
-        unsigned found = strcmp(word, "all") ? 0 : TEXT_ALL_SECTIONS;
-        for (size_t i = 0; i < TEXT_SECTION_COUNT; i++)
-            found |= (unsigned)!strcmp(word, text_sections[i].name) << i;
+        unsigned found = strcmp(word, "all") ? text_section_bit(word) : TEXT_ALL_SECTIONS;
         if (!found)
             return weft_fail(err, WEFT_ERR_USAGE,
                              "there is no section '%s'; 'weft report --help' lists them", word);
@@ -72,13 +73,18 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
     return true;
 }
 
-static bool set_json(void *state, const char *value, struct weft_error *err)
-{
-    (void)value;
-    (void)err;
-    ((struct settings *)state)->json = true;
-    return true;
-}
+COMMAND_FLAG(set_json, struct settings, json)
+COMMAND_FLAG(set_undiagnosed, struct settings, undiagnosed)
+
+#define CHANGE_OPTION(function, kind)                                               \
+    static bool function(void *state, const char *value, struct weft_error *err)    \
+    {                                                                               \
+        return changes_add(&((struct settings *)state)->changes, kind, value, err); \
+    }
+CHANGE_OPTION(add_faster, CHANGE_FASTER)
+CHANGE_OPTION(add_balance, CHANGE_BALANCE)
+CHANGE_OPTION(add_free_lock, CHANGE_FREE_LOCK)
+CHANGE_OPTION(add_ideal_network, CHANGE_IDEAL_NETWORK)
 
 static bool set_csv(void *state, const char *value, struct weft_error *err)
 {
@@ -117,6 +123,8 @@ static bool check_settings(const struct settings *settings, int operands, struct
 {
     if (operands > 1)
         return weft_fail(err, WEFT_ERR_USAGE, "report takes one recording, not %d", operands);
+    if (settings->undiagnosed && settings->changes.count)
+        return weft_fail(err, WEFT_ERR_USAGE, "a change cannot be tried with --no-diagnosis");
     if (settings->json && settings->csv_table)
         return weft_fail(err, WEFT_ERR_USAGE, "choose one of --json and --csv");
     if ((settings->json || settings->csv_table) && (settings->text.sections || settings->text.rows))
@@ -137,10 +145,26 @@ static void warn_of_losses(const struct report *report)
     }
 }
 
+static bool shows_diagnosis(const struct settings *settings)
+{
+    if (settings->changes.count || settings->undiagnosed)
+        return settings->changes.count;
+    if (settings->csv_table)
+        return csv_table_is_diagnosed(settings->csv_table);
+    return settings->json || settings->text.sections & TEXT_DIAGNOSED_SECTIONS;
+}
+
 static bool print_report(const char *path, struct settings *settings, struct weft_error *err)
 {
     WEFT_SCOPED(report_fini) struct report report = {0};
-    if (!reading_open_report(path, &settings->selection, &report, err))
+    struct diagnosis_options options = {.changes = settings->changes.items,
+                                        .change_count = settings->changes.count};
+    if (settings->changes.count)
+        settings->text.sections |= text_section_bit("whatif");
+    if (!settings->text.sections)
+        settings->text.sections = TEXT_ALL_SECTIONS;
+    if (!reading_open_report(path, &settings->selection, &report, err) ||
+        (shows_diagnosis(settings) && !reading_diagnose(&report, &options, err)))
         return false;
     if (settings->sorted) {
         report_sort(&report.profile, settings->order);
@@ -154,8 +178,6 @@ static bool print_report(const char *path, struct settings *settings, struct wef
         warn_of_losses(&report);
         csv_print_table(&report, settings->csv_table, stdout);
     } else {
-        if (!settings->text.sections)
-            settings->text.sections = TEXT_ALL_SECTIONS;
         text_print_report(&report, &settings->text, stdout);
     }
     return (!fflush(stdout) && !ferror(stdout)) || weft_fail_errno(err, "cannot write the report");
@@ -178,6 +200,7 @@ static int run(int argc, char **argv)
 static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
+     "findings, whatif, efficiency, waits, critical,\n"
      "ranks, calls, messages, collectives, rma, windows,\n"
      "tasks, functions, samples, paths, threads, regions,\n"
      "locks, io, counters, heap, processes, cost, probes,\n"
@@ -187,6 +210,14 @@ static const struct command_option options[] = {
     {"rows", 'n', "N|all", "the rows in each table (default 10, or 30 with --show)", set_rows},
     SELECTION_OPTIONS("to"),
     CODE_SELECTION_OPTIONS,
+    {"faster", 0, "GLOB=N%",
+     "predict the run time if these functions or regions\ntook N% less time", add_faster},
+    {"balance", 0, "GLOB", "predict it if they were shared evenly", add_balance},
+    {"free-lock", 0, "NAME",
+     "predict it if nobody waited for these locks: a glob\nfor a name, an address or a type",
+     add_free_lock},
+    {"ideal-network", 0, NULL, "predict it if communication took no time", add_ideal_network},
+    {"no-diagnosis", 0, NULL, "read no events for findings, waits and efficiency", set_undiagnosed},
     {"json", 0, NULL, "print every table, whole, as one JSON object", set_json},
     {"csv", 0, "[TABLE]",
      "print one whole table as CSV: functions (default),\n"
@@ -201,8 +232,9 @@ const struct command command_report = {
     .summary = "explain a recording",
     .usage = "[REC] [OPTION]...",
     .description =
-        "Shows where a recorded program's time went: a summary, then functions, call paths,\n"
-        "threads, regions, locks and I/O, and for a parallel job its ranks and their traffic.\n"
+        "Shows where a recorded program's time went: what is worth fixing, who waited for\n"
+        "whom and why, then functions, call paths, threads, regions, locks and I/O, and for a\n"
+        "parallel job its ranks and their traffic.\n"
         "REC is a recording's folder, or an OTF2 or Paraver trace; left out, it is the newest\n"
         "recording here.\n",
     .examples = "  weft report\n"
@@ -211,6 +243,7 @@ const struct command command_report = {
                 "  weft report --region 'solve*' --show paths,locks\n"
                 "  weft report --rank 0-3 --show ranks,calls,messages\n"
                 "  weft report --task 17 --show tasks,paths\n"
+                "  weft report --faster 'solve=30%' --balance 'Pair*::compute' --ideal-network\n"
                 "  weft report --csv locks > locks.csv\n",
     .options = options,
     .run = run,

@@ -28,6 +28,12 @@ bool csv_has_table(const char *name)
     return find_table(name).sheet;
 }
 
+bool csv_table_is_diagnosed(const char *name)
+{
+    size_t offset = find_table(name).sheet->offset, first = offsetof(struct report, diagnosis);
+    return offset >= first && offset < first + sizeof(struct diagnosis_tables);
+}
+
 static void append_name(struct buffer *list, const char *name)
 {
     buffer_append(list, ", ", list->count ? 2 : 0);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 bool csv_has_table(const char *name);
+bool csv_table_is_diagnosed(const char *name); // it is empty without report_diagnose()
 // The tables' names, separated by commas. The caller frees the text.
 char *csv_table_names(void);
 

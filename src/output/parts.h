@@ -64,6 +64,10 @@ void print_task_finding(struct page *page, const struct report *report);
 
 void print_heap_line(struct page *page, const struct report *report);
 
+// The findings in full, or with 0 `rows` the first few in short. Returns about how many lines the
+// short form took.
+size_t print_top_findings(struct page *page, const struct report *report, size_t rows);
+
 // Tables without a title, of the first `rows` rows.
 void print_parallel_grid(struct page *page, const struct report *report, size_t rows);
 void print_call_grid(struct page *page, const struct report *report, size_t rows, bool inner);
@@ -73,6 +77,11 @@ void print_lock_grid(struct page *page, const struct report *report, size_t rows
 
 // The sections: see struct text_section.
 bool print_summary(struct page *page, const struct report *report, size_t rows);
+bool print_findings(struct page *page, const struct report *report, size_t rows);
+bool print_predictions(struct page *page, const struct report *report, size_t rows);
+bool print_efficiency(struct page *page, const struct report *report, size_t rows);
+bool print_wait_states(struct page *page, const struct report *report, size_t rows);
+bool print_critical_path(struct page *page, const struct report *report, size_t rows);
 bool print_functions(struct page *page, const struct report *report, size_t rows);
 bool print_samples(struct page *page, const struct report *report, size_t rows);
 bool print_paths(struct page *page, const struct report *report, size_t rows);

@@ -293,6 +293,7 @@ static const struct column probes[] = {
 #undef ROW
 
 #include "output/schema_communication.def"
+#include "output/schema_diagnosis.def"
 #include "output/schema_tasks.def"
 #include "output/schema_heap.def"
 
@@ -313,6 +314,15 @@ const struct sheet report_sheets[] = {
     SINGLE(selection, selection),
     SINGLE(thread_time, time),
     SHEET(notes, notes),
+    SINGLE(diagnosis, diagnosis.summary),
+    SHEET(findings, diagnosis.findings),
+    SHEET(predictions, diagnosis.predictions),
+    SINGLE(efficiency, diagnosis.efficiency),
+    SHEET(waits, diagnosis.waits),
+    SHEET(wait_causes, diagnosis.causes),
+    SHEET(wait_paths, diagnosis.wait_paths),
+    SHEET(wait_threads, diagnosis.wait_threads),
+    SHEET(critical_path, diagnosis.critical_path),
     SHEET(functions, functions),
     SINGLE(sampling, sampling),
     SHEET(sampled_functions, sampled_functions),
@@ -393,6 +403,10 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
         return (struct rows){member, report->tasks.kinds.count > 0};
     if (sheet->columns == heap)
         return (struct rows){member, report->heap.processes.count > 0};
+    if (sheet->columns == diagnosis)
+        return (struct rows){member, report->diagnosis.present};
+    if (sheet->columns == efficiency)
+        return (struct rows){member, report->diagnosis.efficiency.present};
     if (sheet->columns == sampling)
         return (struct rows){member, report->sampled_functions.count > 0};
     return (struct rows){member, sheet->columns != selection || report->selection.active};

@@ -1,6 +1,7 @@
 // The first screen: about 25 lines, of which the functions get what the rest leaves.
 #include "output/screen.h"
 
+#include "analysis/diagnosis/diagnosis.h"
 #include "base/text.h"
 #include "format/defs.h"
 #include "output/parts.h"
@@ -23,6 +24,11 @@ enum {
 };
 
 #define NOTABLE_STATE_SHARE 0.005
+
+// The screen has the diagnosis if that takes a moment, or little beside the run itself.
+#define QUICK_EVENTS 1e6
+#define QUICK_EVENTS_A_SECOND 1e6
+#define MOST_QUICK_EVENTS 1e7
 
 static void print_run(struct page *page, const struct report *report)
 {
@@ -157,7 +163,6 @@ static size_t table_lines(size_t rows)
 
 bool print_summary(struct page *page, const struct report *report, size_t rows)
 {
-    (void)rows;
     print_run(page, report);
     if (report->selection.active)
         print_selection(page, &report->selection);
@@ -170,6 +175,8 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                        report->run.tool);
     else
         print_cost_lines(page, &report->cost);
+
+    size_t findings = print_top_findings(page, report, rows);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
     size_t calls = at_most(count_call_sites(report, false), MAX_CALL_ROWS);
@@ -185,7 +192,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
-    taken += !!report->heap.processes.count;
+    taken += findings + !!report->heap.processes.count;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));
@@ -239,13 +246,23 @@ bool screen_print_recording(const char *path, FILE *out, struct weft_error *err)
     WEFT_SCOPED(report_fini) struct report report = {0};
     if (!report_open_brief(path, &report, err))
         return false;
+    double quick_events =
+        fmin(fmax(QUICK_EVENTS_A_SECOND * report.run.wall_s, QUICK_EVENTS), MOST_QUICK_EVENTS);
+    struct weft_error ignored; // weft report tells why
+    if (report.run.threads > 1 && (double)report.run.events <= quick_events &&
+        !report_diagnose(&report, NULL, &ignored))
+        diagnosis_tables_fini(&report.diagnosis);
     struct page page = page_for(out);
     print_summary(&page, &report, 0);
     page_gap(&page);
     // The command is for pasting, so it is never shortened.
     WEFT_SCOPED(memory_drop) char *word = shell_word(path);
-    fputs(report.communication.ranks.count ? "Ranks, traffic, call paths and more: weft report "
-                                           : "Call paths, threads, locks and more: weft report ",
+    bool owes_findings =
+        report.diagnosis.findings.count ||
+        (!report.diagnosis.present && report.run.threads > 1 && !report.run.profile_only);
+    fputs(owes_findings                      ? "Findings, waits, call paths and more: weft report "
+          : report.communication.ranks.count ? "Ranks, traffic, call paths and more: weft report "
+                                             : "Call paths, threads, locks and more: weft report ",
           out);
     text_print(out, word);
     fputc('\n', out);

@@ -10,6 +10,11 @@ enum {
 
 const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"summary", print_summary},
+    {"findings", print_findings},
+    {"whatif", print_predictions},
+    {"efficiency", print_efficiency},
+    {"waits", print_wait_states},
+    {"critical", print_critical_path},
     {"ranks", print_ranks},
     {"calls", print_calls},
     {"messages", print_messages},
@@ -32,12 +37,17 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"notes", print_notes},
 };
 
-static bool has_section(unsigned sections, const char *name)
+unsigned text_section_bit(const char *name)
 {
     for (size_t i = 0; i < TEXT_SECTION_COUNT; i++)
         if (!strcmp(text_sections[i].name, name))
-            return sections >> i & 1;
-    return false;
+            return 1u << i;
+    return 0;
+}
+
+static bool has_section(unsigned sections, const char *name)
+{
+    return sections & text_section_bit(name);
 }
 
 void text_print_report(const struct report *report, const struct text_options *options, FILE *out)

@@ -92,6 +92,9 @@ void part_free(struct part *part);
 // trace_replay() with the clocks as they stand.
 bool replay_parts(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
                   void *state, struct weft_error *err);
+bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
+                         trace_consumer *consume, void *const *states, size_t count,
+                         struct weft_error *err);
 
 // listing.c
 

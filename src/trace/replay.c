@@ -1,28 +1,19 @@
 // Chooses the chunks that a window needs, decodes them, and feeds each thread's stream.
+#include "base/parallel.h"
 #include "format/decoder.h"
 #include "trace/merge/merge.h"
 #include "trace/stream.h"
+
+#include <pthread.h>
 
 #define OPEN_PARTS 16
 
 struct lane {
     struct stream stream;
     size_t first_chunk; // the last one that starts before the window: it gives the state there
-    bool in_step;       // the stream's state is the one that the next chunk starts in
-};
-
-struct replay {
-    struct trace *trace;
-    struct sink sink;
-    struct decoder decoder;
-    struct id_list opening;
-    struct lane *lanes; // by thread
-    size_t lane_count;
-    // Each open region was once an event in the file. This stops a small file from reopening
-    // millions of them at every chunk.
-    uint64_t reopenings_left;
-    struct part *open[OPEN_PARTS]; // of several parts, those that hold a descriptor
-    size_t opened;
+    size_t reader;
+    uint64_t events;
+    bool in_step; // the stream's state is the one that the next chunk starts in
 };
 
 struct visit {
@@ -30,15 +21,56 @@ struct visit {
     uint32_t part, chunk;
 };
 
-static void replay_fini(struct replay *replay)
+// What all readers of one replay share. Each thread's lane belongs to one of them.
+struct schedule {
+    struct trace *trace;
+    struct lane *lanes; // by thread
+    VECTOR(struct visit) visits;
+    struct replay *readers;
+    size_t reader_count;
+    pthread_mutex_t lock; // over the notes of losses
+};
+
+struct replay { // one reader
+    struct schedule *schedule;
+    struct sink sink;
+    struct decoder decoder;
+    struct id_list opening;
+    uint64_t events; // that it has been given
+    // Each open region was once an event in the file. This stops a small file from reopening
+    // millions of them at every chunk.
+    uint64_t reopenings_left;
+    struct {
+        const struct part *part;
+        struct source events;
+    } open[OPEN_PARTS];
+    size_t opened;
+    bool failed;
+    struct weft_error error;
+};
+
+static void close_source(struct source *source, const struct part *part)
 {
-    for (size_t thread = 0; thread < replay->lane_count; thread++)
-        vector_fini(&replay->lanes[thread].stream.open);
-    for (size_t i = 0; i < OPEN_PARTS && replay->open[i]; i++)
-        source_park(&replay->open[i]->events);
-    free(replay->lanes);
-    vector_fini(&replay->opening);
-    decoder_fini(&replay->decoder);
+    if (part && source->fd == part->events.fd)
+        buffer_fini(&source->window);
+    else if (part)
+        source_park(source);
+}
+
+static void schedule_fini(struct schedule *schedule)
+{
+    for (size_t thread = 0; thread < schedule->trace->defs->threads.count; thread++)
+        vector_fini(&schedule->lanes[thread].stream.open);
+    for (size_t index = 0; index < schedule->reader_count; index++) {
+        struct replay *replay = &schedule->readers[index];
+        for (size_t i = 0; i < OPEN_PARTS; i++)
+            close_source(&replay->open[i].events, replay->open[i].part);
+        vector_fini(&replay->opening);
+        decoder_fini(&replay->decoder);
+    }
+    free(schedule->readers);
+    free(schedule->lanes);
+    vector_fini(&schedule->visits);
 }
 
 static bool summaries_agree(const struct summary *a, const struct summary *b)
@@ -48,13 +80,14 @@ static bool summaries_agree(const struct summary *a, const struct summary *b)
 }
 
 static enum decode_result play_chunk(struct replay *replay, struct part *part,
-                                     const struct index_entry *entry, struct lane *lane)
+                                     struct source *source, const struct index_entry *entry,
+                                     struct lane *lane)
 {
     const struct defs *defs = &part->defs;
     struct stream *stream = &lane->stream;
     struct piece piece;
-    if (!source_chunk_at(&part->events, entry->offset, &piece) ||
-        piece.header.type != CHUNK_EVENTS || piece.end != entry->end)
+    if (!source_chunk_at(source, entry->offset, &piece) || piece.header.type != CHUNK_EVENTS ||
+        piece.end != entry->end)
         return DECODE_DAMAGED;
     struct event_chunk chunk;
     enum decode_result result = event_chunk_parse(piece.payload, &chunk);
@@ -88,15 +121,20 @@ static enum decode_result play_chunk(struct replay *replay, struct part *part,
     return DECODE_OK;
 }
 
-static bool hold_open(struct replay *replay, struct part *part, struct weft_error *err)
+// A reader has a buffer of its own for each part, and only a few of several parts are open.
+static struct source *source_of(struct replay *replay, const struct part *part,
+                                struct weft_error *err)
 {
-    if (part->events.fd >= 0 || !part->clock)
-        return true;
-    struct part **slot = &replay->open[replay->opened++ % OPEN_PARTS];
-    if (*slot)
-        source_park(&(*slot)->events);
-    *slot = part;
-    return source_resume(&part->events, replay->trace->folder_fd, err);
+    for (size_t i = 0; i < OPEN_PARTS; i++)
+        if (replay->open[i].part == part)
+            return &replay->open[i].events;
+    size_t slot = replay->opened++ % OPEN_PARTS;
+    struct source *source = &replay->open[slot].events;
+    close_source(source, replay->open[slot].part);
+    replay->open[slot].part = part;
+    *source = part->events;
+    source->window = (struct buffer){0};
+    return source_resume(source, replay->schedule->trace->folder_fd, err) ? source : NULL;
 }
 
 static uint32_t thread_of(const struct part *part, const struct listed_chunk *chunk)
@@ -111,25 +149,29 @@ static bool visit_chunk(struct replay *replay, struct part *part, size_t index,
     struct listed_chunk *chunk = &part->chunks.items[index];
     const struct summary *summary = &chunk->entry.summary;
     const struct sink *sink = &replay->sink;
-    struct lane *lane = &replay->lanes[thread_of(part, chunk)];
+    struct schedule *schedule = replay->schedule;
+    struct lane *lane = &schedule->lanes[thread_of(part, chunk)];
     struct stream *stream = &lane->stream;
-    if (index < lane->first_chunk || stream->done)
+    if (&schedule->readers[lane->reader] != replay || index < lane->first_chunk || stream->done)
         return true;
     uint64_t first = part_time(part, summary->first), last = part_time(part, summary->last);
     if (first >= sink->end || (summary->ends_thread && last < sink->begin)) {
         stream_finish(stream, sink, sink->end);
         return true;
     }
-    if (!hold_open(replay, part, err))
+    struct source *source = source_of(replay, part, err);
+    if (!source)
         return false;
     enum decode_result result =
-        chunk->damaged ? DECODE_DAMAGED : play_chunk(replay, part, &chunk->entry, lane);
+        chunk->damaged ? DECODE_DAMAGED : play_chunk(replay, part, source, &chunk->entry, lane);
     if (result == DECODE_TOO_NEW)
         return losses_fail_too_new(part->files.events, chunk->entry.offset, err);
     if (result == DECODE_DAMAGED) {
+        pthread_mutex_lock(&schedule->lock);
         if (!chunk->damaged)
             losses_note_events(part, summary->thread, summary->first, summary->last,
                                chunk->entry.offset);
+        pthread_mutex_unlock(&schedule->lock);
         chunk->damaged = true;
         stream_lose(stream, sink, first);
     } else if (chunk->gap_follows) {
@@ -142,21 +184,33 @@ static bool visit_chunk(struct replay *replay, struct part *part, size_t index,
     return true;
 }
 
-static bool prepare_part(struct replay *replay, struct part *part, const bool *threads,
-                         struct weft_error *err)
+static bool list_chunks(struct trace *trace, struct part *part, struct weft_error *err)
 {
-    if (!part->listed && (!hold_open(replay, part, err) || !listing_require(part, err)))
-        return false;
-    replay->reopenings_left += BLOCK_MAX_RATIO * part->events.size;
-    for (size_t i = 0; i < part->chunks.count; i++) {
+    if (part->listed)
+        return true;
+    bool is_parked = part->events.fd < 0;
+    bool done = source_resume(&part->events, trace->folder_fd, err) && listing_require(part, err);
+    if (is_parked)
+        source_park(&part->events);
+    return done;
+}
+
+static void plan_part(struct schedule *schedule, uint32_t index, const struct trace_window *window)
+{
+    const struct part *part = schedule->trace->parts.items[index];
+    for (uint32_t i = 0; i < part->chunks.count; i++) {
+        const struct summary *summary = &part->chunks.items[i].entry.summary;
         uint32_t thread = thread_of(part, &part->chunks.items[i]);
-        struct lane *lane = &replay->lanes[thread];
+        uint64_t time = part_time(part, summary->first);
+        struct lane *lane = &schedule->lanes[thread];
         lane->stream.thread = thread;
-        lane->stream.done = threads && !threads[thread];
-        if (part_time(part, part->chunks.items[i].entry.summary.first) < replay->sink.begin)
+        lane->stream.done = window->threads && !window->threads[thread];
+        if (time < window->begin)
             lane->first_chunk = i;
+        else if (time < window->end && !lane->stream.done)
+            lane->events += summary->count;
+        vector_push(&schedule->visits, (struct visit){time, index, i});
     }
-    return true;
 }
 
 static int compare_visits(const void *left, const void *right)
@@ -169,47 +223,72 @@ static int compare_visits(const void *left, const void *right)
     return (a->chunk > b->chunk) - (a->chunk < b->chunk);
 }
 
-static bool visit_by_time(struct replay *replay, struct weft_error *err)
+// Each thread goes to the reader that has the fewest events so far.
+static void share_threads(struct schedule *schedule)
 {
-    struct trace *trace = replay->trace;
-    VECTOR(struct visit) visits = {0};
+    for (size_t thread = 0; thread < schedule->trace->defs->threads.count; thread++) {
+        struct lane *lane = &schedule->lanes[thread];
+        for (size_t index = 1; index < schedule->reader_count; index++)
+            if (schedule->readers[index].events < schedule->readers[lane->reader].events)
+                lane->reader = index;
+        schedule->readers[lane->reader].events += lane->events;
+    }
+}
+
+static void read_share(void *state, size_t index)
+{
+    struct schedule *schedule = state;
+    struct replay *replay = &schedule->readers[index];
+    VECTOR_EACH (visit, &schedule->visits)
+        replay->failed =
+            replay->failed || !visit_chunk(replay, schedule->trace->parts.items[visit->part],
+                                           visit->chunk, &replay->error);
+}
+
+bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
+                         trace_consumer *consume, void *const *states, size_t count,
+                         struct weft_error *err)
+{
+    WEFT_SCOPED(schedule_fini)
+    struct schedule schedule = {
+        .trace = trace,
+        .lanes = memory_zeroed(trace->defs->threads.count, sizeof(struct lane)),
+        .readers = memory_zeroed(count, sizeof(struct replay)),
+        .reader_count = count,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    uint64_t reopenings = EVENT_MAX_DEPTH;
     for (uint32_t index = 0; index < trace->parts.count; index++) {
-        const struct part *part = trace->parts.items[index];
-        for (uint32_t chunk = 0; chunk < part->chunks.count; chunk++) {
-            uint64_t time = part_time(part, part->chunks.items[chunk].entry.summary.first);
-            vector_push(&visits, (struct visit){time, index, chunk});
+        if (!list_chunks(trace, trace->parts.items[index], err))
+            return false;
+        reopenings += BLOCK_MAX_RATIO * trace->parts.items[index]->events.size;
+        plan_part(&schedule, index, window);
+    }
+    if (window->begin >= window->end)
+        return true;
+    for (size_t i = 0; i < count; i++)
+        schedule.readers[i] =
+            (struct replay){.schedule = &schedule,
+                            .sink = {window->begin, window->end, consume, states[i]},
+                            .reopenings_left = reopenings};
+    share_threads(&schedule);
+    if (trace_is_merged(trace))
+        vector_sort(&schedule.visits, compare_visits);
+    parallel_run(count, read_share, &schedule);
+    if (trace_is_merged(trace))
+        VECTOR_EACH (part, &trace->parts)
+            merge_losses(trace, *part);
+    for (size_t i = 0; i < count; i++) {
+        if (schedule.readers[i].failed) {
+            *err = schedule.readers[i].error;
+            return false;
         }
     }
-    vector_sort(&visits, compare_visits);
-    bool done = true;
-    VECTOR_EACH (visit, &visits)
-        done = done && visit_chunk(replay, trace->parts.items[visit->part], visit->chunk, err);
-    vector_fini(&visits);
-    VECTOR_EACH (part, &trace->parts)
-        merge_losses(trace, *part);
-    return done;
+    return true;
 }
 
 bool replay_parts(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
                   void *state, struct weft_error *err)
 {
-    WEFT_SCOPED(replay_fini)
-    struct replay replay = {
-        .trace = trace,
-        .sink = {window->begin, window->end, consume, state},
-        .lanes = memory_zeroed(trace->defs->threads.count, sizeof(struct lane)),
-        .lane_count = trace->defs->threads.count,
-        .reopenings_left = EVENT_MAX_DEPTH,
-    };
-    VECTOR_EACH (part, &trace->parts)
-        if (!prepare_part(&replay, *part, window->threads, err))
-            return false;
-    if (window->begin >= window->end)
-        return true;
-    if (trace_is_merged(trace))
-        return visit_by_time(&replay, err);
-    for (size_t i = 0; i < trace->parts.items[0]->chunks.count; i++)
-        if (!visit_chunk(&replay, trace->parts.items[0], i, err))
-            return false;
-    return true;
+    return replay_parts_shared(trace, window, consume, &state, 1, err);
 }

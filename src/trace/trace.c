@@ -100,6 +100,14 @@ bool trace_replay(struct trace *trace, const struct trace_window *window, trace_
     return trace_align(trace, err) && replay_parts(trace, window, consume, state, err);
 }
 
+bool trace_replay_shared(struct trace *trace, const struct trace_window *window,
+                         trace_consumer *consume, void *const *states, size_t count,
+                         struct weft_error *err)
+{
+    return trace_align(trace, err) &&
+           replay_parts_shared(trace, window, consume, states, count, err);
+}
+
 // `pairs` has the parts so far: pair -> 1 + number.
 static bool add_part(struct trace *trace, uint32_t number, struct map *pairs,
                      struct weft_error *err)

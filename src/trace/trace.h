@@ -87,3 +87,8 @@ typedef void trace_consumer(void *state, const struct event_batch *batch);
 // about in the order of their first events.
 bool trace_replay(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
                   void *state, struct weft_error *err);
+// The same with `count` consumers, which run at the same time. Each has a state of its own, and
+// gets all the batches of some of the threads.
+bool trace_replay_shared(struct trace *trace, const struct trace_window *window,
+                         trace_consumer *consume, void *const *states, size_t count,
+                         struct weft_error *err);

@@ -1,0 +1,17 @@
+// How far a long job has come. Any thread may add to it.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct progress {
+    void (*show)(struct progress *progress, double share); // on the thread that added
+    _Atomic uint64_t done_ppb;
+};
+
+// `progress` may be NULL.
+static inline void progress_add(struct progress *progress, double share)
+{
+    if (progress)
+        progress->show(progress, (double)(progress->done_ppb += (uint64_t)(share * 1e9)) / 1e9);
+}

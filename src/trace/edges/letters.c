@@ -1,0 +1,145 @@
+// Messages: late senders and late receivers.
+#include "trace/edges/weave.h"
+
+#define ORDER_LOOKS 8 // among the earlier messages, for one of the same sender
+
+struct letter {
+    struct book_entry head;
+    struct point sent, posted;
+    struct point taking; // the start of the call that finishes a receive which was posted earlier
+    struct peer *sender, *receiver;
+    struct letter *earlier, *later;
+    bool is_due, is_sent_off, is_received;
+};
+
+static void unlist(struct letter *letter)
+{
+    if (!letter->is_due)
+        return;
+    *(letter->earlier ? &letter->earlier->later : &letter->receiver->first_due) = letter->later;
+    *(letter->later ? &letter->later->earlier : &letter->receiver->last_due) = letter->earlier;
+    letter->is_due = false;
+}
+
+static void release_letter(void *weave, void *entry)
+{
+    struct letter *letter = entry;
+    unlist(letter);
+    weave_drop(weave, &letter->sent);
+    weave_drop(weave, &letter->posted);
+}
+
+void letters_init(struct weave *weave)
+{
+    weave->letters = weave_book(weave, sizeof(struct letter), release_letter);
+}
+
+static void send_off(struct weave *weave, struct runner *runner, const struct mark *mark,
+                     struct letter *letter)
+{
+    if (letter->is_received) {
+        weave->course->early_messages += letter->taking.time < runner->clock;
+        book_close(&weave->letters, letter);
+        return;
+    }
+    unlist(letter);
+    weave_give(weave, runner, &letter->sent, GIVE_ANEW);
+    struct peer *receiver = letter->receiver = weave_peer(weave, runner, mark->peer);
+    letter->sender = runner->rank;
+    if (!receiver || receiver->is_thinned) // it might seem due for ever
+        return;
+    letter->is_due = true;
+    letter->later = NULL;
+    letter->earlier = receiver->last_due;
+    *(letter->earlier ? &letter->earlier->later : &receiver->first_due) = letter;
+    receiver->last_due = letter;
+}
+
+void letters_give(struct weave *weave, struct runner *runner, struct mark *mark)
+{
+    if (!mark->key || mark->kind == MARK_SEND_DONE || mark->kind == MARK_PROBE)
+        return;
+    struct letter *letter = book_open(&weave->letters, mark->key);
+    if (mark->kind == MARK_SEND)
+        send_off(weave, runner, mark, letter);
+    else if (letter->is_sent_off)
+        return;
+    else if (mark->kind == MARK_RECEIVE && mark->op)
+        weave_give(weave, runner, &letter->taking, GIVE_MOMENT);
+    else
+        weave_give(weave, runner, &letter->posted, mark->flag ? GIVE_ANEW : GIVE_MOMENT);
+}
+
+static void finish_send(struct weave *weave, struct runner *runner, const struct mark *mark,
+                        struct letter *letter)
+{
+    const struct peer *receiver = letter ? letter->receiver : weave_peer(weave, runner, mark->peer);
+    bool is_seen = letter && (letter->posted.thread || letter->taking.thread);
+    if (!is_seen && receiver && receiver->is_thinned && (letter || mark->kind == MARK_SEND))
+        weave_miss(weave, WAIT_LATE_RECEIVER, receiver->caller);
+    if (!letter)
+        return;
+    weave_need(weave, runner, &letter->posted, WAIT_LATE_RECEIVER,
+               mark->flag ? NEED_ALWAYS : NEED_IF_LIKELY);
+    weave_need(weave, runner, &letter->taking,
+               letter->posted.thread ? WAIT_PROGRESS : WAIT_LATE_RECEIVER, NEED_IF_LIKELY);
+    letter->is_sent_off = true;
+    if (letter->is_received)
+        book_close(&weave->letters, letter);
+}
+
+static void finish_receive(struct weave *weave, struct runner *runner, const struct mark *mark,
+                           struct letter *letter)
+{
+    if (letter && letter->sent.thread) {
+        weave_need(weave, runner, &letter->sent, WAIT_LATE_SENDER, NEED_ALWAYS);
+        unlist(letter);
+        letter->is_received = true;
+        if (letter->is_sent_off)
+            book_close(&weave->letters, letter);
+        return;
+    }
+    const struct peer *sender = weave_peer(weave, runner, mark->peer);
+    bool is_untraced = sender && sender->is_thinned;
+    weave_miss(weave, WAIT_LATE_SENDER, is_untraced ? sender->caller : 0);
+    if (letter && is_untraced) {
+        book_close(&weave->letters, letter);
+    } else if (letter) { // its send may yet come, if the clocks are wrong
+        letter->is_received = true;
+        letter->taking.time = runner->end;
+    }
+}
+
+void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
+{
+    if (mark->kind == MARK_SEND && !mark->op)
+        return;
+    struct letter *letter = mark->key ? book_find(&weave->letters, mark->key) : NULL;
+    if (mark->kind == MARK_SEND || mark->kind == MARK_SEND_DONE) {
+        finish_send(weave, runner, mark, letter);
+    } else if (mark->kind == MARK_RECEIVE) {
+        finish_receive(weave, runner, mark, letter);
+    } else if (letter && letter->sent.thread) { // a probe, or a post that matches at once
+        weave_need(weave, runner, &letter->sent, WAIT_LATE_SENDER, NEED_IF_LIKELY);
+    } else if (mark->kind == MARK_PROBE) {
+        const struct peer *sender = weave_peer(weave, runner, mark->peer);
+        bool is_untraced = sender && sender->is_thinned;
+        weave_miss(weave, is_untraced ? WAIT_LATE_SENDER : WAIT_UNKNOWN,
+                   is_untraced ? sender->caller : 0);
+    }
+}
+
+void letters_check_order(struct weave *weave, const struct runner *runner)
+{
+    struct verdict *verdict = &weave->verdict;
+    const struct peer *sender = weave->runners[verdict->source.thread].rank;
+    const struct letter *due = runner->rank ? runner->rank->first_due : NULL;
+    for (size_t looks = 0; due && due->sent.time < verdict->source.time && looks < ORDER_LOOKS;
+         looks++, due = due->later) {
+        verdict->detail = DETAIL_WRONG_ORDER_OTHER_SOURCE;
+        if (due->sender == sender) {
+            verdict->detail = DETAIL_WRONG_ORDER_SAME_SOURCE;
+            break;
+        }
+    }
+}
