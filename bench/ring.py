@@ -55,7 +55,8 @@ def write_ring(path: Path, ranks: int, steps: int, slow: int) -> None:
                 lines.append((start, f"2:{who(rank)}:{start}:{kind}:{value}"))
                 lines.append((end, f"2:{who(rank)}:{end}:{kind}:0"))
             receipt = f"{who(rank + 1)}:{begin + work_ns(rank + 1) + CALL_NS}:{delivered}"
-            lines.append((send, f"3:{who(rank)}:{send}:{send + CALL_NS}:{receipt}:{MESSAGE_BYTES}:0"))
+            dispatch = f"{who(rank)}:{send}:{send + CALL_NS}"
+            lines.append((send, f"3:{dispatch}:{receipt}:{MESSAGE_BYTES}:0"))
 
     tasks = ",".join(["1:1"] * ranks)
     head = [

@@ -62,29 +62,47 @@ static char *name_page(const char *path)
     return memory_printf("%s.html", *name ? name : "weft");
 }
 
-static bool store(const struct staging *staging, const struct buffer *page, struct weft_error *err)
+static bool stage(struct staging *staging, const char *path, const struct settings *settings,
+                  struct weft_error *err)
 {
-    int fd = staging_create(staging, 0, err);
+    return staging_begin_files(staging, path, (const char *const[]){"", NULL},
+                               settings->overwrite || view_is_page(path), err);
+}
+
+// A page that cannot be stored is refused before the work. The caller frees `*folder`.
+static bool find_folder(const char *path, const struct settings *settings, char **folder,
+                        struct weft_error *err)
+{
+    WEFT_SCOPED(staging_fini) struct staging staging = {0};
+    *folder = stage(&staging, path, settings, err) ? memory_text(staging.destination) : NULL;
+    return *folder;
+}
+
+static bool store(const char *path, const struct settings *settings, const struct buffer *page,
+                  struct weft_error *err)
+{
+    WEFT_SCOPED(staging_fini) struct staging staging = {0};
+    command_catch_signals();
+    int fd = stage(&staging, path, settings, err) ? staging_create(&staging, 0, err) : -1;
     if (fd < 0)
         return false;
     FILE *file = fdopen(fd, "w");
     bool written = file && fwrite(page->items, 1, page->count, file) == page->count;
     if (file ? fclose(file) : close(fd))
         written = false;
-    return written || weft_fail_errno(err, "cannot write it");
+    return written ? staging_publish(&staging, err) : weft_fail_errno(err, "cannot write it");
 }
 
 static bool write_page(struct view *view, const struct settings *settings, struct weft_error *err)
 {
     WEFT_SCOPED(memory_drop)
     char *path = settings->output ? memory_text(settings->output) : name_page(view->report->path);
-    WEFT_SCOPED(staging_fini) struct staging staging = {0};
+    WEFT_SCOPED(memory_drop) char *folder = NULL;
     WEFT_SCOPED(buffer_fini) struct buffer page = {0};
-    bool done = staging_begin_files(&staging, path, (const char *const[]){"", NULL},
-                                    settings->overwrite || view_is_page(path), err);
-    view->folder = staging.folder;
-    if (!done || !view_prepare(view) || !view_write_page(view, false, &page) ||
-        !store(&staging, &page, err) || !staging_publish(&staging, err))
+    bool has_folder = find_folder(path, settings, &folder, err);
+    view->folder = folder;
+    if (!has_folder || !view_prepare(view) || !view_write_page(view, false, &page) ||
+        !store(path, settings, &page, err))
         return weft_add_context(err, "cannot make %s", path);
     if (!settings->quiet)
         command_say("wrote %s (%s); open it in a browser", path, word_bytes(page.count).text);
@@ -122,7 +140,6 @@ static bool show(const char *operand, const struct settings *settings, struct we
                         .selection = &settings->selection,
                         .budget_bytes = settings->detail_bytes,
                         .with_sources = !settings->no_source,
-                        .cancel = command_catch_signals(),
                         .err = err};
     return (settings->serve ? serve_page : write_page)(&view, settings, err);
 }

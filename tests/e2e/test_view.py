@@ -106,6 +106,6 @@ def test_the_server_gives_only_the_recording_and_only_for_its_token(weft, ring):
 
         taken = weft("view", ring, "--serve", "--port", port)
         assert taken.status == 2 and "Address already in use" in taken.stderr
-        job.process.send_signal(signal.SIGINT)
-        assert job.wait().status == 0
+        job.process.send_signal(signal.SIGTERM)
+        assert job.wait().status == 128 + signal.SIGTERM
     assert [path.name for path in weft.folder.iterdir()] == ["private.txt"]

@@ -192,11 +192,12 @@ def test_tasks_have_tracks_and_wake_each_other(browser, tool, build):
     # Arrows have no elements, so the pointer looks for one.
     found = browser.evaluate("""(() => {
         const rows = document.querySelector('.rows'), box = rows.getBoundingClientRect();
-        for (let y = box.top; y < box.bottom; y += 7) for (let x = box.left; x < box.right; x += 7) {
-            rows.dispatchEvent(new PointerEvent('pointermove', {clientX: x, clientY: y}));
-            const text = document.querySelector('#tooltip')?.textContent;
-            if (text?.startsWith('Wake-up')) return text;
-        }
+        for (let y = box.top; y < box.bottom; y += 7)
+            for (let x = box.left; x < box.right; x += 7) {
+                rows.dispatchEvent(new PointerEvent('pointermove', {clientX: x, clientY: y}));
+                const text = document.querySelector('#tooltip')?.textContent;
+                if (text?.startsWith('Wake-up')) return text;
+            }
     })()""")
     assert re.match(r"Wake-upproducer #\d.* → consumer #\d", found)
 

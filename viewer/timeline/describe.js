@@ -168,8 +168,9 @@ export function describeArrow({ recording }, arrow) {
   );
   const about = `${from} → ${to}`;
   if (kind !== MESSAGE && kind !== ACCESS) {
-    const title = kind === WAKE ? 'Wake-up' : phrase(recording.head.waitKinds?.[variety] ?? 'wait');
-    return { title, about, facts: [['ended a wait of', seconds(amount)]] };
+    const title = kind === WAKE ? 'Wake-up' : phrase(recording.head.waitKinds[variety >> 1]);
+    const mark = kind !== WAKE && variety % 2 ? '~' : '';
+    return { title, about, facts: [['ended a wait of', mark + seconds(amount)]] };
   }
   const title = kind === MESSAGE ? 'Message' : (['Put', 'Get'][variety] ?? 'Atomic');
   const time = kind === MESSAGE ? 'from send to receipt' : 'in the call';

@@ -1,6 +1,6 @@
-// Figures over time: Weft's cost, counters and annotated values, of one track or of all.
+// Figures over time: Weft's cost, counters, the heap and annotated values, of one track or of all.
 import { Series } from '../data/scene.js';
-import { percent, real } from '../ui/words.js';
+import { bytes, percent, real } from '../ui/words.js';
 
 /** @typedef {import('../data/recording.js').Recording} Recording */
 /**
@@ -41,6 +41,10 @@ function gaugeOf(recording, series) {
     const about = 'The mean between readings.';
     return [{ title: counter.name, series, word, shade: 'io', about }];
   }
+  if (series.kind === 'heap') {
+    const about = 'Of a whole process: the mean over its allocations and frees around here.';
+    return [{ title: 'heap', series, word: bytes, shade: 'overhead', about }];
+  }
   if (series.kind !== 'value') return [];
   const title = recording.scene.head.valueNames[series.id];
   return [{ title, series, word: real, shade: 'running', about: 'The mean of nearby values.' }];
@@ -75,7 +79,7 @@ function costOfRun(recording) {
 }
 
 /**
- * Counters are added up over the tracks, and values averaged.
+ * Counters are added up over the tracks, and the others averaged.
  * @param {Recording} recording
  */
 export function gaugesOfRun(recording) {
@@ -83,7 +87,7 @@ export function gaugesOfRun(recording) {
   const groups = new Map();
   for (const series of [...recording.scene.series.values()].flat()) {
     const key = `${series.kind} ${series.id}`;
-    if (series.kind !== 'counter' && series.kind !== 'value') continue;
+    if (!['counter', 'value', 'heap'].includes(series.kind)) continue;
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key)?.push(series);
   }
@@ -92,12 +96,12 @@ export function gaugesOfRun(recording) {
     const sums = bins.map((_, bin) => {
       const known = group.map((one) => one.bins[bin]).filter((value) => !Number.isNaN(value));
       const sum = known.reduce((a, b) => a + b, known.length ? 0 : NaN);
-      return kind === 'value' ? sum / known.length : sum;
+      return kind === 'counter' ? sum : sum / known.length;
     });
     return new Series(kind, id, recording.scene, sums);
   });
   const shown = [
-    ...joined.filter(({ kind }) => kind === 'counter'),
+    ...joined.filter(({ kind }) => kind !== 'value'),
     ...joined.filter(({ kind }) => kind === 'value').slice(0, MOST_VALUES),
   ];
   return [...costOfRun(recording), ...shown.flatMap((series) => gaugeOf(recording, series))];

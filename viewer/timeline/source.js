@@ -80,7 +80,8 @@ export class Source {
     const last = Math.ceil((2 * end - begin) / recording.tickS);
     this.isLoading = true;
     try {
-      const answer = await fetch(`scene/${first}-${last}/${runsOf(tracks)}`);
+      const [, token] = location.pathname.split('/');
+      const answer = await fetch(`/${token}/scene/${first}-${last}/${runsOf(tracks)}`);
       if (!answer.ok) throw new Error(await answer.text());
       const { head, body } = await unpack(await answer.blob());
       Object.assign(recording.labelHeads, head.scene.labels);

@@ -103,14 +103,18 @@ function figuresOf(efficiency) {
 
 /** @param {Recording} recording */
 function waitsCard(recording) {
-  const rows = recording.rows('waits');
+  const isExact = recording.report.diagnosis.exact;
+  const rows = recording.rows('waits').map((row) => ({
+    ...row,
+    seconds_accuracy: row.estimated_s ? 'estimate' : isExact ? 'exact' : 'at_least',
+  }));
   /** @type {(title: string, key: string) => import('../ui/table.js').Column} */
   const linked = (title, key) => ({
     ...textColumn(title, (row) => row[key]),
     show: (row) => functionLink(recording, row[key]),
   });
   const columns = [
-    textColumn('Kind', (row) => phrase(row.kind)),
+    textColumn('Kind', (row) => phrase(row.kind) + (row.of_tasks ? ' (tasks)' : '')),
     textColumn('Call', (row) => row.call),
     linked('Waited in', 'function'),
     textColumn('Where', placeOf),

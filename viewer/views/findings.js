@@ -94,7 +94,7 @@ function present(recording, finding, index) {
   const hasTimeline = recording.tracks.length > 0;
   /** @type {(href: string, text: string) => HTMLElement} */
   const action = (href, text) => el('a', { class: 'action', href }, text);
-  const share = finding.share ?? finding.seconds / recording.report.run.wall_s;
+  const { share } = finding;
   const gain = el(
     'div',
     {},
@@ -123,10 +123,13 @@ function findingsCard(recording) {
   const rows = recording.rows('findings');
   const about = rows.length
     ? 'The largest first, by the wall time that mending it would gain. The gains may overlap.'
-    : 'Weft found nothing that holds this run up by much. The profile shows where its time goes.';
+    : '';
+  const { verdict, caveat } = recording.report.diagnosis ?? {};
   return card(
     'Findings',
     about,
+    verdict && el('p', { class: 'verdict' }, verdict),
+    caveat && el('p', { class: 'caution' }, caveat),
     rows.map((row, i) => present(recording, row, i)),
   );
 }

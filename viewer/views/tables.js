@@ -34,6 +34,13 @@ const object = textColumn(
   'name',
 );
 
+const heap = [
+  countColumn('Allocations', 'allocations'),
+  bytesColumn('Bytes', 'bytes'),
+  bytesColumn('Peak', 'peak_bytes'),
+  bytesColumn('Never freed', 'never_freed_bytes'),
+];
+
 /** @type {[key: string, title: string, columns: Column[]][]} */
 const TABLES = [
   [
@@ -126,6 +133,8 @@ const TABLES = [
       bytesColumn('Written', 'written_bytes', 'sums_exact'),
     ],
   ],
+  ['heap_lines', 'Heap, by source line', [name('Function', 'function'), where, ...heap]],
+  ['heap_tasks', 'Heap, by task', [name('Entry', 'entry'), ...heap]],
   [
     'values',
     'Annotated values',

@@ -1,6 +1,6 @@
 #include "output/view/arrows.h"
 
-static uint64_t weight_of(const struct link *link)
+static uint64_t weight_of(const struct view_link *link)
 {
     bool ends_wait = link->kind == LINK_WAKE || link->kind == LINK_WAIT;
     return ends_wait ? link->amount : link_last(link) - link_first(link);
@@ -14,7 +14,7 @@ static int compare_weights(const void *left, const void *right)
 
 static int compare_times(const void *left, const void *right)
 {
-    const struct link *a = left, *b = right;
+    const struct view_link *a = left, *b = right;
     return (a->from_time > b->from_time) - (a->from_time < b->from_time);
 }
 
@@ -50,7 +50,7 @@ static void prune(struct arrows *arrows)
     arrows->kept.count = kept;
 }
 
-void arrows_add(struct arrows *arrows, const struct link *link)
+void arrows_add(struct arrows *arrows, const struct view_link *link)
 {
     if (link_first(link) >= arrows->end || link_last(link) < arrows->begin)
         return;

@@ -16,11 +16,11 @@ struct arrows { // set the first three members, and the rest to zero
 };
 
 struct arrow {
-    struct link link;
+    struct view_link link;
     uint32_t stretch;
 };
 
-void arrows_add(struct arrows *arrows, const struct link *link);
+void arrows_add(struct arrows *arrows, const struct view_link *link);
 // Leaves no more than `most`, in order of time.
 void arrows_finish(struct arrows *arrows);
 json_t *arrows_pack(const struct arrows *arrows, struct packet *packet);

@@ -99,7 +99,7 @@ static void close_frame(struct canvas *canvas, struct lane *lane, const struct e
                       (struct timed_call){frame->begin, event->time - frame->begin, lane->track});
 }
 
-static void add_arrow(struct canvas *canvas, const struct link *link)
+static void add_arrow(struct canvas *canvas, const struct view_link *link)
 {
     if (view_shows_link(canvas->view, link))
         arrows_add(&canvas->arrows, link);
@@ -124,8 +124,8 @@ static void draw_wake_up(struct canvas *canvas, const struct lane *lane, uint64_
         return;
     const struct tracks *tracks = &canvas->view->tracks;
     uint32_t waker = tracks_find(tracks, tracks->all.items[lane->track].process, frame->detail);
-    add_arrow(canvas,
-              &(struct link){time, time, time - frame->begin, waker, lane->track, LINK_WAKE, 0});
+    add_arrow(canvas, &(struct view_link){time, time, time - frame->begin, waker, lane->track,
+                                          LINK_WAKE, 0});
 }
 
 static void draw_access(struct canvas *canvas, const struct lane *lane, uint64_t time,
@@ -136,9 +136,9 @@ static void draw_access(struct canvas *canvas, const struct lane *lane, uint64_t
     uint32_t target = view_track_of_peer(canvas->view, lane->track, access->target);
     uint64_t began = lane->stack.count ? vector_last(&lane->stack)->begin : time;
     bool is_get = access->operation == RMA_GET;
-    add_arrow(canvas, &(struct link){began, time, access->bytes, is_get ? target : lane->track,
-                                     is_get ? lane->track : target, LINK_ACCESS,
-                                     (uint16_t)access->operation});
+    add_arrow(canvas, &(struct view_link){began, time, access->bytes, is_get ? target : lane->track,
+                                          is_get ? lane->track : target, LINK_ACCESS,
+                                          (uint16_t)access->operation});
 }
 
 static uint64_t before(uint64_t time, uint64_t ticks)
@@ -287,6 +287,12 @@ static void draw_record(struct canvas *canvas, struct lane *lane, const struct e
     case EVENT_VALUE:
         draw_value(canvas, lane, time, FIELDS(VALUE));
         break;
+    case EVENT_HEAP_ALLOC: // which begins with the same fields
+    case EVENT_HEAP_FREE:
+        if (FIELDS(HEAP_FREE)->block)
+            series_add_value(&canvas->series, (struct series_key){SERIES_HEAP, lane->thread, 0},
+                             time, (double)FIELDS(HEAP_FREE)->in_use);
+        break;
     case EVENT_RMA_ACCESS:
         draw_access(canvas, lane, time, FIELDS(RMA_ACCESS));
         break;
@@ -299,7 +305,7 @@ static void draw_record(struct canvas *canvas, struct lane *lane, const struct e
 void canvas_draw(void *state, const struct event_batch *batch)
 {
     struct canvas *canvas = state;
-    if (!batch->count || view_is_cancelled(canvas->view))
+    if (!batch->count)
         return;
     if (!canvas->lanes[batch->thread])
         canvas->lanes[batch->thread] = lane_new(canvas, batch->thread, batch->events->time);

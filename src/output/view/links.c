@@ -17,7 +17,7 @@ static uint64_t unzigzag(uint64_t code)
     return code >> 1 ^ -(code & 1);
 }
 
-void link_encode(struct buffer *out, const struct link *link, uint64_t time)
+void link_encode(struct buffer *out, const struct view_link *link, uint64_t time)
 {
     const uint64_t fields[] = {zigzag(link->from_time - time),
                                zigzag(link->to_time - link->from_time),
@@ -33,7 +33,7 @@ void link_encode(struct buffer *out, const struct link *link, uint64_t time)
     out->count = (size_t)(at - out->items);
 }
 
-void links_add(struct links *links, const struct link *link)
+void links_add(struct links *links, const struct view_link *link)
 {
     struct link_block *open = &links->open;
     if (!links->fresh.count || link_first(link) < open->first)
@@ -54,7 +54,7 @@ void links_add(struct links *links, const struct link *link)
 static void visit_block(const struct buffer *bytes, uint64_t begin, uint64_t end,
                         link_visitor *visit, void *state)
 {
-    struct link link = {0};
+    struct view_link link = {0};
     for (struct cursor in = cursor_over(bytes->items, bytes->count); cursor_left(&in);) {
         link.from_time += unzigzag(cursor_varint(&in));
         link.to_time = link.from_time + unzigzag(cursor_varint(&in));

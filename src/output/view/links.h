@@ -12,7 +12,7 @@ enum link_kind { // viewer/data/scene.js has the same order
     LINK_PATH,   // a stretch of the critical path, on `from_track`
 };
 
-struct link {
+struct view_link {
     uint64_t from_time, to_time;
     uint64_t amount; // bytes, or the ticks that were waited
     uint32_t from_track, to_track;
@@ -36,23 +36,23 @@ struct links { // set the first two members, and the rest to zero
     bool has_file;
 };
 
-typedef void link_visitor(void *state, const struct link *link);
+typedef void link_visitor(void *state, const struct view_link *link);
 
-void links_add(struct links *links, const struct link *link);
+void links_add(struct links *links, const struct view_link *link);
 // Visits those that touch the interval.
 void links_visit(struct links *links, uint64_t begin, uint64_t end, link_visitor *visit,
                  void *state);
 void links_fini(struct links *links);
 
 // `time` is the `from_time` of the link before, or 0.
-void link_encode(struct buffer *out, const struct link *link, uint64_t time);
+void link_encode(struct buffer *out, const struct view_link *link, uint64_t time);
 
-static inline uint64_t link_first(const struct link *link)
+static inline uint64_t link_first(const struct view_link *link)
 {
     return link->from_time < link->to_time ? link->from_time : link->to_time;
 }
 
-static inline uint64_t link_last(const struct link *link)
+static inline uint64_t link_last(const struct view_link *link)
 {
     return link->from_time < link->to_time ? link->to_time : link->from_time;
 }

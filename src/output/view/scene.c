@@ -80,7 +80,7 @@ static void scene_fini(struct scene *scene)
     map_fini(&scene->labels);
 }
 
-static void take_link(void *state, const struct link *link)
+static void take_link(void *state, const struct view_link *link)
 {
     struct scene *scene = state;
     struct canvas *canvas = &scene->canvas;

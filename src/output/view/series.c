@@ -7,7 +7,7 @@
 #define MOST_VALUES 4096
 
 static const char *const kind_words[SERIES_KIND_LIMIT] = {
-    "cost", "summed", "unhooked", "unprobed", "untraced", "counter", "value"};
+    "cost", "summed", "unhooked", "unprobed", "untraced", "counter", "value", "heap"};
 
 void series_init(struct series_set *set, uint64_t begin, uint64_t end, size_t budget_bytes)
 {

@@ -12,6 +12,7 @@ enum series_kind {
     SERIES_UNTRACED, // calls that were only counted, per tick
     SERIES_COUNTER,  // per tick that readings cover; the id is the counter
     SERIES_VALUE,    // the mean of an annotated value; the id is its name
+    SERIES_HEAP,     // the mean of the bytes that the process had in use
     SERIES_KIND_LIMIT
 };
 

@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define MOST_CLIENTS 64
-#define LOOK_MS 250 // for a signal that came just before the wait
 
 struct client {
     int fd;
@@ -181,23 +180,21 @@ bool server_run(const struct server *server, struct view *view, const struct buf
                 struct weft_error *err)
 {
     struct serving serving = {.server = server, .view = view, .page = page};
-    bool sound = true;
-    while (sound && !view_is_cancelled(view)) {
+    for (;;) {
         struct pollfd waits[1 + MOST_CLIENTS] = {{server->fd, POLLIN, 0}};
         for (size_t i = 0; i < serving.count; i++)
             waits[1 + i] = (struct pollfd){serving.clients[i].fd,
                                            serving.clients[i].is_answered ? POLLOUT : POLLIN, 0};
-        if (poll(waits, 1 + serving.count, LOOK_MS) < 0) {
-            sound = errno == EINTR || weft_fail_errno(err, "cannot wait for requests");
-            continue;
-        }
+        if (poll(waits, 1 + serving.count, -1) < 0 && errno != EINTR)
+            break;
         for (size_t i = serving.count; i--;)
             if (waits[1 + i].revents && !attend(&serving, &serving.clients[i]))
                 dismiss(&serving, i);
         if (waits[0].revents)
             admit(&serving);
     }
+    error_set_errno(err, "cannot wait for requests");
     while (serving.count)
         dismiss(&serving, 0);
-    return sound;
+    return false;
 }

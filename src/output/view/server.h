@@ -13,7 +13,7 @@ struct server {
 
 // Port 0 is any free one. On failure there is nothing to close.
 bool server_listen(struct server *server, uint16_t port, struct weft_error *err);
-// Answers requests until the view is cancelled.
+// Answers requests until a signal ends the process. There is nothing to clean up.
 bool server_run(const struct server *server, struct view *view, const struct buffer *page,
                 struct weft_error *err);
 void server_close(struct server *server);

@@ -78,9 +78,10 @@ static void add_message(void *state, const struct match_message *message)
 {
     struct view *view = state;
     if (message->verdict == MATCH_PAIRED && !message->inner)
-        links_add(&view->links, &(struct link){message->send.call.began, message->receive.call.time,
-                                               message->send.bytes, message->send.call.thread,
-                                               message->receive.call.thread, LINK_MESSAGE, 0});
+        links_add(&view->links,
+                  &(struct view_link){message->send.call.began, message->receive.call.time,
+                                      message->send.bytes, message->send.call.thread,
+                                      message->receive.call.thread, LINK_MESSAGE, 0});
 }
 
 static void find_messages(struct view *view)
@@ -121,8 +122,8 @@ bool view_prepare(struct view *view)
     view->end = view->end > view->begin ? view->end : view->begin + 1;
     view->links.folder = view->folder;
     view->links.err = view->err;
-    view->tracks = (struct tracks){trace, choose_tracks(view, defs, end), view->folder,
-                                   view->cancel, .err = view->err};
+    view->tracks =
+        (struct tracks){trace, choose_tracks(view, defs, end), view->folder, .err = view->err};
     if (!tracks_make(&view->tracks))
         return false;
     find_ranks(view, defs);

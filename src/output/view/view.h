@@ -15,15 +15,14 @@
 
 #define VIEW_DEFAULT_BYTES ((size_t)12 << 20) // in base64, and with the tables, under 20 MB
 
-// Set the first seven members, and the rest to zero.
+// Set the first six members, and the rest to zero.
 struct view {
     const struct report *report;
-    const struct selection *selection;   // that the report was made with
-    size_t budget_bytes;                 // of a scene
-    bool with_sources;                   // may read the source lines of findings
-    const char *folder;                  // for nameless files
-    const volatile sig_atomic_t *cancel; // once it is set, all work fails; may be NULL
-    struct weft_error *err;              // keeps its first error
+    const struct selection *selection; // that the report was made with
+    size_t budget_bytes;               // of a scene
+    bool with_sources;                 // may read the source lines of findings
+    const char *folder;                // for nameless files
+    struct weft_error *err;            // keeps its first error
 
     uint64_t begin, end; // ticks
     bool *threads;       // that were selected, by id; NULL for all
@@ -49,13 +48,8 @@ bool view_is_page(const char *path);
 // The first thread of a rank in this track's job, or 0.
 uint32_t view_track_of_peer(const struct view *view, uint32_t track, uint64_t rank);
 
-static inline bool view_shows_link(const struct view *view, const struct link *link)
+static inline bool view_shows_link(const struct view *view, const struct view_link *link)
 {
     return view->places[link->from_track] && view->places[link->to_track] &&
            (link->from_track != link->to_track || link->kind == LINK_PATH);
-}
-
-static inline bool view_is_cancelled(const struct view *view)
-{
-    return view->cancel && *view->cancel;
 }

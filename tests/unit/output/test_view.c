@@ -97,7 +97,7 @@ static void a_burst_of_arrows_crowds_out_only_its_own_shortest(void **state)
     for (uint64_t i = 0; i < 50000; i++) {
         uint64_t time = i % 500 ? stream_random(s, 1000) : (1 + i / 500) << 23;
         uint64_t ticks = i == 777 ? 5000 : i % 500 ? 10 + stream_random(s, 1000) : 1;
-        arrows_add(&arrows, &(struct link){.from_time = time, .to_time = time + ticks});
+        arrows_add(&arrows, &(struct view_link){.from_time = time, .to_time = time + ticks});
     }
     arrows_finish(&arrows);
     size_t lone = 0, longest = 0;
@@ -109,7 +109,7 @@ static void a_burst_of_arrows_crowds_out_only_its_own_shortest(void **state)
     arrows_fini(&arrows);
 }
 
-static void count_link(void *state, const struct link *link)
+static void count_link(void *state, const struct view_link *link)
 {
     assert_int_equal(link->amount, link->from_time ^ link->to_time);
     ++*(size_t *)state;
@@ -124,7 +124,8 @@ static void links_come_back_from_their_file(void **state)
     size_t inside = 0, visited = 0;
     for (uint64_t i = 0; i < 100000; i++) {
         uint64_t from = i * 100 + stream_random(s, 9000), to = i * 100 + stream_random(s, 9000);
-        links_add(&links, &(struct link){.from_time = from, .to_time = to, .amount = from ^ to});
+        links_add(&links,
+                  &(struct view_link){.from_time = from, .to_time = to, .amount = from ^ to});
         inside += (from < 7000000 || to < 7000000) && (from >= 3000000 || to >= 3000000);
     }
     links_visit(&links, 3000000, 7000000, count_link, &visited);
