@@ -21,6 +21,14 @@ void export_remark_on_tracks(struct export_job *job, const struct tracks *tracks
                                                  plural(tasks), count, plural(count)));
 }
 
+void export_remark_on_turns(struct export_job *job)
+{
+    uint64_t limited = 0;
+    VECTOR_EACH (probe, &trace_defs(job->trace)->probes)
+        limited += probe->turns_ticks || probe->out_ticks;
+    export_remark(job, limited, "functions and calls that the budget left unseen for a while");
+}
+
 void export_remark_on_losses(struct export_job *job)
 {
     const struct defs *defs = trace_defs(job->trace);

@@ -26,9 +26,10 @@ exporter export_paraver, export_perfetto, export_folded;
 exporter export_otf2;
 #endif
 
-// For exporters. Each of the first three adds remarks only if there is something to say.
+// For exporters. A remark is added only if there is something to say.
 void export_remark(struct export_job *job, uint64_t count, const char *what);
 void export_remark_on_tracks(struct export_job *job, const struct tracks *tracks);
+void export_remark_on_turns(struct export_job *job);
 void export_remark_on_losses(struct export_job *job);
 void export_refuse_empty(const struct track_choice *choice, struct weft_error *err);
 

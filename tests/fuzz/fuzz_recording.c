@@ -6,7 +6,7 @@
 #include "format/writer.h"
 #include "output/export.h"
 #include "trace/match/match.h"
-#include "trace/rules.h"
+#include "trace/perfetto_rules.h"
 
 #include <ftw.h>
 #include <unistd.h>
@@ -101,8 +101,11 @@ static void read_back(uint64_t begin, uint64_t length, bool exports)
         return;
     RULE(2 * marks.pairs + marks.lone_sends + marks.lone_receives == ends);
     match_marks_fini(&marks);
-    if (exports)
-        export_back(trace);
+    if (!exports)
+        return;
+    export_back(trace);
+    WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/perfetto", folder);
+    perfetto_export(trace, path, &(struct track_choice){0, UINT64_MAX, 2, 4, NULL});
 }
 
 // A totals file that vouches for the events, so that the reader takes the index's word.

@@ -1,10 +1,6 @@
 // Writes OUT.prv, OUT.pcf and OUT.row.
 #include "output/paraver/sheet.h"
 #include "output/staging.h"
-#include "output/words.h"
-
-#include <errno.h>
-#include <unistd.h>
 
 #define BRAID_MEMORY_BYTES ((size_t)32 << 20)
 
@@ -94,19 +90,13 @@ static void end_rows(struct sheet *sheet)
 
 static bool write_entry(struct sheet *sheet, const struct staging *staging, enum entry entry)
 {
-    int fd = staging_create(staging, entry, sheet->err);
-    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!out) {
-        if (fd >= 0) {
-            error_set_errno(sheet->err, "cannot write the %s file", suffixes[entry]);
-            close(fd);
-        }
+    FILE *out = staging_open(staging, entry, sheet->err);
+    if (!out)
         return false;
-    }
     if (entry == ENTRY_PRV) {
         sheet_write_header(sheet, out);
         if (!fflush(out))
-            sheet_write_body(sheet, fd);
+            sheet_write_body(sheet, fileno(out));
     } else if (entry == ENTRY_PCF) {
         sheet_write_labels(sheet, out);
         sheet_write_definitions(sheet, out);
@@ -119,30 +109,20 @@ static bool write_entry(struct sheet *sheet, const struct staging *staging, enum
     return !tracks_failed(&sheet->tracks);
 }
 
-static void remark(const struct sheet *sheet, uint64_t count, const char *what)
-{
-    if (count)
-        vector_push(&sheet->job->remarks, memory_printf("%s: %s", what, word_count(count).text));
-}
-
 static void add_remarks(const struct sheet *sheet)
 {
-    const struct defs *defs = sheet->defs;
-    uint64_t limited = 0;
-    VECTOR_EACH (probe, &defs->probes)
-        limited += probe->turns_ticks || probe->out_ticks;
-    remark(sheet, sheet->order.count - sheet->job->threads, "rows of user-level threads");
-    remark(sheet, sheet->tracks.trackless,
-           "user-level threads that have no row, and show only on their kernel threads");
-    remark(sheet, sheet->lone_ends,
-           "sends and receives that have no line, for lack of the other end");
-    remark(sheet, sheet->summed_calls,
-           "calls that were only counted, whose time shows as their callers'");
-    remark(sheet, limited, "functions and calls that the budget left unseen for a while");
-    remark(sheet, sheet->unwritten_values, "values that Paraver cannot show, such as NaN");
-    VECTOR_EACH (note, &defs->notes)
-        if (note->level == NOTE_LOST)
-            vector_push(&sheet->job->remarks, memory_text(note->text));
+    export_remark(sheet->job, sheet->order.count - sheet->job->threads,
+                  "rows of user-level threads");
+    export_remark(sheet->job, sheet->tracks.trackless,
+                  "user-level threads that have no row, and show only on their kernel threads");
+    export_remark(sheet->job, sheet->lone_ends,
+                  "sends and receives that have no line, for lack of the other end");
+    export_remark(sheet->job, sheet->summed_calls,
+                  "calls that were only counted, whose time shows as their callers'");
+    export_remark_on_turns(sheet->job);
+    export_remark(sheet->job, sheet->unwritten_values,
+                  "values that Paraver cannot show, such as NaN");
+    export_remark_on_losses(sheet->job);
 }
 
 // "out.prv" means "out".

@@ -105,12 +105,10 @@ bool sheet_lay_out(struct sheet *sheet)
     for (uint32_t id = 1; id < sheet->tracks.all.count; id++)
         if (sheet->rows[id].events)
             vector_push(&sheet->order, id);
-    if (!sheet->order.count)
-        return weft_fail(
-            sheet->err, WEFT_ERR_USAGE, "%s",
-            sheet->is_cut_in_time || sheet->tracks.choice.threads
-                ? "the selection has no events"
-                : "the recording has no events that can be read; 'weft report' says why");
+    if (!sheet->order.count) {
+        export_refuse_empty(&sheet->tracks.choice, sheet->err);
+        return false;
+    }
     qsort_r(sheet->order.items, sheet->order.count, sizeof *sheet->order.items, compare_rows,
             sheet);
     make_groups(sheet);

@@ -355,31 +355,31 @@ void sheet_translate_record(struct sheet *sheet, const struct event_batch *batch
         sheet_put_earlier(sheet, c.id, c.call->began, now, &c.at_start);
 }
 
+struct switches {
+    struct sheet *sheet;
+    const uint32_t *firsts; // by process: its first row
+};
+
+static void add_switch(void *state, uint32_t process, uint64_t ticks, uint64_t count)
+{
+    const struct switches *switches = state;
+    uint32_t id = switches->firsts[process];
+    uint64_t time = sheet_time(switches->sheet, ticks);
+    struct pairs pairs;
+    pairs_clear(&pairs);
+    pairs_add(&pairs, PRV_OWN_FUNCTIONS_OUT, count);
+    if (id && time <= switches->sheet->rows[id].last)
+        sheet_put(switches->sheet, id, OUT_DETAILS, time, &pairs);
+}
+
 // How many of a process's functions the budget does not trace, on its first thread's row.
 void sheet_add_switches(struct sheet *sheet)
 {
     const struct defs *defs = sheet->defs;
     WEFT_SCOPED(memory_drop)
     uint32_t *firsts = memory_zeroed(defs->processes.count, sizeof *firsts);
-    WEFT_SCOPED(memory_drop)
-    uint64_t *counts = memory_zeroed(defs->processes.count, sizeof *counts);
-    WEFT_SCOPED(memory_drop) bool *is_out = memory_zeroed(defs->probes.count, sizeof *is_out);
     for (uint32_t id = (uint32_t)defs->threads.count; --id;)
         if (sheet->rows[id].events)
             firsts[defs->threads.items[id].process] = id;
-    VECTOR_EACH (change, &defs->switches) {
-        const struct def_probe *probe = &defs->probes.items[change->probe];
-        bool goes_out = change->state != PROBE_TRACED;
-        if (!firsts[probe->process] || goes_out == is_out[change->probe] ||
-            defs->regions.items[probe->region].role != ROLE_FUNCTION)
-            continue;
-        is_out[change->probe] = goes_out;
-        counts[probe->process] += goes_out ? 1 : UINT64_MAX;
-        uint64_t time = sheet_time(sheet, change->time);
-        struct pairs pairs;
-        pairs_clear(&pairs);
-        pairs_add(&pairs, PRV_OWN_FUNCTIONS_OUT, counts[probe->process]);
-        if (time <= sheet->rows[firsts[probe->process]].last)
-            sheet_put(sheet, firsts[probe->process], OUT_DETAILS, time, &pairs);
-    }
+    export_count_untraced(defs, add_switch, &(struct switches){sheet, firsts});
 }

@@ -139,8 +139,7 @@ struct sheet {
 
 static inline uint64_t sheet_duration(const struct sheet *sheet, uint64_t ticks)
 {
-    double ns = (double)(int64_t)(ticks & INT64_MAX) * sheet->ns_per_tick + 0.5;
-    return ns < 0x1p61 ? (uint64_t)(int64_t)ns : UINT64_C(1) << 61;
+    return export_nanoseconds(sheet->ns_per_tick, ticks);
 }
 
 static inline uint64_t sheet_time(const struct sheet *sheet, uint64_t ticks)

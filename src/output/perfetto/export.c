@@ -37,14 +37,11 @@ static void write_packets(struct reel *reel, int fd)
 static void add_remarks(const struct reel *reel)
 {
     struct export_job *job = reel->job;
-    uint64_t limited = 0;
-    VECTOR_EACH (probe, &reel->defs->probes)
-        limited += probe->turns_ticks || probe->out_ticks;
     export_remark_on_tracks(job, &reel->tracks);
     export_remark(job, reel->tracks.trackless,
                   "user-level threads that have no track, and show only on their kernel threads");
     export_remark(job, reel->summed_calls, "calls that were only counted, and have no slices");
-    export_remark(job, limited, "functions and calls that the budget left unseen for a while");
+    export_remark_on_turns(job);
     export_remark(job, reel->too_deep, "calls nested too deeply for Perfetto, and left out");
     export_remark(job, reel->unwritten_values, "values that Perfetto cannot show, such as NaN");
     export_remark_on_losses(job);

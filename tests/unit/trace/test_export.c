@@ -1,15 +1,14 @@
-// The OTF2 exporter on made-up recordings, read back by otf2-print.
+// Exporters on made-up recordings. OTF2 is read back by otf2-print.
 #include "bed.h"
 
 #include "format/schema.h"
 #include "format/traffic.h"
-#include "output/export.h"
+#include "import/import.h"
+#include "output/sorter.h"
+#include "perfetto_rules.h"
 
 #include <stdio.h>
 #include <unistd.h>
-
-#ifdef WEFT_OTF2
-#include "output/sorter.h"
 
 #define TELL(bed, thread, time, name, ...) \
     bed_tell(bed, thread, &(struct plain_event){time, EVENT_##name, 0, {__VA_ARGS__}}, 1)
@@ -71,6 +70,72 @@ static void enter(struct bed *bed, uint32_t thread, uint64_t time, uint32_t regi
     (enter(bed, thread, time, CALL), TELL(bed, thread, (time) + 5, __VA_ARGS__), \
      TELL(bed, thread, (time) + 5, LEAVE, 0))
 
+// Numbers are mostly small, so that records find partners.
+static void tell_random_records(struct bed *bed, uint32_t thread, size_t records)
+{
+    for (size_t i = 0; i < records; i++) {
+        struct plain_event event = {bed->now += bed_random(bed, 2),
+                                    EVENT_STACK_SWITCH +
+                                        bed_random(bed, EVENT_KIND_LIMIT - EVENT_STACK_SWITCH),
+                                    0,
+                                    {0}};
+        event.kind = record_layout((uint32_t)event.kind) ? event.kind : EVENT_VALUE;
+        const struct record_layout *layout = record_layout((uint32_t)event.kind);
+        for (size_t field = 0; field < layout->field_count; field++) {
+            enum defs_table table = schema_field_table(layout->fields[field].type);
+            event.fields[field] = table ? bed_random(bed, defs_count(&bed->defs, table))
+                                  : bed_random(bed, 16) ? bed_random(bed, 3)
+                                                        : PEER_ALL;
+        }
+        bed_tell(bed, thread, &event, 1);
+    }
+}
+
+static struct track_choice tell_random_job(struct bed *bed, uint64_t seed)
+{
+    begin_job(bed, seed, 2 + seed % 2);
+    defs_run(&bed->defs)->budget_ppm = seed % 3;
+    add_thread(bed, 2);
+    for (size_t round = 0; round < 500; round++) {
+        uint32_t thread = 1 + (uint32_t)bed_random(bed, bed->threads.count - 1);
+        bed_tell_random(bed, thread, bed_random(bed, 4));
+        if (!bed->threads.items[thread].off)
+            tell_random_records(bed, thread, bed_random(bed, 40));
+    }
+    struct track_choice choice = {seed % 4 ? 0 : bed->now / 3, seed % 4 ? UINT64_MAX : bed->now / 2,
+                                  seed % 3, seed % 5 * 2, NULL};
+    return choice;
+}
+
+static void any_stream_gives_a_valid_perfetto_trace(void **state)
+{
+    struct bed *bed = *state;
+    for (uint64_t seed = 1; seed <= 12; seed++) {
+        struct track_choice choice = tell_random_job(bed, seed);
+        bed_close(bed);
+        bed_read(bed, WHOLE_RUN);
+        WEFT_SCOPED(memory_drop) char *path = bed_path(bed, "out");
+        assert_true(perfetto_export(bed->trace, path, &choice).slices > 0);
+    }
+}
+
+static void a_receive_that_is_numbered_later_has_its_arrow(void **state)
+{
+    struct bed *bed = *state;
+    begin_job(bed, 1, 2);
+    TELL(bed, 2, 5, RECEIVE_NUMBER, 82, 2);
+    for (uint64_t request = 81; request <= 83; request++) // the last one never gets a number
+        CALL_WITH(bed, 2, 10 * request, RECEIVE, WORLD, 0, 9, 8, 0, request);
+    TELL(bed, 2, 900, RECEIVE_NUMBER, 81, 1);
+    bed_close(bed);
+    bed_read(bed, WHOLE_RUN);
+    WEFT_SCOPED(memory_drop) char *path = bed_path(bed, "out");
+    struct perfetto_tally tally = perfetto_export(bed->trace, path, NULL);
+    assert_int_equal(tally.flows_in, 2);
+    assert_int_equal(tally.slices, 3);
+}
+
+#ifdef WEFT_OTF2
 // Only on an inter-communicator can the reader not place a peer: it looks for the thread among the
 // members, which are first threads.
 static void expect_all_resolved(const char *text)
@@ -324,44 +389,12 @@ static void a_world_too_large_is_refused(void **state)
     assert_int_equal(access(path, F_OK), -1);
 }
 
-// Numbers are mostly small, so that records find partners.
-static void tell_random_records(struct bed *bed, uint32_t thread, size_t records)
-{
-    for (size_t i = 0; i < records; i++) {
-        struct plain_event event = {bed->now += bed_random(bed, 2),
-                                    EVENT_STACK_SWITCH +
-                                        bed_random(bed, EVENT_KIND_LIMIT - EVENT_STACK_SWITCH),
-                                    0,
-                                    {0}};
-        event.kind = record_layout((uint32_t)event.kind) ? event.kind : EVENT_VALUE;
-        const struct record_layout *layout = record_layout((uint32_t)event.kind);
-        for (size_t field = 0; field < layout->field_count; field++) {
-            enum defs_table table = schema_field_table(layout->fields[field].type);
-            event.fields[field] = table ? bed_random(bed, defs_count(&bed->defs, table))
-                                  : bed_random(bed, 16) ? bed_random(bed, 3)
-                                                        : PEER_ALL;
-        }
-        bed_tell(bed, thread, &event, 1);
-    }
-}
-
 static void any_stream_gives_a_valid_archive(void **state)
 {
     struct bed *bed = *state;
     size_t messages = 0, accesses = 0;
     for (uint64_t seed = 1; seed <= 12; seed++) {
-        begin_job(bed, seed, 2 + seed % 2);
-        defs_run(&bed->defs)->budget_ppm = seed % 3;
-        add_thread(bed, 2);
-        for (size_t round = 0; round < 500; round++) {
-            uint32_t thread = 1 + (uint32_t)bed_random(bed, bed->threads.count - 1);
-            bed_tell_random(bed, thread, bed_random(bed, 4));
-            if (!bed->threads.items[thread].off)
-                tell_random_records(bed, thread, bed_random(bed, 40));
-        }
-        struct track_choice choice = {seed % 4 ? 0 : bed->now / 3,
-                                      seed % 4 ? UINT64_MAX : bed->now / 2, seed % 3, seed % 5 * 2,
-                                      NULL};
+        struct track_choice choice = tell_random_job(bed, seed);
         WEFT_SCOPED(memory_drop) char *text = export_and_print(bed, &choice);
         assert_int_equal(count(text, "\nENTER "), count(text, "\nLEAVE "));
         assert_int_equal(count(text, "\nTHREAD_TEAM_BEGIN "), count(text, "\nTHREAD_TEAM_END "));
@@ -376,6 +409,45 @@ static void any_stream_gives_a_valid_archive(void **state)
     }
     assert_true(messages && accesses);
 }
+
+// It is read, or refused with the place of the damage.
+static void import_damaged(struct bed *bed, const char *name, const char *anchor)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer whole = {0};
+    WEFT_SCOPED(buffer_fini) struct buffer damaged = {0};
+    bed_load(bed, name, &whole);
+    buffer_append(&damaged, whole.items, whole.count);
+    bool is_cut = !bed_random(bed, 4);
+    damaged.count = is_cut ? bed_random(bed, whole.count - 2) : whole.count;
+    for (int i = 0; !is_cut && i < 3; i++)
+        damaged.items[bed_random(bed, damaged.count)] = (uint8_t)bed_random(bed, 256);
+    bed_save(bed, name, damaged.items, damaged.count);
+    WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
+    struct weft_error err;
+    if (import_open(anchor, &trace, &err))
+        assert_true(!is_cut && rules_replay(trace, WHOLE_RUN, NULL, NULL, &err));
+    else if (!strstr(err.text, is_cut ? "the file is cut short" : "/out/traces"))
+        fail_msg("%s", err.text);
+    bed_save(bed, name, whole.items, whole.count);
+}
+
+static void any_archive_reads_back_and_any_damage_is_survived(void **state)
+{
+    struct bed *bed = *state;
+    for (uint64_t seed = 1; seed <= 4; seed++) {
+        struct track_choice choice = tell_random_job(bed, seed);
+        free(export_and_print(bed, &choice));
+        WEFT_SCOPED(memory_drop) char *anchor = bed_path(bed, "out/traces.otf2");
+        WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
+        struct weft_error err;
+        if (!import_open(anchor, &trace, &err) || !rules_replay(trace, WHOLE_RUN, NULL, NULL, &err))
+            fail_msg("%s", err.text);
+        for (int i = 0; i < 8; i++)
+            import_damaged(bed, i % 2 ? "out/traces.def" : "out/traces/1.evt", anchor);
+    }
+}
+
+#endif
 
 static void the_sorter_merges_what_it_spilled(void **state)
 {
@@ -415,13 +487,6 @@ static void the_sorter_reports_a_failed_spill(void **state)
     assert_int_equal(err.code, WEFT_ERR_SYSTEM);
     sorter_fini(&sorter);
 }
-#else
-static void this_build_has_no_otf2(void **state)
-{
-    (void)state;
-    skip();
-}
-#endif
 
 int main(void)
 {
@@ -436,11 +501,12 @@ int main(void)
         BED_TEST(a_missing_rank_keeps_its_place),
         BED_TEST(a_world_too_large_is_refused),
         BED_TEST(any_stream_gives_a_valid_archive),
+        BED_TEST(any_archive_reads_back_and_any_damage_is_survived),
+#endif
+        BED_TEST(any_stream_gives_a_valid_perfetto_trace),
+        BED_TEST(a_receive_that_is_numbered_later_has_its_arrow),
         BED_TEST(the_sorter_merges_what_it_spilled),
         cmocka_unit_test(the_sorter_reports_a_failed_spill),
-#else
-        cmocka_unit_test(this_build_has_no_otf2),
-#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
