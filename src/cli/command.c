@@ -145,6 +145,17 @@ bool command_parse_size(const char *text, uint64_t *bytes, struct weft_error *er
     return true;
 }
 
+bool command_parse_rows(const char *text, size_t *rows, struct weft_error *err)
+{
+    char *end;
+    *rows = strtoul(text, &end, 10);
+    if (!strcmp(text, "all"))
+        *rows = SIZE_MAX;
+    else if (!isdigit((unsigned char)*text) || *end || !*rows)
+        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is neither a number above 0 nor 'all'", text);
+    return true;
+}
+
 static volatile sig_atomic_t caught_signal;
 
 static void note_signal(int number)

@@ -37,7 +37,7 @@ struct command {
 };
 
 extern const struct command command_run, command_join, command_report, command_view, command_export,
-    command_doctor;
+    command_compare, command_doctor;
 
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.
@@ -45,6 +45,8 @@ int command_parse(const struct command *command, int argc, char **argv, void *se
 void command_help(const struct command *command, FILE *out);
 bool command_parse_time(const char *text, double *time_s, struct weft_error *err);  // as in 200ms
 bool command_parse_size(const char *text, uint64_t *bytes, struct weft_error *err); // as in 500M
+bool command_parse_rows(const char *text, size_t *rows,
+                        struct weft_error *err); // "all" is SIZE_MAX
 // Reads a plain decimal number, and returns the unit that follows it, or NULL if there is no
 // number.
 const char *command_read_number(const char *text, double *number);

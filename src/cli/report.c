@@ -9,7 +9,6 @@
 #include "output/page.h"
 #include "output/sections.h"
 
-#include <ctype.h>
 #include <unistd.h>
 
 #define DEFAULT_TABLE "functions"
@@ -62,15 +61,7 @@ static bool set_order(void *state, const char *value, struct weft_error *err)
 
 static bool set_rows(void *state, const char *value, struct weft_error *err)
 {
-    struct settings *settings = state;
-    char *end;
-
-    settings->text.rows = strtoul(value, &end, 10);
-    if (!strcmp(value, "all"))
-        settings->text.rows = SIZE_MAX;
-    else if (!isdigit((unsigned char)*value) || *end || !settings->text.rows)
-        return weft_fail(err, WEFT_ERR_USAGE, "'%s' is neither a number above 0 nor 'all'", value);
-    return true;
+    return command_parse_rows(value, &((struct settings *)state)->text.rows, err);
 }
 
 COMMAND_FLAG(set_json, struct settings, json)

@@ -56,24 +56,27 @@ static void *allocate(size_t size)
     return memory_resize(NULL, size, 1);
 }
 
-void json_print_report(const struct report *report, FILE *out)
+void json_print_sheet(const struct sheet *sheet, struct rows rows, bool is_first, FILE *out)
 {
     json_set_alloc_funcs(allocate, free); // or a row could go missing without a word
+    fprintf(out, "%s\n  \"%s\": %s", is_first ? "{" : ",", sheet->name, sheet->single ? "" : "[");
+    for (size_t i = 0; i < rows.count && !ferror(out); i++) {
+        if (!sheet->single)
+            fputs(i ? ",\n    " : "\n    ", out);
+        json_t *row = json_of_row(sheet, rows.items + i * sheet->row_size, SIZE_MAX);
+        json_dumpf(row, out, DUMP_FLAGS);
+        json_decref(row);
+    }
+    if (!sheet->single)
+        fputs(rows.count ? "\n  ]" : "]", out);
+}
+
+void json_print_report(const struct report *report, FILE *out)
+{
     for (const struct sheet *sheet = report_sheets; sheet->name; sheet++) {
         struct rows rows = sheet_rows(sheet, report);
-        if (sheet->single && !rows.count)
-            continue;
-        fprintf(out, "%s\n  \"%s\": %s", sheet == report_sheets ? "{" : ",", sheet->name,
-                sheet->single ? "" : "[");
-        for (size_t i = 0; i < rows.count && !ferror(out); i++) {
-            if (!sheet->single)
-                fputs(i ? ",\n    " : "\n    ", out);
-            json_t *row = json_of_row(sheet, rows.items + i * sheet->row_size, SIZE_MAX);
-            json_dumpf(row, out, DUMP_FLAGS);
-            json_decref(row);
-        }
-        if (!sheet->single)
-            fputs(rows.count ? "\n  ]" : "]", out);
+        if (!sheet->single || rows.count)
+            json_print_sheet(sheet, rows, sheet == report_sheets, out);
     }
     fputs("\n}\n", out);
 }

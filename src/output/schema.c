@@ -1,16 +1,10 @@
-#include "output/schema.h"
+#include "output/columns.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-// Each list of columns below sets ROW to its row's type first.
 // clang-format off
-#define AS(type, name, member) {name, COLUMN_##type, offsetof(ROW, member), NULL}
-#define IS(type, member) AS(type, #member, member)
-#define CHILDREN(member, sheet) {#member, COLUMN_CHILDREN, offsetof(ROW, member), &(sheet)}
-#define END {NULL, COLUMN_TEXT, 0, NULL}
-
 #define PLACE                                                                             \
     AS(TEXT, "module", at.module), AS(ADDRESS, "address", at.address),                    \
     AS(TEXT, "file", at.file), AS(NONZERO, "line", at.line)
