@@ -27,8 +27,10 @@ foreach(source ${unit_tests})
   add_test(NAME ${layer}_${name} COMMAND ${layer}_${name})
 endforeach()
 
-add_executable(list_records tools/list_records.c)
-target_link_libraries(list_records PRIVATE weft_layers)
+foreach(tool list_records make_halo)
+  add_executable(${tool} tools/${tool}.c)
+  target_link_libraries(${tool} PRIVATE weft_layers)
+endforeach()
 
 # Each e2e/test_NAME.py is one CTest test, so that `ctest -j` runs them side by side.
 find_program(WEFT_PYTHON python3 HINTS /usr/bin DOC "A Python that has pytest")
