@@ -22,6 +22,10 @@
 // A full bucket for each of thousands of short threads would be no limit at all.
 #define FULL_BUCKET_THREADS 16
 #define LATE_THREAD_CALLS 256
+// Nor would a first burst for each thread of a pool. So the upper half of a new bucket is a gift,
+// which is fetched in pieces from a store that they share.
+#define STORE_CALLS (4 * (BUCKET_CALLS - RESERVE_CALLS))
+#define PIECE_CALLS 64
 
 // A group that takes turns is in for moments, and a thread saves up in between. So for a while
 // after each comeback, it may trace only a small burst and what it earns meanwhile.
@@ -34,7 +38,9 @@
 // Credit is kept as the time that earned it: one period buys one call.
 struct bucket {
     uint64_t filled_at;
-    int64_t credit_cycles, period;
+    int64_t credit_cycles;
+    int64_t period : 48;
+    int64_t gift_calls : 16; // that it has yet to fetch
 };
 
 struct window {
@@ -55,6 +61,7 @@ union history {
 static AGENT_TLS struct bucket bucket;
 static AGENT_TLS struct window window;
 static _Atomic uint32_t threads_seen;
+static _Atomic int64_t given_calls;
 
 // Takes the counts that nobody reads. Threads seldom share one, and so seldom a cache line.
 static inline struct tally *nowhere(void)
@@ -81,15 +88,17 @@ uint64_t allowance_period_cycles(void)
 
 static void bucket_fill(uint64_t now, int64_t period)
 {
-    int64_t full = BUCKET_CALLS * period;
     if (bucket.period && bucket.period != period) // it keeps the calls that it has saved
         bucket.credit_cycles = bucket.credit_cycles / bucket.period * period;
     bucket.period = period;
-    if (!bucket.filled_at)
-        bucket.credit_cycles =
-            threads_seen++ < FULL_BUCKET_THREADS ? full : LATE_THREAD_CALLS * period;
-    else if (now > bucket.filled_at)
+    if (!bucket.filled_at) {
+        bool is_early = threads_seen++ < FULL_BUCKET_THREADS;
+        bucket.credit_cycles = (is_early ? RESERVE_CALLS : LATE_THREAD_CALLS) * period;
+        bucket.gift_calls = is_early ? BUCKET_CALLS - RESERVE_CALLS : 0;
+    } else if (now > bucket.filled_at) {
         bucket.credit_cycles += (int64_t)(now - bucket.filled_at);
+    }
+    int64_t full = (BUCKET_CALLS - bucket.gift_calls) * period;
     if (bucket.credit_cycles > full)
         bucket.credit_cycles = full;
     bucket.filled_at = now;
@@ -97,15 +106,20 @@ static void bucket_fill(uint64_t now, int64_t period)
 
 static bool bucket_draw(int64_t period, int64_t calls_to_leave)
 {
-    if (bucket.credit_cycles < (calls_to_leave + 1) * period)
-        return false;
+    while (bucket.credit_cycles < (calls_to_leave + 1) * period) {
+        if (bucket.gift_calls <= 0)
+            return false;
+        bool is_given = atomic_fetch_add(&given_calls, PIECE_CALLS) < STORE_CALLS;
+        bucket.gift_calls = is_given ? bucket.gift_calls - PIECE_CALLS : 0;
+        bucket.credit_cycles += is_given ? PIECE_CALLS * period : 0;
+    }
     bucket.credit_cycles -= period;
     return true;
 }
 
 void allowance_spend(unsigned calls)
 {
-    bucket.credit_cycles -= calls * bucket.period;
+    bucket.credit_cycles -= calls * (int64_t)bucket.period;
 }
 
 static bool window_admit(uint64_t key, uint64_t now, int64_t period)
@@ -140,7 +154,7 @@ static inline __attribute__((always_inline)) struct tally *table_probe(struct ri
         // A signal handler may be claiming the same entry.
         if (!found && __atomic_compare_exchange_n(&tally->key, &found, key, false, __ATOMIC_RELEASE,
                                                   __ATOMIC_RELAXED)) {
-            atomic_store_explicit(&ring->tallied, 1, memory_order_release);
+            atomic_fetch_add_explicit(&ring->tallied, 1, memory_order_release);
             return tally;
         }
         if (found == key)

@@ -61,13 +61,26 @@ static uint32_t region_of_tally(struct monitor *monitor, struct process *process
                      type == TALLY_SITE ? address : 0, type == TALLY_BODY ? address : 0);
 }
 
+// A thread uses few, and the others are not worth bringing into the cache at every look.
+static void list_tallies(struct counts_seen *seen, const struct ring *ring)
+{
+    if (!seen->tallies)
+        seen->tallies = memory_zeroed(RING_TALLIES, sizeof *seen->tallies);
+    seen->tallied = ring->tallied;
+    seen->used_tallies.count = 0;
+    for (uint16_t i = 0; i < RING_TALLIES; i++)
+        if (ring->tallies[i].key)
+            vector_push(&seen->used_tallies, i);
+}
+
 static double read_tallies(struct monitor *monitor, struct stream *stream)
 {
     struct counts_seen *seen = &stream->counts;
-    if (!seen->tallies)
-        seen->tallies = memory_zeroed(RING_TALLIES, sizeof *seen->tallies);
+    if (seen->tallied != stream->ring->tallied)
+        list_tallies(seen, stream->ring);
     double all = 0;
-    for (size_t i = 0; i < RING_TALLIES; i++) {
+    VECTOR_EACH (used, &seen->used_tallies) {
+        size_t i = *used;
         const volatile struct tally *tally = &stream->ring->tallies[i];
         uint64_t total = tally->calls, key = tally->key, calls = total - seen->tallies[i].read;
         if (!key || total <= seen->tallies[i].read)
@@ -90,7 +103,7 @@ void counts_read(struct monitor *monitor, struct stream *stream)
     double calls = seen->refuels && monitor->options->budget_ppm ? read_cells(monitor, stream) : 0;
     if (calls > 0)
         stream->ledger.running_at = seen->read_at;
-    seen->calls += calls + (stream->ring->tallied ? read_tallies(monitor, stream) : 0);
+    seen->calls += calls + read_tallies(monitor, stream);
     seen->calls += exchanges_read(monitor, stream);
     heap_read_counts(monitor, stream);
     seen->read_at = now;
@@ -119,7 +132,8 @@ void counts_report(struct monitor *monitor, struct stream *stream)
 void counts_report_tallies(struct monitor *monitor, struct stream *stream)
 {
     struct counts_seen *seen = &stream->counts;
-    for (size_t i = 0; seen->tallies && i < RING_TALLIES; i++) {
+    VECTOR_EACH (used, &seen->used_tallies) {
+        size_t i = *used;
         if (seen->tallies[i].read == seen->tallies[i].reported)
             continue;
         uint64_t key = stream->ring->tallies[i].key;
@@ -154,4 +168,5 @@ void counts_fini(struct counts_seen *seen)
 {
     free(seen->cells);
     free(seen->tallies);
+    vector_fini(&seen->used_tallies);
 }

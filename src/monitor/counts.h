@@ -2,6 +2,8 @@
 // tallies.
 #pragma once
 
+#include "base/vector.h"
+
 #include <stdint.h>
 
 struct monitor;
@@ -13,6 +15,8 @@ struct count_seen {
 
 struct counts_seen { // one thread's; all zeroes is a fresh one
     struct count_seen *cells, *tallies;
+    VECTOR(uint16_t) used_tallies; // in order
+    uint32_t tallied;              // the ring's, when they were listed
     uint32_t cell_count;
     uint32_t refuels;
     uint64_t read_at;

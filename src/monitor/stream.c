@@ -379,11 +379,13 @@ static size_t apply_next(struct monitor *monitor, struct stream *stream, uint64_
 {
     if (slot.tag >> RAW_KIND_SHIFT == RAW_HEAP)
         return apply_heap(monitor, stream, time, slot, slots, count);
-    union raw_slot following[MAX_FOLLOWING_SLOTS] = {0};
+    union raw_slot following[MAX_FOLLOWING_SLOTS];
     size_t extra = following_slots(slot);
     if (extra > MAX_FOLLOWING_SLOTS || extra >= count)
         return 1;
-    memcpy(following, slots + 1, extra * sizeof *slots);
+    // A memset and a memcpy would become string instructions, which take long to start.
+    for (size_t i = 0; i < MAX_FOLLOWING_SLOTS; i++)
+        following[i] = i < extra ? slots[1 + i] : (union raw_slot){0};
     apply(monitor, stream, time, slot, following);
     return 1 + extra;
 }

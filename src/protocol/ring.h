@@ -104,7 +104,7 @@ struct ring {
     struct ring_cursor cursors[RING_BLOCKS];
     _Atomic uint32_t freed;     // a futex; the monitor bumps it after it frees blocks
     _Atomic uint32_t waiting;   // the thread sleeps on `freed`
-    _Atomic uint32_t tallied;   // set once any tally is in use
+    _Atomic uint32_t tallied;   // how many tallies are in use
     _Atomic uint32_t retired;   // set by the monitor when it has wiped the ring
     _Atomic uint32_t lent;      // to a vfork child, which may outlive the thread
     _Atomic uint32_t refuels;   // 0 until the counts are in use

@@ -53,6 +53,13 @@ def test_a_hot_lock_is_sampled_and_a_rare_one_is_not(run):
     assert 4000 < traced < 8192 + recording.report["run"]["wall_s"] * 6e9 / 40960
 
 
+def test_threads_share_their_first_bursts(run):
+    recording = run("counts", "threads_in_turn", *AMPLE)
+    lock = named(recording, "locks", "hot_mutex")
+    earned = recording.report["run"]["wall_s"] * 6e9 / 40960
+    assert 16000 < lock["acquisitions"] - lock["untraced"] < 16384 + 40 * 256 + earned
+
+
 @both_budgets
 def test_contended_and_free_acquisitions_add_up(run, budget):
     recording = run("counts", "four_threads", *budget)
