@@ -134,18 +134,35 @@ static int compare_stretches(const void *left, const void *right)
     return sign ? sign : compare_texts(a->worked.function, b->worked.function);
 }
 
+// Long stretches are kept apart by where they worked. Only the longest one's place is shown.
+static void join_stretches(const struct task_pass *pass, struct tables *joined, struct map *worked)
+{
+    TABLE_EACH (sums, &pass->tables, task_stretches) {
+        struct total_task_stretches row = *sums;
+        row.worked = 0;
+        size_t number = tables_add(joined, TABLE_task_stretches, &row);
+        if (TABLE_ROWS(joined, task_stretches)[number - 1].longest == sums->longest)
+            map_put(worked, number, sums->worked + 1);
+    }
+}
+
 static void add_stretches(const struct task_pass *pass, const struct map *names)
 {
     const struct analysis *analysis = pass->analysis;
     struct task_tables *out = &analysis->report->tasks;
-    TABLE_EACH (sums, &pass->tables, task_stretches) {
+    WEFT_SCOPED(tables_fini) struct tables joined = {0};
+    WEFT_SCOPED(map_fini) struct map worked = {0};
+    join_stretches(pass, &joined, &worked);
+    size_t row_number = 0;
+    TABLE_EACH (sums, &joined, task_stretches) {
+        uint64_t site = map_get(&worked, ++row_number) - 1;
         ptrdiff_t number = kind_of(pass, sums->entry);
         if (number < 0 || (sums->guessed && !sums->longest))
             continue;
         struct task_stretch_row row = {out->kinds.items[number].entry,
                                        name_task(pass, names, sums->process, sums->task),
                                        location_of(analysis->defs, sums->site),
-                                       location_of(analysis->defs, sums->worked),
+                                       location_of(analysis->defs, site),
                                        sums->count,
                                        seconds(analysis, sums->longest),
                                        seconds(analysis, sums->ticks),

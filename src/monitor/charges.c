@@ -8,7 +8,9 @@
 #define RESERVE_CALLS 50000
 #define FULL_RESERVE_PPM 50000.0 // a smaller budget gets less, down to a fifth
 #define MOST_RESERVE_NS 5e6
-#define TASK_CALL_EVENTS 6 // as much work for the monitor as the records of a switch or a new task
+// As much work for the monitor as the records of a switch, and as those of a task's whole life.
+#define TASK_SWITCH_EVENTS 6
+#define TASK_LIFE_EVENTS 12
 #define LEAST_TASK_COMPETITION 0.1 // a thread that outruns the monitor waits for it
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
@@ -70,14 +72,15 @@ static void charge_tasks(struct monitor *monitor, struct stream *stream, size_t 
     charge_hooks(monitor, stream, region, 0, (events - calls) * monitor->governor.prices.event_ns);
     if (!monitor->options->budget_ppm)
         return;
-    double stored = events + calls * TASK_CALL_EVENTS + (makes ? 0 : 2 * stream->work.task_frames);
+    double stored = events + (makes ? calls * TASK_LIFE_EVENTS
+                                    : calls * TASK_SWITCH_EVENTS + 2 * stream->work.task_frames);
     double theirs = stored * monitor->governor.monitor_ticks *
                     fmax(monitor->ledger.competition, LEAST_TASK_COMPETITION);
     probes_add_tallied(monitor, process, region, 0, theirs);
     if (probes_group_takes_turns(&process->probes, monitor->defs.regions.items[region].group))
         process->window.cost_ticks += theirs;
-    else if (makes)
-        process->governor.exchange_spent += theirs;
+    else if (makes) // unlike communication's books, these are cut while the run is in debt
+        process->governor.exchange_spent += theirs / monitor->governor.throttle;
     else
         charge_credit(monitor, process, PROBE_COUNTED, theirs);
 }

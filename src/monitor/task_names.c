@@ -31,6 +31,16 @@ bool task_names_is_library(const char *function)
     return false;
 }
 
+bool task_names_lies_in_library(struct monitor *monitor, uint32_t site)
+{
+    uint64_t key = site | UINT64_C(1) << 61, known = map_get(&monitor->task_entries, key);
+    if (!known) {
+        known = 1 + task_names_is_library(monitor->defs.sites.items[site].function);
+        map_put(&monitor->task_entries, key, known);
+    }
+    return known - 1;
+}
+
 uint32_t task_names_user_site(const struct monitor *monitor, const struct stack *stack)
 {
     enum {
@@ -224,9 +234,8 @@ void task_names_start(struct monitor *monitor, struct process *process, struct t
     if (task->label.name && (task->traits & TASK_NAME_IS_ENTRY || !entry)) {
         task->label = (struct task_label){.entry = task->label.name};
     } else if (entry && task->start_site) {
-        const char *function = monitor->defs.sites.items[task->start_site].function;
         // In a stripped program, the library's function has no name to be told by.
-        if (!(task->traits & TASK_WRAPPED) || task_names_is_library(function))
+        if (!(task->traits & TASK_WRAPPED) || task_names_lies_in_library(monitor, task->start_site))
             task->label.entry = entry_at(monitor, task->start_site);
         task->label.function = task->label.entry ? task->start_site : 0;
     }

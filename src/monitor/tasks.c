@@ -80,7 +80,7 @@ static void create(struct monitor *monitor, struct stream *stream, uint64_t hand
     else
         task_set_handle(&process->tasks, task, handle);
     task->site = traits & TASK_STARTED ? 0 : names_call_site(monitor, process, place);
-    if (!task->site || task_names_is_library(monitor->defs.sites.items[task->site].function)) {
+    if (!task->site || task_names_lies_in_library(monitor, task->site)) {
         uint32_t site = task_names_user_site(monitor, &stream->stack);
         task->site = site ? site : task->site;
     }

@@ -181,4 +181,5 @@ uint32_t task_names_construct(struct monitor *monitor, uint32_t site);
 // The site's line has been found.
 void task_names_add_line(struct monitor *monitor, uint32_t site);
 bool task_names_is_library(const char *function);
+bool task_names_lies_in_library(struct monitor *monitor, uint32_t site);
 void task_names_fini(struct tasks *tasks);
