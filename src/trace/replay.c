@@ -292,3 +292,34 @@ bool replay_parts(struct trace *trace, const struct trace_window *window, trace_
 {
     return replay_parts_shared(trace, window, consume, &state, 1, err);
 }
+
+static bool chunk_has(struct part *part, const struct index_entry *entry, uint32_t first,
+                      uint32_t last)
+{
+    struct piece piece;
+    struct event_chunk chunk;
+    if (!source_chunk_at(&part->events, entry->offset, &piece) ||
+        piece.header.type != CHUNK_EVENTS || event_chunk_parse(piece.payload, &chunk) != DECODE_OK)
+        return false; // a replay will tell of that
+    while (first <= last && !chunk.stored_fields[first])
+        first++;
+    return first <= last;
+}
+
+bool trace_find_threads_with(struct trace *trace, uint32_t first, uint32_t last, bool *threads,
+                             struct weft_error *err)
+{
+    VECTOR_EACH (part, &trace->parts) {
+        bool is_parked = (*part)->events.fd < 0;
+        if (!list_chunks(trace, *part, err) ||
+            !source_resume(&(*part)->events, trace->folder_fd, err))
+            return false;
+        VECTOR_EACH (chunk, &(*part)->chunks) {
+            bool *has = &threads[thread_of(*part, chunk)];
+            *has = *has || chunk_has(*part, &chunk->entry, first, last);
+        }
+        if (is_parked)
+            source_park(&(*part)->events);
+    }
+    return true;
+}

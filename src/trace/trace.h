@@ -73,6 +73,11 @@ struct trace_clock trace_clock(const struct trace *trace, size_t index);
 // Otherwise the first replay does. It returns at once if there is one clock, or it has been done.
 bool trace_align(struct trace *trace, struct weft_error *err);
 
+// Sets `threads[id]` for each thread that has records of a kind from `first` to `last`. It decodes
+// no events.
+bool trace_find_threads_with(struct trace *trace, uint32_t first, uint32_t last, bool *threads,
+                             struct weft_error *err);
+
 struct trace_window {
     uint64_t begin, end; // ticks; the end is exclusive
     const bool *threads; // by thread id; NULL for all

@@ -124,6 +124,9 @@ struct fact {
     uint8_t done; // an enum rma_completion, also for other requests; for a send, 1 if it arrived
 };
 
+SORTER_ITEM(struct planned);
+SORTER_ITEM(struct fact);
+
 static inline uint64_t subject_key(enum subject subject, uint64_t scope)
 {
     return (uint64_t)subject << 32 | scope;

@@ -9,7 +9,7 @@
 
 #include <xxhash.h>
 
-static OTF2_AttributeRef attribute_ref(struct archive *archive, const char *name, OTF2_Type type)
+static OTF2_AttributeRef define_attribute(struct archive *archive, const char *name, OTF2_Type type)
 {
     uint64_t key = XXH3_64bits_withSeed(name, strlen(name), type);
     uint32_t ref = ref_get(&archive->details, key);
@@ -19,6 +19,16 @@ static OTF2_AttributeRef attribute_ref(struct archive *archive, const char *name
     OTF2_GlobalDefWriter_WriteAttribute(archive->definitions, archive->attribute_count, full_name,
                                         string_ref(archive, "For reading back into Weft"), type);
     return ref_put(&archive->details, key, archive->attribute_count++);
+}
+
+// Names are constants, so an address stands for one.
+static inline OTF2_AttributeRef attribute_ref(struct archive *archive, const char *name,
+                                              OTF2_Type type)
+{
+    uint64_t key = (uint64_t)type << 56 ^ (uintptr_t)name;
+    uint32_t ref = ref_get(&archive->details, key);
+    return ref != NO_REF ? ref
+                         : ref_put(&archive->details, key, define_attribute(archive, name, type));
 }
 
 // NO_REF if the row is too long for a string.
@@ -69,7 +79,8 @@ void detail_add_record(struct archive *archive, uint32_t kind, const uint64_t *f
                                 attribute_ref(archive, "record", OTF2_TYPE_UINT8), (uint8_t)kind);
     const struct record_layout *layout = record_layout(kind);
     for (unsigned i = 0; fields && i < layout->field_count; i++)
-        detail_add_field(archive, layout->fields[i].name, layout->fields[i].type, fields[i]);
+        if (fields[i])
+            detail_add_field(archive, layout->fields[i].name, layout->fields[i].type, fields[i]);
 }
 
 void detail_write_rest(struct lane *lane, const char *name)

@@ -427,15 +427,12 @@ void threads_split(struct making *making)
     free(splitting.splitters);
 }
 
-static void survey(void *state, const struct event_batch *batch)
+static void follow_turns(void *state, const struct event_batch *batch)
 {
-    struct tracks *tracks = state;
-    struct track *track = &tracks->all.items[batch->thread];
+    struct track *track = &((struct tracks *)state)->all.items[batch->thread];
     for (const struct event *event = batch->events; event < batch->events + batch->count; event++) {
-        if (event->kind >= EVENT_TASK_NEW && event->kind <= EVENT_TASK_LEFT) {
-            tracks->has_tasks = track->is_spooled = true;
-        } else if ((event->kind == EVENT_HOOKS_OUT || event->kind == EVENT_HOOKS_IN) &&
-                   event->time < tracks->choice.begin && batch->fields[event->id] < GROUP_LIMIT) {
+        if ((event->kind == EVENT_HOOKS_OUT || event->kind == EVENT_HOOKS_IN) &&
+            batch->fields[event->id] < GROUP_LIMIT) {
             uint32_t bit = 1u << batch->fields[event->id];
             track->groups_out =
                 event->kind == EVENT_HOOKS_OUT ? track->groups_out | bit : track->groups_out & ~bit;
@@ -445,5 +442,19 @@ static void survey(void *state, const struct event_batch *batch)
 
 void threads_survey(struct tracks *tracks)
 {
-    threads_replay(tracks, &(struct trace_window){0, UINT64_MAX, NULL}, survey, tracks);
+    size_t count = trace_defs(tracks->trace)->threads.count;
+    WEFT_SCOPED(memory_drop) bool *found = memory_zeroed(count, sizeof *found);
+    if (!trace_find_threads_with(tracks->trace, EVENT_TASK_NEW, EVENT_TASK_LEFT, found,
+                                 tracks->err))
+        return;
+    for (size_t id = 0; id < count; id++) {
+        tracks->all.items[id].is_spooled =
+            found[id] && (!tracks->choice.threads || tracks->choice.threads[id]);
+        tracks->has_tasks |= tracks->all.items[id].is_spooled;
+        found[id] = false;
+    }
+    if (tracks->choice.begin &&
+        trace_find_threads_with(tracks->trace, EVENT_HOOKS_OUT, EVENT_HOOKS_IN, found, tracks->err))
+        threads_replay(tracks, &(struct trace_window){0, tracks->choice.begin, found}, follow_turns,
+                       tracks);
 }

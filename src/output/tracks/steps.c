@@ -1,56 +1,22 @@
-// The bytes of steps, and the nameless files that hold them. No other process can reach those, so
-// what is read back is trusted.
+// The sizes of steps, and the nameless files that hold them.
 #include "output/tracks/steps.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 #define SPOOL_MEMORY_BYTES ((size_t)1 << 20)
-#define WORDS_OF(name) (sizeof(struct record_##name) / sizeof(uint64_t))
+#define WORDS_OF(name) [name] = sizeof(struct record_##name) / sizeof(uint64_t)
 
-unsigned step_field_count(uint32_t kind)
-{
-    switch (kind) {
-    case EVENT_ENTER:
-    case EVENT_RESUME:
-    case EVENT_CALL:
-        return 1;
-    case EVENT_LEAVE:
-    case EVENT_SUSPEND:
-    case STEP_RESTART:
-        return 0;
-    case TRACK_LIFE:
-        return WORDS_OF(TRACK_LIFE);
-    case TRACK_RUN:
-        return WORDS_OF(TRACK_RUN);
-    case TRACK_AWAY:
-        return WORDS_OF(TRACK_AWAY);
-    case TRACK_PLACE:
-        return WORDS_OF(TRACK_PLACE);
-    case TRACK_ORIGIN:
-        return WORDS_OF(TRACK_ORIGIN);
-    case STEP_FRAMES:
-        return 2;
-    default:
-        return record_field_counts[kind];
-    }
-}
-
-size_t step_encode(uint8_t *out, uint64_t ticks, uint32_t kind, const uint64_t *fields)
-{
-    uint8_t *at = varint_put(varint_put(out, kind), ticks);
-    for (unsigned i = 0, count = fields ? step_field_count(kind) : 0; i < count; i++)
-        at = varint_put(at, fields[i]);
-    return (size_t)(at - out);
-}
-
-void step_decode(struct cursor *in, struct step *step)
-{
-    step->kind = (uint32_t)cursor_varint(in);
-    step->time = cursor_varint(in) + (step->kind == STEP_RESTART ? 0 : step->time);
-    for (unsigned i = 0, count = step_field_count(step->kind); i < count; i++)
-        step->fields[i] = cursor_varint(in);
-}
+#define FIELD(name, type)
+#define RECORD(name, number, fields) [number] = sizeof(struct record_##name) / sizeof(uint64_t),
+const uint8_t step_field_counts[STEP_KIND_LIMIT] = {
+    [EVENT_ENTER] = 1,    [EVENT_RESUME] = 1,    [EVENT_CALL] = 1,
+    [STEP_FRAMES] = 2,    WORDS_OF(TRACK_LIFE),  WORDS_OF(TRACK_RUN),
+    WORDS_OF(TRACK_AWAY), WORDS_OF(TRACK_PLACE), WORDS_OF(TRACK_ORIGIN),
+#include "format/records.def"
+};
+#undef RECORD
+#undef FIELD
 
 static void spill(struct tracks *tracks, struct spool *spool)
 {

@@ -8,6 +8,7 @@ enum step_kind {
     // Of a task's regions, `kept` are still open. The next `count` RESUMEs give the others.
     STEP_FRAMES = TRACK_KIND_LIMIT,
     STEP_RESTART, // the next step's time counts from 0
+    STEP_KIND_LIMIT
 };
 
 struct step {
@@ -44,6 +45,9 @@ struct life { // the steps of one thread or task in a spool. The first two words
     bool is_inferred;
 };
 
+SORTER_ITEM(struct piece);
+SORTER_ITEM(struct life);
+
 struct making {
     struct tracks *tracks;
     struct map trackless; // a bit for each such task; see trackless_key()
@@ -61,12 +65,44 @@ static inline bool tracks_failed(struct tracks *tracks)
     return tracks->err->code;
 }
 
-// steps.c
-unsigned step_field_count(uint32_t kind);
+extern const uint8_t step_field_counts[STEP_KIND_LIMIT];
+
+static inline unsigned step_field_count(uint32_t kind)
+{
+    return step_field_counts[kind];
+}
+
 // `out` has room for STEP_MAX_BYTES. Returns how many it took.
-size_t step_encode(uint8_t *out, uint64_t ticks, uint32_t kind, const uint64_t *fields);
+static inline size_t step_encode(uint8_t *out, uint64_t ticks, uint32_t kind,
+                                 const uint64_t *fields)
+{
+    uint8_t *at = varint_put(varint_put(out, kind), ticks);
+    for (unsigned i = 0, count = fields ? step_field_count(kind) : 0; i < count; i++)
+        at = varint_put(at, fields[i]);
+    return (size_t)(at - out);
+}
+
+// No other process can reach the bytes of steps, so they are trusted.
+static inline uint64_t step_number(const uint8_t **at)
+{
+    uint64_t value = *(*at)++;
+    for (unsigned shift = 7; __builtin_expect((*at)[-1] >= 0x80, 0); shift += 7)
+        value += (uint64_t)(*(*at)++ - 1) << shift; // the 1 is the mark of the byte before
+    return value;
+}
+
 // `step` holds the one before, or zeroes.
-void step_decode(struct cursor *in, struct step *step);
+static inline void step_decode(struct cursor *in, struct step *step)
+{
+    const uint8_t *at = in->at;
+    step->kind = (uint32_t)step_number(&at);
+    step->time = step_number(&at) + (step->kind == STEP_RESTART ? 0 : step->time);
+    for (unsigned i = 0, count = step_field_count(step->kind); i < count; i++)
+        step->fields[i] = step_number(&at);
+    in->at = at;
+}
+
+// steps.c
 void spool_append(struct tracks *tracks, struct spool *spool, const void *bytes, size_t size);
 // Appends to `out`.
 bool spool_read(struct tracks *tracks, struct spool *spool, uint64_t offset, size_t size,

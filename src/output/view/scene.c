@@ -32,6 +32,8 @@ struct stretch {
     uint64_t begin, end, track;
 };
 
+SORTER_ITEM(struct stretch);
+
 static size_t share(const struct scene *scene, size_t sixteenths)
 {
     return scene->budget_bytes / 16 * sixteenths;

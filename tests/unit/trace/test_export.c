@@ -452,17 +452,20 @@ static void any_archive_reads_back_and_any_damage_is_survived(void **state)
 static void the_sorter_merges_what_it_spilled(void **state)
 {
     struct bed *bed = *state;
-    static const size_t totals[] = {0, 1, 100, 101, 20000};
+    static const size_t totals[] = {0, 1, 100, 101, 20000, 20001, 20002};
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
         struct weft_error err = {0};
         uint64_t item[3], last[2] = {0}, sum = 0;
         struct sorter sorter = {sizeof item, 2, 100 * sizeof item, bed->folder, .err = &err};
         for (size_t added = 0; added < totals[i]; added++) {
-            item[0] = bed_random(bed, 50) << 58;
+            // In no order, nearly in order, and nearly in reverse.
+            item[0] = i < 5 ? bed_random(bed, 50) << 58
+                            : (i == 5 ? added : totals[i] - added) + bed_random(bed, 30);
             item[1] = bed_random(bed, UINT64_MAX);
             sum += item[2] = item[0] ^ item[1];
             sorter_add(&sorter, item);
         }
+        sorter_peek(&sorter);
         assert_int_equal(sorter.has_file, totals[i] > 100);
         size_t taken = 0;
         for (const uint64_t *next; (next = sorter_peek(&sorter)); sorter_pop(&sorter), taken++) {
