@@ -10,7 +10,7 @@ BENCH ?=
 MAKEFLAGS += --no-print-directory
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: all setup demo test test-offline bench install package lint format fuzzers fuzz clean
+.PHONY: all setup demo test offline test-offline bench install package lint format fuzzers fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -34,8 +34,11 @@ test: needs-test all
 	@grep -h '^SKIPPED' $(BUILD)/Testing/Temporary/LastTest.log || true
 
 # What a machine without an agent for its CPU builds.
-test-offline:
+offline:
 	@$(MAKE) all BUILD=$(BUILD)-offline CMAKE_FLAGS='$(CMAKE_FLAGS) -DWEFT_RECORDER=OFF'
+	$(BUILD)-offline/bin/weft report --show summary tests/fixtures/v1
+
+test-offline: offline
 	cd $(BUILD)-offline && $(CTEST)
 
 bench: needs-bench all

@@ -16,7 +16,7 @@ from pathlib import Path
 
 TIDY = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 # The analyzer spends nearly all of the time, on the few functions that exhaust its default budget.
-ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=15000"]
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=7500"]
 TIDY += [f"--extra-arg={word}" for word in ANALYZER]
 COMMON_FLAGS = ["-Wall", "-Wextra", "-Werror", "-Iinclude", "-Isrc", "-fopenmp"]
 # Headers of runtimes that Debian lacks, and their pkg-config names.

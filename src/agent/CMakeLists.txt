@@ -4,13 +4,14 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
 file(GLOB mpi_sources CONFIGURE_DEPENDS adapters/mpi/*.c)
 list(REMOVE_ITEM sources ${mpi_sources})
 add_library(weft_agent MODULE ${sources})
-set(guest_options
+# Data is sorted by its alignment, since padding between thread-local variables costs every stack.
+set(guest_options -fdata-sections
   -O2 -U_FORTIFY_SOURCE -fno-stack-protector -fasynchronous-unwind-tables -fcf-protection=none
   -fno-sanitize=all $<$<COMPILE_LANGUAGE:C>:-mgeneral-regs-only -fno-strict-aliasing>)
 target_compile_options(weft_agent PRIVATE ${guest_options})
 target_link_options(weft_agent PRIVATE
   -nostdlib -fno-sanitize=all LINKER:-z,now LINKER:-z,initfirst LINKER:-z,nodelete
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  LINKER:--sort-section=alignment LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(weft_agent PROPERTIES
   OUTPUT_NAME weft-agent
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/weft

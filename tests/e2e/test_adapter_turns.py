@@ -8,6 +8,7 @@ from test_openmp import CLANG, GOMP, MIXED, constructs
 
 TIGHT = ("--budget", "2%")
 SECONDS = 1.5
+BRIEF_S = 0.5  # enough for hooks to go out, though not for many windows
 TRANSFER_BYTES = 3
 
 
@@ -29,9 +30,9 @@ def chain(request):
 
 @pytest.fixture
 def run_openmp(chain, build, weft):
-    def run_scenario(scenario, budget=TIGHT, threads=2):
+    def run_scenario(scenario, budget=TIGHT, threads=2, seconds=SECONDS):
         program = chain.build(build, "turns.c")
-        recording = weft.run([program, scenario, SECONDS], "--functions", "main", *budget,
+        recording = weft.run([program, scenario, seconds], "--functions", "main", *budget,
                              env={**chain.environment(), "OMP_NUM_THREADS": threads})
         assert recording.result.status == 0, recording.result.stderr
         return recording, int(recording.result.stdout)
@@ -166,10 +167,13 @@ def test_a_critical_in_a_tight_loop_is_estimated(run_openmp, chain):
 @pytest.mark.parametrize("scenario", ["barriers", "chunks", "criticals", "tasks"])
 @by_chance
 def test_the_region_around_hot_constructs_stays_exact(run_openmp, scenario):
-    recording, _ = run_openmp(scenario)
+    recording, _ = run_openmp(scenario, seconds=BRIEF_S)
     (region,) = recording.report["parallel_regions"]
     assert (region["count"], region["count_exact"], region["times_exact"]) == (1, True, True)
-    assert region["total_s"] > SECONDS * 0.9 and len(region["members"]) == 2
+    tool_s = recording.report["thread_time"]["tool_s"]
+    assert region["total_s"] + tool_s > BRIEF_S * 0.9 and len(region["members"]) == 2
+    assert any(row.get("untraced_calls") or not row["calls_exact"]
+               for row in recording.functions + recording.report["constructs"])
 
 
 @pytest.mark.parametrize("threads", [1, 3])

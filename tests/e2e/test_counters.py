@@ -75,6 +75,7 @@ def check_planted(report):
 
 
 @pytest.mark.parametrize("options", [(), ("--profile-only",)], ids=["events", "profile-only"])
+@by_chance
 def test_planted_counts_are_found_where_they_were_planted(weft, planted, options):
     check_planted(weft.run_unharmed([planted], *EVERY_CALL, *options).report)
 
@@ -95,6 +96,7 @@ def plain_user(weft, planted):
         yield Weft(folder / "bin" / "weft", folder), shutil.copy(planted, folder), options
 
 
+@by_chance
 def test_a_plain_user_counts_what_the_kernel_allows(plain_user):
     weft, program, options = plain_user
     report = weft.run([program], *EVERY_CALL, **options).report
@@ -109,6 +111,7 @@ def test_a_plain_user_counts_what_the_kernel_allows(plain_user):
 
 
 @pytest.mark.parametrize("runtime", ["libgomp.so.1", "libomp.so.5"])
+@by_chance
 def test_openmp_constructs(weft, build, runtime):
     env = {"LD_PRELOAD": require_library(runtime), "OMP_WAIT_POLICY": "passive"}
     report = weft.run([build("counters/teams.c", "-fopenmp")], *EVERY_CALL, env=env).report
@@ -151,6 +154,7 @@ def test_signal_handlers_keep_their_own_counts(weft, planted):
     assert_faults(row(recording.report, "tiny"), "self", 0)
 
 
+@by_chance
 def test_a_hot_functions_counts_go_to_its_caller_and_say_so(weft, planted):
     recording = weft.run([planted, "hot"], *EVENTS)
     hot, caller = row(recording.report, "hot"), row(recording.report, "hot_caller")

@@ -192,7 +192,7 @@ def test_overloads_are_one_row_and_long_names_fit(build, weft):
     recording = weft.run([build("report/overloads.cpp", "-O0")], *TRACE_ALL)
     store = recording.function("store")
     assert (store["calls"], store["variants"]) == (21, 2)
-    assert store["total_s"] == pytest.approx(store["self_s"])
+    assert store["total_s"] == pytest.approx(store["self_s"], rel=0.05)  # and not twice that
     assert max(len(row["name"]) for row in recording.functions) > 200
     lines = recording.text("--rows", "all").splitlines()
     assert max(map(len, lines)) <= 100

@@ -7,7 +7,8 @@ static volatile int sink;
 
 __attribute__((noinline)) void store(int value)
 {
-    sink = value;
+    for (int i = 0; i < 100000; i++) // far longer than a probe takes
+        sink = value;
 }
 
 __attribute__((noinline)) void store(double value)

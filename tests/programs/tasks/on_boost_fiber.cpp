@@ -105,7 +105,7 @@ FN void steal()
                 boost::this_fiber::yield();
                 diary_arrive(&pair.producer);
             }
-            diary_print("steal()::{lambda()#1}", &pair.producer);
+            diary_print("steal::{lambda()#1}", &pair.producer);
         });
         pair.consumer.mark_s = now_s();
         all.emplace_back([&pair] {
@@ -116,7 +116,7 @@ FN void steal()
                 pair.sent_at.pop(pair.consumer.woken_s);
                 diary_arrive(&pair.consumer);
             }
-            diary_print("steal()::{lambda()#2}", &pair.consumer);
+            diary_print("steal::{lambda()#2}", &pair.consumer);
         });
     }
     for (fibers::fiber &fiber : all)
