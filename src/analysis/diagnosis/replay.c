@@ -12,10 +12,18 @@ struct lanes {
 
 #define EACH_LANE(lane) for (size_t lane = 0; lane < LANES; lane++)
 
-struct player {          // a thread
-    struct lanes at;     // its time in each scenario
-    struct lanes before; // and at the start of its latest step, which was at `clock_before`
-    uint64_t clock, clock_before;
+// Most steps only add to a sum, which moves the lanes when some other thread depends on them.
+enum step_sort {
+    STEP_SAME,
+    STEP_TRANSFER, // takes no time on an ideal network
+    STEP_SPECIAL,
+};
+
+struct player {      // a thread
+    struct lanes at; // its time in each scenario, but for the steps in `lately`
+    uint64_t lately[STEP_SPECIAL];
+    uint64_t clock;
+    uint8_t last_changed; // the lanes that changed its latest step
     struct lanes factors;
     // The changed work since its last meeting: as it was, and as `at` has it.
     struct lanes unshared, scaled;
@@ -34,11 +42,13 @@ struct replay {
     struct player *players; // by thread
     struct lanes *slots;
     struct pool *pools;               // by slot; NULL if no lane pools
+    uint8_t *sorts;                   // by activity: an enum step_sort
     uint8_t *changed;                 // by activity: a bit for each lane that changes its time
     uint8_t *dropped;                 // and for each in which it takes none
     struct lanes weights[1 << LANES]; // by such bits: 0 where one is set, and 1 elsewhere
     uint8_t pooling, ideal;
-    struct map free_locks; // object -> lanes
+    struct lanes on_network; // the weights for `ideal`
+    struct map free_locks;   // object -> lanes
     // The lanes in which the current call does not wait, and in which it takes no time at all.
     uint8_t unbound, freed;
     struct lanes phase_begin, phase_end, end;
@@ -54,19 +64,20 @@ static inline double earlier(double a, double b)
     return a < b ? a : b;
 }
 
-static inline void step(struct player *player, uint64_t ticks)
+static inline void catch_up(const struct replay *replay, struct player *player)
 {
-    player->before = player->at;
-    player->clock_before = player->clock;
-    player->clock += ticks;
+    double same = (double)(int64_t)player->lately[STEP_SAME];
+    double transfer = (double)(int64_t)player->lately[STEP_TRANSFER];
+    player->lately[STEP_SAME] = player->lately[STEP_TRANSFER] = 0;
+    EACH_LANE (lane)
+        player->at.of[lane] += same + transfer * replay->on_network.of[lane];
 }
 
 static void change_work(const struct replay *replay, struct player *player, uint8_t lanes,
                         double ticks)
 {
     const struct lanes *same = &replay->weights[lanes];
-    EACH_LANE(lane)
-    {
+    EACH_LANE (lane) {
         double work = ticks * (1 - same->of[lane]), scaled = work * player->factors.of[lane];
         player->at.of[lane] += scaled;
         player->unshared.of[lane] += work;
@@ -74,53 +85,63 @@ static void change_work(const struct replay *replay, struct player *player, uint
     }
 }
 
-static inline void work(struct replay *replay, struct player *player, struct act act)
+static void work_specially(struct replay *replay, struct player *player, struct act act)
 {
     uint8_t changed = replay->changed[act.id], dropped = replay->dropped[act.id] | replay->freed;
     const struct lanes *weights = &replay->weights[changed | dropped];
     double ticks = (double)(int64_t)act.ticks;
-    step(player, act.ticks);
-    EACH_LANE(lane)
-    player->at.of[lane] += ticks * weights->of[lane];
+    catch_up(replay, player);
+    player->last_changed = changed;
+    EACH_LANE (lane)
+        player->at.of[lane] += ticks * weights->of[lane];
     if (changed)
         change_work(replay, player, changed & ~dropped, ticks);
     if (act.kind == ACT_REST)
-        replay->unbound = replay->freed = 0;
-    if (__builtin_expect(!replay->inquiry->scope->regions, 1))
+        replay->freed = 0;
+    if (!replay->inquiry->scope->regions)
         return;
     if (activity_of(replay->inquiry, act.id)->context & CONTEXT_SELECTED)
-        EACH_LANE(lane)
-    player->inside.of[lane] += player->at.of[lane] - player->counted_until.of[lane];
+        EACH_LANE (lane)
+            player->inside.of[lane] += player->at.of[lane] - player->counted_until.of[lane];
     if (act.kind == ACT_REST || act.id != ACTIVITY_WEFT) // a wait goes by the rest of its call
         player->counted_until = player->at;
+}
+
+static inline void work(struct replay *replay, struct player *player, struct act act)
+{
+    enum step_sort sort = replay->sorts[act.id];
+    player->clock += act.ticks;
+    player->last_changed = 0;
+    if (__builtin_expect(sort == STEP_SPECIAL || replay->freed, 0))
+        work_specially(replay, player, act);
+    else
+        player->lately[sort] += act.ticks;
 }
 
 static inline void wait_until(struct player *player, const struct lanes *moment, uint64_t limit)
 {
     double most = limit ? (double)limit : INFINITY;
-    EACH_LANE(lane)
-    player->at.of[lane] =
-        later(player->at.of[lane], earlier(moment->of[lane], player->at.of[lane] + most));
+    EACH_LANE (lane)
+        player->at.of[lane] =
+            later(player->at.of[lane], earlier(moment->of[lane], player->at.of[lane] + most));
 }
 
 static void wait_but_in(struct player *player, struct lanes moment, uint64_t limit, uint8_t lanes)
 {
-    EACH_LANE(lane)
-    moment.of[lane] = lanes >> lane & 1 ? 0 : moment.of[lane];
+    EACH_LANE (lane)
+        moment.of[lane] = lanes >> lane & 1 ? 0 : moment.of[lane];
     wait_until(player, &moment, limit);
 }
 
-// Where another thread was when its clock showed `clock`.
-static struct lanes moment_of(const struct player *other, uint64_t clock)
+// Where another thread was when its clock showed `clock`, going by the pace of its latest step.
+static struct lanes moment_of(const struct replay *replay, struct player *other, uint64_t clock)
 {
-    bool is_later = clock >= other->clock;
-    bool is_within = !is_later && clock >= other->clock_before;
-    double offset = (double)clock - (double)(is_later ? other->clock : other->clock_before);
-    struct lanes moment = is_later ? other->at : other->before;
-    EACH_LANE(lane)
-    moment.of[lane] += is_within ? (other->at.of[lane] - moment.of[lane]) * offset /
-                                       (double)(other->clock - other->clock_before)
-                                 : offset;
+    catch_up(replay, other);
+    struct lanes moment = other->at;
+    double offset = (double)clock - (double)other->clock;
+    EACH_LANE (lane)
+        moment.of[lane] +=
+            offset * (offset < 0 && other->last_changed >> lane & 1 ? other->factors.of[lane] : 1);
     return moment;
 }
 
@@ -130,8 +151,7 @@ static void join_pool(struct replay *replay, struct player *player, struct act a
     if (!(act.ticks & KEEP_IF_LATER))
         *pool = (struct pool){0};
     pool->members += !(act.ticks & KEEP_AGAIN);
-    EACH_LANE(lane)
-    {
+    EACH_LANE (lane) {
         pool->latest.of[lane] =
             later(pool->latest.of[lane], player->at.of[lane] - player->scaled.of[lane]);
         pool->work.of[lane] += player->unshared.of[lane];
@@ -145,10 +165,10 @@ static void join_pool(struct replay *replay, struct player *player, struct act a
 static void leave_pool(struct replay *replay, struct player *player)
 {
     const struct pool *pool = &replay->pools[player->meeting];
-    EACH_LANE(lane)
-    if (replay->pooling >> lane & 1 && pool->members > 1)
-        player->at.of[lane] = earlier(player->at.of[lane],
-                                      pool->latest.of[lane] + pool->work.of[lane] / pool->members);
+    EACH_LANE (lane)
+        if (replay->pooling >> lane & 1 && pool->members > 1)
+            player->at.of[lane] = earlier(
+                player->at.of[lane], pool->latest.of[lane] + pool->work.of[lane] / pool->members);
     player->scaled = (struct lanes){0};
     player->meeting = 0;
 }
@@ -156,16 +176,19 @@ static void leave_pool(struct replay *replay, struct player *player)
 static inline void keep(struct replay *replay, struct player *player, struct act act)
 {
     struct lanes *slot = &replay->slots[act.id];
+    catch_up(replay, player);
     if (act.ticks & KEEP_IF_LATER)
-        EACH_LANE(lane)
-    slot->of[lane] = later(slot->of[lane], player->at.of[lane]);
-    else *slot = player->at;
+        EACH_LANE (lane)
+            slot->of[lane] = later(slot->of[lane], player->at.of[lane]);
+    else
+        *slot = player->at;
     if (act.ticks & KEEP_MEETING && replay->pools)
         join_pool(replay, player, act);
 }
 
 static inline void await(struct replay *replay, struct player *player, struct act act)
 {
+    catch_up(replay, player);
     if (__builtin_expect(replay->freed, 0))
         wait_but_in(player, replay->slots[act.id], act.ticks, replay->freed);
     else
@@ -176,19 +199,22 @@ static inline void await(struct replay *replay, struct player *player, struct ac
 
 static void mark_bound(struct lanes *bound, const struct player *player, bool is_end)
 {
-    EACH_LANE(lane)
-    bound->of[lane] = is_end ? later(bound->of[lane], player->at.of[lane])
-                             : earlier(bound->of[lane], player->at.of[lane]);
+    EACH_LANE (lane)
+        bound->of[lane] = is_end ? later(bound->of[lane], player->at.of[lane])
+                                 : earlier(bound->of[lane], player->at.of[lane]);
 }
 
 static void take_other(struct replay *replay, struct player *player, struct act act)
 {
     const struct thread_facts *facts = &replay->inquiry->threads[player - replay->players];
+    if (act.kind != ACT_PLACE)
+        catch_up(replay, player);
     switch (act.kind) {
     case ACT_START:
-        player->clock = player->clock_before = act.ticks;
-        player->at = moment_of(&replay->players[act.id], act.ticks);
-        player->before = player->counted_until = player->at;
+        player->clock = act.ticks;
+        replay->unbound = 0;
+        player->at = moment_of(replay, &replay->players[act.id], act.ticks);
+        player->counted_until = player->at;
         break;
     case ACT_STOP:
         if (facts->closes)
@@ -208,13 +234,13 @@ static void take_other(struct replay *replay, struct player *player, struct act 
         replay->freed = 0;
         break;
     case ACT_STALL:
-        step(player, act.ticks);
-        EACH_LANE(lane)
-        player->at.of[lane] += (double)act.ticks * replay->weights[replay->freed].of[lane];
+        player->clock += act.ticks;
+        EACH_LANE (lane)
+            player->at.of[lane] += (double)act.ticks * replay->weights[replay->freed].of[lane];
         player->meeting = 0;
         break;
     case ACT_FOLLOW:
-        wait_but_in(player, moment_of(&replay->players[act.id], player->clock), act.ticks,
+        wait_but_in(player, moment_of(replay, &replay->players[act.id], player->clock), act.ticks,
                     replay->unbound | replay->freed);
         player->meeting = 0;
         break;
@@ -274,16 +300,23 @@ void replay_run(const struct inquiry *inquiry, struct scenario *scenarios, size_
     replay->inquiry = inquiry;
     replay->players = memory_zeroed(inquiry->defs->threads.count, sizeof(struct player));
     replay->slots = memory_zeroed(course->slots + 1, sizeof(struct lanes));
+    replay->sorts = memory_zeroed(course->activities.count, 1);
     replay->changed = memory_zeroed(course->activities.count, 1);
     replay->dropped = memory_zeroed(course->activities.count, 1);
-    EACH_LANE(lane)
-    {
+    EACH_LANE (lane) {
         replay->phase_begin.of[lane] = INFINITY;
         for (size_t bits = 0; bits < COUNT_OF(replay->weights); bits++)
             replay->weights[bits].of[lane] = !(bits >> lane & 1);
     }
     for (size_t lane = 0; lane < count; lane++)
         load_lane(replay, &scenarios[lane], lane);
+    replay->on_network = replay->weights[replay->ideal];
+    for (size_t id = 0; id < course->activities.count; id++) {
+        uint8_t dropped = replay->dropped[id];
+        bool is_special =
+            inquiry->scope->regions || replay->changed[id] || (dropped && dropped != replay->ideal);
+        replay->sorts[id] = is_special ? STEP_SPECIAL : dropped ? STEP_TRANSFER : STEP_SAME;
+    }
     replay->pools = replay->pooling ? memory_zeroed(course->slots + 1, sizeof(struct pool)) : NULL;
 
     struct tape_reader reader = inquiry_read(inquiry, progress_share);
@@ -298,7 +331,7 @@ void replay_run(const struct inquiry *inquiry, struct scenario *scenarios, size_
         else if (act.kind == ACT_AWAIT)
             await(replay, player, act);
         else if (act.kind == ACT_WAIT)
-            step(player, act.ticks);
+            player->clock += act.ticks;
         else
             take_other(replay, player, act);
     }
@@ -306,8 +339,8 @@ void replay_run(const struct inquiry *inquiry, struct scenario *scenarios, size_
     for (size_t lane = 0; lane < count; lane++)
         read_lane(replay, &scenarios[lane], lane);
     map_fini(&replay->free_locks);
-    void *arrays[] = {replay->players, replay->slots, replay->pools, replay->changed,
-                      replay->dropped};
+    void *arrays[] = {replay->players, replay->slots,   replay->pools,
+                      replay->sorts,   replay->changed, replay->dropped};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

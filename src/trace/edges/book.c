@@ -33,6 +33,7 @@ void book_close(struct book *book, void *entry)
 {
     book->release(book->state, entry);
     map_remove(&book->entries, ((struct book_entry *)entry)->key);
+    ((struct book_entry *)entry)->key = 0;
     vector_push(&book->spare, entry);
 }
 

@@ -36,5 +36,6 @@ static inline void *book_open(struct book *book, uint64_t key)
     return entry ? entry : book_add(book, key);
 }
 
+// The entry stays readable until the book ends, with a key of 0 until it is used again.
 void book_close(struct book *book, void *entry);
 void book_fini(struct book *book);

@@ -49,10 +49,26 @@ static void send_off(struct weave *weave, struct runner *runner, const struct ma
     if (!receiver || receiver->is_thinned) // it might seem due for ever
         return;
     letter->is_due = true;
+    // Some senders are ahead of others, though never far.
     letter->later = NULL;
     letter->earlier = receiver->last_due;
+    for (size_t looks = 0;
+         looks < ORDER_LOOKS && letter->earlier && letter->earlier->sent.time > runner->clock;
+         looks++) {
+        letter->later = letter->earlier;
+        letter->earlier = letter->earlier->earlier;
+    }
     *(letter->earlier ? &letter->earlier->later : &receiver->first_due) = letter;
-    receiver->last_due = letter;
+    *(letter->later ? &letter->later->earlier : &receiver->last_due) = letter;
+}
+
+// A mark's value is free to remember its letter from the call's start to its end.
+static struct letter *letter_of(struct weave *weave, const struct mark *mark)
+{
+    struct letter *letter = (struct letter *)mark->value;
+    return letter && letter->head.key == mark->key ? letter
+           : mark->key                             ? book_find(&weave->letters, mark->key)
+                                                   : NULL;
 }
 
 void letters_give(struct weave *weave, struct runner *runner, struct mark *mark)
@@ -60,6 +76,7 @@ void letters_give(struct weave *weave, struct runner *runner, struct mark *mark)
     if (!mark->key || mark->kind == MARK_SEND_DONE || mark->kind == MARK_PROBE)
         return;
     struct letter *letter = book_open(&weave->letters, mark->key);
+    mark->value = (uintptr_t)letter;
     if (mark->kind == MARK_SEND)
         send_off(weave, runner, mark, letter);
     else if (letter->is_sent_off)
@@ -68,6 +85,20 @@ void letters_give(struct weave *weave, struct runner *runner, struct mark *mark)
         weave_give(weave, runner, &letter->taking, GIVE_MOMENT);
     else
         weave_give(weave, runner, &letter->posted, mark->flag ? GIVE_ANEW : GIVE_MOMENT);
+}
+
+static void forget_sender(struct weave *weave, struct letter *letter)
+{
+    letter->is_sent_off = true;
+    if (letter->is_received)
+        book_close(&weave->letters, letter);
+}
+
+void letters_send_off(struct weave *weave, const struct mark *mark)
+{
+    struct letter *letter = letter_of(weave, mark);
+    if (letter)
+        forget_sender(weave, letter);
 }
 
 static void finish_send(struct weave *weave, struct runner *runner, const struct mark *mark,
@@ -83,9 +114,7 @@ static void finish_send(struct weave *weave, struct runner *runner, const struct
                mark->flag ? NEED_ALWAYS : NEED_IF_LIKELY);
     weave_need(weave, runner, &letter->taking,
                letter->posted.thread ? WAIT_PROGRESS : WAIT_LATE_RECEIVER, NEED_IF_LIKELY);
-    letter->is_sent_off = true;
-    if (letter->is_received)
-        book_close(&weave->letters, letter);
+    forget_sender(weave, letter);
 }
 
 static void finish_receive(struct weave *weave, struct runner *runner, const struct mark *mark,
@@ -93,6 +122,7 @@ static void finish_receive(struct weave *weave, struct runner *runner, const str
 {
     if (letter && letter->sent.thread) {
         weave_need(weave, runner, &letter->sent, WAIT_LATE_SENDER, NEED_ALWAYS);
+        weave->course->early_messages += letter->sent.time > runner->end;
         unlist(letter);
         letter->is_received = true;
         if (letter->is_sent_off)
@@ -114,7 +144,7 @@ void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
 {
     if (mark->kind == MARK_SEND && !mark->op)
         return;
-    struct letter *letter = mark->key ? book_find(&weave->letters, mark->key) : NULL;
+    struct letter *letter = letter_of(weave, mark);
     if (mark->kind == MARK_SEND || mark->kind == MARK_SEND_DONE) {
         finish_send(weave, runner, mark, letter);
     } else if (mark->kind == MARK_RECEIVE) {

@@ -4,6 +4,7 @@
 #define LONG_S 20e-6 // a call that lasts so long without a known reason is taken to have waited
 #define BOOK_ENTRIES (1u << 16)
 #define BOOK_ENTRIES_A_THREAD 16
+#define MOST_STEPS_AHEAD 64
 #define TURNS_BETWEEN_REPORTS 0x10000
 
 static const struct {
@@ -52,7 +53,7 @@ bool weave_need(struct weave *weave, const struct runner *runner, const struct p
     verdict->has_needs = true;
     if (!point->thread)
         return false;
-    bool is_awaited = need == NEED_ALWAYS && point->slot;
+    bool is_awaited = need == NEED_ALWAYS && point->slot && point->time <= runner->end;
     if (is_awaited)
         vector_push(&weave->awaited, point->slot);
     if (point->time <= runner->clock || point->time <= verdict->source.time ||
@@ -93,8 +94,10 @@ uint32_t weave_own_group(const struct weave *weave, const struct runner *runner)
 
 struct peer *weave_peer(const struct weave *weave, const struct runner *runner, uint64_t number)
 {
-    return runner->rank ? (struct peer *)map_get(&weave->peers, key_with(runner->rank->job, number))
-                        : NULL;
+    return runner->rank && number < RANK_LIMIT
+               ? (struct peer *)map_get(&weave->peers,
+                                        runner->rank->key - runner->rank->number + number)
+               : NULL;
 }
 
 struct book weave_book(struct weave *weave, size_t entry_bytes, void (*release)(void *, void *))
@@ -110,24 +113,49 @@ static void release_pin(void *weave, void *pin)
     weave_drop(weave, &((struct pin *)pin)->point);
 }
 
-static void begin_call(struct weave *weave, struct runner *runner, struct act step)
+// The two ends of a message find each other by its key, so they may be given ahead of their time.
+// A call that is too short to have waited for its receiver needs nothing.
+static enum patience patience_of(const struct weave *weave, const struct mark *mark,
+                                 uint64_t length)
+{
+    if (mark->kind < MARK_SEND || mark->kind > MARK_PROBE)
+        return WAITS_TO_BEGIN;
+    bool is_quick = length < weave->brief_ticks;
+    if (mark->kind == MARK_RECEIVE || mark->kind == MARK_PROBE)
+        return WAITS_TO_END;
+    if (mark->kind == MARK_POST)
+        return is_quick ? WAITS_NEVER : WAITS_TO_END;
+    return (mark->kind == MARK_SEND && !mark->op) || (is_quick && !mark->flag) ? WAITS_NEVER
+                                                                               : WAITS_TO_END;
+}
+
+static inline void read_call(const struct weave *weave, struct runner *runner, struct act step)
 {
     uint64_t word = tape_next(&runner->strand);
     size_t count = word >> 32;
-    runner->in_call = true;
+    runner->stage = STAGE_CALL_READ;
     runner->is_setup = false;
+    // Who is inside a call decides whether a remote access had to wait for its target.
+    runner->patience = weave->defs->windows.count > 1 ? WAITS_TO_BEGIN : WAITS_NEVER;
     runner->end = runner->clock + step.ticks;
     runner->activity = step.id;
     runner->place = (uint32_t)word;
     vector_reserve(&runner->marks, count);
     runner->marks.count = count;
-    VECTOR_EACH (mark, &runner->marks) {
+    for (struct mark *mark = runner->marks.items; count--; mark++) {
         mark->head = tape_next(&runner->strand);
         mark->key = tape_next(&runner->strand);
         mark->value = mark_has_value(mark->kind) ? tape_next(&runner->strand) : 0;
         runner->is_setup |= mark->kind == MARK_SETUP;
+        enum patience patience = patience_of(weave, mark, step.ticks);
+        runner->patience = patience > runner->patience ? patience : runner->patience;
     }
-    enum effort effort = weave->course->activities.items[step.id].effort;
+}
+
+static inline void begin_call(struct weave *weave, struct runner *runner)
+{
+    runner->stage = STAGE_IN_CALL;
+    enum effort effort = weave->course->activities.items[runner->activity].effort;
     runner->communicates =
         runner->rank && (effort == EFFORT_COMMUNICATION || effort == EFFORT_SETUP);
     if (runner->communicates) {
@@ -173,6 +201,21 @@ static uint64_t write_wait(struct weave *weave, const struct runner *runner, uin
     return until;
 }
 
+static inline void end_quick_call(struct weave *weave, struct runner *runner)
+{
+    uint64_t length = runner->end - runner->clock;
+    VECTOR_EACH (mark, &runner->marks)
+        if (mark->kind == MARK_SEND_DONE || (mark->kind == MARK_SEND && mark->op))
+            letters_send_off(weave, mark);
+    if (length)
+        weave_act(weave, runner, ACT_REST, runner->activity, length);
+    weave->course->matched_ticks += runner->marks.count ? length : 0;
+    runner->clock = runner->end;
+    runner->stage = STAGE_BETWEEN;
+    if (runner->communicates)
+        runner->rank->in_calls--;
+}
+
 static void end_call(struct weave *weave, struct runner *runner)
 {
     struct verdict *verdict = &weave->verdict;
@@ -213,7 +256,7 @@ static void end_call(struct weave *weave, struct runner *runner)
     if (verdict->starts_phase)
         weave_act(weave, runner, ACT_PHASE, 0, 0);
     runner->clock = runner->end;
-    runner->in_call = false;
+    runner->stage = STAGE_BETWEEN;
     if (runner->communicates)
         runner->rank->in_calls--;
     if (families >> MARK_RMA_LOCK & 1)
@@ -276,26 +319,41 @@ struct turn { // at one moment, all that give come before any that needs
     uint32_t thread;
 };
 
-// Runs it for as long as it comes before `limit`. Returns the order of its next turn, or
-// UINT64_MAX.
+// Runs it until something comes after `limit` that must not be early. Returns the order of its next
+// turn, or UINT64_MAX.
 static uint64_t run(struct weave *weave, struct runner *runner, uint64_t limit)
 {
-    for (;;) {
-        if (runner->in_call)
-            end_call(weave, runner);
-        struct act step = act_next(&runner->strand);
-        if (step.kind == STEP_WORK) {
-            weave_act(weave, runner, ACT_WORK, step.id, step.ticks);
-            runner->clock += step.ticks;
-        } else if (step.kind == STEP_CALL) {
-            begin_call(weave, runner, step);
-        } else {
-            end_thread(weave, runner);
-            return UINT64_MAX;
+    for (size_t ahead = 0;;) {
+        if (runner->stage == STAGE_BETWEEN) {
+            if (2 * runner->clock > limit && ++ahead > MOST_STEPS_AHEAD)
+                return 2 * runner->clock;
+            struct act step = act_next(&runner->strand);
+            if (step.kind == STEP_WORK) {
+                weave_act(weave, runner, ACT_WORK, step.id, step.ticks);
+                runner->clock += step.ticks;
+                continue;
+            }
+            if (step.kind == STEP_CALL)
+                read_call(weave, runner, step);
+            else
+                runner->stage = STAGE_OVER;
         }
-        uint64_t order = runner->in_call ? 2 * runner->end + 1 : 2 * runner->clock;
-        if (order > limit)
-            return order;
+        if (runner->stage != STAGE_IN_CALL) {
+            if (2 * runner->clock > limit &&
+                (runner->stage == STAGE_OVER || runner->patience == WAITS_TO_BEGIN))
+                return 2 * runner->clock;
+            if (runner->stage == STAGE_OVER) {
+                end_thread(weave, runner);
+                return UINT64_MAX;
+            }
+            begin_call(weave, runner);
+        }
+        if (runner->patience == WAITS_NEVER)
+            end_quick_call(weave, runner);
+        else if (2 * runner->end + 1 > limit)
+            return 2 * runner->end + 1;
+        else
+            end_call(weave, runner);
     }
 }
 
@@ -365,11 +423,12 @@ static void meet_runners(struct weave *weave, struct strands *strands)
         runner->household->hides_teams |= facts->hides_teams;
         if (!row->ranks || row->rank >= RANK_LIMIT)
             continue;
-        uint64_t key = key_with(row->job, row->rank);
+        uint64_t key = key_with(row->job, 0) + row->rank;
         runner->rank = (struct peer *)map_get(&weave->peers, key);
         if (!runner->rank) {
             runner->rank = NEW(struct peer);
-            *runner->rank = (struct peer){.job = row->job, .number = (uint32_t)row->rank};
+            *runner->rank =
+                (struct peer){.job = row->job, .key = key, .number = (uint32_t)row->rank};
             map_put(&weave->peers, key, (uintptr_t)runner->rank);
         }
         runner->rank->is_thinned |= facts->is_thinned && facts->communicates;

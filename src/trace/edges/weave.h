@@ -24,8 +24,8 @@ struct pin {
     uint64_t value;
 };
 
-struct peer { // a rank
-    uint64_t job;
+struct peer {          // a rank
+    uint64_t job, key; // the keys of a job's ranks are consecutive
     uint32_t number;
     uint32_t caller;   // the thread that last called its runtime
     uint32_t in_calls; // how many threads are inside it
@@ -48,13 +48,28 @@ struct claim { // a remote lock that was asked for
     bool is_shared, is_granted;
 };
 
+enum stage {
+    STAGE_BETWEEN,
+    STAGE_CALL_READ, // and not begun
+    STAGE_IN_CALL,
+    STAGE_OVER,
+};
+
+enum patience { // from where on a call has to wait for all other threads to have come as far
+    WAITS_NEVER,
+    WAITS_TO_END,
+    WAITS_TO_BEGIN,
+};
+
 struct runner { // a thread
     uint32_t thread;
     struct household *household;
     struct peer *rank; // or NULL
     struct tape_reader strand;
     uint64_t clock, end; // of the step that it is in, or comes to next
-    bool is_started, in_call, communicates;
+    enum stage stage;
+    enum patience patience;
+    bool is_started, communicates;
 
     uint32_t activity, place;
     VECTOR(struct mark) marks;
@@ -152,6 +167,7 @@ typedef void mark_visitor(struct weave *weave, struct runner *runner, struct mar
 // letters.c
 mark_visitor letters_give, letters_need;
 void letters_init(struct weave *weave);
+void letters_send_off(struct weave *weave, const struct mark *mark); // all that a quick send needs
 void letters_check_order(struct weave *weave, const struct runner *runner);
 
 // meetings.c
