@@ -28,7 +28,8 @@ static const struct column summary[] = {IS(COUNT, focus), IS(TEXT, scaling), IS(
 static const struct column runs[] = {
     SIZE, IS(TEXT, command), IS(TEXT, tool), IS(NUMBER, exit_status), IS(FLAG, complete),
     IS(TEXT, problem), IS(TEXT, caveat), AMOUNT("wall_s", "", time), IS(REAL, cost),
-    IS(REAL, cost_s), AMOUNT("waiting_s", "waiting_", waiting), EFFICIENCIES, END};
+    IS(REAL, cost_s), AMOUNT("net_s", "net_", net), AMOUNT("waiting_s", "waiting_", waiting),
+    EFFICIENCIES, END};
 static const struct column scaling[] = {
     SIZE, AS(REAL, "wall_s", time.seconds), IS(REAL, speedup), IS(REAL, ideal_speedup),
     IS(REAL, global_efficiency), IS(REAL, computation_scalability), IS(REAL, ipc_scalability),

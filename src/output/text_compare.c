@@ -49,7 +49,7 @@ static const char *doubt_about(const struct amount *amount)
 
 static void print_runs(struct page *page, const struct comparison *comparison)
 {
-    static const char *const headings[] = {"<", "*recording", "?of", NULL};
+    static const char *const headings[] = {"<", "*recording", "?command", NULL};
     struct grid grid = grid_over(page, headings);
     for (size_t i = 0; i < comparison->runs.count; i++) {
         const struct compared_run *run = &comparison->runs.items[i];
@@ -86,6 +86,7 @@ enum form {
 
 enum need { // when a line is shown, if it has a figure
     NEED_NOTHING,
+    NEED_COST,
     NEED_WORKERS,
     NEED_RANKS,
     NEED_HYBRID,
@@ -110,11 +111,14 @@ static const struct line {
     LINE("run time", AMOUNT, NOTHING, time),
     LINE("  change", CHANGE, NOTHING, time),
     LINE("", DOUBT, NOTHING, time),
-    LINE("  Weft's cost in it", COST, NOTHING, cost_s),
+    LINE("Weft's cost in it", COST, COST, cost_s),
+    LINE("run time without that", AMOUNT, COST, net),
+    LINE("  change", CHANGE, COST, net),
+    LINE("", DOUBT, COST, net),
     LINE("speed-up", RATIO, SCALING, speedup),
     LINE("  ideal", RATIO, SCALING, ideal_speedup),
     LINE("waiting, over all threads", AMOUNT, WORKERS, waiting),
-    LINE("time that efficiency is of", SPAN, WORKERS, efficiency.runtime_s),
+    LINE("time for the efficiencies", SPAN, WORKERS, efficiency.runtime_s),
     LINE("global efficiency", PERCENT, SCALING, global_efficiency),
     LINE("parallel efficiency", PERCENT, WORKERS, efficiency.parallel),
     LINE("  load balance", PERCENT, WORKERS, efficiency.load_balance),
@@ -137,6 +141,8 @@ static bool has_need(const struct comparison *comparison, const struct compared_
                      enum need need)
 {
     switch (need) {
+    case NEED_COST:
+        return isfinite(run->cost_s);
     case NEED_WORKERS:
         return run->threads > 1;
     case NEED_RANKS:
@@ -169,6 +175,7 @@ static struct word line_word(const struct line *line, const struct compared_run 
         *mark = mark_for(amount->accuracy);
         return word_seconds(amount->seconds);
     case FORM_CHANGE:
+        *mark = amount->accuracy == ACCURACY_ESTIMATE ? MARK_ABOUT : MARK_NONE;
         return amount->trend == TREND_INCOMPLETE ? word : word_signed(amount->change, word_percent);
     case FORM_DOUBT:
         snprintf(word.text, sizeof word.text, "%s", doubt_about(amount) ? doubt_about(amount) : "");
@@ -233,7 +240,7 @@ static void print_overview(struct page *page, const struct comparison *compariso
     VECTOR_EACH (run, &comparison->runs) {
         has_own |= !run->tool;
         has_foreign |= run->tool != NULL;
-        has_doubts |= doubt_about(&run->time) != NULL;
+        has_doubts |= doubt_about(&run->time) || doubt_about(&run->net);
     }
     page_gap(page);
     if (comparison->scaling)
@@ -254,13 +261,27 @@ static void print_overview(struct page *page, const struct comparison *compariso
                        "Another tool's trace includes that tool's cost, which is not known.");
 }
 
-// In a scaling table, only growth is news.
-static bool is_notable(const struct comparison *comparison, const struct compared_row *row)
+enum direction {
+    EITHER_WAY,
+    GROWING, // shown as a loss of scaling
+    SHRINKING,
+};
+
+struct listing {
+    enum compared_table table;
+    enum direction direction;
+    const char *title, *heading;
+};
+
+static bool is_listed(const struct comparison *comparison, const struct compared_row *row,
+                      enum direction direction, size_t rows)
 {
     const struct compared_run *run = &comparison->runs.items[comparison->focus];
     double change_s = row->focus.time.change_s;
-    return (comparison->scaling ? change_s : fabs(change_s)) >
-           NOTABLE_CHANGE * run->time.seconds * (double)run->workers;
+    if (direction != EITHER_WAY && (change_s > 0) != (direction == GROWING))
+        return false;
+    return rows == SIZE_MAX ||
+           fabs(change_s) > NOTABLE_CHANGE * run->time.seconds * (double)run->workers;
 }
 
 static void add_name(struct grid *grid, enum compared_table id, const struct compared_row *row)
@@ -276,14 +297,13 @@ static void add_name(struct grid *grid, enum compared_table id, const struct com
     }
 }
 
-static void add_change(struct grid *grid, const struct comparison *comparison,
-                       const struct compared_row *row)
+static void add_change(struct grid *grid, const struct compared_row *row, bool as_loss)
 {
     const struct compared_cell *cell = &row->focus;
     const struct amount *time = &cell->time;
     const char *doubt = doubt_about(time);
     bool is_known = time->trend != TREND_INCOMPLETE;
-    if (comparison->scaling) {
+    if (as_loss) {
         grid_word(grid, MARK_NONE, word_seconds(cell->lost_s));
         grid_word(grid, MARK_NONE, word_percent(row->status ? NAN : cell->scalability));
     } else {
@@ -291,7 +311,8 @@ static void add_change(struct grid *grid, const struct comparison *comparison,
         grid_word(grid, MARK_NONE,
                   word_signed(is_known && !row->status ? time->change : NAN, word_percent));
     }
-    grid_text(grid, row->status ? row->status : doubt);
+    grid_printf(grid, "%s%s%s", row->status ? row->status : "", row->status && doubt ? ", " : "",
+                doubt ? doubt : "");
 }
 
 static void add_calls(struct grid *grid, const struct compared_row *row)
@@ -305,9 +326,10 @@ static void add_calls(struct grid *grid, const struct compared_row *row)
     grid_word(grid, exact ? MARK_NONE : MARK_ABOUT, word_signed(change, word_percent));
 }
 
-static void print_table(struct page *page, const struct comparison *comparison,
-                        enum compared_table id, size_t rows, const char *title, const char *subject)
+static bool print_listing(struct page *page, const struct comparison *comparison,
+                          const struct listing *listing, size_t rows)
 {
+    bool as_loss = listing->direction == GROWING;
     size_t shown[RUNS_BY_NAMES], columns = 0, count = 0;
     struct word names[RUNS_BY_NAMES];
     const char *headings[GRID_MAX_COLUMNS + 1] = {0};
@@ -319,61 +341,67 @@ static void print_table(struct page *page, const struct comparison *comparison,
         headings[columns] = names[columns].text;
         shown[columns++] = i;
     }
-    const char *const rest[] = {comparison->scaling ? ">lost" : ">change",
-                                comparison->scaling ? ">scales" : ">", "<", ">calls", subject};
+    const char *const rest[] = {as_loss ? ">lost" : ">change", as_loss ? ">scales" : ">", "<",
+                                ">calls", listing->heading};
     memcpy(headings + columns, rest, sizeof rest);
 
     struct grid grid = grid_over(page, headings);
-    VECTOR_EACH (row, &comparison->tables[id].rows) {
-        if ((rows != SIZE_MAX && !is_notable(comparison, row)) || count++ >= rows)
+    VECTOR_EACH (row, &comparison->tables[listing->table].rows) {
+        if (!is_listed(comparison, row, listing->direction, rows) || count++ >= rows)
             continue;
         for (size_t i = 0; i < columns; i++) {
             const struct compared_cell *cell = &row->runs.items[shown[i]];
-            grid_word(&grid, mark_for(cell->time.accuracy),
-                      word_seconds(cell->present ? cell->time.seconds : NAN));
+            if (cell->present || isnan(cell->time.seconds))
+                grid_word(&grid, mark_for(cell->time.accuracy), word_seconds(cell->time.seconds));
+            else
+                grid_text(&grid, "-");
         }
-        add_change(&grid, comparison, row);
+        add_change(&grid, row, as_loss);
         if (is_pair(comparison))
             add_calls(&grid, row);
         else
             grid_text(&grid, NULL);
-        add_name(&grid, id, row);
+        add_name(&grid, listing->table, row);
     }
     if (count)
-        print_title(page, title, at_most(count, rows), count);
+        print_title(page, listing->title, at_most(count, rows), count);
     grid_print(&grid);
+    return count;
 }
 
-static void print_tables(struct page *page, const struct comparison *comparison, size_t rows)
+static void print_listings(struct page *page, const struct comparison *comparison, size_t rows)
 {
-    bool any = false, scaling = comparison->scaling && rows != SIZE_MAX;
-    bool has_waits =
-        comparison->runs.items->has_waits && comparison->runs.items[comparison->focus].has_waits;
-    for (size_t id = 0; id < COMPARED_LIMIT; id++)
-        VECTOR_EACH (row, &comparison->tables[id].rows)
-            any |= rows == SIZE_MAX || is_notable(comparison, row);
-    print_table(page, comparison, COMPARED_FUNCTIONS, rows,
-                scaling ? "Functions that stop scaling, by self time" : "Functions, by self time",
-                "*function");
-    print_table(page, comparison, COMPARED_WAITS, rows, scaling ? "Waits that grow" : "Waits",
-                "*wait");
-    print_table(page, comparison, COMPARED_WAIT_CAUSES, rows, "Waits by cause", "*caused by");
-    struct word focus = run_name(comparison, comparison->focus, "");
+    static const struct listing listings[] = {
+        {COMPARED_FUNCTIONS, EITHER_WAY, "Functions, by self time", "*function"},
+        {COMPARED_WAITS, EITHER_WAY, "Waits", "*wait"},
+        {COMPARED_WAIT_CAUSES, EITHER_WAY, "Waits by cause", "*caused by"},
+        {COMPARED_FUNCTIONS, GROWING, "Functions that stop scaling, by self time", "*function"},
+        {COMPARED_WAITS, GROWING, "Waits that grow", "*wait"},
+        {COMPARED_WAIT_CAUSES, GROWING, "Causes of waits that grow", "*caused by"},
+        {COMPARED_FUNCTIONS, SHRINKING, "Functions that do not grow", "*function"},
+        {COMPARED_WAITS, SHRINKING, "Waits that do not grow", "*wait"},
+    };
+    const struct compared_run *first = comparison->runs.items, *focus = first + comparison->focus;
+    bool any = false, scales = comparison->scaling && focus->workers != first->workers;
+    for (size_t i = 0; i < COUNT_OF(listings); i++)
+        if (scales == (listings[i].direction != EITHER_WAY))
+            any |= print_listing(page, comparison, &listings[i], rows);
+    struct word name = run_name(comparison, comparison->focus, "");
     if (!any || !is_pair(comparison))
         page_gap(page);
     if (!any)
-        page_paragraph(page, STYLE_PLAIN, "", "No function%s %s by as much as %s of the time.",
-                       has_waits ? " or wait" : "", scaling ? "grew" : "changed",
+        page_paragraph(page, STYLE_PLAIN, "", "No function%s changed by as much as %s of the time.",
+                       first->has_waits && focus->has_waits ? " or wait" : "",
                        word_percent(NOTABLE_CHANGE).text);
-    else if (comparison->scaling)
-        page_paragraph(page, STYLE_PLAIN, "",
-                       "Times are summed over threads, and with perfect scaling %s. 'lost' is the "
-                       "excess for each thread of %s.",
-                       strcmp(comparison->scaling, "weak") ? "stay the same"
-                                                           : "grow with their number",
-                       focus.text);
+    else if (scales)
+        page_paragraph(
+            page, STYLE_PLAIN, "",
+            "Times are summed over threads, so with perfect scaling they %s. Changes are "
+            "from that, and 'lost' is the excess for each thread of %s.",
+            !strcmp(comparison->scaling, "weak") ? "grow with the threads" : "stay the same",
+            name.text);
     else if (!is_pair(comparison))
-        page_paragraph(page, STYLE_PLAIN, "", "Changes are from run 1 to %s.", focus.text);
+        page_paragraph(page, STYLE_PLAIN, "", "Changes are from run 1 to %s.", name.text);
 }
 
 static size_t print_rulings(struct page *page, const struct comparison *comparison, size_t rows,
@@ -400,7 +428,7 @@ void text_print_comparison(const struct comparison *comparison, size_t rows, FIL
     struct page page = page_for(out);
     print_runs(&page, comparison);
     print_overview(&page, comparison);
-    print_tables(&page, comparison, rows);
+    print_listings(&page, comparison, rows);
     page_legend(&page);
     if (!comparison->rulings.count)
         return;

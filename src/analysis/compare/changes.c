@@ -15,12 +15,11 @@ static const char *const trend_words[] = {
 // A program that gives up early leaves a whole recording of a short run.
 static void find_failures(struct comparison *comparison)
 {
-    bool any_succeeded = false;
+    bool all_alike = true;
     VECTOR_EACH (run, &comparison->runs)
-        any_succeeded |= run->exit_status == 0;
-    int64_t usual = any_succeeded ? 0 : comparison->runs.items->exit_status;
+        all_alike &= run->exit_status == comparison->runs.items->exit_status;
     VECTOR_EACH (run, &comparison->runs) {
-        if (!run->problem && run->exit_status > 0 && run->exit_status != usual)
+        if (!run->problem && run->exit_status > 0 && !all_alike)
             run->problem =
                 comparison_keep(comparison, memory_printf("the program exited with status %d",
                                                           (int)run->exit_status));
@@ -33,10 +32,12 @@ static void choose_focus(struct comparison *comparison, bool weak)
 {
     const struct compared_run *runs = comparison->runs.items;
     bool differ = weak;
-    double furthest = 0;
+    double furthest = -1;
     for (size_t i = 1; i < comparison->runs.count; i++) {
-        differ |= runs[i].ranks != runs->ranks || runs[i].threads != runs->threads;
-        double distance = fabs(log((double)runs[i].workers / (double)runs->workers));
+        bool has_ranks = runs[i].ranks > 1 || runs->ranks > 1; // one rank is as good as none
+        differ |= (has_ranks && runs[i].ranks != runs->ranks) || runs[i].threads != runs->threads;
+        double ratio = (double)runs[i].workers / (double)runs->workers;
+        double distance = runs[i].complete ? fmax(ratio, 1 / ratio) : 0;
         if (!(distance < furthest)) {
             furthest = distance;
             comparison->focus = i;
@@ -98,8 +99,10 @@ static void conclude_run(struct comparison *comparison, struct compared_run *run
     bool have_events = first->has_all_events && run->has_all_events;
     double growth = work_growth(comparison, run, weak);
     admit_lack(&run->time, run->complete ? 0 : INFINITY);
+    admit_lack(&run->net, run->complete ? 0 : INFINITY);
     admit_lack(&run->waiting, wait_lack_s(run));
     set_change(&run->time, &first->time, 1, are_whole);
+    set_change(&run->net, &first->net, 1, are_whole);
     set_change(&run->waiting, &first->waiting, growth, have_events);
 
     const struct efficiency_row *then = &first->efficiency, *now = &run->efficiency;

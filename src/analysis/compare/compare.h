@@ -60,8 +60,9 @@ struct compared_run {
     uint64_t ranks, threads;
     uint64_t workers; // the threads that share the work
     double cost, cost_s;
-    double unseen_wait_s; // how much more waiting the untraced calls may hold
-    struct amount time, waiting;
+    double unseen_wait_s;    // how much more waiting the untraced calls may hold
+    struct amount time, net; // with Weft's cost, and without
+    struct amount waiting;
     struct efficiency_row efficiency;
     // Its scaling from the first run.
     double speedup, ideal_speedup, global_efficiency, computation_scalability;

@@ -177,7 +177,7 @@ static double run_time_s(const struct report *report)
 // the whole run, so a selection may hold none of it.
 static void set_time(struct compared_run *run, const struct report *report)
 {
-    run->time = amount_around(run_time_s(report), 0, ACCURACY_EXACT);
+    run->time = run->net = amount_around(run_time_s(report), 0, ACCURACY_EXACT);
     run->cost = report->cost.observed;
     run->cost_s = run->time.seconds * run->cost / (1 + run->cost);
     if (!isfinite(run->cost_s))
@@ -185,6 +185,9 @@ static void set_time(struct compared_run *run, const struct report *report)
     run->time.low_s = fmax(0, run->time.seconds - (1 + PRICE_ERROR) * run->cost_s);
     if (!report->selection.active)
         run->time.high_s -= (1 - PRICE_ERROR) * run->cost_s;
+    run->net = run->time;
+    run->net.seconds -= run->cost_s;
+    run->net.accuracy = ACCURACY_ESTIMATE;
 }
 
 static double useful_s(const struct time_row *time)
@@ -219,7 +222,7 @@ static void set_efficiency(struct compared_run *run, const struct report *report
     row->present = true;
     row->exact = busiest->states_exact;
     row->useful_s = useful_s(busiest);
-    row->runtime_s = busiest->measured_s;
+    row->runtime_s = busiest->measured_s - busiest->states_s[STATE_TOOL];
     row->load_balance = 1;
     row->parallel = row->communication = row->useful_s / row->runtime_s;
 }

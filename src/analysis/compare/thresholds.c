@@ -89,7 +89,9 @@ static void rule_on_run(const struct hearing *hearing)
     const struct threshold *threshold = hearing->threshold;
     const struct compared_run *run = &hearing->comparison->runs.items[hearing->run];
     if (threshold->subject == THRESHOLD_RUN_TIME) {
-        rule_on(hearing, "the run time", NULL, &run->time);
+        bool has_cost = isfinite(run->cost_s) || isfinite(hearing->comparison->runs.items->cost_s);
+        rule_on(hearing, has_cost ? "the run time without Weft's cost" : "the run time", NULL,
+                &run->net);
     } else if (threshold->subject == THRESHOLD_FUNCTION) {
         rule_on_rows(hearing, COMPARED_FUNCTIONS, "the total time of ", threshold->glob);
     } else if (!threshold->glob) {
