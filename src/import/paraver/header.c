@@ -80,8 +80,9 @@ bool prv_header_read(struct header *header, struct lines *lines)
     const char *at;
     do
         at = lines_next(lines);
-    while (at && *at == '#' && strncasecmp(at, PRV_SIGNATURE " (", strlen(PRV_SIGNATURE) + 2) &&
-           strncasecmp(at, PRV_SIGNATURE "(", strlen(PRV_SIGNATURE) + 1));
+    while (at && *at == '#' &&
+           strncasecmp(at, PRV_SIGNATURE " (", strlen(PRV_SIGNATURE) + 2) != 0 &&
+           strncasecmp(at, PRV_SIGNATURE "(", strlen(PRV_SIGNATURE) + 1) != 0);
     if (lines->err->code)
         return false;
     if (!at || *at != '#') {

@@ -17,15 +17,15 @@ bool lines_open(struct lines *lines, const char *path, struct weft_error *err)
     return true;
 }
 
-bool lines_fail(const struct lines *lines, const char *format, ...)
+void lines_set_error(const struct lines *lines, const char *format, ...)
 {
     char cause[sizeof lines->err->text];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    return weft_fail(lines->err, WEFT_ERR_CORRUPT, "line %" PRIu64 ": %s%s", lines->number,
-                     lines->unfinished ? "the file ends inside this line: " : "", cause);
+    error_set(lines->err, WEFT_ERR_CORRUPT, "line %" PRIu64 ": %s%s", lines->number,
+              lines->unfinished ? "the file ends inside this line: " : "", cause);
 }
 
 static bool fail_next_line(struct lines *lines, const char *cause)
@@ -88,9 +88,11 @@ char *lines_next(struct lines *lines)
         *end = 0;
         const char *stop = strchrnul(line, '\r');
         if (stop < end && *stop)
-            lines_fail(lines, "a carriage return inside the line; lines must end in LF or CRLF");
+            lines_set_error(lines,
+                            "a carriage return inside the line; lines must end in LF or CRLF");
         else if (stop < end)
-            lines_fail(lines, "a zero byte: the file is damaged, or is not UTF-8 or ASCII text");
+            lines_set_error(lines,
+                            "a zero byte: the file is damaged, or is not UTF-8 or ASCII text");
         else if (line < end)
             return line;
     }

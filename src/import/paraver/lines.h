@@ -24,8 +24,9 @@ bool lines_open(struct lines *lines, const char *path, struct weft_error *err);
 char *lines_next(struct lines *lines);
 void lines_close(struct lines *lines);
 
-// Sets the error, with the latest line's number before it, and returns false.
-bool lines_fail(const struct lines *lines, const char *format, ...) WEFT_PRINTF(2);
+// Sets the error, with the latest line's number before it. The macro also gives false.
+void lines_set_error(const struct lines *lines, const char *format, ...) WEFT_PRINTF(2);
+#define lines_fail(...) (lines_set_error(__VA_ARGS__), false)
 
 // Moves past a decimal number. False, and `*at` stays, if there is none or it needs over 64 bits.
 static inline bool number_take(const char **at, uint64_t *out)

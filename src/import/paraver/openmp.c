@@ -4,7 +4,7 @@
 
 static const struct construct {
     enum prv_type type;
-    uint64_t value; // 0 for any
+    uint32_t value; // 0 for any
     enum frame_kind kind;
     const char *name;
     enum region_role role;

@@ -74,11 +74,13 @@ static bool take_definition(struct restoring *restoring, const char *at)
     if (!number_take(&at, &table))
         return false;
     const struct schema *schema = schema_of(table);
+    if (!schema)
+        return true;
     union def_row row;
     memset(&row, 0, sizeof row);
     restoring->strings.count = 0;
     vector_reserve(&restoring->strings, strlen(at) + 1);
-    for (size_t i = 0; schema && i < schema->column_count && sign_take(&at, ' '); i++) {
+    for (size_t i = 0; i < schema->column_count && sign_take(&at, ' '); i++) {
         const struct column *column = &schema->columns[i];
         if (column->type == COLUMN_STRING
                 ? !take_string(&at, &restoring->strings, column_string(column, &row))
@@ -94,7 +96,7 @@ static bool take_definition(struct restoring *restoring, const char *at)
         row.runs.events = row.runs.events_until = row.runs.totals_only = row.runs.recording = 0;
         *defs_run(restoring->defs) = row.runs;
         restoring->has_run = true;
-    } else if (schema) {
+    } else {
         defs_add(restoring->defs, (enum defs_table)table, &row);
     }
     return true;

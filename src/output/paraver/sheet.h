@@ -186,7 +186,7 @@ static inline void pairs_end_site(struct pairs *pairs, uint32_t type)
 
 // regions.c
 void sheet_prepare_regions(struct sheet *sheet);
-void sheet_describe_region(struct sheet *sheet, uint32_t region);
+void sheet_describe_region(struct sheet *sheet, uint32_t id);
 
 // threads.c. Times are those of the file.
 void sheet_put(struct sheet *sheet, uint32_t id, enum sheet_lane lane, uint64_t time,
