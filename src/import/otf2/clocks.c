@@ -127,7 +127,7 @@ static const struct def_process *rank_of(const struct lane *lane)
     return row->ranks > 1 && row->ranks <= lane->reader->lanes.count ? row : NULL;
 }
 
-void clocks_align(struct reader *reader)
+void reader_align_clocks(struct reader *reader)
 {
     struct alignment alignment = {0};
     VECTOR_EACH (lane, &reader->lanes)

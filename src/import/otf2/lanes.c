@@ -142,7 +142,7 @@ bool lanes_open(struct reader *reader)
             return false;
     assign_ranks(reader);
     if (reader->is_eztrace)
-        clocks_align(reader);
+        reader_align_clocks(reader);
     // Other writers' clocks may begin long before the program.
     reader->origin = reader->is_weft ? catalog->first_time : UINT64_MAX;
     VECTOR_EACH (lane, &reader->lanes) {

@@ -235,7 +235,7 @@ uint32_t lane_find_thread(const struct lane *lane);
 uint32_t reader_rank_of(const struct reader *reader, uint64_t paradigm, uint64_t member);
 
 // clocks.c
-void clocks_align(struct reader *reader);
+void reader_align_clocks(struct reader *reader);
 
 // frames.c
 void lane_put(struct lane *lane, uint64_t time, enum event_kind kind, const void *fields);
