@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from measure import Bench, Failed, Missing, Row, interleave, program
+from measure import PROGRAMS, Bench, Command, Failed, Missing, Row, interleave, program
 from tracing import added, turn_ns
 
 TURNS = 1_000_000
@@ -53,4 +53,32 @@ def crowd(bench: Bench) -> Iterator[Row]:
     yield Row("memory, a million tasks / 100,000", [many / few], 2, "x", beside)
 
 
-BENCHMARKS = {run.__name__: run for run in (switch, crowd)}
+def slowdown(bench: Bench, what: str, command: Command, rounds: int) -> Row:
+    """At the default budget, with warm caches."""
+    bench.weft(command)
+    results = interleave(rounds, alone=lambda: bench.run(command), weft=lambda: bench.weft(command))
+    report = bench.report()
+    if not report.get("tasks"):
+        raise Failed("Weft saw no task")
+    each = [100 * (runs["weft"].wall_s / runs["alone"].wall_s - 1) for runs in results]
+    alone_s = median(runs["alone"].wall_s for runs in results)
+    cost = report["cost"]
+    beside = f"alone {alone_s:.2f} s; observed {cost['observed']:.1%}, fixed {cost['fixed']:.1%}"
+    return Row(f"slowdown, {what}", each, 5, "%", beside)
+
+
+def fibers(bench: Bench) -> Iterator[Row]:
+    for yields, rounds in (200_000, 9), (2_000_000, 3):
+        command = [program("php"), PROGRAMS / "fibers.php", yields]
+        yield slowdown(bench, f"PHP, {yields:,} yields", command, rounds)
+
+
+def coroutines(bench: Bench) -> Iterator[Row]:
+    tool = program("qemu-img")
+    bench.run([tool, "create", "-f", "qcow2", "disk.qcow2", "256M"])
+    for writes, rounds in (50_000, 9), (300_000, 3):
+        command = [tool, "bench", "-w", "-c", writes, "-d", 8, "-f", "qcow2", "disk.qcow2"]
+        yield slowdown(bench, f"qemu-img, {writes:,} writes", command, rounds)
+
+
+BENCHMARKS = {run.__name__: run for run in (switch, crowd, fibers, coroutines)}

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #define PAGE_MAX_WIDTH 100
-#define GRID_MAX_COLUMNS 12
+#define GRID_MAX_COLUMNS 13
 
 enum style {
     STYLE_PLAIN,

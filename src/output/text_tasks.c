@@ -16,6 +16,14 @@ static void add_count(struct grid *grid, struct task_count count)
     grid_word(grid, mark_for(count.accuracy), word_calls(count.count, count.accuracy));
 }
 
+static void add_count_error(struct grid *grid, struct task_count count)
+{
+    if (count.accuracy == ACCURACY_ESTIMATE && count.count && count.error > 0)
+        grid_printf(grid, "%.0f%%", ceil(100 * count.error / (double)count.count));
+    else
+        grid_text(grid, NULL);
+}
+
 static const char *sign_for(struct page *page, enum accuracy accuracy)
 {
     page->marks_used[mark_for(accuracy)] = true;
@@ -114,9 +122,9 @@ void print_task_finding(struct page *page, const struct report *report)
 
 static void print_kinds(struct page *page, const struct report *report, size_t rows, bool in_full)
 {
-    static const char *const headings[] = {">running",  ">+-",       ">held",     ">ready",
-                                           ">blocked",  ">tasks",    ">inferred", ">ended",
-                                           ">switches", ">migrated", "*entry",    NULL};
+    static const char *const headings[] = {
+        ">running",  ">+-",    ">held",     ">ready", ">blocked",  ">tasks", ">+-",
+        ">inferred", ">ended", ">switches", ">+-",    ">migrated", "*entry", NULL};
     struct grid grid = grid_over(page, headings);
     for (const struct task_row *row = report->tasks.kinds.items; rows--; row++) {
         const struct task_figures *figures = &row->figures;
@@ -129,6 +137,7 @@ static void print_kinds(struct page *page, const struct report *report, size_t r
         add_time(&grid, figures->ready);
         add_time(&grid, figures->blocked);
         add_count(&grid, figures->count);
+        add_count_error(&grid, figures->count);
         grid_word(
             &grid, MARK_NONE,
             count_unless_zero(figures->inferred < figures->count.count ? figures->inferred : 0));
@@ -137,6 +146,7 @@ static void print_kinds(struct page *page, const struct report *report, size_t r
         else
             grid_text(&grid, NULL);
         add_count(&grid, figures->switches);
+        add_count_error(&grid, figures->switches);
         if (in_full && figures->migrations.count)
             add_count(&grid, figures->migrations);
         else

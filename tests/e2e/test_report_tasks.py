@@ -2,10 +2,12 @@
 
 import csv
 import io
+import math
 
 import pytest
 
-from harness import TRACE_ALL, Weft, by_chance
+from cluster import two_hosts
+from harness import TRACE_ALL, Weft, by_chance, execute, require
 
 STATES = ("running_s", "ready_s", "blocked_s")
 
@@ -104,6 +106,28 @@ def test_text_and_csv(weft, mailbox):
         assert result.status == 2 and cause in result.stderr
 
 
+def test_the_parts_of_two_hosts_add_up(weft, build):
+    require("mpirun.mpich")
+    path, program = weft.new_path(), build("tasks/runtime.c", "-pthread")
+    with two_hosts(weft.folder) as cluster:
+        job = weft.command(path, [*cluster.launcher("mpich"), program, 1], *TRACE_ALL)
+        assert execute(cluster.on_near(job), env=cluster.env, cwd=weft.folder).status == 0
+    recording = weft.open(path)
+    assert len(list(path.glob("*.events"))) == 2
+    for report in recording.report, recording.json("--from", "0"):  # the totals, and the events
+        assert {row["entry"]: row["count"] for row in report["tasks"]} == {
+            "producer": 4, "consumer": 4}
+        assert [(row["entry"], row["count"], row["sum"]) for row in report["task_values"]] == [
+            ("producer", 40, 180)]
+        assert len({(row["pid"], row["task"]) for row in report["task_list"]}) == 8
+        assert [(row["entry"], row["name"], row["waker"]) for row in report["task_waits"]] == [
+            ("consumer", "mailbox", "producer")] * 2
+    for words in "b", "3":
+        report = recording.json("--task", words)
+        assert by("name", report["functions"])["make_item"]["calls"] == 20
+        assert [row["name"] for row in report["task_list"]] == ["b", "b"]
+
+
 def test_a_program_without_tasks_says_nothing_of_them(weft):
     recording = weft.run(["true"])
     assert "task" not in recording.text().lower() and "task_summary" not in recording.report
@@ -147,4 +171,6 @@ def test_turns_leave_the_profile_sound(weft, build):
     function = recording.function("worker")
     assert function["self_accuracy"] == "estimate" and not function.get("self_has_untraced")
     assert "swapcontext" not in recording.notes
+    error = math.ceil(100 * worker["switches_error"] / worker["switches"])
+    assert f" {error}%  worker" in recording.text("--show", "tasks")
     assert "swapcontext (switching tasks)" in recording.text("--show", "cost")

@@ -270,4 +270,9 @@ def test_qemu_img_has_a_task_for_each_request(weft):
     assert recording.result.status == 0
     assert max(counts_of(recording).values()) == (1000, 1000)
     assert not any(row["inferred"] for row in tasks_of(recording).values())
+    # A stack lies in the pool between two requests, and that time is neither's.
+    requests = max(tasks_of(recording).values(), key=lambda row: row["count"])
+    first = [r for r in Records(weft, recording)["TASK_IN"] if r.entry == requests["entry"]]
+    first = {r.task: r for r in reversed(first)}
+    assert len(first) == 1000 and not any(r.blocked for r in first.values())
     assert execute(["qemu-img", "check", image]).status == 0

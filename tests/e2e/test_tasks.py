@@ -34,6 +34,10 @@ def test_an_annotated_runtime_agrees_with_its_own_clock(weft, build, threads):
 
     records = Records(weft, recording)
     assert {row["file"].split("/")[-1] for row in recording.report["task_origins"]} == {"runtime.c"}
+    # Each switch is told twice, by the annotation and by the C library, and counts once.
+    switches = sum(row["switches"] for row in tasks.values())
+    assert recording.calls("swapcontext") == 2 * switches
+    assert sum(bool(r.task) for r in records["TASK_IN"]) == switches
     assert {r.name for r in records["TASK_NAME"]} == {"a", "b", ""}
     waits = [r for r in records["TASK_IN"] if r.task and r.object]
     assert waits and {(r.entry, r.waker_entry) for r in waits} == {("consumer", "producer")}
@@ -103,6 +107,11 @@ def test_boost_tasks_are_named_after_the_users_code(weft, build):
         "count_up": (3, 3, 36),  # its start, ten resumptions, and the unwinding
         "main::{lambda(boost::context::fiber&&)#1}": (1, 1, 1),
         "never_ends": (1, 1, 5),
+    }
+    # With no function of the user's to go by, it is still not the library's `fiber_entry`.
+    tasks = tasks_of(weft.run([program], "--budget", "off", "--functions", "main"))
+    assert {entry: row["count"] for entry, row in tasks.items()} == {
+        "(made in main)": 4, "main::{lambda(boost::context::fiber&&)#1}": 1,
     }
 
 

@@ -21,6 +21,7 @@ struct seen {
     long depth[THREADS + 1];
     struct map runner_of, names_of;
     uint64_t made, switches;
+    uint64_t last_on_object; // the task that last left its thread to wait for one
 };
 
 static void check_record(struct seen *seen, const struct event_batch *batch,
@@ -36,6 +37,8 @@ static void check_record(struct seen *seen, const struct event_batch *batch,
         assert_int_equal(task, *running);
         assert_true(!task || map_get(&seen->names_of, task));
         map_remove(&seen->runner_of, task);
+        if (EVENT_FIELDS(batch, event, TASK_OUT)->object)
+            seen->last_on_object = task;
         *running = UINT64_MAX;
     } else if (event->kind == EVENT_TASK_IN) {
         const struct record_TASK_IN *in = EVENT_FIELDS(batch, event, TASK_IN);
@@ -113,73 +116,121 @@ static void take_step(struct monitor *monitor, struct stream *stream, unsigned *
     }
 }
 
-static void flush_all(struct stream *streams, const struct stream *last)
+// A task leaves one thread before it comes to another.
+static void flush_all(struct stream *streams, struct stream *last)
 {
     for (size_t i = 0; i < THREADS; i++)
         if (&streams[i] != last)
             stack_flush(&streams[i].stack);
+    stack_flush(&last->stack);
 }
 
-static uint64_t run_seed(unsigned seed)
-{
-    struct api api = {"switch", ROLE_CALL, MODEL_TASKS, STATE_OVERHEAD, API_PLAIN, GROUP_NONE};
-    struct monitor monitor = {.apis = {&api, 1, 1}};
-    struct process process = {0};
+struct world {
+    struct api api;
+    struct monitor monitor;
+    struct process process;
     struct stream streams[THREADS];
-    struct seen seen = {0};
-    defs_init(&monitor.defs);
+    struct seen seen;
+};
+
+static void world_init(struct world *world)
+{
+    *world = (struct world){
+        .api = {"switch", ROLE_CALL, MODEL_TASKS, STATE_OVERHEAD, API_PLAIN, GROUP_NONE},
+        .monitor.apis = {&world->api, 1, 1}};
+    defs_init(&world->monitor.defs);
     for (uint32_t i = 0; i < THREADS; i++) {
-        streams[i] = (struct stream){.process = &process, .tid = i + 1};
-        streams[i].stack = (struct stack){.home_low = (i + 1) * STACK_BYTES,
-                                          .home_high = (i + 2) * STACK_BYTES,
-                                          .parking = &process.parking,
-                                          .thread = i + 1,
-                                          .deliver = check,
-                                          .owner = &seen};
-        stack_init(&streams[i].stack);
-        vector_push(&process.streams, &streams[i]);
+        struct stream *stream = &world->streams[i];
+        *stream = (struct stream){.process = &world->process, .tid = i + 1};
+        stream->stack = (struct stack){.home_low = (i + 1) * STACK_BYTES,
+                                       .home_high = (i + 2) * STACK_BYTES,
+                                       .parking = &world->process.parking,
+                                       .thread = i + 1,
+                                       .deliver = check,
+                                       .owner = &world->seen};
+        stack_init(&stream->stack);
+        vector_push(&world->process.streams, stream);
     }
-    for (uint64_t time = 1; time <= STEPS + THREADS; time++) {
-        struct stream *stream = &streams[time > STEPS ? time - STEPS - 1 : below(&seed, THREADS)];
-        stack_advance(&stream->stack, time);
-        if (time <= STEPS) {
-            take_step(&monitor, stream, &seed);
-        } else {
-            tasks_end_thread(&monitor, stream);
-            stack_suspend_all(&stream->stack);
-            stream->tid = 0;
-        }
-        flush_all(streams, stream); // a task leaves one thread before it comes to another
-        stack_flush(&stream->stack);
+}
+
+static void world_fini(struct world *world)
+{
+    struct process *process = &world->process;
+    for (size_t i = 0; i < THREADS; i++) {
+        struct stream *stream = &world->streams[i];
+        stack_advance(&stream->stack, STEPS + 1 + i);
+        tasks_end_thread(&world->monitor, stream);
+        stack_suspend_all(&stream->stack);
+        stream->tid = 0;
+        flush_all(world->streams, stream);
     }
     for (size_t i = 0; i < THREADS; i++) {
-        assert_int_equal(seen.depth[i + 1], 0);
-        assert_int_equal(seen.running[i + 1], 0);
-        stack_fini(&streams[i].stack);
+        assert_int_equal(world->seen.depth[i + 1], 0);
+        assert_int_equal(world->seen.running[i + 1], 0);
+        stack_fini(&world->streams[i].stack);
     }
-    assert_true(process.tasks.spare.count <= process.tasks.all.count);
-    tasks_fini(&process.tasks);
-    parking_fini(&process.parking);
-    vector_fini(&process.streams);
-    map_fini(&process.objects);
-    map_fini(&seen.runner_of);
-    map_fini(&seen.names_of);
-    map_fini(&monitor.api_regions);
-    map_fini(&monitor.task_entries);
-    vector_fini(&monitor.region_origins);
-    defs_fini(&monitor.defs);
-    return seen.switches;
+    assert_true(process->tasks.spare.count <= process->tasks.all.count);
+    tasks_fini(&process->tasks);
+    parking_fini(&process->parking);
+    vector_fini(&process->streams);
+    map_fini(&process->objects);
+    map_fini(&world->seen.runner_of);
+    map_fini(&world->seen.names_of);
+    map_fini(&world->monitor.api_regions);
+    map_fini(&world->monitor.task_entries);
+    vector_fini(&world->monitor.region_origins);
+    defs_fini(&world->monitor.defs);
 }
 
 static void any_steps_give_sound_streams(void **state)
 {
     (void)state;
-    for (unsigned seed = 1; seed <= SEEDS; seed++)
-        assert_true(run_seed(seed) > STEPS / 20);
+    for (unsigned first = 1; first <= SEEDS; first++) {
+        unsigned seed = first;
+        struct world world;
+        world_init(&world);
+        for (uint64_t time = 1; time <= STEPS; time++) {
+            struct stream *stream = &world.streams[below(&seed, THREADS)];
+            stack_advance(&stream->stack, time);
+            take_step(&world.monitor, stream, &seed);
+            flush_all(world.streams, stream);
+        }
+        world_fini(&world);
+        assert_true(world.seen.switches > STEPS / 20);
+    }
+}
+
+static void step(struct world *world, enum task_op op, uint64_t word, uint64_t first,
+                 uint64_t second)
+{
+    struct stream *stream = world->streams;
+    stack_advance(&stream->stack, stream->stack.time + 1);
+    tasks_apply(&world->monitor, stream, (uint32_t)op << TASK_OP_SHIFT, word,
+                (union raw_slot[3]){{.words = {first, second}}});
+    flush_all(world->streams, stream);
+}
+
+static void a_block_after_a_gap_is_that_of_the_task_which_runs_by_then(void **state)
+{
+    (void)state;
+    const uint64_t own = STACK_BYTES + 64, one = 8 * STACK_BYTES, two = 9 * STACK_BYTES;
+    struct world world;
+    world_init(&world);
+    step(&world, TASK_OP_CREATE, 1, one, one + STACK_BYTES);
+    step(&world, TASK_OP_CREATE, 2, two, two + STACK_BYTES);
+    step(&world, TASK_OP_SWITCH, one + 64, own, 0);
+    world.process.tasks.epoch += 2; // the hooks went out and came back
+    step(&world, TASK_OP_HERE, two + 64, 0, 0);
+    step(&world, TASK_OP_BLOCK, 0, raw_object(OBJECT_TIMER, 0), 0);
+    step(&world, TASK_OP_SWITCH, own, two + 64, 0);
+    assert_int_equal(world.seen.last_on_object, 2);
+    world_fini(&world);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_steps_give_sound_streams)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_steps_give_sound_streams),
+        cmocka_unit_test(a_block_after_a_gap_is_that_of_the_task_which_runs_by_then)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
