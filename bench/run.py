@@ -11,6 +11,7 @@ from pathlib import Path
 import accuracy
 import budget
 import exports
+import heap
 import messages
 import tasks
 import tracing
@@ -21,7 +22,7 @@ from samples import Samples
 
 SAVING = {"budget": budget, "accuracy": accuracy}
 TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
-TRACING |= view.BENCHMARKS
+TRACING |= heap.BENCHMARKS | view.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

@@ -39,6 +39,7 @@ static void starve(void)
 {
     link_state.session->budget_ppm = 1;
     link_channel()->allowance_cycles = INT32_MAX;
+    link_channel()->heap_shift = HEAP_MOST_SHIFT;
 }
 
 AGENT_EXPORT trial_open weft_trial_open;

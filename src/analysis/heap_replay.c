@@ -106,7 +106,8 @@ static void take_turn(struct gathering *gathering, const struct event_batch *bat
     if (event->time >= scope->end) { // the last window inside must stand for the rest
         if (!turn.gap || turn.gap + turn.open <= event->time - scope->end)
             return;
-        turn = (struct record_HEAP_TURN){0, turn.gap + turn.open - (event->time - scope->end)};
+        turn.gap += turn.open - (event->time - scope->end);
+        turn.open = 0;
     }
     turn.gap = turn.gap < event->time - scope->begin ? turn.gap : event->time - scope->begin;
     add_change(gathering, (struct change){event->time, 0, process, event->kind, .turn = turn});

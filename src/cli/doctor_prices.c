@@ -18,6 +18,7 @@ static const char *const group_names[GROUP_LIMIT] = {
     [GROUP_SEMAPHORE] = "semaphore",
     [GROUP_READ] = "io",
     [GROUP_OMP_PARALLEL] = "omp_parallel",
+    [GROUP_HEAP] = "heap",
 };
 
 static double traced_ns(const struct prices *prices)

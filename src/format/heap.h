@@ -8,6 +8,8 @@
 #define HEAP_DRAW_BYTES 16
 #define HEAP_MOST_SHIFT 48
 
+#define HEAP_METRIC_NAME "heap in use" // in exports
+
 enum heap_flags {
     HEAP_STOPPED = 1, // the hooks have come out, so blocks are no longer followed
     HEAP_PARTIAL = 2, // some of the allocator's functions could not be hooked

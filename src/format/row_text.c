@@ -8,9 +8,14 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-static bool is_left_out(const struct column *column, enum defs_table table)
+#define MOST_DEPTH 128 // of rows within rows; more than a call path has
+
+// A frame is nothing without its callers.
+static bool is_left_out(const struct column *column, enum defs_table table, unsigned depth)
 {
-    return column->type == COLUMN_ID && (column->range == DEFS_PROCESS || column->range == table);
+    return column->type == COLUMN_ID &&
+           (column->range == DEFS_PROCESS ||
+            (column->range == table && (table != DEFS_FRAME || depth >= MOST_DEPTH)));
 }
 
 static void put_string(struct buffer *out, const char *text)
@@ -24,7 +29,8 @@ static void put_string(struct buffer *out, const char *text)
     vector_push(out, ';');
 }
 
-static void put_row(struct buffer *out, const struct defs *defs, enum defs_table table, uint64_t id)
+static void put_row(struct buffer *out, const struct defs *defs, enum defs_table table, uint64_t id,
+                    unsigned depth)
 {
     const struct schema *schema = schema_of(table);
     void *row = defs_row(defs, table, id);
@@ -32,13 +38,13 @@ static void put_row(struct buffer *out, const struct defs *defs, enum defs_table
          column < schema->columns + schema->column_count; column++) {
         if (column->type == COLUMN_STRING) {
             put_string(out, *column_string(column, row));
-        } else if (!is_left_out(column, table)) {
+        } else if (!is_left_out(column, table, depth)) {
             uint64_t value = *column_number(column, row);
             char word[24];
             snprintf(word, sizeof word, "%" PRIu64, column->type == COLUMN_ID ? !!value : value);
             put_string(out, word);
             if (column->type == COLUMN_ID && value)
-                put_row(out, defs, column->range, value);
+                put_row(out, defs, column->range, value, depth + 1);
         }
     }
 }
@@ -46,7 +52,7 @@ static void put_row(struct buffer *out, const struct defs *defs, enum defs_table
 char *row_text_of(const struct defs *defs, enum defs_table table, uint64_t id)
 {
     struct buffer out = {0};
-    put_row(&out, defs, table, id);
+    put_row(&out, defs, table, id, 0);
     vector_push(&out, 0);
     return (char *)out.items;
 }
@@ -78,7 +84,7 @@ static const char *take_word(struct parser *parser)
     return word;
 }
 
-static uint32_t take_row(struct parser *parser, enum defs_table table)
+static uint32_t take_row(struct parser *parser, enum defs_table table, unsigned depth)
 {
     const struct schema *schema = schema_of(table);
     union def_row row;
@@ -86,7 +92,7 @@ static uint32_t take_row(struct parser *parser, enum defs_table table)
     uint64_t hash = table;
     for (const struct column *column = schema->columns;
          column < schema->columns + schema->column_count; column++) {
-        const char *word = is_left_out(column, table) ? "0" : take_word(parser);
+        const char *word = is_left_out(column, table, depth) ? "0" : take_word(parser);
         if (!word)
             return 0;
         if (column->type == COLUMN_STRING) {
@@ -99,7 +105,8 @@ static uint32_t take_row(struct parser *parser, enum defs_table table)
             return 0;
         if (column->type == COLUMN_ID && column->range == DEFS_PROCESS)
             value = parser->process;
-        else if (column->type == COLUMN_ID && value && !(value = take_row(parser, column->range)))
+        else if (column->type == COLUMN_ID && value &&
+                 !(value = take_row(parser, column->range, depth + 1)))
             return 0;
         *column_number(column, &row) = value;
         hash = XXH3_64bits_withSeed(&value, sizeof value, hash);
@@ -113,5 +120,5 @@ uint32_t row_text_add(struct defs *defs, struct map *known, enum defs_table tabl
                       uint32_t process)
 {
     WEFT_SCOPED(memory_drop) char *copy = memory_text(text);
-    return take_row(&(struct parser){defs, known, process, copy}, table);
+    return take_row(&(struct parser){defs, known, process, copy}, table, 0);
 }

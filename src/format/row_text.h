@@ -1,7 +1,8 @@
 // A row of the definitions as one line of text, so that another format can carry it and give it
 // back. The columns come in their stored order, each with a ';' after it. In a string, ';' and '\'
 // are \x3b and \x5c, and any other byte may be written that way too. An id is 0, or 1 and then the
-// columns of its row. The id of a process is left out, and so is a row's own table as a parent.
+// columns of its row. The id of a process is left out, and so is a row's own table as a parent,
+// but for a frame's callers.
 #pragma once
 
 #include "base/map.h"

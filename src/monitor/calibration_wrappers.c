@@ -22,7 +22,8 @@
 struct pair {
     const char *symbols[2];
     long argument;
-    int turns; // in a round
+    int turns;            // in a round
+    const char *stand_in; // called in place of both, if the second would need the first's result
     trial_function *plain[2], *wrapped[2];
 };
 
@@ -53,10 +54,12 @@ static bool bind_pair(const struct trial_agent *agent, struct trial_code *code, 
 {
     for (size_t i = 0; i < 2; i++) {
         const struct hook *hook = agent->hooks, *end = hook + agent->hook_count;
-        while (hook < end && !(is_for_libc(hook) && hook->kind == HOOK_WRAPPER &&
-                               !strcmp(hook->symbol, pair->symbols[i])))
+        while (hook < end &&
+               !((is_for_libc(hook) || hook->group == GROUP_HEAP) && hook->kind == HOOK_WRAPPER &&
+                 !strcmp(hook->symbol, pair->symbols[i])))
             hook++;
-        void *plain = hook < end ? dlsym(RTLD_DEFAULT, hook->symbol) : NULL;
+        void *plain =
+            hook < end ? dlsym(RTLD_DEFAULT, pair->stand_in ? pair->stand_in : hook->symbol) : NULL;
         if (!plain)
             return false;
         pair->plain[i] = (trial_function *)plain;
@@ -136,6 +139,7 @@ bool calibrate_wrappers(const struct trial_agent *agent, struct trial_code *code
         [GROUP_READ] = {{"read", "write"},
                         -1,
                         .turns = SYSTEM_PAIRS}, // the kernel refuses these at once
+        [GROUP_HEAP] = {{"malloc", "free"}, 64, .turns = PAIRS, .stand_in = "labs"},
     };
     bind_hooks(agent);
     for (struct pair *pair = pairs; pair < pairs + GROUP_LIMIT; pair++)
@@ -143,6 +147,8 @@ bool calibrate_wrappers(const struct trial_agent *agent, struct trial_code *code
             return false;
 
     prices->event_ns = added_cycles(agent, &pairs[GROUP_MUTEX]) * ns_per_cycle / TRACED_PAIR_EVENTS;
+    pair_cycles(&pairs[GROUP_HEAP], pairs[GROUP_HEAP].wrapped); // its first record sets it up
+    forget_events(agent);
     agent->starve();
     double *hooked_ns = prices->hooked_ns;
     for (size_t group = 0; group < GROUP_LIMIT; group++) {

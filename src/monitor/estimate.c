@@ -21,6 +21,11 @@ double estimate_price_doubt(double slowdown)
     return PRICE_DOUBT * slowdown;
 }
 
+double estimate_window_doubt(struct window window)
+{
+    return WINDOW_DOUBT + estimate_price_doubt(fmax(window.slowdown, window.priced_slowdown));
+}
+
 static void add_stretch(struct estimate *estimate, double calls, double doubt)
 {
     estimate->calls += calls;
@@ -33,8 +38,7 @@ void estimate_add(struct estimate *estimate, struct window window)
 {
     double gap = fmax(window.begin - estimate->until, 0);
     double rate = window.calls / (window.end - window.begin);
-    double doubt =
-        WINDOW_DOUBT + estimate_price_doubt(fmax(window.slowdown, window.priced_slowdown));
+    double doubt = estimate_window_doubt(window);
     double earlier = fmin(gap / 2, fmax(estimate->reach, 0));
     add_stretch(estimate, earlier * estimate->rate, estimate->rate_doubt);
     add_stretch(estimate, (gap - earlier) * rate, doubt);

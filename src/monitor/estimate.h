@@ -32,6 +32,8 @@ bool estimate_end(struct estimate *estimate, double time);
 
 // How far off, as a share, a rate may be once this slowdown has been taken out by the prices.
 double estimate_price_doubt(double slowdown);
+// The same for a window's rate, with what else differs in a window.
+double estimate_window_doubt(struct window window);
 // The standard error from where the windows happened to fall.
 double estimate_scatter(const struct estimate *estimate);
 // A bound on the error from the slowdown in windows. For the share `trust` of it, a measurement of

@@ -6,8 +6,11 @@
 #include <math.h>
 
 // Shares of the budget. They come on top of the others, which the run's debt then cuts.
-#define RECORD_SHARE 0.15
 #define WRAPPER_SHARE 0.5
+#define JOINT_SHARE 0.55 // records get what the wrappers leave of this, within the next two
+#define LEAST_RECORD_SHARE 0.1
+#define MOST_RECORD_SHARE 0.3
+#define LEAST_THROTTLE 0.7 // the user asked for the heap, so the others repay most of a debt
 
 #define WINDOW_RECORD_SHARE 0.04 // of a window's time, which the turns pay for
 #define LEAST_WINDOW_SHIFT 10
@@ -20,6 +23,9 @@
 #define CHOICE_GAP_NS 100e6
 #define LEAST_RECORDS 16 // that a choice in between needs
 #define MOST_SHIFT_DROP 2
+// The widest interval of a run sets its errors, so a burst may go this many bits above the pace.
+#define BURST_BITS 2
+#define MIX_MEMORY_NS 400e6
 #define LEAST_OWN_SHARE 0.05
 #define MONITOR_EVENTS 6 // what an event costs the monitor, in plain ones
 
@@ -67,9 +73,10 @@ void heap_pace_add_block(struct monitor *monitor, struct stream *stream, uint64_
     struct heap_pace *pace = &stream->process->heap.pace;
     unsigned power = 63 - __builtin_clzll(bytes + HEAP_DRAW_BYTES);
     double ticks = (double)own_ticks + event_ticks(monitor);
-    pace->sizes[power < HEAP_MOST_SHIFT ? power : HEAP_MOST_SHIFT] += heap_weight(bytes, shift);
-    pace->records++;
-    pace->record_ticks += ticks;
+    pace->fresh.sizes[power < HEAP_MOST_SHIFT ? power : HEAP_MOST_SHIFT] +=
+        heap_weight(bytes, shift);
+    pace->fresh.records++;
+    pace->fresh.record_ticks += ticks;
     charge_event(monitor, stream, ticks);
     heap_pace_add_calls(monitor, stream, 1);
 }
@@ -85,39 +92,64 @@ void heap_pace_add_calls(struct monitor *monitor, struct stream *stream, uint64_
     double ticks = (double)calls * heap_pace_call_ticks(monitor);
     charge(stream, ticks);
     pace->fresh_wrappers += ticks;
+    pace->fresh.wrapper_ticks += ticks;
     pace->wrapper_debt += ticks;
-    pace->window_calls += stream->process->heap.turns.in_window ? calls : 0;
 }
 
-// How many of the latest allocations this shift would have recorded.
-static double records_under(const struct heap_pace *pace, unsigned shift)
+static double records_under(const struct heap_mix *mix, unsigned shift)
 {
     double records = 0;
     for (unsigned power = 0; power <= HEAP_MOST_SHIFT; power++)
-        records += pace->sizes[power] * fmin(ldexp(1.5, (int)power - (int)shift), 1);
+        records += mix->sizes[power] * fmin(ldexp(1.5, (int)power - (int)shift), 1);
     return records;
 }
 
-// The allocations since the last choice took `ticks`. So many again may cost `rate` and `credit`.
+// The least under which the same again would cost no more than `rate` for each tick, and `credit`.
 static unsigned affordable_shift(const struct monitor *monitor, const struct process *process,
-                                 double ticks, double rate, double credit)
+                                 const struct heap_mix *mix, double rate, double credit)
 {
-    const struct heap_pace *pace = &process->heap.pace;
     unsigned now = process->heap.shift, shift = now > MOST_SHIFT_DROP ? now - MOST_SHIFT_DROP : 0;
     // A block's free comes with it, and recording hides some of the program's own speed.
-    double each = pace->record_ticks / fmax(pace->records, 1) + event_ticks(monitor) +
+    double each = mix->record_ticks / fmax(mix->records, 1) + event_ticks(monitor) +
                   2 * monitor_ticks(monitor);
-    double own = fmax(ticks - pace->records * each / fmax(process->governor.cpus, 1),
-                      LEAST_OWN_SHARE * ticks);
-    while (shift < HEAP_MOST_SHIFT && records_under(pace, shift) * each > rate * own + credit)
+    double own = fmax(mix->ticks - mix->records * each / fmax(process->governor.cpus, 1),
+                      LEAST_OWN_SHARE * mix->ticks);
+    while (shift < HEAP_MOST_SHIFT && records_under(mix, shift) * each > rate * own + credit)
         shift++;
     return shift;
 }
 
-static void forget_sizes(struct heap_pace *pace)
+static void mix_add(struct heap_mix *sum, double kept, const struct heap_mix *more)
 {
-    memset(pace->sizes, 0, sizeof pace->sizes);
-    pace->records = pace->record_ticks = 0;
+    for (unsigned power = 0; power <= HEAP_MOST_SHIFT; power++)
+        sum->sizes[power] = kept * sum->sizes[power] + more->sizes[power];
+    sum->records = kept * sum->records + more->records;
+    sum->record_ticks = kept * sum->record_ticks + more->record_ticks;
+    sum->ticks = kept * sum->ticks + more->ticks;
+    sum->wrapper_ticks = kept * sum->wrapper_ticks + more->wrapper_ticks;
+}
+
+// What records may cost for each tick.
+static double record_rate(const struct monitor *monitor, const struct process *process)
+{
+    const struct heap_mix *past = &process->heap.pace.past;
+    double whole = monitor->options->budget_ppm / 1e6 * process->governor.cpus;
+    double left = JOINT_SHARE * whole - past->wrapper_ticks / fmax(past->ticks, 1);
+    return fmin(fmax(left, LEAST_RECORD_SHARE * whole), MOST_RECORD_SHARE * whole) *
+           fmax(monitor->governor.throttle, LEAST_THROTTLE);
+}
+
+static unsigned choose_shift(const struct monitor *monitor, struct process *process)
+{
+    struct heap_pace *pace = &process->heap.pace;
+    double kept = exp(-pace->fresh.ticks / (MIX_MEMORY_NS * monitor->governor.ticks_per_ns));
+    mix_add(&pace->past, kept, &pace->fresh);
+    if (!process->heap.shift && pace->credit >= 0)
+        return 0;
+    double rate = record_rate(monitor, process), credit = fmax(pace->credit, 0) / 2;
+    unsigned steady = affordable_shift(monitor, process, &pace->past, rate, credit);
+    unsigned burst = affordable_shift(monitor, process, &pace->fresh, rate, credit);
+    return burst > steady + BURST_BITS ? burst - BURST_BITS : steady;
 }
 
 static void watch_crowding(struct process *process)
@@ -142,28 +174,28 @@ static void draw_on_reserve(struct monitor *monitor, struct heap_pace *pace)
     pace->credit += drawn;
 }
 
-static void review_records(struct monitor *monitor, struct process *process, uint64_t now,
-                           double rate)
+static void review_records(struct monitor *monitor, struct process *process, uint64_t now)
 {
     struct heap_pace *pace = &process->heap.pace;
-    double per_ns = monitor->governor.ticks_per_ns, ticks = (double)now - (double)pace->chosen_at;
+    double per_ns = monitor->governor.ticks_per_ns;
     unsigned shift = process->heap.shift;
     if (!shift)
         draw_on_reserve(monitor, pace);
-    bool chooses =
-        ticks > CHOICE_GAP_NS * per_ns || (pace->credit < 0 && pace->records >= LEAST_RECORDS);
-    if (chooses && (shift || pace->credit < 0))
-        shift = affordable_shift(monitor, process, ticks, rate, fmax(pace->credit, 0) / 2);
+    pace->fresh.ticks = fmax((double)now - (double)pace->chosen_at, 0);
+    bool chooses = pace->fresh.ticks > CHOICE_GAP_NS * per_ns ||
+                   (pace->credit < 0 && pace->fresh.records >= LEAST_RECORDS);
+    if (chooses)
+        shift = choose_shift(monitor, process);
     watch_crowding(process);
     shift = shift > pace->least_shift ? shift : pace->least_shift;
-    if (shift != process->heap.shift && pace->records > 0)
+    if (shift != process->heap.shift && pace->fresh.records > 0)
         pace->fresh_records *=
-            records_under(pace, shift) / records_under(pace, process->heap.shift);
+            records_under(&pace->fresh, shift) / records_under(&pace->fresh, process->heap.shift);
     heap_set_shift(monitor, process, shift);
     if (!chooses)
         return;
     pace->chosen_at = now;
-    forget_sizes(pace);
+    pace->fresh = (struct heap_mix){0};
     pace->credit = fmax(pace->credit, GRACE_NS * per_ns);
 }
 
@@ -180,24 +212,31 @@ static void stop(struct monitor *monitor, struct process *process, uint64_t now)
         "them in");
 }
 
+static double window_rate(const struct process *process)
+{
+    return WINDOW_RECORD_SHARE * fmax(process->governor.cpus, 1);
+}
+
+static void prepare_window(struct monitor *monitor, struct process *process, double shift)
+{
+    heap_set_shift(monitor, process, (unsigned)fmax(shift, LEAST_WINDOW_SHIFT));
+    process->heap.pace.fresh = (struct heap_mix){0};
+}
+
 void heap_pace_begin_turns(struct monitor *monitor, struct process *process)
 {
-    double gain = WINDOW_RECORD_SHARE / (RECORD_SHARE * monitor->options->budget_ppm / 1e6);
-    double shift = process->heap.shift - floor(log2(fmax(gain, 1)));
-    heap_set_shift(monitor, process, (unsigned)fmax(shift, LEAST_WINDOW_SHIFT));
-    forget_sizes(&process->heap.pace);
+    double gain = window_rate(process) / fmax(record_rate(monitor, process), 1e-9);
+    prepare_window(monitor, process, process->heap.shift - floor(log2(fmax(gain, 1))));
 }
 
 void heap_pace_end_window(struct monitor *monitor, struct process *process, double ticks)
 {
-    double rate = WINDOW_RECORD_SHARE * fmax(process->governor.cpus, 1);
-    unsigned shift = affordable_shift(monitor, process, ticks, rate, 0);
+    struct heap_mix *mix = &process->heap.pace.fresh;
+    mix->ticks = ticks;
+    unsigned shift = affordable_shift(monitor, process, mix, window_rate(process), 0);
     // A quiet window says little about the next, which a low shift would slow down many times over.
-    if (shift < process->heap.shift && process->heap.pace.window_calls < LEAST_WINDOW_CALLS)
-        shift = process->heap.shift;
-    heap_set_shift(monitor, process, shift > LEAST_WINDOW_SHIFT ? shift : LEAST_WINDOW_SHIFT);
-    forget_sizes(&process->heap.pace);
-    process->heap.pace.window_calls = 0;
+    bool is_quiet = mix->wrapper_ticks < LEAST_WINDOW_CALLS * heap_pace_call_ticks(monitor);
+    prepare_window(monitor, process, is_quiet ? fmax(shift, process->heap.shift) : shift);
 }
 
 void heap_pace_review(struct monitor *monitor, struct process *process, uint64_t now)
@@ -211,11 +250,11 @@ void heap_pace_review(struct monitor *monitor, struct process *process, uint64_t
     double ticks = fmax((double)now - (double)pace->credited_at, 0);
     pace->credited_at = now;
 
-    double rate = RECORD_SHARE * budget * process->governor.cpus * monitor->governor.throttle;
-    pace->credit = fmin(pace->credit + rate * ticks, MOST_CREDIT_NS * per_ns);
-    review_records(monitor, process, now, rate);
+    pace->credit =
+        fmin(pace->credit + record_rate(monitor, process) * ticks, MOST_CREDIT_NS * per_ns);
+    review_records(monitor, process, now);
 
-    rate = WRAPPER_SHARE * budget * fmax(process->governor.cpus, 1);
+    double rate = WRAPPER_SHARE * budget * fmax(process->governor.cpus, 1);
     pace->wrapper_debt = fmax(pace->wrapper_debt - rate * ticks,
                               (WRAPPERS_ADVANCED_NS - WRAPPERS_SAVED_NS) * per_ns * rate);
     if (pace->wrapper_debt > WRAPPERS_ADVANCED_NS * per_ns * rate)

@@ -11,21 +11,22 @@ struct monitor;
 struct process;
 struct stream;
 
+struct heap_mix {                      // the allocations of a stretch of time
+    double sizes[HEAP_MOST_SHIFT + 1]; // how many, by the power of two of their size
+    double records, record_ticks;      // those that were recorded
+    double ticks, wrapper_ticks;
+};
+
 struct heap_pace {       // in ticks
     double credit;       // for records
     double wrapper_debt; // less than 0 while it has savings
     uint64_t credited_at;
 
-    // Since the shift was last chosen: the allocations by the power of two of their size, and those
-    // that were recorded.
     uint64_t chosen_at;
-    double sizes[HEAP_MOST_SHIFT + 1];
-    double records, record_ticks;
+    struct heap_mix fresh, past; // since the shift was last chosen, and a fading sum of all before
 
     unsigned least_shift; // that keeps the agent's set of recorded blocks from filling
     size_t crowded_at;    // so many live blocks raise that
-
-    uint64_t window_calls; // in the one that is open
 
     double fresh_records, fresh_wrappers; // their cost since the governor's last look
 };

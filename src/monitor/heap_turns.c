@@ -13,6 +13,8 @@ void heap_turns_begin(struct monitor *monitor, struct process *process, double p
     process->probes.accounts.items[probe->account - 1].probe = GROUP_HEAP;
     probe->seen_calls = 1;
     probe->seen_cost = heap_pace_call_ticks(monitor);
+    const struct heap_mix *past = &process->heap.pace.past;
+    probe->window_rate = past->wrapper_ticks / probe->seen_cost / fmax(past->ticks, 1);
     heap_pace_begin_turns(monitor, process);
 }
 
@@ -23,11 +25,13 @@ bool heap_turns_let_count(const struct process *process)
 
 static void put_turn(struct monitor *monitor, struct stream *stream, double open, double gap)
 {
-    const struct record_HEAP_TURN turn = {whole_number(open), whole_number(gap)};
     if (!stream)
         return;
+    const struct record_HEAP_TURN turn = {whole_number(open), whole_number(gap),
+                                          whole_number(1e6 * stream->process->heap.turns.doubt)};
     heap_books_add_turn(totals_heap(monitor->totals), stream->process->def, &turn);
-    heap_put_record(stream, EVENT_HEAP_TURN, (const uint64_t[]){turn.open, turn.gap});
+    heap_put_record(stream, EVENT_HEAP_TURN,
+                    (const uint64_t[]){turn.open, turn.gap, turn.doubt_ppm});
 }
 
 // The record must sort between the allocations before it and those after, on whichever thread.
@@ -48,16 +52,16 @@ void heap_turns_open(struct monitor *monitor, struct process *process)
     put_turn(monitor, stream_for_now(process), 0, 0);
 }
 
-void heap_turns_close(struct monitor *monitor, struct process *process, const struct window *window)
+void heap_turns_close(struct monitor *monitor, struct process *process, struct window window,
+                      double stretch)
 {
     struct heap_turns *turns = &process->heap.turns;
-    turns->in_window = false;
-    if (!window)
-        return;
-    put_turn(monitor, stream_for_now(process), fmax(window->end - window->begin, 1),
-             fmax(window->begin - turns->covered_until, 0));
-    turns->covered_until = window->end;
-    heap_pace_end_window(monitor, process, window->end - window->begin);
+    double open = fmax((window.end - window.begin) * stretch, 1);
+    turns->doubt = estimate_window_doubt(window);
+    put_turn(monitor, stream_for_now(process), open,
+             fmax(window.end - turns->covered_until - open, 0));
+    turns->covered_until = window.end;
+    heap_pace_end_window(monitor, process, open);
 }
 
 void heap_turns_end_thread(struct monitor *monitor, struct stream *stream)

@@ -10,6 +10,7 @@ struct stream;
 
 struct heap_turns { // all zeroes until they begin
     bool in_window;
+    double doubt;         // of the latest window
     double covered_until; // in the process's progress
 };
 
@@ -19,8 +20,8 @@ void heap_turns_begin(struct monitor *monitor, struct process *process, double p
 bool heap_turns_let_count(const struct process *process);
 
 void heap_turns_open(struct monitor *monitor, struct process *process);
-// `window` is NULL if the hooks never went in.
-void heap_turns_close(struct monitor *monitor, struct process *process,
-                      const struct window *window);
+// Its edges held so many calls that it counts for `stretch` times as long.
+void heap_turns_close(struct monitor *monitor, struct process *process, struct window window,
+                      double stretch);
 // Lets the last window stand for the time since.
 void heap_turns_end_thread(struct monitor *monitor, struct stream *stream);

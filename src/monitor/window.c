@@ -135,14 +135,6 @@ struct proper {
     double ticks, delay, calls, ruler_calls;
 };
 
-static void end_gap(struct monitor *monitor, struct process *process, enum hook_group group,
-                    const struct window *seen)
-{
-    gaps_close_window(process, group, seen);
-    if (group == GROUP_HEAP)
-        heap_turns_close(monitor, process, seen);
-}
-
 // Leaves only the probes whose gates had really opened.
 static void close_gates(struct monitor *monitor, struct process *process)
 {
@@ -155,7 +147,7 @@ static void close_gates(struct monitor *monitor, struct process *process)
         if (probe_is_set(process, probe))
             window->probes.items[kept++] = index;
         else if (window->kind == WINDOW_GROUPS)
-            end_gap(monitor, process, index, NULL);
+            gaps_close_window(process, index, NULL);
         probe_swing(process, probe, false);
     }
     window->probes.count = kept;
@@ -198,7 +190,7 @@ static void add_estimates(struct monitor *monitor, struct process *process, stru
     EACH_ON_DUTY (probe, process) {
         probe->window_rate = 0;
         if (!probe->region)
-            end_gap(monitor, process, *probe_index, &seen);
+            gaps_close_window(process, *probe_index, &seen);
     }
     VECTOR_EACH (index, &process->window.accounts) {
         struct account *account = &probes->accounts.items[*index];
@@ -234,8 +226,8 @@ static void take_calls(struct monitor *monitor, struct process *process, struct 
     struct open_window *window = &process->window;
     bool of_groups = is_for_groups(window);
     double edges = (double)(clock_ticks(monitor->clock) - proper.end);
-    double stretch = fmin(fmax((calls_since_mark(process) + 1) / (proper.calls + 1), 1),
-                          1 + 2 * edges / proper.ticks);
+    double surplus = fmax((calls_since_mark(process) + 1) / (proper.calls + 1), 1);
+    double stretch = fmin(surplus, 1 + 2 * edges / proper.ticks);
     double ticks = proper.ticks * stretch;
     double priced =
         stretch * (of_groups ? proper.delay : exposed_delay(proper.delay, proper.ticks));
@@ -253,9 +245,12 @@ static void take_calls(struct monitor *monitor, struct process *process, struct 
     double in_full = believed_delay(proper.delay, proper.ticks, MOST_SLOWDOWN);
     double begin = probes_progress(&process->probes, proper.end) - (proper.ticks + ticks) / 2;
     process->probes.lost_ticks += delay;
-    add_estimates(monitor, process,
-                  (struct window){begin, begin + ticks - delay, 0, delay / (ticks - delay),
-                                  in_full / (proper.ticks - in_full)});
+    struct window seen = {begin, begin + ticks - delay, 0, delay / (ticks - delay),
+                          in_full / (proper.ticks - in_full)};
+    add_estimates(monitor, process, seen);
+    EACH_ON_DUTY (probe, process)
+        if (*probe_index == GROUP_HEAP)
+            heap_turns_close(monitor, process, seen, surplus / stretch);
 }
 
 void window_close(struct monitor *monitor, struct process *process, bool ends_round)
@@ -278,6 +273,7 @@ void window_close(struct monitor *monitor, struct process *process, bool ends_ro
         take_ruler(process, proper);
     else
         take_calls(monitor, process, proper);
+    process->heap.turns.in_window = false;
     if (window->has_ruler && (ends_round || window->kind == WINDOW_GROUPS)) {
         ruler_add(&process->probes.rulers[is_for_groups(window)], window->reading);
         window->has_ruler = false;

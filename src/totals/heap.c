@@ -11,8 +11,6 @@
 #define ERRORS_IN_95 1.96
 // Three intervals of bytes go unrecorded in 5% of runs, and no sample then hints at them.
 #define MISSED_INTERVALS 3
-// The standard error that all windows share: the program runs a little differently in them.
-#define WINDOW_DOUBT 0.06
 
 enum kind {
     BY_OWNER,
@@ -29,6 +27,7 @@ struct amount {
 struct flow {               // of blocks or of bytes, while the hooks take turns
     double in_window, rate; // the latest window's, for each tick
     struct estimate unseen;
+    double doubt; // a bound on the error that all windows share
 };
 
 struct account {
@@ -263,6 +262,7 @@ static void flow_turn(struct flow *flow, const struct record_HEAP_TURN *turn)
     double rate = turn->open ? flow->in_window / (double)turn->open : flow->rate;
     double step = gap * (turn->open ? rate - flow->rate : rate);
     flow->unseen.sum += gap * rate;
+    flow->doubt += gap * rate * (double)turn->doubt_ppm / 1e6;
     flow->unseen.variance += step * step / 2;
     flow->rate = rate;
     if (turn->open || !turn->gap)
@@ -293,7 +293,7 @@ void heap_books_add_turn(struct heap_books *books, uint32_t id, const struct rec
 
 static struct estimate unseen_of(const struct flow *flow, double missed)
 {
-    double doubt = WINDOW_DOUBT * flow->unseen.sum;
+    double doubt = flow->doubt / ERRORS_IN_95;
     return (struct estimate){flow->unseen.sum,
                              flow->unseen.variance + doubt * doubt + missed * missed};
 }

@@ -4,6 +4,8 @@ import re
 
 import pytest
 from harness import AMPLE, PROGRAMS, TRACE_ALL, by_chance, execute, require, require_library
+from paraver_trace import Export
+from perfetto_trace import Trace
 
 EXACT = ("--heap", "--budget", "off")
 FIGURES = ("allocations", "bytes", "peak_bytes", "never_freed_blocks", "never_freed_bytes")
@@ -157,6 +159,32 @@ def test_the_text_names_what_was_never_freed(weft, known):
     assert re.search(r"Heap +304 allocations of 60.2 kB; peak 20.1 kB; never freed: 159 B", text)
     assert re.search(r"300 +60.0 kB +20.0 kB +0 B +producer", text)
     assert re.search(r"3 +150 B +leak \(known.c:\d+\) < consumer", text.split("Never freed")[1])
+
+
+def test_paraver_has_the_bytes_in_use_and_reads_back(weft, known):
+    recording = weft.run([known, "forms"], *EXACT)
+    export, whole = Export(weft, recording), recording.report["heap"]
+    (in_use,) = (export.values(number) for number, label in export.types.items()
+                 if "heap in use" in label)
+    assert (max(in_use), in_use[-1]) == (whole["peak_bytes"], whole["never_freed_bytes"])
+    assert paths(export.read_back.report) == paths(recording.report)
+
+
+def test_perfetto_has_the_bytes_in_use(weft, known):
+    (in_use,) = Trace(weft, weft.run([known, "tasks"], *EXACT)).values("heap in use").values()
+    assert (len(in_use), max(in_use), in_use[-1]) == (604, 20_100, 159)
+
+
+def test_otf2_has_the_bytes_in_use_and_reads_back(weft, weft_binary, known):
+    import otf2_archive  # which skips without its reader
+
+    otf2_archive.require_exporter(weft_binary)
+    recording = weft.run([known, "tasks"], *EXACT)
+    archive = otf2_archive.Archive(weft, recording)
+    in_use = [value for _, value in archive.values("heap in use")]
+    assert (len(in_use), max(in_use), in_use[-1]) == (604, 20_100, 159)
+    read_back = weft.open(archive.folder / "traces.otf2").report
+    assert figures_of(read_back) == figures_of(recording.report) and not read_back["values"]
 
 
 def test_nothing_is_hooked_unless_asked(weft, known):

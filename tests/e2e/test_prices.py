@@ -35,7 +35,7 @@ def test_the_price_of_a_traced_call_is_what_a_program_sees(weft, build, cache):
     assert prices["calibrated"]
     assert added_ns / 3 < prices["traced_ns"] < 3 * added_ns
     assert prices["bypassed_ns"] <= prices["counted_ns"] < prices["traced_ns"]
-    assert prices["hooked_ns"]["mutex"] < prices["event_ns"]
+    assert max(prices["hooked_ns"]["mutex"], prices["hooked_ns"]["heap"]) < prices["event_ns"]
 
 
 def test_prices_are_kept_until_the_user_asks_for_new_ones(weft, cache):

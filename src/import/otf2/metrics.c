@@ -1,6 +1,7 @@
 // Metrics, parameters and samples. A running total that is read at regions' boundaries becomes a
 // counter, for as long as there is room for one, and any other metric a value.
 #include "format/counters.h"
+#include "format/heap.h"
 #include "format/row_text.h"
 #include "import/otf2/reader.h"
 
@@ -45,8 +46,9 @@ static void resolve(struct lane *lane, struct otf2_member *member, const struct 
     bool is_total = member->mode == METRIC_ACCUMULATED_START;
     bool is_at_boundaries = metric->occurrence != METRIC_ASYNCHRONOUS;
     member->is_resolved = true;
-    // Weft's export adds metrics about the measurement itself.
-    if (reader->is_weft && ((is_total && !is_at_boundaries) || strstr(name, "weft: ") == name))
+    // Weft's export adds metrics about the measurement itself, and one that sums up other records.
+    if (reader->is_weft && ((is_total && !is_at_boundaries) || strstr(name, "weft: ") == name ||
+                            strstr(name, HEAP_METRIC_NAME) == name))
         return;
     if (is_total && is_at_boundaries && member->type != TYPE_DOUBLE &&
         reader->defs->counters.count <= COUNTERS_MAX)

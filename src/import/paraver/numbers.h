@@ -119,6 +119,8 @@ enum prv_type {
     PRV_OWN_SUMMED_TIME,
     PRV_OWN_LOCK = 95000040,
     PRV_OWN_LOCK_OBJECT,
+    PRV_OWN_HEAP = 95000050,
+    PRV_OWN_HEAP_ERROR,
     PRV_OWN_RECORD = 95100000, // see prv_field_type()
     PRV_OWN_METRIC = 96000000, // plus the id of its name
 };

@@ -1,5 +1,6 @@
 // Counters, the program's values, Weft's cost, samples and whatever was only added up, as metrics.
 // All but the program's values are running totals of one location.
+#include "format/heap.h"
 #include "output/otf2/lane.h"
 
 #define MAX_MEMBERS (COUNTERS_MAX + 1)
@@ -266,8 +267,9 @@ static void write_heap(struct lane *lane, const struct record_HEAP_FREE *change)
         0,
         NULL,
         2,
-        {{"heap in use", "By the whole process", .unit = UNIT_BYTES},
-         {"heap in use: error", "Half its 95% interval; 0 while it is exact", .unit = UNIT_BYTES}}};
+        {{HEAP_METRIC_NAME, "By the whole process", .unit = UNIT_BYTES},
+         {HEAP_METRIC_NAME ": error", "Half its 95% interval; 0 while it is exact",
+          .unit = UNIT_BYTES}}};
     write_metric(lane, &metric, (const uint64_t[]){change->in_use, change->error});
 }
 

@@ -59,6 +59,8 @@ static const struct fixed_type {
     {PRV_OWN_FUNCTIONS_OUT, "Weft gap: functions of the process that are not traced", NULL},
     {PRV_OWN_SUMMED_CALLS, "Weft gap: earlier calls that have no events", NULL},
     {PRV_OWN_SUMMED_TIME, "Weft gap: time of such calls, in ns", NULL},
+    {PRV_OWN_HEAP, "Weft: heap in use by the process, in bytes", NULL},
+    {PRV_OWN_HEAP_ERROR, "Weft: error of that estimate, in bytes", NULL},
     {PRV_OWN_LOCK, "Weft: other lock", PHASES},
 };
 

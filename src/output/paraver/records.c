@@ -138,6 +138,14 @@ static void add_value(struct context *c, const struct record_VALUE *record)
     *item = (struct metric_item){(uint32_t)record->name, value};
 }
 
+static void add_heap(struct context *c, const struct record_HEAP_FREE *change)
+{
+    if (change->block)
+        pairs_add(c->pairs, PRV_OWN_HEAP, change->in_use);
+    if (change->block && change->error)
+        pairs_add(c->pairs, PRV_OWN_HEAP_ERROR, change->error);
+}
+
 static void add_sampled(struct context *c, uint32_t depth, uint64_t function)
 {
     struct sheet *sheet = c->sheet;
@@ -302,6 +310,10 @@ static void translate(struct context *c, const struct event_batch *batch, const 
         break;
     case EVENT_VALUE:
         add_value(c, EVENT_FIELDS(batch, event, VALUE));
+        break;
+    case EVENT_HEAP_ALLOC: // which begins with the same fields
+    case EVENT_HEAP_FREE:
+        add_heap(c, EVENT_FIELDS(batch, event, HEAP_FREE));
         break;
     case EVENT_COUNTERS:
         add_counts(c, (const struct counters_reading *)fields);

@@ -1,5 +1,6 @@
 // Counters, the program's values, Weft's cost, and whatever was only added up.
 #include "format/counters.h"
+#include "format/heap.h"
 #include "format/traffic.h"
 #include "output/perfetto/reel.h"
 
@@ -146,6 +147,21 @@ static void add_place(struct spot spot, const struct record_TRACK_PLACE *place)
     strip->is_unsure = place->unsure;
 }
 
+static void add_heap(struct spot spot, const struct record_HEAP_FREE *change)
+{
+    static const char *const names[] = {HEAP_METRIC_NAME, HEAP_METRIC_NAME ": error"};
+    const uint64_t values[] = {change->in_use, change->error};
+    struct reel *reel = spot.reel;
+    uint32_t process = reel->tracks.all.items[spot.id].process;
+    uint64_t parent = reel_process_track(reel, process);
+    for (size_t i = 0; change->block && i < 1u + !!change->error; i++) {
+        uint64_t key = known_key(i ? KNOWN_HEAP_ERROR : KNOWN_HEAP, process);
+        if (!map_get(&reel->known, key))
+            map_put(&reel->known, key, reel_new_counter(reel, parent, names[i], UNIT_BYTES));
+        put_value(reel, map_get(&reel->known, key), spot.time, values[i], false);
+    }
+}
+
 void reel_set_hooks(struct reel *reel, uint32_t id, uint64_t time, uint32_t groups_out)
 {
     if (groups_out != reel->strips[id].groups_out)
@@ -187,6 +203,10 @@ void reel_add_counts(struct reel *reel, const struct event_batch *batch, const s
     }
     case EVENT_TRAFFIC:
         add_traffic(spot, EVENT_FIELDS(batch, event, TRAFFIC));
+        break;
+    case EVENT_HEAP_ALLOC: // which begins with the same fields
+    case EVENT_HEAP_FREE:
+        add_heap(spot, EVENT_FIELDS(batch, event, HEAP_FREE));
         break;
     case TRACK_PLACE:
         add_place(spot, EVENT_FIELDS(batch, event, TRACK_PLACE));
