@@ -89,7 +89,8 @@ def test_before_and_after(weft, pair):
 
 
 def test_a_selection_applies_to_every_run(weft, pair):
-    for options, times in [(["--region", "solve"], [0.07, 0.095]), (["--from", "50ms"], [0.05, 0.07])]:
+    for options, times in [(["--region", "solve"], [0.07, 0.095]),
+                           (["--from", "50ms"], [0.05, 0.07])]:
         assert [run["wall_s"] for run in compare(weft, *pair, *options)["runs"]] == approx(times)
 
 
@@ -234,12 +235,15 @@ def test_a_run_without_events_has_no_waits(weft, versions, pair):
     assert result.status == 2 and "stored no events" in result.stderr
 
 
-def test_a_recording_equals_its_otf2_archive(weft, weft_binary, versions):
+def test_a_recording_beside_an_otf2_archive(weft, weft_binary, versions):
     require_exporter(weft_binary)
     recording = weft.run([versions[0], 20], *TRACE_ALL)
-    found = compare(weft, recording.path, export(weft, recording)[0] / "traces.otf2")
-    solve = by("name", found["functions"])["solve"]
-    assert [cell["calls"] for cell in solve["runs"]] == [1, 1] and abs(solve["change"]) < 0.01
+    archive = weft.open(export(weft, recording)[0] / "traces.otf2")
+    found = compare(weft, recording.path, archive.path)
+    assert ["cost_s" in run for run in found["runs"]] == [True, False] and not found["scaling"]
+    cells = by("name", found["functions"])["solve"]["runs"]
+    assert [(cell["calls"], cell["self_s"]) for cell in cells] == [
+        (1, run.function("solve")["self_s"]) for run in (recording, archive)]
 
 
 def test_epoch_has_the_published_factors(weft):

@@ -45,7 +45,7 @@ static const char *judge(struct comparison *comparison, enum threshold_subject s
     assert_int_equal(comparison->rulings.count, 1);
     const char *result = comparison->rulings.items->result;
     assert_int_equal(comparison->passed,
-                     strcmp(result, "exceeded") && strcmp(result, "incomplete"));
+                     strcmp(result, "exceeded") != 0 && strcmp(result, "incomplete") != 0);
     return result;
 }
 
