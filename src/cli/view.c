@@ -16,7 +16,7 @@ struct settings {
     const char *output;
     uint64_t detail_bytes;
     uint16_t port;
-    bool serve, has_port, overwrite, no_source, quiet;
+    bool serve, has_port, overwrite, no_source, undiagnosed, quiet;
 };
 
 static void settings_fini(struct settings *settings)
@@ -52,6 +52,7 @@ static bool set_port(void *state, const char *value, struct weft_error *err)
 COMMAND_FLAG(set_serve, struct settings, serve)
 COMMAND_FLAG(set_overwrite, struct settings, overwrite)
 COMMAND_FLAG(set_no_source, struct settings, no_source)
+COMMAND_FLAG(set_undiagnosed, struct settings, undiagnosed)
 COMMAND_FLAG(set_quiet, struct settings, quiet)
 
 // The recording's name, here.
@@ -93,7 +94,17 @@ static bool store(const char *path, const struct settings *settings, const struc
     return written ? staging_publish(&staging, err) : weft_fail_errno(err, "cannot write it");
 }
 
-static bool write_page(struct view *view, const struct settings *settings, struct weft_error *err)
+static bool make_page(struct view *view, struct report *report, const struct settings *settings,
+                      struct buffer *page)
+{
+    struct weft_error said; // the page says it
+    if (!settings->undiagnosed)
+        reading_diagnose(report, &(struct diagnosis_options){.listener = view_listen(view)}, &said);
+    return view_prepare(view) && view_write_page(view, settings->serve, page);
+}
+
+static bool write_page(struct view *view, struct report *report, const struct settings *settings,
+                       struct weft_error *err)
 {
     WEFT_SCOPED(memory_drop)
     char *path = settings->output ? memory_text(settings->output) : name_page(view->report->path);
@@ -101,7 +112,7 @@ static bool write_page(struct view *view, const struct settings *settings, struc
     WEFT_SCOPED(buffer_fini) struct buffer page = {0};
     bool has_folder = find_folder(path, settings, &folder, err);
     view->folder = folder;
-    if (!has_folder || !view_prepare(view) || !view_write_page(view, false, &page) ||
+    if (!has_folder || !make_page(view, report, settings, &page) ||
         !store(path, settings, &page, err))
         return weft_add_context(err, "cannot make %s", path);
     if (!settings->quiet)
@@ -109,14 +120,14 @@ static bool write_page(struct view *view, const struct settings *settings, struc
     return true;
 }
 
-static bool serve_page(struct view *view, const struct settings *settings, struct weft_error *err)
+static bool serve_page(struct view *view, struct report *report, const struct settings *settings,
+                       struct weft_error *err)
 {
     WEFT_SCOPED(server_close) struct server server = {.fd = -1};
     WEFT_SCOPED(buffer_fini) struct buffer page = {0};
     const char *folder = getenv("TMPDIR");
     view->folder = folder && *folder ? folder : "/tmp";
-    if (!server_listen(&server, settings->port, err) || !view_prepare(view) ||
-        !view_write_page(view, true, &page))
+    if (!server_listen(&server, settings->port, err) || !make_page(view, report, settings, &page))
         return false;
     printf("http://127.0.0.1:%u/%s/\n", server.port, server.token);
     if (fflush(stdout))
@@ -141,7 +152,7 @@ static bool show(const char *operand, const struct settings *settings, struct we
                         .budget_bytes = settings->detail_bytes,
                         .with_sources = !settings->no_source,
                         .err = err};
-    return (settings->serve ? serve_page : write_page)(&view, settings, err);
+    return (settings->serve ? serve_page : write_page)(&view, &report, settings, err);
 }
 
 static bool check_settings(const struct settings *settings, int operands, struct weft_error *err)
@@ -174,6 +185,7 @@ static const struct command_option options[] = {
     {"port", 0, "N", "the port to serve on (default: any free one)", set_port},
     {"detail", 0, "SIZE", "the most timeline data in the page (default 12M)", set_detail},
     {"no-source", 0, NULL, "put no lines of source code in the page", set_no_source},
+    {"no-diagnosis", 0, NULL, "leave out findings, waits and the critical path", set_undiagnosed},
     SELECTION_OPTIONS("to"),
     CODE_SELECTION_OPTIONS,
     {"quiet", 'q', NULL, "print nothing but errors and the address", set_quiet},

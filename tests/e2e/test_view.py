@@ -57,7 +57,8 @@ def test_bad_usage_names_its_cause_and_leaves_nothing(weft, ring, options, cause
 
 
 def test_a_selection_cuts_tracks_time_and_arrows(weft, ring):
-    head = head_of(view(weft, ring, "--rank", "2-4", "--from", "50ms", "--to", "0.1s").read_text())
+    part = ("--rank", "2-4", "--from", "50ms", "--to", "0.1s")
+    head = head_of(view(weft, ring, *part, "--no-diagnosis").read_text())
     assert [track["rank"] for track in head["tracks"]] == [2, 3, 4]
     assert (head["scene"]["begin"], head["scene"]["end"]) == (50_000_000, 100_000_000)
     assert head["scene"]["arrows"]["seen"] == 2 * 5

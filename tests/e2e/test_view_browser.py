@@ -2,16 +2,19 @@
 
 import contextlib
 import re
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
 from browser import CONTROL, SHIFT, Browser, find_chromium
-from harness import TRACE_ALL, Weft
-from pages import serving, view
+from harness import TRACE_ALL, Weft, by_chance
+from pages import head_of, serving, view
 from ring import write_ring
 
 GUTTER, MARGIN = 200, 12  # beside the timeline's plot
 FIRST_BAR, GAUGE = 16, 36  # below its top; and that of Weft's cost, which comes first
+PITCH, MIDDLE = 40, 24  # of up to 15 bars; and the middle of the first
+PATH = [0x1B, 0x23, 0x30, 255]
 RUNNING, WAITING = [0x00, 0x72, 0xB2, 255], [0xE6, 0x9F, 0x00, 255]
 
 
@@ -141,6 +144,44 @@ def test_each_view_has_the_known_figures(browser, ring):
     assert lines(browser, "aside :is(h2, h3)")[:2] == ["Selection 5.10 ms", "rank 6"]
 
 
+def test_a_finding_leads_to_its_wait_and_the_critical_path_is_the_slow_rank(browser, ring):
+    browser.open(ring)
+    assert lines(browser, ".finding h3")[0] == "Imbalance"
+    assert "refine" in browser.texts(".finding p")[0]
+    assert lines(browser, ".halves tbody tr")[0] == "refine 180 ms"
+    browser.click("nav a", "Efficiency")
+    assert lines(browser, ".factor h3")[:3] == [
+        "Parallel efficiency 44.2%", "Load balance 49.1%", "Communication 90.0%",
+    ]
+    assert lines(browser, ".worst h3") == ["Load balance 49.1%"]
+
+    browser.click("nav a", "Findings")
+    browser.click(".finding a", "worst case")
+    assert re.fullmatch(r"waiting [\d.]+ ms 100.0%", lines(browser, "aside li")[0])
+    browser.press("Escape", "0")
+    below = [pixels(browser, point(browser, 0.51, PITCH * (rank + 1) + 1)) for rank in range(12)]
+    assert [rank for rank, pixel in enumerate(below) if pixel == PATH] == [5]
+    browser.evaluate("location.hash = 'timeline?view=0,0.01'")
+    browser.settle()
+    tip = hover(browser, point(browser, 0.92, PITCH * 11 + MIDDLE))
+    assert re.fullmatch(r"All to all rank [56] → rank 11 ended a wait of 5.00 ms", tip)
+    tip = hover(browser, point(browser, 0.42, PITCH * 2 + MIDDLE))
+    assert tip == "Message rank 1 → rank 2 size 4.00 kB from send to receipt 200 µs"
+
+
+@by_chance
+def test_a_finding_has_its_source_lines_unless_told(browser, tool, build):
+    program = build("view/lopsided.c", "-fopenmp")
+    recording = tool.run([program], *TRACE_ALL, env={"OMP_WAIT_POLICY": "passive"})
+    browser.open(view(tool, recording.path).as_uri())
+    finding = recording.report["findings"][0]
+    source = Path(finding["file"]).read_text().splitlines()[finding["line"] - 1]
+    assert "<b>" in source
+    assert browser.texts(".source mark")[0] == f"{finding['line']}{source}"
+    bare = head_of(view(tool, recording.path, "--no-source").read_text())
+    assert "source" not in bare["report"]["findings"][0]
+
+
 def test_one_slow_rank_shows_among_a_thousand(browser, tool):
     browser.open(ring_page(tool, 1000, 2, 637) + "#timeline")
     assert browser.evaluate("(({scrollHeight, clientHeight}) => scrollHeight - clientHeight)"
@@ -189,16 +230,17 @@ def test_tasks_have_tracks_and_wake_each_other(browser, tool, build):
     browser.open(view(tool, recording.path).as_uri() + "#timeline")
     assert "Tasks" in browser.texts("aside h3")
     assert {"ready", "blocked"} <= {line.split()[0] for line in lines(browser, "aside li")}
-    # Arrows have no elements, so the pointer looks for one.
-    found = browser.evaluate("""(() => {
-        const rows = document.querySelector('.rows'), box = rows.getBoundingClientRect();
-        for (let y = box.top; y < box.bottom; y += 7)
-            for (let x = box.left; x < box.right; x += 7) {
-                rows.dispatchEvent(new PointerEvent('pointermove', {clientX: x, clientY: y}));
+    browser.click("button", "States")
+    # Arrows have no elements, so the pointer looks for one along the bars.
+    found = browser.evaluate("""(([left, top], pitch) => {
+        const rows = document.querySelector('.rows');
+        for (let clientY = top; clientY < top + 7 * pitch; clientY += pitch)
+            for (let clientX = left; clientX < rows.clientWidth; clientX += 8) {
+                rows.dispatchEvent(new PointerEvent('pointermove', {clientX, clientY}));
                 const text = document.querySelector('#tooltip')?.textContent;
                 if (text?.startsWith('Wake-up')) return text;
             }
-    })()""")
+    })(%s, %d)""" % (list(point(browser, 0, GAUGE + PITCH + MIDDLE)), PITCH))
     assert re.match(r"Wake-upproducer #\d.* → consumer #\d", found)
 
 

@@ -9,6 +9,10 @@ import { GUTTER } from './stage.js';
 const MOST_ARROWS = 250;
 const APART_PIXELS = 14; // of the heads in one row
 const MOST_CROWDED = 200; // with more left out than this, a few say as much as many
+const FEW_COLUMNS = 14;
+const FEW_ROWS = 4;
+const CELLS_HIGH = 4096;
+const SHORTEST_PIXELS = 8;
 const REACH_PIXELS = 5;
 
 export class OverlayPainter {
@@ -34,8 +38,8 @@ export class OverlayPainter {
     pen.rect(0, stage.scroll, stage.width, surface.height);
     pen.clip();
     if (stage.showsPath) this.paintPath(scene.path.level(stage.pixelSeconds));
-    if (this.chooseArrows(scene, APART_PIXELS) > MOST_CROWDED)
-      this.chooseArrows(scene, 5 * APART_PIXELS);
+    if (!this.chooseArrows(scene, APART_PIXELS, APART_PIXELS, MOST_CROWDED))
+      this.chooseArrows(scene, stage.width / FEW_COLUMNS, stage.room / FEW_ROWS, Infinity);
     this.paintArrows();
     this.paintSelection();
     pen.restore();
@@ -71,42 +75,47 @@ export class OverlayPainter {
   }
 
   /**
-   * The longest that do not crowd each other. Returns how many were left out, up to a limit.
+   * Takes the longest that ends in each cell of a grid.
    * @param {import('../data/scene.js').Scene} scene
-   * @param {number} apart in pixels
+   * @param {number} wide of a cell
+   * @param {number} high
+   * @param {number} mostLeftOut
+   * @returns {boolean} false if it gave up
    */
-  chooseArrows(scene, apart) {
-    let crowded = 0;
+  chooseArrows(scene, wide, high, mostLeftOut) {
     const { stage } = this;
+    const { begin, end, scroll, room, layout } = stage;
     const taken = new Set();
+    let leftOut = 0;
     this.strokes = [];
     this.lacksArrows = stage.showsArrows && scene.arrows.length < scene.arrowCount;
     for (const arrow of stage.showsArrows ? scene.arrows : []) {
+      if (Math.max(arrow.from, arrow.to) < begin || Math.min(arrow.from, arrow.to) > end) continue;
+      const from = layout.bars.get(arrow.fromTrack);
+      const to = layout.bars.get(arrow.toTrack);
+      if (!from || !to) continue;
+      const y1 = from.top + from.height / 2;
+      const y2 = to.top + to.height / 2;
       if (
-        Math.max(arrow.from, arrow.to) < stage.begin ||
-        Math.min(arrow.from, arrow.to) > stage.end
+        Math.abs(y1 - scroll - room / 2) > room / 2 &&
+        Math.abs(y2 - scroll - room / 2) > room / 2
       )
         continue;
-      const from = stage.layout.bars.get(arrow.fromTrack);
-      const to = stage.layout.bars.get(arrow.toTrack);
-      if (!from || !to) continue;
-      const [y1, y2] = [from.top + from.height / 2, to.top + to.height / 2];
-      /** @param {number} y */
-      const isOut = (y) => y < stage.scroll || y > stage.scroll + stage.room;
-      if (isOut(y1) && isOut(y2)) continue;
-      const [x1, x2] = [stage.xOf(arrow.from), stage.xOf(arrow.to)];
-      const cell = Math.floor(x2 / apart) * 1e7 + Math.floor(y2 / APART_PIXELS);
-      const isCrowded =
-        taken.has(cell) || Math.abs(y2 - y1) < 8 || this.strokes.length === MOST_ARROWS;
-      this.lacksArrows ||= isCrowded;
-      if (this.strokes.length === MOST_ARROWS) return Infinity;
-      crowded += Number(isCrowded);
-      if (crowded > MOST_CROWDED && apart === APART_PIXELS) break;
-      if (isCrowded) continue;
+      const x2 = stage.xOf(arrow.to);
+      const cell =
+        Math.floor(this.clampedX(arrow.to) / wide) * CELLS_HIGH +
+        (Math.floor(Math.max(scroll - high, Math.min(y2, scroll + room + high)) / high) %
+          CELLS_HIGH);
+      if (Math.abs(y2 - y1) < SHORTEST_PIXELS || taken.has(cell)) {
+        this.lacksArrows = true;
+        if (++leftOut > mostLeftOut) return false;
+        continue;
+      }
       taken.add(cell);
-      this.strokes.push({ arrow, x1, y1, x2, y2 });
+      this.strokes.push({ arrow, x1: stage.xOf(arrow.from), y1, x2, y2 });
+      if (this.strokes.length > MOST_ARROWS && mostLeftOut < Infinity) return false;
     }
-    return crowded;
+    return true;
   }
 
   paintArrows() {

@@ -15,6 +15,7 @@ import { doubtSeries, untracedSeries } from './layout.js';
 /** @typedef {{name: string, shade: string, time: number, find?: string}} Entry */
 
 const MOST_FUNCTIONS = 12;
+const LEAST_S = 1e-10; // less comes from rounding a selection's ends
 
 /**
  * Adds up the labels that have one name.
@@ -25,6 +26,7 @@ function entriesOf(tally, describe) {
   /** @type {Map<string, Entry>} */
   const entries = new Map();
   for (const [label, time] of tally.seconds) {
+    if (time < LEAST_S) continue;
     const entry = describe(label);
     entries.set(entry.name, { ...entry, time: time + (entries.get(entry.name)?.time ?? 0) });
   }

@@ -87,6 +87,11 @@ export function mark(accuracy) {
   return MARKS[accuracy ?? ''] ?? '';
 }
 
+/** @param {string} text whose figures are to stay on one line with their units */
+export function unbroken(text) {
+  return text.replace(/(\d) (?=([mun]?s|[kMGT]?B)\b)/g, '$1\u00a0');
+}
+
 /** @param {string} figure to mark as an estimate */
 export function roughly(figure) {
   return figure.startsWith('<') ? figure : `~${figure}`;
@@ -105,6 +110,7 @@ export function shortName(name, room) {
 
 /** @param {string} key such as late_sender */
 export function phrase(key) {
+  if (key === 'io') return 'I/O';
   return key.replaceAll('_', ' ').replace(/^./, (first) => first.toUpperCase());
 }
 

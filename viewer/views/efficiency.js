@@ -32,6 +32,17 @@ const BY_CAUSE = [
 ];
 
 /** @type {Factor} */
+const OF_THREADS = [
+  'thread',
+  'Between threads',
+  'Falls when threads of a process have no work.',
+  [
+    ['parallel_region', 'Parallel regions', 'Falls with waits and overhead inside them.'],
+    ['serial_region', 'Serial code', 'Falls when one thread works alone.'],
+  ],
+];
+
+/** @type {Factor} */
 const BY_LEVEL = [
   'parallel',
   'Parallel efficiency',
@@ -46,15 +57,7 @@ const BY_LEVEL = [
         ['process_communication', 'Communication', 'Falls when even the busiest rank waits.'],
       ],
     ],
-    [
-      'thread',
-      'Between threads',
-      'Falls when threads of a process have no work.',
-      [
-        ['parallel_region', 'Parallel regions', 'Falls with waits and overhead inside them.'],
-        ['serial_region', 'Serial code', 'Falls when one thread works alone.'],
-      ],
-    ],
+    OF_THREADS,
   ],
 ];
 
@@ -94,7 +97,7 @@ function figuresOf(efficiency) {
     key in efficiency ? mark + word(efficiency[key]) : '';
   return tiles([
     ['Run time', known('runtime_s', seconds, '')],
-    ['On an ideal network', known('ideal_s', seconds, '~')],
+    ['On an ideal network', efficiency.ranks > 1 ? known('ideal_s', seconds, '~') : ''],
     ['Useful time, mean', known('useful_mean_s', seconds)],
     ['Useful time, most', known('useful_max_s', seconds)],
     ['Instructions a cycle', known('ipc', real)],
@@ -136,7 +139,8 @@ function build(recording) {
     'div',
     { class: 'page' },
     efficiency && card('Efficiency', about, figuresOf(efficiency), treeOf(efficiency, BY_CAUSE)),
-    efficiency?.thread >= 0 && card('By level', '', treeOf(efficiency, BY_LEVEL)),
+    efficiency?.thread >= 0 &&
+      card('By level', '', treeOf(efficiency, efficiency.ranks > 1 ? BY_LEVEL : OF_THREADS)),
     waitsCard(recording),
   );
   return { element };

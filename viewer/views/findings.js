@@ -4,7 +4,7 @@ import { THREAD_STATES } from '../data/states.js';
 import { address, card, el, tiles } from '../ui/dom.js';
 import { functionLink, intervalAddress } from '../ui/links.js';
 import { bar, legend, statesBar, Table, textColumn, timeColumn } from '../ui/table.js';
-import { bytes, count, percent, phrase, seconds, several } from '../ui/words.js';
+import { bytes, count, percent, phrase, seconds, several, unbroken } from '../ui/words.js';
 import { profileColumns, profileRows } from './profile.js';
 
 /** @typedef {import('../data/recording.js').Recording} Recording */
@@ -106,9 +106,9 @@ function present(recording, finding, index) {
     'div',
     {},
     el('h3', {}, phrase(finding.kind)),
-    el('p', {}, finding.text),
-    finding.evidence && el('p', { class: 'about' }, finding.evidence),
-    finding.remedy && el('p', {}, el('strong', {}, 'Try: '), finding.remedy),
+    el('p', {}, unbroken(finding.text)),
+    finding.evidence && el('p', { class: 'about' }, unbroken(finding.evidence)),
+    finding.remedy && el('p', {}, el('strong', {}, 'Remedy: '), finding.remedy),
     hasTimeline &&
       end > begin &&
       action(intervalAddress(begin, end, finding.track), 'Show its worst case in the timeline'),
@@ -125,12 +125,15 @@ function findingsCard(recording) {
     ? 'The largest first, by the wall time that mending it would gain. The gains may overlap.'
     : '';
   const { verdict, caveat } = recording.report.diagnosis ?? {};
-  return card(
-    'Findings',
-    about,
-    verdict && el('p', { class: 'verdict' }, verdict),
-    caveat && el('p', { class: 'caution' }, caveat),
-    rows.map((row, i) => present(recording, row, i)),
+  return (
+    (rows.length > 0 || verdict) &&
+    card(
+      'Findings',
+      about,
+      verdict && el('p', { class: 'verdict' }, verdict),
+      caveat && el('p', { class: 'caution' }, caveat),
+      rows.map((row, i) => present(recording, row, i)),
+    )
   );
 }
 

@@ -17,7 +17,7 @@ struct view_link {
     uint64_t amount; // bytes, or the ticks that were waited
     uint32_t from_track, to_track;
     uint16_t kind;
-    uint16_t variety; // a wait's kind, or an access's enum rma_operation
+    uint16_t variety; // an access's enum rma_operation; twice a wait's kind, and 1 if estimated
 };
 
 struct link_block {

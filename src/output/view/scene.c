@@ -265,6 +265,10 @@ bool scene_pack_overview(struct view *view, struct packet *packet)
         else
             json_array_append_new(tracks, json_null());
     json_object_set_new(packet->head, "tracks", tracks);
+    json_t *kinds = json_array();
+    VECTOR_EACH (kind, &view->wait_kinds)
+        json_array_append_new(kinds, packet_text(*kind));
+    json_object_set_new(packet->head, "waitKinds", kinds);
     json_object_set_new(packet->head, "tracksLeftOut", packet_number(view->left_out));
     json_object_set_new(packet->head, "tickS", json_real(defs_seconds_per_tick(scene.canvas.defs)));
     return true;

@@ -119,6 +119,10 @@ void tables_pack(const struct report *report, struct packet *packet)
         json_object_set(tables, sheet->name, sheet->single ? json_array_get(list, 0) : list);
         json_decref(list);
     }
+    json_t *findings = json_object_get(tables, "findings");
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        json_object_set_new(json_array_get(findings, i), "track",
+                            packet_number(report->diagnosis.findings.items[i].thread));
     json_object_set_new(packet->head, "report", tables);
     json_object_set_new(packet->head, "cut", cut);
 }

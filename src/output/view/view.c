@@ -84,6 +84,38 @@ static void add_message(void *state, const struct match_message *message)
                                       message->receive.call.thread, LINK_MESSAGE, 0});
 }
 
+static void add_wait(void *state, const struct seen_wait *wait)
+{
+    struct view *view = state;
+    if (!wait->other)
+        return;
+    size_t kind = 0;
+    while (kind < view->wait_kinds.count && strcmp(view->wait_kinds.items[kind], wait->kind) != 0)
+        kind++;
+    if (kind == view->wait_kinds.count)
+        vector_push(&view->wait_kinds, wait->kind);
+    pthread_mutex_lock(&view->lock);
+    links_add(&view->links, &(struct view_link){wait->end, wait->end, wait->end - wait->begin,
+                                                wait->other, wait->thread, LINK_WAIT,
+                                                (uint16_t)(2 * kind + wait->is_estimate)});
+    pthread_mutex_unlock(&view->lock);
+}
+
+static void add_stretch(void *state, uint32_t thread, uint64_t begin, uint64_t end)
+{
+    struct view *view = state;
+    pthread_mutex_lock(&view->lock);
+    links_add(&view->links, &(struct view_link){begin, end, 0, thread, thread, LINK_PATH, 0});
+    pthread_mutex_unlock(&view->lock);
+}
+
+struct diagnosis_listener view_listen(struct view *view)
+{
+    pthread_mutex_init(&view->lock, NULL);
+    view->links = (struct links){view->folder, .err = view->err};
+    return (struct diagnosis_listener){add_wait, add_stretch, view};
+}
+
 static void find_messages(struct view *view)
 {
     struct trace *trace = view->report->trace;
@@ -114,14 +146,16 @@ bool view_prepare(struct view *view)
     struct trace *trace = view->report->trace;
     const struct defs *defs = trace_defs(trace);
     uint64_t end;
-    if (!trace_align(trace, view->err) ||
+    if (view->err->code || !trace_align(trace, view->err) ||
         !selection_find_window(view->selection, defs, &view->begin, &end, &view->threads,
                                view->err))
         return false;
     view->end = end < defs_run(defs)->end ? end : defs_run(defs)->end;
     view->end = view->end > view->begin ? view->end : view->begin + 1;
-    view->links.folder = view->folder;
-    view->links.err = view->err;
+    if (!view->report->diagnosis.summary.events) { // what a failed one gave is only a part
+        links_fini(&view->links);
+        view->links = (struct links){view->folder, .err = view->err};
+    }
     view->tracks =
         (struct tracks){trace, choose_tracks(view, defs, end), view->folder, .err = view->err};
     if (!tracks_make(&view->tracks))
@@ -138,6 +172,7 @@ void view_fini(struct view *view)
     links_fini(&view->links);
     map_fini(&view->rank_threads);
     vector_fini(&view->order);
+    vector_fini(&view->wait_kinds);
     free(view->places);
     free(view->threads);
 }

@@ -9,9 +9,11 @@
 //   server.c    --serve, with request.c
 #pragma once
 
-#include "analysis/report.h"
+#include "analysis/diagnosis/diagnosis.h"
 #include "output/tracks/tracks.h"
 #include "output/view/links.h"
+
+#include <pthread.h>
 
 #define VIEW_DEFAULT_BYTES ((size_t)12 << 20) // in base64, and with the tables, under 20 MB
 
@@ -32,8 +34,13 @@ struct view {
     size_t left_out;      // tracks past the limit
     struct map rank_threads;
     struct links links;
+    pthread_mutex_t lock;            // over the links, during the diagnosis
+    VECTOR(const char *) wait_kinds; // of those links
 };
 
+// For the report's diagnosis, which comes before view_prepare(): it gives the critical path, and
+// the arrows to the ends of waits.
+struct diagnosis_listener view_listen(struct view *view);
 bool view_prepare(struct view *view);
 void view_fini(struct view *view);
 
