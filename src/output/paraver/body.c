@@ -30,6 +30,12 @@ static inline char *put_field(char *at, uint64_t number)
     return digits_put(at + 1, number);
 }
 
+static inline char *put_time(char *at, uint64_t time, struct digits_head *head)
+{
+    *at = ':';
+    return digits_put_near(at + 1, time, head);
+}
+
 static inline char *put_events(char *at, const struct sheet *sheet, const struct braid_item *item)
 {
     uint32_t number;
@@ -44,25 +50,28 @@ static inline char *put_events(char *at, const struct sheet *sheet, const struct
     return size ? mempcpy(at, item->bytes + sizeof number, size) : at;
 }
 
-static char *put_message(char *at, const struct sheet *sheet, const struct message_item *message)
+static char *put_message(char *at, const struct sheet *sheet, const struct message_item *message,
+                         struct digits_head *head)
 {
-    at = put_field(at, message->sent);
-    at = digits_put(put_place(at, &sheet->rows[message->receiver]), message->asked);
-    return put_field(put_field(put_field(at, message->received), message->bytes), message->tag);
+    at = put_time(at, message->sent, head);
+    at = digits_put_near(put_place(at, &sheet->rows[message->receiver]), message->asked, head);
+    at = put_time(at, message->received, head);
+    return put_field(put_field(at, message->bytes), message->tag);
 }
 
-static inline char *put_line(char *at, const struct sheet *sheet, const struct braid_item *item)
+static inline char *put_line(char *at, const struct sheet *sheet, const struct braid_item *item,
+                             struct digits_head *head)
 {
     enum sheet_lane lane = item->lane % OUT_LANES;
     *at++ = lane == OUT_STATES ? '1' : lane == OUT_MESSAGES ? '3' : '2';
-    at = digits_put(put_place(at, &sheet->rows[item->lane / OUT_LANES]), item->time);
+    at = digits_put_near(put_place(at, &sheet->rows[item->lane / OUT_LANES]), item->time, head);
     if (lane == OUT_EVENTS || lane == OUT_DETAILS) {
         at = put_events(at, sheet, item);
     } else if (lane == OUT_STATES) {
         const struct state_item *state = (const void *)item->bytes;
-        at = put_field(put_field(at, state->end), state->state);
+        at = put_field(put_time(at, state->end, head), state->state);
     } else if (lane == OUT_MESSAGES) {
-        at = put_message(at, sheet, (const void *)item->bytes);
+        at = put_message(at, sheet, (const void *)item->bytes, head);
     } else {
         const struct metric_item *metric = (const void *)item->bytes;
         at = pair_put(at, PRV_OWN_METRIC + metric->name,
@@ -76,9 +85,10 @@ void sheet_write_body(struct sheet *sheet, int fd)
 {
     struct outflow outflow;
     outflow_begin(&outflow, fd);
+    struct digits_head head = {0};
     char *at = outflow.block;
     for (const struct braid_item *item; (item = braid_next(&sheet->braid));) {
-        at = put_line(at, sheet, item);
+        at = put_line(at, sheet, item, &head);
         sheet->lines++;
         if (at < outflow.block + OUTFLOW_BLOCK_BYTES)
             continue;

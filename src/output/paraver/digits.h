@@ -57,6 +57,32 @@ static inline __attribute__((always_inline)) char *digits_put(char *out, uint64_
     return digits_put_block(out, (uint32_t)(number % DIGITS_BLOCK));
 }
 
+#define DIGITS_TAIL 10000
+
+// For numbers that lie close together, as times do: only the last four digits are worked out.
+struct digits_head {
+    uint64_t base; // a multiple of DIGITS_TAIL, or 0 if there is no text yet
+    size_t size;
+    char text[32];
+};
+
+// May write up to 16 bytes past the end.
+static inline __attribute__((always_inline)) char *digits_put_near(char *out, uint64_t number,
+                                                                   struct digits_head *head)
+{
+    if (number < DIGITS_TAIL)
+        return digits_put_short(out, (uint32_t)number);
+    if (number < head->base || number - head->base >= DIGITS_TAIL) {
+        head->base = number - number % DIGITS_TAIL;
+        head->size = (size_t)(digits_put(head->text, number / DIGITS_TAIL) - head->text);
+    }
+    memcpy(out, head->text, 16);
+    uint32_t tail = (uint32_t)(number - head->base), hundreds = tail * 10486 >> 20;
+    uint32_t twos = hundreds | (tail - 100 * hundreds) << 16, tens = twos * 103 >> 10 & 0x000f000f;
+    uint32_t digits = htole32(tens | (twos - 10 * tens) << 8 | 0x30303030);
+    return mempcpy(out + head->size, &digits, sizeof digits);
+}
+
 // ":TYPE:VALUE". Every type has eight digits, and Paraver's values are signed.
 static inline __attribute__((always_inline)) char *pair_put(char *out, uint32_t type,
                                                             uint64_t value)

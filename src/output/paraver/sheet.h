@@ -158,7 +158,8 @@ static inline void pairs_clear(struct pairs *pairs)
     pairs->end = pairs->text;
 }
 
-static inline void pairs_add(struct pairs *pairs, uint32_t type, uint64_t value)
+static inline __attribute__((always_inline)) void pairs_add(struct pairs *pairs, uint32_t type,
+                                                            uint64_t value)
 {
     pairs->end = pair_put(pairs->end, type, value);
 }

@@ -43,6 +43,7 @@ static void any_stream_reads_back_event_for_event(void **state)
 static void numbers_are_written_as_printf_does(void **state)
 {
     struct bed *bed = *state;
+    struct digits_head head = {0};
     bed->random = 1;
     for (uint64_t round = 0, power = 1; round < 20000; round++) {
         power = power > UINT64_MAX / 10 ? 1 : 10 * power;
@@ -52,6 +53,11 @@ static void numbers_are_written_as_printf_does(void **state)
         *pair_put(digits_put(got, number), 60000019, number) = 0;
         snprintf(wanted, sizeof wanted, "%" PRIu64 ":60000019:%" PRId64, number, (int64_t)number);
         assert_string_equal(got, wanted);
+        for (uint64_t near = number - 1; near != number + 2; near++) {
+            *digits_put_near(got, near, &head) = 0;
+            snprintf(wanted, sizeof wanted, "%" PRIu64, near);
+            assert_string_equal(got, wanted);
+        }
     }
 }
 
