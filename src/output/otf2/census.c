@@ -1,5 +1,6 @@
 // The first replay: which threads there are, and which records of communication have partners.
 #include "output/otf2/archive.h"
+#include "output/tracks/steps.h"
 #include "trace/match/match.h"
 
 struct nesting {
@@ -160,11 +161,9 @@ void census_take(struct archive *archive)
                             memory_zeroed(archive->tracks.all.count, sizeof(struct nesting))};
     struct tracks *tracks = &archive->tracks;
     // The matcher needs the kernel's threads, side by side in time.
-    if (tracks_replay(tracks, NULL, consume, &census) && tracks->has_tasks)
-        trace_replay(tracks->trace,
-                     &(struct trace_window){tracks->choice.begin, tracks->choice.end,
-                                            tracks->choice.threads},
-                     matcher_add_events, census.matcher, archive->err);
+    if (tracks_replay(tracks, NULL, consume, &census) && tracks->has_tasks && archive->defs->communicators.count > 1)
+        threads_replay(tracks, &(struct trace_window){tracks->choice.begin, tracks->choice.end, NULL},
+                     matcher_add_events, census.matcher);
     matcher_finish(census.matcher);
     matcher_free(census.matcher);
     free(census.nestings);

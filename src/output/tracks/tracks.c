@@ -1,4 +1,5 @@
 // Gives each task's life a track, in the order in which they begin, and replays the tracks.
+#include "output/relay.h"
 #include "output/tracks/steps.h"
 
 #include <inttypes.h>
@@ -45,7 +46,7 @@ void threads_replay(struct tracks *tracks, const struct trace_window *window,
                       (!tracks->choice.threads || tracks->choice.threads[id]);
     struct trace_window chosen = {window->begin, window->end, threads};
     struct weft_error err;
-    if (!tracks_failed(tracks) && !trace_replay(tracks->trace, &chosen, consume, state, &err) &&
+    if (!tracks_failed(tracks) && !relay_replay(tracks->trace, &chosen, consume, state, &err) &&
         !tracks->err->code)
         *tracks->err = err;
 }
