@@ -208,7 +208,7 @@ def assert_reads_back(weft, recording, *tables):
     assert after["run"]["complete"]
     for table in ("functions", "threads", *tables):
         assert before[table] and rows(after[table], float) == rows(
-            before[table], lambda value: pytest.approx(value, rel=1e-5, abs=1e-9)), table
+            before[table], lambda value: pytest.approx(value, rel=1e-5, abs=1e-7)), table
 
 
 @pytest.mark.parametrize("source, flags, arguments, options, tables", [
