@@ -12,6 +12,9 @@ struct progress {
 // `progress` may be NULL.
 static inline void progress_add(struct progress *progress, double share)
 {
-    if (progress)
-        progress->show(progress, (double)(progress->done_ppb += (uint64_t)(share * 1e9)) / 1e9);
+    if (!progress)
+        return;
+    uint64_t more_ppb = (uint64_t)(share * 1e9);
+    progress->show(progress,
+                   (double)(atomic_fetch_add(&progress->done_ppb, more_ppb) + more_ppb) / 1e9);
 }
