@@ -34,12 +34,14 @@ void map_put(struct map *map, uint64_t key, uint64_t value)
     *entry = (struct map_entry){key, value};
 }
 
-void map_remove(struct map *map, uint64_t key)
+uint64_t map_remove(struct map *map, uint64_t key)
 {
-    if (!map_get(map, key))
-        return;
+    struct map_entry *entry = map->count ? find(map, key) : NULL;
+    uint64_t value = entry ? entry->value : 0;
+    if (!value)
+        return 0;
     // Later entries of the same run move up, so that no search stops early at the hole.
-    size_t mask = map->capacity - 1, hole = (size_t)(find(map, key) - map->entries);
+    size_t mask = map->capacity - 1, hole = (size_t)(entry - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].value; at = (at + 1) & mask) {
         size_t home = map_home(map, map->entries[at].key);
         if (((at - home) & mask) >= ((at - hole) & mask)) {
@@ -49,6 +51,7 @@ void map_remove(struct map *map, uint64_t key)
     }
     map->entries[hole] = (struct map_entry){0, 0};
     map->count--;
+    return value;
 }
 
 void map_fini(struct map *map)

@@ -32,7 +32,7 @@ static inline uint64_t map_get(const struct map *map, uint64_t key)
 void map_put(struct map *map, uint64_t key, uint64_t value);
 // Makes room for `total` entries.
 void map_reserve(struct map *map, size_t total);
-void map_remove(struct map *map, uint64_t key);
+uint64_t map_remove(struct map *map, uint64_t key); // returns what map_get() did
 void map_fini(struct map *map);
 
 // Visits the entries in no order. The body must not add or remove any.

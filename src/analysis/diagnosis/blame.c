@@ -13,6 +13,12 @@
 #define LOOK_BACK 1000 // times the wait: an older difference is lost in the noise of what followed
 #define MOST_TASKS (1u << 14)
 
+// Once a thread has had many waits at one place, only some of its brief ones there are looked into,
+// and each stands for those since the last.
+#define BRIEF_S 5e-6
+#define MANY_WAITS 256
+#define WAITS_A_LOOK 8
+
 // A key of a history is twice a topic, and one more if the time was spent waiting for it.
 #define KEY_INDIRECT 1u
 
@@ -46,6 +52,7 @@ struct blame {
     struct book tasks;
     struct sums sums;
     struct map spots, charges, contentions;
+    uint64_t brief_ticks;
 
     uint32_t thread;
     struct wait wait;
@@ -189,26 +196,51 @@ static void keep_longer(struct instance *kept, struct instance seen)
         *kept = seen;
 }
 
+static void count_in(struct blame *blame, struct cell *cell, uint64_t ticks)
+{
+    cell->count++;
+    cell->ticks += ticks;
+    cell->uncharged += ticks;
+    cell->longest = ticks > cell->longest ? ticks : cell->longest;
+    blame->inquiry->spots.items[cell->spot].ticks += ticks;
+}
+
+static void charge_cause(struct blame *blame, const struct cell *cell, const struct sum *cause,
+                         uint64_t estimated)
+{
+    enum wait_kind kind = blame->inquiry->spots.items[cell->spot].kind;
+    uint32_t topic = cause->key / 2;
+    struct charge *charge = charge_of(blame, cell->spot, topic);
+    double ticks = (double)(int64_t)cell->uncharged * cause->ticks;
+    charge->ticks += ticks;
+    charge->direct += cause->key & KEY_INDIRECT ? 0 : ticks;
+    charge->estimated += (double)(int64_t)estimated * cause->ticks;
+    if (kind > WAIT_UNKNOWN || topic == TOPIC_UNKNOWN)
+        return;
+    debit_of(blame, cause->origin, topic)->caused += ticks;
+    // Joining a thread, or queueing for a lock, does not show that there was no other work.
+    if (kind != WAIT_JOIN && kind != WAIT_LOCK)
+        debit_of(blame, cell->thread, topic)->suffered += ticks;
+}
+
 static uint32_t count_part(struct blame *blame, enum wait_detail detail, uint64_t ticks,
                            struct instance whole)
 {
+    static const struct sum unknown = {.key = 2 * TOPIC_UNKNOWN + KEY_INDIRECT, .ticks = 1};
+    const struct sum *causes = blame->cause_count ? blame->causes : &unknown;
     struct cell *cell = cell_of(blame, detail);
-    struct spot *spot = &blame->inquiry->spots.items[cell->spot];
-    bool is_estimate = blame->wait.word.is_estimate;
-    cell->count++;
-    cell->ticks += ticks;
-    cell->estimated += is_estimate ? ticks : 0;
-    cell->longest = ticks > cell->longest ? ticks : cell->longest;
-    spot->ticks += ticks;
-    keep_longer(&spot->longest, whole);
-    for (size_t i = 0; i < blame->cause_count || !i; i++) {
-        const struct sum *cause = blame->cause_count ? &blame->causes[i] : NULL;
-        struct charge *charge =
-            charge_of(blame, cell->spot, cause ? cause->key / 2 : TOPIC_UNKNOWN);
-        double part = (double)(int64_t)ticks * (cause ? cause->ticks : 1);
-        charge->ticks += part;
-        charge->direct += cause && !(cause->key & KEY_INDIRECT) ? part : 0;
-        charge->estimated += is_estimate ? part : 0;
+    uint64_t estimated = blame->wait.word.is_estimate ? ticks : 0;
+    uint64_t for_later = ticks < blame->brief_ticks ? 0 : cell->uncharged;
+    cell->uncharged -= for_later;
+    cell->estimated += estimated;
+    count_in(blame, cell, ticks);
+    keep_longer(&blame->inquiry->spots.items[cell->spot].longest, whole);
+    for (size_t i = 0; i < blame->cause_count || !i; i++)
+        charge_cause(blame, cell, &causes[i], estimated);
+    cell->uncharged = for_later;
+    if (ticks < blame->brief_ticks || !cell->last_origin) {
+        cell->last_key = causes->key;
+        cell->last_origin = causes->origin;
     }
     return cell->spot;
 }
@@ -241,19 +273,33 @@ static void count_wait(struct blame *blame, uint64_t begin, uint64_t end)
         spot = count_part(blame, DETAIL_NONE, ticks - part, seen);
     if (wait->word.kind == WAIT_LOCK && wait->object)
         count_contention(blame, spot, seen);
-    if (wait->word.kind > WAIT_UNKNOWN)
-        return;
-    // Joining a thread, or queueing for a lock, does not show that there was no other work.
-    bool lacks_work = wait->word.kind != WAIT_JOIN && wait->word.kind != WAIT_LOCK;
-    for (const struct sum *cause = blame->causes; cause < blame->causes + blame->cause_count;
-         cause++) {
-        double share = cause->ticks * (double)(int64_t)ticks;
-        debit_of(blame, cause->origin, cause->key / 2)->caused += share;
-        if (lacks_work)
-            debit_of(blame, blame->thread, cause->key / 2)->suffered += share;
-    }
-    if (blame->cause_count)
+    if (wait->word.kind <= WAIT_UNKNOWN && blame->cause_count)
         keep_longer(&inquiry->worst[blame->causes->key / 2], seen);
+}
+
+// If so, the causes are those of the last look.
+static bool counts_without_a_look(struct blame *blame, uint64_t begin, uint64_t end)
+{
+    const struct wait *wait = &blame->wait;
+    if (end - begin >= blame->brief_ticks || wait->has_part || wait->word.is_estimate ||
+        !wait->word.is_selected || !blame->inquiry->threads[blame->thread].is_selected)
+        return false;
+    struct cell *cell = cell_of(blame, wait->word.detail);
+    if (cell->count < MANY_WAITS || cell->count % WAITS_A_LOOK == 0 || !cell->last_origin)
+        return false;
+    count_in(blame, cell, end - begin);
+    if (wait->word.kind == WAIT_LOCK && wait->object)
+        count_contention(blame, cell->spot, (struct instance){blame->thread, begin, end});
+    blame->causes[0] = (struct sum){cell->last_key, cell->last_origin, 1, 0};
+    blame->cause_count = 1;
+    return true;
+}
+
+static void charge_the_rest(struct blame *blame)
+{
+    VECTOR_EACH (cell, &blame->inquiry->cells)
+        if (cell->uncharged)
+            charge_cause(blame, cell, &(struct sum){cell->last_key, cell->last_origin, 1, 0}, 0);
 }
 
 static struct stretch stretch_for(const struct sum *cause, uint64_t begin, uint64_t end)
@@ -288,8 +334,10 @@ static void take_wait(struct blame *blame, struct act act)
     uint64_t begin = actor->clock, end = begin + act.ticks;
     blame->wait.word.is_estimate |=
         act.id && here->host != there->host && act.ticks < here->clock_error + there->clock_error;
-    find_causes(blame, act.id, end);
-    count_wait(blame, begin, end);
+    if (!counts_without_a_look(blame, begin, end)) {
+        find_causes(blame, act.id, end);
+        count_wait(blame, begin, end);
+    }
     for (size_t i = 0; i < blame->cause_count; i++)
         remember(blame, actor, stretch_for(&blame->causes[i], begin, end));
     if (act.kind == ACT_WAIT) {
@@ -313,9 +361,11 @@ static void take_absence(struct blame *blame, struct act act)
     const struct task_history *waker =
         wait->waker ? book_find(&blame->tasks, task_key(blame, wait->waker)) : NULL;
     const struct actor *thread = act.kind == ACT_READY ? actor : &blame->actors[wait->waker_thread];
-    sums_add(&blame->sums, waker ? &waker->history : &thread->history, begin, end);
-    take_causes(blame);
-    count_wait(blame, begin, end);
+    if (!counts_without_a_look(blame, begin, end)) {
+        sums_add(&blame->sums, waker ? &waker->history : &thread->history, begin, end);
+        take_causes(blame);
+        count_wait(blame, begin, end);
+    }
     for (size_t i = 0; i < blame->cause_count; i++)
         remember_for_task(blame, actor->task, stretch_for(&blame->causes[i], begin, end));
 }
@@ -404,6 +454,7 @@ void blame_run(struct inquiry *inquiry)
         .tasks = {.entry_bytes = sizeof(struct task_history),
                   .limit = MOST_TASKS,
                   .release = release_task},
+        .brief_ticks = course_ticks(&inquiry->course, BRIEF_S),
         .sums.index_of = memory_zeroed(2 * topics, sizeof(uint32_t)),
     };
     inquiry->worst = memory_zeroed(topics, sizeof *inquiry->worst);
@@ -423,6 +474,7 @@ void blame_run(struct inquiry *inquiry)
         }
     }
     tape_reader_fini(&reader);
+    charge_the_rest(&blame);
     for (actor = blame.actors; actor < blame.actors + threads; actor++) {
         vector_fini(&actor->history.stretches);
         map_fini(&actor->cells);

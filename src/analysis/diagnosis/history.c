@@ -77,9 +77,17 @@ void history_fold(struct history *history, const uint64_t *cuts, size_t cut_coun
     while (at + RECENT_STRETCHES < count) {
         uint64_t begin = all[at].begin, end = all[at].end;
         uint64_t limit = span_limit(begin, now, cuts, cut_count);
-        for (limit = limit > end ? limit : end; at < count && all[at].end <= limit; at++) {
-            add_part(scratch, &all[at], ticks_within(&all[at], 0, UINT64_MAX));
-            begin = all[at].begin < begin ? all[at].begin : begin;
+        size_t next = at;
+        for (limit = limit > end ? limit : end; next < count && all[next].end <= limit; next++)
+            begin = all[next].begin < begin ? all[next].begin : begin;
+        if (all[next - 1].end == end) { // it is one span already
+            for (; at < next; at++)
+                all[kept++] = all[at];
+            continue;
+        }
+        for (; at < next; at++) {
+            add_part(scratch, &all[at],
+                     (double)(int64_t)(all[at].end - all[at].begin) * all[at].density);
             end = all[at].end > end ? all[at].end : end;
         }
         struct sum largest[MOST_KEYS_A_SPAN];

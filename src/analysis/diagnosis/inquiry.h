@@ -49,6 +49,8 @@ struct spot {                              // waits of one kind, in one call at 
 struct cell { // those of one thread on one call path
     uint32_t spot, place, thread;
     uint64_t count, ticks, estimated, longest;
+    uint64_t uncharged;             // to any cause so far
+    uint32_t last_key, last_origin; // of the main cause, when one was last looked for
 };
 
 struct charge { // a topic's part in a spot's waits

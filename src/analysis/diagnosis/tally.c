@@ -13,7 +13,7 @@ struct counter {
     uint64_t aside[2][EFFORT_LIMIT]; // what it spent outside the phase
     struct {
         uint32_t activity;
-        uint64_t ticks;
+        uint64_t ticks, waited;
     } recent[RECENT];
     struct map loads; // activity -> ticks
 };
@@ -22,43 +22,49 @@ struct home {
     uint32_t youngest, alive;
 };
 
-static void put_aside(struct counter *counter, size_t index)
+static void put_aside(struct inquiry *inquiry, struct counter *counter, uint32_t thread,
+                      size_t index)
 {
-    uint32_t activity = counter->recent[index].activity;
-    if (counter->recent[index].ticks)
-        map_put(&counter->loads, activity,
-                map_get(&counter->loads, activity) + counter->recent[index].ticks);
-    counter->recent[index].ticks = 0;
-}
-
-static inline void count(const struct inquiry *inquiry, struct counter *counter,
-                         struct thread_facts *facts, struct act act)
-{
-    const struct activity *activity = activity_of(inquiry, act.id);
-    uint64_t waited = act.kind == ACT_REST ? counter->waited : 0;
-    counter->clock += act.ticks;
-    counter->waited -= waited;
+    uint32_t id = counter->recent[index].activity;
+    uint64_t ticks = counter->recent[index].ticks, waited = counter->recent[index].waited;
+    const struct activity *activity = activity_of(inquiry, id);
+    counter->recent[index].ticks = counter->recent[index].waited = 0;
     if (!(activity->context & CONTEXT_SELECTED))
         return;
-    (counter->is_after_phase
-         ? counter->aside
-         : facts->spent)[(activity->context & CONTEXT_IN_TEAM) != 0][activity->effort] +=
-        act.ticks + waited;
+    uint64_t(*spent)[EFFORT_LIMIT] =
+        counter->is_after_phase ? counter->aside : inquiry->threads[thread].spent;
+    spent[(activity->context & CONTEXT_IN_TEAM) != 0][activity->effort] += ticks + waited;
+    if (ticks && effort_is_useful(activity->effort))
+        map_put(&counter->loads, id, map_get(&counter->loads, id) + ticks);
+}
+
+static void put_all_aside(struct inquiry *inquiry, struct counter *counter, uint32_t thread)
+{
+    for (size_t index = 0; index < RECENT; index++)
+        put_aside(inquiry, counter, thread, index);
+}
+
+static inline void count(struct inquiry *inquiry, struct counter *counter, uint32_t thread,
+                         struct act act)
+{
     size_t index = act.id % RECENT;
-    if (counter->recent[index].activity != act.id)
-        put_aside(counter, index);
-    counter->recent[index].activity = act.id;
+    if (__builtin_expect(counter->recent[index].activity != act.id, 0)) {
+        put_aside(inquiry, counter, thread, index);
+        counter->recent[index].activity = act.id;
+    }
+    counter->clock += act.ticks;
     counter->recent[index].ticks += act.ticks;
+    if (act.kind == ACT_REST) {
+        counter->recent[index].waited += counter->waited;
+        counter->waited = 0;
+    }
 }
 
 static void stop(struct inquiry *inquiry, struct counter *counter, uint32_t thread)
 {
-    for (size_t index = 0; index < RECENT; index++)
-        put_aside(counter, index);
+    put_all_aside(inquiry, counter, thread);
     MAP_EACH (entry, &counter->loads) {
         uint32_t activity = (uint32_t)entry->key;
-        if (!effort_is_useful(activity_of(inquiry, activity)->effort))
-            continue;
         if (activity_of(inquiry, activity)->effort == EFFORT_COMPUTE)
             inquiry->threads[thread].computed += entry->value;
         vector_push(
@@ -93,6 +99,7 @@ static void change_phase(struct inquiry *inquiry, struct counter *counters, cons
                          uint32_t thread, bool ends)
 {
     for (uint32_t each = home->youngest; each; each = counters[each].sibling) {
+        put_all_aside(inquiry, &counters[each], each);
         counters[each].is_after_phase = ends;
         if (!ends)
             move_time(counters[each].aside, inquiry->threads[each].spent);
@@ -122,12 +129,12 @@ void tally_run(struct inquiry *inquiry)
     inquiry->most_threads = memory_zeroed(defs->processes.count, sizeof *inquiry->most_threads);
     struct tape_reader reader = inquiry_read(inquiry, TALLY_SHARE);
     uint32_t thread = 0;
+    struct counter *counter = counters;
     for (struct act act; (act = act_next(&reader)).kind;) {
-        struct counter *counter = &counters[thread];
         if (act.kind == ACT_WORK || act.kind == ACT_REST) {
-            count(inquiry, counter, &inquiry->threads[thread], act);
+            count(inquiry, counter, thread, act);
         } else if (act.kind == ACT_THREAD) {
-            thread = act.id;
+            counter = &counters[thread = act.id];
         } else if (act.kind == ACT_WAIT || act.kind == ACT_STALL) {
             counter->clock += act.ticks;
             counter->waited += act.ticks;

@@ -31,12 +31,15 @@ void label_cache_init(struct label_cache *cache, struct labels *labels)
 {
     *cache = (struct label_cache){
         .labels = labels,
-        .recent = memory_zeroed(labels->course->defs->regions.count, sizeof *cache->recent)};
+        .recent = memory_zeroed(labels->course->defs->regions.count, sizeof *cache->recent),
+        .recent_places =
+            memory_zeroed(labels->course->defs->regions.count, sizeof *cache->recent_places)};
 }
 
 void label_cache_fini(struct label_cache *cache)
 {
     free(cache->recent);
+    free(cache->recent_places);
     map_fini(&cache->activities);
     map_fini(&cache->places);
 }

@@ -21,9 +21,14 @@ struct recent_activity {
     uint32_t activity;
 };
 
+struct recent_place {
+    uint32_t parent, place;
+};
+
 struct label_cache {
     struct labels *labels;
-    struct recent_activity *recent; // by leaf
+    struct recent_activity *recent;     // by leaf
+    struct recent_place *recent_places; // by region
     struct map activities, places;
 };
 
@@ -48,4 +53,13 @@ static inline uint32_t label_activity(struct label_cache *cache, struct activity
     if (__builtin_expect(recent->owner != owner, 0))
         *recent = (struct recent_activity){owner, label_any_activity(cache, activity)};
     return recent->activity;
+}
+
+static inline uint32_t label_region_place(struct label_cache *cache, uint32_t parent,
+                                          uint32_t region)
+{
+    struct recent_place *recent = &cache->recent_places[region];
+    if (__builtin_expect(recent->parent != parent || !recent->place, 0))
+        *recent = (struct recent_place){parent, label_place(cache, parent, region, 0)};
+    return recent->place;
 }

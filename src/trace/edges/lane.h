@@ -46,7 +46,7 @@ struct hold {
 struct lane {
     struct worker *worker;
     uint32_t thread;
-    uint64_t process;
+    uint64_t process, rank, joined; // the last two are that process's
     struct tape *tape;
     struct course_thread *facts;
 

@@ -64,14 +64,6 @@ static void remember(struct map *map, uint64_t request, uint64_t value)
     map_put(map, request, value);
 }
 
-static uint64_t take(struct map *map, uint64_t request)
-{
-    uint64_t value = map_get(map, request);
-    if (value)
-        map_remove(map, request);
-    return value;
-}
-
 void lane_note_written(struct lane *lane, const struct mark *mark, uint64_t position)
 {
     if (mark->kind == MARK_POST) {
@@ -102,8 +94,7 @@ static bool answer(struct lane *lane, struct mark mark)
 
 static uint64_t channel_key(const struct lane *lane, const struct record_SEND *message, bool sends)
 {
-    uint64_t own = defs_of(lane)->processes.items[lane->process].rank;
-    uint64_t ends = sends ? own << 32 ^ message->peer : message->peer << 32 ^ own;
+    uint64_t ends = sends ? lane->rank << 32 ^ message->peer : message->peer << 32 ^ lane->rank;
     return key_with(key_with(message->communicator << 8 | KEYS_OF_CHANNELS, ends),
                     (uint32_t)message->tag) |
            1;
@@ -139,7 +130,7 @@ static void take_receive(struct lane *lane, uint64_t time, const struct record_S
         mark.value = receive->request;
         remember(&lane->channels, receive->request, channel_key(lane, receive, false));
     } else if (receive->request) {
-        uint64_t position = take(&lane->posts, receive->request);
+        uint64_t position = map_remove(&lane->posts, receive->request);
         earlier.kind = MARK_POST;
         if (position)
             patch(lane, position, earlier);
@@ -149,9 +140,9 @@ static void take_receive(struct lane *lane, uint64_t time, const struct record_S
 
 static void take_number(struct lane *lane, const struct record_RECEIVE_NUMBER *number)
 {
-    uint64_t channel = take(&lane->channels, number->request);
-    uint64_t positions[] = {take(&lane->unnumbered, number->request),
-                            channel ? take(&lane->posts, number->request) : 0};
+    uint64_t channel = map_remove(&lane->channels, number->request);
+    uint64_t positions[] = {map_remove(&lane->unnumbered, number->request),
+                            channel ? map_remove(&lane->posts, number->request) : 0};
     if (!channel)
         return;
     uint64_t key = numbered_key(channel, number->sequence);
@@ -165,8 +156,9 @@ static void take_number(struct lane *lane, const struct record_RECEIVE_NUMBER *n
 
 static void take_request_end(struct lane *lane, uint64_t time, const struct record_REQUEST_END *end)
 {
-    uint64_t value = take(&lane->requests, end->request), tag = value & TAG_BITS;
-    take(&lane->posts, end->request);
+    uint64_t value = map_remove(&lane->requests, end->request), tag = value & TAG_BITS;
+    if (!value)
+        map_remove(&lane->posts, end->request);
     if (value && end->outcome == REQUEST_DONE)
         lane_mark(
             lane, time,
@@ -533,10 +525,8 @@ void lane_finish_marks(struct lane *lane, uint64_t time, bool over)
     const struct frame *frame = &lane->frames.items[lane->call_depth];
     const struct def_region *region = &defs_of(lane)->regions.items[frame->region];
     struct mark mark = {.kind = MARK_NOTHING};
-    lane->question = MARK_NOTHING;
     if (frame->traits & TRAIT_SEALED) {
-        uint64_t joined = defs_of(lane)->processes.items[lane->process].joined;
-        lane->starts_runtime |= joined > lane->written && joined <= time;
+        lane->starts_runtime |= lane->joined > lane->written && lane->joined <= time;
         if (!lane->marks.count && region->state == STATE_SYNC && !lane->starts_runtime &&
             time - lane->written >= lane->worker->brief_ticks)
             mark = (struct mark){.kind = MARK_PROBE, .peer = MARK_PEER_NONE};

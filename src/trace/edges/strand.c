@@ -145,7 +145,7 @@ void lane_sample(struct lane *lane, uint64_t time, const struct record_SAMPLE *s
     account(lane, time);
 }
 
-static uint32_t place_at(struct lane *lane, size_t depth)
+static uint32_t deep_place_at(struct lane *lane, size_t depth)
 {
     struct frame *frames = lane->frames.items;
     size_t known = depth < MOST_PLACE_DEPTH ? depth : MOST_PLACE_DEPTH, last = known;
@@ -163,8 +163,16 @@ static uint32_t place_at(struct lane *lane, size_t depth)
     return label_place(&lane->worker->labels, place, frames[depth].region, 0);
 }
 
-static void write_call(struct lane *lane, uint64_t end, uint32_t activity, uint32_t place,
-                       const struct mark *marks, size_t count)
+static inline uint32_t place_at(struct lane *lane, size_t depth)
+{
+    const struct frame *frame = &lane->frames.items[depth];
+    if (depth < 2 || depth > MOST_PLACE_DEPTH || !frame[-1].place)
+        return deep_place_at(lane, depth);
+    return label_region_place(&lane->worker->labels, frame[-1].place, frame->region);
+}
+
+static inline void write_call(struct lane *lane, uint64_t end, uint32_t activity, uint32_t place,
+                              const struct mark *marks, size_t count)
 {
     struct tape *tape = lane->tape;
     act_put(tape, STEP_CALL, activity, end - lane->written);
@@ -244,7 +252,7 @@ static bool ends_polling(struct lane *lane, uint32_t region)
     return true;
 }
 
-static void open_call(struct lane *lane)
+static inline void open_call(struct lane *lane)
 {
     if (lane->poll.count && ends_polling(lane, vector_last(&lane->frames)->region))
         take_back(lane, lane->poll.begin);
@@ -259,7 +267,10 @@ static void close_call(struct lane *lane, uint64_t time, bool over)
     const struct frame *frame = &lane->frames.items[lane->call_depth];
     uint32_t activity = frame->activity;
     time = time > lane->now ? time : lane->now;
-    lane_finish_marks(lane, time, over);
+    // Most calls that communicate have said all in their records.
+    lane->question = MARK_NOTHING;
+    if (!(frame->traits & TRAIT_SEALED) || !lane->marks.count || lane->written < lane->joined)
+        lane_finish_marks(lane, time, over);
     if (lane->paused_ticks)
         vector_push(&lane->marks, (struct mark){.kind = MARK_PAUSED, .value = lane->paused_ticks});
     if (lane->starts_runtime || lane->ends_runtime) {
@@ -317,15 +328,35 @@ static void enter_in_call(struct lane *lane, uint64_t time, uint32_t region)
     push_frame(lane, region);
 }
 
+// The work between two calls is mostly one stretch, which needs no adding up.
+static inline void write_gap(struct lane *lane, uint64_t time)
+{
+    const struct frame *top = vector_last(&lane->frames);
+    act_put(lane->tape, STEP_WORK, top->activity, time - lane->now);
+    if (top->effort == EFFORT_COMPUTE) {
+        lane->computed_ticks += time - lane->now;
+        lane->facts->last_work = time;
+    }
+    lane->written = lane->now = time;
+}
+
 static inline void enter(struct lane *lane, uint64_t time, uint32_t region)
 {
     if (__builtin_expect(lane->call_depth, 0)) {
         enter_in_call(lane, time, region);
         return;
     }
+    bool is_call = lane->worker->regions[region].traits & TRAIT_CALL;
+    if (is_call && time > lane->now &&
+        !(lane->shares.count | lane->debt_count | lane->poll.count)) {
+        write_gap(lane, time);
+        push_frame(lane, region);
+        lane->call_depth = lane->frames.count - 1;
+        return;
+    }
     advance(lane, time);
     push_frame(lane, region);
-    if (vector_last(&lane->frames)->traits & TRAIT_CALL)
+    if (is_call)
         open_call(lane);
 }
 
@@ -354,6 +385,8 @@ static struct lane *lane_new(struct worker *worker, uint32_t thread, uint64_t ti
                           .facts = &worker->course->threads[thread],
                           .written = time,
                           .now = time};
+    lane->joined = worker->course->defs->processes.items[lane->process].joined;
+    lane->rank = worker->course->defs->processes.items[lane->process].rank;
     uint8_t context = worker->plan->outer_context;
     vector_push(&lane->frames,
                 (struct frame){.activity = label_any_activity(
