@@ -72,6 +72,22 @@ static size_t find_lambda(const char *name, const char **start)
     return task_names_is_library(first) ? 0 : (size_t)(end - first);
 }
 
+// The class of the function object that a Boost fiber was given, whose call may have been inlined.
+static char *name_functor(const char *name)
+{
+    static const char mark[] = "boost::fibers::worker_context<";
+    const char *type = strstr(name, mark);
+    if (!type)
+        return NULL;
+    type += strlen(mark);
+    size_t length = strcspn(type, " &,<>(*");
+    const char *rest = type + length + (strncmp(type + length, " const", 6) ? 0 : 6);
+    rest += *rest == '&';
+    if (!length || (*rest != ',' && *rest != '>') || task_names_is_library(type))
+        return NULL;
+    return memory_printf("%.*s::operator()", (int)length, type);
+}
+
 // Drops the parameters of the functions that a lambda lies in, as any function's name does.
 static size_t drop_parameters(char *name)
 {
@@ -112,7 +128,10 @@ static uint32_t entry_at(struct monitor *monitor, uint32_t site)
     const char *name = monitor->defs.sites.items[site].function, *lambda;
     size_t length = strlen(name);
     WEFT_SCOPED(memory_drop) char *copy = NULL;
-    if (task_names_is_library(name) && (length = find_lambda(name, &lambda))) {
+    bool is_library = task_names_is_library(name);
+    if (is_library && (copy = name_functor(name))) {
+        length = strlen(name = copy);
+    } else if (is_library && (length = find_lambda(name, &lambda))) {
         name = copy = memory_printf("%.*s", (int)length, lambda);
         length = drop_parameters(copy);
     }

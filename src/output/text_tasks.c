@@ -81,12 +81,14 @@ static void print_hog(struct page *page, const struct report *report)
     const struct task_stretch_row *top = report->tasks.stretches.items;
     const struct task_figures *all = &report->tasks.summary.figures;
     bool is_exact = top->accuracy == ACCURACY_EXACT;
+    const char *worked = top->worked.function;
+    if (worked && top->at.function && !strcmp(worked, top->at.function))
+        worked = NULL;
     page_paragraph(
         page, STYLE_WARNING,
         "Hog: ", "%s (task %s) ran for %s%s without a yield%s%s%s%s. Tasks were ready for %s%s%s.",
         top->entry, word_task(report, &top->task).text, sign_for(page, top->accuracy),
-        word_seconds(top->longest_s).text, top->worked.function ? ", mostly in " : "",
-        top->worked.function ? top->worked.function : "",
+        word_seconds(top->longest_s).text, worked ? ", mostly in " : "", worked ? worked : "",
         top->at.function ? ", until it gave way in " : "", top->at.function ? top->at.function : "",
         is_exact ? "up to " : "~",
         word_seconds(is_exact ? all->ready_max_s : all->ready.time_s).text,

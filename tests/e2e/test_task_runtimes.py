@@ -143,7 +143,7 @@ def test_each_kind_of_wait_agrees_with_the_tasks_own_clock(weft, build, runtime,
 def test_stolen_fibers_keep_their_times(weft, build, budget):
     recording = weft.run_unharmed(command_for(build, "boost_fiber", "steal"), *budget)
     producer, consumer = lambdas = [f"steal::{{lambda()#{number}}}" for number in (1, 2)]
-    assert counts_of(recording) == dict.fromkeys(lambdas, (3, 3))
+    assert counts_of(recording) == {**dict.fromkeys(lambdas, (3, 3)), "errand::operator()": (1, 1)}
     check_diaries(recording, lambdas)
     assert waits_of(weft, recording)[consumer] == {(CHANNEL, producer)}
     assert sum(row["migrations"] for row in tasks_of(recording).values()) > 0

@@ -68,8 +68,8 @@ def test_a_hog_is_named_by_its_work_and_a_parked_task_is_switched_out(weft, buil
     tasks = tasks_of(recording)
     assert tasks["idler"]["blocked_s"] >= recording.function("crunch")["total_s"]
     for report in recording.report, recording.json("--task", "idler"):
-        away_s = next(row["switched_out_s"] for row in report["functions"] if row["name"] == "idler")
-        assert away_s == pytest.approx(tasks["idler"]["blocked_s"])
+        (idler,) = (row for row in report["functions"] if row["name"] == "idler")
+        assert idler["switched_out_s"] == pytest.approx(tasks["idler"]["blocked_s"])
 
     def cpu_s(report):
         return {row["name"]: row["metrics"][0]["total"]

@@ -81,6 +81,13 @@ struct pair {
     diary producer{}, consumer{};
 };
 
+struct errand { // its call is inlined
+    void operator()() const
+    {
+        spin_for(0.001);
+    }
+};
+
 static void help()
 {
     fibers::use_scheduling_algorithm<fibers::algo::work_stealing>(2);
@@ -119,6 +126,7 @@ FN void steal()
             diary_print("steal::{lambda()#2}", &pair.consumer);
         });
     }
+    all.emplace_back(errand{});
     for (fibers::fiber &fiber : all)
         fiber.join();
     message_send();
