@@ -111,15 +111,26 @@ changes_in(const uint64_t *values, const uint64_t *previous, size_t count)
     return changed;
 }
 
+// The same bytes as put_changes(), for a constant count and fields that change in a steady pattern.
+static inline __attribute__((always_inline)) uint8_t *
+put_changes_of(uint8_t *restrict out, const uint64_t *restrict values, uint64_t *restrict previous,
+               size_t count)
+{
+    unsigned changed = changes_in(values, previous, count);
+    out = varint_put(out, changed);
+#pragma GCC unroll 13
+    for (size_t i = 0; i < count; i++)
+        if (changed >> i & 1)
+            out = put_differences(out, values + i, previous + i, 1);
+    return out;
+}
+
 static inline uint8_t *put_changes(uint8_t *restrict out, const uint64_t *restrict values,
                                    uint64_t *restrict previous, size_t count)
 {
     // A constant count lets the most common records be compared without a loop.
-    unsigned changed =
-        count == FIELDS_IN(SEND)       ? changes_in(values, previous, FIELDS_IN(SEND))
-        : count == FIELDS_IN(TASK_IN)  ? changes_in(values, previous, FIELDS_IN(TASK_IN))
-        : count == FIELDS_IN(TASK_OUT) ? changes_in(values, previous, FIELDS_IN(TASK_OUT))
-                                       : changes_in(values, previous, count);
+    unsigned changed = count == FIELDS_IN(SEND) ? changes_in(values, previous, FIELDS_IN(SEND))
+                                                : changes_in(values, previous, count);
     out = varint_put(out, changed);
     for (; changed; changed &= changed - 1) {
         int i = __builtin_ctz(changed);
@@ -177,8 +188,14 @@ add_mixed(struct encoder *encoder, const struct event *events, size_t count, con
         if (event.time < last || event.time >= TIME_LIMIT)
             break;
         if (event.kind >= FIRST_MASKED_KIND && event.kind < EVENT_KIND_LIMIT) {
-            out = put_changes(out, fields + event.id, encoder->previous[event.kind],
-                              record_field_counts[event.kind]);
+            const uint64_t *values = fields + event.id;
+            uint64_t *previous = encoder->previous[event.kind];
+            if (event.kind == EVENT_TASK_IN)
+                out = put_changes_of(out, values, previous, FIELDS_IN(TASK_IN));
+            else if (event.kind == EVENT_TASK_OUT)
+                out = put_changes_of(out, values, previous, FIELDS_IN(TASK_OUT));
+            else
+                out = put_changes(out, values, previous, record_field_counts[event.kind]);
             encoder->used[event.kind] = true;
             plain = 0;
         } else if ((event.kind == EVENT_LEAVE || event.kind == EVENT_SUSPEND) &&

@@ -53,15 +53,6 @@ static void charge_hooks(struct monitor *monitor, struct stream *stream, uint32_
     }
 }
 
-void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region,
-                       bool is_call)
-{
-    bool makes = monitor->defs.regions.items[region].group == GROUP_TASK_LIFE;
-    stream->work.tasks[makes].region = region;
-    stream->work.tasks[makes].events++;
-    stream->work.tasks[makes].calls += is_call;
-}
-
 // The monitor's part is paid for by the group, or by its windows. The ledger has it from the
 // scheduler.
 static void charge_tasks(struct monitor *monitor, struct stream *stream, size_t makes)

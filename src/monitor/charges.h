@@ -22,7 +22,3 @@ void charge_spread(struct process *process, enum cost_source source, double tick
 // Takes the cost of probes in this state out of the process's credit.
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
                    double ticks);
-
-// An event of a task's. These have no cheaper form, so their groups take turns when they are hot.
-void charge_task_event(struct monitor *monitor, struct stream *stream, uint32_t region,
-                       bool is_call);

@@ -180,3 +180,25 @@ size_t plain_read_exchanges(struct monitor *monitor, struct stream *stream,
         stack_flush(stack);
     return (size_t)(at - slots);
 }
+
+size_t plain_read_steps(struct monitor *monitor, struct stream *stream, const union raw_slot *slots,
+                        size_t count, struct stream_bounds bounds)
+{
+    const struct clock clock = monitor->clock;
+    uint64_t horizon = clock_ticks_at(clock, bounds.now_cycles);
+    horizon = bounds.turn_end < horizon ? bounds.turn_end : horizon;
+    const union raw_slot *at = slots, *const end = slots + count;
+    while (at + 1 < end) {
+        union raw_slot slot = at[0], following = at[1];
+        uint32_t id = slot.tag & RAW_ID_MASK;
+        unsigned extra = task_op_slots(id >> TASK_OP_SHIFT);
+        uint64_t time = clock_ticks_of(clock, bounds.now_cycles, slot);
+        if (slot.tag >> RAW_KIND_SHIFT != RAW_TASK || extra > 1 || time >= horizon)
+            break;
+        __builtin_prefetch(at + PLAIN_PREFETCH_SLOTS);
+        at += 1 + extra;
+        stack_advance(&stream->stack, time);
+        tasks_apply(monitor, stream, id, slot.word & RAW_WORD_MASK, &following);
+    }
+    return (size_t)(at - slots);
+}

@@ -220,7 +220,7 @@ static void count_work(const struct monitor *monitor, struct stream *stream, uns
     }
     if (kind == RAW_RECORD && id >= EVENT_SEND) // it rides with its call's return
         return;
-    if (kind == RAW_TASK) // see charge_task_event()
+    if (kind == RAW_TASK) // see tasks_apply()
         return;
     work->adapter_events++;
     work->turn_events += probes_group_takes_turns(&stream->process->probes, work->group);
@@ -416,6 +416,8 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
         else if (is_plain && kind == RAW_SITED_ENTER)
             taken = plain_read_exchanges(monitor, stream, slots + stream->slot, left,
                                          bounds.now_cycles);
+        else if (kind == RAW_TASK && stream->tid)
+            taken = plain_read_steps(monitor, stream, slots + stream->slot, left, bounds);
         stream->slot += taken;
         if (taken)
             continue;
@@ -437,14 +439,6 @@ static enum stop read_block(struct monitor *monitor, struct stream *stream, size
             return STOP_FOR_TURN;
         }
         __builtin_prefetch(slots + stream->slot + PLAIN_PREFETCH_SLOTS);
-        if (kind == RAW_TASK && stream->tid && left > 1 && following_slots(slot) == 1) {
-            union raw_slot following = slots[stream->slot + 1];
-            stream->slot += 2;
-            stack_advance(&stream->stack, time);
-            tasks_apply(monitor, stream, slot.tag & RAW_ID_MASK, slot.word & RAW_WORD_MASK,
-                        &following);
-            continue;
-        }
         stream->slot +=
             apply_next(monitor, stream, time, slot, slots + stream->slot, end - stream->slot);
     }

@@ -4,12 +4,13 @@
 #include "monitor/state.h"
 #include "totals/family.h"
 
-#define PUT(stream, name, ...)                                                         \
-    do {                                                                               \
-        const struct record_##name record = {__VA_ARGS__};                             \
-        const size_t count = sizeof record / sizeof(uint64_t);                         \
-        *(struct record_##name *)stack_begin_record(&(stream)->stack, count) = record; \
-        stack_end_record(&(stream)->stack, EVENT_##name, count);                       \
+// The fields' values must write no events themselves.
+#define PUT(stream, name, ...)                                                 \
+    do {                                                                       \
+        const size_t count = sizeof(struct record_##name) / sizeof(uint64_t);  \
+        void *fields = stack_begin_record(&(stream)->stack, count);            \
+        *(struct record_##name *)fields = (struct record_##name){__VA_ARGS__}; \
+        stack_end_record(&(stream)->stack, EVENT_##name, count);               \
     } while (0)
 
 struct awaited { // an object that tasks are blocked on
@@ -99,13 +100,12 @@ struct absence {
 };
 
 // `resumer` is the task that switches to it, or NULL if it never runs again.
-static inline __attribute__((always_inline)) struct absence end_absence(struct monitor *monitor,
-                                                                        struct stream *stream,
-                                                                        struct task *task,
-                                                                        const struct task *resumer)
+static inline __attribute__((always_inline)) struct absence
+end_absence(struct monitor *monitor, struct stream *stream, struct task *task,
+            const struct task *resumer, uint64_t time)
 {
     struct process *process = stream->process;
-    uint64_t now = tasks_clock(stream) > task->since ? tasks_clock(stream) : task->since;
+    uint64_t now = time > task->since ? time : task->since;
     uint64_t ready_at = task->since;
     struct absence absence = {0};
     if (task->state == TASK_BLOCKED) {
@@ -116,7 +116,7 @@ static inline __attribute__((always_inline)) struct absence end_absence(struct m
                 ? task->since + whole_number((double)task->most_ns * monitor->governor.ticks_per_ns)
                 : TASK_NEVER;
         if (resumer && !task->object && task->woken.time == TASK_NEVER)
-            task->woken = task_waker_at(resumer, tasks_clock(stream));
+            task->woken = task_waker_at(resumer, time);
         if (due < task->woken.time && due <= now)
             task->woken = nobody;
         absence.flags = task->woken.is_known ? TASK_IN_WOKEN : 0;
@@ -169,7 +169,7 @@ bool task_outlives_its_end(const struct task *task)
     return task->traits & TASK_POOLED || task->origin == TASK_INFERRED;
 }
 
-static void go_out(struct monitor *monitor, struct stream *stream, struct task *task)
+static void go_out(struct monitor *monitor, struct stream *stream, struct task *task, uint64_t time)
 {
     struct tasks *tasks = &stream->process->tasks;
     if (!task->is_named)
@@ -188,20 +188,21 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
     if (state == TASK_ENDED && task->handle)
         task_notify_waiters(stream, raw_object(OBJECT_TASK, task->handle));
     task->state = state;
-    task->since = tasks_clock(stream);
+    task->since = time;
     task->epoch = tasks->epoch;
     task->runner = NULL;
     bool has_frames = !task->nesting.id || (state != TASK_ENDED && task->nesting.base);
     PUT(stream, TASK_OUT, task->number, state, object_of(monitor, stream->process, task),
-        has_frames ? task_names_user_site(monitor, &stream->stack) : 0,
+        has_frames && stream->stack.open.count > 1 ? task_names_user_site(monitor, &stream->stack)
+                                                   : 0,
         task->nesting.is_mixed ? TASK_OUT_MIXED : 0);
     task->nesting.is_mixed = false;
 }
 
 static void come_in(struct monitor *monitor, struct stream *stream, struct task *task,
-                    const struct task *resumer, size_t depth, uint32_t flags)
+                    const struct task *resumer, uint64_t time, size_t depth, uint32_t flags)
 {
-    struct absence absence = end_absence(monitor, stream, task, resumer);
+    struct absence absence = end_absence(monitor, stream, task, resumer, time);
     bool migrated = task->last_thread && task->last_thread != stream->stack.thread;
     stream->work.task_frames += (uint32_t)depth;
     size_t open = stream->stack.open.count, base = task->nesting.base;
@@ -228,7 +229,7 @@ static size_t frames_to_keep(const struct monitor *monitor, const struct stack *
     return 0;
 }
 
-static size_t change_stack(struct monitor *monitor, struct stream *stream, struct task *to)
+static inline size_t change_stack(struct monitor *monitor, struct stream *stream, struct task *to)
 {
     struct task *from = stream->tasks.on;
     if (from == to)
@@ -293,10 +294,11 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
             to->origin == TASK_INFERRED && !to->start_site ? (struct task_label){0} : to->label;
         task_begin_life(stream, to, TASK_INFERRED);
     }
-    go_out(monitor, stream, from);
+    uint64_t time = tasks_clock(stream);
+    go_out(monitor, stream, from, time);
     bool is_nested = to->nesting.id || (from->nesting.id && to == left && to->is_own);
     size_t depth = has_stack ? change_stack(monitor, stream, to) : 0;
-    come_in(monitor, stream, to, from, depth,
+    come_in(monitor, stream, to, from, time, depth,
             (is_seen ? TASK_IN_SEEN : 0) | (is_nested ? TASK_IN_NESTED : 0));
     if (from->state == TASK_ENDED && from->traits & TASK_LINGERS && !from->holder) {
         from->traits = TASK_SCHEDULER;
@@ -330,7 +332,7 @@ void task_leave_behind(struct monitor *monitor, struct stream *stream, struct ta
     if (task->state == TASK_ENDED)
         return;
     task_announce(monitor, stream, task);
-    struct absence absence = end_absence(monitor, stream, task, NULL);
+    struct absence absence = end_absence(monitor, stream, task, NULL, tasks_clock(stream));
     enum task_state state = absence.ready ? TASK_READY : task->state;
     if (!time_is_known || (absence.flags & TASK_IN_UNSURE && has_ended))
         absence = (struct absence){.flags = TASK_IN_UNSURE};

@@ -18,8 +18,8 @@ static void find_maker(struct process *process, struct task *task, uint64_t sp)
     task->parent_entry = is_task ? maker->label.entry : 0;
 }
 
-static void create(struct monitor *monitor, struct stream *stream, uint64_t handle,
-                   const union raw_slot *following)
+static __attribute__((noinline)) void create(struct monitor *monitor, struct stream *stream,
+                                             uint64_t handle, const union raw_slot *following)
 {
     struct process *process = stream->process;
     struct thread_tasks *thread = tasks_of_thread(stream);
@@ -207,11 +207,10 @@ static void find_thread(struct monitor *monitor, struct stream *stream, uint64_t
 }
 
 // A runtime can move `main` to another thread. That stack is then a scheduler's, and still no task.
-static void release_own_stack(struct monitor *monitor, struct stream *stream, uint64_t sp)
+static __attribute__((noinline)) void release_own_stack(struct monitor *monitor,
+                                                        struct stream *stream, uint64_t sp)
 {
     struct tasks *tasks = &stream->process->tasks;
-    if (is_on(&tasks_of_thread(stream)->own, sp) || task_stacks_find(tasks, sp, sp + 1))
-        return;
     VECTOR_EACH (other, &stream->process->streams) {
         struct task *own = &(*other)->tasks.own, *task;
         if (!(*other)->tid || !is_on(own, sp) || own->holder || own->frames.kept ||
@@ -227,6 +226,17 @@ static void release_own_stack(struct monitor *monitor, struct stream *stream, ui
     }
 }
 
+static inline struct task *task_to_go_to(struct monitor *monitor, struct stream *stream,
+                                         uint64_t sp)
+{
+    struct task *task = task_stacks_find(&stream->process->tasks, sp, sp + 1);
+    if (task)
+        return task;
+    if (!is_on(&tasks_of_thread(stream)->own, sp))
+        release_own_stack(monitor, stream, sp);
+    return task_at(monitor, stream, sp, true);
+}
+
 static void apply_switch(struct monitor *monitor, struct stream *stream, enum task_op op,
                          uint64_t to, uint64_t from)
 {
@@ -237,9 +247,8 @@ static void apply_switch(struct monitor *monitor, struct stream *stream, enum ta
     }
     if (!is_leaving(stream, from))
         find_thread(monitor, stream, from);
-    release_own_stack(monitor, stream, to);
     bool is_signal_stack = to >= stack->signal_low && to < stack->signal_high;
-    struct task *task = is_signal_stack ? NULL : task_at(monitor, stream, to, true);
+    struct task *task = is_signal_stack ? NULL : task_to_go_to(monitor, stream, to);
     if (task && task != stream->tasks.on)
         task_switch_to(monitor, stream, task, true);
     if (op == TASK_OP_JUMP)
@@ -345,6 +354,14 @@ static void apply_state(struct monitor *monitor, struct stream *stream, enum tas
     }
 }
 
+// Steps have no cheaper form, so their groups take turns when they are hot.
+static void count_step(struct stream_work *work, uint32_t region, bool makes, bool is_call)
+{
+    work->tasks[makes].region = region;
+    work->tasks[makes].events++;
+    work->tasks[makes].calls += is_call;
+}
+
 void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, uint64_t word,
                  const union raw_slot *following)
 {
@@ -363,14 +380,15 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
             find_thread(monitor, stream, word);
         return;
     }
-    if (!thread->api_region || thread->api != (id & TASK_API_MASK)) {
-        thread->api = id & TASK_API_MASK;
-        thread->api_region = names_api(monitor, stream->process, thread->api, 0, 0);
+    struct task_api *api = &thread->apis[id % COUNT_OF(thread->apis)];
+    if (!api->region || api->id != (id & TASK_API_MASK)) {
+        api->id = id & TASK_API_MASK;
+        api->region = names_api(monitor, stream->process, api->id, 0, 0);
+        api->makes = monitor->defs.regions.items[api->region].group == GROUP_TASK_LIFE;
     }
-    uint32_t region = thread->api_region;
-    if (!region)
+    if (!api->region)
         return;
-    charge_task_event(monitor, stream, region, id & TASK_IS_CALL);
+    count_step(&stream->work, api->region, api->makes, id & TASK_IS_CALL);
     if (op == TASK_OP_RUN)
         apply_run(monitor, stream, word, following[0].words[0]);
     else if (op < TASK_OP_RUN)

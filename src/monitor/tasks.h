@@ -83,6 +83,11 @@ struct tasks { // all zeroes is an empty one
     uint64_t silent_since, silent_ticks;
 };
 
+struct task_api {
+    uint32_t id, region;
+    bool makes; // it is of GROUP_TASK_LIFE
+};
+
 struct thread_tasks { // all zeroes until the thread meets a task
     struct task own;
     struct task *running, *on; // they differ while a task with no stack runs, or one is primed
@@ -92,7 +97,7 @@ struct thread_tasks { // all zeroes until the thread meets a task
     uint64_t expected_site;
     uint64_t sp_in_gap;       // at its latest step
     uint32_t found_in;        // the epoch in which it last said where it was
-    uint32_t api, api_region; // of its latest step
+    struct task_api apis[4];  // of its latest steps, by their low bits
     struct map untraced_from; // a region of nested tasks -> 1 + its count at the last traced one
     // TASK_OP_RUN comes a little before the thread really leaves this stack.
     uint64_t leaving_low, leaving_high;
