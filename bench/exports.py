@@ -14,7 +14,8 @@ ROUNDS = 3
 CALLS, PEER_CALLS, TURNS = 5_000_000, 1_000_000, 500_000
 TARGET = 10  # million events a second
 # Without a selection, folded stacks come from the stored totals, and no event is read.
-FORMATS = {"otf2": [], "paraver": [], "perfetto": [], "folded": ["--from", "0s"]}
+FORMATS: dict[str, list[str]] = {
+    "otf2": [], "paraver": [], "perfetto": [], "folded": ["--from", "0s"]}
 
 
 def export(bench: Bench, name: str) -> Usage:

@@ -124,9 +124,10 @@ static bool export_profile(const char *operand, struct settings *settings, struc
     WEFT_SCOPED(report_fini) struct report report = {0};
     if (!reading_open_report(operand, &settings->selection, &report, err))
         return false;
-    settings->job.trace = report.trace;
-    settings->job.report = &report;
-    return write_job(report.path, settings->job, settings, err);
+    struct export_job job = settings->job;
+    job.trace = report.trace;
+    job.report = &report;
+    return write_job(report.path, job, settings, err);
 }
 
 static bool export_events(const char *operand, struct settings *settings, struct weft_error *err)

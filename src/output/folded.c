@@ -59,19 +59,18 @@ static void write_paths(struct export_job *job, FILE *out)
 {
     const struct report *report = job->report;
     WEFT_SCOPED(buffer_fini) struct buffer stack = {0};
-    VECTOR(size_t) sizes = {0}; // of the stack, by depth
+    WEFT_SCOPED(memory_drop)
+    size_t *sizes = memory_zeroed(report->paths.count + 1, sizeof *sizes); // of the stack, by depth
     uint64_t marked = 0;
     VECTOR_EACH (path, &report->paths) {
         if (job->cancel && *job->cancel)
             break;
-        vector_extend(&sizes, path->depth + 2);
-        stack.count = sizes.items[path->depth];
+        stack.count = sizes[path->depth];
         append_frame(&stack, path);
-        sizes.items[path->depth + 1] = stack.count;
+        sizes[path->depth + 1] = stack.count;
         job->events += write_line(out, stack.items, stack.count, path->self_s);
         marked += path->total_s > 0 && path->total_verdict.accuracy != ACCURACY_EXACT;
     }
-    vector_fini(&sizes);
     job->events += write_line(out, OUTSIDE, strlen(OUTSIDE), report->time.outside_s);
     job->threads = report->selection.active ? report->selection.threads : report->run.threads;
     export_remark(job, marked, "frames whose time is marked as an estimate or a bound");

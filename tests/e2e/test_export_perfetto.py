@@ -7,7 +7,7 @@ import re
 import resource
 
 import pytest
-from harness import AMPLE, MPI_ENV, TRACE_ALL, Weft, execute, require
+from harness import AMPLE, MPI_ENV, Weft, execute, require
 from perfetto_trace import Trace
 
 OFF = ("--budget", "off")

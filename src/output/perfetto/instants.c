@@ -223,7 +223,8 @@ void reel_add_parked(struct reel *reel)
 
 void reel_add_wake(struct reel *reel, uint32_t id, uint32_t waker, uint64_t time)
 {
-    uint64_t arrow = KEY_OF(ARROW_WAKE, reel->wakes++);
+    reel->wakes++;
+    uint64_t arrow = KEY_OF(ARROW_WAKE, reel->wakes);
     uint32_t wakes = reel_intern(reel, INTERNED_NAME, "wake"),
              woken = reel_intern(reel, INTERNED_NAME, "woken");
     reel_put_mark(reel, &(struct mark){MARK_INSTANT, wakes, .time = time,
