@@ -10,6 +10,7 @@ from pathlib import Path
 
 import accuracy
 import budget
+import diagnosis
 import exports
 import heap
 import messages
@@ -22,7 +23,7 @@ from samples import Samples
 
 SAVING = {"budget": budget, "accuracy": accuracy}
 TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
-TRACING |= heap.BENCHMARKS | view.BENCHMARKS
+TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

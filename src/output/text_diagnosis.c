@@ -170,6 +170,9 @@ static void add_waiting(struct grid *grid, const struct waiting *is)
     char kind[64];
     snprintf(kind, sizeof kind, "%s%s%s", is->kind, is->detail ? ": " : "",
              is->detail ? is->detail : "");
+    char *source = strstr(kind, "_order_"); // JSON tells which source it was
+    if (source)
+        source[strlen("_order")] = '\0';
     for (char *letter = kind; (letter = strchr(letter, '_'));)
         *letter = ' ';
     grid_word(grid, is->estimated_s > NOTABLE_WAIT_SHARE * is->seconds ? MARK_ABOUT : MARK_NONE,
@@ -177,11 +180,20 @@ static void add_waiting(struct grid *grid, const struct waiting *is)
     grid_text(grid, kind);
 }
 
+// "call in function (file:line)", of which any part may be lacking.
+static void add_code(struct grid *grid, const char *call, const char *function,
+                     const struct location *at)
+{
+    char line[256] = "";
+    if (at->file && at->line)
+        snprintf(line, sizeof line, " (%.200s:%" PRIu64 ")", basename(at->file), at->line);
+    grid_printf(grid, "%s%s%s%s", call ? call : "", call && function ? " in " : "",
+                function ? function : "", line);
+}
+
 static void add_call(struct grid *grid, const struct waiting *is)
 {
-    const char *place = is->at.line ? is->at.label : is->function;
-    grid_printf(grid, "%s%s%s", is->call ? is->call : "", is->call && place ? " in " : "",
-                place ? place : "");
+    add_code(grid, is->call, is->call && is->at.line ? NULL : is->function, &is->at);
 }
 
 static void print_wait_causes(struct page *page, const struct report *report, size_t rows)
@@ -195,12 +207,11 @@ static void print_wait_causes(struct page *page, const struct report *report, si
     print_title(page, "Waits and their causes", rows, tables->waits.count);
     struct grid grid = grid_over(page, headings);
     for (const struct caused_wait_row *row = tables->waits.items; rows--; row++) {
-        const char *cause = row->cause_at.line ? row->cause_at.label : row->cause;
-        bool has_call = cause && row->cause_call && strcmp(cause, row->cause_call) != 0;
+        bool has_call = row->cause_call && strcmp(row->cause, row->cause_call) != 0;
         add_waiting(&grid, &row->is);
         add_call(&grid, &row->is);
-        grid_printf(&grid, "%s%s%s", has_call ? row->cause_call : "", has_call ? " in " : "",
-                    cause ? cause : "");
+        add_code(&grid, has_call ? row->cause_call : NULL,
+                 has_call && *row->cause == '(' ? NULL : row->cause, &row->cause_at);
     }
     grid_print(&grid);
 }
@@ -232,7 +243,7 @@ static void print_wait_paths(struct page *page, const struct report *report, siz
     struct grid grid = grid_over(page, headings);
     for (const struct wait_path_row *row = tables->wait_paths.items; rows--; row++) {
         add_waiting(&grid, &row->is);
-        grid_text(&grid, row->path);
+        add_code(&grid, NULL, row->path, &row->is.at);
     }
     grid_print(&grid);
 }

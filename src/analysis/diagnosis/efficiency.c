@@ -62,7 +62,7 @@ void efficiency_choose_members(struct inquiry *inquiry)
         theirs += is_busy_thread(inquiry, thread) ? computed : 0;
         members += computed > 0 && is_busy_thread(inquiry, thread);
     }
-    if (members < 2 || theirs < LEAST_WORK_OF_MEMBERS * all)
+    if (!members || theirs < LEAST_WORK_OF_MEMBERS * all)
         return;
     inquiry->members = members;
     for (uint32_t thread = 1; thread < threads; thread++)
@@ -123,8 +123,8 @@ static void fill_hybrid(const struct inquiry *inquiry, struct efficiency_row *ro
     row->process_load_balance = outside / processes / most_outside;
     row->process_communication = most_outside / span;
     row->thread = fmin(1, row->parallel / row->process);
-    row->parallel_region = fmin(1, busy / outside);
-    row->serial_region = fmin(1, row->thread / row->parallel_region);
+    row->parallel_region = fmin(1, fmax(busy / outside, row->thread));
+    row->serial_region = row->thread / row->parallel_region;
     row->additive_load_balance = 1 - (most_outside - outside / processes) / span;
     row->additive_parallel_region = 1 - fmax(0, outside - busy) / processes / span;
     row->additive_serial_region = 1 - serial_loss / processes / span;

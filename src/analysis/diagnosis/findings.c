@@ -157,7 +157,7 @@ static void judge_serial(struct jury *jury, const struct suspect *suspect, doubl
     const char *runner = evidence_thread(inquiry, sharing.busiest);
     struct word taken = word_ticks(inquiry, sharing.ticks[sharing.busiest]);
     row.text =
-        harm.victim && sharing.peers == 1
+        sharing.peers == 1 && 2 * harm.victim_ticks > sharing.ticks[sharing.busiest]
             ? report_printf(jury->report, "%s waits %s for %s, which alone spends %s in %s",
                             capital(jury->report, evidence_thread(inquiry, harm.victim)),
                             word_ticks(inquiry, harm.victim_ticks).text, runner, taken.text, what)
@@ -335,7 +335,7 @@ static const char *verdict_without_findings(struct jury *jury)
             jury->report,
             "No problem was found, but most waits were not traced; a larger --budget shows more.%s",
             top);
-    if (efficiency->present && efficiency->parallel < GOOD_EFFICIENCY)
+    if (efficiency->present && efficiency->threads > 1 && efficiency->parallel < GOOD_EFFICIENCY)
         return report_printf(
             jury->report,
             "No single change would gain much, though parallel efficiency is only %.0f%%.%s",

@@ -129,6 +129,13 @@ static inline bool effort_is_useful(enum effort effort)
     return effort == EFFORT_COMPUTE || effort == EFFORT_SLEEP || effort == EFFORT_IO;
 }
 
+static inline bool activity_leads_to_call(const struct inquiry *inquiry,
+                                          const struct activity *activity)
+{
+    return activity->effort == EFFORT_COMPUTE &&
+           inquiry->defs->regions.items[activity->leaf].state != STATE_RUNNING;
+}
+
 // A runtime's time between making a thread runnable and that thread's work.
 static inline bool activity_is_overhead(const struct inquiry *inquiry, uint32_t id)
 {

@@ -105,7 +105,9 @@ struct location topic_location(struct inquiry *inquiry, uint32_t topic)
     const struct owner *owner = &inquiry->owners.items[inquiry->activities[topic].owner];
     const struct def_region *leaf = region_at(inquiry, activity_of(inquiry, topic)->leaf);
     struct location at = location_of(inquiry->defs, leaf->site);
-    return leaf->role != ROLE_FUNCTION && at.line && !compare_texts(at.function, owner->name)
+    bool is_near = activity_leads_to_call(inquiry, activity_of(inquiry, topic));
+    return leaf->role != ROLE_FUNCTION && at.line &&
+                   (is_near || !compare_texts(at.function, owner->name))
                ? location_labelled(inquiry->report, inquiry->defs, leaf->site)
                : owner->at;
 }
@@ -137,6 +139,8 @@ static uint32_t owner_of(struct inquiry *inquiry, struct map *known,
 {
     const struct def_region *leaf = region_at(inquiry, activity->leaf);
     const struct def_region *function = region_at(inquiry, activity->function);
+    if (activity_leads_to_call(inquiry, activity))
+        return OWNER_UNNAMED;
     const char *inside = text_or_null(inquiry->defs->sites.items[leaf->site].function);
     if (inside && leaf->role != ROLE_FUNCTION &&
         (leaf->role >= ROLE_PARALLEL ||

@@ -26,6 +26,8 @@ static const char *call_of_topic(const struct inquiry *inquiry, uint32_t topic)
 {
     const struct activity *activity = activity_of(inquiry, topic);
     const struct def_region *leaf = &inquiry->defs->regions.items[activity->leaf];
+    if (activity_leads_to_call(inquiry, activity))
+        return report_printf(inquiry->report, "before %s", leaf->name);
     return leaf->role != ROLE_FUNCTION ? text_or_null(leaf->name) : NULL;
 }
 

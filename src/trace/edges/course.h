@@ -28,6 +28,7 @@ enum effort {
 #define CONTEXT_IN_TEAM 0x40u
 #define CONTEXT_SELECTED 0x80u
 
+// One that computes, with a call for its leaf, is the unnamed code before that call.
 struct activity {
     uint32_t function; // the innermost of the program's, or 0
     uint32_t leaf;     // the innermost region, which may be that function, or 0
@@ -165,9 +166,14 @@ struct act {
 #define ACT_ID_LIMIT (1u << 26)
 #define ACT_HAS_HIGH (1u << 5)
 
+static inline uint64_t act_word(uint32_t kind, uint32_t id, uint64_t ticks) // its first
+{
+    return ticks << 32 | id << 6 | (ticks >> 32 ? ACT_HAS_HIGH : 0) | kind;
+}
+
 static inline void act_put(struct tape *tape, uint32_t kind, uint32_t id, uint64_t ticks)
 {
-    tape_put(tape, ticks << 32 | id << 6 | (ticks >> 32 ? ACT_HAS_HIGH : 0) | kind);
+    tape_put(tape, act_word(kind, id, ticks));
     if (ticks >> 32)
         tape_put(tape, ticks >> 32 << 32 | ACT_HIGH);
 }

@@ -60,6 +60,9 @@ struct lane {
     uint32_t last_owner;
     uint64_t computed_ticks; // since the last reading of the counters
 
+    uint64_t unnamed_at, unnamed_ticks; // 1 + where the latest work outside any region is, or 0
+
+    bool is_cut_off;   // the latest region to end did not return
     size_t call_depth; // the index of the open call's frame, or 0
     VECTOR(struct mark) marks;
     size_t marks_depth;

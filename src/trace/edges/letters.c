@@ -151,7 +151,8 @@ void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
         finish_receive(weave, runner, mark, letter);
     } else if (letter && letter->sent.thread) { // a probe, or a post that matches at once
         weave_need(weave, runner, &letter->sent, WAIT_LATE_SENDER, NEED_IF_LIKELY);
-    } else if (mark->kind == MARK_PROBE) {
+    } else if (mark->kind == MARK_PROBE &&
+               (mark->op || mark->peer != MARK_PEER_NONE || runner->household->is_thinned)) {
         const struct peer *sender = weave_peer(weave, runner, mark->peer);
         bool is_untraced = sender && sender->is_thinned;
         weave_miss(weave, is_untraced ? WAIT_LATE_SENDER : WAIT_UNKNOWN,

@@ -20,7 +20,7 @@ enum mark_kind {
     MARK_SEND_DONE, // a later call does
     MARK_POST,
     MARK_RECEIVE, // `op` is 1 if it was posted earlier
-    MARK_PROBE,   // the call waited for it without taking it
+    MARK_PROBE,   // the call waited for it without taking it; `op` is 1 if it never returned
 
     // The rest have a `value` too.
     // `key` names a collective, `op` is its operation, `peer` its root, `scope` its communicator

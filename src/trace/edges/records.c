@@ -529,7 +529,8 @@ void lane_finish_marks(struct lane *lane, uint64_t time, bool over)
         lane->starts_runtime |= lane->joined > lane->written && lane->joined <= time;
         if (!lane->marks.count && region->state == STATE_SYNC && !lane->starts_runtime &&
             time - lane->written >= lane->worker->brief_ticks)
-            mark = (struct mark){.kind = MARK_PROBE, .peer = MARK_PEER_NONE};
+            mark =
+                (struct mark){.kind = MARK_PROBE, .op = lane->is_cut_off, .peer = MARK_PEER_NONE};
     } else if (region->role == ROLE_BARRIER && frame->team) {
         mark = (struct mark){.kind = MARK_BARRIER,
                              .op = frame->detail,

@@ -41,6 +41,28 @@ static uint64_t take_cost(struct lane *lane)
     return taken;
 }
 
+static inline void put_work(struct lane *lane, uint32_t activity, uint64_t ticks)
+{
+    if (__builtin_expect(activity == lane->frames.items->activity, 0)) {
+        lane->unnamed_at = tape_length(lane->tape) + 1;
+        lane->unnamed_ticks = ticks;
+    }
+    act_put(lane->tape, STEP_WORK, activity, ticks);
+}
+
+// Many traces have no functions. All that tells their code apart is the call that it leads to.
+static void name_by_call(struct lane *lane)
+{
+    const struct frame *outside = lane->frames.items;
+    if (lane->call_depth == 1 && outside->effort == EFFORT_COMPUTE) {
+        struct activity before = {.leaf = outside[1].region, .context = outside->context};
+        uint32_t activity = label_any_activity(&lane->worker->labels, before);
+        tape_patch(lane->tape, lane->unnamed_at - 1,
+                   act_word(STEP_WORK, activity, lane->unnamed_ticks));
+    }
+    lane->unnamed_at = 0;
+}
+
 void lane_write_work(struct lane *lane)
 {
     uint64_t cost = lane->shares.count > 1 ? take_cost(lane) : 0;
@@ -48,7 +70,7 @@ void lane_write_work(struct lane *lane)
         lane->worker->share_of[share->activity] = 0;
         if (!share->ticks)
             continue;
-        act_put(lane->tape, STEP_WORK, share->activity, share->ticks);
+        put_work(lane, share->activity, share->ticks);
         lane->written += share->ticks;
         if (share->effort == EFFORT_COMPUTE) {
             lane->computed_ticks += share->ticks;
@@ -266,6 +288,8 @@ static void close_call(struct lane *lane, uint64_t time, bool over)
     struct worker *worker = lane->worker;
     const struct frame *frame = &lane->frames.items[lane->call_depth];
     uint32_t activity = frame->activity;
+    if (__builtin_expect(lane->unnamed_at, 0))
+        name_by_call(lane);
     time = time > lane->now ? time : lane->now;
     // Most calls that communicate have said all in their records.
     lane->question = MARK_NOTHING;
@@ -332,7 +356,7 @@ static void enter_in_call(struct lane *lane, uint64_t time, uint32_t region)
 static inline void write_gap(struct lane *lane, uint64_t time)
 {
     const struct frame *top = vector_last(&lane->frames);
-    act_put(lane->tape, STEP_WORK, top->activity, time - lane->now);
+    put_work(lane, top->activity, time - lane->now);
     if (top->effort == EFFORT_COMPUTE) {
         lane->computed_ticks += time - lane->now;
         lane->facts->last_work = time;
@@ -360,8 +384,9 @@ static inline void enter(struct lane *lane, uint64_t time, uint32_t region)
         open_call(lane);
 }
 
-static inline void leave(struct lane *lane, uint64_t time)
+static inline void leave(struct lane *lane, uint64_t time, bool returns)
 {
+    lane->is_cut_off = !returns;
     if (lane->frames.count < 2)
         return;
     if (!lane->call_depth)
@@ -428,7 +453,7 @@ static void consume(void *state, const struct event_batch *batch)
         if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME)
             enter(lane, event->time, event->id);
         else if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND)
-            leave(lane, event->time);
+            leave(lane, event->time, event->kind == EVENT_LEAVE);
         else if (event->kind >= EVENT_FIRST_RECORD)
             lane_take_record(lane, batch, event);
     }
