@@ -33,7 +33,8 @@ def allocation(bench: Bench) -> Iterator[Row]:
 
     def peak_mib(turns: int) -> float:
         run = [bench.weft_binary, "run", "-q", "--overwrite", "-o", bench.recording, *NO_FUNCTIONS]
-        usage = bench.run([program("time"), "-f", "%M", *run, "--budget=off", "--", allocate, turns])
+        timer = [program("time"), "-f", "%M"]
+        usage = bench.run([*timer, *run, "--budget", "off", "--", allocate, turns])
         if bench.report()["heap"]["recorded"] < turns:
             raise Failed("Weft did not record every allocation")
         return int(usage.stderr.split()[-1]) / 1024

@@ -23,12 +23,27 @@ bool heap_turns_let_count(const struct process *process)
     return process->heap.turns.in_window || !probes_group_takes_turns(&process->probes, GROUP_HEAP);
 }
 
+// The share of the time in which the threads wanted a CPU and had none.
+static double waiting_share(const struct process *process)
+{
+    double ran_ns = 1, waited_ns = 0;
+    VECTOR_EACH (stream, &process->streams) {
+        ran_ns += (double)(*stream)->sampler.seen_cpu_ns;
+        waited_ns += (double)(*stream)->sampler.seen_wait_ns;
+    }
+    return waited_ns / (ran_ns + waited_ns);
+}
+
+// On a crowded machine the monitor tends to hand its CPU to the program as a window opens. So the
+// window may stand for all of the gap, or only for the part of it in which the program ran.
 static void put_turn(struct monitor *monitor, struct stream *stream, double open, double gap)
 {
     if (!stream)
         return;
-    const struct record_HEAP_TURN turn = {whole_number(open), whole_number(gap),
-                                          whole_number(1e6 * stream->process->heap.turns.doubt)};
+    double unsure = waiting_share(stream->process) / 2;
+    double doubt = stream->process->heap.turns.doubt + unsure / (1 - unsure);
+    const struct record_HEAP_TURN turn = {whole_number(open), whole_number(gap * (1 - unsure)),
+                                          whole_number(1e6 * doubt)};
     heap_books_add_turn(totals_heap(monitor->totals), stream->process->def, &turn);
     heap_put_record(stream, EVENT_HEAP_TURN,
                     (const uint64_t[]){turn.open, turn.gap, turn.doubt_ppm});

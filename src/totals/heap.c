@@ -33,6 +33,7 @@ struct flow {               // of blocks or of bytes, while the hooks take turns
 struct account {
     uint64_t key;
     struct amount allocated, in_use;
+    uint64_t usual_bytes; // of every recorded block, or else 0
     struct estimate peak;
     struct estimate at_peak; // of its process, if `peaks_seen` is up to date; else it is `in_use`
     uint64_t peaks_seen;
@@ -167,11 +168,10 @@ static double missed_bytes(const struct process_books *process)
                : 0;
 }
 
-// What its usual block weighs in a draw.
+// What a block weighs in a draw. Where sizes differ, those that were never drawn may be tiny.
 static double draw_bytes(const struct account *account)
 {
-    struct amount all = account->allocated;
-    return (all.blocks.sum > 0 ? all.bytes.sum / all.blocks.sum : 0) + HEAP_DRAW_BYTES;
+    return (double)account->usual_bytes + HEAP_DRAW_BYTES;
 }
 
 static struct heap_level level_of(const struct process_books *process)
@@ -196,6 +196,8 @@ struct heap_level heap_books_allocate(struct heap_books *books, uint32_t id,
                                          whole_of(process)->peak.sum;
     for (size_t i = 0; i < KIND_LIMIT; i++) {
         struct account *account = accounts[i];
+        account->usual_bytes =
+            !account->recorded || block.bytes == account->usual_bytes ? block.bytes : 0;
         account->recorded++;
         account->unfollowed += !is_followed;
         account->live += is_followed;

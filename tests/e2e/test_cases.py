@@ -106,7 +106,8 @@ def test_with_counters(case, weft, perf_events):
     assert exact == {name: case.calls[name] for name in exact}
 
 
-@pytest.mark.parametrize("options", [(), ("--functions", "*")], ids=["defaults", "all"])
+@pytest.mark.parametrize("options", [(), ("--functions", "*", "--heap")],
+                         ids=["defaults", "all"])
 def test_under_the_budget(case, weft, options):
     exact = case.exact_counts(case.record(weft, *options))
     assert exact == {name: case.calls[name] for name in exact}

@@ -79,7 +79,8 @@ def test_every_form_of_allocation_is_exact(weft, build, known, allocator):
     for name in ("allocations", "bytes", "never_freed_bytes"):
         for table in ("heap_paths", "heap_lines", "heap_threads"):
             assert sum(row[name] for row in recording.report[table]) == whole[name]
-    assert sum(row["at_peak_bytes"] for row in recording.report["heap_paths"]) == whole["peak_bytes"]
+    at_peak = sum(row["at_peak_bytes"] for row in recording.report["heap_paths"])
+    assert at_peak == whole["peak_bytes"]
     assert "stray_frees" not in whole
 
 
