@@ -176,9 +176,13 @@ static void print_by_line(struct page *page, const struct heap_tables *heap, siz
 }
 
 // A long path goes on in further rows, unless the page is brief.
-static void add_path(struct grid *grid, const char *path)
+static void add_path(struct grid *grid, const struct heap_place_row *row)
 {
     static const char joint[] = " < ";
+    bool is_plain = !row->allocator || !strcmp(row->allocator, "malloc");
+    WEFT_SCOPED(memory_drop)
+    char *whole = is_plain ? NULL : memory_printf("%s%s%s", row->allocator, joint, row->path);
+    const char *path = whole ? whole : row->path;
     size_t width =
         grid->page->width > 2 * PATH_INDENT ? grid->page->width - PATH_INDENT : PATH_INDENT;
     for (size_t line = 1; !grid->page->brief && line < MOST_PATH_LINES && strlen(path) > width;
@@ -208,7 +212,7 @@ static void print_by_path(struct page *page, const struct heap_tables *heap, siz
         add_count(&grid, &row->figures.allocations);
         add_level(&grid, &row->figures.peak);
         add_bytes(&grid, &row->figures.at_peak);
-        add_path(&grid, row->path);
+        add_path(&grid, row);
     }
     grid_print(&grid);
 }
@@ -236,7 +240,7 @@ static void print_never_freed(struct page *page, const struct heap_tables *heap,
     for (size_t i = 0; i < rows; i++) {
         add_count(&grid, &left.items[i]->figures.never_freed_blocks);
         add_level(&grid, &left.items[i]->figures.never_freed);
-        add_path(&grid, left.items[i]->path);
+        add_path(&grid, left.items[i]);
     }
     grid_print(&grid);
     vector_fini(&left);

@@ -25,26 +25,26 @@ static inline double heap_weight(uint64_t bytes, unsigned shift)
     return weight > 1 ? weight : 1;
 }
 
-struct heap_books;
+struct heap_books; // an `id` below is a process's
 
 struct heap_books *heap_books_new(const struct defs *defs);
 void heap_books_free(struct heap_books *books);
 
 // A block that is not followed counts as an allocation, and must not be freed.
-struct heap_level heap_books_allocate(struct heap_books *books, uint32_t process,
+struct heap_level heap_books_allocate(struct heap_books *books, uint32_t id,
                                       struct heap_block block, bool is_followed);
-struct heap_level heap_books_release(struct heap_books *books, uint32_t process,
+struct heap_level heap_books_release(struct heap_books *books, uint32_t id,
                                      struct heap_block block);
 // The records HEAP_UNRECORDED and HEAP_STATE. A process that gets any of the first gets them all.
-void heap_books_add_unrecorded(struct heap_books *books, uint32_t process,
+void heap_books_add_unrecorded(struct heap_books *books, uint32_t id,
                                const struct record_HEAP_UNRECORDED *sums);
-void heap_books_add_state(struct heap_books *books, uint32_t process,
+void heap_books_add_state(struct heap_books *books, uint32_t id,
                           const struct record_HEAP_STATE *state);
 // HEAP_TURN, in its place among the allocations.
-void heap_books_add_turn(struct heap_books *books, uint32_t process,
+void heap_books_add_turn(struct heap_books *books, uint32_t id,
                          const struct record_HEAP_TURN *turn);
 
 // Frees the accounts of a process that has ended, and keeps their sums.
-void heap_books_close(struct heap_books *books, uint32_t process);
+void heap_books_close(struct heap_books *books, uint32_t id);
 // Adds the rows, as if every process ended now.
 void heap_books_store(const struct heap_books *books, struct tables *out);

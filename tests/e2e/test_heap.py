@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from harness import AMPLE, PROGRAMS, TRACE_ALL, by_chance, execute, require, require_library
+from harness import (AMPLE, MPI_ENV, PROGRAMS, TRACE_ALL, by_chance, execute, require,
+                     require_library)
 from paraver_trace import Export
 from perfetto_trace import Trace
 
@@ -141,6 +142,15 @@ def test_fork_exec_and_pauses_each_start_afresh(weft, known):
         ((1, 222, 222, 1, 222), 100),
     ]
     assert exact(report["heap"]) == (102, 100_555, 100_000, 2, 555)
+
+
+def test_an_mpi_librarys_helper_threads_are_followed(weft, build):
+    require("mpirun.openmpi")
+    program = build("mpi/hot.c", compiler="mpicc.openmpi")
+    recording = weft.run(["mpirun.openmpi", "-np", 1, program, 10, 0], *EXACT, env=MPI_ENV)
+    assert recording.result.status == 0
+    assert len(recording.report["heap_threads"]) > 1
+    assert "stray_frees" not in recording.report["heap"]
 
 
 def test_totals_events_and_selections_agree(weft, known):

@@ -172,7 +172,7 @@ static void *start_thread(void *argument)
     return start(argument); // a tail call, so the program's stack shows no trace of this
 }
 
-extern struct runtime runtime_gomp, runtime_omp, runtime_cxx;
+extern struct runtime runtime_gomp, runtime_omp, runtime_cxx, runtime_heap;
 
 static bool runtime_holds(const struct runtime *runtime, uintptr_t address)
 {
@@ -181,12 +181,13 @@ static bool runtime_holds(const struct runtime *runtime, uintptr_t address)
 
 // A communication runtime's helpers sleep in poll for the whole run, and would head every table, so
 // they are not measured. But a callback or BLAS may start threads of the program's in such a call:
-// an OpenMP team, a std::thread, or one that runs the executable's code.
+// an OpenMP team, a std::thread, or one that runs the executable's code. Under --heap they are all
+// measured, since an unseen free would pass for a leak.
 static bool makes_helper(struct caller caller, uintptr_t start)
 {
-    return caller_is_in_exchange(caller) && !runtime_holds(&runtime_gomp, start) &&
-           !runtime_holds(&runtime_omp, start) && !runtime_holds(&runtime_cxx, start) &&
-           !modules_hold_only_program(start);
+    return !runtime_heap.end && caller_is_in_exchange(caller) &&
+           !runtime_holds(&runtime_gomp, start) && !runtime_holds(&runtime_omp, start) &&
+           !runtime_holds(&runtime_cxx, start) && !modules_hold_only_program(start);
 }
 
 static void *start_helper(void *argument)

@@ -1,12 +1,12 @@
 // A program's own allocator, whose functions call one another. It never reuses a block.
+#include "apart.h"
+
 #include <errno.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define APART __attribute__((noipa))
 
 static char pool[64 << 20];
 static _Atomic size_t used, frees;

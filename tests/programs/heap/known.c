@@ -1,5 +1,7 @@
 // Known allocations, each kind in a function of its own. The scenario is the first argument.
 #define _GNU_SOURCE
+#include "apart.h"
+
 #include <weft/annotate.h>
 
 #include <errno.h>
@@ -15,7 +17,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define APART __attribute__((noipa))
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are planted
+
 #define BLOCKS 100
 #define THREADS 4
 #define TRADES 10000
@@ -30,7 +33,7 @@ APART static void *use(void *block)
 
 APART static void leak(size_t bytes)
 {
-    use(malloc(bytes)); // NOLINT(clang-analyzer-unix.Malloc)
+    use(malloc(bytes));
 }
 
 APART static void fill(size_t bytes)
@@ -229,7 +232,7 @@ APART static void churn(long turns, long work)
         for (long i = 0; i < work; i++)
             __asm__ volatile("");
     }
-    use(calloc(1 << 26, 1)); // NOLINT(clang-analyzer-unix.Malloc)
+    use(calloc(1 << 26, 1));
 }
 
 APART static void spin(long turns)
@@ -262,3 +265,4 @@ int main(int argc, char **argv)
         leak(333);
     return 0;
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)

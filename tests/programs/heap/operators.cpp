@@ -1,10 +1,12 @@
 // Every form of new and delete, and a new that throws.
+#include "apart.h"
+
 #include <cstdint>
 #include <cstdio>
 #include <new>
 #include <vector>
 
-#define APART __attribute__((noipa))
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the leaks are planted
 
 struct Plain {
     char bytes[100];
@@ -42,7 +44,7 @@ APART static void after_failure()
         std::puts("caught");
     }
     use(kept.data());
-    use(new Plain); // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+    use(new Plain);
 }
 
 int main()
@@ -53,3 +55,4 @@ int main()
     after_failure();
     return 0;
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
