@@ -23,6 +23,7 @@ enum task_in_flags {
     // It is a TASK_CONSTRUCT, or is task 0 and follows one. No region was suspended or resumed for
     // the switch, and the open ones show the same waits.
     TASK_IN_NESTED = 16,
+    TASK_IN_SCHEDULER = 32, // it is task 0 because it is the runtime's own
 };
 
 enum task_out_flags {

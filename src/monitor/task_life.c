@@ -299,7 +299,8 @@ void task_switch_to(struct monitor *monitor, struct stream *stream, struct task 
     bool is_nested = to->nesting.id || (from->nesting.id && to == left && to->is_own);
     size_t depth = has_stack ? change_stack(monitor, stream, to) : 0;
     come_in(monitor, stream, to, from, time, depth,
-            (is_seen ? TASK_IN_SEEN : 0) | (is_nested ? TASK_IN_NESTED : 0));
+            (is_seen ? TASK_IN_SEEN : 0) | (is_nested ? TASK_IN_NESTED : 0) |
+                (to->traits & TASK_SCHEDULER ? TASK_IN_SCHEDULER : 0));
     if (from->state == TASK_ENDED && from->traits & TASK_LINGERS && !from->holder) {
         from->traits = TASK_SCHEDULER;
         from->frames.open.count = from->frames.floating = 0;

@@ -17,6 +17,7 @@ static void inquiry_fini(struct inquiry *inquiry)
     };
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
+    map_fini(&inquiry->callers);
     course_fini(&inquiry->course);
     roster_fini(&inquiry->roster);
 }

@@ -93,6 +93,7 @@ struct inquiry {
     struct thread_facts *threads; // by id
     struct activity_facts *activities;
     VECTOR(struct owner) owners;
+    struct map callers;  // the names of a function and of one above it -> 1
     uint64_t begin, end; // of the course
     bool is_cut;         // the run went on after its events
     uint32_t last_thread;

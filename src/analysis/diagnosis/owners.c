@@ -4,6 +4,8 @@
 
 #include <xxhash.h>
 
+#define MOST_JUMPS 6 // tail calls in a row
+
 const char *wait_word(enum wait_kind kind)
 {
     static const char *const words[WAIT_KIND_LIMIT] = {
@@ -62,9 +64,53 @@ static const struct def_region *region_at(const struct inquiry *inquiry, uint32_
     return &inquiry->defs->regions.items[id];
 }
 
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
+}
+
+// The body of an OpenMP construct, by the names that GCC and Clang give it.
+static bool is_outlined(const char *name)
+{
+    return name && (*name == '.' || strstr(name, "_omp_fn.") || strstr(name, "omp_outlined"));
+}
+
+// For each function that calls a runtime, the few that lie above it on any call path.
+static void find_callers(struct inquiry *inquiry)
+{
+    const struct tables *whole = &inquiry->report->basis->whole;
+    const struct total_paths *paths = TABLE_ROWS(whole, paths);
+    WEFT_SCOPED(memory_drop)
+    uint64_t *names = memory_zeroed(inquiry->defs->regions.count, sizeof *names);
+    for (uint32_t id = 1; id < inquiry->defs->regions.count; id++)
+        names[id] = hash_text(region_at(inquiry, id)->name, 0);
+    for (size_t number = 1; number <= TABLE_COUNT(whole, paths); number++) {
+        const struct total_paths *path = &paths[number - 1];
+        if (!path->parent || region_at(inquiry, (uint32_t)path->region)->role == ROLE_FUNCTION)
+            continue;
+        path = &paths[path->parent - 1];
+        uint64_t function = names[path->region];
+        for (size_t jumps = 0; jumps < MOST_JUMPS && path->parent; jumps++) {
+            path = &paths[path->parent - 1];
+            map_put(&inquiry->callers, key_with(function, names[path->region]), 1);
+        }
+    }
+}
+
+// Whether `function` got to the call by jumps, so that the site is in one of its callers.
+static bool is_jumped_from(const struct inquiry *inquiry, uint32_t function, uint32_t caller,
+                           const struct def_site *at)
+{
+    const char *name = region_at(inquiry, function)->name;
+    return function && text_or_null(at->function) && strcmp(at->function, name) != 0 &&
+           !is_outlined(name) &&
+           (!compare_texts(at->function, region_at(inquiry, caller)->name) ||
+            map_get(&inquiry->callers, key_with(hash_text(name, 0), hash_text(at->function, 0))));
+}
+
 // The site in the program's code that stands for being in `leaf` under the traced `function`. A
 // call's own site is better if the function that made it took no events, but not if it lies in a
-// library, or if that function jumped to the call and so left its caller's address.
+// library, or if that function jumped to the call.
 static uint32_t owning_site(const struct inquiry *inquiry, uint32_t function, uint32_t caller,
                             uint32_t site)
 {
@@ -76,25 +122,32 @@ static uint32_t owning_site(const struct inquiry *inquiry, uint32_t function, ui
         return site;
     return defs->modules.items[at->module].probed &&
                    strcmp(at->function, region_at(inquiry, function)->name) != 0 &&
-                   compare_texts(at->function, region_at(inquiry, caller)->name) != 0
+                   !is_jumped_from(inquiry, function, caller, at)
                ? site
                : 0;
 }
 
 struct waiting waiting_at(struct inquiry *inquiry, const struct spot *spot)
 {
+    const struct defs *defs = inquiry->defs;
     const struct def_region *call = region_at(inquiry, spot->call);
+    const struct def_region *function = region_at(inquiry, spot->function);
     uint32_t site = spot->site ? spot->site : (uint32_t)call->site;
-    struct location at = location_of_call(inquiry->report, inquiry->defs, site, false);
-    bool is_by_site = owning_site(inquiry, spot->function, spot->caller, site) ||
-                      (call->role >= ROLE_PARALLEL && at.function);
+    bool is_construct =
+        call->role >= ROLE_PARALLEL && text_or_null(defs->sites.items[site].function);
+    bool is_by_site = is_construct || owning_site(inquiry, spot->function, spot->caller, site);
+    // The function's first line says more than its caller's, or than none.
+    if (!is_by_site && defs->sites.items[function->site].line &&
+        (!defs->sites.items[site].line ||
+         is_jumped_from(inquiry, spot->function, spot->caller, &defs->sites.items[site])))
+        site = (uint32_t)function->site;
+    struct location at = location_of_call(inquiry->report, defs, site, false);
     return (struct waiting){
         .kind = wait_word(spot->kind),
         .detail = wait_detail_word(spot->detail),
         .model = spot->call ? model_word(call->model) : NULL,
         .call = spot->call != spot->function ? text_or_null(call->name) : NULL,
-        .function =
-            is_by_site ? at.function : text_or_null(region_at(inquiry, spot->function)->name),
+        .function = is_by_site ? at.function : text_or_null(function->name),
         .at = at,
         .of_tasks = spot->kind >= WAIT_TASK_BLOCKED,
     };
@@ -110,11 +163,6 @@ struct location topic_location(struct inquiry *inquiry, uint32_t topic)
                    (is_near || !compare_texts(at.function, owner->name))
                ? location_labelled(inquiry->report, inquiry->defs, leaf->site)
                : owner->at;
-}
-
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
 }
 
 // A function's own site replaces that of a call or a construct in it.
@@ -134,7 +182,27 @@ static uint32_t owner_named(struct inquiry *inquiry, struct map *known, const ch
     return (uint32_t)(entry / 2 - 1);
 }
 
-static uint32_t owner_of(struct inquiry *inquiry, struct map *known,
+// Clang's names for outlined bodies say nothing, and recur in each file, so those go by their
+// constructs. Returns each one's site, by region.
+static uint32_t *find_constructs(const struct inquiry *inquiry)
+{
+    const struct defs *defs = inquiry->defs;
+    const struct tables *whole = &inquiry->report->basis->whole;
+    const struct total_paths *paths = TABLE_ROWS(whole, paths);
+    uint32_t *sites = memory_zeroed(defs->regions.count, sizeof *sites);
+    for (const struct total_paths *path = paths; path < paths + TABLE_COUNT(whole, paths); path++) {
+        const char *name = region_at(inquiry, (uint32_t)path->region)->name;
+        if (!path->parent || !name || *name != '.')
+            continue;
+        uint32_t above = (uint32_t)paths[path->parent - 1].region;
+        const struct def_region *construct = region_at(inquiry, above);
+        sites[path->region] =
+            construct->role >= ROLE_PARALLEL ? (uint32_t)construct->site : sites[above];
+    }
+    return sites;
+}
+
+static uint32_t owner_of(struct inquiry *inquiry, struct map *known, const uint32_t *constructs,
                          const struct activity *activity)
 {
     const struct def_region *leaf = region_at(inquiry, activity->leaf);
@@ -146,6 +214,10 @@ static uint32_t owner_of(struct inquiry *inquiry, struct map *known,
         (leaf->role >= ROLE_PARALLEL ||
          owning_site(inquiry, activity->function, activity->caller, (uint32_t)leaf->site)))
         return owner_named(inquiry, known, inside, leaf->site, false);
+    uint32_t construct = constructs[activity->function];
+    const char *around = text_or_null(inquiry->defs->sites.items[construct].function);
+    if (around)
+        return owner_named(inquiry, known, around, construct, false);
     if (activity->function)
         return owner_named(inquiry, known, function->name, function->site, true);
     if (activity->leaf && activity->effort == EFFORT_COMPUTE)
@@ -161,6 +233,8 @@ void owners_find(struct inquiry *inquiry)
                                  inquiry->report->run.tool ? "(tracing)" : "(Weft)",
                                  "(not measured)", "(starting)"};
     size_t count = inquiry->course.activities.count;
+    WEFT_SCOPED(memory_drop) uint32_t *constructs = find_constructs(inquiry);
+    find_callers(inquiry);
     inquiry->activities = memory_zeroed(count, sizeof *inquiry->activities);
     for (uint32_t id = 0; id < COUNT_OF(fixed); id++) {
         vector_push(&inquiry->owners, (struct owner){.name = fixed[id]});
@@ -170,7 +244,7 @@ void owners_find(struct inquiry *inquiry)
     for (uint32_t id = COUNT_OF(fixed); id < count; id++) {
         const struct activity *activity = activity_of(inquiry, id);
         const struct def_region *leaf = region_at(inquiry, activity->leaf);
-        uint32_t owner = owner_of(inquiry, &known, activity);
+        uint32_t owner = owner_of(inquiry, &known, constructs, activity);
         uint64_t key = key_with((uint64_t)owner << 32 | activity->leaf, activity->effort);
         if (!map_get(&topics, key))
             map_put(&topics, key, id + 1);

@@ -58,7 +58,7 @@ void threads_wait(struct lane *lane, const uint64_t *fields)
     if (!thread)
         return;
     map_remove(&lane->reader->open, key);
-    LANE_PUT(lane, THREAD_JOIN, thread);
+    LANE_PUT(lane, THREAD_JOIN, thread, 0);
 }
 
 void threads_begin_program(struct lane *lane, const uint64_t *fields)

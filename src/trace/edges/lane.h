@@ -43,6 +43,30 @@ struct hold {
     uint64_t object, since;
 };
 
+struct stalled_poll { // a long call that found nothing, and is the last on the tape
+    uint32_t region;  // 0 if there is none
+    bool in_loop;
+    uint64_t begin, end, position;
+};
+
+struct polls {
+    uint64_t ticks, calls; // of those that were added up since the last traced call
+    // A loop that ended at `time`.
+    uint64_t time, begin, end;
+    uint32_t regions[POLLED_REGIONS];
+    size_t count;
+
+    bool in_loop; // the open call ends one
+    struct stalled_poll stalled;
+    uint64_t work_position;            // from there on, the tape has only work
+    uint64_t slept_ticks, slept_until; // in that work
+};
+
+static inline bool polls_pending(const struct polls *polls)
+{
+    return polls->calls | polls->count | polls->stalled.region;
+}
+
 struct lane {
     struct worker *worker;
     uint32_t thread;
@@ -70,11 +94,7 @@ struct lane {
     uint64_t paused_at, paused_ticks;
     bool starts_runtime, ends_runtime;
 
-    struct {
-        uint64_t begin, time, ticks;
-        uint32_t regions[POLLED_REGIONS];
-        size_t count;
-    } poll; // a loop that has just ended
+    struct polls polls;
 
     // A mark on the tape whose key only a later record tells.
     enum mark_kind question;
@@ -108,9 +128,18 @@ void lane_advance(struct lane *lane, uint64_t time);
 void lane_write_work(struct lane *lane);
 // Adds a mark to the open call, or writes it as a call of its own at `time`.
 void lane_mark(struct lane *lane, uint64_t time, struct mark mark);
+// Leaves the tape ending at `from`, or as soon after it as the shares allow.
+void lane_take_back(struct lane *lane, uint64_t from);
 // The work since `from` was really a wait, which is now written as a call with these marks.
 void lane_recall(struct lane *lane, uint64_t from, const struct mark *marks, size_t count);
 void lane_sample(struct lane *lane, uint64_t time, const struct record_SAMPLE *sample);
+
+// polls.c
+void polls_take_sum(struct lane *lane, uint64_t time, const struct record_CALLS *sum);
+// Writes the work before a call, but for what was waiting for it.
+void polls_begin_call(struct lane *lane, uint32_t region);
+// Before a call that has no records is written.
+void polls_note_empty_call(struct lane *lane, uint32_t region, uint64_t end);
 
 // records.c
 void lane_take_record(struct lane *lane, const struct event_batch *batch,

@@ -110,6 +110,8 @@ static void finish_send(struct weave *weave, struct runner *runner, const struct
         weave_miss(weave, WAIT_LATE_RECEIVER, receiver->caller);
     if (!letter)
         return;
+    if (letter->posted.time > weave->verdict.posted && letter->posted.time <= runner->end)
+        weave->verdict.posted = letter->posted.time;
     weave_need(weave, runner, &letter->posted, WAIT_LATE_RECEIVER,
                mark->flag ? NEED_ALWAYS : NEED_IF_LIKELY);
     weave_need(weave, runner, &letter->taking,
@@ -123,6 +125,8 @@ static void finish_receive(struct weave *weave, struct runner *runner, const str
     if (letter && letter->sent.thread) {
         weave_need(weave, runner, &letter->sent, WAIT_LATE_SENDER, NEED_ALWAYS);
         weave->course->early_messages += letter->sent.time > runner->end;
+        if (letter->sent.time > weave->verdict.sent && letter->sent.time <= runner->end)
+            weave->verdict.sent = letter->sent.time;
         unlist(letter);
         letter->is_received = true;
         if (letter->is_sent_off)
@@ -138,6 +142,18 @@ static void finish_receive(struct weave *weave, struct runner *runner, const str
         letter->is_received = true;
         letter->taking.time = runner->end;
     }
+}
+
+// A late peer makes several calls in a row. The wait goes by the plainest that explains most of it.
+static void name_wait(struct verdict *verdict, const struct runner *runner)
+{
+    if (verdict->kind != WAIT_LATE_RECEIVER && verdict->kind != WAIT_PROGRESS)
+        return;
+    uint64_t middle = runner->clock + (verdict->source.time - runner->clock) / 2;
+    if (verdict->sent > middle)
+        verdict->kind = WAIT_LATE_SENDER;
+    else if (verdict->posted > middle)
+        verdict->kind = WAIT_LATE_RECEIVER;
 }
 
 void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
@@ -158,6 +174,7 @@ void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
         weave_miss(weave, is_untraced ? WAIT_LATE_SENDER : WAIT_UNKNOWN,
                    is_untraced ? sender->caller : 0);
     }
+    name_wait(&weave->verdict, runner);
 }
 
 void letters_check_order(struct weave *weave, const struct runner *runner)

@@ -197,26 +197,6 @@ static void take_collective(struct lane *lane, uint64_t time,
     lane_mark(lane, time, mark);
 }
 
-static void take_sum(struct lane *lane, uint64_t time, const struct record_CALLS *sum)
-{
-    if (sum->inner)
-        return;
-    lane->facts->summed_ticks += sum->ticks;
-    if (!sum->span || lane->call_depth || sum->ago > lane->worker->grain_ticks ||
-        sum->span > time - sum->ago || sum->ago > time)
-        return;
-    lane_advance(lane, time);
-    if (lane->poll.time != time)
-        lane->poll.count = 0;
-    if (!lane->poll.count)
-        lane->poll.ticks = 0;
-    lane->poll.time = time;
-    lane->poll.begin = time - sum->ago - sum->span;
-    lane->poll.ticks += sum->ticks;
-    if (lane->poll.count < POLLED_REGIONS)
-        lane->poll.regions[lane->poll.count++] = (uint32_t)sum->region;
-}
-
 static void take_one_sided(struct lane *lane, const struct event_batch *batch,
                            const struct event *event)
 {
@@ -428,6 +408,8 @@ static void take_rare_record(struct lane *lane, const struct event_batch *batch,
         MARK(.kind = MARK_CREATE, .key = key_in_process(lane, KEYS_OF_CREATIONS, first));
         break;
     case EVENT_THREAD_JOIN:
+        if (lane->call_depth)
+            lane->call_site = (uint32_t)FIELDS(THREAD_JOIN)->site;
         if (first)
             MARK(.kind = MARK_JOIN, .key = first);
         break;
@@ -483,7 +465,7 @@ void lane_take_record(struct lane *lane, const struct event_batch *batch, const 
         take_collective(lane, event->time, FIELDS(COLLECTIVE));
         break;
     case EVENT_CALLS:
-        take_sum(lane, event->time, FIELDS(CALLS));
+        polls_take_sum(lane, event->time, FIELDS(CALLS));
         break;
     case EVENT_RMA_ACCESS ... EVENT_RMA_WAIT_CHANGE:
         take_one_sided(lane, batch, event);
@@ -495,7 +477,8 @@ void lane_take_record(struct lane *lane, const struct event_batch *batch, const 
         take_openmp(lane, batch, event);
         break;
     case EVENT_TASK_IN:
-        if (defs_of(lane)->regions.items[vector_last(&lane->frames)->region].model != MODEL_OPENMP)
+        if (!(FIELDS(TASK_IN)->flags & TASK_IN_SCHEDULER) &&
+            defs_of(lane)->regions.items[vector_last(&lane->frames)->region].model != MODEL_OPENMP)
             take_arrival(lane, event->time, FIELDS(TASK_IN));
         break;
     case EVENT_TASK_OUT:
@@ -528,9 +511,11 @@ void lane_finish_marks(struct lane *lane, uint64_t time, bool over)
     if (frame->traits & TRAIT_SEALED) {
         lane->starts_runtime |= lane->joined > lane->written && lane->joined <= time;
         if (!lane->marks.count && region->state == STATE_SYNC && !lane->starts_runtime &&
-            time - lane->written >= lane->worker->brief_ticks)
+            time - lane->written >= lane->worker->brief_ticks) {
             mark =
                 (struct mark){.kind = MARK_PROBE, .op = lane->is_cut_off, .peer = MARK_PEER_NONE};
+            polls_note_empty_call(lane, frame->region, time);
+        }
     } else if (region->role == ROLE_BARRIER && frame->team) {
         mark = (struct mark){.kind = MARK_BARRIER,
                              .op = frame->detail,

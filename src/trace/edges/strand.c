@@ -76,6 +76,10 @@ void lane_write_work(struct lane *lane)
             lane->computed_ticks += share->ticks;
             lane->facts->last_work = lane->written;
         }
+        if (share->effort == EFFORT_SLEEP) {
+            lane->polls.slept_ticks += share->ticks;
+            lane->polls.slept_until = lane->written;
+        }
     }
     lane->shares.count = 0;
     if (cost)
@@ -208,6 +212,8 @@ static inline void write_call(struct lane *lane, uint64_t end, uint32_t activity
             tape_put(tape, mark->value);
     }
     lane->written = lane->now = end;
+    lane->polls.work_position = tape_length(tape);
+    lane->polls.slept_ticks = lane->polls.in_loop = 0;
 }
 
 void lane_mark(struct lane *lane, uint64_t time, struct mark mark)
@@ -220,6 +226,7 @@ void lane_mark(struct lane *lane, uint64_t time, struct mark mark)
         if (role != ROLE_CALL)
             advance(lane, time);
         lane_write_work(lane);
+        lane->polls.stalled.region = 0;
         write_call(lane, lane->now, lane->frames.items[depth].activity, 0, &mark, 1);
         return;
     }
@@ -234,8 +241,7 @@ void lane_mark(struct lane *lane, uint64_t time, struct mark mark)
     vector_push(&lane->marks, mark);
 }
 
-// Leaves the tape ending at `from`, or as soon after it as the shares allow.
-static void take_back(struct lane *lane, uint64_t from)
+void lane_take_back(struct lane *lane, uint64_t from)
 {
     uint64_t ticks = lane->now - (from > lane->written ? from : lane->written);
     for (size_t i = lane->shares.count; i-- && ticks;) {
@@ -251,33 +257,15 @@ void lane_recall(struct lane *lane, uint64_t from, const struct mark *marks, siz
 {
     uint32_t activity = lane->shares.count ? vector_last(&lane->shares)->activity
                                            : vector_last(&lane->frames)->activity;
-    take_back(lane, from < lane->now ? from : lane->now);
+    lane_take_back(lane, from < lane->now ? from : lane->now);
+    lane->polls.stalled.region = 0;
     write_call(lane, lane->now, activity, place_at(lane, lane->frames.count - 1), marks, count);
-}
-
-// A loop of polls that found nothing is the start of the one that does.
-static bool ends_polling(struct lane *lane, uint32_t region)
-{
-    bool is_polled = false;
-    for (size_t i = 0; i < lane->poll.count; i++)
-        is_polled |= lane->poll.regions[i] == region;
-    lane->poll.count = 0;
-    uint64_t from = lane->poll.begin > lane->written ? lane->poll.begin : lane->written;
-    uint64_t span = lane->now - lane->poll.begin;
-    if (!is_polled || lane->now - lane->poll.time > lane->worker->grain_ticks ||
-        lane->poll.ticks < span / 8 || !span)
-        return false;
-    uint64_t seen =
-        (uint64_t)((double)lane->poll.ticks * (double)(lane->now - from) / (double)span);
-    lane->facts->summed_ticks -=
-        seen < lane->facts->summed_ticks ? seen : lane->facts->summed_ticks;
-    return true;
 }
 
 static inline void open_call(struct lane *lane)
 {
-    if (lane->poll.count && ends_polling(lane, vector_last(&lane->frames)->region))
-        take_back(lane, lane->poll.begin);
+    if (__builtin_expect(polls_pending(&lane->polls), 0))
+        polls_begin_call(lane, vector_last(&lane->frames)->region);
     else
         lane_write_work(lane);
     lane->call_depth = lane->frames.count - 1;
@@ -372,7 +360,7 @@ static inline void enter(struct lane *lane, uint64_t time, uint32_t region)
     }
     bool is_call = lane->worker->regions[region].traits & TRAIT_CALL;
     if (is_call && time > lane->now &&
-        !(lane->shares.count | lane->debt_count | lane->poll.count)) {
+        !(lane->shares.count | lane->debt_count | polls_pending(&lane->polls))) {
         write_gap(lane, time);
         push_frame(lane, region);
         lane->call_depth = lane->frames.count - 1;

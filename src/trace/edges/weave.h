@@ -90,6 +90,7 @@ struct verdict { // on the call that ends
     uint64_t part, since, limit; // as in their acts; 0 if there is none
     bool has_part, is_awaited, is_stall, has_needs;
     uint32_t object;
+    uint64_t sent, posted; // the latest of its messages and of their receives
 
     enum wait_kind missing; // what it would have waited for, if some other end has no record
     uint32_t suspect;

@@ -16,7 +16,7 @@ static int join_end(struct caller caller, pthread_t thread, int result)
     struct emit e;
     emit_begin(&e);
     if (result == 0)
-        EMIT_RECORD(&e, THREAD_JOIN, thread);
+        EMIT_RECORD(&e, THREAD_JOIN, thread, caller_site(caller));
     emit_leave(&e, caller.frame);
     emit_commit(&e);
     return result;
