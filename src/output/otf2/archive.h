@@ -260,6 +260,7 @@ struct archive {
     size_t group_limit;             // the members that fit in one definition
     uint64_t end_time, transfers;
     uint64_t omitted[OMISSION_LIMIT];
+    bool all_messages_pair; // and so have no marks
 
     struct thread *threads; // these three are by id
     struct process *processes;

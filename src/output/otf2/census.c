@@ -12,6 +12,8 @@ struct census {
     struct archive *archive;
     struct matcher *matcher;
     struct nesting *nestings; // by thread
+    uint64_t imbalance;       // the sum of the sends' keys, less that of the receives'
+    bool has_unnumbered;
 };
 
 uint64_t creation_key(const struct archive *archive, uint32_t thread, uint64_t creation)
@@ -85,6 +87,18 @@ static void note_unit(struct archive *archive, const struct record_WINDOW_CREATE
     map_put(&archive->window_units, create->window, !seen || seen == unit ? unit : UNITS_DIFFER);
 }
 
+static void weigh_message(struct census *census, uint32_t thread, bool sends,
+                          const struct record_SEND *message)
+{
+    const struct archive *archive = census->archive;
+    const struct def_process *own = &archive->defs->processes.items[process_of(archive, thread)];
+    uint64_t key = KEY_OF(message->communicator, own->job, sends ? own->rank : message->peer,
+                          sends ? message->peer : own->rank, message->tag, message->sequence);
+    census->imbalance += sends ? key : 0 - key;
+    census->has_unnumbered |=
+        !message->sequence || !message->communicator || own->rank >= own->ranks;
+}
+
 static void take_event(struct census *census, const struct event_batch *batch,
                        const struct event *event)
 {
@@ -125,6 +139,11 @@ static void take_event(struct census *census, const struct event_batch *batch,
     case EVENT_TEAM_BEGIN:
         thread->in_team |= EVENT_FIELDS(batch, event, TEAM_BEGIN)->index != 0;
         break;
+    case EVENT_SEND:
+    case EVENT_RECEIVE:
+        weigh_message(census, batch->thread, event->kind == EVENT_SEND,
+                      EVENT_FIELDS(batch, event, SEND));
+        break;
     case EVENT_WINDOW_CREATE:
         note_unit(archive, EVENT_FIELDS(batch, event, WINDOW_CREATE));
         break;
@@ -150,21 +169,43 @@ static void consume(void *state, const struct event_batch *batch)
     thread->last_time = batch->events[batch->count - 1].time;
     for (size_t i = 0; i < batch->count; i++)
         take_event(census, batch, &batch->events[i]);
-    if (!archive->tracks.has_tasks)
+    if (census->matcher)
         matcher_add_events(census->matcher, batch);
 }
 
+static void match_apart(struct archive *archive, const struct match_listener *listener)
+{
+    struct tracks *tracks = &archive->tracks;
+    if (archive->defs->communicators.count < 2)
+        return;
+    struct matcher *matcher = matcher_new(archive->defs, listener);
+    threads_replay(tracks, &(struct trace_window){tracks->choice.begin, tracks->choice.end, NULL},
+                   matcher_add_events, matcher);
+    matcher_finish(matcher);
+    matcher_free(matcher);
+}
+
+// Matching messages is slow. In a whole trace they nearly always all pair up, which a sum can show.
 void census_take(struct archive *archive)
 {
-    struct match_listener listener = {take_message, take_collective, archive};
-    struct census census = {archive, matcher_new(archive->defs, &listener),
-                            memory_zeroed(archive->tracks.all.count, sizeof(struct nesting))};
     struct tracks *tracks = &archive->tracks;
+    bool is_whole =
+        archive_sees_all(archive) && tracks->choice.end == UINT64_MAX && !tracks->choice.threads;
+    struct match_listener listener = {is_whole ? NULL : take_message, take_collective, archive};
     // The matcher needs the kernel's threads, side by side in time.
-    if (tracks_replay(tracks, NULL, consume, &census) && tracks->has_tasks && archive->defs->communicators.count > 1)
-        threads_replay(tracks, &(struct trace_window){tracks->choice.begin, tracks->choice.end, NULL},
-                     matcher_add_events, census.matcher);
-    matcher_finish(census.matcher);
+    struct census census = {archive,
+                            tracks->has_tasks ? NULL : matcher_new(archive->defs, &listener),
+                            .nestings = memory_zeroed(tracks->all.count, sizeof(struct nesting))};
+    tracks_replay(tracks, NULL, consume, &census);
+    if (census.matcher)
+        matcher_finish(census.matcher);
     matcher_free(census.matcher);
     free(census.nestings);
+
+    archive->all_messages_pair = is_whole && !census.imbalance && !census.has_unnumbered;
+    bool lacks_messages = !archive->all_messages_pair && (is_whole || tracks->has_tasks);
+    if (lacks_messages || tracks->has_tasks)
+        match_apart(archive,
+                    &(struct match_listener){lacks_messages ? take_message : NULL,
+                                             tracks->has_tasks ? take_collective : NULL, archive});
 }

@@ -190,7 +190,7 @@ void plan_message(struct planner *planner, const struct event_batch *batch,
     if (match_is_numbered(event->kind))
         standing = census_standing(&planner->archive->threads[planner->origin.thread],
                                    planner->origin.number++);
-    bool matched = standing != STANDING_ALONE;
+    bool matched = standing != STANDING_ALONE || planner->archive->all_messages_pair;
     switch (event->kind) {
     case EVENT_SEND:
         plan_send(planner, EVENT_FIELDS(batch, event, SEND), matched, &fact);

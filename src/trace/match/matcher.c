@@ -123,7 +123,8 @@ static void take_record(struct matcher *matcher, const struct event_batch *batch
     case EVENT_RECEIVE_POST:
     case EVENT_RECEIVE_NUMBER:
     case EVENT_REQUEST_END:
-        messages_add(matcher, &origin, event->kind, batch->fields + event->id);
+        if (matcher->listener.message)
+            messages_add(matcher, &origin, event->kind, batch->fields + event->id);
         break;
     case EVENT_COLLECTIVE:
         collectives_add(matcher, &origin, EVENT_FIELDS(batch, event, COLLECTIVE));

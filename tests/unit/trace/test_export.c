@@ -224,6 +224,23 @@ static void only_whole_messages_are_written(void **state)
     expect(text, "LEFT_OUT_SEND_REQUESTS\nProperty value 1\n");
 }
 
+// With as many sends as receives, only the sums of their numbers tell the two cases apart.
+static void a_whole_trace_has_only_its_pairs(void **state)
+{
+    struct bed *bed = *state;
+    for (uint64_t last = 2; last <= 3; last++) {
+        begin_job(bed, 1, 3);
+        defs_run(&bed->defs)->budget_ppm = 0;
+        CALL_WITH(bed, 1, 10, SEND, WORLD, 1, 9, 101, 1);
+        CALL_WITH(bed, 1, 20, SEND, WORLD, 1, 9, 102, 2);
+        CALL_WITH(bed, 2, 30, RECEIVE, WORLD, 0, 9, 101, 1);
+        CALL_WITH(bed, 2, 40, RECEIVE, WORLD, 0, 9, 102, last);
+        PRINTED(text, bed);
+        assert_int_equal(count(text, "\nMPI_"), last == 2 ? 4 : 2);
+        assert_int_equal(count(text, "LEFT_OUT_"), last == 2 ? 0 : 2);
+    }
+}
+
 static void a_collective_needs_every_member_and_every_end(void **state)
 {
     struct bed *bed = *state;
@@ -496,6 +513,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
 #ifdef WEFT_OTF2
         BED_TEST(only_whole_messages_are_written),
+        BED_TEST(a_whole_trace_has_only_its_pairs),
         BED_TEST(a_collective_needs_every_member_and_every_end),
         BED_TEST(collectives_that_end_in_one_call_do_not_overlap),
         BED_TEST(a_team_and_its_barriers_need_every_member),
