@@ -222,7 +222,10 @@ static void note_untraced(struct analysis *analysis)
     double most_s = NOTABLE_UNTRACED_SHARE * report->time.measured_s;
     bool any = false;
     VECTOR_EACH (subject, &analysis->subjects) {
-        any |= subject->region->role != ROLE_FUNCTION && subject->region->model != MODEL_TASKS &&
+        // These are only counted under any budget.
+        bool is_instant =
+            subject->region->model == MODEL_TASKS || subject->region->group == GROUP_ONCE;
+        any |= subject->region->role != ROLE_FUNCTION && !is_instant &&
                subject->row.figures.untraced_calls > subject->row.figures.summed_calls;
         if (subject->row.figures.untraced_s > most_s) {
             most = &subject->row;

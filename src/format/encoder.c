@@ -181,7 +181,8 @@ add_mixed(struct encoder *encoder, const struct event *events, size_t count, con
     uint8_t *times = encoder->times.items + encoder->times.count;
     uint8_t *out = encoder->fields.items + encoder->fields.count;
     uint64_t last = encoder->summary.last;
-    size_t done = 0;
+    size_t room = encoder->open.capacity, done = 0;
+    room = room < EVENT_MAX_DEPTH ? room : EVENT_MAX_DEPTH;
     for (unsigned plain = 0; done < count && plain < PLAIN_RUN_CALLS && !encoder->off; done++) {
         struct event event = events[done];
         uint32_t token = event.kind;
@@ -203,13 +204,11 @@ add_mixed(struct encoder *encoder, const struct event *events, size_t count, con
             encoder->open.count--;
         } else if (event.kind == EVENT_CALL) {
             out = varint_put(out, event.id);
-        } else if (encoder->open.count >= encoder->open.capacity ||
-                   encoder->open.count >= EVENT_MAX_DEPTH) {
-            break;
-        } else if (event.kind == EVENT_RESUME) {
+        } else if (event.kind == EVENT_RESUME && encoder->open.count < room) {
             encoder->open.items[encoder->open.count++] = event.id;
             out = varint_put(out, event.id);
-        } else if (event.kind == EVENT_ENTER && event.id < TOKEN_REGION_LIMIT) {
+        } else if (event.kind == EVENT_ENTER && event.id < TOKEN_REGION_LIMIT &&
+                   encoder->open.count < room) {
             encoder->open.items[encoder->open.count++] = event.id;
             token = TOKEN_FIRST_REGION + event.id;
             plain++;

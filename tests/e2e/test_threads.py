@@ -184,6 +184,11 @@ def test_waits_inside_the_c_library(run, scenario, function):
     assert main_thread(recording)["sync_s"] > 0.055
 
 
+def test_a_counted_once_is_not_put_down_to_the_budget(run):
+    recording = run("waits", "once", *OFF)
+    assert recording.calls("pthread_once") and "--budget off" not in recording.notes
+
+
 @both_budgets
 @pytest.mark.parametrize(
     "scenario",
