@@ -3,6 +3,7 @@
 
 #include "trace/trace.h"
 
-// As trace_replay(). The consumer runs on the caller's thread, and must leave the defs' notes alone.
+// As trace_replay(). The consumer runs on the caller's thread, and must leave the defs' notes
+// alone.
 bool relay_replay(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
                   void *state, struct weft_error *err);

@@ -148,7 +148,8 @@ def test_the_cost_adds_up(weft, build):
 @by_chance
 def test_profile_only_does_not_grow_under_a_budget(weft, build):
     short, long = (weft.run([build(TIERS), f"s{n}"], "--profile-only") for n in (500, 3000))
-    assert_estimates(long.function("hot"), 3000 * HOT_PER_STEP)
+    hot = long.function("hot")
+    assert abs(hot["calls"] - 3000 * HOT_PER_STEP) < 2 * hot["calls_error"]
     # A longer run fills more of the 128 intervals of cost, and samples a few more lines.
     assert long.report["run"]["size_bytes"] < short.report["run"]["size_bytes"] + 4000
 

@@ -34,6 +34,8 @@ def test_hot_functions_keep_their_calls_and_time(weft, build, budget):
     recording, truth = record(weft, build, options=("--budget", budget))
     require_samples(recording)
     whole_s = sum(seconds for _, seconds in truth.values())
+    # Samples are of CPU time, so what a loaded machine adds to an untraced call stays with main.
+    descheduled_s = max(float(recording.result.stderr), 0)
     for name, (calls, seconds) in truth.items():
         row = recording.function(name)
         if row["calls_exact"]:
@@ -44,11 +46,11 @@ def test_hot_functions_keep_their_calls_and_time(weft, build, budget):
             assert row["calls_accuracy"] == "estimate" and 0 < row["coverage"] < 1
             assert abs(row["calls"] - calls) <= max(2 * row["calls_error"], 0.2 * calls)
         # The program's clock has Weft's cost in it, and the loop around the calls.
-        slack_s = 2 * row.get("self_error_s", 0) + 0.15 * whole_s
+        slack_s = 2 * row.get("self_error_s", 0) + 0.15 * whole_s + descheduled_s
         assert abs(row["self_s"] - seconds) <= slack_s + recording.report["cost"]["added_s"]
     assert recording.function("tiny")["self_accuracy"] != "exact"
     assert recording.function("rare")["calls_exact"] and recording.function("rare")["total_exact"]
-    assert recording.function("main")["self_s"] < 0.25 * whole_s
+    assert recording.function("main")["self_s"] < 0.25 * whole_s + descheduled_s
     assert ("tiny", 1) in {(row["name"], row["depth"]) for row in recording.report["call_paths"]}
     assert_sums_hold(recording.report)
 

@@ -233,7 +233,8 @@ void sheet_add_threads(struct sheet *sheet)
     if (sheet->defs->communicators.count > 1)
         sheet->matcher =
             matcher_new(sheet->defs, &(struct match_listener){add_message, NULL, sheet});
-    threads_replay(&sheet->tracks, &(struct trace_window){choice->begin, choice->end, NULL}, add_events, sheet);
+    threads_replay(&sheet->tracks, &(struct trace_window){choice->begin, choice->end, NULL},
+                   add_events, sheet);
     if (sheet->matcher)
         matcher_finish(sheet->matcher);
     matcher_free(sheet->matcher);

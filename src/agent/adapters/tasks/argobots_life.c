@@ -34,10 +34,11 @@ static int note_outcome(int error, uintptr_t function, uintptr_t argument)
 #define STAND_INS 64
 #define EIGHT(each, n) \
     each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
-#define EACH_STAND_IN(each) /* numbered in octal */                                 \
-    EIGHT(each, 00)                                                                 \
-    EIGHT(each, 01) EIGHT(each, 02) EIGHT(each, 03) EIGHT(each, 04) EIGHT(each, 05) \
-        EIGHT(each, 06) EIGHT(each, 07)
+// clang-format off
+#define EACH_STAND_IN(each) /* numbered in octal */                 \
+    EIGHT(each, 00) EIGHT(each, 01) EIGHT(each, 02) EIGHT(each, 03) \
+    EIGHT(each, 04) EIGHT(each, 05) EIGHT(each, 06) EIGHT(each, 07)
+// clang-format on
 
 static _Atomic uintptr_t stood_for[STAND_INS];
 
