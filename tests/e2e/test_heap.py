@@ -147,7 +147,7 @@ def test_fork_exec_and_pauses_each_start_afresh(weft, known):
 def test_an_mpi_librarys_helper_threads_are_followed(weft, build):
     require("mpirun.openmpi")
     program = build("mpi/hot.c", compiler="mpicc.openmpi")
-    recording = weft.run(["mpirun.openmpi", "-np", 1, program, 10, 0], *EXACT, env=MPI_ENV)
+    recording = weft.run(["mpirun.openmpi", "-np", 1, program, 1, "self"], *EXACT, env=MPI_ENV)
     assert recording.result.status == 0
     assert len(recording.report["heap_threads"]) > 1
     assert "stray_frees" not in recording.report["heap"]
