@@ -90,6 +90,7 @@ struct harm evidence_harm(const struct inquiry *inquiry, uint32_t owner, uint32_
     harm.victim_ticks = by_thread[harm.victim];
     harm.spot =
         harm.ticks > 0 ? &inquiry->spots.items[largest_of(by_spot, inquiry->spots.count)] : NULL;
+    harm.spot_ticks = harm.spot ? by_spot[harm.spot - inquiry->spots.items] : 0;
     return harm;
 }
 
@@ -111,7 +112,7 @@ static const char *caller_sentence(struct inquiry *inquiry, uint32_t owner,
     size_t caller = largest_of(excess, regions);
     const char *name = inquiry->defs->regions.items[caller].name;
     if (!caller || total <= 0 || excess[caller] < LEAST_CALLER_SHARE * total ||
-        !strcmp(name, row->name))
+        !strcmp(name, row->name) || *name == '.') // Clang's outlined bodies have no real names
         return "";
     return report_printf(inquiry->report, " It is called from %s.", name);
 }
@@ -141,8 +142,9 @@ const char *evidence_for_owner(struct inquiry *inquiry, uint32_t owner, const st
     VECTOR_EACH (row, &report->diagnosis.critical_path)
         on_path_s += row->function == name ? row->seconds : 0;
     if (harm->spot)
-        waits = report_printf(report, " and causes %s of waiting, mostly %s",
+        waits = report_printf(report, " and causes %s of waiting, %s %s",
                               word_ticks(inquiry, harm->ticks).text,
+                              2 * harm->spot_ticks > harm->ticks ? "mostly" : "above all",
                               evidence_spot(inquiry, harm->spot));
     return report_printf(report, "It is %s of the critical path%s.%s%s",
                          word_seconds(on_path_s).text, waits,

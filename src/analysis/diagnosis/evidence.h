@@ -24,7 +24,7 @@ struct harm { // that an owner did
     double ticks, direct;
     const struct spot *spot; // where most of it was waited for, or NULL
     uint32_t victim;         // the thread that waited longest, or 0
-    double victim_ticks;
+    double spot_ticks, victim_ticks;
     struct instance worst;
 };
 

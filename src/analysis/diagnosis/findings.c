@@ -68,14 +68,15 @@ static bool has_effort(const struct inquiry *inquiry, uint32_t activity, uint32_
 }
 
 static const char *imbalance_remedy(const struct inquiry *inquiry, const struct sharing *sharing,
-                                    uint32_t topic)
+                                    uint32_t topic, uint32_t victim)
 {
     const struct def_thread *threads = inquiry->defs->threads.items;
-    if (threads[sharing->busiest].process != threads[sharing->idlest].process)
+    uint32_t other = victim && sharing->is_peer[victim] ? victim : sharing->idlest;
+    if (threads[sharing->busiest].process != threads[other].process)
         return "Give the ranks equal shares of this work: change the decomposition, or turn on the "
                "program's load balancing.";
     if (activity_of(inquiry, topic)->context & CONTEXT_IN_TEAM)
-        return "Try schedule(dynamic) or schedule(guided), smaller chunks, or tasks.";
+        return "Use schedule(dynamic) or schedule(guided), smaller chunks, or tasks.";
     return "Hand the work out in smaller pieces, from a queue that all threads share.";
 }
 
@@ -127,7 +128,7 @@ static void judge_imbalance(struct jury *jury, const struct suspect *suspect, do
                           evidence_function(inquiry, owner), row.evidence);
         harm.victim = 0;
     }
-    row.remedy = imbalance_remedy(inquiry, &sharing, topic);
+    row.remedy = imbalance_remedy(inquiry, &sharing, topic, harm.victim);
     row.text = imbalance_text(jury, what, &harm, &sharing);
     if (moves) {
         row.text = report_printf(

@@ -45,7 +45,6 @@ struct hold {
 
 struct stalled_poll { // a long call that found nothing, and is the last on the tape
     uint32_t region;  // 0 if there is none
-    bool in_loop;
     uint64_t begin, end, position;
 };
 
@@ -56,7 +55,6 @@ struct polls {
     uint32_t regions[POLLED_REGIONS];
     size_t count;
 
-    bool in_loop; // the open call ends one
     struct stalled_poll stalled;
     uint64_t work_position;            // from there on, the tape has only work
     uint64_t slept_ticks, slept_until; // in that work

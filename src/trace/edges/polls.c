@@ -90,25 +90,24 @@ static bool take_loop(struct lane *lane)
 void polls_begin_call(struct lane *lane, uint32_t region)
 {
     struct polls *polls = &lane->polls;
-    bool ends_loop = polls->count && is_polled(lane, region) && take_loop(lane);
-    if (!ends_loop)
+    const struct stalled_poll *stalled = &polls->stalled;
+    if (!polls->count || !is_polled(lane, region) || !take_loop(lane))
         lane_write_work(lane);
-    bool goes_on = polls->stalled.region == region && (ends_loop || polls->stalled.in_loop) &&
-                   lane->written - polls->stalled.end <= lane->worker->grain_ticks &&
-                   polls->stalled.position >= lane->tape->stored;
+    // The scheduler may have held it up between two polls too.
+    bool goes_on = stalled->region == region && stalled->position >= lane->tape->stored &&
+                   lane->written - stalled->end <= stalled->end - stalled->begin;
     if (goes_on) {
-        lane->tape->used = polls->stalled.position - lane->tape->stored;
-        lane->written = polls->stalled.begin;
+        lane->tape->used = stalled->position - lane->tape->stored;
+        lane->written = stalled->begin;
         lane->question = MARK_NOTHING;
         lane->unnamed_at = 0;
     }
-    polls->in_loop = ends_loop || goes_on;
     polls->count = polls->ticks = polls->calls = polls->stalled.region = 0;
 }
 
 void polls_note_empty_call(struct lane *lane, uint32_t region, uint64_t end)
 {
     if (end - lane->now >= STALLED_GRAINS * lane->worker->grain_ticks)
-        lane->polls.stalled = (struct stalled_poll){region, lane->polls.in_loop, lane->written, end,
-                                                    tape_length(lane->tape)};
+        lane->polls.stalled =
+            (struct stalled_poll){region, lane->written, end, tape_length(lane->tape)};
 }

@@ -213,7 +213,7 @@ static inline void write_call(struct lane *lane, uint64_t end, uint32_t activity
     }
     lane->written = lane->now = end;
     lane->polls.work_position = tape_length(tape);
-    lane->polls.slept_ticks = lane->polls.in_loop = 0;
+    lane->polls.slept_ticks = 0;
 }
 
 void lane_mark(struct lane *lane, uint64_t time, struct mark mark)
