@@ -11,6 +11,7 @@
 #define ERRORS_IN_95 1.96
 // Three intervals of bytes go unrecorded in 5% of runs, and no sample then hints at them.
 #define MISSED_INTERVALS 3
+#define LEAST_WINDOWS 5 // fewer say too little about their own scatter
 
 enum kind {
     BY_OWNER,
@@ -56,6 +57,7 @@ struct process_books {
     bool has_unrecorded;
     uint64_t most_shift, flags;
     bool takes_turns;
+    uint64_t windows;
     unsigned window_shift;              // of the latest block in a window
     double window_ticks, gap_intervals; // the gaps' ticks, each times its window's 2^shift
 };
@@ -276,6 +278,7 @@ void heap_books_add_turn(struct heap_books *books, uint32_t id, const struct rec
     struct process_books *process = process_of(books, id);
     process->takes_turns = true;
     process->window_ticks += (double)turn->open;
+    process->windows += turn->open > 0;
     process->gap_intervals +=
         ldexp((double)turn->gap,
               (int)(process->window_shift ? process->window_shift : process->most_shift));
@@ -357,7 +360,7 @@ static struct total_heap_processes row_of(const struct process_books *process,
         .unfollowed = account->unfollowed,
         .processes = 1,
         .stopped = is_stopped,
-        .blind = is_stopped && !(process->window_ticks > 0),
+        .blind = is_stopped && process->windows < LEAST_WINDOWS,
         .partial = !!(process->flags & HEAP_PARTIAL),
     };
 }

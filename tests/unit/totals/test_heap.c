@@ -70,7 +70,7 @@ static void a_window_stands_for_its_gap_and_the_last_for_the_rest(void **state)
     const struct heap_block block = {100, 0, 1, 1, 0};
     heap_books_allocate(books, 1, block, true);
     heap_books_add_state(books, 1, &(struct record_HEAP_STATE){0, HEAP_STOPPED});
-    static const int counts[] = {4, 0, 2};
+    static const int counts[] = {4, 0, 0, 0, 2};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         heap_books_add_turn(books, 1, &(struct record_HEAP_TURN){0});
         for (int n = 0; n < counts[i]; n++)
