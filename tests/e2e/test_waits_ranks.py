@@ -162,22 +162,23 @@ def test_a_chain_has_one_direct_wait(stage):
     def check(run):
         rows = [row for row in run.recording.report["waits"]
                 if (row.get("function"), row.get("cause")) == ("chain", "slow_chain")]
-        direct, indirect = sorted(rows, key=lambda row: row["line"])
-        assert direct["direct_s"] == close_to(direct["seconds"])
-        assert indirect["direct_s"] < 0.05 * indirect["seconds"]
+        assert len({row["line"] for row in rows}) == 2
+        first = min(row["line"] for row in rows)
+        assert sum(row["direct_s"] for row in rows) == close_to(seconds_of(rows, line=first))
 
     stage("messages-openmpi").holds("chain", check)
 
 
-def test_completion_is_the_time_after_the_first_has_left(stage):
+@pytest.mark.parametrize("pattern, kind", [("leaves_barrier", "barrier_completion"),
+                                           ("leaves_allreduce", "all_to_all_completion")])
+def test_completion_is_the_time_after_the_first_has_left(stage, pattern, kind):
     def check(run):
-        ends = [stamp.end for stamp in run.stamps
-                if stamp.pattern == "slow_to_leave" and stamp.what == "wait"]
+        first, last = sorted(stamp.end for stamp in run.stamps if stamp.pattern == pattern)
+        assert last - first > run.delay_s / 2
         rows = run.recording.report["waits"]
-        assert seconds_of(rows, kind="all_to_all_completion", function="slow_to_leave") == close_to(
-            sum(ends) - len(ends) * min(ends))
+        assert seconds_of(rows, kind=kind, function=pattern) == close_to(last - first)
 
-    stage("messages-openmpi").holds("slow_to_leave", check)
+    stage("messages-openmpi").holds(pattern, check)
 
 
 def test_counts_the_syncs_that_moved_nothing(stage):

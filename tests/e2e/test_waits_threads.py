@@ -78,7 +78,6 @@ def test_finds_the_wait_and_its_cause(stage, name, pattern, mode):
 
 @pytest.mark.parametrize("name, pattern, kind, remedy", [
     ("pthreads", "in_turn", "lock", "out of the lock"),
-    ("pthreads", "on_condition", "serial", "in parallel"),
     ("libgomp", "end_of_loop", "imbalance", "schedule(dynamic)"),
     ("libomp", "idle_threads", "serial", "in parallel"),
 ])

@@ -68,11 +68,15 @@ static bool has_effort(const struct inquiry *inquiry, uint32_t activity, uint32_
 }
 
 static const char *imbalance_remedy(const struct inquiry *inquiry, const struct sharing *sharing,
-                                    uint32_t topic, uint32_t victim)
+                                    uint32_t topic)
 {
     const struct def_thread *threads = inquiry->defs->threads.items;
-    uint32_t other = victim && sharing->is_peer[victim] ? victim : sharing->idlest;
-    if (threads[sharing->busiest].process != threads[other].process)
+    double most = sharing->ticks[sharing->busiest], least_at_home = most;
+    for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++)
+        if (sharing->is_peer[thread] &&
+            threads[thread].process == threads[sharing->busiest].process)
+            least_at_home = fmin(least_at_home, sharing->ticks[thread]);
+    if (2 * (most - least_at_home) < most - sharing->ticks[sharing->idlest])
         return "Give the ranks equal shares of this work: change the decomposition, or turn on the "
                "program's load balancing.";
     if (activity_of(inquiry, topic)->context & CONTEXT_IN_TEAM)
@@ -128,7 +132,7 @@ static void judge_imbalance(struct jury *jury, const struct suspect *suspect, do
                           evidence_function(inquiry, owner), row.evidence);
         harm.victim = 0;
     }
-    row.remedy = imbalance_remedy(inquiry, &sharing, topic, harm.victim);
+    row.remedy = imbalance_remedy(inquiry, &sharing, topic);
     row.text = imbalance_text(jury, what, &harm, &sharing);
     if (moves) {
         row.text = report_printf(

@@ -2,6 +2,7 @@
 #include "stage.h"
 
 #include <mpi.h>
+#include <signal.h>
 
 #define WORLD MPI_COMM_WORLD
 #define LARGE (1 << 17)
@@ -278,23 +279,28 @@ PATTERN(tail_calls)
         jumps_to_barrier();
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): MPI gives the type
-static void slow_sum(void *in, void *inout, int *count, MPI_Datatype *type)
+static void hold_up(int number)
 {
-    (void)in, (void)inout, (void)count, (void)type;
-    if (rank == 1)
-        pass_time(stage.delay_s);
+    (void)number;
+    pass_time(stage.delay_s); // NOLINT(bugprone-signal-handler): it only reads the clock or sleeps
 }
 
-// Two ranks each add up for themselves, so one is held up when it has all that it needs.
-PATTERN(slow_to_leave)
-{
-    MPI_Op sum;
-    MPI_Op_create(slow_sum, 1, &sum);
-    MPI_Comm_split(WORLD, rank / 2, rank, &spare);
-    if (rank < 2)
-        WAITS(MPI_Allreduce(words, others, 1, MPI_INT, sum, spare));
-}
+// Rank 1 has done its part when a signal holds it up, so rank 0 leaves long before it.
+#define SLOW_TO_LEAVE(name, ...)                              \
+    PATTERN(name)                                             \
+    {                                                         \
+        MPI_Comm_split(WORLD, rank / 2, rank, &spare);        \
+        signal(SIGALRM, hold_up);                             \
+        if (rank == 0)                                        \
+            pass_time(stage.delay_s / 2);                     \
+        if (rank == 1)                                        \
+            ualarm((useconds_t)(stage.delay_s * 1e6 / 4), 0); \
+        if (rank < 2)                                         \
+            WAITS(__VA_ARGS__);                               \
+    }
+
+SLOW_TO_LEAVE(leaves_barrier, MPI_Barrier(spare))
+SLOW_TO_LEAVE(leaves_allreduce, MPI_Allreduce(words, others, 1, MPI_INT, MPI_SUM, spare))
 
 static void line_up(void)
 {
