@@ -18,8 +18,16 @@ FLAGS = (
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
     "--disable-background-networking", "--disable-component-update", "--disable-extensions",
     "--remote-debugging-pipe",
+    # Each of the rest saves it processes, and so time.
+    "--no-startup-window", "--disable-site-isolation-trials", "--in-process-gpu",
+    "--disable-features=BackForwardCache,SpareRendererForSitePerProcess,WebUIOmniboxPopup,"
+    "WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton",
 )
 Point = tuple[float, float]
+
+
+class Refused(Exception):
+    """Chromium could not carry out a command."""
 
 
 def find_chromium() -> str | None:
@@ -81,7 +89,7 @@ class Browser:
             elif event == "Network.requestWillBeSent":
                 self.requests.append(fields["request"]["url"])
         if "error" in message:
-            raise RuntimeError(f"{method}: {message['error']}")
+            raise Refused(f"{method}: {message['error']}")
         return message["result"]
 
     def evaluate(self, code: str) -> Any:
@@ -92,12 +100,18 @@ class Browser:
             raise RuntimeError(f"{code}: {answer['result'].get('description')}")
         return answer["result"].get("value")
 
+    def _holds(self, condition: str) -> bool:
+        """A page that is being replaced cannot answer."""
+        with contextlib.suppress(Refused):
+            return bool(self.evaluate(f"Boolean({condition})"))
+        return False
+
     def wait_for(self, condition: str) -> None:
         deadline = time.monotonic() + TIME_LIMIT_S
-        while not self.evaluate(f"Boolean({condition})"):
+        while not self._holds(condition):
             if self.problems or time.monotonic() > deadline:
                 raise TimeoutError(f"{condition} never held: {self.problems}")
-            time.sleep(0.02)
+            time.sleep(0.05)
 
     def settle(self) -> None:
         """Waits until the page has drawn all that it was asked to."""
@@ -105,11 +119,14 @@ class Browser:
         self.wait_for("!document.querySelector('[aria-busy=true]:not([hidden])')")
 
     def open(self, address: str) -> None:
-        self.call("Page.navigate", url="about:blank")
-        self.wait_for("location.href == 'about:blank'")
+        """Loads the page anew, even if it is the one that is open."""
+        if self.evaluate("location.href").partition("#")[0] == address.partition("#")[0]:
+            self.call("Page.navigate", url="about:blank")
+            self.wait_for("location.href == 'about:blank'")
+        self.evaluate("window.isOld = true")
         self.requests.clear()
         self.call("Page.navigate", url=address)
-        self.wait_for("document.querySelector('main > *')")
+        self.wait_for("!window.isOld && document.querySelector('main > *')")
         self.settle()
 
     def resize(self, width: int, height: int, scale: float = 1) -> None:

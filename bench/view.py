@@ -56,7 +56,7 @@ def measure_page(browser: Browser, page: Path, what: str, mode: str) -> Iterator
 
 def detail_s(bench: Bench, browser: Browser) -> list[float]:
     """From a jump to a millisecond of the run until its every call is drawn."""
-    command = [bench.weft_binary, "view", "-q", "--serve", bench.recording]
+    command = [str(bench.weft_binary), "view", "-q", "--serve", str(bench.recording)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout

@@ -1,5 +1,5 @@
 // Opens the page's data, and shows the view that the address names.
-import { blobOf, unpack } from './data/packet.js';
+import { bytesOf, unpack } from './data/packet.js';
 import { Recording } from './data/recording.js';
 import { button, el, fill } from './ui/dom.js';
 import { helpDialog } from './ui/help.js';
@@ -97,7 +97,7 @@ class Page {
 async function open() {
   followSystemTheme();
   const data = document.getElementById('data')?.textContent ?? '';
-  const recording = new Recording(await unpack(blobOf(data)));
+  const recording = new Recording(await unpack(bytesOf(data)));
   const running = recording.rows('functions').filter((row) => row.state === 'running');
   assignHues(running.map((row) => row.name));
   return new Page(recording);

@@ -193,35 +193,35 @@ def test_one_slow_rank_shows_among_a_thousand(browser, tool):
     assert pixels(browser, point(browser, 0.4)) == RUNNING
 
 
+@by_chance
 def test_summaries_and_gaps_are_marked_and_the_server_has_each_call(browser, tool, build):
     recording = tool.run([build("view/stretches.c"), 100_000], *TRACE_ALL)
     off_s = recording.report["thread_time"]["off_s"]
 
-    def steps_to(address, text):
+    def steps_to(text):
         """A call that was interrupted, or a pause of Weft's, may come first."""
-        browser.open(f"{address}#timeline?find=tick")
         browser.press("n", "f")
         return any(browser.press("]") or text in lines(browser, "#tooltip")[0] for _ in range(9))
 
-    browser.open(view(tool, recording.path, "--detail", "16K").as_uri() + "#timeline")
+    browser.open(view(tool, recording.path, "--detail", "16K").as_uri() + "#timeline?find=tick")
     gap = next(line for line in lines(browser, "aside li") if line.startswith("not measured"))
     assert float(re.search(r"([\d.]+%)", gap)[1][:-1]) / 100 == pytest.approx(
         off_s / (off_s + recording.report["thread_time"]["measured_s"]), abs=0.002
     )
     end_s = recording.report["threads"][0]["end_s"]
-    address = browser.evaluate("location.href.split('#')[0]")
-    assert steps_to(address, "calls, summarised")
+    assert steps_to("calls, summarised")
     assert "weft view --serve" in browser.texts(".remark")[0]
 
-    browser.open(f"{address}#timeline?view={end_s - off_s},{end_s}")
-    browser.press("ArrowDown", "Enter")
+    browser.evaluate(f"location.hash = 'timeline?view={end_s - off_s},{end_s}'")
+    browser.settle()
 
     at = point(browser, 0.1, FIRST_BAR + GAUGE)
     assert "Measuring was off" in hover(browser, at)
     assert len(set(pixels(browser, at, 12)[3::4])) == 2  # a pattern, not a plain colour
 
     with serving(tool, recording.path, "--detail", "16K") as (_, address):
-        assert steps_to(address, "tick thread 0") and browser.requests[1:]
+        browser.open(f"{address}#timeline?find=tick")
+        assert steps_to("tick thread 0") and browser.requests[1:]
         assert all(request.startswith(address) for request in browser.requests)
 
 

@@ -3,11 +3,17 @@
 /** @typedef {[offset: number, size: number]} Slice */
 
 /**
- * @param {Blob} compressed
+ * @param {Uint8Array<ArrayBuffer>} compressed
  * @returns {Promise<{head: any, body: Uint8Array}>}
  */
 export async function unpack(compressed) {
-  const stream = compressed.stream().pipeThrough(new DecompressionStream('deflate'));
+  const source = new ReadableStream({
+    start(controller) {
+      controller.enqueue(compressed);
+      controller.close();
+    },
+  });
+  const stream = source.pipeThrough(new DecompressionStream('deflate'));
   const bytes = await new Response(stream).arrayBuffer();
   const size = new DataView(bytes).getUint32(0, true);
   const head = JSON.parse(new TextDecoder().decode(new Uint8Array(bytes, 4, size)));
@@ -15,13 +21,15 @@ export async function unpack(compressed) {
 }
 
 /** @param {string} base64 */
-export function blobOf(base64) {
-  const { fromBase64 } = /** @type {{fromBase64?: (text: string) => BlobPart}} */ (Uint8Array);
-  if (fromBase64) return new Blob([fromBase64(base64)]);
+export function bytesOf(base64) {
+  const { fromBase64 } = /** @type {{fromBase64?: (text: string) => Uint8Array<ArrayBuffer>}} */ (
+    Uint8Array
+  );
+  if (fromBase64) return fromBase64(base64);
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new Blob([bytes]);
+  return bytes;
 }
 
 export class Reader {

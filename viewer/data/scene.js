@@ -22,6 +22,8 @@ export const ACCESS = 1;
 export const WAKE = 2;
 export const WAIT = 3;
 
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
+
 /** A figure in equal bins of time; NaN where it was not measured. */
 export class Series {
   /**
@@ -162,7 +164,7 @@ export class Scene {
     return this.series.get(track)?.find((series) => series.kind === kind && series.id === id);
   }
 
-  /** The longest first. */
+  /** The longest first, and equal ones in no order of time, so that any few are spread out. */
   readArrows() {
     /** @type {Arrow[]} */
     const arrows = [];
@@ -177,7 +179,8 @@ export class Scene {
       const kind = reader.number();
       const variety = reader.number();
       const amount = kind >= WAKE ? stored * this.tickS : stored;
-      const weight = kind >= WAKE ? amount : Math.abs(to - from);
+      const scatter = ((arrows.length * GOLDEN_RATIO) % 1) * this.tickS;
+      const weight = (kind >= WAKE ? amount : Math.abs(to - from)) + scatter;
       arrows.push({ from, to, fromTrack, toTrack, kind, variety, amount, weight });
     }
     return arrows.sort((a, b) => b.weight - a.weight);

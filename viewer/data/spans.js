@@ -38,14 +38,17 @@ export class Spans {
    */
   constructor(length, parts) {
     this.length = length;
-    this.begin = new Float64Array(length);
-    this.end = new Float64Array(length);
-    this.count = new Float64Array(length); // above 1 for a summary
-    this.detail = new Uint32Array(length);
-    this.cut = new Uint8Array(length);
-    this.firstPart = new Uint32Array(length + 1);
-    this.label = new Uint32Array(parts);
-    this.seconds = new Float64Array(parts);
+    // One buffer, since making them is most of the work for a short line.
+    const wide = 8 * (3 * length + parts);
+    const buffer = new ArrayBuffer(wide + 4 * (3 * length + 1 + parts));
+    this.begin = new Float64Array(buffer, 0, length);
+    this.end = new Float64Array(buffer, 8 * length, length);
+    this.count = new Float64Array(buffer, 16 * length, length); // above 1 for a summary
+    this.seconds = new Float64Array(buffer, 24 * length, parts);
+    this.detail = new Uint32Array(buffer, wide, length);
+    this.cut = new Uint32Array(buffer, wide + 4 * length, length);
+    this.firstPart = new Uint32Array(buffer, wide + 8 * length, length + 1);
+    this.label = new Uint32Array(buffer, wide + 12 * length + 4, parts);
     /** @type {Map<number, Spans>} */
     this.levels = new Map();
   }

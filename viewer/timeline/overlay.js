@@ -9,6 +9,7 @@ import { GUTTER } from './stage.js';
 const MOST_ARROWS = 250;
 const APART_PIXELS = 14; // of the heads in one row
 const MOST_CROWDED = 200; // with more left out than this, a few say as much as many
+const MOST_TRIED = 5000;
 const FEW_COLUMNS = 14;
 const FEW_ROWS = 4;
 const CELLS_HIGH = 4096;
@@ -39,7 +40,7 @@ export class OverlayPainter {
     pen.clip();
     if (stage.showsPath) this.paintPath(scene.path.level(stage.pixelSeconds));
     if (!this.chooseArrows(scene, APART_PIXELS, APART_PIXELS, MOST_CROWDED))
-      this.chooseArrows(scene, stage.width / FEW_COLUMNS, stage.room / FEW_ROWS, Infinity);
+      this.chooseArrows(scene, stage.width / FEW_COLUMNS, stage.room / FEW_ROWS, MOST_TRIED);
     this.paintArrows();
     this.paintSelection();
     pen.restore();
@@ -113,7 +114,7 @@ export class OverlayPainter {
       }
       taken.add(cell);
       this.strokes.push({ arrow, x1: stage.xOf(arrow.from), y1, x2, y2 });
-      if (this.strokes.length > MOST_ARROWS && mostLeftOut < Infinity) return false;
+      if (this.strokes.length > MOST_ARROWS) return false;
     }
     return true;
   }

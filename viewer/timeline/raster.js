@@ -32,6 +32,7 @@ export class Raster {
     this.pixels = new Int32Array(this.image.data.buffer);
     /** By shade, how each column's share differs from that of the one before. */
     this.steps = Array.from({ length: DOTS + 1 }, () => new Float64Array(width + 2));
+    this.touched = new Uint8Array(width + 2); // the columns that have a step
     this.used = 0; // a bit for each shade
     this.canvas = document.createElement('canvas');
     this.canvas.width = width;
@@ -62,6 +63,8 @@ export class Raster {
     steps[first + 1] += share * (from - first);
     steps[last] -= share * (1 - (to - last));
     steps[last + 1] -= share * (to - last);
+    const { touched } = this;
+    touched[first] = touched[first + 1] = touched[last] = touched[last + 1] = 1;
     this.used |= 1 << shade;
   }
 
@@ -97,6 +100,7 @@ export class Raster {
       if (shade >= HATCH) this.pattern(shade, top, height);
       this.steps[shade].fill(0);
     }
+    this.touched.fill(0);
     this.used = 0;
   }
 
@@ -137,21 +141,21 @@ export class Raster {
     if (first >= end) return;
     const steps = shades.map((shade) => this.steps[shade]);
     const colours = shades.map((shade) => this.colours[shade]);
+    const { touched } = this;
     // Most columns are like the one before, so this works on the steps.
     for (let x = 0, red = 0, green = 0, blue = 0, all = 0, pixel = 0; x < width; x++) {
-      let hasChanged = false;
-      for (let i = 0; i < steps.length; i++) {
-        const step = steps[i][x];
-        if (step === 0) continue;
-        red += step * colours[i][0];
-        green += step * colours[i][1];
-        blue += step * colours[i][2];
-        all += step;
-        hasChanged = true;
-      }
-      if (hasChanged) {
+      if (touched[x]) {
+        for (let i = 0; i < steps.length; i++) {
+          const step = steps[i][x];
+          red += step * colours[i][0];
+          green += step * colours[i][1];
+          blue += step * colours[i][2];
+          all += step;
+        }
         const opacity = all < NOTHING ? 0 : 255 * Math.min(1, 0.2 + all / count);
-        pixel = opacity && pixelOf(red / all + 0.5, green / all + 0.5, blue / all + 0.5, opacity);
+        pixel = opacity
+          ? pixelOf(red / all + 0.5, green / all + 0.5, blue / all + 0.5, opacity)
+          : 0;
       }
       pixels[first * width + x] = pixel;
     }

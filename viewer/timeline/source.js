@@ -83,7 +83,7 @@ export class Source {
       const [, token] = location.pathname.split('/');
       const answer = await fetch(`/${token}/scene/${first}-${last}/${runsOf(tracks)}`);
       if (!answer.ok) throw new Error(await answer.text());
-      const { head, body } = await unpack(await answer.blob());
+      const { head, body } = await unpack(new Uint8Array(await answer.arrayBuffer()));
       Object.assign(recording.labelHeads, head.scene.labels);
       this.detail = {
         scene: new Scene(head.scene, body, recording.tickS),

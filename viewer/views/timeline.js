@@ -24,7 +24,7 @@ function legendOf({ tracks, scene, report }) {
     ({ key }) =>
       report.thread_time?.[`${key}_s`] > 0 || (hasTasks && ['ready', 'blocked'].includes(key)),
   );
-  const element = legend(occurs);
+  const element = legend(occurs.filter(({ key }) => key !== 'off'));
   /** @type {(kind: string, text: string) => HTMLElement} */
   const sample = (kind, text) => el('span', {}, el('i', { class: `swatch ${kind}` }), text);
   element.append(

@@ -118,7 +118,8 @@ static bool draw(struct scene *scene, struct view *view)
     struct canvas *canvas = &scene->canvas;
     tracks_replay(&view->tracks, canvas->wanted, canvas_draw, canvas);
     links_visit(&view->links, canvas->begin, canvas->end, take_link, scene);
-    draw_path(scene);
+    if (view->order.count > 1)
+        draw_path(scene);
     lines_finish(&canvas->lines);
     arrows_finish(&canvas->arrows);
     return !view->err->code;
