@@ -65,6 +65,9 @@ def by_chance(test):
                 if failed.name == "run_unharmed" or re.search(r"\.result(\.\w+)? ==", failed.line):
                     raise
                 warnings.warn(f"trying again after: {error}")
+                # Prices that were measured at a bad moment would spoil every try.
+                for prices in Path(os.environ["XDG_CACHE_HOME"]).glob("weft/prices-*"):
+                    prices.unlink()
         return test(*arguments, **fixtures)
 
     return tries

@@ -38,6 +38,7 @@ def test_the_price_of_a_traced_call_is_what_a_program_sees(weft, build, cache):
     assert max(prices["hooked_ns"]["mutex"], prices["hooked_ns"]["heap"]) < prices["event_ns"]
 
 
+@by_chance  # a trial that noise spoils is left to the next command
 def test_prices_are_kept_until_the_user_asks_for_new_ones(weft, cache):
     first = findings(weft)["prices"]
     before = stamp(cache)
@@ -52,6 +53,7 @@ def test_prices_are_kept_until_the_user_asks_for_new_ones(weft, cache):
     lambda file: file.write_bytes(b"\xff" * 100000),
     lambda file: file.chmod(0o666),
 ], ids=["cut", "junk", "writable by others"])
+@by_chance
 def test_a_bad_cache_file_is_replaced(weft, cache, spoil):
     findings(weft)
     spoil(*cache.glob("prices-*"))

@@ -15,7 +15,7 @@ def sampled(recording):
 @pytest.mark.parametrize("flags", [(), ("-O0",), ("-fno-omit-frame-pointer", "-no-pie")])
 @by_chance
 def test_shares_match_the_programs_own_clock(weft, build, flags):
-    recording = weft.run([build(SOURCE, *flags), "wait"])
+    recording = weft.run([build(SOURCE, *flags), "wait"], "--budget", "15%")  # for more samples
     assert recording.result.status == 0, "a wait was interrupted"
     rows, heavy = sampled(recording), float(recording.result.stdout)
     assert not recording.function("heavy_leaf")["times_exact"]
