@@ -1,7 +1,7 @@
-// Long sequences of words, which are written once and then read from either end. A spool keeps the
+// Long sequences of words, which are written once and then read from either end. A shelf keeps the
 // first blocks of all its tapes in memory, and the rest in a temporary file that has no name.
 //
-// Different threads may use different tapes of a spool, or read the same one.
+// Different threads may use different tapes of a shelf, or read the same one.
 #pragma once
 
 #include "base/progress.h"
@@ -9,15 +9,15 @@
 
 #include <stdint.h>
 
-struct spool;
+struct shelf;
 
-struct spool *spool_new(size_t block_words, size_t memory_bytes);
-void spool_free(struct spool *spool);
+struct shelf *shelf_new(size_t block_words, size_t memory_bytes);
+void shelf_free(struct shelf *shelf);
 // After a failure of the file, tapes read as if they ended early. This reports the first one.
-bool spool_is_sound(struct spool *spool, struct weft_error *err);
+bool shelf_is_sound(struct shelf *shelf, struct weft_error *err);
 
-struct tape { // set `spool`, and leave the rest zero
-    struct spool *spool;
+struct tape { // set `shelf`, and leave the rest zero
+    struct shelf *shelf;
     uint64_t *words; // those after the last whole block
     size_t used, room;
     uint64_t stored; // the words in blocks
@@ -46,7 +46,7 @@ struct tape_reader {
     const uint64_t *first, *at, *end;
     size_t turns; // how many blocks it has begun
     uint64_t *buffer;
-    bool erases; // it gives each block back to the spool, so it reads forwards and alone
+    bool erases; // it gives each block back to the shelf, so it reads forwards and alone
     struct progress *progress; // or NULL
     double progress_share;     // of that job, for the whole tape
 };

@@ -25,17 +25,18 @@ def uneven(program, weft_binary, tmp_path_factory):
 
 def test_the_report_opens_with_the_finding(uneven):
     text = " ".join(uneven.text().split())
-    assert text.index("1. Thread 1 waits") < text.index("self share")
-    assert "for thread 2, because step takes" in text and "uneven.c:1" in text
-    assert "Try Hand the work out" in text
     finding = uneven.report["findings"][0]
+    waiter = finding["number"]  # threads are numbered as they appear
+    assert text.index(f"1. Thread {waiter} waits") < text.index("self share")
+    assert f"for thread {3 - waiter}, because step takes" in text and "uneven.c:1" in text
+    assert "Try Hand the work out" in text
     assert (finding["kind"], finding["function"]) == ("imbalance", "step")
-    assert finding["number"] == 1 and finding["end_s"] > finding["begin_s"]
+    assert finding["end_s"] > finding["begin_s"]
 
 
 def test_the_first_screen_has_it_too(weft, program):
     result = weft("run", "-o", "rec", "--", program, 10, 110)
-    assert "1. Thread 1 waits" in result.stderr and "Findings, waits" in result.stderr
+    assert "because step takes" in result.stderr and "Findings, waits" in result.stderr
 
 
 @by_chance

@@ -273,7 +273,7 @@ static void count_wait(struct blame *blame, uint64_t begin, uint64_t end)
         spot = count_part(blame, DETAIL_NONE, ticks - part, seen);
     if (wait->word.kind == WAIT_LOCK && wait->object)
         count_contention(blame, spot, seen);
-    if (wait->word.kind <= WAIT_UNKNOWN && blame->cause_count)
+    if (wait->word.kind <= WAIT_UNKNOWN && wait->word.kind != WAIT_JOIN && blame->cause_count)
         keep_longer(&inquiry->worst[blame->causes->key / 2], seen);
 }
 

@@ -190,7 +190,7 @@ static bool conclude(struct inquiry *inquiry, struct weft_error *err)
     if (!predictions_plan(inquiry, trials.scenarios[1], err))
         return false;
     parallel_run(changes ? 2 : 1, run_replay, &trials);
-    if (!spool_is_sound(inquiry->course.spool, err))
+    if (!shelf_is_sound(inquiry->course.shelf, err))
         return false;
     tables_of_waits(inquiry);
     tables_of_critical_path(inquiry);

@@ -74,7 +74,8 @@ struct harm evidence_harm(const struct inquiry *inquiry, uint32_t owner, uint32_
     struct harm harm = {0};
     VECTOR_EACH (charge, &inquiry->charges) {
         if (charge->topic == TOPIC_UNKNOWN || inquiry->activities[charge->topic].owner != owner ||
-            inquiry->spots.items[charge->spot].kind > WAIT_UNKNOWN)
+            inquiry->spots.items[charge->spot].kind > WAIT_UNKNOWN ||
+            inquiry->spots.items[charge->spot].kind == WAIT_JOIN)
             continue;
         const struct instance *worst = &inquiry->worst[charge->topic];
         harm.ticks += charge->ticks;

@@ -20,7 +20,7 @@ typedef bool activity_test(const struct inquiry *inquiry, uint32_t activity, uin
 uint32_t evidence_top_topic(const struct inquiry *inquiry, activity_test *test, uint32_t argument,
                             double *ticks);
 
-struct harm { // that an owner did
+struct harm { // that an owner did. Somebody always has to join its thread, so that is none.
     double ticks, direct;
     const struct spot *spot; // where most of it was waited for, or NULL
     uint32_t victim;         // the thread that waited longest, or 0

@@ -133,3 +133,15 @@ uint32_t communicator_peer(struct lane *lane, uint64_t id, uint64_t rank)
         return reader_rank_of(lane->reader, group->paradigm, rank);
     return rank < comm->ranks[side].count ? comm->ranks[side].items[rank] : PEER_NONE;
 }
+
+void communicators_finalize(struct lane *lane, enum event_kind ending)
+{
+    const struct defs *defs = lane->reader->defs;
+    for (size_t id = 1; id < defs->communicators.count; id++) {
+        const struct def_communicator *row = &defs->communicators.items[id];
+        if (ending == EVENT_LEAVE && !lane->deferred.count && row->kind == COMMUNICATOR_WORLD &&
+            row->model == MODEL_MPI && row->job == own_process(lane)->job)
+            LANE_DEFER(lane, COLLECTIVE, .communicator = id, .operation = COLLECTIVE_DESTROY,
+                       .root = PEER_NONE, .level = SYNC_PROCESSES);
+    }
+}

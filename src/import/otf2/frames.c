@@ -67,6 +67,8 @@ void lane_pop(struct lane *lane, enum event_kind kind)
         teams_leaving(lane);
     if (frame->source && frame->source->deed == DEED_INIT)
         lane->reader->defs->processes.items[lane->process].joined = lane->time;
+    else if (frame->source && frame->source->deed == DEED_FINALIZE)
+        communicators_finalize(lane, kind);
     else if (frame->source && frame->source->deed)
         locks_leaving(lane);
     end_region(lane, kind);

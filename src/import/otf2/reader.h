@@ -51,6 +51,7 @@ enum shape {
 enum deed {
     DEED_NONE,
     DEED_INIT,
+    DEED_FINALIZE,
     DEED_LOCK,
     DEED_READ_LOCK,
     DEED_UNLOCK,
@@ -274,6 +275,8 @@ void detail_take(struct lane *lane);
 // communicators.c. An id is OTF2's, and 0 or PEER_NONE stands for what is not known.
 uint32_t communicator_find(struct lane *lane, uint64_t id);
 uint32_t communicator_of_group(struct lane *lane, uint64_t id);
+// Most tracers have no record in MPI_Finalize, by which analyses know where the work ends.
+void communicators_finalize(struct lane *lane, enum event_kind ending);
 uint32_t communicator_peer(struct lane *lane, uint64_t id, uint64_t rank);
 // "" for a name that Weft's export made up, of a communicator or a window.
 const char *reader_given_name(const struct reader *reader, const char *name);

@@ -85,6 +85,7 @@ static enum deed deed_of(const char *name)
         enum deed deed;
     } deeds[] = {
         {"@(MPI|shmem)_Init?(_thread)", DEED_INIT},
+        {"MPI_Finalize", DEED_FINALIZE},
         {"pthread_@(mutex_|spin_|rwlock_wr)lock", DEED_LOCK},
         {"pthread_rwlock_rdlock", DEED_READ_LOCK},
         {"pthread_*_unlock", DEED_UNLOCK},

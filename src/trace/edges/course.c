@@ -23,25 +23,25 @@ bool course_build(struct trace *trace, const struct course_plan *plan, struct co
                              "communicators",
                              RANK_LIMIT);
     out->threads = memory_zeroed(threads, sizeof *out->threads);
-    out->spool = out->acts.spool = spool_new(block_words(threads), plan->memory_bytes);
+    out->shelf = out->acts.shelf = shelf_new(block_words(threads), plan->memory_bytes);
     struct strands strands = {memory_zeroed(threads, sizeof(struct tape)),
                               memory_zeroed(threads, sizeof(uint64_t))};
     for (size_t thread = 0; thread < threads; thread++)
-        strands.tapes[thread].spool = out->spool;
-    bool done = strands_write(trace, plan, out, &strands, err) && spool_is_sound(out->spool, err);
+        strands.tapes[thread].shelf = out->shelf;
+    bool done = strands_write(trace, plan, out, &strands, err) && shelf_is_sound(out->shelf, err);
     if (done)
         strands_weave(plan, out, &strands);
     for (size_t thread = 0; thread < threads; thread++)
         tape_fini(&strands.tapes[thread]);
     free(strands.tapes);
     free(strands.creations);
-    return done && spool_is_sound(out->spool, err);
+    return done && shelf_is_sound(out->shelf, err);
 }
 
 void course_fini(struct course *course)
 {
     tape_fini(&course->acts);
-    spool_free(course->spool);
+    shelf_free(course->shelf);
     vector_fini(&course->activities);
     vector_fini(&course->places);
     free(course->threads);

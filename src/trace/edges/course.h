@@ -228,7 +228,7 @@ struct course {
     struct course_thread *threads; // by id
     VECTOR(struct activity) activities;
     VECTOR(struct place) places;
-    struct spool *spool;
+    struct shelf *shelf;
     struct tape acts;
     uint32_t slots;
 

@@ -132,7 +132,7 @@ static void a_tape_reads_the_same_from_both_ends(void **state)
     (void)state;
     struct stream dice = {.random = 1};
     for (uint64_t length = 0; length < 300; length++) {
-        struct tape tape = {.spool = spool_new(32, stream_random(&dice, 4) * 256)};
+        struct tape tape = {.shelf = shelf_new(32, stream_random(&dice, 4) * 256)};
         uint64_t patched = stream_random(&dice, length);
         for (uint64_t i = 0; i < length; i++)
             tape_put(&tape, i == patched ? 0 : i + 1);
@@ -146,7 +146,7 @@ static void a_tape_reads_the_same_from_both_ends(void **state)
         tape_reader_fini(&forwards);
         tape_reader_fini(&backwards);
         tape_fini(&tape);
-        spool_free(tape.spool);
+        shelf_free(tape.shelf);
     }
 }
 
