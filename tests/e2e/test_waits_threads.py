@@ -23,6 +23,7 @@ LIBOMP = {
     "explicit_barrier": Expected("barrier", "omp barrier", "explicit"),
     "end_of_region": Expected("barrier", "omp implicit barrier", "implicit"),
     "end_of_loop": Expected("barrier", "omp implicit barrier", "implicit"),
+    "in_body": Expected("barrier", "omp implicit barrier", "implicit", cause="in_body"),
     "in_critical": Expected("lock", "omp critical"),
     "set_lock": Expected("lock", "omp_set_lock"),
     "in_ordered": Expected("lock", "omp ordered"),
@@ -35,6 +36,7 @@ LIBOMP = {
 }
 # GCC ends a static loop with a plain barrier, and gives some calls a neighbour's line.
 LIBGOMP = LIBOMP | {
+    "in_body": dataclasses.replace(LIBOMP["in_body"], cause="in_body._omp_fn.0"),
     "dependence": Expected("dependence", "omp taskwait"),
     "end_of_loop": Expected("barrier", "omp barrier", "explicit", has_line=False),
     "in_ordered": Expected("lock", "omp ordered", has_line=False),

@@ -84,13 +84,13 @@ struct lane {
 
     uint64_t unnamed_at, unnamed_ticks; // 1 + where the latest work outside any region is, or 0
 
-    bool is_cut_off;   // the latest region to end did not return
     size_t call_depth; // the index of the open call's frame, or 0
     VECTOR(struct mark) marks;
     size_t marks_depth;
-    uint32_t call_site;
     uint64_t paused_at, paused_ticks;
+    uint32_t call_site;
     bool starts_runtime, ends_runtime;
+    bool is_cut_off; // the latest region to end did not return
 
     struct polls polls;
 

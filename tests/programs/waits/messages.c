@@ -34,9 +34,10 @@ INLINE void send_to(int peer, int tag)
 #define LATE_MEMBER(name, late, waits, ...) \
     PATTERN(name)                           \
     {                                       \
+        bool is_waiter = (waits);           \
         if (rank == (late))                 \
             slow_##name();                  \
-        if (rank != (late) && (waits))      \
+        if (rank != (late) && is_waiter)    \
             WAITS(__VA_ARGS__);             \
         else                                \
             __VA_ARGS__;                    \
@@ -282,21 +283,21 @@ PATTERN(tail_calls)
 static void hold_up(int number)
 {
     (void)number;
-    pass_time(stage.delay_s); // NOLINT(bugprone-signal-handler): it only reads the clock or sleeps
+    pass_time(stage.delay_s);
 }
 
 // Rank 1 has done its part when a signal holds it up, so rank 0 leaves long before it.
-#define SLOW_TO_LEAVE(name, ...)                              \
-    PATTERN(name)                                             \
-    {                                                         \
-        MPI_Comm_split(WORLD, rank / 2, rank, &spare);        \
-        signal(SIGALRM, hold_up);                             \
-        if (rank == 0)                                        \
-            pass_time(stage.delay_s / 2);                     \
-        if (rank == 1)                                        \
-            ualarm((useconds_t)(stage.delay_s * 1e6 / 4), 0); \
-        if (rank < 2)                                         \
-            WAITS(__VA_ARGS__);                               \
+#define SLOW_TO_LEAVE(name, ...)                                              \
+    PATTERN(name)                                                             \
+    {                                                                         \
+        MPI_Comm_split(WORLD, rank / 2, rank, &spare);                        \
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = hold_up}, NULL); \
+        if (rank == 0)                                                        \
+            pass_time(stage.delay_s / 2);                                     \
+        if (rank == 1)                                                        \
+            ualarm((useconds_t)(stage.delay_s * 1e6 / 4), 0);                 \
+        if (rank < 2)                                                         \
+            WAITS(__VA_ARGS__);                                               \
     }
 
 SLOW_TO_LEAVE(leaves_barrier, MPI_Barrier(spare))

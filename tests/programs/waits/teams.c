@@ -40,6 +40,18 @@ PATTERN(end_of_region)
         WAITS_AT(-4);
 }
 
+// The delay lies in the region's own body, which the compiler names.
+PATTERN(in_body)
+{
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 1) {
+        pass_time(stage.delay_s);
+        FREES();
+    } else {
+        WAITS_AT(-5);
+    }
+}
+
 PATTERN(end_of_loop)
 {
 #pragma omp parallel num_threads(2)
