@@ -1,13 +1,16 @@
 """The page of weft view in headless Chromium: real clicks and keys, against known times."""
 
 import contextlib
+import os
 import re
+import shutil
+import time
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
 from browser import CONTROL, SHIFT, Browser, find_chromium
-from harness import TRACE_ALL, Weft, by_chance
+from harness import PROGRAMS, TRACE_ALL, Weft, by_chance
 from pages import head_of, serving, view
 from ring import write_ring
 
@@ -51,7 +54,7 @@ def ring(tool):
 
 def interval(browser, name="view"):
     query = parse_qs(browser.evaluate("location.hash").partition("?")[2])
-    return pytest.approx([float(time) for time in query[name][0].split(",")], abs=3e-4)
+    return pytest.approx([float(end) for end in query[name][0].split(",")], abs=3e-4)
 
 
 def point(browser, share, y=FIRST_BAR):
@@ -171,15 +174,24 @@ def test_a_finding_leads_to_its_wait_and_the_critical_path_is_the_slow_rank(brow
 
 @by_chance
 def test_a_finding_has_its_source_lines_unless_told(browser, tool, build):
-    program = build("view/lopsided.c", "-fopenmp")
+    copy = Path(shutil.copy(PROGRAMS / "view/lopsided.c", tool.new_path().with_suffix(".c")))
+    program = build(copy, "-fopenmp")
     recording = tool.run([program], *TRACE_ALL, env={"OMP_WAIT_POLICY": "passive"})
     browser.open(view(tool, recording.path).as_uri())
     finding = recording.report["findings"][0]
     source = Path(finding["file"]).read_text().splitlines()[finding["line"] - 1]
     assert "<b>" in source
     assert browser.texts(".source mark")[0] == f"{finding['line']}{source}"
-    bare = head_of(view(tool, recording.path, "--no-source").read_text())
-    assert "source" not in bare["report"]["findings"][0]
+
+    def source_in_page(*options):
+        head = head_of(view(tool, recording.path, *options).read_text())
+        return head["report"]["findings"][0].get("source")
+
+    assert source_in_page("--no-source") is None
+    os.utime(copy, (0, time.time() + 60))
+    assert source_in_page()["changed"]
+    copy.symlink_to(copy.rename(copy.with_suffix(".key")))
+    assert source_in_page() is None
 
 
 def test_one_slow_rank_shows_among_a_thousand(browser, tool):

@@ -37,8 +37,7 @@ bool server_listen(struct server *server, uint16_t port, struct weft_error *err)
     for (size_t i = 0; i < sizeof secret; i++)
         snprintf(server->token + 2 * i, 3, "%02x", secret[i]);
 
-    WEFT_SCOPED(descriptor_drop)
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = server->fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
@@ -47,8 +46,6 @@ bool server_listen(struct server *server, uint16_t port, struct weft_error *err)
         getsockname(fd, (struct sockaddr *)&address, &size))
         return weft_fail_errno(err, "cannot listen on 127.0.0.1:%u", port);
     server->port = ntohs(address.sin_port);
-    server->fd = fd;
-    fd = -1; // the server owns it now
     return true;
 }
 

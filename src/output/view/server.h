@@ -11,7 +11,7 @@ struct server {
     char token[2 * SERVER_TOKEN_BYTES + 1];
 };
 
-// Port 0 is any free one. On failure there is nothing to close.
+// Port 0 is any free one. `fd` is -1 to begin with, and server_close() follows even a failure.
 bool server_listen(struct server *server, uint16_t port, struct weft_error *err);
 // Answers requests until a signal ends the process. There is nothing to clean up.
 bool server_run(const struct server *server, struct view *view, const struct buffer *page,
