@@ -203,7 +203,7 @@ static inline void write_call(struct lane *lane, uint64_t end, uint32_t activity
     struct tape *tape = lane->tape;
     act_put(tape, STEP_CALL, activity, end - lane->written);
     tape_put(tape, (uint64_t)count << 32 | place);
-    for (const struct mark *mark = marks; mark < marks + count; mark++) {
+    for (const struct mark *mark = marks; count--; mark++) {
         if (mark->kind == MARK_POST || !mark->key)
             lane_note_written(lane, mark, tape_length(tape));
         tape_put(tape, mark->head);
