@@ -6,13 +6,15 @@
 #include <unistd.h>
 
 #define FIRST_ROOM_WORDS 32
+#define BLOCKS_A_WAKING 8
 
 struct shelf {
     size_t block_words, block_bytes;
     uint64_t **memory; // the blocks below `memory_blocks`
     uint32_t memory_blocks;
 
-    pthread_mutex_t lock; // over the rest
+    pthread_cond_t grown;
+    pthread_mutex_t lock; // over the rest, and the list of a growing tape's blocks
     uint32_t blocks;
     VECTOR(uint32_t) unused;
     int fd, failure;
@@ -34,6 +36,7 @@ struct shelf *shelf_new(size_t block_words, size_t memory_bytes)
     shelf->memory = memory_zeroed(shelf->memory_blocks + 1, sizeof(uint64_t *));
     shelf->fd = -1;
     pthread_mutex_init(&shelf->lock, NULL);
+    pthread_cond_init(&shelf->grown, NULL);
     return shelf;
 }
 
@@ -45,6 +48,7 @@ void shelf_free(struct shelf *shelf)
         free(shelf->memory[block]);
     descriptor_drop(&shelf->fd);
     pthread_mutex_destroy(&shelf->lock);
+    pthread_cond_destroy(&shelf->grown);
     vector_fini(&shelf->unused);
     free(shelf->memory);
     free(shelf);
@@ -118,9 +122,21 @@ void tape_make_room(struct tape *tape)
     } else {
         transfer(shelf, true, block, 0, tape->words, shelf->block_bytes);
     }
-    vector_push(&tape->blocks, block);
     tape->stored += tape->used;
     tape->used = 0;
+    pthread_mutex_lock(&shelf->lock);
+    vector_push(&tape->blocks, block);
+    pthread_mutex_unlock(&shelf->lock);
+    if (tape->growing && tape->blocks.count % BLOCKS_A_WAKING == 0)
+        pthread_cond_broadcast(&shelf->grown);
+}
+
+void tape_seal(struct tape *tape)
+{
+    pthread_mutex_lock(&tape->shelf->lock);
+    tape->growing = false;
+    pthread_mutex_unlock(&tape->shelf->lock);
+    pthread_cond_broadcast(&tape->shelf->grown);
 }
 
 void tape_patch(struct tape *tape, uint64_t position, uint64_t word)
@@ -159,20 +175,26 @@ bool tape_turn(struct tape_reader *reader, bool backwards)
 {
     const struct tape *tape = reader->tape;
     struct shelf *shelf = tape->shelf;
-    size_t count = tape->blocks.count;
-    if (reader->turns > count)
-        return false;
-    if (reader->erases && reader->turns) {
-        pthread_mutex_lock(&shelf->lock);
+    pthread_mutex_lock(&shelf->lock);
+    while (tape->growing && (backwards || reader->turns == tape->blocks.count))
+        pthread_cond_wait(&shelf->grown, &shelf->lock);
+    size_t count = tape->blocks.count, index = backwards ? count - reader->turns : reader->turns;
+    bool is_over = reader->turns > count, is_growing = tape->growing;
+    uint32_t block = index < count ? tape->blocks.items[index] : 0;
+    if (reader->erases && reader->turns && !is_over)
         vector_push(&shelf->unused, tape->blocks.items[reader->turns - 1]);
-        pthread_mutex_unlock(&shelf->lock);
-    }
-    size_t index = backwards ? count - reader->turns : reader->turns;
-    const uint64_t *words = index < count ? load(reader, tape->blocks.items[index]) : tape->words;
-    reader->turns = words ? reader->turns + 1 : count + 1;
+    pthread_mutex_unlock(&shelf->lock);
+    if (is_over)
+        return false;
+    const uint64_t *words = index < count ? load(reader, block) : tape->words;
+    reader->turns = words ? reader->turns + 1 : SIZE_MAX / 2;
     if (!words)
         return false;
-    progress_add(reader->progress, reader->progress_share / (double)(count + 1));
+    if (!is_growing) { // only now is it known how much is left
+        double share = reader->progress_share / (double)(count + 2 - reader->turns);
+        progress_add(reader->progress, share);
+        reader->progress_share -= share;
+    }
     reader->first = words;
     reader->end = words + (index < count ? shelf->block_words : tape->used);
     reader->at = backwards ? reader->end : reader->first;

@@ -1,7 +1,8 @@
 // Long sequences of words, which are written once and then read from either end. A shelf keeps the
 // first blocks of all its tapes in memory, and the rest in a temporary file that has no name.
 //
-// Different threads may use different tapes of a shelf, or read the same one.
+// Different threads may use different tapes of a shelf, or read the same one. A tape that is
+// `growing` may be read meanwhile: its readers wait for each block.
 #pragma once
 
 #include "base/progress.h"
@@ -22,6 +23,7 @@ struct tape { // set `shelf`, and leave the rest zero
     size_t used, room;
     uint64_t stored; // the words in blocks
     VECTOR(uint32_t) blocks;
+    bool growing; // until tape_seal()
 };
 
 void tape_make_room(struct tape *tape);
@@ -39,6 +41,7 @@ static inline uint64_t tape_length(const struct tape *tape)
 }
 
 void tape_patch(struct tape *tape, uint64_t position, uint64_t word);
+void tape_seal(struct tape *tape);
 void tape_fini(struct tape *tape);
 
 struct tape_reader {

@@ -60,7 +60,7 @@ static void pass_contexts_to_teams(const struct inquiry *inquiry, uint8_t *conte
         contexts[entry->key] |= (uint8_t)entry->value;
 }
 
-static bool build_course(struct inquiry *inquiry, struct weft_error *err)
+static bool begin_course(struct inquiry *inquiry, struct weft_error *err)
 {
     const struct defs *defs = inquiry->defs;
     const struct scope *scope = inquiry->scope;
@@ -83,8 +83,8 @@ static bool build_course(struct inquiry *inquiry, struct weft_error *err)
                                .outer_context = scope->regions ? 0 : CONTEXT_SELECTED,
                                .memory_bytes = memory_bytes ? memory_bytes : DEFAULT_MEMORY_BYTES,
                                .progress = inquiry->options->progress,
-                               .progress_share = COURSE_SHARE};
-    return course_build(inquiry->report->trace, &plan, &inquiry->course, err);
+                               .progress_share = STRANDS_SHARE};
+    return course_begin(inquiry->report->trace, &plan, &inquiry->course, err);
 }
 
 static void know_clock(const struct inquiry *inquiry, uint32_t thread, struct thread_facts *facts)
@@ -146,13 +146,21 @@ static void know_threads(struct inquiry *inquiry)
         inquiry->end = facts->end > inquiry->end ? facts->end : inquiry->end;
         inquiry->unseen_ticks += facts->summed_ticks;
     }
-    inquiry->unseen_ticks += inquiry->course.unmatched_ticks;
     find_closers(inquiry);
 }
 
+static void weave_course(struct inquiry *inquiry)
+{
+    course_weave(&inquiry->course, inquiry->options->progress, WEAVE_SHARE);
+    inquiry->unseen_ticks += inquiry->course.unmatched_ticks;
+}
+
+// The first never waits, so any number of CPUs will do.
+static void (*const passes[])(struct inquiry *) = {weave_course, blame_run, tally_run,
+                                                   critical_run};
+
 static void run_pass(void *inquiry, size_t index)
 {
-    static void (*const passes[])(struct inquiry *) = {blame_run, tally_run, critical_run};
     passes[index](inquiry);
 }
 
@@ -241,13 +249,13 @@ bool report_diagnose(struct report *report, const struct diagnosis_options *opti
     if (inquiry.scope->names_tasks)
         return do_without_events(report, inquiry.options, "it cannot be narrowed by --task", err);
     roster_init(&inquiry.roster, inquiry.defs, &report->basis->whole);
-    if (!build_course(&inquiry, err))
+    if (!begin_course(&inquiry, err))
         return false;
     inquiry.tick_s = defs_seconds_per_tick(inquiry.defs);
     know_threads(&inquiry);
     if (!inquiry.last_thread)
         return do_without_events(report, inquiry.options, "there are no events", err);
     owners_find(&inquiry);
-    parallel_run(3, run_pass, &inquiry);
-    return conclude(&inquiry, err);
+    parallel_run(COUNT_OF(passes), run_pass, &inquiry);
+    return shelf_is_sound(inquiry.course.shelf, err) && conclude(&inquiry, err);
 }

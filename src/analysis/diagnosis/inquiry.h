@@ -1,7 +1,7 @@
 // What the passes of a diagnosis share. Private to this folder.
 //
 // The passes read the course (trace/edges/course.h). `tally`, `blame` and `critical` need nothing
-// else and run at the same time. What they find decides which changes `replay` tries.
+// else, and run while it is being woven. What they find decides which changes `replay` tries.
 #pragma once
 
 #include "analysis/diagnosis/diagnosis.h"
@@ -152,11 +152,12 @@ static inline struct tape_reader inquiry_read(const struct inquiry *inquiry, dou
 }
 
 // The shares of the progress bar.
-#define COURSE_SHARE 0.7
-#define BLAME_SHARE 0.16
-#define TALLY_SHARE 0.03
-#define CRITICAL_SHARE 0.03
-#define REPLAY_SHARE 0.08
+#define STRANDS_SHARE 0.35
+#define WEAVE_SHARE 0.43
+#define BLAME_SHARE 0.02
+#define TALLY_SHARE 0.04
+#define CRITICAL_SHARE 0.04
+#define REPLAY_SHARE 0.12
 
 // owners.c
 void owners_find(struct inquiry *inquiry);

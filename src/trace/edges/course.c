@@ -8,7 +8,7 @@ static size_t block_words(size_t threads)
     return threads <= 256 ? 8192 : threads <= 2048 ? 2048 : 512;
 }
 
-bool course_build(struct trace *trace, const struct course_plan *plan, struct course *out,
+bool course_begin(struct trace *trace, const struct course_plan *plan, struct course *out,
                   struct weft_error *err)
 {
     const struct defs *defs = trace_defs(trace);
@@ -24,22 +24,24 @@ bool course_build(struct trace *trace, const struct course_plan *plan, struct co
                              RANK_LIMIT);
     out->threads = memory_zeroed(threads, sizeof *out->threads);
     out->shelf = out->acts.shelf = shelf_new(block_words(threads), plan->memory_bytes);
-    struct strands strands = {memory_zeroed(threads, sizeof(struct tape)),
-                              memory_zeroed(threads, sizeof(uint64_t))};
+    out->acts.growing = true;
+    out->strands = NEW(struct strands);
+    *out->strands = (struct strands){memory_zeroed(threads, sizeof(struct tape)),
+                                     memory_zeroed(threads, sizeof(uint64_t))};
     for (size_t thread = 0; thread < threads; thread++)
-        strands.tapes[thread].shelf = out->shelf;
-    bool done = strands_write(trace, plan, out, &strands, err) && shelf_is_sound(out->shelf, err);
-    if (done)
-        strands_weave(plan, out, &strands);
-    for (size_t thread = 0; thread < threads; thread++)
-        tape_fini(&strands.tapes[thread]);
-    free(strands.tapes);
-    free(strands.creations);
-    return done && shelf_is_sound(out->shelf, err);
+        out->strands->tapes[thread].shelf = out->shelf;
+    return strands_write(trace, plan, out, out->strands, err) && shelf_is_sound(out->shelf, err);
 }
 
 void course_fini(struct course *course)
 {
+    if (course->strands) {
+        for (size_t thread = 0; thread < course->defs->threads.count; thread++)
+            tape_fini(&course->strands->tapes[thread]);
+        free(course->strands->tapes);
+        free(course->strands->creations);
+        free(course->strands);
+    }
     tape_fini(&course->acts);
     shelf_free(course->shelf);
     vector_fini(&course->activities);

@@ -228,11 +228,13 @@ struct course {
     struct course_thread *threads; // by id
     VECTOR(struct activity) activities;
     VECTOR(struct place) places;
+    uint64_t events;
     struct shelf *shelf;
+    struct strands *strands;
+    // These and the figures after them are course_weave()'s.
     struct tape acts;
     uint32_t slots;
 
-    uint64_t events;
     // The time of the calls that could wait, by whether their other ends had records.
     uint64_t matched_ticks, unmatched_ticks;
     uint64_t early_messages; // they arrived before they were sent, by the clocks
@@ -246,11 +248,14 @@ struct course_plan {
     uint8_t outer_context;   // those that every activity has
     size_t memory_bytes;     // for the tapes, before they go to a file
     struct progress *progress;
-    double progress_share; // of that job
+    double progress_share; // of that job, for the first step
 };
 
-// On failure too, the course is to be given to course_fini(). The trace outlives it.
-bool course_build(struct trace *trace, const struct course_plan *plan, struct course *out,
+// The first step. On failure too, the course is to be given to course_fini(). The trace outlives
+// it.
+bool course_begin(struct trace *trace, const struct course_plan *plan, struct course *out,
                   struct weft_error *err);
+// The second. Other threads may read the acts meanwhile. shelf_is_sound() tells if all went well.
+void course_weave(struct course *course, struct progress *progress, double progress_share);
 void course_fini(struct course *course);
 uint64_t course_ticks(const struct course *course, double seconds);

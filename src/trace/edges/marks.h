@@ -108,5 +108,3 @@ struct strands {
 // strand.c: also fills in the course's threads, activities and places.
 bool strands_write(struct trace *trace, const struct course_plan *plan, struct course *course,
                    struct strands *strands, struct weft_error *err);
-// weave.c: uses up the tapes.
-void strands_weave(const struct course_plan *plan, struct course *course, struct strands *strands);

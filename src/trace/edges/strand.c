@@ -446,7 +446,7 @@ static void consume(void *state, const struct event_batch *batch)
             lane_take_record(lane, batch, event);
     }
     worker->events += batch->count;
-    progress_add(worker->plan->progress, worker->plan->progress_share / 2 * (double)batch->count /
+    progress_add(worker->plan->progress, worker->plan->progress_share * (double)batch->count /
                                              ((double)defs_run(worker->course->defs)->events + 1));
     if (end[-1].kind == EVENT_THREAD_END) {
         lane_advance(lane, end[-1].time);

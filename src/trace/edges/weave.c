@@ -5,7 +5,7 @@
 #define BOOK_ENTRIES (1u << 16)
 #define BOOK_ENTRIES_A_THREAD 16
 #define MOST_STEPS_AHEAD 64
-#define TURNS_BETWEEN_REPORTS 0x10000
+#define TURNS_BETWEEN_REPORTS 0x4000
 
 static const struct {
     mark_visitor *give, *need;
@@ -303,7 +303,6 @@ static void end_thread(struct weave *weave, struct runner *runner)
     struct pin *ended = book_open(&weave->threads, runner->thread);
     weave_give(weave, runner, &ended->point, GIVE_ANEW);
     weave_act(weave, runner, ACT_STOP, 0, 0);
-    weave->course->threads[runner->thread].end = runner->clock;
     if (!--runner->household->live_threads) {
         uint64_t parent = defs->processes.items[defs->threads.items[runner->thread].process].parent;
         weave->last_ended = runner->household->first_thread;
@@ -369,8 +368,9 @@ static void sift_down(struct turn *heap, size_t count, size_t at)
     heap[at] = moved;
 }
 
-static void merge(struct weave *weave, const struct course_plan *plan, struct strands *strands)
+static void merge(struct weave *weave, struct progress *progress, double progress_share)
 {
+    struct strands *strands = weave->course->strands;
     VECTOR(struct turn) heap = {0};
     uint64_t first = UINT64_MAX, last = 0, turns = 0;
     for (uint32_t thread = 1; thread < weave->defs->threads.count; thread++) {
@@ -397,9 +397,8 @@ static void merge(struct weave *weave, const struct course_plan *plan, struct st
         }
         sift_down(heap.items, heap.count, 0);
         if (++turns % TURNS_BETWEEN_REPORTS == 0 && runner->clock > reported && last > first) {
-            progress_add(plan->progress, plan->progress_share / 2 *
-                                             (double)(runner->clock - reported) /
-                                             (double)(last - first));
+            progress_add(progress, progress_share * (double)(runner->clock - reported) /
+                                       (double)(last - first));
             reported = runner->clock;
         }
     }
@@ -435,7 +434,7 @@ static void meet_runners(struct weave *weave, struct strands *strands)
     }
 }
 
-void strands_weave(const struct course_plan *plan, struct course *course, struct strands *strands)
+void course_weave(struct course *course, struct progress *progress, double progress_share)
 {
     const struct defs *defs = course->defs;
     struct weave weave = {
@@ -456,10 +455,11 @@ void strands_weave(const struct course_plan *plan, struct course *course, struct
     meetings_init(&weave);
     teams_init(&weave);
     remote_init(&weave);
-    meet_runners(&weave, strands);
+    meet_runners(&weave, course->strands);
 
-    merge(&weave, plan, strands);
+    merge(&weave, progress, progress_share);
     act_put(&course->acts, ACT_THREAD, 0, weave.current);
+    tape_seal(&course->acts);
 
     for (size_t i = 0; i < COUNT_OF(pins); i++)
         book_fini(pins[i]);
