@@ -63,7 +63,7 @@ static void put_record(struct builder *builder, struct strand *strand, uint32_t 
 {
     size_t start = strand->fields.count, count = record_field_counts[kind];
     vector_reserve(&strand->fields, start + count);
-    if (count)
+    if (count && fields)
         memcpy(strand->fields.items + start, fields, count * sizeof(uint64_t));
     strand->fields.count += count;
     put(builder, strand, kind, (uint32_t)start);

@@ -19,7 +19,7 @@ bool builder_open(const char *folder, struct builder **out, struct weft_error *e
 // Ends the threads that are left at their last events, and gives each process, and the run, the
 // span of its threads unless it has a later end already.
 bool builder_close(struct builder *builder, struct weft_error *err);
-void builder_drop(struct builder **builder); // for WEFT_SCOPED, whether it was closed or not
+void builder_drop(struct builder **variable); // for WEFT_SCOPED, whether it was closed or not
 
 struct defs *builder_defs(struct builder *builder);
 // Once. Without it a tick is a nanosecond.

@@ -30,8 +30,10 @@ bool csv_has_table(const char *name)
 
 bool csv_table_is_diagnosed(const char *name)
 {
-    size_t offset = find_table(name).sheet->offset, first = offsetof(struct report, diagnosis);
-    return offset >= first && offset < first + sizeof(struct diagnosis_tables);
+    const struct sheet *sheet = find_table(name).sheet;
+    size_t first = offsetof(struct report, diagnosis);
+    return sheet && sheet->offset >= first &&
+           sheet->offset < first + sizeof(struct diagnosis_tables);
 }
 
 static void append_name(struct buffer *list, const char *name)

@@ -34,7 +34,7 @@ bool stream_open(struct stream *stream, const struct anchor *anchor,
                  const struct otf2_place *location, size_t block_bytes, struct weft_error *err);
 // From the stream's file, or a copy of that. False at the end, or on an error.
 bool stream_next(const struct stream *stream, struct otf2_file *file, struct otf2_event *out);
-uint64_t stream_map(const struct stream *stream, enum otf2_mapping mapping, uint64_t id);
+uint64_t stream_map(const struct stream *stream, enum otf2_mapping kind, uint64_t id);
 // A time as the file has it, on the global clock.
 uint64_t stream_correct(struct stream *stream, uint64_t time);
 // NULL for a type that is unknown.

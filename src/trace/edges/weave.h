@@ -185,7 +185,7 @@ void fibers_finish(struct weave *weave, const struct runner *runner);
 // teams.c
 mark_visitor teams_give, teams_need;
 void teams_init(struct weave *weave);
-const struct id_list *teams_members(struct weave *weave, uint64_t team); // NULL if it is over
+const struct id_list *teams_members(struct weave *weave, uint64_t key); // NULL if it is over
 
 // remote.c
 mark_visitor remote_give, remote_need;
