@@ -155,6 +155,24 @@ def test_eztraces_ranks_are_put_on_one_clock(weft, skew, barrier, doubt_s):
     assert trace.report["run"]["tool"] == "EZTrace" and "no common clock" in trace.notes
 
 
+def test_a_rank_that_leaves_the_first_barrier_late_is_not_misplaced(weft):
+    folder = weft.folder / "late"
+    with otf2.writer.open(str(folder), timer_resolution=10**6, chunk_size_events=256 << 10) as out:
+        job = Job(out, "")
+        for rank, skew in enumerate([0, 70000]):
+            for step in range(5):  # rank 1 waits 30 ms for rank 0, but 27 ms after its lapse
+                last = START + skew + 40000 * step + 40000
+                lapse = 3000 if rank else 0
+                job.call(rank, "MPI_Barrier", last - 30000 * rank + lapse * (step == 1),
+                         last + 10 + lapse * (step == 0),
+                         lambda events, time: events.mpi_collective_begin(time),
+                         lambda events, time: events.mpi_collective_end(
+                             time, otf2.CollectiveOp.BARRIER, job.world, 0, 0, 0))
+    diagnosis = weft.open(folder).report["diagnosis"]
+    assert diagnosis["coverage"] == 1
+    assert diagnosis["waiting_s"] == pytest.approx(0.147, abs=1e-4)
+
+
 def eztrace(weft, module, command, *launcher):
     require("eztrace", *launcher[:1])
     result = execute([*launcher, "eztrace", "-t", module, *command], cwd=weft.folder, env=MPI_ENV,

@@ -8,6 +8,8 @@
 #include "trace/edges/book.h"
 #include "trace/edges/marks.h"
 
+#include <xxhash.h>
+
 #define MOST_CAUSES 8  // of one wait
 #define LEVELS 4       // of each sort that a thread remembers
 #define LOOK_BACK 1000 // times the wait: an older difference is lost in the noise of what followed
@@ -137,15 +139,16 @@ static void take_causes(struct blame *blame)
 static uint32_t find_spot(struct blame *blame, enum wait_detail detail)
 {
     struct inquiry *inquiry = blame->inquiry;
-    const struct place *places = inquiry->course.places.items, *at = &places[blame->wait.place];
-    struct spot spot = {.kind = blame->wait.word.kind, .detail = detail, .site = at->site};
-    at = at->region ? at : &places[at->parent];
-    spot.call = at->region;
-    for (; at != places && !spot.caller; at = &places[at->parent])
-        if (inquiry->defs->regions.items[at->region].role == ROLE_FUNCTION)
-            *(spot.function ? &spot.caller : &spot.function) = at->region;
-    uint64_t key = key_with((uint64_t)spot.call << 32 | spot.function,
-                            (uint64_t)spot.site << 16 | spot.kind << 8 | spot.detail);
+    struct spot spot = spot_of_place(inquiry, blame->wait.place);
+    spot.kind = blame->wait.word.kind;
+    spot.detail = detail;
+    // A compiler may make several calls of one line.
+    const struct def_site *at = &inquiry->defs->sites.items[spot.site];
+    uint64_t where = at->line && at->file
+                         ? XXH3_64bits_withSeed(at->file, strlen(at->file), at->line)
+                         : spot.site;
+    uint64_t key = key_with(key_with((uint64_t)spot.call << 32 | spot.function, where),
+                            (uint64_t)spot.kind << 8 | spot.detail);
     if (!map_get(&blame->spots, key)) {
         vector_push(&inquiry->spots, spot);
         map_put(&blame->spots, key, inquiry->spots.count);
@@ -311,6 +314,11 @@ static void find_causes(struct blame *blame, uint32_t other_id, uint64_t end)
 {
     const struct actor *actor = &blame->actors[blame->thread], *other = &blame->actors[other_id];
     uint64_t ticks = end - actor->clock, since = blame->wait.since;
+    const struct last_call *stuck = &blame->inquiry->course.threads[other_id].unended;
+    if (stuck->place && stuck->since < end - ticks / 2) {
+        blame->cause_count = 0; // the other mostly waited too, and for nothing that ever came
+        return;
+    }
     if (wait_is_for_peer(blame->wait.word.kind)) {
         uint64_t from = last_level(actor, other, other_id);
         if ((actor->clock - from) / LOOK_BACK > ticks)

@@ -100,20 +100,39 @@ static void know_clock(const struct inquiry *inquiry, uint32_t thread, struct th
     }
 }
 
+static uint64_t active_until(const struct course_thread *thread)
+{
+    return thread->unended.place ? thread->unended.since : thread->end;
+}
+
+// Whether `thread` got further than `other`, which ended with it or left it working.
+static bool outlasts(const struct inquiry *inquiry, uint32_t thread, uint32_t other)
+{
+    const struct course_thread *own = &inquiry->course.threads[thread],
+                               *rival = &inquiry->course.threads[other];
+    uint64_t slack = course_ticks(&inquiry->course, LAST_WORK_SLACK_S);
+    if (own->last_work > rival->end + slack)
+        return true;
+    bool is_spare = inquiry->defs->threads.items[other].number || rival->unended.place;
+    return is_spare && !inquiry->threads[thread].is_helper && own->end + slack >= rival->end &&
+           (active_until(own) > active_until(rival) + slack ||
+            (active_until(own) + slack >= active_until(rival) &&
+             own->last_work > rival->last_work));
+}
+
 // Exiting ends all of a process's threads at once. Its first is the one that got there, unless it
-// left the others working.
+// left the others working, or was still waiting when the process was killed or the selection ended.
 static void find_closers(struct inquiry *inquiry)
 {
     const struct defs *defs = inquiry->defs;
     const struct course_thread *all = inquiry->course.threads;
-    uint64_t slack = course_ticks(&inquiry->course, LAST_WORK_SLACK_S);
     WEFT_SCOPED(memory_drop)
     uint32_t *closers = memory_zeroed(defs->processes.count, sizeof *closers);
     for (int first = 1; first >= 0; first--) {
         for (uint32_t thread = 1; thread < defs->threads.count; thread++) {
             uint32_t *closer = &closers[defs->threads.items[thread].process];
             if (all[thread].is_present && (defs->threads.items[thread].number == 0) == first &&
-                (!*closer || all[thread].last_work > all[*closer].end + slack))
+                (!*closer || outlasts(inquiry, thread, *closer)))
                 *closer = thread;
         }
     }
@@ -139,8 +158,9 @@ static void know_threads(struct inquiry *inquiry)
         const struct course_thread *facts = &inquiry->course.threads[thread];
         if (!facts->is_present)
             continue;
+        inquiry->threads[thread].is_helper = map_get(&helpers, thread);
         inquiry->threads[thread].is_selected =
-            (!scope->threads || scope->threads[thread]) && !map_get(&helpers, thread);
+            (!scope->threads || scope->threads[thread]) && !inquiry->threads[thread].is_helper;
         know_clock(inquiry, thread, &inquiry->threads[thread]);
         inquiry->begin = facts->begin < inquiry->begin ? facts->begin : inquiry->begin;
         inquiry->end = facts->end > inquiry->end ? facts->end : inquiry->end;

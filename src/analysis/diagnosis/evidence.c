@@ -113,7 +113,7 @@ static const char *caller_sentence(struct inquiry *inquiry, uint32_t owner,
     size_t caller = largest_of(excess, regions);
     const char *name = inquiry->defs->regions.items[caller].name;
     if (!caller || total <= 0 || excess[caller] < LEAST_CALLER_SHARE * total ||
-        !strcmp(name, row->name) || *name == '.') // Clang's outlined bodies have no real names
+        !strcmp(name, row->name) || is_outlined(name))
         return "";
     return report_printf(inquiry->report, " It is called from %s.", name);
 }

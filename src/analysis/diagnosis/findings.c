@@ -18,6 +18,7 @@ struct jury {
     double span, baseline_s;
     double shared;    // the gains of the findings that share work out anew
     double explained; // those that are part of the time that even the busiest thread waits
+    bool has_hung;
 };
 
 static bool is_worth(const struct jury *jury, double gain, double least_share)
@@ -37,8 +38,10 @@ static void add(struct jury *jury, struct finding_row row, double gain, const ch
     const struct inquiry *inquiry = jury->inquiry;
     row.seconds = gain * inquiry->tick_s;
     row.share = row.seconds / jury->baseline_s;
-    row.text = report_printf(jury->report, "%s. %s, the run would be %s shorter (%.0f%%).",
-                             row.text, change, word_seconds(row.seconds).text, 100 * row.share);
+    bool is_part = inquiry->scope->begin || inquiry->scope->end != UINT64_MAX || inquiry->is_cut;
+    row.text = report_printf(jury->report, "%s. %s, %s would be %s shorter (%.0f%%).", row.text,
+                             change, is_part ? "this part of the run" : "the run",
+                             word_seconds(row.seconds).text, 100 * row.share);
     row.thread = worst.thread;
     row.id = inquiry_thread_name(inquiry, worst.thread);
     row.begin_s = worst.thread ? (double)worst.begin * inquiry->tick_s : NAN;
@@ -194,7 +197,11 @@ static void judge_lock(struct jury *jury, const struct suspect *suspect, double 
 {
     struct inquiry *inquiry = jury->inquiry;
     const struct spot *spot = &inquiry->spots.items[suspect->lock.spot];
-    if (!is_worth(jury, gain, LEAST_GAIN))
+    const struct last_call *unended =
+        &inquiry->course.threads[suspect->lock.longest.thread].unended;
+    bool is_deadlock =
+        jury->has_hung && unended->place && suspect->lock.longest.begin >= unended->since;
+    if (is_deadlock || !is_worth(jury, gain, LEAST_GAIN))
         return;
     struct waiting is = waiting_at(inquiry, spot);
     struct finding_row row = {.kind = "lock", .function = is.function, .at = is.at};
@@ -211,8 +218,11 @@ static void judge_lock(struct jury *jury, const struct suspect *suspect, double 
                              word_ticks(inquiry, (double)suspect->lock.ticks).text,
                              lock_name(jury, suspect->lock.object), holder);
     row.evidence = report_printf(
-        jury->report, "There were %s such wait%s. The longest took %s, %s.",
-        word_count(suspect->lock.count).text, plural(suspect->lock.count),
+        jury->report, "%s took %s, %s.",
+        suspect->lock.count == 1
+            ? "The only such wait"
+            : report_printf(jury->report, "There were %s such waits. The longest",
+                            word_count(suspect->lock.count).text),
         word_ticks(inquiry, (double)(suspect->lock.longest.end - suspect->lock.longest.begin)).text,
         evidence_spot(inquiry, spot));
     row.remedy =
@@ -239,6 +249,32 @@ static struct finding_row about_effort(struct jury *jury, const char *kind, enum
     return row;
 }
 
+// No edge leads through a pipe, so the critical path stays with the process that reads it. Returns
+// a sentence on a process that worked far more than the path did, or NULL.
+static const char *pipe_sentence(struct jury *jury)
+{
+    struct inquiry *inquiry = jury->inquiry;
+    double computed = 0, io = 0;
+    uint32_t busiest = 0;
+    for (uint32_t id = 0; id < inquiry->course.activities.count; id++) {
+        computed += has_effort(inquiry, id, EFFORT_COMPUTE) ? (double)inquiry->on_path[id] : 0;
+        io += has_effort(inquiry, id, EFFORT_IO) ? (double)inquiry->on_path[id] : 0;
+    }
+    for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++)
+        if (inquiry->threads[thread].computed > inquiry->threads[busiest].computed)
+            busiest = thread;
+    double most = (double)inquiry->threads[busiest].computed;
+    if (jury->report->run.processes < 2 || jury->report->run.ranks || io < jury->span / 2 ||
+        most < 2 * computed || most < io / 4)
+        return NULL;
+    return report_printf(jury->report,
+                         "Waiting at a pipe counts as I/O. If this is a pipeline, start with its "
+                         "busiest stage: %s (%s), which computes for %s.",
+                         evidence_thread(inquiry, busiest),
+                         inquiry->defs->threads.items[busiest].name,
+                         word_ticks(inquiry, most).text);
+}
+
 static void judge_effort(struct jury *jury, const struct suspect *suspect, double gain)
 {
     bool is_io = suspect->kind == SUSPECT_IO;
@@ -254,6 +290,8 @@ static void judge_effort(struct jury *jury, const struct suspect *suspect, doubl
         is_io ? "Move data in larger blocks, overlap that with computing, or use faster storage."
               : "Make the pieces of parallel work larger: fewer regions, tasks and hand-overs. "
                 "See also that threads do not outnumber CPUs.";
+    const char *pipe = is_io ? pipe_sentence(jury) : NULL;
+    row.remedy = pipe ? pipe : row.remedy;
     jury->explained += is_io ? 0 : gain;
     add(jury, row, gain, "If that took no time", (struct instance){0});
 }
@@ -279,25 +317,54 @@ static void judge_transfer(struct jury *jury, double gain)
     add(jury, row, gain, "On an ideal network", (struct instance){0});
 }
 
+// The spot at which the members take turns the most, or NULL.
+static const struct spot *top_turn(const struct inquiry *inquiry, double *ticks)
+{
+    WEFT_SCOPED(memory_drop) double *sums = memory_zeroed(inquiry->spots.count + 1, sizeof *sums);
+    const struct spot *top = NULL;
+    *ticks = 0;
+    VECTOR_EACH (cell, &inquiry->cells) {
+        const struct spot *spot = &inquiry->spots.items[cell->spot];
+        if (!inquiry->threads[cell->thread].is_member || spot->kind >= WAIT_IDLE ||
+            spot->kind == WAIT_JOIN || spot->kind == WAIT_INIT || spot->kind == WAIT_LOCK)
+            continue;
+        sums[cell->spot] += (double)cell->ticks;
+        if (sums[cell->spot] > *ticks) {
+            *ticks = sums[cell->spot];
+            top = spot;
+        }
+    }
+    return top;
+}
+
+// How long a member waited, inside the phase, for ranks that were still starting up.
+static double late_start(const struct inquiry *inquiry)
+{
+    double ticks = 0;
+    VECTOR_EACH (charge, &inquiry->charges)
+        if (charge->topic != TOPIC_UNKNOWN &&
+            inquiry->spots.items[charge->spot].kind != WAIT_INIT &&
+            wait_is_for_peer(inquiry->spots.items[charge->spot].kind) &&
+            (charge->topic == ACTIVITY_STARTING ||
+             has_effort(inquiry, charge->topic, EFFORT_SETUP)))
+            ticks += charge->ticks;
+    return ticks / fmax(1, (double)inquiry->members - 1);
+}
+
 // What is left when even the busiest thread waits, and neither a lock nor the network is why.
 static void judge_chain(struct jury *jury, double ideal)
 {
     struct inquiry *inquiry = jury->inquiry;
-    const struct spot *top = NULL;
-    double most = 0;
+    double most = 0, waited;
+    const struct spot *top = top_turn(inquiry, &waited);
     for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++)
         if (inquiry->threads[thread].is_member)
             most = fmax(most, inquiry->course.threads[thread].communicates
                                   ? efficiency_uncommunicative(inquiry, thread)
                                   : efficiency_useful(inquiry, thread));
-    VECTOR_EACH (spot, &inquiry->spots)
-        if (spot->kind < WAIT_IDLE && spot->kind != WAIT_JOIN && spot->kind != WAIT_INIT &&
-            spot->kind != WAIT_LOCK && (!top || spot->ticks > top->ticks))
-            top = spot;
-    double gain = ideal - most - jury->explained;
+    double gain = ideal - most - jury->explained - late_start(inquiry);
     if (inquiry->members < 2 || !jury->report->diagnosis.efficiency.present || !top ||
-        (double)top->ticks < gain / 4 || gain < jury->shared ||
-        !is_worth(jury, gain, LEAST_COMMON_GAIN))
+        waited < gain / 4 || gain < jury->shared || !is_worth(jury, gain, LEAST_COMMON_GAIN))
         return;
     struct waiting is = waiting_at(inquiry, top);
     uint32_t cause = evidence_cause(inquiry, top);
@@ -305,7 +372,7 @@ static void judge_chain(struct jury *jury, double ideal)
     row.text = report_printf(jury->report, "The %s take turns instead of working at the same time",
                              inquiry->roster.ranks.count > 1 ? "ranks" : "threads");
     row.evidence = report_printf(
-        jury->report, "They wait %s %s%s%s.", word_ticks(inquiry, (double)top->ticks).text,
+        jury->report, "They wait %s %s%s%s.", word_ticks(inquiry, waited).text,
         evidence_spot(inquiry, top), cause != TOPIC_UNKNOWN ? ", mostly for " : "",
         cause != TOPIC_UNKNOWN ? evidence_function(inquiry, inquiry->activities[cause].owner) : "");
     if (cause != TOPIC_UNKNOWN && inquiry->activities[cause].owner) {
@@ -331,15 +398,24 @@ static const char *verdict_without_findings(struct jury *jury)
                             row->function, 100 * row->share);
         break;
     }
-    if (jury->span * jury->inquiry->tick_s < 2 * LEAST_GAIN_S)
+    const char *pipe = pipe_sentence(jury);
+    top = pipe ? report_printf(jury->report, " %s", pipe) : top;
+    double span_s = jury->span * jury->inquiry->tick_s;
+    if (span_s < 2 * LEAST_GAIN_S)
         return "The run is too short to judge.";
+    const struct cause_row *cause = tables->causes.count ? tables->causes.items : NULL;
+    if (jury->inquiry->scope->threads && cause && *cause->function != '(' &&
+        cause->seconds >= LEAST_COMMON_GAIN * span_s)
+        return report_printf(jury->report,
+                             "The chosen threads wait %s for %s. Findings compare threads: choose "
+                             "those that run it too.",
+                             word_seconds(cause->seconds).text, cause->function);
     if (tables->summary.coverage < 0.5 &&
         (!efficiency->present || efficiency->parallel < GOOD_EFFICIENCY) &&
         (double)jury->inquiry->unseen_ticks >= LEAST_GAIN * jury->span)
         return report_printf(
-            jury->report,
-            "No problem was found, but most waits were not traced; a larger --budget shows more.%s",
-            top);
+            jury->report, "No problem was found, but most waits were not traced%s.%s",
+            jury->report->run.tool ? " at both ends" : "; a larger --budget shows more", top);
     if (efficiency->present && efficiency->threads > 1 && efficiency->parallel < GOOD_EFFICIENCY)
         return report_printf(
             jury->report,
@@ -367,6 +443,13 @@ void findings_fill(struct inquiry *inquiry, const struct suspects *suspects,
                         .report = inquiry->report,
                         .span = scenarios[LANE_AS_IS].span,
                         .baseline_s = inquiry_baseline_s(inquiry, &scenarios[LANE_AS_IS])};
+    struct finding_row hang;
+    if (hang_find(inquiry, &hang)) {
+        hang.share = hang.seconds / jury.baseline_s;
+        jury.explained += hang.seconds / inquiry->tick_s;
+        jury.has_hung = true;
+        vector_push(&tables->findings, hang);
+    }
     // The work as a whole comes last, as it is news only if no part of it explains as much.
     for (int whole = 0; whole <= 1; whole++)
         for (const struct suspect *suspect = suspects->items;

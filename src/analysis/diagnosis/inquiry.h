@@ -72,6 +72,7 @@ struct contention {
 #define TOPIC_UNKNOWN (UINT32_MAX >> 1)
 
 struct thread_facts {
+    bool is_helper;   // a runtime's, and idle
     bool is_selected; // by the user, and no idle helper
     bool is_member;   // one of those whose efficiency is worked out
     bool closes;      // its end is its process's
@@ -161,8 +162,11 @@ static inline struct tape_reader inquiry_read(const struct inquiry *inquiry, dou
 
 // owners.c
 void owners_find(struct inquiry *inquiry);
+// Whether it names the body of an OpenMP construct, as GCC and Clang do.
+bool is_outlined(const char *name);
 const char *wait_word(enum wait_kind kind);
 const char *wait_detail_word(enum wait_detail detail);
+struct spot spot_of_place(const struct inquiry *inquiry, uint32_t place); // with no kind
 struct waiting waiting_at(struct inquiry *inquiry, const struct spot *spot);
 // Where to look for a topic: its construct or call if it has one, or else its function.
 struct location topic_location(struct inquiry *inquiry, uint32_t topic);
@@ -181,6 +185,7 @@ struct sharing {
     double *ticks;         // by thread
     bool *is_peer;         // by thread: it does some of that work, or its equals do
     size_t peers, workers; // the workers are the peers that do some
+    size_t at_once;        // the peers that live while the busiest does
     double total, mean;
     uint32_t busiest, idlest;
 };

@@ -69,8 +69,7 @@ static uint64_t hash_text(const char *text, uint64_t seed)
     return text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
 }
 
-// The body of an OpenMP construct, by the names that GCC and Clang give it.
-static bool is_outlined(const char *name)
+bool is_outlined(const char *name)
 {
     return name && (*name == '.' || strstr(name, "_omp_fn.") || strstr(name, "omp_outlined"));
 }
@@ -125,6 +124,18 @@ static uint32_t owning_site(const struct inquiry *inquiry, uint32_t function, ui
                    !is_jumped_from(inquiry, function, caller, at)
                ? site
                : 0;
+}
+
+struct spot spot_of_place(const struct inquiry *inquiry, uint32_t place)
+{
+    const struct place *places = inquiry->course.places.items, *at = &places[place];
+    struct spot spot = {.site = at->site};
+    at = at->region ? at : &places[at->parent];
+    spot.call = at->region;
+    for (; at != places && !spot.caller; at = &places[at->parent])
+        if (region_at(inquiry, at->region)->role == ROLE_FUNCTION)
+            *(spot.function ? &spot.caller : &spot.function) = at->region;
+    return spot;
 }
 
 struct waiting waiting_at(struct inquiry *inquiry, const struct spot *spot)

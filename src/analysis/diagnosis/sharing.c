@@ -22,6 +22,13 @@ static uint64_t equals_of(const struct inquiry *inquiry, uint32_t thread, bool i
                        : EQUALS_NONE;
 }
 
+// Pools for different jobs may share a start routine, but each has its own queue.
+static bool is_in_other_pool(const struct course_thread *thread, const struct map *queues)
+{
+    return !thread->in_team && !thread->communicates && thread->condition && queues->count &&
+           !map_get(queues, thread->condition);
+}
+
 struct sharing sharing_of(const struct inquiry *inquiry, const struct load *loads, size_t count,
                           const bool *activities)
 {
@@ -43,12 +50,19 @@ struct sharing sharing_of(const struct inquiry *inquiry, const struct load *load
     }
     // A trifle, such as a start-up call of the same function, makes no peer.
     double trifle = sharing.total / 100;
+    const struct course_thread *all = inquiry->course.threads;
+    WEFT_SCOPED(map_fini) struct map queues = {0}; // the conditions that the workers wait on
+    for (uint32_t thread = 1; thread < threads; thread++)
+        if (sharing.ticks[thread] > trifle && all[thread].condition)
+            map_put(&queues, all[thread].condition, 1);
     for (uint32_t thread = 1; thread < threads; thread++) {
         if (!inquiry->threads[thread].is_selected)
             continue;
         double own = sharing.ticks[thread];
         if (own <= trifle && (double)map_get(&sorts, equals_of(inquiry, thread, true)) <= trifle &&
             (double)map_get(&sorts, equals_of(inquiry, thread, false)) <= trifle)
+            continue;
+        if (own <= trifle && is_in_other_pool(&all[thread], &queues))
             continue;
         sharing.is_peer[thread] = true;
         sharing.peers++;
@@ -59,9 +73,13 @@ struct sharing sharing_of(const struct inquiry *inquiry, const struct load *load
             sharing.idlest = thread;
     }
     sharing.mean = sharing.peers ? sharing.mean / (double)sharing.peers : 0;
-    for (uint32_t thread = 1; thread < threads; thread++)
-        sharing.workers +=
-            sharing.is_peer[thread] && sharing.ticks[thread] > sharing.ticks[sharing.busiest] / 100;
+    for (uint32_t thread = 1; thread < threads; thread++) {
+        if (!sharing.is_peer[thread])
+            continue;
+        sharing.workers += sharing.ticks[thread] > sharing.ticks[sharing.busiest] / 100;
+        sharing.at_once += all[thread].begin < all[sharing.busiest].end &&
+                           all[thread].end > all[sharing.busiest].begin;
+    }
     return sharing;
 }
 

@@ -34,5 +34,7 @@ struct suspects {
 // Sets up their scenarios from LANE_FIRST_FREE on.
 void suspects_choose(const struct inquiry *inquiry, struct suspects *out,
                      struct scenario *scenarios);
+// hang.c: whether a run that was killed had come to a halt. If so, it fills in the row.
+bool hang_find(struct inquiry *inquiry, struct finding_row *row);
 void findings_fill(struct inquiry *inquiry, const struct suspects *suspects,
                    const struct scenario *scenarios);

@@ -181,7 +181,7 @@ void tables_of_critical_path(struct inquiry *inquiry)
             continue;
         WEFT_SCOPED(sharing_fini)
         struct sharing sharing = sharing_of_owner(inquiry, (uint32_t)entry->key);
-        double threads = fmax(1, fmax((double)sharing.peers, (double)inquiry->members));
+        double threads = fmax(1, fmax((double)sharing.at_once, (double)inquiry->members));
         row->imbalance_s =
             fmax(0, row->seconds - row->waiting_s - sharing.total * inquiry->tick_s / threads);
     }

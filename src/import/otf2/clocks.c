@@ -1,13 +1,14 @@
 // EZTrace counts each rank's time from that rank's own start, and does not say when that was. So
 // the ranks' first events are read ahead. The ranks are moved to leave their first collective that
 // makes all wait at one moment, and then on until none of those messages arrives before it was
-// sent.
+// sent, and nobody leaves one of those collectives before all have arrived.
 #include "base/key.h"
 #include "import/otf2/reader.h"
 
 #define ALL_EVENTS (1u << 20) // that are read ahead
 #define MIN_EVENTS 1024       // of a location
 #define MAX_ROUNDS 64
+#define MAX_STAYS 1024               // of a rank
 #define MAX_SHIFT (INT64_C(1) << 48) // ticks; what lies further apart is no evidence
 
 struct bound { // the receiver must move so much more than the sender
@@ -15,7 +16,12 @@ struct bound { // the receiver must move so much more than the sender
     int64_t ticks;
 };
 
+struct stay { // in a collective that makes all wait
+    int64_t begin, end;
+};
+
 struct rank_clock {
+    VECTOR(struct stay) stays;
     uint64_t met; // 1 + when it left that collective
     int64_t shift;
 };
@@ -77,6 +83,15 @@ static bool makes_all_wait(const struct alignment *alignment, struct lane *lane,
     return lane->reader->defs->communicators.items[id].size == alignment->count;
 }
 
+// One that moves nothing need not wait for anybody, and is kept only to keep the count.
+static void keep_stay(struct rank_clock *rank, uint64_t begin, const struct otf2_event *end)
+{
+    bool waits = end->fields[0] == COLLECTIVE_BARRIER || end->fields[4];
+    if (rank->stays.count < MAX_STAYS)
+        vector_push(&rank->stays,
+                    (struct stay){(int64_t)begin, waits ? (int64_t)end->record.time : MAX_SHIFT});
+}
+
 static void read_ahead(struct alignment *alignment, struct lane *lane, uint32_t rank, size_t most)
 {
     struct weft_error ignored = {0}; // the lane will come upon it too
@@ -84,16 +99,49 @@ static void read_ahead(struct alignment *alignment, struct lane *lane, uint32_t 
     struct otf2_file file = otf2_file_copy(&lane->stream.file, &ignored);
     uint64_t *met = &alignment->ranks[rank].met;
     struct otf2_event event = lane->event;
+    bool keeps_stays = !*met; // the order of two threads' is not known
+    uint64_t begin = UINT64_MAX;
     do {
         uint8_t type = event.record.type;
         if (type == OTF2_MpiSend || type == OTF2_MpiIsend)
             take_message(alignment, lane, rank, &event, true);
         else if (type == OTF2_MpiRecv || type == OTF2_MpiIrecv)
             take_message(alignment, lane, rank, &event, false);
-        else if (type == OTF2_MpiCollectiveEnd && !*met && event.record.time < MAX_SHIFT &&
-                 makes_all_wait(alignment, lane, event.fields))
-            *met = event.record.time + 1;
+        else if (type == OTF2_MpiCollectiveBegin)
+            begin = event.record.time;
+        else if (type == OTF2_MpiCollectiveEnd && event.record.time < MAX_SHIFT &&
+                 makes_all_wait(alignment, lane, event.fields)) {
+            *met = *met ? *met : event.record.time + 1;
+            keeps_stays &= begin <= event.record.time;
+            if (keeps_stays)
+                keep_stay(&alignment->ranks[rank], begin, &event);
+        }
     } while (--most && stream_next(&lane->stream, &file, &event));
+}
+
+// A rank that had no CPU when the first collective ended left it late, and so seems early ever
+// after. Returns whether any rank moved.
+static bool fit_stays(struct alignment *alignment)
+{
+    struct rank_clock *ranks = alignment->ranks, *end = ranks + alignment->count;
+    size_t count = MAX_STAYS;
+    bool moved = false;
+    for (const struct rank_clock *rank = ranks; rank < end; rank++)
+        count = rank->stays.count < count ? rank->stays.count : count;
+    for (size_t i = 0; i < count; i++) {
+        int64_t last = 0;
+        for (const struct rank_clock *rank = ranks; rank < end; rank++)
+            if (rank->stays.items[i].begin + rank->shift > last)
+                last = rank->stays.items[i].begin + rank->shift;
+        for (struct rank_clock *rank = ranks; rank < end; rank++) {
+            int64_t least = last - rank->stays.items[i].end;
+            if (rank->shift < least && least < MAX_SHIFT) {
+                rank->shift = least;
+                moved = true;
+            }
+        }
+    }
+    return moved;
 }
 
 static void find_shifts(struct alignment *alignment)
@@ -110,7 +158,7 @@ static void find_shifts(struct alignment *alignment)
     // Clocks that drift may set bounds that cannot all be met.
     bool moved = true;
     for (size_t round = 0; moved && round < MAX_ROUNDS; round++) {
-        moved = false;
+        moved = fit_stays(alignment);
         VECTOR_EACH (bound, &alignment->bounds) {
             int64_t least = ranks[bound->sender].shift + bound->ticks;
             if (ranks[bound->receiver].shift < least && least < MAX_SHIFT) {
@@ -153,6 +201,8 @@ void reader_align_clocks(struct reader *reader)
               "EZTrace has no common clock. Ranks were moved by up to %.3g ms to fit their "
               "communication, so times between ranks are estimates",
               1e3 * (double)(most - least) / (double)reader->catalog.ticks_per_second);
+    for (size_t i = 0; i < alignment.count; i++)
+        vector_fini(&alignment.ranks[i].stays);
     free(alignment.ranks);
     map_fini(&alignment.numbers);
     map_fini(&alignment.ends);

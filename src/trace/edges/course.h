@@ -209,14 +209,22 @@ enum useful_count {
     USEFUL_COUNT_LIMIT
 };
 
+struct last_call {   // one that can wait, and that the end of the course cut off
+    uint32_t place;  // 0 if there is none
+    uint32_t holder; // of its lock, or 0
+    uint64_t since;
+};
+
 struct course_thread {
     bool is_present;
-    bool in_team;      // it was ever a member of one
-    bool communicates; // it called a communication runtime
-    bool is_thinned;   // some of its calls into runtimes have no records
-    bool hides_teams;  // parallel regions are among them
-    bool took_turns;   // and the time of some is unknown too
-    bool is_sampled;   // some of its work was shared out by samples
+    bool in_team;       // it was ever a member of one
+    bool communicates;  // it called a communication runtime
+    bool is_thinned;    // some of its calls into runtimes have no records
+    bool hides_teams;   // parallel regions are among them
+    bool took_turns;    // and the time of some is unknown too
+    bool is_sampled;    // some of its work was shared out by samples
+    uint32_t condition; // the last that it waited on, or 0
+    struct last_call unended;
     uint64_t begin, end;
     uint64_t last_work;                // when it last computed
     uint64_t summed_ticks;             // of calls that were only added up, which its work includes

@@ -28,6 +28,14 @@ static const struct pin *latest(struct weave *weave, const struct mark *mark,
     return pin ? pin : &none;
 }
 
+// The whole call was a wait, which nobody ended.
+static void stall(struct weave *weave, const struct runner *runner, enum wait_kind kind)
+{
+    weave->verdict.source = (struct point){.time = runner->end};
+    weave->verdict.kind = kind;
+    weave->verdict.is_stall = true;
+}
+
 static void need_lock(struct weave *weave, const struct runner *runner, const struct mark *mark)
 {
     struct verdict *verdict = &weave->verdict;
@@ -35,7 +43,7 @@ static void need_lock(struct weave *weave, const struct runner *runner, const st
     uint32_t holder = mark->peer < weave->defs->threads.count ? (uint32_t)mark->peer : 0;
     verdict->object = mark->scope;
     if (mark->flag) { // it gave up, or never got it
-        *verdict = (struct verdict){.source = {runner->end, holder, 0},
+        *verdict = (struct verdict){.source = {holder ? runner->end : 0, holder, 0},
                                     .kind = WAIT_LOCK,
                                     .is_stall = true,
                                     .object = mark->scope};
@@ -80,13 +88,17 @@ void locks_need(struct weave *weave, struct runner *runner, struct mark *mark)
     struct verdict *verdict = &weave->verdict;
     if (mark->kind == MARK_LOCK) {
         need_lock(weave, runner, mark);
-    } else if (mark->kind == MARK_NOTIFIED && !mark->flag) {
+    } else if (mark->kind == MARK_NOTIFIED && mark->flag) {
+        stall(weave, runner, kind_of_object(weave, mark->scope));
+    } else if (mark->kind == MARK_JOIN && mark->flag) {
+        stall(weave, runner, mark->op ? WAIT_UNKNOWN : WAIT_JOIN);
+    } else if (mark->kind == MARK_NOTIFIED) {
         enum wait_kind kind = kind_of_object(weave, mark->scope);
         verdict->object = mark->scope;
         if (!weave_need(weave, runner, &latest(weave, mark, OBJECT_NOTIFIED)->point, kind,
                         NEED_IF_WAITED))
             weave_miss(weave, kind, 0);
-    } else if (mark->kind == MARK_RELOCK && verdict->kind == WAIT_CONDITION) {
+    } else if (mark->kind == MARK_RELOCK && verdict->kind == WAIT_CONDITION && !verdict->is_stall) {
         // The notifier may have kept the mutex for a while.
         const struct point *released = &latest(weave, mark, OBJECT_RELEASED)->point;
         if (released->thread == verdict->source.thread)

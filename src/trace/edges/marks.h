@@ -37,10 +37,11 @@ enum mark_kind {
     MARK_LOCK,     // `peer` is the holder. `flag` is set if it gave up.
     MARK_RELOCK,   // at the end of a wait for a condition
     MARK_NOTIFY,   //
-    MARK_NOTIFIED, //
+    MARK_NOTIFIED, // `flag` is set if it timed out, or never returned
 
     MARK_CREATE, // `key` names the creation of a thread
-    MARK_JOIN,   // `key` is the thread, or 0 for any child process
+    MARK_JOIN,   // `key` is the thread, or 0 for any child process. `flag` is set if it never
+               // returned, and then `op` if it may have been any other call of threads.
 
     MARK_FORK, // `key` names the team
     MARK_MEMBER,

@@ -273,6 +273,8 @@ static void take_sync(struct lane *lane, const struct event_batch *batch, const 
         take_release(lane, event->time, object);
     } else if (event->kind == EVENT_WAIT_BEGIN && lane->call_depth) {
         lane->call_site = (uint32_t)FIELDS(WAIT_BEGIN)->site;
+        if (defs_of(lane)->objects.items[object].type == OBJECT_CONDITION)
+            lane->facts->condition = (uint32_t)object;
         if (defs_of(lane)->objects.items[object].type == OBJECT_BARRIER)
             MARK(.kind = MARK_BARRIER, .scope = object,
                  .key = key_in_process(lane, KEYS_OF_BARRIERS, object));
@@ -280,8 +282,12 @@ static void take_sync(struct lane *lane, const struct event_batch *batch, const 
             MARK(.kind = MARK_NOTIFIED, .scope = object, .flag = true);
     } else if (event->kind == EVENT_WAIT_END) {
         struct mark *mark = open_mark(lane, MARK_NOTIFIED);
+        bool failed = FIELDS(WAIT_END)->failed != 0;
         if (mark)
-            mark->flag = FIELDS(WAIT_END)->failed != 0;
+            mark->flag = failed;
+        else if (lane->call_depth && lane->written == lane->facts->begin &&
+                 defs_of(lane)->objects.items[object].type != OBJECT_BARRIER)
+            MARK(.kind = MARK_NOTIFIED, .scope = object, .flag = failed); // begun before the course
     } else if (event->kind == EVENT_NOTIFY) {
         MARK(.kind = MARK_NOTIFY, .scope = object);
     }
@@ -528,6 +534,8 @@ void lane_finish_marks(struct lane *lane, uint64_t time, bool over)
         mark.kind = MARK_IDLE;
     } else if (region->model == MODEL_POSIX && !lane->marks.count) {
         mark.kind = MARK_JOIN;
+    } else if (region->model == MODEL_PTHREAD && !lane->marks.count && over && lane->is_cut_off) {
+        mark = (struct mark){.kind = MARK_JOIN, .flag = true, .op = !strstr(region->name, "join")};
     }
     if (mark.kind)
         vector_push(&lane->marks, mark);

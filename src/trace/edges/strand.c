@@ -271,6 +271,14 @@ static inline void open_call(struct lane *lane)
     lane->call_depth = lane->frames.count - 1;
 }
 
+static void note_unended(struct lane *lane, uint32_t place)
+{
+    lane->facts->unended = (struct last_call){.place = place, .since = lane->written};
+    VECTOR_EACH (mark, &lane->marks)
+        if (mark->kind == MARK_LOCK && mark->peer < lane->worker->course->defs->threads.count)
+            lane->facts->unended.holder = mark->peer;
+}
+
 static void close_call(struct lane *lane, uint64_t time, bool over)
 {
     struct worker *worker = lane->worker;
@@ -296,6 +304,8 @@ static void close_call(struct lane *lane, uint64_t time, bool over)
         uint32_t place = place_at(lane, lane->call_depth);
         if (lane->call_site)
             place = label_place(&worker->labels, place, 0, lane->call_site);
+        if (over && lane->is_cut_off)
+            note_unended(lane, place);
         write_call(lane, time, activity, place, lane->marks.items, lane->marks.count);
     } else {
         add_share(lane, activity, frame->effort, time - lane->written);
@@ -449,6 +459,8 @@ static void consume(void *state, const struct event_batch *batch)
     progress_add(worker->plan->progress, worker->plan->progress_share * (double)batch->count /
                                              ((double)defs_run(worker->course->defs)->events + 1));
     if (end[-1].kind == EVENT_THREAD_END) {
+        if (lane->written + worker->grain_ticks < end[-1].time)
+            lane->facts->unended.place = 0; // only the measuring of that call was cut off
         lane_advance(lane, end[-1].time);
         lane_write_work(lane);
         lane->facts->end = lane->written;

@@ -173,7 +173,7 @@ static inline void begin_call(struct weave *weave, struct runner *runner)
 static uint64_t write_wait(struct weave *weave, const struct runner *runner, uint64_t paused)
 {
     struct verdict *verdict = &weave->verdict;
-    uint64_t until = verdict->source.thread ? verdict->source.time : runner->clock;
+    uint64_t until = verdict->source.time > runner->clock ? verdict->source.time : runner->clock;
     bool is_estimate = verdict->missing && runner->end - until >= weave->long_ticks + paused;
     if (is_estimate) {
         until = runner->end - paused;
@@ -233,7 +233,9 @@ static void end_call(struct weave *weave, struct runner *runner)
         remote_conclude(weave, runner);
     if (verdict->kind == WAIT_LATE_SENDER)
         letters_check_order(weave, runner);
-    if (verdict->has_needs && !runner->is_setup)
+    const struct last_call *unended = &weave->course->threads[runner->thread].unended;
+    bool has_ended = !unended->place || runner->clock < unended->since;
+    if (verdict->has_needs && !runner->is_setup && has_ended)
         *(verdict->missing ? &weave->course->unmatched_ticks : &weave->course->matched_ticks) +=
             length;
 

@@ -1,0 +1,260 @@
+// What the findings say of runs that were killed or cut, and of those that only look faulty.
+#include "analysis/plays.h"
+
+#define assert_says(text, part) assert_non_null(strstr(text, part))
+
+// Every thread stays in its open calls until the process is killed.
+static void kill_at(struct stream *s, double ms)
+{
+    for (s->thread = 1; s->thread < s->scripts.count; s->thread++)
+        end_thread(s, MS(ms));
+    for (size_t process = 1; process < s->defs.processes.count; process++)
+        s->defs.processes.items[process].ending = ENDING_SIGNALED;
+    record(s, STORE_TOTALS);
+}
+
+static void wait_on(struct stream *s, uint32_t condition, double until_ms, bool fails)
+{
+    open_call(s, "pthread_cond_wait");
+    PUT(s, thread_now(s), WAIT_BEGIN, condition);
+    PUT(s, MS(until_ms), WAIT_END, condition, fails);
+    leave(s, MS(until_ms));
+}
+
+static void do_io(struct stream *s, double until_ms)
+{
+    call(s, thread_now(s), MS(until_ms), region_named(s, "read", ROLE_CALL, MODEL_POSIX, STATE_IO));
+}
+
+static const struct finding_row *only_finding(const struct report *report, const char *kind)
+{
+    assert_int_equal(report->diagnosis.findings.count, 1);
+    assert_string_equal(report->diagnosis.findings.items->kind, kind);
+    return report->diagnosis.findings.items;
+}
+
+static void assert_healthy(const struct report *report)
+{
+    VECTOR_EACH (row, &report->diagnosis.findings)
+        fail_msg("%s", row->text);
+    assert_says(report->diagnosis.summary.verdict, "Healthy");
+}
+
+static void a_deadlock_is_a_hang_and_no_works_fault(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t locks[] = {define_object(s, OBJECT_MUTEX, "a"), define_object(s, OBJECT_MUTEX, "b")};
+    as_thread(s, "main", 0);
+    open_call(s, "pthread_join");
+    for (uint32_t i = 0; i < 2; i++) {
+        as_thread(s, i ? "backwards" : "forwards", 0);
+        PUT(s, 0, LOCK_HOLD, locks[i]);
+        work(s, "update", i ? 100 : 90);
+        open_call(s, "pthread_mutex_lock");
+        put_record(s, thread_now(s), EVENT_LOCK_ASK,
+                   (const void *)&(struct record_LOCK_ASK){.object = locks[!i], .holder = 3 - i});
+    }
+    kill_at(s, 1000);
+    DIAGNOSE_PART(report, (struct selection){0});
+    const struct finding_row *hang = only_finding(&report, "hang");
+    assert_ms(hang->seconds, 900);
+    assert_string_equal(hang->function, "backwards");
+    assert_says(hang->evidence, "for a lock held by thread 1");
+    assert_ms(waited_s(&report, "lock", "", ""), 1810);
+    assert_ms(waited_s(&report, "join", "", ""), 1000);
+}
+
+static void ranks_that_both_receive_hang(void **state)
+{
+    (void)state;
+    STREAM(s);
+    for (uint64_t rank = 0; rank < 2; rank++) {
+        as_rank(s, rank, 2);
+        work(s, "solve", 100);
+        meet(s, COLLECTIVE_BARRIER, PEER_NONE, 1, 101);
+        open_call(s, "MPI_Recv");
+    }
+    kill_at(s, 601);
+    DIAGNOSE_PART(report, (struct selection){0});
+    assert_ms(only_finding(&report, "hang")->seconds, 500);
+    assert_near(report.diagnosis.summary.coverage, 1);
+}
+
+static void a_busy_run_that_is_killed_or_cut_is_healthy(void **state)
+{
+    (void)state;
+    STREAM(s);
+    as_thread(s, "main", 0);
+    open_call(s, "pthread_join");
+    for (int i = 0; i < 2; i++) {
+        as_thread(s, "worker", 0);
+        enter(s, 0, function_named(s, "solve"));
+    }
+    kill_at(s, 500);
+    DIAGNOSE_PART(report, (struct selection){0});
+    assert_healthy(&report);
+    assert_ms(on_path_s(&report, "solve"), 500);
+    DIAGNOSE_PART(part, between(MS(100), MS(300)));
+    assert_healthy(&part);
+    assert_ms(on_path_s(&part, "solve"), 200);
+}
+
+static void an_idle_server_has_not_hung(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t queue = define_object(s, OBJECT_CONDITION, "queue");
+    as_thread(s, "main", 0);
+    do_io(s, 2000);
+    as_thread(s, "worker", 0);
+    open_call(s, "pthread_cond_wait");
+    PUT(s, 0, WAIT_BEGIN, queue);
+    kill_at(s, 2000);
+    DIAGNOSE_PART(report, (struct selection){0});
+    only_finding(&report, "io");
+}
+
+static void a_wait_that_times_out_is_no_overhead(void **state)
+{
+    (void)state;
+    STREAM(s);
+    as_thread(s, "main", 0);
+    wait_on(s, define_object(s, OBJECT_CONDITION, "stop"), 100, true);
+    work(s, "solve", 100);
+    DIAGNOSE(report, s);
+    assert_healthy(&report);
+    assert_only_wait(&report, "condition", "", "", 100);
+}
+
+static void a_wait_that_began_before_the_selection_keeps_its_cause(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t filled = define_object(s, OBJECT_CONDITION, "filled");
+    as_thread(s, "main", 0);
+    wait_on(s, filled, 200, false);
+    work(s, "consume", 100);
+    as_thread(s, "producer", 0);
+    work(s, "produce", 200);
+    PUT(s, MS(200), NOTIFY, filled);
+    finish(s);
+    DIAGNOSE_PART(part, between(MS(100), MS(250)));
+    assert_only_wait(&part, "condition", "", "produce", 100);
+    assert_ms(on_path_s(&part, "produce"), 100);
+}
+
+// Two threads compress. A third, with their start routine, waits all along.
+static void run_pool(struct stream *s, bool shares_queue)
+{
+    uint32_t jobs = define_object(s, OBJECT_CONDITION, "jobs");
+    uint32_t other = shares_queue ? jobs : define_object(s, OBJECT_CONDITION, "writes");
+    as_thread(s, "main", 0);
+    CALL(s, "pthread_join", 101, THREAD_JOIN, 2);
+    for (int i = 0; i < 3; i++) {
+        as_thread(s, "pool_thread", 0);
+        wait_on(s, i < 2 ? jobs : other, i < 2 ? 1 : 100, true);
+        work(s, i < 2 ? "compress" : "tidy", i < 2 ? 100 : 0.1);
+    }
+}
+
+static void another_pools_threads_are_no_peers(void **state)
+{
+    (void)state;
+    STREAM(s);
+    run_pool(s, false);
+    DIAGNOSE(report, s);
+    assert_healthy(&report);
+}
+
+static void an_idle_thread_of_the_same_pool_is_one(void **state)
+{
+    (void)state;
+    STREAM(s);
+    run_pool(s, true);
+    DIAGNOSE(report, s);
+    only_finding(&report, "imbalance");
+}
+
+static void threads_of_another_time_are_no_imbalance(void **state)
+{
+    (void)state;
+    STREAM(s);
+    as_thread(s, "main", 0);
+    for (uint32_t batch = 0; batch < 3; batch++)
+        CALL(s, "pthread_join", 102 * batch + 101, THREAD_JOIN, 2 + batch);
+    for (int batch = 0; batch < 3; batch++) {
+        as_thread(s, "worker", 102 * batch);
+        work(s, "solve", 100);
+    }
+    DIAGNOSE(report, s);
+    assert_healthy(&report);
+    assert_ms(report.diagnosis.critical_path.items->seconds, 300);
+    assert_ms(report.diagnosis.critical_path.items->imbalance_s, 0);
+}
+
+static void a_rank_that_waits_is_not_healthy_by_itself(void **state)
+{
+    (void)state;
+    STREAM(s);
+    for (uint64_t rank = 0; rank < 2; rank++) {
+        as_rank(s, rank, 2);
+        work(s, "solve", rank ? 20 : 100);
+        meet(s, COLLECTIVE_BARRIER, PEER_NONE, 1, 100);
+    }
+    finish(s);
+    struct selection one = {0};
+    vector_push(&one.ranks, "1");
+    DIAGNOSE_PART(report, one);
+    assert_says(report.diagnosis.summary.verdict, "wait 80.0 ms for solve");
+}
+
+static void a_slow_start_is_no_taking_of_turns(void **state)
+{
+    (void)state;
+    STREAM(s);
+    for (uint64_t rank = 0; rank < 2; rank++) {
+        as_rank(s, rank, 2);
+        CALL(s, "MPI_Init", rank ? 150 : 100, COMMUNICATOR_CREATE, WORLD);
+        work(s, "solve", 100);
+        meet(s, COLLECTIVE_BARRIER, PEER_NONE, 1, 250);
+    }
+    DIAGNOSE(report, s);
+    assert_int_equal(report.diagnosis.findings.count, 0);
+}
+
+static void a_pipeline_is_as_slow_as_its_busiest_stage(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t writer = as_thread(s, "main", 0);
+    s->defs.threads.items[writer].name = "gzip";
+    work(s, "deflate", 200);
+    struct def_process reader = s->defs.processes.items[1];
+    reader.pid++;
+    defs_add(&s->defs, DEFS_PROCESS, &reader);
+    as_thread(s, "count", 0);
+    do_io(s, 201);
+    DIAGNOSE(report, s);
+    assert_int_equal(report.diagnosis.findings.count, 0);
+    assert_says(report.diagnosis.summary.verdict, "(gzip), which computes for 200 ms");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_deadlock_is_a_hang_and_no_works_fault),
+        cmocka_unit_test(ranks_that_both_receive_hang),
+        cmocka_unit_test(a_busy_run_that_is_killed_or_cut_is_healthy),
+        cmocka_unit_test(an_idle_server_has_not_hung),
+        cmocka_unit_test(a_wait_that_times_out_is_no_overhead),
+        cmocka_unit_test(a_wait_that_began_before_the_selection_keeps_its_cause),
+        cmocka_unit_test(another_pools_threads_are_no_peers),
+        cmocka_unit_test(an_idle_thread_of_the_same_pool_is_one),
+        cmocka_unit_test(threads_of_another_time_are_no_imbalance),
+        cmocka_unit_test(a_rank_that_waits_is_not_healthy_by_itself),
+        cmocka_unit_test(a_slow_start_is_no_taking_of_turns),
+        cmocka_unit_test(a_pipeline_is_as_slow_as_its_busiest_stage),
+    };
+    return cmocka_run_group_tests(tests, make_folder, remove_folder);
+}
