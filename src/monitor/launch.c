@@ -317,6 +317,13 @@ static void stop_with_command(const struct launch *launch, int cause)
     send(launch->witness_socket, &watch, 1, MSG_NOSIGNAL);
 }
 
+bool launch_has_ended(const struct launch *launch)
+{
+    siginfo_t ending = {0};
+    return launch->pid > 0 &&
+           !waitid(P_PID, (id_t)launch->pid, &ending, WEXITED | WNOHANG | WNOWAIT) && ending.si_pid;
+}
+
 bool launch_reap(struct launch *launch, int *status)
 {
     if (launch->pid <= 0 || waitpid(launch->pid, status, WNOHANG | WUNTRACED) != launch->pid)

@@ -44,6 +44,8 @@ void launch_listen(_Atomic uint32_t *bell);
 // Passes on the signals that have arrived; true if one of them asks a program to end.
 bool launch_forward_signals(struct launch *launch);
 
+// Whether the command has ended and is yet to be reaped.
+bool launch_has_ended(const struct launch *launch);
 // True, once, when the command has ended. `status` is waitpid's. While the command is suspended,
 // this suspends weft too.
 bool launch_reap(struct launch *launch, int *status);

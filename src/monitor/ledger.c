@@ -33,6 +33,18 @@ void ledger_charge_wait(struct monitor *monitor, struct stream *stream, double t
     ledger->monitor_unpaid -= owed;
     ledger->monitor_paid += owed;
     ledger_charge(&stream->ledger, COST_MONITOR, owed);
+    stream->ledger.wait_left = ticks - owed;
+}
+
+// A thread's wait is read before the monitor's time in the same interval is booked.
+static void charge_waits_left(struct monitor *monitor)
+{
+    VECTOR_EACH (process, &monitor->living) {
+        VECTOR_EACH (stream, &(*process)->streams) {
+            ledger_charge_wait(monitor, *stream, (*stream)->ledger.wait_left);
+            (*stream)->ledger.wait_left = 0;
+        }
+    }
 }
 
 static void charge_chores(struct stream *stream)
@@ -176,6 +188,13 @@ static void close_monitor(struct monitor *monitor, double ticks)
     ledger->competition = fmin(ledger->monitor_paid / fmax(ledger->monitor_used, 1), 1);
 }
 
+void ledger_book_monitor(struct monitor *monitor)
+{
+    double competition = monitor->ledger.competition; // the other threads have yet to pay
+    close_monitor(monitor, 0);
+    monitor->ledger.competition = competition;
+}
+
 void ledger_close(struct monitor *monitor, uint64_t now)
 {
     struct ledger *ledger = &monitor->ledger;
@@ -190,6 +209,7 @@ void ledger_close(struct monitor *monitor, uint64_t now)
                 report_thread(*stream);
     }
     close_monitor(monitor, ticks);
+    charge_waits_left(monitor);
 
     struct costs costs = ledger->fresh_costs;
     double busy_cpus = fmax(ledger->busy_ticks / ticks, 1);

@@ -37,6 +37,7 @@ struct ledger_thread {
     double fresh[COST_SOURCE_LIMIT]; // since the books were last closed
     double unreported[COST_SOURCE_LIMIT], unreported_predicted;
     uint64_t chores_seen;
+    double wait_left;    // for a CPU, beyond the time that the monitor had booked by then
     uint64_t running_at; // it made a counted call at or after this time
 };
 
@@ -75,6 +76,8 @@ static inline void ledger_charge(struct ledger_thread *thread, enum cost_source 
 void ledger_start(struct monitor *monitor);
 // The thread has waited this long for a CPU; some of that may be the monitor's doing.
 void ledger_charge_wait(struct monitor *monitor, struct stream *stream, double ticks);
+// Books the monitor's time up to now, for a wait that cannot stay until the books are closed.
+void ledger_book_monitor(struct monitor *monitor);
 
 // Closes the books on the interval up to `now`.
 void ledger_close(struct monitor *monitor, uint64_t now);

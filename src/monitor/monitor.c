@@ -170,6 +170,8 @@ static int serve_command(struct monitor *monitor, struct launch *launch, struct 
     for (;;) {
         uint32_t bell = monitor->shared.session->bell;
         launch_forward_signals(launch);
+        if (launch_has_ended(launch))
+            process_before_reaping(monitor, pid);
         if (launch_reap(launch, &status))
             break;
         shared_wait(&monitor->shared, bell, work(monitor, schedule, pid));

@@ -345,6 +345,16 @@ void process_check_lives(struct monitor *monitor, int except_pid)
     }
 }
 
+void process_before_reaping(struct monitor *monitor, int pid)
+{
+    struct process *process = find_living(monitor, pid);
+    if (!process)
+        return;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid == (uint32_t)pid)
+            sampler_charge_last_wait(monitor, *stream);
+}
+
 void process_reaped(struct monitor *monitor, int pid, int status)
 {
     struct process *process = find_living(monitor, pid);

@@ -19,6 +19,8 @@ void process_switch(struct monitor *monitor, struct process *process, bool on);
 
 // Ends the processes that have died, but for the one whose status the monitor will learn.
 void process_check_lives(struct monitor *monitor, int except_pid);
+// Takes what the kernel knows of a dead process and will forget once that is reaped.
+void process_before_reaping(struct monitor *monitor, int pid);
 // Ends the process with this pid, or says how it had ended. `status` is waitpid's.
 void process_reaped(struct monitor *monitor, int pid, int status);
 void process_end_all(struct monitor *monitor);

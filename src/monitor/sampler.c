@@ -191,6 +191,24 @@ static void plan_spell(struct monitor *monitor, struct stream *stream, double ra
     sampler->unsampled_ns = sampler->period_ns ? 0 : sampler->unsampled_ns + ran_ns;
 }
 
+// The kernel keeps only a main thread's figures, and those until it is reaped. Any other is taken
+// to have gone on as it was.
+void sampler_charge_last_wait(struct monitor *monitor, struct stream *stream)
+{
+    struct sampler *sampler = &stream->sampler;
+    double ticks =
+        sampler->wait_share * fmax((double)stream->stack.time - (double)sampler->seen_at, 0);
+    struct schedule_figures last;
+    if (stream->tid == (uint32_t)stream->process->pid && read_schedule(stream, &last) &&
+        last.wait_ns >= sampler->seen_wait_ns) {
+        ticks = (double)(last.wait_ns - sampler->seen_wait_ns) * monitor->governor.ticks_per_ns;
+        sampler->seen_wait_ns = last.wait_ns;
+        ledger_book_monitor(monitor);
+    }
+    sampler->wait_share = 0;
+    ledger_charge_wait(monitor, stream, ticks);
+}
+
 void sampler_end_thread(struct monitor *monitor, struct sampler *sampler)
 {
     if (sampler->is_sparing && sampler->unsampled_ns > NOTED_NS)
@@ -218,8 +236,14 @@ static double follow_schedule(struct monitor *monitor, struct stream *stream, bo
     double waited_ns = (double)(now.wait_ns - sampler->seen_wait_ns);
     double switching_ns =
         (double)(now.switches - sampler->seen_switches) * governor->prices.switch_ns;
+    sampler->wait_share = 0;
     if (ran_ns < MIN_CPU_NS)
         return ran_ns;
+    uint64_t time = clock_ticks(monitor->clock);
+    if (sampler->seen_at && time > sampler->seen_at)
+        sampler->wait_share =
+            waited_ns * governor->ticks_per_ns / (double)(time - sampler->seen_at);
+    sampler->seen_at = time;
     ledger_charge_wait(monitor, stream, waited_ns * governor->ticks_per_ns);
     if (sampler->ring)
         ledger_charge(&stream->ledger, COST_SAMPLES, switching_ns * governor->ticks_per_ns);

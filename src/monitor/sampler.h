@@ -17,8 +17,10 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     size_t ring_bytes;
     uint64_t review_ns, review_gap_ns;
     uint64_t seen_cpu_ns, seen_wait_ns, seen_switches;
-    uint64_t samples; // since those were seen
-    double stretch;   // the time that the thread has lately been runnable, over its samples' time
+    uint64_t seen_at;  // in ticks
+    double wait_share; // of the time between the last two looks, that in which it waited for a CPU
+    uint64_t samples;  // since those were seen
+    double stretch;    // the time that the thread has lately been runnable, over its samples' time
     double runnable_ns, unsampled_ns; // since its last spell; and its CPU time if it has had none
     double credit_ns;
     bool is_sparing;    // it cannot afford to be sampled all along
@@ -35,6 +37,8 @@ struct timer_sample {
 // Now and then, looks at how the thread has lately run: charges it with its waits for a CPU, and
 // under a budget starts or stops sampling it.
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns);
+// Charges a thread that has ended with its waits since then. A second call adds nothing.
+void sampler_charge_last_wait(struct monitor *monitor, struct stream *stream);
 void sampler_end_thread(struct monitor *monitor, struct sampler *sampler);
 
 // The time of the oldest sample, in cycles; false if there is none.

@@ -607,6 +607,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         gaps_end_thread(stream, stream->stack.time);
         heap_turns_end_thread(monitor, stream);
         stack_flush(&stream->stack);
+        sampler_charge_last_wait(monitor, stream);
         ledger_end_thread(stream);
         stack_suspend_all(&stream->stack);
         put_boundary(stream, EVENT_THREAD_END, 0);
