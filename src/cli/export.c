@@ -50,6 +50,9 @@ static bool set_format(void *state, const char *value, struct weft_error *err)
                                               value, format->lacking);
         }
     }
+    if (isdigit((unsigned char)*value))
+        return weft_fail(err, WEFT_ERR_USAGE,
+                         "here it names the format; for a time, use --until %s", value);
     return weft_fail(err, WEFT_ERR_USAGE, "there is no format '%s'; see 'weft export --help'",
                      value);
 }

@@ -120,6 +120,11 @@ static inline uint32_t load_token(const uint8_t *tokens, size_t at)
     return le16toh(stored);
 }
 
+static inline bool is_record(uint32_t token)
+{
+    return token > EVENT_CALL && token < TOKEN_FIRST_REGION;
+}
+
 // The fast path: takes valid calls and returns with short times, and stops at anything else. It
 // calls nothing, so its state stays in registers.
 static void get_calls(struct reading *reading)
@@ -148,8 +153,12 @@ static void get_calls(struct reading *reading)
 // Nearly all take one byte or two, and which it is cannot be foreseen.
 static inline uint64_t get_number(struct cursor *in)
 {
-    if (cursor_left(in) < 2 || (in->at[0] & in->at[1]) >= 0x80)
-        return cursor_varint(in);
+    if (__builtin_expect(in->end - in->at < 2 || (in->at[0] & in->at[1]) >= 0x80, 0)) {
+        struct cursor copy = *in; // so that the caller's can stay in registers
+        uint64_t value = cursor_varint(&copy);
+        *in = copy;
+        return value;
+    }
     uint64_t has_second = in->at[0] >> 7;
     uint64_t value = (in->at[0] & 0x7fu) | ((uint64_t)in->at[1] << 7 & -has_second);
     in->at += 1 + has_second;
@@ -210,8 +219,9 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
     if (!reading->chunk->stored_fields[kind])
         return false;
     uint64_t changed = (UINT64_C(1) << (reading->chunk->stored_fields[kind] - 1u)) - 1;
+    struct cursor in = reading->fields;
     if (kind >= FIRST_MASKED_KIND)
-        changed &= get_number(&reading->fields);
+        changed &= get_number(&in);
     struct kind_reading *each = kind < EVENT_KIND_LIMIT ? &reading->kinds[kind] : NULL;
     size_t known = each ? each->known : 0, first = decoder->values.count;
     vector_reserve(&decoder->values, first + RECORD_MAX_FIELDS);
@@ -220,11 +230,12 @@ static bool get_record(struct decoder *decoder, struct reading *reading, uint32_
         memcpy(values, each->previous, sizeof each->previous);
     for (; changed; changed &= changed - 1) {
         size_t i = (size_t)__builtin_ctzll(changed);
-        uint64_t difference = zigzag_unfold(get_number(&reading->fields));
+        uint64_t difference = zigzag_unfold(get_number(&in));
         if (i < known && (values[i] = each->previous[i] += difference) > each->highest[i])
             return false;
     }
-    decoder->values.count += known;
+    reading->fields = in;
+    decoder->values.count = first + known;
     if (each && each->is_listed)
         *reading->out++ = (struct event){reading->time, kind, (uint32_t)first};
     return record_is_in_place(reading, kind);
@@ -261,15 +272,16 @@ bool decoder_events(struct decoder *decoder, const struct event_chunk *chunk,
     if (summary->thread >= defs->threads.count || !unpack_columns(decoder, &reading))
         return false;
     prepare_kinds(&reading);
-    for (;; reading.at++) {
-        if (!reading.off)
-            get_calls(&reading);
-        if (reading.at == summary->count)
-            break;
+    for (; reading.at < summary->count; reading.at++) {
         uint32_t token = load_token(reading.tokens.at, reading.at);
-        bool is_record = token > EVENT_CALL && token < TOKEN_FIRST_REGION;
-        if (!get_time(&reading) ||
-            !(is_record ? get_record(decoder, &reading, token) : get_region_event(&reading, token)))
+        if (!is_record(token) && !reading.off) {
+            get_calls(&reading);
+            if (reading.at == summary->count)
+                break;
+            token = load_token(reading.tokens.at, reading.at);
+        }
+        if (!get_time(&reading) || !(is_record(token) ? get_record(decoder, &reading, token)
+                                                      : get_region_event(&reading, token)))
             return false;
     }
     *out = (struct event_batch){summary->thread, (size_t)(reading.out - decoder->events.items),

@@ -253,6 +253,7 @@ def test_bad_requests_are_explained(weft, small, annotated):
         ((small.path, "-o", "out"), "needs a format"),
         ((small.path, "--to", "otf2"), "needs a format and a place"),
         ((small.path, "--to", "pdf", "-o", "out"), "no format 'pdf'"),
+        ((small.path, "--to", "otf2", "--to", "2s", "-o", "out"), "use --until 2s"),
         ((small.path, small.path, "--to", "otf2", "-o", "out"), "one recording"),
         ((profile, "--to", "otf2", "-o", "out"), "--profile-only"),
         (("file", "--to", "otf2", "-o", "out"), "not a recording"),

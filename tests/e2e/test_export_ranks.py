@@ -109,6 +109,14 @@ def test_every_message_is_there_but_those_that_nobody_saw_arrive(message_run):
     assert "WEFT::LEFT_OUT_SEND_REQUESTS" not in properties
 
 
+@pytest.mark.parametrize("name", ["otf2", "paraver", "perfetto", "folded"])
+def test_a_selection_counts_only_the_threads_that_it_has(message_run, tmp_path, name):
+    weft, recording = message_run
+    result = weft("export", recording.path, "--to", name, "-o", tmp_path / "out", "--rank", "1",
+                  "--thread", "0")
+    assert result.status == 0 and " of 1 thread to " in result.stderr, result.stderr
+
+
 def test_requests_end_in_the_calls_that_end_them(messages):
     _, archive = messages
     assert [each.inside for each in archive.of("MpiRequestCancelled")] == ["MPI_Wait"] * 4

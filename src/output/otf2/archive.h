@@ -290,6 +290,7 @@ struct archive {
     struct id_list regions_of_model[MODEL_LIMIT];
 
     struct sorter requests, subjects, plan;
+    struct fact *recent_starts; // of requests, which are not yet in their sorter
 };
 
 static inline bool archive_failed(struct archive *archive)

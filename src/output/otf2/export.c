@@ -102,8 +102,10 @@ static void write_local_definitions(struct archive *archive)
 
 static void close_archive(struct archive *archive)
 {
-    archive->job->threads =
-        archive->locations.count - (archive->tracks.all.count - archive->defs->threads.count);
+    // Some locations only stand for a rank that has no events, and others are those of tasks.
+    VECTOR_EACH (location, &archive->locations)
+        archive->job->threads +=
+            location->thread && location->thread < archive->defs->threads.count;
     OTF2_Archive_Close(archive->otf2);
     archive->otf2 = NULL;
 }
@@ -119,6 +121,7 @@ static void archive_fini(struct archive *archive)
     free(archive->threads);
     free(archive->processes);
     free(archive->regions);
+    free(archive->recent_starts);
     VECTOR_EACH (group, &archive->groups)
         free(group->members);
     for (size_t model = 0; model < MODEL_LIMIT; model++)

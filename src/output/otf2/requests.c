@@ -1,15 +1,36 @@
 // Brings the start of each request together with its end, which any thread of the process may have.
-// The facts are sorted from the last to the first, so a start finds its end already seen.
+// The facts are sorted from the last to the first, so a start finds its end already seen. Most of
+// a message's requests end soon on the thread that began them, and those are joined with no sort.
 #include "format/traffic.h"
 #include "output/otf2/plan.h"
 
+#define RECENT_STARTS 2048
+#define PROCESS_STRIDE 331 // each process numbers its requests from 1
+
+static void join_recent(struct archive *archive, struct fact *start, const struct fact *end);
+
 static void add(struct planner *planner, uint64_t request, struct fact *fact)
 {
+    struct archive *archive = planner->archive;
     fact->key[0] = planner->process;
     fact->key[1] = request;
     fact->key[2] = ~planner->time;
     fact->key[3] = ~planner->spot;
-    sorter_add(&planner->archive->requests, fact);
+    if (!archive->recent_starts)
+        archive->recent_starts = memory_zeroed(RECENT_STARTS, sizeof *fact);
+    struct fact *recent =
+        &archive->recent_starts[(request + fact->key[0] * PROCESS_STRIDE) % RECENT_STARTS];
+    if (fact->event == EVENT_SEND || fact->event == EVENT_RECEIVE_POST) {
+        if (recent->end)
+            sorter_add(&archive->requests, recent);
+        *recent = *fact;
+    } else if ((fact->event == EVENT_RECEIVE || fact->event == EVENT_REQUEST_END) &&
+               spot_thread(recent->end) == planner->thread && recent->key[1] == request) {
+        join_recent(archive, recent, fact);
+        recent->end = 0;
+    } else {
+        sorter_add(&archive->requests, fact);
+    }
 }
 
 void request_start(struct planner *planner, uint64_t request, struct fact *fact)
@@ -120,6 +141,17 @@ static void note_end(struct sequel *sequel, const struct fact *fact)
         sequel->remote = *fact;
 }
 
+static void join_recent(struct archive *archive, struct fact *start, const struct fact *end)
+{
+    struct sequel sequel; // not cleared, as messages have no use for the rest
+    sequel.end = *end;
+    sequel.test = end->poll;
+    if (start->event == EVENT_SEND)
+        join_send(archive, start, &sequel);
+    else
+        join_post(archive, start, &sequel);
+}
+
 // A blocking receive has a request only so that a later record can give it its number.
 static void plan_unposted(struct archive *archive, struct sequel *sequel)
 {
@@ -130,6 +162,9 @@ static void plan_unposted(struct archive *archive, struct sequel *sequel)
 
 void requests_join(struct archive *archive)
 {
+    for (size_t i = 0; archive->recent_starts && i < RECENT_STARTS; i++)
+        if (archive->recent_starts[i].end)
+            sorter_add(&archive->requests, &archive->recent_starts[i]);
     struct sequel sequel = {0};
     for (const struct fact *next;
          !archive_failed(archive) && (next = sorter_peek(&archive->requests));) {

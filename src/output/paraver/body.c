@@ -30,7 +30,8 @@ static inline char *put_field(char *at, uint64_t number)
     return digits_put(at + 1, number);
 }
 
-static inline char *put_time(char *at, uint64_t time, struct digits_head *head)
+static inline __attribute__((always_inline)) char *put_time(char *at, uint64_t time,
+                                                            struct digits_head *head)
 {
     *at = ':';
     return digits_put_near(at + 1, time, head);
@@ -41,13 +42,10 @@ static inline char *put_events(char *at, const struct sheet *sheet, const struct
     uint32_t number;
     memcpy(&number, item->bytes, sizeof number);
     struct phrase phrase = sheet->phrases.items[number];
-    if (phrase.size <= BRAID_SLACK_BYTES)
-        memcpy(at, sheet->pool.items + phrase.offset, BRAID_SLACK_BYTES);
-    else
-        memcpy(at, sheet->pool.items + phrase.offset, phrase.size);
-    at += phrase.size;
+    if (number)
+        at = text_copy(at, sheet->pool.items + phrase.offset, phrase.size);
     size_t size = item->size - sizeof number;
-    return size ? mempcpy(at, item->bytes + sizeof number, size) : at;
+    return size ? text_copy(at, item->bytes + sizeof number, size) : at;
 }
 
 static char *put_message(char *at, const struct sheet *sheet, const struct message_item *message,

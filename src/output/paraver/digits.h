@@ -32,11 +32,16 @@ static inline char *digits_put_block(char *out, uint32_t number)
     return out + 8;
 }
 
-static inline char *digits_put_short(char *out, uint32_t number)
+static inline __attribute__((always_inline)) char *digits_put_short(char *out, uint32_t number)
 {
     if (number < 10) {
         *out = (char)('0' + number);
         return out + 1;
+    }
+    if (number < 100) {
+        uint32_t tens = number * 103 >> 10;
+        digits_store(out, tens | (number - 10 * tens) << 8);
+        return out + 2;
     }
     uint64_t digits = digits_spread(number);
     unsigned zeroes = (unsigned)__builtin_ctzll(digits) / 8;
@@ -84,15 +89,23 @@ static inline __attribute__((always_inline)) char *digits_put_near(char *out, ui
 }
 
 // ":TYPE:VALUE". Every type has eight digits, and Paraver's values are signed.
-static inline __attribute__((always_inline)) char *pair_put(char *out, uint32_t type,
-                                                            uint64_t value)
+static inline __attribute__((always_inline)) char *pair_put_spread(char *out, uint64_t type,
+                                                                   uint64_t value)
 {
-    *out++ = ':';
-    out = digits_put_block(out, type);
-    *out++ = ':';
+    out[0] = out[9] = ':';
+    digits_store(out + 1, type);
+    out += 10;
+    if (value < DIGITS_BLOCK)
+        return digits_put_short(out, (uint32_t)value);
     if (value > INT64_MAX) {
         *out++ = '-';
         value = -value;
     }
     return digits_put(out, value);
+}
+
+static inline __attribute__((always_inline)) char *pair_put(char *out, uint32_t type,
+                                                            uint64_t value)
+{
+    return pair_put_spread(out, digits_spread(type), value);
 }

@@ -147,7 +147,7 @@ bool export_paraver(struct export_job *job, struct weft_error *err)
         .err = err,
         .defs = trace_defs(job->trace),
         .tracks = {job->trace, job->choice ? *job->choice : TRACK_CHOICE_DEFAULT, staging.folder,
-                   job->cancel, .err = err},
+                   job->cancel, .err = err, .wants_only_tasks = true},
     };
     if (!tracks_make(&sheet.tracks))
         return false;

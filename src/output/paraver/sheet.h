@@ -117,6 +117,7 @@ struct sheet {
     struct buffer pool;
     VECTOR(struct phrase) phrases;
     bool has_lines;
+    uint64_t field_types[EVENT_KIND_LIMIT][RECORD_MAX_FIELDS]; // from digits_spread()
     uint32_t counter_types[COUNTERS_MAX];
 
     // What the .pcf has to name.
@@ -147,10 +148,20 @@ static inline uint64_t sheet_time(const struct sheet *sheet, uint64_t ticks)
     return sheet_duration(sheet, ticks > sheet->begin ? ticks - sheet->begin : 0);
 }
 
+// Quicker than memcpy() for short texts. Both places have BRAID_SLACK_BYTES after them.
+static inline char *text_copy(char *to, const void *from, size_t size)
+{
+    size_t done = 0;
+    do
+        memcpy(to + done, (const char *)from + done, BRAID_SLACK_BYTES);
+    while ((done += BRAID_SLACK_BYTES) < size);
+    return to + size;
+}
+
 // The events of one line. No record needs more than these hold.
 struct pairs {
     char *end;
-    char text[(2 * RECORD_MAX_FIELDS + 8) * PAIR_MAX_BYTES];
+    char text[(2 * RECORD_MAX_FIELDS + 8) * PAIR_MAX_BYTES + BRAID_SLACK_BYTES];
 };
 
 static inline void pairs_clear(struct pairs *pairs)

@@ -13,7 +13,7 @@ static inline void put_text(struct sheet *sheet, uint32_t lane, uint64_t time, c
         room = (char *)memset(braid_add(&sheet->braid, lane, time, sizeof(uint32_t) + size), 0,
                               sizeof(uint32_t)) +
                sizeof(uint32_t);
-    memcpy(room, text, size);
+    text_copy(room, text, size);
 }
 
 static inline void put_phrase(struct sheet *sheet, uint32_t id, uint64_t time, uint32_t number)
@@ -166,12 +166,17 @@ static void add_record(struct sheet *sheet, const struct event_batch *batch,
         return;
     }
     sheet_translate_record(sheet, batch, event, time, &pairs);
+    uint64_t *types = sheet->field_types[event->kind];
+    unsigned count = record_field_counts[event->kind];
+    for (unsigned i = 0; !sheet->used_records[event->kind] && i < count; i++)
+        types[i] = digits_spread(prv_field_type(event->kind, i));
     sheet->used_records[event->kind] = true;
-    pairs_add(&pairs, PRV_OWN_RECORD, event->kind);
-    for (unsigned i = 0; i < record_field_counts[event->kind]; i++)
+    char *end = pair_put(pairs.end, PRV_OWN_RECORD, event->kind);
+    for (unsigned i = 0; i < count; i++)
         if (fields[i])
-            pairs_add(&pairs, prv_field_type(event->kind, i), fields[i]);
-    sheet_put(sheet, batch->thread, OUT_EVENTS, time, &pairs);
+            end = pair_put_spread(end, types[i], fields[i]);
+    put_text(sheet, batch->thread * OUT_LANES + OUT_EVENTS, time, pairs.text,
+             (size_t)(end - pairs.text));
 }
 
 static void add_events(void *state, const struct event_batch *batch)

@@ -27,11 +27,9 @@ struct joiner { // one thread or task
 
 static void write_step(struct joiner *joiner, uint64_t time, uint32_t kind, const uint64_t *fields)
 {
-    uint8_t bytes[STEP_MAX_BYTES];
     uint64_t ticks = kind == STEP_RESTART ? time : time - joiner->life.end;
-    spool_append(joiner->making->tracks, &joiner->making->spool, bytes,
-                 step_encode(bytes, ticks, kind, fields));
     joiner->life.end = time;
+    spool_step(joiner->making->tracks, &joiner->making->spool, ticks, kind, fields);
 }
 
 static void show_start(struct joiner *joiner, uint64_t time)
@@ -76,7 +74,9 @@ static void follow(struct joiner *joiner, uint32_t kind, const uint64_t *fields)
         vector_push(&joiner->open, (struct opened){kind, (uint32_t)fields[0]});
     } else if (fields && kind >= TRACK_LIFE && kind <= TRACK_AWAY) {
         vector_push(&joiner->open, (struct opened){kind, 0});
-        memcpy(joiner->marks[kind - TRACK_LIFE], fields, step_field_count(kind) * sizeof *fields);
+        if (!joiner->is_shown)
+            memcpy(joiner->marks[kind - TRACK_LIFE], fields,
+                   step_field_count(kind) * sizeof *fields);
     }
     joiner->has_begun = true;
 }
@@ -236,6 +236,33 @@ static void end_task(struct joiner *joiner)
     joiner->life.is_inferred = joiner->name.origin == TASK_INFERRED;
 }
 
+static void take_steps(struct joiner *joiner, const struct piece *piece)
+{
+    struct step step;
+    step.time = 0;
+    for (const uint8_t *at = piece->bytes, *end = at + piece->size; at < end;) {
+        step.kind = step_decode(&at, &step.time, step.fields);
+        if (joiner->life.task)
+            take_task_step(joiner, &step);
+        else
+            put(joiner, step.time, step.kind, step.fields);
+    }
+}
+
+// A thread's steps are in order already. Where no end of the window can come, only the first of a
+// piece changes, whose time counts from 0.
+static void copy_steps(struct joiner *joiner, const struct piece *piece)
+{
+    struct step step;
+    const uint8_t *at = piece->bytes;
+    step.time = 0;
+    step.kind = step_decode(&at, &step.time, step.fields);
+    write_step(joiner, step.time, step.kind, step.fields);
+    spool_append(joiner->making->tracks, &joiner->making->spool, at,
+                 (size_t)(piece->bytes + piece->size - at));
+    joiner->life.end = piece->last;
+}
+
 static void join_next(struct making *making, const struct piece *piece)
 {
     uint32_t thread = piece->thread;
@@ -245,14 +272,10 @@ static void join_next(struct making *making, const struct piece *piece)
     for (; piece && piece->thread == thread && piece->process == life->process &&
            piece->task == life->task && !tracks_failed(making->tracks);
          sorter_pop(&making->pieces), piece = sorter_peek(&making->pieces)) {
-        struct step step = {0};
-        for (struct cursor in = cursor_over(piece->bytes, piece->size); cursor_left(&in);) {
-            step_decode(&in, &step);
-            if (life->task)
-                take_task_step(&joiner, &step);
-            else
-                put(&joiner, step.time, step.kind, step.fields);
-        }
+        if (!life->task && joiner.is_shown && making->tracks->choice.end == UINT64_MAX)
+            copy_steps(&joiner, piece);
+        else
+            take_steps(&joiner, piece);
     }
     if (life->task && joiner.has_begun)
         end_task(&joiner);

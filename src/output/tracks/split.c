@@ -6,8 +6,11 @@
 #include "trace/match/match.h"
 
 struct pen {
-    struct piece piece;
-    uint64_t time; // of the piece's last step
+    union {
+        struct piece piece;
+        // A step is written in place, and only then found to be one too many.
+        uint8_t room[sizeof(struct piece) + STEP_MAX_BYTES];
+    };
     bool is_ranked;
 };
 
@@ -61,7 +64,9 @@ void trackless_add(struct making *making, uint32_t process, uint64_t task)
 static bool has_track(const struct splitter *splitter, uint64_t task)
 {
     const struct making *making = splitter->making;
-    return task && making->tracks->choice.most &&
+    if (!task || !making->tracks->choice.most)
+        return false;
+    return !making->trackless.count ||
            !(map_get(&making->trackless, trackless_key(splitter->process, task)) >> task % 64 & 1);
 }
 
@@ -80,27 +85,44 @@ static void flush(struct splitter *splitter, struct pen *pen)
     pen->piece.serial = ++splitter->serial;
     sorter_add(&splitter->making->pieces, &pen->piece);
     pen->piece.size = 0;
-    pen->time = 0;
+    pen->piece.last = 0;
+}
+
+// The bytes stay as they were, which the sorter packs best.
+static void begin_piece(const struct splitter *splitter, struct pen *pen, uint64_t task,
+                        uint64_t time)
+{
+    struct piece *piece = &pen->piece;
+    piece->process = splitter->process;
+    piece->task = task;
+    piece->time = time;
+    piece->last = piece->size = 0;
+    pen->is_ranked = false;
 }
 
 static void write_step(struct splitter *splitter, struct pen *pen, uint64_t time, uint32_t kind,
                        const uint64_t *fields)
 {
-    uint8_t bytes[STEP_MAX_BYTES];
-    size_t size = step_encode(bytes, time - pen->time, kind, fields);
-    if (pen->piece.size + size > sizeof pen->piece.bytes) {
-        flush(splitter, pen);
-        size = step_encode(bytes, time, kind, fields);
+    struct piece *piece = &pen->piece;
+    if (!piece->task && splitter->making->tracks->wants_only_tasks)
+        return;
+    for (;; flush(splitter, pen)) {
+        size_t size = piece->size;
+        size += step_encode(pen->room + offsetof(struct piece, bytes) + size, time - piece->last,
+                            kind, fields);
+        if (size <= sizeof piece->bytes) {
+            piece->size = (uint8_t)size;
+            piece->last = time;
+            return;
+        }
     }
-    memcpy(pen->piece.bytes + pen->piece.size, bytes, size);
-    pen->piece.size += size;
-    pen->time = time;
 }
 
 // TRACK_RUN is written when it ends, since only then are its entry and its doubts known.
 static void put_own(struct splitter *splitter, uint32_t kind, const uint64_t *fields)
 {
-    if (splitter->run.task && !splitter->run_serial) {
+    if (splitter->run.task && !splitter->run_serial &&
+        !splitter->making->tracks->wants_only_tasks) {
         flush(splitter, &splitter->own);
         splitter->run_serial = ++splitter->serial;
     }
@@ -113,6 +135,7 @@ static void end_run(struct splitter *splitter, uint32_t kind)
     if (splitter->run_serial) {
         struct piece piece = splitter->own.piece;
         piece.serial = splitter->run_serial;
+        piece.last = splitter->run_time;
         piece.size = (uint8_t)step_encode(piece.bytes, splitter->run_time, TRACK_RUN, fields);
         sorter_add(&splitter->making->pieces, &piece);
     } else {
@@ -154,8 +177,7 @@ static void begin_construct(struct splitter *splitter, const struct record_TASK_
     if (!has_track(splitter, in->task))
         return;
     struct pen *pen = &splitter->stretch;
-    *pen = (struct pen){
-        .piece = {.process = splitter->process, .task = in->task, .time = splitter->time}};
+    begin_piece(splitter, pen, in->task, splitter->time);
     splitter->construct = in->task;
     write_step(splitter, pen, splitter->time, EVENT_TASK_IN, (const uint64_t *)in);
     write_step(splitter, pen, splitter->time, STEP_FRAMES, (const uint64_t[]){0, 0});
@@ -241,8 +263,7 @@ static void come_in(struct splitter *splitter, const struct record_TASK_IN *in)
         in->flags, splitter->base};
     splitter->run_time = splitter->time;
     if (splitter->has_track) {
-        splitter->stretch = (struct pen){
-            .piece = {.process = splitter->process, .task = in->task, .time = splitter->time}};
+        begin_piece(splitter, &splitter->stretch, in->task, splitter->time);
         put(splitter, EVENT_TASK_IN, (const uint64_t *)in);
         put(splitter, STEP_FRAMES, (const uint64_t[]){first - splitter->base, depth});
     }

@@ -32,6 +32,18 @@ void spool_append(struct tracks *tracks, struct spool *spool, const void *bytes,
         spill(tracks, spool);
 }
 
+void spool_step(struct tracks *tracks, struct spool *spool, uint64_t ticks, uint32_t kind,
+                const uint64_t *fields)
+{
+    struct buffer *fresh = &spool->fresh;
+    vector_reserve(fresh, fresh->count + STEP_MAX_BYTES);
+    size_t size = step_encode(fresh->items + fresh->count, ticks, kind, fields);
+    fresh->count += size;
+    spool->bytes += size;
+    if (fresh->count >= SPOOL_MEMORY_BYTES)
+        spill(tracks, spool);
+}
+
 bool spool_read(struct tracks *tracks, struct spool *spool, uint64_t offset, size_t size,
                 struct buffer *out)
 {

@@ -17,7 +17,7 @@ struct step {
     uint64_t fields[RECORD_MAX_FIELDS]; // for ENTER, RESUME and CALL, the region
 };
 
-#define STEP_MAX_BYTES ((2 + RECORD_MAX_FIELDS) * VARINT_MAX_BYTES)
+#define STEP_MAX_BYTES (1 + (1 + RECORD_MAX_FIELDS) * VARINT_MAX_BYTES)
 #define STEP_FIELDS(step, name) ((const struct record_##name *)(step)->fields)
 #define FIELDS_OF(name, ...) ((const uint64_t *)&(const struct record_##name){__VA_ARGS__})
 
@@ -35,7 +35,8 @@ struct piece { // some steps of one owner. The first five words are the key.
     uint64_t time; // when its stretch began
     uint64_t rank; // an enum piece_rank in the upper half, and the thread that it comes from
     uint64_t serial;
-    uint8_t size, bytes[STEP_MAX_BYTES + 1];
+    uint64_t last; // the time of its last step
+    uint8_t size, bytes[STEP_MAX_BYTES + 2];
 };
 
 struct life { // the steps of one thread or task in a spool. The first two words are the key.
@@ -72,12 +73,17 @@ static inline unsigned step_field_count(uint32_t kind)
     return step_field_counts[kind];
 }
 
+_Static_assert(STEP_KIND_LIMIT <= 256, "a kind takes one byte");
+
 // `out` has room for STEP_MAX_BYTES. Returns how many it took.
-static inline size_t step_encode(uint8_t *out, uint64_t ticks, uint32_t kind,
-                                 const uint64_t *fields)
+static inline __attribute__((always_inline)) size_t
+step_encode(uint8_t *out, uint64_t ticks, uint32_t kind, const uint64_t *fields)
 {
-    uint8_t *at = varint_put(varint_put(out, kind), ticks);
-    for (unsigned i = 0, count = fields ? step_field_count(kind) : 0; i < count; i++)
+    unsigned count = fields ? step_field_count(kind) : 0;
+    *out = (uint8_t)kind;
+    uint8_t *at = varint_put(out + 1, ticks);
+#pragma GCC unroll 13
+    for (unsigned i = 0; i < RECORD_MAX_FIELDS && i < count; i++)
         at = varint_put(at, fields[i]);
     return (size_t)(at - out);
 }
@@ -91,19 +97,25 @@ static inline uint64_t step_number(const uint8_t **at)
     return value;
 }
 
-// `step` holds the one before, or zeroes.
-static inline void step_decode(struct cursor *in, struct step *step)
+// Returns the kind. `time` is that of the step before, or 0.
+static inline __attribute__((always_inline)) uint32_t step_decode(const uint8_t **in,
+                                                                  uint64_t *time, uint64_t *fields)
 {
-    const uint8_t *at = in->at;
-    step->kind = (uint32_t)step_number(&at);
-    step->time = step_number(&at) + (step->kind == STEP_RESTART ? 0 : step->time);
-    for (unsigned i = 0, count = step_field_count(step->kind); i < count; i++)
-        step->fields[i] = step_number(&at);
-    in->at = at;
+    const uint8_t *at = *in;
+    uint32_t kind = *at++;
+    unsigned count = step_field_count(kind);
+    *time = step_number(&at) + (kind == STEP_RESTART ? 0 : *time);
+#pragma GCC unroll 13
+    for (unsigned i = 0; i < RECORD_MAX_FIELDS && i < count; i++)
+        fields[i] = step_number(&at);
+    *in = at;
+    return kind;
 }
 
 // steps.c
 void spool_append(struct tracks *tracks, struct spool *spool, const void *bytes, size_t size);
+void spool_step(struct tracks *tracks, struct spool *spool, uint64_t ticks, uint32_t kind,
+                const uint64_t *fields);
 // Appends to `out`.
 bool spool_read(struct tracks *tracks, struct spool *spool, uint64_t offset, size_t size,
                 struct buffer *out);

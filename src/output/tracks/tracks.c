@@ -248,40 +248,44 @@ struct player {
     trace_consumer *consume;
     void *state;
     struct buffer block;
+    uint64_t time; // of the latest step
     struct event events[BATCH_EVENTS];
     uint64_t fields[BATCH_EVENTS * RECORD_MAX_FIELDS];
 };
 
 // Stops where fewer than `margin` bytes are left, as the next step may not be whole.
-static void play_block(struct player *player, uint32_t id, struct cursor *in, size_t margin,
-                       struct step *step)
+static void play_block(struct player *player, uint32_t id, struct cursor *in, size_t margin)
 {
-    while (cursor_left(in) >= margin) {
-        struct event_batch batch = {id, 0, player->events, player->fields};
-        for (uint32_t used = 0; batch.count < BATCH_EVENTS && cursor_left(in) >= margin;) {
-            step_decode(in, step);
-            if (step->kind == STEP_RESTART)
-                continue;
-            unsigned count = step_field_count(step->kind);
-            struct event *event = &player->events[batch.count++];
-            *event = (struct event){step->time, step->kind, used};
-            if (step->kind < EVENT_FIRST_RECORD) {
-                event->id = count ? (uint32_t)step->fields[0] : 0;
-            } else {
-                memcpy(player->fields + used, step->fields, count * sizeof *step->fields);
-                used += count;
+    if (cursor_left(in) < margin)
+        return;
+    const uint8_t *at = in->at, *last = in->end - margin;
+    uint64_t time = player->time;
+    while (at <= last) {
+        size_t count = 0;
+        for (uint32_t used = 0; count < BATCH_EVENTS && at <= last;) {
+            uint64_t *fields = player->fields + used;
+            *fields = 0;
+            uint32_t kind = step_decode(&at, &time, fields);
+            if (kind < EVENT_FIRST_RECORD) {
+                player->events[count++] = (struct event){time, kind, (uint32_t)*fields};
+            } else if (kind != STEP_RESTART) {
+                player->events[count++] = (struct event){time, kind, used};
+                used += step_field_count(kind);
             }
         }
-        if (batch.count)
-            player->consume(player->state, &batch);
+        if (count)
+            player->consume(player->state,
+                            &(struct event_batch){id, count, player->events, player->fields});
     }
+    in->at = at;
+    player->time = time;
 }
 
 static void play_track(struct tracks *tracks, struct player *player, uint32_t id)
 {
     const struct track *track = &tracks->all.items[id];
     struct buffer *block = &player->block;
-    struct step step = {0};
+    player->time = 0;
     block->count = 0;
     for (uint64_t done = 0; done < track->bytes;) {
         size_t size = block_size(track->bytes - done);
@@ -289,7 +293,7 @@ static void play_track(struct tracks *tracks, struct player *player, uint32_t id
             return;
         done += size;
         struct cursor in = cursor_over(block->items, block->count);
-        play_block(player, id, &in, done < track->bytes ? STEP_MAX_BYTES : 1, &step);
+        play_block(player, id, &in, done < track->bytes ? STEP_MAX_BYTES : 1);
         block->count = cursor_left(&in);
         memmove(block->items, in.at, block->count);
     }

@@ -88,13 +88,14 @@ struct spool {
     bool has_file;
 };
 
-// Set the first five members, and the rest to zero.
+// Set the first six members, and the rest to zero.
 struct tracks {
     struct trace *trace;
     struct track_choice choice;
     const char *folder;                  // for the nameless files
     const volatile sig_atomic_t *cancel; // once it is set, all work fails; may be NULL
     struct weft_error *err;              // keeps its first error
+    bool wants_only_tasks; // the threads' own tracks are not made, and must not be replayed
 
     VECTOR(struct track) all; // by id. The threads come first, with their own ids.
     bool has_tasks;

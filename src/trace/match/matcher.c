@@ -102,12 +102,11 @@ static void thin(struct matcher *matcher, struct rank *rank, uint64_t time, bool
 static struct origin origin_of(const struct matcher *matcher, uint32_t thread,
                                const struct event *event)
 {
-    struct track *track = &matcher->tracks[thread];
+    const struct track *track = &matcher->tracks[thread];
     struct opened top =
         track->open.count ? *vector_last(&track->open) : (struct opened){event->time, 0, true};
     struct match_call call = {thread,      top.region,      top.time,
                               event->time, track->numbered, top.resumed};
-    track->numbered += match_is_numbered(event->kind);
     return (struct origin){call, matcher->defs->threads.items[thread].process, track->rank};
 }
 
@@ -115,7 +114,7 @@ static void take_record(struct matcher *matcher, const struct event_batch *batch
                         const struct event *event)
 {
     struct track *track = &matcher->tracks[batch->thread];
-    struct origin origin = origin_of(matcher, batch->thread, event);
+    struct origin origin;
     uint64_t which;
     switch (event->kind) {
     case EVENT_SEND:
@@ -123,10 +122,13 @@ static void take_record(struct matcher *matcher, const struct event_batch *batch
     case EVENT_RECEIVE_POST:
     case EVENT_RECEIVE_NUMBER:
     case EVENT_REQUEST_END:
-        if (matcher->listener.message)
+        if (matcher->listener.message) {
+            origin = origin_of(matcher, batch->thread, event);
             messages_add(matcher, &origin, event->kind, batch->fields + event->id);
+        }
         break;
     case EVENT_COLLECTIVE:
+        origin = origin_of(matcher, batch->thread, event);
         collectives_add(matcher, &origin, EVENT_FIELDS(batch, event, COLLECTIVE));
         break;
     case EVENT_TRAFFIC:
@@ -158,6 +160,7 @@ static void take_record(struct matcher *matcher, const struct event_batch *batch
     default:
         break;
     }
+    track->numbered += match_is_numbered(event->kind);
 }
 
 void matcher_add_events(void *state, const struct event_batch *batch)
@@ -184,6 +187,13 @@ void matcher_finish(struct matcher *matcher)
     sweep_all(matcher, (struct sweep){.final = true});
 }
 
+static void spares_fini(struct spares *spares)
+{
+    VECTOR_EACH (block, spares)
+        free(*block);
+    free((void *)spares->items);
+}
+
 void matcher_free(struct matcher *matcher)
 {
     if (!matcher)
@@ -195,6 +205,8 @@ void matcher_free(struct matcher *matcher)
     MAP_EACH (entry, &matcher->ranks)
         free((void *)entry->value);
     map_fini(&matcher->ranks);
+    spares_fini(&matcher->spare_ends);
+    spares_fini(&matcher->spare_requests);
     free(matcher->tracks);
     free(matcher);
 }

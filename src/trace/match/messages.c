@@ -18,6 +18,19 @@ struct request {
     uint64_t came, time;
 };
 
+static void *take_spare(struct spares *spares, size_t size)
+{
+    return spares->count ? spares->items[--spares->count] : memory_resize(NULL, 1, size);
+}
+
+static void give_back(struct spares *spares, void *block)
+{
+    if (spares->count == spares->capacity)
+        spares->items =
+            vector_grow((void *)spares->items, &spares->capacity, spares->count + 1, sizeof block);
+    spares->items[spares->count++] = block;
+}
+
 static bool is_send(const struct match_message *message)
 {
     return message->send.call.thread != 0;
@@ -31,6 +44,12 @@ static uint32_t narrow(uint64_t peer)
 static uint64_t channel_of(const struct match_message *message)
 {
     return KEY_OF(message->communicator, message->sender, message->receiver, message->tag);
+}
+
+// The map mixes its keys, and a channel's is a hash already.
+static uint64_t nth_key(uint64_t channel, uint64_t sequence)
+{
+    return channel + sequence;
 }
 
 // The key of `highest`.
@@ -47,11 +66,11 @@ static void report(const struct matcher *matcher, struct match_message *message,
         matcher->listener.message(matcher->listener.state, message);
 }
 
-static void give_up(const struct matcher *matcher, struct open_end *end)
+static void give_up(struct matcher *matcher, struct open_end *end)
 {
     bool may_be_hidden = end->other->thinned || matcher->lossy;
     report(matcher, &end->message, may_be_hidden ? MATCH_UNTRACED : MATCH_UNMATCHED);
-    free(end);
+    give_back(&matcher->spare_ends, end);
 }
 
 static void pair(struct matcher *matcher, struct match_message *message, struct open_end *end)
@@ -64,7 +83,7 @@ static void pair(struct matcher *matcher, struct match_message *message, struct 
         message->post = first->post;
     }
     report(matcher, message, MATCH_PAIRED);
-    free(end);
+    give_back(&matcher->spare_ends, end);
 }
 
 static void offer(struct matcher *matcher, const struct rank *own, struct match_message *message)
@@ -74,12 +93,11 @@ static void offer(struct matcher *matcher, const struct rank *own, struct match_
         return;
     }
     bool sends = is_send(message);
-    uint64_t channel = channel_of(message), key = KEY_OF(channel, message->sequence);
+    uint64_t channel = channel_of(message), key = nth_key(channel, message->sequence);
     if (message->sequence > map_get(&matcher->highest, side_of(channel, sends)))
         map_put(&matcher->highest, side_of(channel, sends), message->sequence);
-    struct open_end *end = map_pointer(&matcher->ends, key);
+    struct open_end *end = (struct open_end *)map_remove(&matcher->ends, key);
     if (end) {
-        map_remove(&matcher->ends, key);
         if (is_send(&end->message) != sends) {
             pair(matcher, message, end);
             return;
@@ -92,17 +110,20 @@ static void offer(struct matcher *matcher, const struct rank *own, struct match_
         report(matcher, message, MATCH_NO_PEER);
         return;
     }
-    end = memory_resize(NULL, 1, sizeof *end);
-    *end = (struct open_end){*message, other, matcher->now, 0};
+    end = take_spare(&matcher->spare_ends, sizeof *end);
+    end->message = *message;
+    end->other = other;
+    end->came = matcher->now;
+    end->overtaken_since = 0;
     map_put(&matcher->ends, key, (uintptr_t)end);
 }
 
-static void request_free(const struct matcher *matcher, struct request *request)
+static void request_free(struct matcher *matcher, struct request *request)
 {
     if (request->parked)
         report(matcher, request->parked, MATCH_UNNUMBERED);
     free(request->parked);
-    free(request);
+    give_back(&matcher->spare_requests, request);
 }
 
 static void request_end(struct matcher *matcher, uint64_t key, struct request *request)
@@ -116,7 +137,7 @@ static struct request *request_at(struct matcher *matcher, const struct origin *
 {
     struct request *request = map_pointer(&matcher->requests, key);
     if (!request) {
-        request = NEW(struct request);
+        request = take_spare(&matcher->spare_requests, sizeof *request);
         *request =
             (struct request){.rank = origin->rank, .came = matcher->now, .time = origin->call.time};
         map_put(&matcher->requests, key, (uintptr_t)request);
@@ -141,19 +162,21 @@ static void deliver(struct matcher *matcher, uint64_t key, struct request *reque
                                     .came = matcher->now};
 }
 
-static struct match_message message_of(const struct origin *origin, bool sends,
-                                       const struct record_SEND *record)
+static void describe(const struct origin *origin, bool sends, const struct record_SEND *record,
+                     struct match_message *out)
 {
     uint32_t own = origin->rank ? origin->rank->number : PEER_NONE, peer = narrow(record->peer);
-    struct match_message message = {.communicator = (uint32_t)record->communicator,
-                                    .sender = sends ? own : peer,
-                                    .receiver = sends ? peer : own,
-                                    .tag = (uint32_t)record->tag,
-                                    .sequence = record->sequence,
-                                    .inner = record->inner != 0};
-    *(sends ? &message.send : &message.receive) =
+    // Member by member, since the compiler clears a whole one with a slow string instruction.
+    out->communicator = (uint32_t)record->communicator;
+    out->sender = sends ? own : peer;
+    out->receiver = sends ? peer : own;
+    out->tag = (uint32_t)record->tag;
+    out->sequence = record->sequence;
+    out->inner = record->inner != 0;
+    *(sends ? &out->send : &out->receive) =
         (struct match_end){origin->call, record->bytes, record->request};
-    return message;
+    *(sends ? &out->receive : &out->send) = (struct match_end){0};
+    out->post = (struct match_call){0};
 }
 
 static void add_receive(struct matcher *matcher, const struct origin *origin,
@@ -203,7 +226,8 @@ void messages_add(struct matcher *matcher, const struct origin *origin, uint32_t
 {
     _Static_assert(sizeof(struct record_SEND) == sizeof(struct record_RECEIVE), "one layout");
     if (kind == EVENT_SEND || kind == EVENT_RECEIVE) {
-        struct match_message message = message_of(origin, kind == EVENT_SEND, (const void *)fields);
+        struct match_message message;
+        describe(origin, kind == EVENT_SEND, (const void *)fields, &message);
         if (kind == EVENT_SEND)
             offer(matcher, origin->rank, &message);
         else
@@ -269,6 +293,8 @@ uint64_t messages_sweep(struct matcher *matcher, struct sweep sweep)
     WEFT_SCOPED(map_fini) struct map outstanding = {0};
     sweep_requests(matcher, sweep, &outstanding);
     struct map kept = {0}, highest = {0};
+    if (!sweep.final)
+        map_reserve(&kept, matcher->ends.count);
     uint64_t oldest = UINT64_MAX;
     MAP_EACH (entry, &matcher->ends) {
         struct open_end *end = (struct open_end *)entry->value;

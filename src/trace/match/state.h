@@ -23,6 +23,11 @@ struct sweep {
     uint64_t forced_before; // what came before this is given up, overtaken or not
 };
 
+struct spares { // blocks of one size that were given back; malloc() keeps only a few at hand
+    void **items;
+    size_t count, capacity;
+};
+
 struct matcher {
     const struct defs *defs;
     struct match_listener listener;
@@ -41,6 +46,7 @@ struct matcher {
     struct map groups;   // scope and sequence -> struct group
     struct map scopes;   // window and communicator -> struct scope
     size_t members, seats;
+    struct spares spare_ends, spare_requests;
 };
 
 // Where a record was made. `rank` is NULL if its process is none.

@@ -241,6 +241,28 @@ static void a_whole_trace_has_only_its_pairs(void **state)
     }
 }
 
+// More are open at once than wait for their ends without a sort.
+static void thousands_of_open_requests_find_their_ends(void **state)
+{
+    struct bed *bed = *state;
+    const uint64_t open = 2500;
+    begin_job(bed, 1, 3);
+    for (uint64_t i = 1; i <= open; i++) {
+        CALL_WITH(bed, 1, 10 * i, SEND, WORLD, 1, 9, 8, i, i);
+        CALL_WITH(bed, 2, 10 * i, RECEIVE_POST, WORLD, 0, 9, i);
+    }
+    for (uint64_t i = 1; i <= open; i++) {
+        CALL_WITH(bed, 1, 10 * (open + i), REQUEST_END, i, REQUEST_DONE);
+        CALL_WITH(bed, 2, 10 * (open + i), RECEIVE, WORLD, 0, 9, 8, i, i);
+    }
+    PRINTED(text, bed);
+    const char *kinds[] = {"\nMPI_ISEND 0 ", "\nMPI_ISEND_COMPLETE 0 ", "\nMPI_IRECV_REQUEST 1 ",
+                           "\nMPI_IRECV 1 "};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        assert_int_equal(count(text, kinds[i]), open);
+    assert_int_equal(count(text, "LEFT_OUT_"), 0);
+}
+
 static void a_collective_needs_every_member_and_every_end(void **state)
 {
     struct bed *bed = *state;
@@ -514,6 +536,7 @@ int main(void)
 #ifdef WEFT_OTF2
         BED_TEST(only_whole_messages_are_written),
         BED_TEST(a_whole_trace_has_only_its_pairs),
+        BED_TEST(thousands_of_open_requests_find_their_ends),
         BED_TEST(a_collective_needs_every_member_and_every_end),
         BED_TEST(collectives_that_end_in_one_call_do_not_overlap),
         BED_TEST(a_team_and_its_barriers_need_every_member),
