@@ -157,7 +157,7 @@ uint32_t evidence_cause(const struct inquiry *inquiry, const struct spot *spot)
     const struct charge *top = NULL;
     VECTOR_EACH (charge, &inquiry->charges)
         if (&inquiry->spots.items[charge->spot] == spot && charge->topic > ACTIVITY_STARTING &&
-            charge->topic != TOPIC_UNKNOWN && (!top || charge->ticks > top->ticks))
+            (!top || charge->ticks > top->ticks))
             top = charge;
     return top ? top->topic : TOPIC_UNKNOWN;
 }

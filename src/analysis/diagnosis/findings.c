@@ -317,24 +317,24 @@ static void judge_transfer(struct jury *jury, double gain)
     add(jury, row, gain, "On an ideal network", (struct instance){0});
 }
 
-// The spot at which the members take turns the most, or NULL.
-static const struct spot *top_turn(const struct inquiry *inquiry, double *ticks)
+// The spot at which that thread most waits for its turn, or NULL. `ticks` are all members' there.
+static const struct spot *top_turn(const struct inquiry *inquiry, uint32_t thread, double *ticks)
 {
-    WEFT_SCOPED(memory_drop) double *sums = memory_zeroed(inquiry->spots.count + 1, sizeof *sums);
-    const struct spot *top = NULL;
-    *ticks = 0;
+    WEFT_SCOPED(memory_drop) uint64_t *sums = memory_zeroed(inquiry->spots.count + 1, sizeof *sums);
+    size_t top = inquiry->spots.count;
     VECTOR_EACH (cell, &inquiry->cells) {
-        const struct spot *spot = &inquiry->spots.items[cell->spot];
-        if (!inquiry->threads[cell->thread].is_member || spot->kind >= WAIT_IDLE ||
-            spot->kind == WAIT_JOIN || spot->kind == WAIT_INIT || spot->kind == WAIT_LOCK)
+        enum wait_kind kind = inquiry->spots.items[cell->spot].kind;
+        if (cell->thread != thread || kind >= WAIT_IDLE || kind == WAIT_JOIN || kind == WAIT_INIT ||
+            kind == WAIT_LOCK)
             continue;
-        sums[cell->spot] += (double)cell->ticks;
-        if (sums[cell->spot] > *ticks) {
-            *ticks = sums[cell->spot];
-            top = spot;
-        }
+        sums[cell->spot] += cell->ticks;
+        top = sums[cell->spot] > sums[top] ? cell->spot : top;
     }
-    return top;
+    *ticks = 0;
+    VECTOR_EACH (cell, &inquiry->cells)
+        if (cell->spot == top && inquiry->threads[cell->thread].is_member)
+            *ticks += (double)cell->ticks;
+    return sums[top] ? &inquiry->spots.items[top] : NULL;
 }
 
 // How long a member waited, inside the phase, for ranks that were still starting up.
@@ -356,12 +356,17 @@ static void judge_chain(struct jury *jury, double ideal)
 {
     struct inquiry *inquiry = jury->inquiry;
     double most = 0, waited;
-    const struct spot *top = top_turn(inquiry, &waited);
-    for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++)
-        if (inquiry->threads[thread].is_member)
-            most = fmax(most, inquiry->course.threads[thread].communicates
-                                  ? efficiency_uncommunicative(inquiry, thread)
-                                  : efficiency_useful(inquiry, thread));
+    uint32_t busiest = 0;
+    for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++) {
+        double own = inquiry->course.threads[thread].communicates
+                         ? efficiency_uncommunicative(inquiry, thread)
+                         : efficiency_useful(inquiry, thread);
+        if (inquiry->threads[thread].is_member && own > most) {
+            most = own;
+            busiest = thread;
+        }
+    }
+    const struct spot *top = top_turn(inquiry, busiest, &waited);
     double gain = ideal - most - jury->explained - late_start(inquiry);
     if (inquiry->members < 2 || !jury->report->diagnosis.efficiency.present || !top ||
         waited < gain / 4 || gain < jury->shared || !is_worth(jury, gain, LEAST_COMMON_GAIN))
@@ -382,6 +387,9 @@ static void judge_chain(struct jury *jury, double ideal)
     }
     row.remedy = "Break the chain: pass results on in smaller pieces, send before computing, or "
                  "reorder the work so that each has something to do meanwhile.";
+    if (top->kind == WAIT_CONDITION && is.at.module && strstr(is.at.module, "python"))
+        row.remedy = "Python's global lock lets one thread run at a time. Use processes, or move "
+                     "the work into code that releases it.";
     add(jury, row, gain, "If none had to wait for its turn", top->longest);
 }
 

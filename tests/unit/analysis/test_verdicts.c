@@ -240,6 +240,35 @@ static void a_pipeline_is_as_slow_as_its_busiest_stage(void **state)
     assert_says(report.diagnosis.summary.verdict, "(gzip), which computes for 200 ms");
 }
 
+// As under an interpreter's lock. The first thread waits longer than either, but only for their
+// end.
+static void threads_that_take_turns_are_told_where(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t turn = define_object(s, OBJECT_CONDITION, "turn");
+    uint32_t done = define_object(s, OBJECT_SEMAPHORE, "done");
+    as_thread(s, "main", 0);
+    work(s, "start", 10);
+    wait_on(s, done, 411, false);
+    for (int second = 0; second <= 1; second++) {
+        as_thread(s, "interpret", 10);
+        for (int step = 0; step < 4; step++) {
+            if (step % 2 == second)
+                work(s, "evaluate", 100);
+            else if (step < 3)
+                wait_on(s, turn, NOW(s) + 100, true);
+        }
+    }
+    PUT(s, MS(410), NOTIFY, done);
+    DIAGNOSE(report, s);
+    const struct finding_row *finding = report.diagnosis.findings.items;
+    assert_int_not_equal(report.diagnosis.findings.count, 0);
+    assert_string_equal(finding->kind, "serialization");
+    assert_string_equal(finding->function, "interpret");
+    assert_says(finding->evidence, "They wait 300 ms");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +284,7 @@ int main(void)
         cmocka_unit_test(a_rank_that_waits_is_not_healthy_by_itself),
         cmocka_unit_test(a_slow_start_is_no_taking_of_turns),
         cmocka_unit_test(a_pipeline_is_as_slow_as_its_busiest_stage),
+        cmocka_unit_test(threads_that_take_turns_are_told_where),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
