@@ -25,6 +25,7 @@ static void cache_reset(struct totals *totals, unsigned bits)
     free(totals->cache);
     totals->cache = memory_zeroed((size_t)1 << bits, sizeof *totals->cache);
     totals->cache_bits = bits;
+    totals->cache_refills = 0;
 }
 
 void calls_init(struct totals *totals)
@@ -111,8 +112,10 @@ static uint32_t find_host(const struct totals *totals, const struct strand *stra
 struct place calls_find_place(struct totals *totals, struct strand *strand, uint32_t region)
 {
     calls_prune_if_full(totals);
+    // A program's start-up has thousands of paths that it takes once, and would pay for fresh
+    // pages.
     if (totals->tree.steps.count * CACHE_SPARSENESS >> totals->cache_bits &&
-        totals->cache_bits < CACHE_MAX_BITS)
+        totals->cache_refills >> totals->cache_bits && totals->cache_bits < CACHE_MAX_BITS)
         cache_reset(totals, totals->cache_bits + 1);
     uint32_t from = vector_last(&strand->frames)->place.node;
     uint64_t key = call_key(from, region);
@@ -130,6 +133,7 @@ struct place calls_find_place(struct totals *totals, struct strand *strand, uint
         .state = state < STATE_LIMIT ? (uint32_t)state : STATE_RUNNING,
         .owner = slot,
     };
+    totals->cache_refills += steps == totals->tree.steps.count;
     uint32_t caller = strand_region(strand, strand->frames.count - 1);
     bool node_tells_owner = true; // which it may not, once recursion has been folded
     if (is_inline(&totals->defs->regions.items[region])) {

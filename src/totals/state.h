@@ -21,6 +21,7 @@ struct totals {
     struct map call_edges; // caller's and callee's region
     struct cached_call *cache;
     unsigned cache_bits;
+    size_t cache_refills; // misses of calls that it has had before, since it was emptied
     struct timeline timeline;
     struct traffic traffic;
     bool cut;

@@ -1,4 +1,5 @@
 // Flat figures, thread states and call paths.
+#include "totals/state.h"
 #include "totals/stream.h"
 #include "totals/tree.h"
 
@@ -236,6 +237,28 @@ static void stray_events_do_no_harm(void **state)
     assert_int_equal(TABLE_COUNT(&totals, members), 0);
 }
 
+static unsigned cache_bits_after(uint32_t functions, uint32_t passes)
+{
+    STREAM(s);
+    for (uint32_t i = 0; i < functions; i++)
+        define_function(s, "f");
+    begin_thread(s, 0, "");
+    for (uint64_t i = 0; i < (uint64_t)functions * passes; i++)
+        call(s, 2 * i, 2 * i + 1, 1 + (uint32_t)(i % functions));
+    struct totals *totals = totals_new(&s->defs);
+    stream_play(s, 50, feed_totals, totals);
+    unsigned bits = totals->cache_bits;
+    totals_free(totals);
+    return bits;
+}
+
+static void the_cache_grows_only_for_paths_that_are_taken_again(void **state)
+{
+    (void)state;
+    assert_int_equal(cache_bits_after(10000, 1), cache_bits_after(1, 1));
+    assert_true(1u << cache_bits_after(10000, 20) > 10000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +269,7 @@ int main(void)
         cmocka_unit_test(a_long_chain_is_folded_at_the_depth_limit),
         cmocka_unit_test(a_full_tree_still_takes_a_late_heavy_path),
         cmocka_unit_test(threads_past_the_limits_keep_the_sums_exact),
+        cmocka_unit_test(the_cache_grows_only_for_paths_that_are_taken_again),
         cmocka_unit_test(stray_events_do_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
