@@ -202,7 +202,14 @@ static void go_out(struct monitor *monitor, struct stream *stream, struct task *
 static void come_in(struct monitor *monitor, struct stream *stream, struct task *task,
                     const struct task *resumer, uint64_t time, size_t depth, uint32_t flags)
 {
+    bool was_woken = task->woken.time != TASK_NEVER || task->object;
     struct absence absence = end_absence(monitor, stream, task, resumer, time);
+    // Where a switch was missed, others may have run since the one that was last seen.
+    if (!was_woken && task->number && !task->nesting.id && !(flags & TASK_IN_SEEN) &&
+        (task->origin != TASK_INFERRED || absence.flags & TASK_IN_UNSURE)) {
+        absence.flags &= ~(uint32_t)TASK_IN_WOKEN;
+        task->woken = nobody;
+    }
     bool migrated = task->last_thread && task->last_thread != stream->stack.thread;
     stream->work.task_frames += (uint32_t)depth;
     size_t open = stream->stack.open.count, base = task->nesting.base;

@@ -22,6 +22,7 @@ struct seen {
     struct map runner_of, names_of;
     uint64_t made, switches;
     uint64_t last_on_object; // the task that last left its thread to wait for one
+    uint64_t last_in_flags;
 };
 
 static void check_record(struct seen *seen, const struct event_batch *batch,
@@ -48,6 +49,7 @@ static void check_record(struct seen *seen, const struct event_batch *batch,
         assert_true(in->blocked + in->ready <= event->time);
         map_put(&seen->runner_of, *running = task, batch->thread);
         seen->switches++;
+        seen->last_in_flags = in->flags;
     }
 }
 
@@ -227,10 +229,30 @@ static void a_block_after_a_gap_is_that_of_the_task_which_runs_by_then(void **st
     world_fini(&world);
 }
 
+static void only_a_switch_that_was_seen_tells_who_resumed_a_task(void **state)
+{
+    (void)state;
+    const uint64_t own = STACK_BYTES + 64, one = 8 * STACK_BYTES, two = 9 * STACK_BYTES;
+    struct world world;
+    world_init(&world);
+    step(&world, TASK_OP_CREATE, 1, one, one + STACK_BYTES);
+    step(&world, TASK_OP_CREATE, 2, two, two + STACK_BYTES);
+    step(&world, TASK_OP_SWITCH, one + 64, own, 0);
+    step(&world, TASK_OP_SWITCH, two + 64, one + 64, 0);
+    step(&world, TASK_OP_SWITCH, one + 64, two + 64, 0);
+    assert_true(world.seen.last_in_flags & TASK_IN_WOKEN);
+    world.process.tasks.epoch += 2;
+    step(&world, TASK_OP_HERE, two + 64, 0, 0);
+    assert_int_equal(world.seen.running[1], 2);
+    assert_false(world.seen.last_in_flags & TASK_IN_WOKEN);
+    world_fini(&world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_steps_give_sound_streams),
+        cmocka_unit_test(only_a_switch_that_was_seen_tells_who_resumed_a_task),
         cmocka_unit_test(a_block_after_a_gap_is_that_of_the_task_which_runs_by_then)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
