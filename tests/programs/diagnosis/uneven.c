@@ -1,5 +1,5 @@
-// Usage: uneven FIRST_MS SECOND_MS [REGION]. Two threads sleep for so long in `step`, inside a region
-// of that name, and then meet; four times over.
+// Usage: uneven FIRST_MS SECOND_MS [REGION]. Two threads sleep for so long in `step`, inside a
+// region of that name, and then meet; four times over.
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
