@@ -162,6 +162,12 @@ def test_tasks_have_rows_that_count_no_time_twice(tool, record, build):
     for state, figure in (41, "ready_s"), (42, "blocked_s"):
         assert trace.seconds(state).total() == pytest.approx(
             sum(row[figure] for row in recording.report["tasks"]), rel=0.05, abs=0.001)
+    types = {label: number for number, label in trace.types.items()}
+    by_row = {name: trace.values(types["made, by task"], row)
+              for name, row in zip(trace.names["THREAD"], trace.rows)}
+    made = by_row.pop("task producer #1 [a]"), by_row.pop("task producer #3 [b]")
+    assert made[0] == made[1] == list(range(len(trace.values(types["made"])) // 2)) != []
+    assert not any(by_row.values())
     assert_reads_back(recording, trace, "tasks")
 
 

@@ -121,8 +121,9 @@ enum prv_type {
     PRV_OWN_LOCK_OBJECT,
     PRV_OWN_HEAP = 95000050,
     PRV_OWN_HEAP_ERROR,
-    PRV_OWN_RECORD = 95100000, // see prv_field_type()
-    PRV_OWN_METRIC = 96000000, // plus the id of its name
+    PRV_OWN_RECORD = 95100000,      // see prv_field_type()
+    PRV_OWN_METRIC = 96000000,      // plus the id of its name
+    PRV_OWN_TASK_METRIC = 97000000, // the same again, on the row of its task
 };
 
 #define PRV_LINE_AFTER_FUNCTION 100 // from a function's type to that of its file and line

@@ -72,7 +72,8 @@ static inline char *put_line(char *at, const struct sheet *sheet, const struct b
         at = put_message(at, sheet, (const void *)item->bytes, head);
     } else {
         const struct metric_item *metric = (const void *)item->bytes;
-        at = pair_put(at, PRV_OWN_METRIC + metric->name,
+        bool is_task = item->lane / OUT_LANES >= sheet->defs->threads.count;
+        at = pair_put(at, (is_task ? PRV_OWN_TASK_METRIC : PRV_OWN_METRIC) + metric->name,
                       (uint64_t)llround(metric->value * sheet->metrics[metric->name].scale));
     }
     *at = '\n';

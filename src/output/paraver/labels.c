@@ -222,6 +222,15 @@ static void write_objects(const struct sheet *sheet, FILE *out)
     }
 }
 
+static void write_metric(FILE *out, uint64_t type, const char *name, int decimals)
+{
+    begin_block(out);
+    fprintf(out, "%d ", COLOUR_PLAIN);
+    write_value(out, type, name);
+    if (decimals)
+        fprintf(out, "PRECISION %d\n", decimals);
+}
+
 static void write_texts(const struct sheet *sheet, FILE *out)
 {
     const struct defs *defs = sheet->defs;
@@ -235,11 +244,12 @@ static void write_texts(const struct sheet *sheet, FILE *out)
     for (size_t id = 0; id < defs->texts.count; id++) {
         if (!sheet->metrics[id].is_used)
             continue;
-        begin_block(out);
-        fprintf(out, "%d ", COLOUR_PLAIN);
-        write_value(out, PRV_OWN_METRIC + id, defs->texts.items[id].text);
-        if (sheet->metrics[id].decimals)
-            fprintf(out, "PRECISION %d\n", sheet->metrics[id].decimals);
+        const char *name = defs->texts.items[id].text;
+        write_metric(out, PRV_OWN_METRIC + id, name, sheet->metrics[id].decimals);
+        if (sheet->metrics[id].is_used_by_tasks) {
+            WEFT_SCOPED(memory_drop) char *label = memory_printf("%s, by task", name);
+            write_metric(out, PRV_OWN_TASK_METRIC + id, label, sheet->metrics[id].decimals);
+        }
     }
 }
 

@@ -121,21 +121,22 @@ static void add_io(struct context *c, const struct record_IO *record)
     }
 }
 
-static void add_value(struct context *c, const struct record_VALUE *record)
+bool sheet_put_value(struct sheet *sheet, uint32_t id, uint64_t time,
+                     const struct record_VALUE *record)
 {
-    struct metric *metric = &c->sheet->metrics[record->name];
+    struct metric *metric = &sheet->metrics[record->name];
     double value;
     memcpy(&value, &record->bits, sizeof value);
-    if (!(fabs(value) < 0x1p63) || record->name >= PRV_METRIC_LIMIT) {
-        c->sheet->unwritten_values++;
-        return;
-    }
+    if (!(fabs(value) < 0x1p63) || record->name >= PRV_METRIC_LIMIT)
+        return false;
     metric->is_used = true;
+    metric->is_used_by_tasks |= id >= sheet->defs->threads.count;
     metric->has_fraction |= value != floor(value);
     metric->largest = fmax(metric->largest, fabs(value));
     struct metric_item *item =
-        braid_add(&c->sheet->braid, c->id * OUT_LANES + OUT_METRICS, c->now, sizeof *item);
+        braid_add(&sheet->braid, id * OUT_LANES + OUT_METRICS, time, sizeof *item);
     *item = (struct metric_item){(uint32_t)record->name, value};
+    return true;
 }
 
 static void add_heap(struct context *c, const struct record_HEAP_FREE *change)
@@ -309,7 +310,8 @@ static void translate(struct context *c, const struct event_batch *batch, const 
         add_io(c, EVENT_FIELDS(batch, event, IO));
         break;
     case EVENT_VALUE:
-        add_value(c, EVENT_FIELDS(batch, event, VALUE));
+        c->sheet->unwritten_values +=
+            !sheet_put_value(c->sheet, c->id, c->now, EVENT_FIELDS(batch, event, VALUE));
         break;
     case EVENT_HEAP_ALLOC: // which begins with the same fields
     case EVENT_HEAP_FREE:

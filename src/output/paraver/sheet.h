@@ -91,7 +91,7 @@ struct call_label {
 };
 
 struct metric {
-    bool is_used, has_fraction;
+    bool is_used, is_used_by_tasks, has_fraction;
     double largest, scale;
     int decimals;
 };
@@ -212,6 +212,9 @@ void sheet_add_threads(struct sheet *sheet);
 // records.c: adds to `pairs`, and may put more at earlier times.
 void sheet_translate_record(struct sheet *sheet, const struct event_batch *batch,
                             const struct event *event, uint64_t now, struct pairs *pairs);
+// False if Paraver cannot show it.
+bool sheet_put_value(struct sheet *sheet, uint32_t id, uint64_t time,
+                     const struct record_VALUE *record);
 void sheet_add_switches(struct sheet *sheet);
 uint32_t sheet_counter_type(const struct defs *defs, size_t id);
 

@@ -58,6 +58,10 @@ static void translate(struct sheet *sheet, const struct event_batch *batch,
     case EVENT_SUSPEND:
         close_top(row, pairs);
         break;
+    case EVENT_VALUE:
+        sheet_put_value(sheet, batch->thread, sheet_time(sheet, event->time),
+                        EVENT_FIELDS(batch, event, VALUE));
+        break;
     case TRACK_LIFE:
         open_life(sheet, row, EVENT_FIELDS(batch, event, TRACK_LIFE), pairs);
         break;
