@@ -28,6 +28,7 @@ struct schedule {
     VECTOR(struct visit) visits;
     struct replay *readers;
     size_t reader_count;
+    trace_keeper *keep;   // may be NULL
     pthread_mutex_t lock; // over the notes of losses
 };
 
@@ -118,6 +119,8 @@ static enum decode_result play_chunk(struct replay *replay, struct part *part,
                                    replay->decoder.values.items);
     }
     stream_feed(stream, &replay->sink, &batch);
+    if (replay->schedule->keep)
+        replay->schedule->keep(replay->sink.state, &replay->decoder);
     return DECODE_OK;
 }
 
@@ -245,9 +248,9 @@ static void read_share(void *state, size_t index)
                                            visit->chunk, &replay->error);
 }
 
-bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
-                         trace_consumer *consume, void *const *states, size_t count,
-                         struct weft_error *err)
+static bool read_shares(struct trace *trace, const struct trace_window *window,
+                        trace_consumer *consume, trace_keeper *keep, void *const *states,
+                        size_t count, struct weft_error *err)
 {
     WEFT_SCOPED(schedule_fini)
     struct schedule schedule = {
@@ -255,6 +258,7 @@ bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
         .lanes = memory_zeroed(trace->defs->threads.count, sizeof(struct lane)),
         .readers = memory_zeroed(count, sizeof(struct replay)),
         .reader_count = count,
+        .keep = keep,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     uint64_t reopenings = EVENT_MAX_DEPTH;
@@ -285,6 +289,20 @@ bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
         }
     }
     return true;
+}
+
+bool replay_parts_shared(struct trace *trace, const struct trace_window *window,
+                         trace_consumer *consume, void *const *states, size_t count,
+                         struct weft_error *err)
+{
+    return read_shares(trace, window, consume, NULL, states, count, err);
+}
+
+bool trace_replay_keeping(struct trace *trace, const struct trace_window *window,
+                          trace_consumer *consume, trace_keeper *keep, void *state,
+                          struct weft_error *err)
+{
+    return trace_align(trace, err) && read_shares(trace, window, consume, keep, &state, 1, err);
 }
 
 bool replay_parts(struct trace *trace, const struct trace_window *window, trace_consumer *consume,

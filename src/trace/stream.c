@@ -1,7 +1,5 @@
 #include "trace/stream.h"
 
-#define MADE_UP_BATCH 256
-
 static const uint64_t no_fields[RECORD_MAX_FIELDS];
 
 typedef void batch_taker(struct stream *, const struct sink *, const struct event_batch *);
@@ -10,10 +8,10 @@ typedef void batch_taker(struct stream *, const struct sink *, const struct even
 static void make_up(batch_taker *take, struct stream *stream, const struct sink *sink,
                     uint32_t kind, uint64_t time, size_t count, const uint32_t *regions)
 {
-    struct event events[MADE_UP_BATCH];
+    struct event events[TRACE_MADE_UP_EVENTS];
     for (size_t done = 0; done < count;) {
         struct event_batch batch = {stream->thread, 0, events, no_fields};
-        for (; done < count && batch.count < MADE_UP_BATCH; done++)
+        for (; done < count && batch.count < TRACE_MADE_UP_EVENTS; done++)
             events[batch.count++] = (struct event){time, kind, regions ? regions[done] : 0};
         take(stream, sink, &batch);
     }

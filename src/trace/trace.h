@@ -92,8 +92,17 @@ typedef void trace_consumer(void *state, const struct event_batch *batch);
 // about in the order of their first events.
 bool trace_replay(struct trace *trace, const struct trace_window *window, trace_consumer *consume,
                   void *state, struct weft_error *err);
-// The same with `count` consumers, which run at the same time. Each has a state of its own, and
-// gets all the batches of some of the threads.
+// The same for a consumer that uses batches after it has returned. One of more than
+// TRACE_MADE_UP_EVENTS events lies in the decoder that `keep` is given next, which may exchange
+// that decoder's `events` and `values` for others.
+#define TRACE_MADE_UP_EVENTS 256
+struct decoder;
+typedef void trace_keeper(void *state, struct decoder *decoder);
+bool trace_replay_keeping(struct trace *trace, const struct trace_window *window,
+                          trace_consumer *consume, trace_keeper *keep, void *state,
+                          struct weft_error *err);
+// As trace_replay(), with `count` consumers, which run at the same time. Each has a state of its
+// own, and gets all the batches of some of the threads.
 bool trace_replay_shared(struct trace *trace, const struct trace_window *window,
                          trace_consumer *consume, void *const *states, size_t count,
                          struct weft_error *err);

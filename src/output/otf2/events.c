@@ -315,15 +315,17 @@ static void take_event(struct lane *lane, const struct event_batch *batch,
     case EVENT_SUSPEND:
         leave(lane, event->kind);
         break;
-    default:
-        if (detail_is_needed(event->kind)) {
+    default: {
+        bool has_detail = detail_is_needed(event->kind);
+        if (has_detail) {
             metric_write_reading(lane);
             detail_add_record(lane->archive, event->kind, batch->fields + event->id);
         }
         write_plan(lane);
         take_record(lane, batch, event);
-        if (detail_is_needed(event->kind))
+        if (has_detail)
             detail_write_rest(lane, record_layout(event->kind)->name);
+    }
     }
 }
 
@@ -343,7 +345,9 @@ static void consume(void *state, const struct event_batch *events)
     struct archive *archive = batch->archive;
     struct lane *lane = &batch->lanes[batch->lane_of[events->thread]];
     uint64_t first = spot_at(lane->thread, 0), end = first + archive->threads[lane->thread].events;
-    for (size_t i = 0; i < events->count && lane->spot < end && !archive_failed(archive); i++) {
+    if (archive_failed(archive))
+        return;
+    for (size_t i = 0; i < events->count && lane->spot < end && !archive->err->code; i++) {
         if (lane->spot == first) {
             lane->writer = OTF2_Archive_GetEvtWriter(archive->otf2, location_of(lane)->id);
             if (archive_failed(archive))
