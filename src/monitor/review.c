@@ -20,6 +20,7 @@
 #define COUNTING_DEAR 0.5 // of the pace
 #define MOST_PRESSURE 10
 #define CALLS_FOR_A_PRICE 1000
+#define FLOOD_FACTOR 4 // all calls over those of the named functions
 
 // A probe comes back only if all then fit in this share of the pace, and after a wait that doubles
 // each time that it is limited.
@@ -182,6 +183,20 @@ static bool has_earned_demotion(const struct governor_process *state, const stru
 
 typedef VECTOR(struct claim) claims;
 
+// A flood of other traced calls makes the named functions' rates seem far too high. They are judged
+// once it is over.
+static bool others_flood(const struct process *process, uint64_t now)
+{
+    const struct governor_process *state = &process->governor;
+    double named = 0, all = 0;
+    VECTOR_EACH (probe, &process->probes.all) {
+        all += probe->region && probe->state < PROBE_TURNS ? probe->burst_rate : 0;
+        named += probe->named && probe->state == PROBE_TRACED ? probe->burst_rate : 0;
+    }
+    double cost = named * own_ticks(state, now) * state->traced_ticks;
+    return all > FLOOD_FACTOR * named && state->spent[PROBE_TRACED] > FLOOD_FACTOR * cost;
+}
+
 static void demote(struct monitor *monitor, struct process *process, uint64_t now)
 {
     struct governor_process *state = &process->governor;
@@ -201,12 +216,14 @@ static void demote(struct monitor *monitor, struct process *process, uint64_t no
     }
     allot(wanted.items, wanted.count, REVIEW_TARGET * state->pace);
 
+    bool spares_named = others_flood(process, now);
     double shunts = 0, spared[PROBE_TURNS] = {0};
     VECTOR_EACH (claim, &wanted)
         shunts += claim->cost[PROBE_TURNS];
     VECTOR_EACH (claim, &wanted) {
         struct probe *probe = &process->probes.all.items[claim->id];
         if (claim->state == claim->best ||
+            (spares_named && claim->kind == CLAIM_NAMED && claim->best == PROBE_TRACED) ||
             (step_from(probe, 1) == PROBE_TURNS && !counting_is_dear))
             continue;
         if (!has_earned_demotion(state, probe)) {
