@@ -8,6 +8,7 @@
 #define MOST_BLOCK_BYTES ((size_t)64 << 10)
 
 typedef unsigned __int128 braid_key;
+_Static_assert(sizeof(struct braid_extent) == SCRIBE_LINK_BYTES, "a link is an extent");
 
 void braid_init(struct braid *braid, size_t lanes, size_t memory_bytes, const char *folder,
                 struct weft_error *err)
@@ -26,19 +27,16 @@ static bool open_file(struct braid *braid)
     WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/.weft-merging-XXXXXX", braid->folder);
     braid->fd = mkostemp(path, O_CLOEXEC);
     braid->has_file = braid->fd >= 0;
-    return braid->has_file && !unlink(path);
+    if (!braid->has_file || unlink(path))
+        return false;
+    braid->scribe = scribe_new(braid->fd);
+    return true;
 }
 
-static bool write_at(const struct braid *braid, const void *bytes, size_t size, uint64_t offset)
+static void fail_to_write(struct braid *braid)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t written =
-            pwrite(braid->fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
-        if (written < 0 && errno != EINTR)
-            return false;
-        done += written > 0 ? (size_t)written : 0;
-    }
-    return true;
+    if (!braid->err->code)
+        error_set_errno(braid->err, "cannot write a temporary file in %s", braid->folder);
 }
 
 // The link at the start of the block is a hole in the file until there is a next one.
@@ -47,9 +45,9 @@ static void spill(struct braid *braid, struct braid_strand *strand)
     struct braid_extent block = {braid->file_bytes, sizeof block + strand->fresh.count};
     if (!braid->err->code &&
         ((!braid->has_file && !open_file(braid)) ||
-         !write_at(braid, strand->fresh.items, strand->fresh.count, block.offset + sizeof block) ||
-         (strand->first.size && !write_at(braid, &block, sizeof block, strand->last_offset))))
-        error_set_errno(braid->err, "cannot write a temporary file in %s", braid->folder);
+         !scribe_put(braid->scribe, &strand->fresh, block.offset + sizeof block,
+                     strand->first.size ? &block : NULL, strand->last_offset)))
+        fail_to_write(braid);
     if (!strand->first.size)
         strand->first = block;
     strand->last_offset = block.offset;
@@ -131,6 +129,9 @@ static void begin_reading(struct braid *braid)
     if (braid->late.count)
         make_run(braid);
     buffer_fini(&braid->late);
+    if (!scribe_end(braid->scribe))
+        fail_to_write(braid);
+    braid->scribe = NULL;
     VECTOR_EACH (strand, &braid->strands)
         if (!braid->err->code && load_block(braid, strand))
             vector_push(&braid->heap, key_of(item_at(&strand->block, strand->at),
@@ -172,6 +173,8 @@ const struct braid_item *braid_next(struct braid *braid)
 
 void braid_fini(struct braid *braid)
 {
+    scribe_end(braid->scribe);
+    braid->scribe = NULL;
     VECTOR_EACH (strand, &braid->strands) {
         buffer_fini(&strand->fresh);
         buffer_fini(&strand->block);

@@ -3,7 +3,7 @@
 // and items may be of any size.
 #pragma once
 
-#include "base/bytes.h"
+#include "base/scribe.h"
 
 struct __attribute__((packed, may_alias)) braid_item {
     uint64_t time;
@@ -37,6 +37,7 @@ struct braid {
     struct buffer late;
     VECTOR(unsigned __int128) heap; // time, lane and strand
     uint64_t file_bytes;
+    struct scribe *scribe; // until the reading begins
     int fd;
     bool has_file, reading;
 };

@@ -1,16 +1,11 @@
 #include "output/outflow.h"
 
 #include "base/memory.h"
+#include "base/parallel.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-static void await(sem_t *semaphore)
-{
-    while (sem_wait(semaphore))
-        continue;
-}
 
 static void write_taken(struct outflow *outflow)
 {
@@ -27,7 +22,7 @@ static void write_taken(struct outflow *outflow)
 static void *write_blocks(void *state)
 {
     struct outflow *outflow = state;
-    for (await(&outflow->given); outflow->taken_bytes; await(&outflow->given))
+    for (parallel_await(&outflow->given); outflow->taken_bytes; parallel_await(&outflow->given))
         write_taken(outflow);
     return NULL;
 }
@@ -46,7 +41,7 @@ bool outflow_pass(struct outflow *outflow, size_t bytes)
 {
     if (!bytes)
         return true;
-    await(&outflow->written);
+    parallel_await(&outflow->written);
     int failure = outflow->failure;
     char *filled = outflow->block;
     outflow->block = outflow->taken;
@@ -62,7 +57,7 @@ bool outflow_pass(struct outflow *outflow, size_t bytes)
 
 bool outflow_end(struct outflow *outflow)
 {
-    await(&outflow->written);
+    parallel_await(&outflow->written);
     outflow->taken_bytes = 0;
     sem_post(&outflow->given);
     if (outflow->has_thread)

@@ -35,12 +35,6 @@ struct relay {
     sem_t full, free;
 };
 
-static void await(sem_t *semaphore)
-{
-    while (sem_wait(semaphore))
-        continue;
-}
-
 static bool is_empty(const struct load *load)
 {
     return !load->copies.count && !load->kept.count;
@@ -49,7 +43,7 @@ static bool is_empty(const struct load *load)
 static void hand_over(struct relay *relay)
 {
     sem_post(&relay->full);
-    await(&relay->free);
+    parallel_await(&relay->free);
     relay->filling = (relay->filling + 1) % LOADS;
     relay->loads[relay->filling].copies.count = relay->loads[relay->filling].kept.count = 0;
 }
@@ -138,7 +132,7 @@ bool relay_replay(struct trace *trace, const struct trace_window *window, trace_
     if (parallel_cpus() < 2 || pthread_create(&thread, NULL, decode, &relay)) {
         relay.is_done = trace_replay(trace, window, consume, state, &relay.error);
     } else {
-        for (size_t at = 0; await(&relay.full), !is_empty(&relay.loads[at]);
+        for (size_t at = 0; parallel_await(&relay.full), !is_empty(&relay.loads[at]);
              at = (at + 1) % LOADS) {
             consume_load(&relay.loads[at], consume, state);
             sem_post(&relay.free);

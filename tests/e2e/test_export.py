@@ -212,22 +212,29 @@ def test_an_earlier_export_is_replaced_only_when_told(weft, small, large):
 
 
 # The events when their file is closed, the definitions, and the events while they are written.
-@pytest.mark.parametrize("which, room", [("small", 400), ("small", 1500), ("large", 300000)])
-def test_a_full_disk_leaves_nothing(request, weft, which, room):
-    result = weft("export", request.getfixturevalue(which).path, "--to", "otf2", "-o", "out",
+# For Paraver it is the temporary file, which another thread writes.
+@pytest.mark.parametrize("name, which, room", [
+    ("otf2", "small", 400), ("otf2", "small", 1500), ("otf2", "large", 300000),
+    ("paraver", "large", 300000), ("perfetto", "large", 300000)])
+def test_a_full_disk_leaves_nothing(request, weft, name, which, room):
+    result = weft("export", request.getfixturevalue(which).path, "--to", name, "-o", "out",
                   **limit(resource.RLIMIT_FSIZE, room))
     assert result.status == 2 and "too large" in result.stderr, result.stderr
     assert not os.listdir(weft.folder)
 
 
-def test_an_interrupted_export_leaves_nothing(weft, large):
-    with Job([weft.binary, "export", large.path, "--to", "otf2", "-o", "out"],
+@pytest.mark.parametrize("name, files", [
+    ("otf2", ["out"]), ("paraver", ["out.pcf", "out.prv", "out.row"]), ("perfetto", ["out"])])
+def test_an_interrupted_export_leaves_nothing(weft, large, name, files):
+    with Job([weft.binary, "export", large.path, "--to", name, "-o", "out"],
              cwd=weft.folder) as job:
         wait_until(lambda: os.listdir(weft.folder), "the export to begin")
         os.kill(job.pid, signal.SIGINT)
         status = job.wait().status
     if status == 0:  # it was quicker
-        validate(weft.folder / "out")
+        assert sorted(os.listdir(weft.folder)) == files
+        if name == "otf2":
+            validate(weft.folder / "out")
     else:
         assert (status, os.listdir(weft.folder)) == (128 + signal.SIGINT, [])
 
