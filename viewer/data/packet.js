@@ -1,6 +1,6 @@
 // The form in which data arrives: see src/output/view/packet.h.
 
-/** @typedef {[offset: number, size: number]} Slice */
+/** @typedef {[offset: number, size: number, ticks?: number]} Slice */
 
 /**
  * @param {Uint8Array<ArrayBuffer>} compressed

@@ -100,6 +100,18 @@ export class Lane {
     return this.head.samples && this.scene.spans(this.head.samples);
   }
 
+  /**
+   * About how much of the interval has calls at this depth.
+   * @param {number} depth
+   * @param {number} begin
+   * @param {number} end
+   */
+  covered(depth, begin, end) {
+    const { scene } = this;
+    if (begin > scene.begin || end < scene.end) return this.calls(depth)?.covered(begin, end) ?? 0;
+    return (this.head.calls[depth]?.[2] ?? 0) * scene.tickS;
+  }
+
   /** @param {number} depth */
   calls(depth) {
     return depth < this.lines ? this.scene.spans(this.head.calls[depth]) : null;

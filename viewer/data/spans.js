@@ -6,7 +6,6 @@ const HAS_DETAIL = 2;
 const IS_CUT = 4;
 const HEAD_SCALE = 8;
 const FEW_SPANS = 2000; // so many are drawn as they are
-const LEVEL_STEP = 4;
 
 /** The label of the time that a summary has no room to name. */
 export const REST = 0xffffffff;
@@ -110,10 +109,10 @@ export class Spans {
    */
   level(pixelSeconds) {
     if (this.length <= FEW_SPANS) return this;
-    const power = Math.floor(Math.log(pixelSeconds) / Math.log(LEVEL_STEP));
+    const power = Math.round(Math.log2(pixelSeconds));
     let level = this.levels.get(power);
     if (!level) {
-      level = (this.levels.get(power - 1) ?? this).coarsen(LEVEL_STEP ** power);
+      level = (this.levels.get(power - 1) ?? this).coarsen(2 ** power);
       this.levels.set(power, level);
     }
     return level;

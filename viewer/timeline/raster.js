@@ -32,6 +32,7 @@ export class Raster {
     this.pixels = new Int32Array(this.image.data.buffer);
     /** By shade, how each column's share differs from that of the one before. */
     this.steps = Array.from({ length: DOTS + 1 }, () => new Float64Array(width + 2));
+    this.below = new Float64Array(width); // how much of each column is stacked already
     this.touched = new Uint8Array(width + 2); // the columns that have a step
     this.used = 0; // a bit for each shade
     this.canvas = document.createElement('canvas');
@@ -111,7 +112,7 @@ export class Raster {
    */
   stack(shades, top, height) {
     const { pixels, width } = this;
-    const below = new Float64Array(width);
+    const below = this.below.fill(0);
     for (const shade of shades) {
       const shares = this.steps[shade];
       const [red, green, blue] = this.colours[shade];
@@ -119,9 +120,9 @@ export class Raster {
       for (let x = 0; x < width; x++) {
         if (shares[x] < NOTHING) continue;
         // The first shade of a column gets a pixel, however little it has.
-        const from = below[x] ? Math.round(below[x] * height) : 0;
+        const from = (below[x] * height + 0.5) | 0;
         below[x] += shares[x];
-        const to = Math.min(height, Math.max(1, Math.round(below[x] * height)));
+        const to = Math.min(height, Math.max(1, (below[x] * height + 0.5) | 0));
         const end = Math.min(this.height, top + height - from) * width;
         for (let at = Math.max(0, top + height - to) * width + x; at < end; at += width)
           pixels[at] = pixel;

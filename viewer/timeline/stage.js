@@ -133,7 +133,7 @@ export class Stage {
     const { begin, end } = interval;
     const lane = this.source.laneFor(interval, track);
     let depth = 0;
-    while ((lane?.calls(depth)?.covered(begin, end) ?? 0) > (end - begin) * FULL_ROW_SHARE) depth++;
+    while (lane && lane.covered(depth, begin, end) > (end - begin) * FULL_ROW_SHARE) depth++;
     return depth;
   }
 

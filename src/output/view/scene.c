@@ -125,17 +125,24 @@ static bool draw(struct scene *scene, struct view *view)
     return !view->err->code;
 }
 
+// After the reference to its bytes comes the time in it, which the page would have to decode.
 static json_t *pack_line(struct scene *scene, const struct line *line, struct packet *packet)
 {
     if (!line)
         return json_null();
     struct span span = {0};
+    uint64_t ticks = 0;
     for (struct cursor in = cursor_over(line->bytes.items, line->bytes.count); cursor_left(&in);) {
         span_decode(&in, &span);
-        for (unsigned i = 0; i < span.part_count; i++)
+        ticks += span.rest;
+        for (unsigned i = 0; i < span.part_count; i++) {
             map_put(&scene->labels, span.parts[i].label, 1);
+            ticks += span.parts[i].ticks;
+        }
     }
-    return packet_attach(packet, line->bytes.items, line->bytes.count);
+    json_t *slice = packet_attach(packet, line->bytes.items, line->bytes.count);
+    json_array_append_new(slice, packet_number(ticks));
+    return slice;
 }
 
 static json_t *pack_lane(struct scene *scene, const struct lane *lane, struct packet *packet)
