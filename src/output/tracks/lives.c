@@ -12,7 +12,8 @@ struct opened {
 struct joiner { // one thread or task
     struct making *making;
     struct life life;
-    uint64_t time; // of its latest step
+    uint64_t time;    // of its latest step
+    struct step step; // the one that is being read
     bool has_begun, is_shown, is_cut, is_off;
     VECTOR(struct opened) open;
     uint64_t marks[TRACK_AWAY - TRACK_LIFE + 1][RECORD_MAX_FIELDS]; // the fields of those open
@@ -238,14 +239,14 @@ static void end_task(struct joiner *joiner)
 
 static void take_steps(struct joiner *joiner, const struct piece *piece)
 {
-    struct step step;
-    step.time = 0;
+    struct step *step = &joiner->step;
+    step->time = 0;
     for (const uint8_t *at = piece->bytes, *end = at + piece->size; at < end;) {
-        step.kind = step_decode(&at, &step.time, step.fields);
+        step->kind = step_decode(&at, &step->time, step->fields);
         if (joiner->life.task)
-            take_task_step(joiner, &step);
+            take_task_step(joiner, step);
         else
-            put(joiner, step.time, step.kind, step.fields);
+            put(joiner, step->time, step->kind, step->fields);
     }
 }
 
@@ -253,11 +254,10 @@ static void take_steps(struct joiner *joiner, const struct piece *piece)
 // piece changes, whose time counts from 0.
 static void copy_steps(struct joiner *joiner, const struct piece *piece)
 {
-    struct step step;
     const uint8_t *at = piece->bytes;
-    step.time = 0;
-    step.kind = step_decode(&at, &step.time, step.fields);
-    write_step(joiner, step.time, step.kind, step.fields);
+    uint64_t time = 0;
+    uint32_t kind = step_decode(&at, &time, joiner->step.fields);
+    write_step(joiner, time, kind, joiner->step.fields);
     spool_append(joiner->making->tracks, &joiner->making->spool, at,
                  (size_t)(piece->bytes + piece->size - at));
     joiner->life.end = piece->last;
