@@ -18,7 +18,7 @@ struct jury {
     double span, baseline_s;
     double shared;    // the gains of the findings that share work out anew
     double explained; // those that are part of the time that even the busiest thread waits
-    bool has_hung;
+    double halt; // of a run that hung. The calls that it hung in may pass for transfer or overhead.
 };
 
 static bool is_worth(const struct jury *jury, double gain, double least_share)
@@ -80,8 +80,11 @@ static const char *imbalance_remedy(const struct inquiry *inquiry, const struct 
             threads[thread].process == threads[sharing->busiest].process)
             least_at_home = fmin(least_at_home, sharing->ticks[thread]);
     if (2 * (most - least_at_home) < most - sharing->ticks[sharing->idlest])
-        return "Give the ranks equal shares of this work: change the decomposition, or turn on the "
-               "program's load balancing.";
+        return !inquiry->report->run.ranks
+                   ? "Give the processes equal shares of this work, or smaller pieces from a queue."
+                   : "Give the ranks equal shares of this work: change the decomposition, or turn "
+                     "on the "
+                     "program's load balancing.";
     if (activity_of(inquiry, topic)->context & CONTEXT_IN_TEAM)
         return "Use schedule(dynamic) or schedule(guided), smaller chunks, or tasks.";
     return "Hand the work out in smaller pieces, from a queue that all threads share.";
@@ -111,6 +114,18 @@ static const char *imbalance_text(struct jury *jury, const char *what, const str
                          word_ticks(inquiry, sharing->ticks[harm->victim]).text);
 }
 
+// Whether the two could do each other's work, whatever it is.
+static bool are_alike(const struct inquiry *inquiry, uint32_t one, uint32_t other)
+{
+    const struct course_thread *a = &inquiry->course.threads[one],
+                               *b = &inquiry->course.threads[other];
+    const struct def_thread *threads = inquiry->defs->threads.items;
+    if (a->communicates || a->in_team)
+        return b->communicates || b->in_team;
+    return !threads[one].number == !threads[other].number &&
+           threads[one].entry == threads[other].entry && a->begin < b->end && b->begin < a->end;
+}
+
 static void judge_imbalance(struct jury *jury, const struct suspect *suspect, double gain)
 {
     struct inquiry *inquiry = jury->inquiry;
@@ -120,8 +135,9 @@ static void judge_imbalance(struct jury *jury, const struct suspect *suspect, do
     double most = sharing.ticks[sharing.busiest];
     bool moves = most - sharing.mean < gain / 2 || most < LEAST_SKEW * sharing.mean;
     bool is_all = suspect->owner == OWNER_ALL;
-    if (sharing.peers < 2 || !is_worth(jury, gain, moves ? LEAST_COMMON_GAIN : LEAST_GAIN) ||
-        (is_all && gain < 2 * jury->shared))
+    if (sharing.at_once < 2 || !is_worth(jury, gain, moves ? LEAST_COMMON_GAIN : LEAST_GAIN) ||
+        (is_all &&
+         (gain < 2 * jury->shared || !are_alike(inquiry, sharing.busiest, sharing.idlest))))
         return;
     uint32_t topic = evidence_top_topic(inquiry, is_work_of, suspect->owner, NULL);
     uint32_t owner = inquiry->activities[topic].owner;
@@ -200,7 +216,7 @@ static void judge_lock(struct jury *jury, const struct suspect *suspect, double 
     const struct last_call *unended =
         &inquiry->course.threads[suspect->lock.longest.thread].unended;
     bool is_deadlock =
-        jury->has_hung && unended->place && suspect->lock.longest.begin >= unended->since;
+        jury->halt > 0 && unended->place && suspect->lock.longest.begin >= unended->since;
     if (is_deadlock || !is_worth(jury, gain, LEAST_GAIN))
         return;
     struct waiting is = waiting_at(inquiry, spot);
@@ -275,10 +291,26 @@ static const char *pipe_sentence(struct jury *jury)
                          word_ticks(inquiry, most).text);
 }
 
+static const char *io_remedy(struct jury *jury)
+{
+    static const char *const for_others[] = {"poll", "select", "accept", "connect", "recv"};
+    const struct inquiry *inquiry = jury->inquiry;
+    uint32_t topic = evidence_top_topic(inquiry, has_effort, EFFORT_IO, NULL);
+    const char *call = inquiry->defs->regions.items[activity_of(inquiry, topic)->leaf].name;
+    const char *pipe = pipe_sentence(jury);
+    if (pipe)
+        return pipe;
+    for (size_t i = 0; call && i < COUNT_OF(for_others); i++)
+        if (strstr(call, for_others[i]))
+            return "It waits for another process, a device or a timer. Look at that other end, or "
+                   "have more requests under way at once.";
+    return "Move data in larger blocks, overlap that with computing, or use faster storage.";
+}
+
 static void judge_effort(struct jury *jury, const struct suspect *suspect, double gain)
 {
     bool is_io = suspect->kind == SUSPECT_IO;
-    if (!is_worth(jury, gain, 2 * LEAST_GAIN))
+    if (!is_worth(jury, gain - (is_io ? 0 : jury->halt), 2 * LEAST_GAIN))
         return;
     struct finding_row row =
         about_effort(jury, is_io ? "io" : "overhead", is_io ? EFFORT_IO : EFFORT_RUNTIME);
@@ -287,11 +319,9 @@ static void judge_effort(struct jury *jury, const struct suspect *suspect, doubl
                              is_io ? "doing I/O or waiting for it"
                                    : "starting, waking and scheduling threads");
     row.remedy =
-        is_io ? "Move data in larger blocks, overlap that with computing, or use faster storage."
+        is_io ? io_remedy(jury)
               : "Make the pieces of parallel work larger: fewer regions, tasks and hand-overs. "
                 "See also that threads do not outnumber CPUs.";
-    const char *pipe = is_io ? pipe_sentence(jury) : NULL;
-    row.remedy = pipe ? pipe : row.remedy;
     jury->explained += is_io ? 0 : gain;
     add(jury, row, gain, "If that took no time", (struct instance){0});
 }
@@ -299,7 +329,7 @@ static void judge_effort(struct jury *jury, const struct suspect *suspect, doubl
 static void judge_transfer(struct jury *jury, double gain)
 {
     const struct volume *sent = &jury->report->communication.messages.sent;
-    if (!is_worth(jury, gain, LEAST_COMMON_GAIN))
+    if (!is_worth(jury, gain - jury->halt, LEAST_COMMON_GAIN))
         return;
     struct finding_row row = about_effort(jury, "communication", EFFORT_COMMUNICATION);
     row.text = "Communication takes time even when nobody is late";
@@ -454,8 +484,7 @@ void findings_fill(struct inquiry *inquiry, const struct suspects *suspects,
     struct finding_row hang;
     if (hang_find(inquiry, &hang)) {
         hang.share = hang.seconds / jury.baseline_s;
-        jury.explained += hang.seconds / inquiry->tick_s;
-        jury.has_hung = true;
+        jury.explained = jury.halt = hang.seconds / inquiry->tick_s;
         vector_push(&tables->findings, hang);
     }
     // The work as a whole comes last, as it is news only if no part of it explains as much.

@@ -51,7 +51,10 @@ bool hang_find(struct inquiry *inquiry, struct finding_row *row)
     uint64_t halt = 0;
     uint32_t last = 0;       // to get stuck
     bool may_be_idle = true; // as a server is, whose threads wait for one that waits for input
-    if (inquiry->is_cut || inquiry->scope->end != UINT64_MAX || inquiry->scope->regions)
+    // A program that succeeds may have killed its idle workers itself.
+    const struct def_run *run = defs_run(inquiry->defs);
+    if ((run->ending == ENDING_EXITED && !run->status) || inquiry->is_cut ||
+        inquiry->scope->end != UINT64_MAX || inquiry->scope->regions)
         return false;
     for (uint32_t thread = 1; thread < inquiry->defs->threads.count; thread++) {
         if (!is_stuck(inquiry, thread))

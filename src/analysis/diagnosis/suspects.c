@@ -14,7 +14,7 @@ struct search {
 };
 
 struct on_path { // an owner's useful ticks there
-    double all, outside_teams, computing_outside_teams;
+    double all, outside_teams, computing_outside_teams, io;
 };
 
 static void propose(struct search *search, struct suspect suspect)
@@ -59,7 +59,8 @@ static void suspect_serial(struct search *search, uint32_t owner, const struct o
     }
     double ticks = on_path->outside_teams;
     size_t threads = team < most ? team : most;
-    if (!team && sharing->peers == 1) {
+    // An event loop that waits for input has no work to share.
+    if (!team && sharing->peers == 1 && 2 * on_path->io < on_path->all) {
         threads = 1 + count_victims(inquiry, owner, sharing);
         if (threads == 1 && !defs->threads.items[sharing->busiest].number) {
             threads = workers < most ? workers : most - 1;
@@ -89,6 +90,7 @@ static void suspect_owners(struct search *search)
             continue;
         useful += ticks;
         owner->all += ticks;
+        owner->io += activity->effort == EFFORT_IO ? ticks : 0;
         if (!(activity->context & CONTEXT_IN_TEAM)) {
             owner->outside_teams += ticks;
             owner->computing_outside_teams += activity->effort == EFFORT_COMPUTE ? ticks : 0;

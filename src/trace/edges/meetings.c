@@ -220,7 +220,8 @@ static void miss_absentees(struct weave *weave, const struct runner *runner,
     if (first->kind == MARK_SETUP)
         return;
     if (first->kind == MARK_BARRIER && !first->value) { // its size is not known
-        if (runner->household->is_thinned || meeting->arrivals.count == 1)
+        if (runner->household->is_thinned || meeting->arrivals.count == 1 ||
+            weave_is_unended(weave, runner))
             weave_miss(weave, kind, 0);
         return;
     }

@@ -233,9 +233,7 @@ static void end_call(struct weave *weave, struct runner *runner)
         remote_conclude(weave, runner);
     if (verdict->kind == WAIT_LATE_SENDER)
         letters_check_order(weave, runner);
-    const struct last_call *unended = &weave->course->threads[runner->thread].unended;
-    bool has_ended = !unended->place || runner->clock < unended->since;
-    if (verdict->has_needs && !runner->is_setup && has_ended)
+    if (verdict->has_needs && !runner->is_setup && !weave_is_unended(weave, runner))
         *(verdict->missing ? &weave->course->unmatched_ticks : &weave->course->matched_ticks) +=
             length;
 

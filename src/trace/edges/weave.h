@@ -132,6 +132,13 @@ static inline void weave_act(struct weave *weave, const struct runner *runner, e
     act_put(&weave->course->acts, kind, id, ticks);
 }
 
+// Whether the runner's call is cut off by the end of the course.
+static inline bool weave_is_unended(const struct weave *weave, const struct runner *runner)
+{
+    const struct last_call *call = &weave->course->threads[runner->thread].unended;
+    return call->place && runner->clock >= call->since;
+}
+
 enum giving {
     GIVE_MOMENT, // no slot: only for an edge that counts if it made somebody wait
     GIVE_ANEW,

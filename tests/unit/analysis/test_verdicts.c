@@ -4,13 +4,26 @@
 #define assert_says(text, part) assert_non_null(strstr(text, part))
 
 // Every thread stays in its open calls until the process is killed.
-static void kill_at(struct stream *s, double ms)
+static void kill_processes(struct stream *s, double ms)
 {
     for (s->thread = 1; s->thread < s->scripts.count; s->thread++)
         end_thread(s, MS(ms));
     for (size_t process = 1; process < s->defs.processes.count; process++)
         s->defs.processes.items[process].ending = ENDING_SIGNALED;
     record(s, STORE_TOTALS);
+}
+
+static void kill_at(struct stream *s, double ms)
+{
+    defs_run(&s->defs)->ending = ENDING_SIGNALED;
+    kill_processes(s, ms);
+}
+
+static void add_process(struct stream *s)
+{
+    struct def_process next = *vector_last(&s->defs.processes);
+    next.pid++;
+    defs_add(&s->defs, DEFS_PROCESS, &next);
 }
 
 static void wait_on(struct stream *s, uint32_t condition, double until_ms, bool fails)
@@ -79,6 +92,35 @@ static void ranks_that_both_receive_hang(void **state)
     DIAGNOSE_PART(report, (struct selection){0});
     assert_ms(only_finding(&report, "hang")->seconds, 500);
     assert_near(report.diagnosis.summary.coverage, 1);
+}
+
+static void a_barrier_that_lacks_a_thread_hangs(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t barrier = define_object(s, OBJECT_BARRIER, "step");
+    for (int i = 0; i < 2; i++) {
+        as_thread(s, "worker", 0);
+        work(s, "solve", 100);
+        open_call(s, "pthread_barrier_wait");
+        PUT(s, MS(100), WAIT_BEGIN, barrier);
+    }
+    kill_at(s, 1000);
+    DIAGNOSE_PART(report, (struct selection){0});
+    only_finding(&report, "hang");
+    assert_ms(waited_s(&report, "barrier", NULL, NULL), 1800);
+}
+
+static void workers_that_a_program_ends_itself_have_not_hung(void **state)
+{
+    (void)state;
+    STREAM(s);
+    as_thread(s, "worker", 0);
+    open_call(s, "pthread_cond_wait");
+    PUT(s, 0, WAIT_BEGIN, define_object(s, OBJECT_CONDITION, "queue"));
+    kill_processes(s, 2000);
+    DIAGNOSE_PART(report, (struct selection){0});
+    assert_healthy(&report);
 }
 
 static void a_busy_run_that_is_killed_or_cut_is_healthy(void **state)
@@ -230,9 +272,7 @@ static void a_pipeline_is_as_slow_as_its_busiest_stage(void **state)
     uint32_t writer = as_thread(s, "main", 0);
     s->defs.threads.items[writer].name = "gzip";
     work(s, "deflate", 200);
-    struct def_process reader = s->defs.processes.items[1];
-    reader.pid++;
-    defs_add(&s->defs, DEFS_PROCESS, &reader);
+    add_process(s);
     as_thread(s, "count", 0);
     do_io(s, 201);
     DIAGNOSE(report, s);
@@ -269,11 +309,61 @@ static void threads_that_take_turns_are_told_where(void **state)
     assert_says(finding->evidence, "They wait 300 ms");
 }
 
+static void a_scripts_commands_are_not_to_be_balanced(void **state)
+{
+    (void)state;
+    STREAM(s);
+    const double from_ms[] = {0, 301, 301}, length_ms[] = {300, 200, 100};
+    for (size_t i = 0; i < COUNT_OF(from_ms); i++) {
+        if (i)
+            add_process(s);
+        as_thread(s, "main", from_ms[i]);
+        work(s, "convert", length_ms[i]);
+    }
+    DIAGNOSE(report, s);
+    assert_healthy(&report);
+}
+
+static void an_event_loop_that_waits_is_not_to_be_shared_out(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t jobs = define_object(s, OBJECT_CONDITION, "jobs");
+    as_thread(s, "main", 0);
+    call(s, 0, MS(200), region_named(s, "ppoll", ROLE_CALL, MODEL_POSIX, STATE_IO));
+    PUT(s, MS(200), NOTIFY, jobs);
+    CALL(s, "pthread_join", 211, THREAD_JOIN, 2);
+    as_thread(s, "worker", 0);
+    wait_on(s, jobs, 200, false);
+    work(s, "serve", 10);
+    DIAGNOSE(report, s);
+    assert_says(only_finding(&report, "io")->remedy, "other end");
+}
+
+static void threads_with_different_jobs_are_not_to_be_balanced(void **state)
+{
+    (void)state;
+    STREAM(s);
+    const char *const names[] = {"parse", "plan", "draw", "send"};
+    as_thread(s, "main", 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        work(s, names[i], 50);
+    as_thread(s, "logger", 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        work(s, names[i], 0.1);
+    work(s, "log", 20);
+    wait_on(s, define_object(s, OBJECT_CONDITION, "lines"), 199, true);
+    DIAGNOSE(report, s);
+    assert_int_equal(report.diagnosis.findings.count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_deadlock_is_a_hang_and_no_works_fault),
         cmocka_unit_test(ranks_that_both_receive_hang),
+        cmocka_unit_test(a_barrier_that_lacks_a_thread_hangs),
+        cmocka_unit_test(workers_that_a_program_ends_itself_have_not_hung),
         cmocka_unit_test(a_busy_run_that_is_killed_or_cut_is_healthy),
         cmocka_unit_test(an_idle_server_has_not_hung),
         cmocka_unit_test(a_wait_that_times_out_is_no_overhead),
@@ -285,6 +375,9 @@ int main(void)
         cmocka_unit_test(a_slow_start_is_no_taking_of_turns),
         cmocka_unit_test(a_pipeline_is_as_slow_as_its_busiest_stage),
         cmocka_unit_test(threads_that_take_turns_are_told_where),
+        cmocka_unit_test(a_scripts_commands_are_not_to_be_balanced),
+        cmocka_unit_test(an_event_loop_that_waits_is_not_to_be_shared_out),
+        cmocka_unit_test(threads_with_different_jobs_are_not_to_be_balanced),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
