@@ -9,7 +9,7 @@ from statistics import median
 from measure import PROGRAMS, Bench, Command, Failed, Missing, Row, Usage, interleave, program
 from messages import ONLY_MPI, compile_exchange, launch
 
-ROUNDS = 5
+ROUNDS, PREDICTION_ROUNDS = 5, 9
 TARGET = 10  # million events a second and core
 HALO_EVENTS_A_STEP = 20
 
@@ -64,7 +64,7 @@ def check(bench: Bench, what: str, command: Command, mended: Command, *change: s
         predictions.append(json.loads(bench.run(tool).stdout)["predictions"][0])
         return usage
 
-    rounds = interleave(ROUNDS, weft=predict, mended=lambda: bench.run(mended))
+    rounds = interleave(PREDICTION_ROUNDS, weft=predict, mended=lambda: bench.run(mended))
     real = [runs["mended"].wall_s for runs in rounds]
     predicted = [row["predicted_s"] for row in predictions]
     error = median(100 * (guess / truth - 1) for guess, truth in zip(predicted, real))

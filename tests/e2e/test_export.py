@@ -7,7 +7,7 @@ import shutil
 import signal
 
 import pytest
-from harness import AMPLE, ROOT, Job, Weft, execute, require_library, wait_until
+from harness import AMPLE, ROOT, Job, Weft, by_chance, execute, require_library, wait_until
 from otf2_archive import Archive, export, grouped, require_exporter, validate, word
 
 OFF = ("--budget", "off")
@@ -144,6 +144,7 @@ def test_openmp_constructs_are_named_as_scalasca_expects(tool, record, build):
     assert child.creating_location_group is parent
 
 
+@by_chance
 def test_openmp_under_a_budget_has_only_whole_barriers(tool, record, build):
     recording = record([build("openmp/fine.c", "-fopenmp"), 5000], *AMPLE, *NO_FUNCTIONS,
                        env=OPENMP)

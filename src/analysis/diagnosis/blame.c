@@ -18,7 +18,7 @@
 // Once a thread has had many waits at one place, only some of its brief ones there are looked into,
 // and each stands for those since the last.
 #define BRIEF_S 5e-6
-#define MANY_WAITS 256
+#define MANY_WAITS 64
 #define WAITS_A_LOOK 8
 
 // A key of a history is twice a topic, and one more if the time was spent waiting for it.

@@ -15,7 +15,8 @@
 struct jury {
     struct inquiry *inquiry;
     struct report *report;
-    double span, baseline_s;
+    double span;
+    struct baseline baseline;
     double shared;    // the gains of the findings that share work out anew
     double explained; // those that are part of the time that even the busiest thread waits
     double halt; // of a run that hung. The calls that it hung in may pass for transfer or overhead.
@@ -36,8 +37,8 @@ static void add(struct jury *jury, struct finding_row row, double gain, const ch
                 struct instance worst)
 {
     const struct inquiry *inquiry = jury->inquiry;
-    row.seconds = gain * inquiry->tick_s;
-    row.share = row.seconds / jury->baseline_s;
+    row.seconds = gain * jury->baseline.tick_s;
+    row.share = row.seconds / jury->baseline.run_s;
     bool is_part = inquiry->scope->begin || inquiry->scope->end != UINT64_MAX || inquiry->is_cut;
     row.text = report_printf(jury->report, "%s. %s, %s would be %s shorter (%.0f%%).", row.text,
                              change, is_part ? "this part of the run" : "the run",
@@ -459,6 +460,9 @@ static const char *verdict_without_findings(struct jury *jury)
             jury->report,
             "No single change would gain much, though parallel efficiency is only %.0f%%.%s",
             100 * efficiency->parallel, top);
+    if (jury->report->tasks.summary.finding)
+        return report_printf(
+            jury->report, "No kernel thread's waiting is worth fixing, but see the tasks.%s", top);
     return report_printf(jury->report, "Healthy: no waiting is worth fixing.%s", top);
 }
 
@@ -480,10 +484,10 @@ void findings_fill(struct inquiry *inquiry, const struct suspects *suspects,
     struct jury jury = {.inquiry = inquiry,
                         .report = inquiry->report,
                         .span = scenarios[LANE_AS_IS].span,
-                        .baseline_s = inquiry_baseline_s(inquiry, &scenarios[LANE_AS_IS])};
+                        .baseline = baseline_of(inquiry, &scenarios[LANE_AS_IS])};
     struct finding_row hang;
     if (hang_find(inquiry, &hang)) {
-        hang.share = hang.seconds / jury.baseline_s;
+        hang.share = hang.seconds / jury.baseline.run_s;
         jury.explained = jury.halt = hang.seconds / inquiry->tick_s;
         vector_push(&tables->findings, hang);
     }

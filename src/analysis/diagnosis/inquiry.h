@@ -218,8 +218,12 @@ void scenario_fini(struct scenario *scenario);
 void replay_run(const struct inquiry *inquiry, struct scenario *scenarios, size_t count,
                 double progress_share);
 
-// How long the run, or the selected time, would have taken without Weft.
-double inquiry_baseline_s(const struct inquiry *inquiry, const struct scenario *as_is);
+struct baseline {
+    double run_s;  // how long the run, or the selected time, would have taken without Weft
+    double tick_s; // and what a tick of a scenario's gain would then be worth
+};
+
+struct baseline baseline_of(const struct inquiry *inquiry, const struct scenario *as_is);
 
 // The first two lanes of the replay that the findings rest on.
 enum {

@@ -126,10 +126,10 @@ void predictions_fill(struct inquiry *inquiry, const struct scenario *scenarios)
                                         [CHANGE_FREE_LOCK] = "free_lock",
                                         [CHANGE_IDEAL_NETWORK] = "ideal_network"};
     struct report *report = inquiry->report;
-    double baseline_s = inquiry_baseline_s(inquiry, &scenarios[LANE_AS_IS]);
+    struct baseline baseline = baseline_of(inquiry, &scenarios[LANE_AS_IS]);
     for (size_t i = 0; i < inquiry->options->change_count; i++) {
         const struct change *change = &inquiry->options->changes[i];
-        double gain_s = (scenarios[LANE_AS_IS].end - scenarios[1 + i].end) * inquiry->tick_s;
+        double gain_s = (scenarios[LANE_AS_IS].end - scenarios[1 + i].end) * baseline.tick_s;
         vector_push(
             &report->diagnosis.predictions,
             (struct prediction_row){
@@ -137,8 +137,8 @@ void predictions_fill(struct inquiry *inquiry, const struct scenario *scenarios)
                 .subject = change->glob ? report_keep(report, memory_text(change->glob)) : NULL,
                 .text = describe(report, change),
                 .percent = change->kind == CHANGE_FASTER ? change->percent : NAN,
-                .baseline_s = baseline_s,
-                .predicted_s = baseline_s - gain_s,
+                .baseline_s = baseline.run_s,
+                .predicted_s = baseline.run_s - gain_s,
                 .gain_s = gain_s});
     }
 }

@@ -345,13 +345,23 @@ void replay_run(const struct inquiry *inquiry, struct scenario *scenarios, size_
         free(arrays[i]);
 }
 
-double inquiry_baseline_s(const struct inquiry *inquiry, const struct scenario *as_is)
+// The replay drops only those of Weft's costs that events show. Of the rest, start-up is a fixed
+// time, while samples and the monitor's use of a CPU slow all work alike.
+struct baseline baseline_of(const struct inquiry *inquiry, const struct scenario *as_is)
 {
     const struct report *report = inquiry->report;
-    double saved = (double)inquiry->course.threads[inquiry->last_thread].end - as_is->end;
-    bool is_whole = !inquiry->scope->begin && inquiry->scope->end == UINT64_MAX && !inquiry->is_cut;
+    double end = (double)inquiry->course.threads[inquiry->last_thread].end;
+    double saved_s = (end - as_is->end) * inquiry->tick_s;
     double length_s = (double)(inquiry->end - inquiry->begin) * inquiry->tick_s;
-    return (is_whole ? fmax(report->run.wall_s, length_s) : length_s) - saved * inquiry->tick_s;
+    if (inquiry->scope->begin || inquiry->scope->end != UINT64_MAX || inquiry->is_cut)
+        return (struct baseline){length_s - saved_s, inquiry->tick_s};
+    double fixed_s = 0, spread_s = 0, run_s = fmax(report->run.wall_s, length_s) - saved_s;
+    VECTOR_EACH (source, &report->cost.sources)
+        if (source->id != COST_FINISH)
+            *(source->id == COST_START_UP ? &fixed_s : &spread_s) += source->delay_s;
+    double left_s = fmin(fmax(0, fixed_s + spread_s - saved_s), run_s / 2);
+    double pace = run_s > 0 ? 1 - fmin(left_s, spread_s) / run_s : 1;
+    return (struct baseline){run_s - left_s, pace * inquiry->tick_s};
 }
 
 void scenario_scale(const struct inquiry *inquiry, struct scenario *scenario, double factor)

@@ -113,7 +113,8 @@ struct worker {
     const struct region_facts *regions;
     struct lane **lanes; // by thread, for all workers
     struct label_cache labels;
-    uint32_t *share_of; // by activity: 1 + its index in the current lane's shares
+    uint32_t *share_of;    // by activity: 1 + its index in the current lane's shares
+    uint32_t *code_before; // by region: the activity of the unnamed code that leads to it
     uint64_t grain_ticks, brief_ticks;
     double interval_price;                 // what Weft adds between two events, in ticks
     size_t counter_of[USEFUL_COUNT_LIMIT]; // from 1

@@ -41,7 +41,7 @@ enum mark_kind {
 
     MARK_CREATE, // `key` names the creation of a thread
     MARK_JOIN,   // `key` is the thread, or 0 for any child process. `flag` is set if it never
-               // returned, and then `op` if it may have been any other call of threads.
+                 // returned, and then `op` if it may have been any other call of threads.
 
     MARK_FORK, // `key` names the team
     MARK_MEMBER,

@@ -55,10 +55,13 @@ static void name_by_call(struct lane *lane)
 {
     const struct frame *outside = lane->frames.items;
     if (lane->call_depth == 1 && outside->effort == EFFORT_COMPUTE) {
-        struct activity before = {.leaf = outside[1].region, .context = outside->context};
-        uint32_t activity = label_any_activity(&lane->worker->labels, before);
+        uint32_t region = outside[1].region, *known = &lane->worker->code_before[region];
+        if (!*known)
+            *known =
+                label_any_activity(&lane->worker->labels,
+                                   (struct activity){.leaf = region, .context = outside->context});
         tape_patch(lane->tape, lane->unnamed_at - 1,
-                   act_word(STEP_WORK, activity, lane->unnamed_ticks));
+                   act_word(STEP_WORK, *known, lane->unnamed_ticks));
     }
     lane->unnamed_at = 0;
 }
@@ -192,7 +195,7 @@ static uint32_t deep_place_at(struct lane *lane, size_t depth)
 static inline uint32_t place_at(struct lane *lane, size_t depth)
 {
     const struct frame *frame = &lane->frames.items[depth];
-    if (depth < 2 || depth > MOST_PLACE_DEPTH || !frame[-1].place)
+    if (!depth || depth > MOST_PLACE_DEPTH || (depth > 1 && !frame[-1].place))
         return deep_place_at(lane, depth);
     return label_region_place(&lane->worker->labels, frame[-1].place, frame->region);
 }
@@ -498,6 +501,7 @@ static void worker_init(struct worker *worker, struct labels *labels)
     double tick_s = defs_seconds_per_tick(defs);
     label_cache_init(&worker->labels, labels);
     worker->share_of = memory_zeroed(MOST_ACTIVITIES, sizeof *worker->share_of);
+    worker->code_before = memory_zeroed(defs->regions.count, sizeof *worker->code_before);
     worker->grain_ticks = course_ticks(worker->course, GRAIN_S);
     worker->brief_ticks = course_ticks(worker->course, BRIEF_S);
     if (defs->prices.count > 1) {
@@ -540,6 +544,7 @@ bool strands_write(struct trace *trace, const struct course_plan *plan, struct c
         course->events += worker->events;
         label_cache_fini(&worker->labels);
         free(worker->share_of);
+        free(worker->code_before);
         free(worker);
     }
     for (size_t thread = 0; thread < defs->threads.count; thread++)

@@ -4,6 +4,7 @@
 #define LONG_S 20e-6 // a call that lasts so long without a known reason is taken to have waited
 #define BOOK_ENTRIES (1u << 16)
 #define BOOK_ENTRIES_A_THREAD 16
+#define LINES_AHEAD 6
 #define MOST_STEPS_AHEAD 64
 #define TURNS_BETWEEN_REPORTS 0x4000
 
@@ -388,6 +389,9 @@ static void merge(struct weave *weave, struct progress *progress, double progres
         struct runner *runner = &weave->runners[top->thread];
         uint64_t limit = heap.count > 1 ? top[1].order : UINT64_MAX - 1;
         limit = heap.count > 2 && top[2].order < limit ? top[2].order : limit;
+        // With many threads, a strand has left the cache by its next turn.
+        for (size_t line = 0; runner->strand.at && line < LINES_AHEAD; line++)
+            __builtin_prefetch((const char *)runner->strand.at + 64 * line);
         if (!runner->is_started)
             start_thread(weave, runner, strands->creations[top->thread]);
         top->order = run(weave, runner, limit);
