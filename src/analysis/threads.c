@@ -35,6 +35,7 @@ static void mark_unseen_waits(struct analysis *analysis, const size_t *numbers)
 {
     const struct defs *defs = analysis->defs;
     struct gaps gaps;
+    bool hides_waits = false;
     gaps_init(&gaps, analysis);
     TABLE_EACH (row, analysis->totals, profile) {
         const struct def_region *region = &defs->regions.items[row->region];
@@ -44,7 +45,9 @@ static void mark_unseen_waits(struct analysis *analysis, const size_t *numbers)
             !(gaps.groups[process] >> region->group % GROUP_LIMIT & 1))
             continue;
         size_t state = is_task ? STATE_SYNC : region->state % STATE_LIMIT;
-        double moved_s = is_task
+        bool hides = group_blocks_for_long(region->group); // waits that fit into no window
+        hides_waits |= hides;
+        double moved_s = is_task || hides
                              ? INFINITY
                              : gaps_unseen(analysis, &gaps, UNSEEN_CALL_TICKS, row->region).sum *
                                    analysis->tick_s;
@@ -52,6 +55,10 @@ static void mark_unseen_waits(struct analysis *analysis, const size_t *numbers)
         mark_moved(&analysis->process_times[process], state, moved_s);
         mark_moved(&analysis->report->time, state, moved_s);
     }
+    if (hides_waits)
+        report_note(analysis->report, NOTE_MISSING,
+                    "the hooks on some waits took turns, and a long wait between two turns counts "
+                    "as running; --budget off sees every wait");
     gaps_fini(&gaps);
 }
 

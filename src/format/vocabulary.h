@@ -178,6 +178,13 @@ enum hook_group {
     GROUP_LIMIT
 };
 
+// While such hooks are out, a thread may sleep for long and seem to run.
+static inline bool group_blocks_for_long(uint64_t group)
+{
+    return (group >= GROUP_CONDITION && group <= GROUP_FUTEX) || group == GROUP_POLL ||
+           group == GROUP_SLEEP;
+}
+
 enum cost_source {
     COST_TRACING,  // functions' calls and returns
     COST_COUNTING, // functions' calls that were only counted

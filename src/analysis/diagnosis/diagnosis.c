@@ -165,6 +165,7 @@ static void know_threads(struct inquiry *inquiry)
         inquiry->begin = facts->begin < inquiry->begin ? facts->begin : inquiry->begin;
         inquiry->end = facts->end > inquiry->end ? facts->end : inquiry->end;
         inquiry->unseen_ticks += facts->summed_ticks;
+        inquiry->hides_waits |= facts->hides_waits;
     }
     find_closers(inquiry);
 }

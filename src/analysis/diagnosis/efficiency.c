@@ -175,12 +175,13 @@ void efficiency_fill(struct inquiry *inquiry, const struct scenario *scenarios)
         const struct course_thread *facts = &inquiry->course.threads[thread];
         const struct rank *rank =
             roster_rank(&inquiry->roster, defs->threads.items[thread].process);
-        // Without its parallel regions a worker's time is a blank, and jobs cannot be compared.
+        // Without its parallel regions or its waits, a thread's time is a blank. Jobs cannot be
+        // compared.
         if (inquiry->threads[thread].is_selected && facts->hides_teams)
             return;
         if (!inquiry->threads[thread].is_member)
             continue;
-        if (rank && job && rank->job != job)
+        if ((rank && job && rank->job != job) || facts->hides_waits)
             return;
         if (rank)
             map_put(&ranks, rank->rank, job = rank->job);

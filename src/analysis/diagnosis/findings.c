@@ -449,6 +449,9 @@ static const char *verdict_without_findings(struct jury *jury)
                              "The chosen threads wait %s for %s. Findings compare threads: choose "
                              "those that run it too.",
                              word_seconds(cause->seconds).text, cause->function);
+    if (jury->inquiry->hides_waits)
+        return report_printf(jury->report,
+                             "No problem was found, but the budget left some waits unseen.%s", top);
     if (tables->summary.coverage < 0.5 &&
         (!efficiency->present || efficiency->parallel < GOOD_EFFICIENCY) &&
         (double)jury->inquiry->unseen_ticks >= LEAST_GAIN * jury->span)

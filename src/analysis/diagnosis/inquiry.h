@@ -99,6 +99,7 @@ struct inquiry {
     bool is_cut;         // the run went on after its events
     uint32_t last_thread;
     uint64_t unseen_ticks; // in calls that can wait, with no record at one end or both
+    bool hides_waits;      // on some thread
     size_t members;
 
     // tally.c

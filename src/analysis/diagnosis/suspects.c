@@ -36,6 +36,7 @@ static size_t count_victims(const struct inquiry *inquiry, uint32_t owner,
     size_t victims = 0;
     VECTOR_EACH (debit, &inquiry->debits)
         victims += inquiry->activities[debit->topic].owner == owner &&
+                   !inquiry->course.threads[debit->thread].hides_waits &&
                    !sharing->is_peer[debit->thread] && inquiry->threads[debit->thread].computed &&
                    debit->suffered >= LEAST_VICTIM_SHARE * sharing->ticks[sharing->busiest];
     return victims;
@@ -55,6 +56,7 @@ static void suspect_serial(struct search *search, uint32_t owner, const struct o
             continue;
         team += inquiry->course.threads[thread].in_team;
         workers += defs->threads.items[thread].number &&
+                   !inquiry->course.threads[thread].hides_waits &&
                    (double)inquiry->threads[thread].computed >= LEAST_WORKER_SHARE * search->span;
     }
     double ticks = on_path->outside_teams;

@@ -203,6 +203,8 @@ static const char *caveat_for(struct inquiry *inquiry, const struct diagnosis_ro
     for (size_t thread = 1; thread < inquiry->defs->threads.count; thread++)
         if (inquiry->course.threads[thread].hides_teams)
             return "the budget left some parallel regions untraced; raise it for their efficiency";
+    if (inquiry->hides_waits)
+        return "the budget left some waits unseen, and they pass for work; --budget off shows them";
     if (summary->coverage < 0.95)
         return report_printf(report,
                              "both ends were traced for %.0f%% of the time in calls that can wait; "

@@ -222,6 +222,7 @@ struct course_thread {
     bool is_thinned;    // some of its calls into runtimes have no records
     bool hides_teams;   // parallel regions are among them
     bool took_turns;    // and the time of some is unknown too
+    bool hides_waits;   // which may have been long, and pass for work
     bool is_sampled;    // some of its work was shared out by samples
     uint32_t condition; // the last that it waited on, or 0
     struct last_call unended;

@@ -436,6 +436,7 @@ static void take_rare_record(struct lane *lane, const struct event_batch *batch,
         break;
     case EVENT_HOOKS_OUT:
         lane->facts->is_thinned = lane->facts->took_turns = true;
+        lane->facts->hides_waits |= group_blocks_for_long(first);
         lane->facts->hides_teams |= first == GROUP_OMP_PARALLEL;
         break;
     case EVENT_COMMUNICATOR_CREATE:

@@ -467,6 +467,8 @@ static void consume(void *state, const struct event_batch *batch)
         lane_advance(lane, end[-1].time);
         lane_write_work(lane);
         lane->facts->end = lane->written;
+        // Its runtime's own calls have the waits that matter.
+        lane->facts->hides_waits &= !lane->facts->communicates && !lane->facts->in_team;
         lane_free(lane);
         worker->lanes[batch->thread] = NULL;
         return;

@@ -390,8 +390,8 @@ static void merge(struct weave *weave, struct progress *progress, double progres
         uint64_t limit = heap.count > 1 ? top[1].order : UINT64_MAX - 1;
         limit = heap.count > 2 && top[2].order < limit ? top[2].order : limit;
         // With many threads, a strand has left the cache by its next turn.
-        for (size_t line = 0; runner->strand.at && line < LINES_AHEAD; line++)
-            __builtin_prefetch((const char *)runner->strand.at + 64 * line);
+        for (size_t line = 0; line < LINES_AHEAD; line++)
+            __builtin_prefetch((const void *)((uintptr_t)runner->strand.at + 64 * line));
         if (!runner->is_started)
             start_thread(weave, runner, strands->creations[top->thread]);
         top->order = run(weave, runner, limit);

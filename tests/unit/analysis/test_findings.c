@@ -163,6 +163,32 @@ static void a_consumer_waits_for_its_producer(void **state)
     assert_ms(report.diagnosis.findings.items->seconds, 40);
 }
 
+static void workers_whose_waits_go_unseen_are_not_taken_for_busy(void **state)
+{
+    (void)state;
+    for (int is_unseen = 0; is_unseen <= 1; is_unseen++) {
+        STREAM(s);
+        as_thread(s, "main", 0);
+        work(s, "serve", 100);
+        for (int worker = 0; worker < 2; worker++) {
+            as_thread(s, "worker", 0);
+            uint32_t wait =
+                region_named(s, "pthread_cond_wait", ROLE_CALL, MODEL_PTHREAD, STATE_SYNC);
+            s->defs.regions.items[wait].group = GROUP_CONDITION;
+            call(s, 0, 1, wait);
+            if (is_unseen)
+                PUT(s, 1, HOOKS_OUT, GROUP_CONDITION);
+            leave(s, MS(60));
+        }
+        DIAGNOSE(report, s);
+        assert_int_equal(report.diagnosis.findings.count, !is_unseen);
+        assert_int_equal(report.diagnosis.efficiency.present, !is_unseen);
+        assert_true(!is_unseen || strstr(report.diagnosis.summary.verdict, "unseen"));
+        assert_int_equal(report.time.states_exact, !is_unseen);
+        assert_int_equal(has_note(&report, "counts as running"), is_unseen);
+    }
+}
+
 // Two ranks, whose steps take these times in turn and end in an allreduce of 1 ms.
 static void iterate(struct stream *s, const double times[2][2])
 {
@@ -314,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_lock_is_blamed_on_what_its_holder_does),
         cmocka_unit_test(a_consumer_waits_for_its_producer),
         cmocka_unit_test(imbalance_names_both_ranks_and_the_gain),
+        cmocka_unit_test(workers_whose_waits_go_unseen_are_not_taken_for_busy),
         cmocka_unit_test(imbalance_that_moves),
         cmocka_unit_test(jitter_is_no_problem),
         cmocka_unit_test(different_work_of_equal_length_is_no_problem),
