@@ -40,3 +40,29 @@ def build(tmp_path_factory):
 def perf_events(weft_binary):
     if "Events that you can count" not in execute([weft_binary, "run", "--list-counters"]).stdout:
         pytest.skip("perf_event_open is denied here")
+
+
+@pytest.fixture(scope="module")
+def tool(weft_binary, tmp_path_factory):
+    """Like `weft`, for recordings that a module's tests share."""
+    return Weft(weft_binary, tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture(scope="module")
+def record(tool):
+    def run(command, *options, **job_options):
+        recording = tool.run(command, *options, **job_options)
+        assert recording.result.status == 0, recording.result.stderr
+        return recording
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def annotated(build):
+    return build("annotations/regions.c", "-std=c89", "-pedantic")
+
+
+@pytest.fixture(scope="module")
+def small(record, annotated):
+    return record([annotated], "--budget", "off")

@@ -22,26 +22,6 @@ def tool(weft_binary, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def record(tool):
-    def run(command, *options, **job_options):
-        recording = tool.run(command, *options, **job_options)
-        assert recording.result.status == 0, recording.result.stderr
-        return recording
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def annotated(build):
-    return build("annotations/regions.c", "-std=c89", "-pedantic")
-
-
-@pytest.fixture(scope="module")
-def small(record, annotated):
-    return record([annotated], *OFF)
-
-
-@pytest.fixture(scope="module")
 def large(record, build):
     """Four threads take one mutex 30,000 times each."""
     return record([build("threads/counts.c", "-pthread"), "four_threads"], *OFF)

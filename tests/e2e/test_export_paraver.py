@@ -10,7 +10,7 @@ import re
 import resource
 
 import pytest
-from harness import AMPLE, MPI_ENV, ROOT, TRACE_ALL, Weft, require
+from harness import AMPLE, MPI_ENV, ROOT, TRACE_ALL, require
 from paraver_trace import RUNNING, Export
 
 OFF = ("--budget", "off")
@@ -19,31 +19,6 @@ PARALLEL, UNNAMED_LOCK = 60000001, 60000007
 OUTLINED, USER_FUNCTION, PTHREAD_CALL = 60000018, 60000019, 61000000
 ASKING, HELD, RELEASING, FREE = 3, 6, 5, 0
 FIRST_THREAD = (1, 1, 1)
-
-
-@pytest.fixture(scope="module")
-def tool(weft_binary, tmp_path_factory):
-    return Weft(weft_binary, tmp_path_factory.mktemp("paraver"))
-
-
-@pytest.fixture(scope="module")
-def record(tool):
-    def run(command, *options, **job_options):
-        recording = tool.run(command, *options, **job_options)
-        assert recording.result.status == 0, recording.result.stderr
-        return recording
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def annotated(build):
-    return build("annotations/regions.c", "-std=c89", "-pedantic")
-
-
-@pytest.fixture(scope="module")
-def small(record, annotated):
-    return record([annotated], *OFF)
 
 
 @pytest.fixture(scope="module")

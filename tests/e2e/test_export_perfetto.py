@@ -7,7 +7,7 @@ import re
 import resource
 
 import pytest
-from harness import AMPLE, MPI_ENV, Weft, execute, require
+from harness import AMPLE, MPI_ENV, execute, require
 from perfetto_trace import Trace
 
 OFF = ("--budget", "off")
@@ -17,31 +17,6 @@ NAMES = [("</script>", "</script>"), ('"a": \'b\'', '"a": \'b\''), ("naïve", "n
          ("a;b", "a;b", "a\\x3bb"), ("step 12", "step 12", "step_12"),
          ("# note ", "# note ", "\\x23 note_"), ("f_[k]", "f_[k]", "f\\x5f[k]"),
          ("long" * 40, "long" * 40)]
-
-
-@pytest.fixture(scope="module")
-def tool(weft_binary, tmp_path_factory):
-    return Weft(weft_binary, tmp_path_factory.mktemp("perfetto"))
-
-
-@pytest.fixture(scope="module")
-def record(tool):
-    def run(command, *options, **job_options):
-        recording = tool.run(command, *options, **job_options)
-        assert recording.result.status == 0, recording.result.stderr
-        return recording
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def annotated(build):
-    return build("annotations/regions.c", "-std=c89", "-pedantic")
-
-
-@pytest.fixture(scope="module")
-def small(record, annotated):
-    return record([annotated], *OFF)
 
 
 @pytest.fixture(scope="module")
