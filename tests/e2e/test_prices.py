@@ -38,14 +38,17 @@ def test_the_price_of_a_traced_call_is_what_a_program_sees(weft, build, cache):
     assert max(prices["hooked_ns"]["mutex"], prices["hooked_ns"]["heap"]) < prices["event_ns"]
 
 
-@by_chance  # a trial that noise spoils is left to the next command
 def test_prices_are_kept_until_the_user_asks_for_new_ones(weft, cache):
-    first = findings(weft)["prices"]
-    before = stamp(cache)
-    assert findings(weft)["prices"]["traced_ns"] == pytest.approx(first["traced_ns"], abs=0.01)
-    assert stamp(cache) == before
-    findings(weft, "--calibrate")
-    assert stamp(cache) != before
+    # A trial that noise spoils is left to the next command, so the file takes a few to settle.
+    seen = []
+    for _ in range(30):
+        prices = findings(weft)["prices"]
+        seen += [(stamp(cache), prices["traced_ns"])] if prices["calibrated"] else []
+        if len(seen) > 1 and seen[-1][0] == seen[-2][0]:
+            break
+    (before, kept_ns), (after, read_ns) = seen[-2:]
+    assert after == before and read_ns == pytest.approx(kept_ns, abs=0.01)
+    assert any(findings(weft, "--calibrate") and stamp(cache) != before for _ in range(10))
 
 
 @pytest.mark.parametrize("spoil", [
