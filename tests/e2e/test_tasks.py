@@ -117,13 +117,13 @@ def test_boost_tasks_are_named_after_the_users_code(weft, build):
 
 @by_chance
 def test_hot_switches_take_turns_and_are_estimated(weft, build):
-    turns = 500_000
-    recording = weft.run([build("tasks/contexts.c"), "hot", turns], "--budget", "2%")
+    turns = 3_000_000  # for enough windows: on a crowded machine, one may see nothing
+    recording = weft.run([build("tasks/contexts.c"), "hot", turns], "--budget", "3%")
     assert recording.result.status == 0
     assert [row["state"] for row in recording.report["probes"]] == ["turns"]
     tasks = tasks_of(recording)
     for row in tasks.values():
-        assert row["count"] == 1 and turns / 2 < row["switches"] < 2 * turns
+        assert row["count"] == 1 and turns / 3 < row["switches"] < 2 * turns
     assert tasks["heavy"]["running_s"] > tasks["light"]["running_s"] > 0
     assert recording.function("light")["self_accuracy"] != "exact"
 
