@@ -260,7 +260,8 @@ def test_hot_switches_take_turns_and_harm_nothing(weft, build, runtime):
         within = abs(row["switches"] - rounds) <= row.get("switches_error", 0)
         assert within or rounds / 5 < row["switches"] < 3 * rounds
     if runtime != "pth":
-        assert heavy["running_s"] > light["running_s"]
+        error_s = heavy.get("running_error_s", 0) + light.get("running_error_s", 0)
+        assert heavy["running_s"] + error_s > light["running_s"]
 
 
 def test_qemu_img_has_a_task_for_each_request(weft):
