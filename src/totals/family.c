@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-static uint64_t hash_text(const char *text, uint64_t seed)
+uint64_t family_hash_text(const char *text, uint64_t seed)
 {
     return text && *text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
 }
@@ -18,15 +18,15 @@ uint64_t family_key(const struct defs *defs, uint32_t id)
     const struct def_region *region = &defs->regions.items[id];
     const struct def_site *site = site_of(defs, region);
     uint64_t numbers[] = {region->role, region->model, site->module};
-    uint64_t key = hash_text(region->name, XXH3_64bits(numbers, sizeof numbers));
-    return region->role >= ROLE_PARALLEL ? hash_text(site->function, key) : key;
+    uint64_t key = family_hash_text(region->name, XXH3_64bits(numbers, sizeof numbers));
+    return region->role >= ROLE_PARALLEL ? family_hash_text(site->function, key) : key;
 }
 
 uint64_t family_branch_key(const struct defs *defs, uint32_t id)
 {
     const struct def_region *region = &defs->regions.items[id];
     const struct def_site *site = site_of(defs, region);
-    uint64_t key = hash_text(site->file, family_key(defs, id));
+    uint64_t key = family_hash_text(site->file, family_key(defs, id));
     if (region->role < ROLE_PARALLEL)
         return key;
     // The compiler may copy a construct, so its line says more than its address.

@@ -9,3 +9,6 @@ uint64_t family_key(const struct defs *defs, uint32_t id);
 
 // Splits a family where the source shows a difference: functions by file, constructs by line.
 uint64_t family_branch_key(const struct defs *defs, uint32_t id);
+
+// Adds a name to a key. One that is NULL or empty leaves the key as it is.
+uint64_t family_hash_text(const char *text, uint64_t seed);

@@ -67,8 +67,7 @@ static bool is_work_of(const struct inquiry *inquiry, uint32_t activity, uint32_
 
 static bool has_effort(const struct inquiry *inquiry, uint32_t activity, uint32_t effort)
 {
-    return effort == EFFORT_RUNTIME ? activity_is_overhead(inquiry, activity)
-                                    : activity_of(inquiry, activity)->effort == effort;
+    return activity_of(inquiry, activity)->effort == effort;
 }
 
 static const char *imbalance_remedy(const struct inquiry *inquiry, const struct sharing *sharing,

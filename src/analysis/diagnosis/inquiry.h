@@ -139,12 +139,6 @@ static inline bool activity_leads_to_call(const struct inquiry *inquiry,
            inquiry->defs->regions.items[activity->leaf].state != STATE_RUNNING;
 }
 
-// A runtime's time between making a thread runnable and that thread's work.
-static inline bool activity_is_overhead(const struct inquiry *inquiry, uint32_t id)
-{
-    return activity_of(inquiry, id)->effort == EFFORT_RUNTIME;
-}
-
 static inline struct tape_reader inquiry_read(const struct inquiry *inquiry, double progress_share)
 {
     struct tape_reader reader = tape_read(&inquiry->course.acts);

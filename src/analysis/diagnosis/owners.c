@@ -1,8 +1,7 @@
 // What activities and waits are called in a diagnosis.
 #include "analysis/diagnosis/inquiry.h"
+#include "totals/family.h"
 #include "trace/edges/marks.h"
-
-#include <xxhash.h>
 
 #define MOST_JUMPS 6 // tail calls in a row
 
@@ -64,11 +63,6 @@ static const struct def_region *region_at(const struct inquiry *inquiry, uint32_
     return &inquiry->defs->regions.items[id];
 }
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return text ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
-}
-
 bool is_outlined(const char *name)
 {
     return name && (*name == '.' || strstr(name, "_omp_fn.") || strstr(name, "omp_outlined"));
@@ -82,7 +76,7 @@ static void find_callers(struct inquiry *inquiry)
     WEFT_SCOPED(memory_drop)
     uint64_t *names = memory_zeroed(inquiry->defs->regions.count, sizeof *names);
     for (uint32_t id = 1; id < inquiry->defs->regions.count; id++)
-        names[id] = hash_text(region_at(inquiry, id)->name, 0);
+        names[id] = family_hash_text(region_at(inquiry, id)->name, 0);
     for (size_t number = 1; number <= TABLE_COUNT(whole, paths); number++) {
         const struct total_paths *path = &paths[number - 1];
         if (!path->parent || region_at(inquiry, (uint32_t)path->region)->role == ROLE_FUNCTION)
@@ -104,7 +98,8 @@ static bool is_jumped_from(const struct inquiry *inquiry, uint32_t function, uin
     return function && text_or_null(at->function) && strcmp(at->function, name) != 0 &&
            !is_outlined(name) &&
            (!compare_texts(at->function, region_at(inquiry, caller)->name) ||
-            map_get(&inquiry->callers, key_with(hash_text(name, 0), hash_text(at->function, 0))));
+            map_get(&inquiry->callers,
+                    key_with(family_hash_text(name, 0), family_hash_text(at->function, 0))));
 }
 
 // The site in the program's code that stands for being in `leaf` under the traced `function`. A
@@ -181,7 +176,7 @@ static uint32_t owner_named(struct inquiry *inquiry, struct map *known, const ch
                             uint64_t site, bool is_own_site)
 {
     const struct def_site *at = &inquiry->defs->sites.items[site];
-    uint64_t key = hash_text(name, at->module), entry = map_get(known, key);
+    uint64_t key = family_hash_text(name, at->module), entry = map_get(known, key);
     if (!entry) {
         vector_push(&inquiry->owners, (struct owner){.name = name});
         entry = 2 * inquiry->owners.count;

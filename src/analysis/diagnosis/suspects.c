@@ -87,7 +87,7 @@ static void suspect_owners(struct search *search)
         struct on_path *owner = &owners[inquiry->activities[id].owner];
         double ticks = (double)inquiry->on_path[id];
         io += activity->effort == EFFORT_IO ? ticks : 0;
-        overhead += activity_is_overhead(inquiry, id) ? ticks : 0;
+        overhead += activity->effort == EFFORT_RUNTIME ? ticks : 0;
         if (!effort_is_useful(activity->effort))
             continue;
         useful += ticks;
@@ -157,8 +157,7 @@ static bool is_concerned(const struct inquiry *inquiry, const struct suspect *su
     if (!(activity->context & CONTEXT_SELECTED))
         return false;
     if (suspect->kind == SUSPECT_IO || suspect->kind == SUSPECT_OVERHEAD)
-        return suspect->kind == SUSPECT_IO ? activity->effort == EFFORT_IO
-                                           : activity_is_overhead(inquiry, id);
+        return activity->effort == (suspect->kind == SUSPECT_IO ? EFFORT_IO : EFFORT_RUNTIME);
     return effort_is_useful(activity->effort) &&
            (suspect->owner == OWNER_ALL || inquiry->activities[id].owner == suspect->owner) &&
            (suspect->kind != SUSPECT_SERIAL || !(activity->context & CONTEXT_IN_TEAM));

@@ -1,7 +1,6 @@
 // Turns what the passes found into rows.
 #include "analysis/diagnosis/inquiry.h"
 #include "base/words.h"
-#include "trace/edges/marks.h"
 
 #define MOST_PATH_NAMES 24
 
