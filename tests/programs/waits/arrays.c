@@ -10,23 +10,12 @@ static void *blocks[2];
 static double value;
 static int array;
 
-#define LATE_MEMBER(name, ...)  \
-    PATTERN(name)               \
-    {                           \
-        if (rank == 0) {        \
-            slow_##name();      \
-            __VA_ARGS__;        \
-        } else {                \
-            WAITS(__VA_ARGS__); \
-        }                       \
-    }
-
-LATE_MEMBER(at_barrier, ARMCI_Barrier())
-LATE_MEMBER(at_malloc, ARMCI_Malloc(blocks, 64))
-LATE_MEMBER(at_sync, GA_Sync())
-LATE_MEMBER(at_sum, GA_Dgop(&value, 1, "+"))
-LATE_MEMBER(at_broadcast, GA_Brdcst(&value, sizeof value, 0))
-LATE_MEMBER(at_dot, value = GA_Ddot(array, array))
+LATE_MEMBER(at_barrier, 0, true, ARMCI_Barrier())
+LATE_MEMBER(at_malloc, 0, true, ARMCI_Malloc(blocks, 64))
+LATE_MEMBER(at_sync, 0, true, GA_Sync())
+LATE_MEMBER(at_sum, 0, true, GA_Dgop(&value, 1, "+"))
+LATE_MEMBER(at_broadcast, 0, true, GA_Brdcst(&value, sizeof value, 0))
+LATE_MEMBER(at_dot, 0, true, value = GA_Ddot(array, array))
 
 PATTERN(held_mutex)
 {

@@ -30,19 +30,6 @@ INLINE void send_to(int peer, int tag)
         }                       \
     }
 
-// The rank `late` comes late to the call, and those that `waits` is true of must wait for it.
-#define LATE_MEMBER(name, late, waits, ...) \
-    PATTERN(name)                           \
-    {                                       \
-        bool is_waiter = (waits);           \
-        if (rank == (late))                 \
-            slow_##name();                  \
-        if (rank != (late) && is_waiter)    \
-            WAITS(__VA_ARGS__);             \
-        else                                \
-            __VA_ARGS__;                    \
-    }
-
 static MPI_Request request;
 static MPI_Status status;
 static int done;

@@ -140,3 +140,16 @@ INLINE int stage_write(void)
                 at->line, rank, at->thread, at->from_s, at->to_s);
     return fclose(file) != 0;
 }
+
+// The rank `late` comes late to the call, and those that `waits` is true of must wait for it.
+#define LATE_MEMBER(name, late, waits, ...) \
+    PATTERN(name)                           \
+    {                                       \
+        bool is_waiter = (waits);           \
+        if (rank == (late))                 \
+            slow_##name();                  \
+        if (rank != (late) && is_waiter)    \
+            WAITS(__VA_ARGS__);             \
+        else                                \
+            __VA_ARGS__;                    \
+    }

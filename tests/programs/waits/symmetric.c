@@ -8,21 +8,10 @@ static long syncs[2][SHMEM_SYNC_SIZE];
 static void *block;
 static long *in_heap; // Open MPI's test never sees a put to a static variable
 
-#define LATE_MEMBER(name, ...)  \
-    PATTERN(name)               \
-    {                           \
-        if (rank == 0) {        \
-            slow_##name();      \
-            __VA_ARGS__;        \
-        } else {                \
-            WAITS(__VA_ARGS__); \
-        }                       \
-    }
-
-LATE_MEMBER(at_barrier, shmem_barrier_all())
-LATE_MEMBER(at_malloc, block = shmem_malloc(64))
-LATE_MEMBER(at_sum, shmem_long_sum_to_all(&result, &source, 1, 0, 0, 2, work, syncs[0]))
-LATE_MEMBER(at_broadcast, shmem_broadcast64(&result, &source, 1, 0, 0, 0, 2, syncs[1]))
+LATE_MEMBER(at_barrier, 0, true, shmem_barrier_all())
+LATE_MEMBER(at_malloc, 0, true, block = shmem_malloc(64))
+LATE_MEMBER(at_sum, 0, true, shmem_long_sum_to_all(&result, &source, 1, 0, 0, 2, work, syncs[0]))
+LATE_MEMBER(at_broadcast, 0, true, shmem_broadcast64(&result, &source, 1, 0, 0, 0, 2, syncs[1]))
 
 PATTERN(at_free)
 {
