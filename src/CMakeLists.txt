@@ -65,7 +65,7 @@ if(WEFT_RECORDER)
     add_subdirectory(agent)
   endif()
 else()
-  list(FILTER cli_sources EXCLUDE REGEX "/(run|doctor)[a-z_]*\\.c$")
+  list(FILTER cli_sources EXCLUDE REGEX "/(run|doctor|attach|top|control|replay|explore)[a-z_]*\\.c$")
 endif()
 
 add_executable(weft ${cli_sources})
