@@ -164,6 +164,7 @@ void pass_windows(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
 void pass_tasks(struct analysis *analysis);
 void pass_heap(struct analysis *analysis);
+void pass_memory(struct analysis *analysis);
 void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);

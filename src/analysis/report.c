@@ -1,3 +1,4 @@
+#include "analysis/memory/results.h"
 #include "analysis/task_scope.h"
 #include "analysis/whole.h"
 #include "trace/trace.h"
@@ -216,6 +217,7 @@ void report_fini(struct report *report)
     communication_fini(&report->communication);
     task_tables_fini(&report->tasks);
     heap_tables_fini(&report->heap);
+    memory_tables_free(report->memory);
     diagnosis_tables_fini(&report->diagnosis);
     if (report->basis) {
         tables_fini(&report->basis->whole);

@@ -48,6 +48,7 @@ struct report {
     struct communication communication;
     struct task_tables tasks;
     struct heap_tables heap;
+    struct memory_tables *memory; // analysis/memory/results.h; NULL without --memory
     VECTOR(struct value_row) values;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/run_folder.h"
 #include "cli/run_rank.h"
+#include "format/data.h"
 #include "format/writer.h"
 #include "monitor/launch.h"
 #include "monitor/monitor.h"
@@ -69,6 +70,15 @@ static bool set_output(void *settings, const char *value, struct weft_error *err
     return *value || weft_fail(err, WEFT_ERR_USAGE, "the folder's name is empty");
 }
 
+#define MEMORY_SETTER(name, setter)                                                    \
+    static bool name(void *settings, const char *value, struct weft_error *err)        \
+    {                                                                                  \
+        return setter(&((struct run_settings *)settings)->monitor.memory, value, err); \
+    }
+MEMORY_SETTER(set_granularity, memory_set_granularity)
+MEMORY_SETTER(set_array_size, memory_set_counters)
+MEMORY_SETTER(add_watch, memory_add_watch)
+
 #define FLAG_SETTER(name, member)                                               \
     static bool name(void *settings, const char *value, struct weft_error *err) \
     {                                                                           \
@@ -81,6 +91,7 @@ FLAG_SETTER(set_list_counters, list_counters)
 FLAG_SETTER(set_profile_only, monitor.profile_only)
 FLAG_SETTER(set_paused, monitor.paused)
 FLAG_SETTER(set_heap, monitor.heap)
+FLAG_SETTER(set_memory, monitor.memory.on)
 FLAG_SETTER(set_launchers, monitor.measure_launchers)
 
 static const struct command_option options[] = {
@@ -99,6 +110,15 @@ static const struct command_option options[] = {
      add_counters},
     {"list-counters", 0, NULL, "show the events that can be counted here", set_list_counters},
     {"heap", 0, NULL, "measure heap use by task, thread and call path", set_heap},
+    {"memory", 0, NULL, "count accesses by data object, and look for sharing", set_memory},
+    {"memory-granularity", 0, "UNIT", "count by word, line (default) or page", set_granularity},
+    {"memory-counters", 0, "N", "the counters in each thread's array (default: 256)",
+     set_array_size},
+    {"watch", 0, "WHAT",
+     "count only the accesses to a variable, a range or a\n"
+     "window, as in total,op=write,in=solve or\n"
+     "window:halo@0-4K,rank=1-3; may be repeated",
+     add_watch},
     {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
      set_max_size},
     {"profile-only", 0, NULL,
@@ -153,7 +173,9 @@ static int record(struct run_settings *settings)
 static int run(int argc, char **argv)
 {
     struct run_settings settings = {
-        .monitor = {.budget_ppm = DEFAULT_BUDGET_PPM, .max_bytes = DEFAULT_MAX_BYTES}};
+        .monitor = {.budget_ppm = DEFAULT_BUDGET_PPM,
+                    .max_bytes = DEFAULT_MAX_BYTES,
+                    .memory = {.shift = LINE_SHIFT, .counters = MEMORY_DEFAULT_COUNTERS}}};
     int first = command_parse(&command_run, argc, argv, &settings);
     settings.monitor.command = argv + first;
     struct weft_error err;

@@ -168,6 +168,35 @@ struct def_frame {         // a call on the way to an allocation
     const char *callee;    // in a path's innermost frame, the function that it called; else ""
 };
 
+struct def_datum {          // a data object: bytes that lie together
+    uint64_t kind;          // an enum datum_kind
+    uint64_t process;       // 0 if several share it
+    uint64_t address;       // of its first byte, in the first process that had it; 0 for a window
+    uint64_t bytes;         // 0 if that is not known
+    const char *name;       // of the variable, file or segment, or ""
+    uint64_t module;        // of a global
+    uint64_t path;          // of a heap block: the innermost frame of its allocation, or 0
+    uint64_t thread;        // of a stack
+    uint64_t window;        // of a window
+    uint64_t element_bytes; // of an array, if that is known
+};
+
+struct def_spot { // one instruction's access to some bytes of an object
+    uint64_t datum, offset, bytes;
+    uint64_t operation; // an enum touch_operation
+    uint64_t site;
+    const char *field; // as in "stats.hits" or "slots[3]", or ""
+};
+
+struct def_watch {               // one for each --watch; under --memory alone, one with no text
+    const char *text;            // as it was typed
+    uint64_t shift, counters;    // the granularity, and the size of each thread's array
+    uint64_t found;              // 1 once something had that name
+    uint64_t rma, samples, hits; // the accesses that it counted, by source
+    uint64_t starts;             // how often its triggers began the counting
+    const char *doubt;           // why it may have missed accesses, or ""
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -200,7 +229,10 @@ struct def_note {
     TABLE(17, COUNTER, def_counter, counters)                \
     TABLE(18, COMMUNICATOR, def_communicator, communicators) \
     TABLE(19, WINDOW, def_window, windows)                   \
-    TABLE(20, FRAME, def_frame, frames)
+    TABLE(20, FRAME, def_frame, frames)                      \
+    TABLE(21, DATUM, def_datum, data)                        \
+    TABLE(22, SPOT, def_spot, spots)                         \
+    TABLE(23, WATCH, def_watch, watches)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

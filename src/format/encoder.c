@@ -329,9 +329,9 @@ size_t encoder_add(struct encoder *encoder, struct packer *packer, const struct 
 // With these sizes a reader can stand in for lost definitions without decoding any event.
 static void put_table_sizes(const struct defs *defs, struct buffer *out)
 {
-    static const enum defs_table tables[] = {DEFS_SITE,   DEFS_REGION, DEFS_OBJECT,
-                                             DEFS_TEXT,   DEFS_THREAD, DEFS_COMMUNICATOR,
-                                             DEFS_WINDOW, DEFS_FRAME};
+    static const enum defs_table tables[] = {
+        DEFS_SITE,         DEFS_REGION, DEFS_OBJECT, DEFS_TEXT,  DEFS_THREAD,
+        DEFS_COMMUNICATOR, DEFS_WINDOW, DEFS_FRAME,  DEFS_DATUM, DEFS_SPOT};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         if (defs_count(defs, tables[i]) > 1) {
             buffer_varint(out, tables[i]);

@@ -1,6 +1,7 @@
 #include "format/schema.h"
 
 #include "format/counters.h"
+#include "format/data.h"
 #include "format/traffic.h"
 
 #include <stddef.h>
@@ -104,6 +105,20 @@ static const struct column def_window_columns[] = {
 static const struct column def_frame_columns[] = {
     ID(frame, parent, FRAME), ID(frame, site, SITE), STRING(frame, callee),
 };
+static const struct column def_datum_columns[] = {
+    ENUM(datum, kind, DATUM_KIND_LIMIT), ID(datum, process, PROCESS), NUMBER(datum, address),
+    NUMBER(datum, bytes), STRING(datum, name), ID(datum, module, MODULE), ID(datum, path, FRAME),
+    ID(datum, thread, THREAD), ID(datum, window, WINDOW), NUMBER(datum, element_bytes),
+};
+static const struct column def_spot_columns[] = {
+    ID(spot, datum, DATUM), NUMBER(spot, offset), NUMBER(spot, bytes),
+    ENUM(spot, operation, TOUCH_OPERATION_LIMIT), ID(spot, site, SITE), STRING(spot, field),
+};
+static const struct column def_watch_columns[] = {
+    STRING(watch, text), ENUM(watch, shift, DATA_PAGE_SHIFT + 1), NUMBER(watch, counters),
+    NUMBER(watch, found), NUMBER(watch, rma), NUMBER(watch, samples), NUMBER(watch, hits),
+    NUMBER(watch, starts), STRING(watch, doubt),
+};
 // clang-format on
 
 #define TABLE(number, name, type, member)                                              \
@@ -144,6 +159,10 @@ enum defs_table schema_field_table(enum field_type type)
         return DEFS_WINDOW;
     case FIELD_FRAME:
         return DEFS_FRAME;
+    case FIELD_DATUM:
+        return DEFS_DATUM;
+    case FIELD_SPOT:
+        return DEFS_SPOT;
     case FIELD_NUMBER:
     case FIELD_DURATION:
         break;

@@ -36,6 +36,8 @@ enum field_type {
     FIELD_COMMUNICATOR, // its id, from its key
     FIELD_WINDOW,       // likewise
     FIELD_FRAME,        // a call path's innermost frame; only the monitor writes one
+    FIELD_DATUM,        // a data object; likewise
+    FIELD_SPOT,         // an access to one; likewise
 };
 
 // A thread is in the state of its innermost open region, and running when none is open.

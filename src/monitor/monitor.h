@@ -4,6 +4,7 @@
 
 #include "monitor/choice.h"
 #include "monitor/counters_list.h"
+#include "monitor/memory/options.h"
 
 #define MONITOR_MIN_BYTES (64 << 10) // the least cap on the size of a part
 
@@ -19,6 +20,7 @@ struct monitor_options {
     struct counter_list counters; // tried already
     bool paused;
     bool heap;
+    struct memory_options memory;
     bool profile_only;
     bool measure_launchers;
 };

@@ -87,6 +87,7 @@ struct stream {
     struct stack stack;
     struct thread_tasks tasks;
     struct thread_heap heap;
+    struct thread_memory *memory; // see monitor/memory/
     struct counts_seen counts;
     struct brief_sum *briefs_seen;
     struct exchanges_seen exchanges;
@@ -181,6 +182,7 @@ struct monitor {
     struct guests guests;
     struct endings endings;
     struct run_heap heap;
+    struct run_memory *memory; // see monitor/memory/
 
     struct map task_entries; // see monitor/task_names.c
 

@@ -59,6 +59,12 @@ void options_encode(const struct monitor_options *options, struct buffer *out)
     buffer_varint(out, options->budget_ppm);
     buffer_varint(out, options->paused);
     buffer_varint(out, options->heap);
+    buffer_varint(out, options->memory.on);
+    buffer_varint(out, options->memory.shift);
+    buffer_varint(out, options->memory.counters);
+    VECTOR_EACH (watch, &options->memory.watches)
+        put_text(out, *watch);
+    put_text(out, "");
     buffer_varint(out, options->profile_only);
     buffer_varint(out, options->measure_launchers);
     put_patterns(out, &options->choice.include);
@@ -80,6 +86,11 @@ bool options_decode(struct cursor in, struct monitor_options *options, char **co
     options->budget_ppm = (uint32_t)cursor_varint(&in);
     options->paused = cursor_varint(&in);
     options->heap = cursor_varint(&in);
+    options->memory.on = cursor_varint(&in);
+    options->memory.shift = (uint32_t)cursor_varint(&in);
+    options->memory.counters = (uint32_t)cursor_varint(&in);
+    for (const char *text; *(text = get_text(&in));)
+        vector_push(&options->memory.watches, memory_text(text));
     options->profile_only = cursor_varint(&in);
     options->measure_launchers = cursor_varint(&in);
     get_patterns(&in, &options->choice.include);

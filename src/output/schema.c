@@ -297,9 +297,10 @@ static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
 
 #define MEMBER(member) ((struct report *)NULL)->member
 #define SINGLE(name, member) \
-    {#name, name, sizeof MEMBER(member), offsetof(struct report, member), true, NULL, 0}
+    {#name, name, sizeof MEMBER(member), offsetof(struct report, member), true, NULL, 0, false}
 #define PARENT(name, member, prefix, keys) \
-    {#name, name, sizeof *MEMBER(member).items, offsetof(struct report, member), false, prefix, keys}
+    {#name, name, sizeof *MEMBER(member).items, offsetof(struct report, member), false, prefix, keys, \
+     false}
 #define SHEET(name, member) PARENT(name, member, NULL, 0)
 
 const struct sheet report_sheets[] = {
@@ -360,7 +361,7 @@ const struct sheet report_sheets[] = {
     SHEET(collectives, communication.collectives),
     SHEET(rma, communication.rma),
     {"inner_rma", rma, sizeof(struct pair_row), offsetof(struct report, communication.inner_rma),
-     false, NULL, 0},
+     false, NULL, 0, false},
     PARENT(windows, communication.windows, "window_", 2),
     SHEET(counters, counters),
     PARENT(counts, counts, "", 9),

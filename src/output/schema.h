@@ -35,6 +35,7 @@ struct sheet {
     // In a flat table of children, each row starts with its parent's first few columns.
     const char *key_prefix;
     size_t key_columns;
+    bool of_memory; // the offset is in the report's struct memory_tables
 };
 
 extern const struct sheet report_sheets[]; // ends with an empty one

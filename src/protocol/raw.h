@@ -37,8 +37,9 @@
 #define RAW_CALLS 20   // a polling loop has ended; id: a call_sum; + {calls, cycles} {span, ago}
 #define RAW_TRAFFIC 21 // + a struct traffic_sum for which the table had no room
 
-#define RAW_TASK 22 // see protocol/tasks.h
-#define RAW_HEAP 24 // see protocol/heap.h
+#define RAW_TASK 22  // see protocol/tasks.h
+#define RAW_HEAP 24  // see protocol/heap.h
+#define RAW_TOUCH 31 // see protocol/touches.h
 
 #ifndef __ASSEMBLER__
 #include "format/vocabulary.h"

@@ -49,6 +49,7 @@ struct session {
     uint32_t budget_ppm;
     bool probes_runtimes; // the user's choice of functions may reach into a runtime's libraries
     struct counters_plan counters;
+    bool places_accesses; // for the memory monitor; see protocol/touches.h
     struct spells spells;
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined

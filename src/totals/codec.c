@@ -40,6 +40,8 @@ enum defs_table column_defs_table(enum column_kind kind)
         [KEY_COMMUNICATOR] = DEFS_COMMUNICATOR,
         [KEY_WINDOW] = DEFS_WINDOW,
         [KEY_FRAME] = DEFS_FRAME,
+        [KEY_DATUM] = DEFS_DATUM,
+        [KEY_SPOT] = DEFS_SPOT,
     };
     return kind < COUNT_OF(tables) ? tables[kind] : 0;
 }

@@ -42,6 +42,8 @@ enum column_kind {
     KEY_COMMUNICATOR,
     KEY_WINDOW,
     KEY_FRAME,
+    KEY_DATUM,
+    KEY_SPOT,
     KEY_OFFSET, // any number; only in a table with more than two keys
     MERGE_SUM,
     MERGE_MIN,

@@ -1,6 +1,7 @@
 // The running totals: each thread's strand, and which part of this layer takes each record.
 #include "totals/state.h"
 
+#include "totals/data.h"
 #include "totals/heap.h"
 #include "totals/owners.h"
 #include "totals/summed.h"
@@ -254,6 +255,9 @@ static void add_measured(struct totals *totals, const struct tally *tally,
     }
     case EVENT_SAMPLE:
         add_sample(totals, tally, EVENT_FIELDS(batch, event, SAMPLE));
+        break;
+    case EVENT_MEMORY_COUNT ... EVENT_MEMORY_PAGE:
+        data_add_record(tally->tables, batch, event);
         break;
     case EVENT_SEND ... EVENT_FILE_CLOSE:
     case EVENT_TRAFFIC:

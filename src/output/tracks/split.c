@@ -323,6 +323,7 @@ static bool is_of_thread(uint32_t kind)
     return kind == EVENT_UNTRACED || kind == EVENT_LOCK_BRIEF || kind == EVENT_COST ||
            kind == EVENT_COST_PREDICTED || kind == EVENT_HOOKS_OUT || kind == EVENT_HOOKS_IN ||
            kind == EVENT_COUNTERS_END || kind == EVENT_CALLS || kind == EVENT_TRAFFIC ||
+           (kind >= EVENT_MEMORY_COUNT && kind <= EVENT_MEMORY_PAGE) ||
            (kind >= EVENT_HEAP_UNRECORDED && kind <= EVENT_HEAP_TURN);
 }
 

@@ -185,6 +185,7 @@ void merge_defs(struct trace *trace)
                                              DEFS_TEXT,   DEFS_SKIPPED, DEFS_FRAME};
     static const enum defs_table apart[] = {DEFS_PROCESS, DEFS_THREAD, DEFS_MAPPING,
                                             DEFS_OBJECT,  DEFS_PROBE,  DEFS_SWITCH};
+    static const enum defs_table of_memory[] = {DEFS_DATUM, DEFS_SPOT, DEFS_WATCH};
     struct merging merging = {.defs = trace->defs};
     VECTOR_EACH (each, &trace->parts) {
         struct part *part = *each;
@@ -196,6 +197,8 @@ void merge_defs(struct trace *trace)
             append(&merging, part, apart[i]);
         unify_communicators(&merging, part);
         unify_windows(&merging, part);
+        for (size_t i = 0; i < COUNT_OF(of_memory); i++)
+            append(&merging, part, of_memory[i]);
         unify_counters(&merging, part);
     }
     for (size_t table = 0; table < DEFS_TABLE_LIMIT; table++)
