@@ -252,6 +252,7 @@ void pass_cost(struct analysis *analysis)
         .observed = known ? (double)run->cost_ppm / 1e6 : NAN,
         .predicted = run->predicted_ppm ? (double)run->predicted_ppm / 1e6 : NAN,
         .added_s = known ? seconds(analysis, run->cost_ticks) : NAN,
+        .last_budget = NAN,
         .estimate = true,
         .budget_to_count = NAN,
         .budget_to_trace = NAN,

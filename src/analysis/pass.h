@@ -169,6 +169,8 @@ void pass_samples(struct analysis *analysis);
 void pass_counters(struct analysis *analysis);
 void pass_probes(struct analysis *analysis);
 void pass_cost(struct analysis *analysis);
+void pass_controls(struct analysis *analysis);
+void pass_standstill(struct analysis *analysis);
 void pass_run(struct analysis *analysis);
 
 // run.c

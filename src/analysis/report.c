@@ -165,6 +165,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;
+    report->run.live = trace_live_parts(report->trace);
     report->run.size_bytes = trace_size_bytes(report->trace);
     add_clocks(report);
     return true;
@@ -218,6 +219,7 @@ void report_fini(struct report *report)
     task_tables_fini(&report->tasks);
     heap_tables_fini(&report->heap);
     memory_tables_free(report->memory);
+    standstill_fini(&report->standstill);
     diagnosis_tables_fini(&report->diagnosis);
     if (report->basis) {
         tables_fini(&report->basis->whole);
@@ -250,6 +252,7 @@ void report_fini(struct report *report)
         report->thread_costs.items,
         report->cost_over_time.items,
         report->larger_budgets.items,
+        report->controls.items,
         report->notes.items,
         report->strings.items,
         report->basis,

@@ -6,6 +6,7 @@
 #include "analysis/diagnosis/results.h"
 #include "analysis/heap_results.h"
 #include "analysis/results.h"
+#include "analysis/standstill.h"
 #include "analysis/task_results.h"
 #include "base/error.h"
 
@@ -61,6 +62,8 @@ struct report {
     VECTOR(struct thread_cost_row) thread_costs;
     VECTOR(struct interval_row) cost_over_time;
     VECTOR(struct budget_row) larger_budgets;
+    VECTOR(struct control_row) controls;
+    struct standstill standstill;
     VECTOR(struct note_row) notes;     // the gravest first
     struct diagnosis_tables diagnosis; // see report_diagnose()
 

@@ -91,6 +91,7 @@ struct run_row {
     bool complete;
     bool totals_complete; // it is complete, or lacks only events that the totals have
     bool profile_only;
+    bool live; // a monitor is still writing it
 };
 
 struct price_row {
@@ -106,7 +107,8 @@ struct source_row {
 
 struct cost_row { // slowdowns are the added time over the time without Weft
     double budget, observed, predicted, added_s;
-    double fixed; // the part of `observed` for starting and finishing
+    double last_budget; // if it was changed; `budget` is then the mean over the run
+    double fixed;       // the part of `observed` for starting and finishing
     double trace_all, budget_to_count, budget_to_trace;
     bool estimate;
     struct price_row prices;

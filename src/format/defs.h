@@ -22,7 +22,7 @@ enum run_ending {
 struct def_run { // only row 1
     const char *command, *directory, *host, *boot_id, *cpu, *weft_version;
     uint64_t started_unix_ns;
-    uint64_t budget_ppm; // 0 when the budget is off
+    uint64_t budget_ppm; // 0 when the budget is off; the mean over the run if it was changed
     uint64_t end;        // how far the run had come when the row was written
     uint64_t ending, status;
     uint64_t finished;     // 1 once the monitor has written everything
@@ -197,6 +197,32 @@ struct def_watch {               // one for each --watch; under --memory alone, 
     const char *doubt;           // why it may have missed accesses, or ""
 };
 
+// Where a thread or a task stood when the row was last written, or when its process ended. Rows
+// are used again for others. format/stances.h has the enums of this table and the next two.
+struct def_stance {
+    uint64_t state, flags;
+    uint64_t thread, task, entry; // the task's number or 0, and the text of its entry
+    uint64_t since;               // it has not moved since then, if not longer
+    const char *call;             // into a runtime or the C library, or ""
+    uint64_t region;              // that call's, if a hook saw it
+    uint64_t frame;               // the innermost of the program's calls on its stack
+    uint64_t team;                // as in TEAM_BEGIN, or 0
+};
+
+struct def_tie { // something that a stance waits for, or holds
+    uint64_t kind, flags, stance;
+    uint64_t object, thread, task;
+    uint64_t communicator, window, peer, tag;
+};
+
+struct def_control { // a monitor's answer to a line of the control file
+    uint64_t serial; // the offset of that line's end
+    uint64_t time, verb, budget_ppm;
+    const char *pattern;
+    uint64_t count;      // of the functions or processes that it concerned
+    const char *refusal; // "" if it was carried out
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -232,7 +258,10 @@ struct def_note {
     TABLE(20, FRAME, def_frame, frames)                      \
     TABLE(21, DATUM, def_datum, data)                        \
     TABLE(22, SPOT, def_spot, spots)                         \
-    TABLE(23, WATCH, def_watch, watches)
+    TABLE(23, WATCH, def_watch, watches)                     \
+    TABLE(24, STANCE, def_stance, stances)                   \
+    TABLE(25, TIE, def_tie, ties)                            \
+    TABLE(26, CONTROL, def_control, controls)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

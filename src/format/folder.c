@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+// Far past any data, since some network file systems let nobody read a locked byte.
+#define CLAIMED_BYTE ((off_t)1 << 62)
+
 struct part_files part_files_of(uint32_t part)
 {
     struct part_files files;
@@ -53,6 +56,17 @@ bool folder_list_parts(const char *folder, struct id_list *parts)
 int folder_create(int folder_fd, const char *name)
 {
     return openat(folder_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+void folder_claim(int fd)
+{
+    fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = CLAIMED_BYTE, .l_len = 1});
+}
+
+bool folder_is_claimed(int fd)
+{
+    struct flock lock = {.l_type = F_RDLCK, .l_start = CLAIMED_BYTE, .l_len = 1};
+    return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
 size_t file_write_at(int fd, uint64_t offset, const uint8_t *bytes, size_t size)
@@ -126,5 +140,7 @@ bool recording_remove(const char *folder, struct weft_error *err)
     VECTOR_EACH (part, &parts)
         removed = removed && remove_part(folder, *part, err);
     vector_fini(&parts);
-    return removed;
+    WEFT_SCOPED(memory_drop) char *control = memory_printf("%s/" FOLDER_CONTROL, folder);
+    return removed && (!unlink(control) || errno == ENOENT ||
+                       weft_fail_errno(err, "cannot remove %s", control));
 }

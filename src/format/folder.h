@@ -6,6 +6,7 @@
 #include "format/defs.h"
 
 #define PART_NAME_BYTES 24
+#define FOLDER_CONTROL ".control" // see monitor/control_file.h
 
 struct part_files {
     char events[PART_NAME_BYTES], totals[PART_NAME_BYTES], draft[PART_NAME_BYTES];
@@ -21,6 +22,11 @@ bool folder_list_parts(const char *folder, struct id_list *parts);
 
 // A new file that only its user can read. It follows no link and replaces nothing. -1 on failure.
 int folder_create(int folder_fd, const char *name);
+
+// A monitor claims its events file for as long as it, or a copy of it, has the file open. A file
+// system need not show that on other hosts.
+void folder_claim(int fd);
+bool folder_is_claimed(int fd);
 
 // Returns how many bytes were written: fewer than `size` on failure.
 size_t file_write_at(int fd, uint64_t offset, const uint8_t *bytes, size_t size);

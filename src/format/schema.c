@@ -2,6 +2,7 @@
 
 #include "format/counters.h"
 #include "format/data.h"
+#include "format/stances.h"
 #include "format/traffic.h"
 
 #include <stddef.h>
@@ -118,6 +119,22 @@ static const struct column def_watch_columns[] = {
     STRING(watch, text), ENUM(watch, shift, DATA_PAGE_SHIFT + 1), NUMBER(watch, counters),
     NUMBER(watch, found), NUMBER(watch, rma), NUMBER(watch, samples), NUMBER(watch, hits),
     NUMBER(watch, starts), STRING(watch, doubt),
+};
+static const struct column def_stance_columns[] = {
+    ENUM(stance, state, STANCE_STATE_LIMIT), NUMBER(stance, flags), ID(stance, thread, THREAD),
+    NUMBER(stance, task), ID(stance, entry, TEXT), NUMBER(stance, since), STRING(stance, call),
+    ID(stance, region, REGION), ID(stance, frame, FRAME), NUMBER(stance, team),
+};
+static const struct column def_tie_columns[] = {
+    ENUM(tie, kind, TIE_KIND_LIMIT), NUMBER(tie, flags), ID(tie, stance, STANCE),
+    ID(tie, object, OBJECT), ID(tie, thread, THREAD), NUMBER(tie, task),
+    ID(tie, communicator, COMMUNICATOR), ID(tie, window, WINDOW), NUMBER(tie, peer),
+    NUMBER(tie, tag),
+};
+static const struct column def_control_columns[] = {
+    NUMBER(control, serial), NUMBER(control, time), ENUM(control, verb, CONTROL_VERB_LIMIT),
+    NUMBER(control, budget_ppm), STRING(control, pattern), NUMBER(control, count),
+    STRING(control, refusal),
 };
 // clang-format on
 

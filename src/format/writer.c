@@ -492,6 +492,7 @@ bool writer_open_part(const char *folder, uint32_t part, uint64_t max_bytes, str
         return false;
     }
 
+    folder_claim(fd);
     struct writer *writer = NEW(struct writer);
     writer->defs = defs;
     writer->folder = memory_text(folder);

@@ -7,6 +7,7 @@
 
 #include "protocol/exchange.h"
 #include "protocol/heap.h"
+#include "protocol/intent.h"
 #include "protocol/raw.h"
 #include "protocol/x86_64/cell.h"
 
@@ -117,6 +118,7 @@ struct ring {
     // The thread's last reading of its counters, if the thread that ended the process took it.
     union raw_slot parting[RING_PARTING_SLOTS];
     _Alignas(64) struct heap_counts heap;
+    _Alignas(64) struct intents intents;
     _Alignas(64) struct tally tallies[RING_TALLIES];
     struct brief_sum briefs[RING_BRIEFS]; // unused until `tallied` is set
     struct call_sum call_sums[CALL_SUMS];

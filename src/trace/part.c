@@ -3,6 +3,11 @@
 #include "trace/reader.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HEARTBEAT_S 30 // within which a monitor on another host has stored its totals
 
 void part_free(struct part *part)
 {
@@ -101,18 +106,30 @@ static void catch_up_with_events(struct part *part)
         run->events = events;
 }
 
+// Where locks do not reach from host to host, a part that was written a moment ago counts as live.
+static bool is_written_elsewhere(const struct part *part)
+{
+    const struct def_run *run = defs_run(&part->defs);
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    double written_s = 1e-9 * (double)run->started_unix_ns + losses_seconds(part, run->end);
+    return *run->host && strcmp(run->host, host) != 0 &&
+           fabs((double)time(NULL) - written_s) < HEARTBEAT_S;
+}
+
 static void note_files(struct part *part, const struct source *totals, bool foreign_events)
 {
     struct defs *defs = &part->defs;
     const struct source *events = &part->events;
     bool closed = (part->has_link && part->link.closed) || part->saw_index;
-    if (!closed) {
+    part->is_live = !closed && (part->is_live || is_written_elsewhere(part));
+    if (!closed)
         defs_run(defs)->finished = 0;
+    if (!closed && !part->is_live)
         defs_note(defs, NOTE_LOST,
-                  "the recording is unfinished: Weft was killed or is still running, or the files "
-                  "were cut short; it reaches to %.3f s",
+                  "the recording is unfinished: Weft was killed, or the files were cut short; it "
+                  "reaches to %.3f s",
                   losses_seconds(part, defs_run(defs)->end));
-    }
     if (foreign_events)
         defs_note(defs, NOTE_LOST, "%s belongs to another recording: only totals are left",
                   part->files.events);
@@ -142,7 +159,8 @@ static bool holds_anything(struct source *file)
     return true;
 }
 
-static bool read_files(struct part *part, struct source *totals, struct weft_error *err)
+static bool read_files(struct part *part, struct source *totals, bool skips_events,
+                       struct weft_error *err)
 {
     struct source *events = &part->events;
     if (totals->fd < 0 && events->fd < 0)
@@ -162,12 +180,17 @@ static bool read_files(struct part *part, struct source *totals, struct weft_err
     if (!read_totals_file(part, totals, &loader.packer, err))
         return false;
     bool trusted = vouches_for_events(part);
-    if (!(trusted ? load_totals_defs(part, totals, &loader, err)
-                  : load_both_files(part, totals, &loader, err)))
+    // The totals and the events up to their link are one moment of a run that goes on.
+    if (part->is_live && part->has_link && part->has_totals && !part->link.closed &&
+        events->size > part->link.events_bytes)
+        events->size = part->link.events_bytes;
+    if (!(trusted || skips_events ? load_totals_defs(part, totals, &loader, err)
+                                  : load_both_files(part, totals, &loader, err)))
         return false;
     size_t lost_rows = loader_finish(&loader);
 
     if (trusted) {
+        part->is_live = false;
         losses_note_damage(part);
     } else {
         catch_up_with_events(part);
@@ -177,23 +200,34 @@ static bool read_files(struct part *part, struct source *totals, struct weft_err
     if (lost_rows)
         defs_note(&part->defs, NOTE_LOST, "%zu definitions are lost, and with them their names",
                   lost_rows);
-    if (!trusted && part->defs.anchors.count < 3)
+    if (!trusted && !part->is_live && part->defs.anchors.count < 3)
         defs_note(&part->defs, NOTE_LOST, "the clock's rate is lost: times in seconds are a guess");
     return true;
 }
 
-bool part_open(int folder_fd, uint32_t number, struct part **out, struct weft_error *err)
+// Asked before anything is read, so that a run which ends meanwhile does not seem to be killed.
+static bool has_monitor(int folder_fd, const struct part *part)
+{
+    struct weft_error told_later;
+    WEFT_SCOPED(source_close) struct source events = {.fd = -1};
+    return source_open(&events, folder_fd, part->files.events, &told_later) &&
+           folder_is_claimed(events.fd);
+}
+
+bool part_open(int folder_fd, uint32_t number, bool skips_events, struct part **out,
+               struct weft_error *err)
 {
     struct part *part = NEW(struct part);
     part->number = number;
     part->files = part_files_of(number);
     defs_init(&part->defs);
     part->events.fd = -1;
+    part->is_live = has_monitor(folder_fd, part);
     // The totals come first: a writer that is still running then only has more events, not fewer.
     WEFT_SCOPED(source_close) struct source totals = {.fd = -1};
     if (!source_open(&totals, folder_fd, part->files.totals, err) ||
         !source_open(&part->events, folder_fd, part->files.events, err) ||
-        !read_files(part, &totals, err)) {
+        !read_files(part, &totals, skips_events, err)) {
         part_free(part);
         return false;
     }

@@ -36,6 +36,7 @@ struct part {
     struct link link;
     struct buffer totals;
     bool has_link, has_totals;
+    bool is_live; // its monitor is still at work
 
     // The chunks of events in file order, which is each thread's own order. They come from the
     // index or from a scan, and only when needed.
@@ -65,7 +66,7 @@ struct trace {
     struct defs merged;
     int folder_fd;
     VECTOR(struct host_clock) clocks; // the first is the reference
-    bool aligned;
+    bool aligned, skips_events;
     size_t lossy_parts;
     uint32_t lossy_note; // counts those whose losses are not shown
 };
@@ -84,7 +85,8 @@ static inline uint64_t part_time(const struct part *part, uint64_t ticks)
 
 // part.c
 
-bool part_open(int folder_fd, uint32_t number, struct part **out, struct weft_error *err);
+bool part_open(int folder_fd, uint32_t number, bool skips_events, struct part **out,
+               struct weft_error *err);
 void part_free(struct part *part);
 
 // replay.c

@@ -40,6 +40,14 @@ uint64_t trace_size_bytes(const struct trace *trace)
     return bytes;
 }
 
+size_t trace_live_parts(const struct trace *trace)
+{
+    size_t count = 0;
+    VECTOR_EACH (part, &trace->parts)
+        count += (*part)->is_live;
+    return count;
+}
+
 bool trace_totals(const struct trace *trace, struct cursor *out)
 {
     const struct part *part = trace->parts.items[0];
@@ -63,6 +71,7 @@ struct trace_part trace_part(const struct trace *trace, size_t index)
         .tick_scale = part->clock->rate,
         .other_counters = part->other_counters,
         .has_totals = part->has_totals,
+        .is_live = part->is_live,
         .totals = cursor_over(part->totals.items, part->has_totals ? part->totals.count : 0),
     };
 }
@@ -113,7 +122,7 @@ static bool add_part(struct trace *trace, uint32_t number, struct map *pairs,
                      struct weft_error *err)
 {
     struct part *part;
-    if (!part_open(trace->folder_fd, number, &part, err))
+    if (!part_open(trace->folder_fd, number, trace->skips_events, &part, err))
         return false;
     source_park(&part->events);
     uint64_t twin = part->pair ? map_get(pairs, part->pair) : 0;
@@ -215,16 +224,18 @@ static bool open_several(struct trace *trace, const struct id_list *numbers, str
 static bool open_one(struct trace *trace, uint32_t number, struct weft_error *err)
 {
     struct part *part;
-    if (!part_open(trace->folder_fd, number, &part, err))
+    if (!part_open(trace->folder_fd, number, trace->skips_events, &part, err))
         return false;
     vector_push(&trace->parts, part);
     trace->defs = &part->defs;
     return true;
 }
 
-bool trace_open(const char *path, struct trace **out, struct weft_error *err)
+static bool open_folder(const char *path, bool skips_events, struct trace **out,
+                        struct weft_error *err)
 {
     WEFT_SCOPED(trace_drop) struct trace *trace = NEW(struct trace);
+    trace->skips_events = skips_events;
     trace->folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (trace->folder_fd < 0 && errno == ENOTDIR)
         return weft_fail(err, WEFT_ERR_USAGE, "cannot read %s: not a recording, which is a folder",
@@ -242,4 +253,14 @@ bool trace_open(const char *path, struct trace **out, struct weft_error *err)
     *out = trace;
     trace = NULL; // the caller owns it now
     return true;
+}
+
+bool trace_open(const char *path, struct trace **out, struct weft_error *err)
+{
+    return open_folder(path, false, out, err);
+}
+
+bool trace_open_totals(const char *path, struct trace **out, struct weft_error *err)
+{
+    return open_folder(path, true, out, err);
 }

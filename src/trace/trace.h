@@ -13,6 +13,8 @@ struct trace;
 
 // Reads the definitions and the totals. An intact, finished recording's events stay unread.
 bool trace_open(const char *path, struct trace **out, struct weft_error *err);
+// The same without the events, whatever their size: it is quick, and has only the stored totals.
+bool trace_open_totals(const char *path, struct trace **out, struct weft_error *err);
 void trace_free(struct trace *trace);
 void trace_drop(struct trace **trace); // for WEFT_SCOPED
 
@@ -22,6 +24,9 @@ bool trace_find_newest(const char *folder, char **path, struct weft_error *err);
 typedef bool trace_test(const void *state, const char *path);
 bool trace_find_newest_with(const char *folder, trace_test *test, const void *state, char **path,
                             struct weft_error *err);
+
+// How many of its parts a monitor is still writing. Each is read as its latest totals left it.
+size_t trace_live_parts(const struct trace *trace);
 
 struct defs *trace_defs(struct trace *trace);
 uint64_t trace_size_bytes(const struct trace *trace);
@@ -37,7 +42,7 @@ struct trace_part {
     uint32_t *const *ids;    // by table and its own id: the merged id
     double tick_scale;       // its tick over the merged one
     bool other_counters;     // its counters are not the merged ones, and are to be left out
-    bool has_totals;
+    bool has_totals, is_live;
     struct cursor totals;
 };
 

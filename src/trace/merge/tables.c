@@ -199,6 +199,9 @@ void merge_defs(struct trace *trace)
         unify_windows(&merging, part);
         for (size_t i = 0; i < COUNT_OF(of_memory); i++)
             append(&merging, part, of_memory[i]);
+        append(&merging, part, DEFS_STANCE);
+        append(&merging, part, DEFS_TIE);
+        append(&merging, part, DEFS_CONTROL);
         unify_counters(&merging, part);
     }
     for (size_t table = 0; table < DEFS_TABLE_LIMIT; table++)

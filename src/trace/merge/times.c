@@ -41,11 +41,22 @@ static void move_processes(struct defs *defs, const struct part *part)
     }
 }
 
+static void move_stances(struct defs *defs, const struct part *part)
+{
+    for (size_t id = 1; id < part->defs.stances.count; id++)
+        defs->stances.items[part->ids[DEFS_STANCE][id]].since =
+            part_time(part, part->defs.stances.items[id].since);
+    for (size_t id = 1; id < part->defs.controls.count; id++)
+        defs->controls.items[part->ids[DEFS_CONTROL][id]].time =
+            part_time(part, part->defs.controls.items[id].time);
+}
+
 void merge_times(struct trace *trace)
 {
     VECTOR_EACH (part, &trace->parts) {
         move_processes(trace->defs, *part);
         move_probes(trace->defs, *part);
+        move_stances(trace->defs, *part);
     }
 }
 
