@@ -16,6 +16,7 @@ struct link {
     struct link_private *own;
     uint32_t serial;
     uint32_t module_steps, orders_done;
+    uint32_t attachment; // see agent/late.h
     bool measured;
     _Atomic bool closed;
 };

@@ -91,7 +91,8 @@ struct run_row {
     bool complete;
     bool totals_complete; // it is complete, or lacks only events that the totals have
     bool profile_only;
-    bool live; // a monitor is still writing it
+    bool live;     // a monitor is still writing it
+    bool attached; // some process had been running before the recording began
 };
 
 struct price_row {
@@ -151,7 +152,8 @@ struct function_row { // also a region that the program named, or a construct
     const char *label; // the name, with what it takes to tell it from its namesakes
     const char *under; // for code without a symbol: the named function that it mostly ran under
     struct location at;
-    uint64_t variants; // overloads and clones in this row
+    uint64_t variants;     // overloads and clones in this row
+    uint64_t already_open; // calls that began before Weft attached; they are not among `calls`
     struct figures figures;
     uint64_t chunks, iterations, tasks;
     bool work_exact; // of those three
@@ -183,7 +185,8 @@ struct thread_row {
     struct thread_name id;
     int64_t tid;
     const char *process, *entry;
-    uint64_t count; // more than 1 in the row for the threads past the limit
+    const char *found_in; // its stack when Weft attached
+    uint64_t count;       // more than 1 in the row for the threads past the limit
     double begin_s, end_s;
     struct time_row time;
     uint64_t read_bytes, written_bytes;

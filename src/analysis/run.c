@@ -18,6 +18,8 @@ struct ending ending_of(uint64_t ending, uint64_t status)
         return (struct ending){"signaled", UNKNOWN, status ? (int64_t)status : UNKNOWN};
     case ENDING_REPLACED:
         return (struct ending){"replaced", UNKNOWN, UNKNOWN};
+    case ENDING_DETACHED:
+        return (struct ending){"detached", UNKNOWN, UNKNOWN};
     default:
         return (struct ending){"unknown", UNKNOWN, UNKNOWN};
     }
@@ -65,6 +67,7 @@ static void add_processes(struct analysis *analysis)
         bool continues = before && defs->processes.items[before].ending == ENDING_REPLACED;
         map_put(&latest_image, pid, id);
         run->processes += !continues;
+        run->attached |= defs->processes.items[id].attached;
         run->threads -= continues && threads[before] && threads[id];
         if (analysis->processes[id])
             add_process(analysis, id, threads[id]);

@@ -37,6 +37,7 @@ static void group_regions(struct analysis *analysis)
         }
         analysis->subject_ids[region] = (uint32_t)map_get(&branches, key);
         subject_of(analysis, region)->row.variants++;
+        subject_of(analysis, region)->row.already_open += defs->regions.items[region].already_open;
     }
     map_fini(&branches);
     map_fini(&first_of_symbol);

@@ -130,6 +130,7 @@ static void add_thread(struct analysis *analysis, const struct total_threads *to
                              .tid = totals->thread ? (int64_t)thread->tid : UNKNOWN,
                              .process = text_or_null(defs->processes.items[thread->process].name),
                              .entry = location_of(defs, thread->entry).function,
+                             .found_in = text_or_null(thread->found_in),
                              .count = totals->count,
                              .begin_s = seconds(analysis, totals->begin),
                              .end_s = seconds(analysis, totals->end),

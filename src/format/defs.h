@@ -17,6 +17,7 @@ enum run_ending {
     ENDING_EXITED,   // with `status`
     ENDING_SIGNALED, // by signal `status`; 0 when only the death itself was seen
     ENDING_REPLACED, // by exec
+    ENDING_DETACHED, // Weft let go of it while it ran
 };
 
 struct def_run { // only row 1
@@ -57,6 +58,7 @@ struct def_process {      // one program image: exec starts a new row with the s
     uint64_t aborted, abort_code; // 1 if it ended its job, as by MPI_Abort; the code as 32 bits
     uint64_t hidden;              // an enum hidden_accesses
     uint64_t joined;              // when its runtime had started up and named its rank, or 0
+    uint64_t attached;            // 1 if it had been running before `begin`
 };
 
 struct def_thread {
@@ -64,6 +66,8 @@ struct def_thread {
     uint64_t number; // 0 for its process's first thread, then in order of appearance
     const char *name;
     uint64_t entry; // the site of its start routine
+    // The calls that it was in when Weft attached, outermost first, joined by " > "; or "".
+    const char *found_in;
 };
 
 struct def_module {
@@ -85,8 +89,9 @@ struct def_region {
     const char *name; // a function's is demangled, with no argument list
     uint64_t site;    // a function's entry, or where a construct stands in its enclosing function
     uint64_t role, model, state;
-    uint64_t symbol_hash; // of a function's symbol as it is in the file, or 0
-    uint64_t group;       // the enum hook_group that sees its calls
+    uint64_t symbol_hash;  // of a function's symbol as it is in the file, or 0
+    uint64_t group;        // the enum hook_group that sees its calls
+    uint64_t already_open; // its calls that were under way when Weft attached
 };
 
 struct def_object { // a lock or another thing that threads wait on

@@ -17,7 +17,7 @@
 static const struct column def_run_columns[] = {
     STRING(run, command), STRING(run, directory), STRING(run, host), STRING(run, boot_id),
     STRING(run, cpu), STRING(run, weft_version), NUMBER(run, started_unix_ns),
-    NUMBER(run, budget_ppm), NUMBER(run, end), ENUM(run, ending, ENDING_REPLACED + 1),
+    NUMBER(run, budget_ppm), NUMBER(run, end), ENUM(run, ending, ENDING_DETACHED + 1),
     NUMBER(run, status), NUMBER(run, finished), NUMBER(run, events), NUMBER(run, events_until),
     NUMBER(run, cost_ticks), NUMBER(run, cost_ppm), NUMBER(run, totals_only),
     NUMBER(run, predicted_ppm), NUMBER(run, base_ticks), NUMBER(run, probe_share_ppm),
@@ -29,15 +29,15 @@ static const struct column def_anchor_columns[] = {
 static const struct column def_process_columns[] = {
     NUMBER(process, pid), ID(process, parent, PROCESS), STRING(process, name),
     STRING(process, command), NUMBER(process, begin), NUMBER(process, end),
-    ENUM(process, ending, ENDING_REPLACED + 1), NUMBER(process, status),
+    ENUM(process, ending, ENDING_DETACHED + 1), NUMBER(process, status),
     NUMBER(process, job), NUMBER(process, rank), NUMBER(process, ranks), STRING(process, host),
     NUMBER(process, aborted), NUMBER(process, abort_code),
     ENUM(process, hidden, HIDDEN_TO_ANY + 1),
-    NUMBER(process, joined),
+    NUMBER(process, joined), NUMBER(process, attached),
 };
 static const struct column def_thread_columns[] = {
     ID(thread, process, PROCESS), NUMBER(thread, tid), NUMBER(thread, number),
-    STRING(thread, name), ID(thread, entry, SITE),
+    STRING(thread, name), ID(thread, entry, SITE), STRING(thread, found_in),
 };
 static const struct column def_module_columns[] = {
     STRING(module, path), STRING(module, name), STRING(module, build_id),
@@ -54,7 +54,7 @@ static const struct column def_site_columns[] = {
 static const struct column def_region_columns[] = {
     STRING(region, name), ID(region, site, SITE), ENUM(region, role, ROLE_LIMIT),
     ENUM(region, model, MODEL_LIMIT), ENUM(region, state, STATE_LIMIT), NUMBER(region, symbol_hash),
-    ENUM(region, group, GROUP_LIMIT),
+    ENUM(region, group, GROUP_LIMIT), NUMBER(region, already_open),
 };
 static const struct column def_object_columns[] = {
     ID(object, process, PROCESS), ENUM(object, type, OBJECT_LIMIT), NUMBER(object, address),

@@ -111,6 +111,7 @@ struct process {
     bool ended, unfollowed, silent, exited;
     bool has_own_rank; // its runtime has said which it is, whatever its launcher did
     bool may_be_rank;
+    bool is_late; // it, or the process that it is a fork of, ran before Weft came
     struct job_context job;
     uint64_t exec_time, exit_time;
     uint64_t last_thread_end;

@@ -132,6 +132,8 @@ struct word ending_word(const char *ending, int64_t exit_status, int64_t signal)
         word = (struct word){"killed"};
     else if (!strcmp(ending, "replaced"))
         word = (struct word){"exec"};
+    else if (!strcmp(ending, "detached"))
+        word = (struct word){"left running"};
     return word;
 }
 

@@ -57,7 +57,7 @@ static const struct column run[] = {
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
     IS(TEXT, tool),
     IS(FLAG, totals_complete), IS(NONZERO, ranks), IS(NONZERO, hosts), IS(NONZERO, helper_threads),
-    END};
+    IS(MARK, attached), END};
 #undef ROW
 
 #define ROW struct source_row
@@ -114,7 +114,7 @@ static const struct column thread_time[] = {
 #define ROW struct function_row
 static const struct column functions[] = {
     IS(TEXT, name), PLACE, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), IS(COUNT, variants),
-    IS(TEXT, under), FIGURES, END};
+    IS(TEXT, under), FIGURES, IS(NONZERO, already_open), END};
 static const struct column regions[] = {IS(TEXT, name), FIGURES, END};
 static const struct column constructs[] = {
     IS(TEXT, name), LOCATION, IS(TEXT, kind), IS(TEXT, model), IS(TEXT, state), FIGURES,
@@ -144,7 +144,8 @@ static const struct sheet thread_functions = {
 static const struct column threads[] = {
     THREAD, IS(NUMBER, tid), IS(TEXT, process), IS(TEXT, entry), IS(COUNT, count),
     IS(REAL, begin_s), IS(REAL, end_s), TIME, IS(NONZERO, read_bytes), IS(NONZERO, written_bytes),
-    IS(MARK, functions_folded), IS(MARK, helper), CHILDREN(functions, thread_functions), END};
+    IS(MARK, functions_folded), IS(MARK, helper), IS(TEXT, found_in),
+    CHILDREN(functions, thread_functions), END};
 #undef ROW
 
 #define ROW struct member_row

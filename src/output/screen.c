@@ -45,7 +45,8 @@ static void print_run(struct page *page, const struct report *report)
         snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
     bool tells_end = !run->tool || run->exit_status >= 0;
     page_paragraph(page, run->totals_complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
-                   "%s, %s%s%s thread%s%s, %s event%s%s", word_seconds(run->wall_s).text,
+                   "%s%s, %s%s%s thread%s%s, %s event%s%s", run->attached ? "attached for " : "",
+                   word_seconds(run->wall_s).text,
                    tells_end ? ending_word(run->ending, run->exit_status, run->signal).text : "",
                    tells_end ? ", " : "", word_count(run->threads).text, plural(run->threads),
                    processes, word_count(run->events).text, plural(run->events),
