@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 static const char *const kind_words[RMA_WINDOW_KIND_LIMIT] = {"exposed", "allocated", "shared",
-                                                              "dynamic", "static"};
+                                                              "dynamic", "static",    "opaque"};
 
 const char *access_word(unsigned access_class)
 {

@@ -228,6 +228,10 @@ struct def_control { // a monitor's answer to a line of the control file
     const char *refusal; // "" if it was carried out
 };
 
+struct def_watched {   // what had a probe or a hook, whether it was called or not; perhaps not all
+    const char *names; // each followed by a line feed
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -266,7 +270,8 @@ struct def_note {
     TABLE(23, WATCH, def_watch, watches)                     \
     TABLE(24, STANCE, def_stance, stances)                   \
     TABLE(25, TIE, def_tie, ties)                            \
-    TABLE(26, CONTROL, def_control, controls)
+    TABLE(26, CONTROL, def_control, controls)                \
+    TABLE(27, WATCHED, def_watched, watched)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

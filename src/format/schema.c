@@ -136,6 +136,9 @@ static const struct column def_control_columns[] = {
     NUMBER(control, budget_ppm), STRING(control, pattern), NUMBER(control, count),
     STRING(control, refusal),
 };
+static const struct column def_watched_columns[] = {
+    STRING(watched, names),
+};
 // clang-format on
 
 #define TABLE(number, name, type, member)                                              \

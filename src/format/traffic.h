@@ -27,6 +27,7 @@ enum rma_window_kind {
     RMA_WINDOW_SHARED,    // likewise, and the members can also reach it directly
     RMA_WINDOW_DYNAMIC,   // its offsets are the target's addresses
     RMA_WINDOW_STATIC,    // the program's variables, or whatever has no window of its own
+    RMA_WINDOW_OPAQUE,    // only the target knows where an access goes, and every offset is 0
     RMA_WINDOW_KIND_LIMIT
 };
 
@@ -88,6 +89,7 @@ enum rma_operation {
     RMA_FETCH_AND_ADD,
     RMA_FETCH_AND_INCREMENT,
     RMA_FETCH_AND_ACCUMULATE,
+    RMA_FETCH, // it changes nothing
     RMA_OPERATION_LIMIT
 };
 

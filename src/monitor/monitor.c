@@ -268,6 +268,7 @@ static bool finish(struct monitor *monitor, struct launch *launch, struct weft_e
     note_escapes(monitor);
     note_what_was_not_found(monitor);
     names_find_lines(monitor, UINT64_MAX);
+    names_list_watched(monitor);
     if (!monitor->options->roll)
         hosts_gather(monitor, launch);
     defs_run(&monitor->defs)->finished = 1;

@@ -1,12 +1,15 @@
 #include "monitor/names.h"
 
+#include "format/defs_codec.h"
 #include "monitor/modules.h"
+#include "monitor/planner.h"
 
 #include <stdio.h>
 #include <xxhash.h>
 
 #define MAX_OBJECTS 65536
 #define TEXT_BYTES 1024
+#define WATCHED_UNDER_BUDGET 1000
 
 // One address can be four different sites.
 enum site_kind {
@@ -234,6 +237,49 @@ uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t
                   &(struct def_object){process->def, type, address, name});
     map_put(&process->objects, raw, id);
     return id;
+}
+
+static void list_name(struct buffer *list, const char *name)
+{
+    if (list->count + strlen(name) + 1 >= DEFS_MAX_STRING_BYTES || strchr(name, '\n'))
+        return;
+    buffer_append(list, name, strlen(name));
+    vector_push(list, '\n');
+}
+
+static void store_list(struct monitor *monitor, struct buffer *list)
+{
+    vector_push(list, 0);
+    if (list->count > 1)
+        defs_add(&monitor->defs, DEFS_WATCHED, &(struct def_watched){(char *)list->items});
+    list->count = 0;
+}
+
+void names_list_watched(struct monitor *monitor)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer list = {0};
+    // A runtime that was never called may have had no hooks, as when it is stripped.
+    uint32_t models = 1u << MODEL_POSIX | 1u << MODEL_PTHREAD;
+    VECTOR_EACH (region, &monitor->defs.regions)
+        models |= 1u << region->model;
+    VECTOR_EACH (api, &monitor->apis)
+        if (api->naming != API_NAMED && api->model < MODEL_LIMIT && models >> api->model & 1)
+            list_name(&list, api->name);
+    store_list(monitor, &list);
+    size_t left = monitor->options->budget_ppm ? WATCHED_UNDER_BUDGET : SIZE_MAX;
+    VECTOR_EACH (each, &monitor->files) {
+        struct module_file *file = *each;
+        VECTOR_EACH (plan, &file->plans)
+            VECTOR_EACH (request, &(*plan)->requests) {
+                if (request->kind != STUB_PROBE || request->refusal || !left)
+                    continue;
+                char name[BINARY_NAME_MAX];
+                binary_function_name(file->binary, request->id - file->first_function, name);
+                list_name(&list, name);
+                left--;
+            }
+        store_list(monitor, &list);
+    }
 }
 
 void names_find_lines(struct monitor *monitor, uint64_t deadline_ns)

@@ -18,3 +18,6 @@ uint32_t names_pause(struct monitor *monitor);
 
 // Looks up source lines, which can be slow, until there are none left or the time is up.
 void names_find_lines(struct monitor *monitor, uint64_t deadline_ns);
+
+// At the end: stores what would have been seen if it had been called, for `weft check`.
+void names_list_watched(struct monitor *monitor);

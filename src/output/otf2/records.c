@@ -55,6 +55,7 @@ static void write_access(struct lane *lane, const struct planned *access)
         ATOMIC(FETCH_AND_ADD, 1, 1),
         ATOMIC(FETCH_AND_INCREMENT, 1, 1),
         ATOMIC(FETCH_AND_ACCUMULATE, 1, 1),
+        [RMA_FETCH] = {OTF2_RMA_ATOMIC_TYPE_FETCH_AND_ACCUMULATE, 1, 1},
 #undef ATOMIC
     };
     mark_inner(lane, access);

@@ -77,7 +77,8 @@ void collectives_add(struct matcher *matcher, const struct origin *origin,
                                   record->root <= UINT32_MAX ? (uint32_t)record->root : PEER_NONE,
                                   record->sent,
                                   record->received,
-                                  record->request};
+                                  record->request,
+                                  record->operation};
     if (!origin->rank || !record->sequence || collective.size < 2) {
         report(matcher, collective, &member, 1);
         return;

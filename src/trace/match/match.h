@@ -51,6 +51,7 @@ struct match_member {
     uint32_t rank, root; // in the world
     uint64_t sent, received;
     uint64_t request; // not 0: the call only started it
+    uint64_t operation;
 };
 
 struct match_collective {

@@ -181,8 +181,8 @@ static void unify_counters(struct merging *merging, struct part *part)
 void merge_defs(struct trace *trace)
 {
     // Each table comes after those that it refers to.
-    static const enum defs_table shared[] = {DEFS_MODULE, DEFS_SITE,    DEFS_REGION,
-                                             DEFS_TEXT,   DEFS_SKIPPED, DEFS_FRAME};
+    static const enum defs_table shared[] = {DEFS_MODULE,  DEFS_SITE,  DEFS_REGION, DEFS_TEXT,
+                                             DEFS_SKIPPED, DEFS_FRAME, DEFS_WATCHED};
     static const enum defs_table apart[] = {DEFS_PROCESS, DEFS_THREAD, DEFS_MAPPING,
                                             DEFS_OBJECT,  DEFS_PROBE,  DEFS_SWITCH};
     static const enum defs_table of_memory[] = {DEFS_DATUM, DEFS_SPOT, DEFS_WATCH};

@@ -39,7 +39,7 @@ uint64_t caf_components(struct coarray *coarray)
     static const char name[] = "allocatable components";
     if (!coarray->components) {
         coarray->components =
-            window_new(coarray->team, RMA_WINDOW_DYNAMIC, coarray->window, coarray->site);
+            window_new(coarray->team, RMA_WINDOW_OPAQUE, coarray->window, coarray->site);
         window_name(coarray->components, name, sizeof name - 1);
     }
     return coarray->components;

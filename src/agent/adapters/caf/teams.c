@@ -46,7 +46,7 @@ uint32_t caf_image(int image)
 uint64_t caf_shared_window(void)
 {
     if (!shared_window && initial.members) {
-        shared_window = window_new(initial.members, RMA_WINDOW_STATIC, 1, 0);
+        shared_window = window_new(initial.members, RMA_WINDOW_OPAQUE, 1, 0);
         window_name(shared_window, "all images", sizeof "all images" - 1);
     }
     return shared_window;

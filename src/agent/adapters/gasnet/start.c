@@ -174,7 +174,7 @@ bool gasnet_locate_handler(const struct team *team, uint32_t rank, struct access
     if (!gasnet_world)
         return false;
     if (!handler_window)
-        handler_window = window_called(RMA_WINDOW_STATIC, 1 + ENDPOINT_LIMIT, 0, "active messages");
+        handler_window = window_called(RMA_WINDOW_OPAQUE, 1 + ENDPOINT_LIMIT, 0, "active messages");
     out->window = handler_window;
     out->target = job_rank(team, rank);
     out->offset = 0;

@@ -53,6 +53,22 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
     exchange_access(x, &access);
 }
 
+#ifdef OPEN_MPI
+MPI_IMPORT(MPI_Op, Op_f2c, (MPI_Fint));
+#define NO_OPERATOR real_PMPI_Op_f2c(14) // as in mpif-handles.h
+#else
+#define NO_OPERATOR MPI_NO_OP
+#endif
+
+static enum rma_operation fetching(MPI_Op op)
+{
+    static _Atomic MPI_Op none;
+    if (!atomic_load_explicit(&none, memory_order_relaxed))
+        none = NO_OPERATOR;
+    return op == atomic_load_explicit(&none, memory_order_relaxed) ? RMA_FETCH
+                                                                   : RMA_FETCH_AND_ACCUMULATE;
+}
+
 #define ALL(...) __VA_ARGS__
 #define WHOLE ((struct target){rank, displacement, count, type, count, type})
 #define FILLED ((struct target){rank, displacement, count, type, out_count, out_type})
@@ -78,7 +94,7 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
     ACCESS(Accumulate##suffix, Raccumulate##suffix, RMA_ACCUMULATE, FILLED,                  \
            (const BUFFER_PARAMS(out, COUNT), TARGET_PARAMS(COUNT), MPI_Op op),               \
            (BUFFER_ARGS(out), TARGET_ARGS, op))                                              \
-    ACCESS(Get_accumulate##suffix, Rget_accumulate##suffix, RMA_FETCH_AND_ACCUMULATE, WHOLE, \
+    ACCESS(Get_accumulate##suffix, Rget_accumulate##suffix, fetching(op), WHOLE,             \
            (const BUFFER_PARAMS(out, COUNT), BUFFER_PARAMS(in, COUNT), TARGET_PARAMS(COUNT), \
             MPI_Op op),                                                                      \
            (BUFFER_ARGS(out), BUFFER_ARGS(in), TARGET_ARGS, op))
@@ -94,7 +110,7 @@ RMA_CALL(Fetch_and_op, SYNC, RMA,
          (const void *out, void *in, MPI_Datatype type, int rank, MPI_Aint displacement, MPI_Op op,
           MPI_Win handle),
          (out, in, type, rank, displacement, op, handle),
-         note_access(&x, RMA_FETCH_AND_ACCUMULATE, handle, ONE_ELEMENT, NULL))
+         note_access(&x, fetching(op), handle, ONE_ELEMENT, NULL))
 RMA_CALL(Compare_and_swap, SYNC, RMA,
          (const void *out, const void *expected, void *in, MPI_Datatype type, int rank,
           MPI_Aint displacement, MPI_Win handle),

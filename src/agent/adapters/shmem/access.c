@@ -74,15 +74,14 @@ long on_plain_single(const struct shmem_call *call, struct shmem_row row)
     return follow_access(call, row, FORM_SINGLE, true);
 }
 
-// It completes nothing and concerns no one window, so it has no record.
 long on_fence(const struct shmem_call *call, struct shmem_row row)
 {
-    (void)row;
     struct exchange x;
     if (!enter(&x, call))
         return call_real(call);
     long result = call_real(call);
     exchange_return(&x);
+    EXCHANGE_RECORD(&x, RMA_ORDER, (uint32_t)context_of(call, row));
     exchange_leave(&x);
     return result;
 }
