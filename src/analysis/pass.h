@@ -162,6 +162,7 @@ void pass_unmatched(struct analysis *analysis);
 void pass_collectives(struct analysis *analysis);
 void pass_windows(struct analysis *analysis);
 void pass_values(struct analysis *analysis);
+void pass_search(struct analysis *analysis);
 void pass_tasks(struct analysis *analysis);
 void pass_heap(struct analysis *analysis);
 void pass_memory(struct analysis *analysis);

@@ -4,11 +4,11 @@
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
-    pass_helpers,     pass_subjects, pass_labels,     pass_functions, pass_paths,
-    pass_threads,     pass_parallel, pass_locks,      pass_waits,     pass_io,
-    pass_lapses,      pass_ranks,    pass_call_sites, pass_messages,  pass_unmatched,
-    pass_collectives, pass_windows,  pass_values,     pass_tasks,     pass_heap,
-    pass_samples,     pass_counters, pass_probes,     pass_cost,      pass_run,
+    pass_helpers,    pass_subjects, pass_labels,    pass_functions,   pass_paths,    pass_threads,
+    pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,   pass_ranks,
+    pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows,  pass_values,
+    pass_search,     pass_tasks,    pass_heap,      pass_samples,     pass_counters, pass_probes,
+    pass_cost,       pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -240,6 +240,7 @@ void report_fini(struct report *report)
         report->waits.items,
         report->io.items,
         report->values.items,
+        report->search.items,
         report->sampled_functions.items,
         report->sampled_lines.items,
         report->counters.items,

@@ -6,6 +6,7 @@
 #include "analysis/diagnosis/results.h"
 #include "analysis/heap_results.h"
 #include "analysis/results.h"
+#include "analysis/search_results.h"
 #include "analysis/standstill.h"
 #include "analysis/task_results.h"
 #include "base/error.h"
@@ -51,6 +52,7 @@ struct report {
     struct heap_tables heap;
     struct memory_tables *memory; // analysis/memory/results.h; NULL without --memory
     VECTOR(struct value_row) values;
+    VECTOR(struct search_row) search;
     struct sampling_row sampling;
     VECTOR(struct sample_row) sampled_functions, sampled_lines;
     VECTOR(struct counter_row) counters;

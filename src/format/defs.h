@@ -232,6 +232,24 @@ struct def_watched {   // what had a probe or a hook, whether it was called or n
     const char *names; // each followed by a line feed
 };
 
+// One test of --search: a hypothesis at a focus. format/search.h has the enums.
+struct def_experiment {
+    uint64_t parent; // an earlier row, which it refines
+    uint64_t hypothesis, axis, state;
+    const char *focus;       // in full
+    const char *kind, *name; // what it adds to its parent's, as "lock" and "queue.mutex"
+    const char *module, *function, *file; // of the focus, or ""
+    uint64_t line;
+    const char *host;
+    uint64_t phase, phase_begin, phase_end; // from 1; the end is 0 while it lasts
+    uint64_t proposed, decided;             // the second is when it came into its state
+    uint64_t observed;                      // the ticks for which it has evidence
+    uint64_t share_ppm, error_ppm, threshold_ppm;
+    uint64_t of_focus; // 1 if the share is of the time of the focus's own process or thread
+    uint64_t cost_ppb; // the slowdown that was predicted for it
+    uint64_t operations_per_s, operation_ps, operation_bytes; // of small operations; else 0
+};
+
 enum note_level {
     NOTE_INFO,    // worth knowing
     NOTE_MISSING, // something was not measured
@@ -271,7 +289,8 @@ struct def_note {
     TABLE(24, STANCE, def_stance, stances)                   \
     TABLE(25, TIE, def_tie, ties)                            \
     TABLE(26, CONTROL, def_control, controls)                \
-    TABLE(27, WATCHED, def_watched, watched)
+    TABLE(27, WATCHED, def_watched, watched)                 \
+    TABLE(29, EXPERIMENT, def_experiment, experiments)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

@@ -2,6 +2,7 @@
 
 #include "format/counters.h"
 #include "format/data.h"
+#include "format/search.h"
 #include "format/stances.h"
 #include "format/traffic.h"
 
@@ -138,6 +139,18 @@ static const struct column def_control_columns[] = {
 };
 static const struct column def_watched_columns[] = {
     STRING(watched, names),
+};
+static const struct column def_experiment_columns[] = {
+    ID(experiment, parent, EXPERIMENT), ENUM(experiment, hypothesis, HYPOTHESIS_LIMIT),
+    ENUM(experiment, axis, AXIS_LIMIT), ENUM(experiment, state, TRIAL_STATE_LIMIT),
+    STRING(experiment, focus), STRING(experiment, kind), STRING(experiment, name),
+    STRING(experiment, module), STRING(experiment, function), STRING(experiment, file),
+    NUMBER(experiment, line), STRING(experiment, host), NUMBER(experiment, phase),
+    NUMBER(experiment, phase_begin), NUMBER(experiment, phase_end), NUMBER(experiment, proposed),
+    NUMBER(experiment, decided), NUMBER(experiment, observed), NUMBER(experiment, share_ppm),
+    NUMBER(experiment, error_ppm), NUMBER(experiment, threshold_ppm), NUMBER(experiment, of_focus),
+    NUMBER(experiment, cost_ppb), NUMBER(experiment, operations_per_s),
+    NUMBER(experiment, operation_ps), NUMBER(experiment, operation_bytes),
 };
 // clang-format on
 

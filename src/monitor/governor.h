@@ -28,6 +28,8 @@ struct governor { // in ticks, unless said
     double forgone;  // budget that went unspent too long ago to be spent now
     double throttle; // on every pace
     bool halves_samples;
+    double search_cost;  // the slowdown that the search's experiments are predicted to cause
+    double sample_boost; // the further samples that they have bought, as a share of the usual
 
     double work_ticks; // that a regular look at all processes takes
     double gap_ns;     // between two of them

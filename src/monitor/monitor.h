@@ -20,6 +20,8 @@ struct monitor_options {
     struct counter_list counters; // tried already
     bool paused;
     bool heap;
+    bool search;
+    bool quiet; // the search does not tell its findings as it goes
     struct memory_options memory;
     bool profile_only;
     bool measure_launchers;

@@ -43,6 +43,7 @@ struct account {
     uint64_t seen_in_turns;    // in earlier spells
     uint64_t blind_ticks, blind_reported; // of this spell, while it has no estimate
     struct estimate estimate;
+    bool is_lent; // to the search, which reads `seen` and pays for the calls itself
 };
 
 struct region_use {

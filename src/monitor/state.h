@@ -95,6 +95,7 @@ struct stream {
     struct stream_work work;
     struct ledger_thread ledger;
     struct sampler sampler;
+    struct watched_thread *searched; // NULL until the search has seen it
 };
 
 struct fork_point {
@@ -183,6 +184,7 @@ struct monitor {
     struct guests guests;
     struct endings endings;
     struct run_heap heap;
+    struct search *search;     // NULL without --search
     struct run_memory *memory; // see monitor/memory/
 
     struct map task_entries; // see monitor/task_names.c

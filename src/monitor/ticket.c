@@ -59,6 +59,8 @@ void options_encode(const struct monitor_options *options, struct buffer *out)
     buffer_varint(out, options->budget_ppm);
     buffer_varint(out, options->paused);
     buffer_varint(out, options->heap);
+    buffer_varint(out, options->search);
+    buffer_varint(out, options->quiet);
     buffer_varint(out, options->memory.on);
     buffer_varint(out, options->memory.shift);
     buffer_varint(out, options->memory.counters);
@@ -86,6 +88,8 @@ bool options_decode(struct cursor in, struct monitor_options *options, char **co
     options->budget_ppm = (uint32_t)cursor_varint(&in);
     options->paused = cursor_varint(&in);
     options->heap = cursor_varint(&in);
+    options->search = cursor_varint(&in);
+    options->quiet = cursor_varint(&in);
     options->memory.on = cursor_varint(&in);
     options->memory.shift = (uint32_t)cursor_varint(&in);
     options->memory.counters = (uint32_t)cursor_varint(&in);

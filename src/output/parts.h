@@ -62,6 +62,7 @@ size_t count_call_sites(const struct report *report, bool inner);
 void print_task_line(struct page *page, const struct report *report);
 void print_task_finding(struct page *page, const struct report *report);
 
+size_t print_search_lines(struct page *page, const struct report *report); // about how many
 void print_heap_line(struct page *page, const struct report *report);
 
 // The findings in full, or with 0 `rows` the first few in short. Returns about how many lines the
@@ -82,6 +83,7 @@ bool print_predictions(struct page *page, const struct report *report, size_t ro
 bool print_efficiency(struct page *page, const struct report *report, size_t rows);
 bool print_wait_states(struct page *page, const struct report *report, size_t rows);
 bool print_critical_path(struct page *page, const struct report *report, size_t rows);
+bool print_search(struct page *page, const struct report *report, size_t rows);
 bool print_functions(struct page *page, const struct report *report, size_t rows);
 bool print_samples(struct page *page, const struct report *report, size_t rows);
 bool print_paths(struct page *page, const struct report *report, size_t rows);

@@ -291,6 +291,7 @@ static const struct column probes[] = {
 #include "output/schema_diagnosis.def"
 #include "output/schema_tasks.def"
 #include "output/schema_heap.def"
+#include "output/schema_search.def"
 
 #define ROW struct note_row
 static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
@@ -319,6 +320,7 @@ const struct sheet report_sheets[] = {
     SHEET(wait_paths, diagnosis.wait_paths),
     SHEET(wait_threads, diagnosis.wait_threads),
     SHEET(critical_path, diagnosis.critical_path),
+    SHEET(search, search),
     SHEET(functions, functions),
     SINGLE(sampling, sampling),
     SHEET(sampled_functions, sampled_functions),

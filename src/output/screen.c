@@ -177,6 +177,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     else
         print_cost_lines(page, &report->cost);
 
+    size_t searched = print_search_lines(page, report);
     size_t findings = print_top_findings(page, report, rows);
 
     size_t locks = notable_locks(report), notes = summary_note_count(report);
@@ -193,7 +194,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
-    taken += findings + !!report->heap.processes.count;
+    taken += findings + searched + !!report->heap.processes.count;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));

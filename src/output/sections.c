@@ -15,6 +15,7 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"efficiency", print_efficiency},
     {"waits", print_wait_states},
     {"critical", print_critical_path},
+    {"search", print_search},
     {"ranks", print_ranks},
     {"calls", print_calls},
     {"messages", print_messages},

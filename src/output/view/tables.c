@@ -24,6 +24,7 @@ static const struct {
     {"waits", 300},
     {"wait_causes", 100},
     {"critical_path", 300},
+    {"search", 4000},
     {"notes", 100},
     {"functions", 4000},
     {"regions", 500},

@@ -203,6 +203,7 @@ void merge_defs(struct trace *trace)
         append(&merging, part, DEFS_TIE);
         append(&merging, part, DEFS_CONTROL);
         unify_counters(&merging, part);
+        append(&merging, part, DEFS_EXPERIMENT);
     }
     for (size_t table = 0; table < DEFS_TABLE_LIMIT; table++)
         map_fini(&merging.known[table]);

@@ -51,12 +51,26 @@ static void move_stances(struct defs *defs, const struct part *part)
             part_time(part, part->defs.controls.items[id].time);
 }
 
+static void move_experiments(struct defs *defs, const struct part *part)
+{
+    for (size_t id = 1; id < part->defs.experiments.count; id++) {
+        const struct def_experiment *own = &part->defs.experiments.items[id];
+        struct def_experiment *row = &defs->experiments.items[part->ids[DEFS_EXPERIMENT][id]];
+        row->phase_begin = part_time(part, own->phase_begin);
+        row->phase_end = time_if_any(part, own->phase_end);
+        row->proposed = part_time(part, own->proposed);
+        row->decided = part_time(part, own->decided);
+        row->observed = clock_span(part->clock, own->observed);
+    }
+}
+
 void merge_times(struct trace *trace)
 {
     VECTOR_EACH (part, &trace->parts) {
         move_processes(trace->defs, *part);
         move_probes(trace->defs, *part);
         move_stances(trace->defs, *part);
+        move_experiments(trace->defs, *part);
     }
 }
 
