@@ -99,7 +99,7 @@ static uint32_t function_region(struct monitor *monitor, struct module_file *fil
             monitor,
             (struct def_region){monitor->defs.sites.items[site].function, site, ROLE_FUNCTION,
                                 MODEL_PROGRAM, STATE_RUNNING,
-                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0, GROUP_NONE},
+                                symbol ? XXH32(symbol, strlen(symbol), 0) : 0, .group = GROUP_NONE},
             (struct region_origin){
                 .file = file,
                 .function = index,
@@ -183,7 +183,7 @@ uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t ap
         const char *name = named && detail ? monitor->defs.texts.items[detail].text : row->name;
         id = add_region(monitor,
                         (struct def_region){name, named ? 0 : detail, row->role, row->model,
-                                            row->state, 0, row->group},
+                                            row->state, 0, .group = row->group},
                         (struct region_origin){0});
         map_put(&monitor->api_regions, key, id);
     }
@@ -193,10 +193,10 @@ uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t ap
 uint32_t names_pause(struct monitor *monitor)
 {
     if (!monitor->pause_region)
-        monitor->pause_region = add_region(
-            monitor,
-            (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL, STATE_TOOL, 0, GROUP_NONE},
-            (struct region_origin){0});
+        monitor->pause_region = add_region(monitor,
+                                           (struct def_region){"weft", 0, ROLE_PSEUDO, MODEL_TOOL,
+                                                               STATE_TOOL, 0, .group = GROUP_NONE},
+                                           (struct region_origin){0});
     return monitor->pause_region;
 }
 

@@ -61,7 +61,7 @@ static void begin_thread(struct monitor *monitor, struct stream *stream, uint64_
 {
     struct process *process = stream->process;
     struct def_thread row = {process->def, tid, process->threads_seen++, NULL,
-                             names_entry_site(monitor, process, following[2].words[0])};
+                             .entry = names_entry_site(monitor, process, following[2].words[0])};
     stream->tid = tid;
     stream->stack = (struct stack){.home_low = following[0].words[0],
                                    .home_high = following[0].words[1],

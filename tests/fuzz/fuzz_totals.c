@@ -27,11 +27,11 @@ static void define_everything(struct defs *defs)
                                        .aborted = id == 9});
         defs_add(defs, DEFS_MODULE, &(struct def_module){.name = name, .selected = id});
         defs_add(defs, DEFS_SITE, &(struct def_site){id % 3, id, name, name, id % 2});
-        defs_add(defs, DEFS_THREAD, &(struct def_thread){id % 4, id, id, name, id});
+        defs_add(defs, DEFS_THREAD, &(struct def_thread){id % 4, id, id, name, .entry = id});
         defs_add(defs, DEFS_REGION,
                  &(struct def_region){name, id, id % (ROLE_LIMIT - 6), id % 2 ? id : 0,
                                       id % (STATE_LIMIT + 1), id % 2,
-                                      id % 5 ? id : GROUP_MESSAGE + id / 6});
+                                      .group = id % 5 ? id : GROUP_MESSAGE + id / 6});
         defs_add(defs, DEFS_OBJECT, &(struct def_object){id % 4, id, id % 5, name});
         defs_add(defs, DEFS_COUNTER,
                  &(struct def_counter){name, id % 2 ? "cycles" : "instructions", id % 3, id % 2,

@@ -21,7 +21,7 @@ static inline uint32_t region_named(struct stream *s, const char *name, enum reg
     uint32_t site =
         role == ROLE_FUNCTION ? define_site(s, name, "app.c", s->defs.regions.count) : 0;
     return defs_add(&s->defs, DEFS_REGION,
-                    &(struct def_region){name, site, role, model, state, 0, GROUP_NONE});
+                    &(struct def_region){name, site, role, model, state, 0, .group = GROUP_NONE});
 }
 
 static inline uint32_t function_named(struct stream *s, const char *name)

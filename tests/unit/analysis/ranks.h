@@ -24,7 +24,7 @@ static inline uint32_t define_call(struct stream *s, const char *name, enum regi
 {
     return defs_add(&s->defs, DEFS_REGION,
                     &(struct def_region){name, define_site(s, caller, "app.c", line), ROLE_CALL,
-                                         model, STATE_SYNC, 0, group});
+                                         model, STATE_SYNC, 0, .group = group});
 }
 
 static inline uint32_t define_communicator(struct stream *s, const char *name, uint64_t size)

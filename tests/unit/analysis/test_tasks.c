@@ -15,7 +15,7 @@ static uint32_t define_hook(struct stream *s, const char *name, enum hook_group 
 {
     return defs_add(
         &s->defs, DEFS_REGION,
-        &(struct def_region){name, 0, ROLE_CALL, MODEL_TASKS, STATE_OVERHEAD, 0, group});
+        &(struct def_region){name, 0, ROLE_CALL, MODEL_TASKS, STATE_OVERHEAD, 0, .group = group});
 }
 
 static struct task_figures kind_of(const struct report *report, const char *entry)

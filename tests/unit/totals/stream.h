@@ -65,7 +65,7 @@ static inline uint32_t define_region(struct stream *s, const char *name, enum re
                                      enum thread_state state)
 {
     struct def_region region = {
-        name, define_site(s, name, NULL, 0), role, MODEL_PROGRAM, state, 0, GROUP_NONE};
+        name, define_site(s, name, NULL, 0), role, MODEL_PROGRAM, state, 0, .group = GROUP_NONE};
     return defs_add(&s->defs, DEFS_REGION, &region);
 }
 
@@ -118,7 +118,8 @@ static inline void call(struct stream *s, uint64_t begin, uint64_t end, uint32_t
 // Later events go to this thread.
 static inline uint32_t begin_thread(struct stream *s, uint64_t time, const char *name)
 {
-    struct def_thread thread = {1, 99 + s->defs.threads.count, s->defs.threads.count - 1, name, 0};
+    struct def_thread thread = {1, 99 + s->defs.threads.count, s->defs.threads.count - 1, name,
+                                .entry = 0};
     s->thread = defs_add(&s->defs, DEFS_THREAD, &thread);
     vector_extend(&s->scripts, (size_t)s->thread + 1);
     PUT(s, time, THREAD_BEGIN, 0);

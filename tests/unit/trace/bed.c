@@ -82,8 +82,8 @@ void bed_begin(struct bed *bed, uint64_t seed, uint64_t max_bytes)
 uint32_t bed_add_thread(struct bed *bed)
 {
     size_t number = bed->threads.count - 1;
-    uint32_t thread =
-        defs_add(&bed->defs, DEFS_THREAD, &(struct def_thread){1, 100 + number, number, "app", 0});
+    uint32_t thread = defs_add(&bed->defs, DEFS_THREAD,
+                               &(struct def_thread){1, 100 + number, number, "app", .entry = 0});
     vector_extend(&bed->threads, thread + 1);
     bed_tell(bed, thread, &(struct plain_event){bed->now, EVENT_THREAD_BEGIN, 0, {thread}}, 1);
     return thread;

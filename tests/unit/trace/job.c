@@ -43,7 +43,7 @@ static void define(struct rank_part *part, uint32_t rank, size_t ranks)
                                    .ranks = ranks,
                                    .begin = ticks_at(site, JOB_BEGIN_NS),
                                    .joined = ticks_at(site, JOB_JOIN_NS)});
-    defs_add(defs, DEFS_THREAD, &(struct def_thread){1, 100, 0, "app", 0});
+    defs_add(defs, DEFS_THREAD, &(struct def_thread){1, 100, 0, "app", .entry = 0});
     defs_add(defs, DEFS_MODULE, &(struct def_module){site->host, "app", .build_id = "ab12"});
     for (uint32_t i = 0; i < rank % 3; i++) {
         defs_add(defs, DEFS_SITE, &(struct def_site){1, i, .function = "other"});
