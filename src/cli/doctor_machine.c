@@ -187,7 +187,7 @@ static json_t *list_adapters(const struct doctor_agent *agent, json_t *models)
     for (size_t i = 0; i < agent->runtime_count; i++) {
         const struct runtime *runtime = &agent->runtimes[i];
         int hooks = (int)doctor_agent_hooks(agent, runtime);
-        if (!hooks)
+        if (!hooks || runtime->timing == RUNTIME_IF_LATE)
             continue;
         json_array_append_new(adapters,
                               json_pack("{so ss* si}", "runtime", doctor_string(runtime->name),

@@ -142,7 +142,7 @@ static void add_runtimes(json_t *program, const struct libraries *libraries,
     VECTOR_EACH (library, libraries) {
         if (!library->binary)
             continue;
-        uint64_t found = runtimes_in(library->binary, agent->runtimes, agent->runtime_count);
+        uint64_t found = runtimes_in(library->binary, agent->runtimes, agent->runtime_count, false);
         for (size_t i = 0; i < agent->runtime_count && i < RUNTIMES_MOST; i++) {
             const struct runtime *runtime = &agent->runtimes[i];
             if (!((found & ~taken) >> i & 1) ||

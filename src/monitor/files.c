@@ -103,7 +103,7 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
         monitor_note(monitor, NOTE_MISSING, "%s was not probed: %s", path, err.text);
         return NULL;
     }
-    key.runtimes = runtimes_in(key.binary, monitor->runtimes.items, monitor->runtimes.count);
+    key.runtimes = runtimes_in(key.binary, monitor->runtimes.items, monitor->runtimes.count, false);
     struct module_file *file = NEW(struct module_file);
     *file = key;
     vector_push(&monitor->files, file);

@@ -2,6 +2,7 @@
 
 #include "monitor/files.h"
 #include "monitor/planner.h"
+#include "monitor/runtimes.h"
 
 // A child asks about its parent's modules straight after the fork, so few unloads can intervene.
 #define UNLOADED_KEPT_STEPS 256
@@ -76,22 +77,24 @@ const struct module *modules_find_sampled(struct monitor *monitor, struct proces
 static uint64_t claim_runtimes(struct monitor *monitor, const struct process *process,
                                const struct module_file *file)
 {
-    uint64_t taken = 0;
+    uint64_t taken = 0, found = file->runtimes;
+    if (monitor->defs.processes.items[process->def].attached)
+        found = runtimes_in(file->binary, monitor->runtimes.items, monitor->runtimes.count, true);
     VECTOR_EACH (module, &process->modules)
         taken |= is_loaded(module) ? module->runtimes : 0;
     for (size_t i = 0; i < monitor->runtimes.count && process->def; i++) {
         const struct runtime *runtime = &monitor->runtimes.items[i];
-        if (file->runtimes >> i & 1 && runtime->is_unknown)
+        if (found >> i & 1 && runtime->is_unknown)
             monitor_note(monitor, NOTE_MISSING,
                          "%s is a kind or version of %s that Weft was not built for, so calls into "
                          "it were not measured; weft doctor lists those that it knows",
                          binary_info(file->binary)->path, runtime->name);
-        else if ((file->runtimes & taken) >> i & 1 && runtime->opaque)
+        else if ((found & taken) >> i & 1 && runtime->opaque)
             monitor_note(monitor, NOTE_MISSING,
                          "%s is a second copy of a runtime; only calls into the first were seen",
                          binary_info(file->binary)->path);
     }
-    return file->runtimes & ~taken;
+    return found & ~taken;
 }
 
 // A launcher's hooks are all in the C library and the loader, so its other files stay unread.

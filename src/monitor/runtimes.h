@@ -7,4 +7,5 @@
 #define RUNTIMES_MOST 64
 
 // A bit for each row that it is.
-uint64_t runtimes_in(struct binary *binary, const struct runtime *runtimes, size_t count);
+uint64_t runtimes_in(struct binary *binary, const struct runtime *runtimes, size_t count,
+                     bool is_late);

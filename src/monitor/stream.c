@@ -97,7 +97,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
 {
     const struct record_layout *layout = record_layout(kind);
     if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) || kind >= EVENT_CALLS)
+        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) ||
+        (kind >= EVENT_CALLS && kind != EVENT_RECEIVE_NONE && kind != EVENT_REQUEST_EARLIER))
         return; // those are the monitor's to write
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];

@@ -6,6 +6,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// Some runtimes need other hooks in a process that was joined in mid-run.
+enum runtime_timing {
+    RUNTIME_ALWAYS,
+    RUNTIME_FROM_START,
+    RUNTIME_IF_LATE,
+    RUNTIME_UNVETOED_IF_LATE,
+};
+
 // A module is this runtime if it defines `marker` and not `veto`. The first such module is hooked.
 struct runtime {
     _Alignas(128) char name[16];
@@ -18,6 +26,7 @@ struct runtime {
     // is none of that model's other runtimes. It has no hooks, and the recording gets a note.
     uint8_t model, is_unknown;
     uint8_t for_heap; // looked for only under --heap
+    uint8_t timing;   // an enum runtime_timing
     // For a runtime whose signatures vary. It is asked once the imports are set, before any of the
     // module's code has run. Unless it says yes, calls skip the wrappers.
     bool (*is_known)(void);

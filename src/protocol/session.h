@@ -23,6 +23,7 @@
 #define SESSION_TEXT_BYTES (1u << 20)
 #define SESSION_TEXT_BUCKETS 32768
 #define SESSION_REAPED 1024
+#define SESSION_LINEAGE_BITS 14
 
 enum unit_kind {
     UNIT_FREE,
@@ -71,6 +72,11 @@ struct session {
 
     _Atomic uint32_t unit_limit;           // no unit at or above this was ever taken
     _Atomic uint32_t units[SESSION_UNITS]; // agents take them; the monitor wipes and frees them
+
+    // For ranks that were joined in mid-run; see agent/lineage.h.
+    struct lineage {
+        _Atomic uint64_t id, latest;
+    } lineages[1 << SESSION_LINEAGE_BITS];
 
     // A text's id is its offset. Texts end with a NUL and never change.
     _Atomic uint32_t text_used;

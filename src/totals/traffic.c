@@ -357,7 +357,7 @@ static uint64_t file_key(const struct tally *tally, uint64_t descriptor)
 static void open_file(struct traffic *traffic, const struct tally *tally,
                       const struct record_FILE_OPEN *record)
 {
-    TABLE_ROW(tally->tables, files, record->name, 0)->opens++;
+    TABLE_ROW(tally->tables, files, record->name, 0)->opens += !record->earlier;
     if (traffic->files.count < MAX_OPEN_FILES)
         map_put(&traffic->files, file_key(tally, record->descriptor), record->name + 1);
 }

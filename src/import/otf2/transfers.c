@@ -24,7 +24,7 @@ void transfers_open(struct lane *lane, const uint64_t *fields)
     LANE_DEFER(lane, FILE_OPEN, descriptor_of(lane, fields[0]),
                builder_text(reader->builder, lane_string(lane, file ? file->name : handle->name)),
                communicator_find(lane, handle->comm), fields[1] != ACCESS_WRITE_ONLY,
-               fields[1] == ACCESS_WRITE_ONLY || fields[1] == ACCESS_READ_WRITE);
+               fields[1] == ACCESS_WRITE_ONLY || fields[1] == ACCESS_READ_WRITE, false);
 }
 
 void transfers_close(struct lane *lane, const uint64_t *fields)
