@@ -1,0 +1,110 @@
+// An experiment starts when its predicted cost fits beside the others'. True ones keep their probes,
+// so that their shares cover the whole phase, but give way to one that has yet to be tested.
+#include "monitor/search/consultant.h"
+
+#define OVERRUN 1.5 // of the room; beyond it, as when the budget is cut, experiments are stopped
+
+// Only the stack of a thread that waits tells which untraced function it waits in.
+static bool needs_stacks(const struct experiment *experiment)
+{
+    return experiment->parent && experiment->hypothesis != HYPOTHESIS_CPU;
+}
+
+static double own_cost(const struct consultant *consultant, const struct experiment *experiment,
+                       const struct tariff *tariff)
+{
+    return tariff->reading + (experiment->axis == AXIS_CALLS
+                                  ? consultant->price_count(consultant->context, experiment)
+                                  : 0);
+}
+
+// Returns how many are running.
+static size_t add_up(struct consultant *consultant, const struct tariff *tariff)
+{
+    size_t running = 0;
+    consultant->cost = 0;
+    consultant->wants_stacks = false;
+    VECTOR_EACH (each, &consultant->experiments) {
+        if (!(*each)->is_running)
+            continue;
+        running++;
+        consultant->cost += own_cost(consultant, *each, tariff);
+        consultant->wants_stacks |= needs_stacks(*each);
+    }
+    consultant->cost += consultant->wants_stacks ? tariff->stacks : 0;
+    return running;
+}
+
+void admission_stop(struct consultant *consultant, struct experiment *experiment)
+{
+    experiment->is_running = false;
+    experiment->stopped_in = consultant->slice;
+    hints_fini(&experiment->hints);
+}
+
+static bool is_waiting(const struct experiment *experiment)
+{
+    return !experiment->is_running &&
+           (experiment->state == TRIAL_TESTING || experiment->state == TRIAL_NO_ROOM ||
+            experiment->state == TRIAL_TOO_MANY);
+}
+
+// Stops the newest experiment that has had its say, or with `any` the newest of all.
+static bool stop_one(struct consultant *consultant, bool any)
+{
+    for (size_t i = consultant->experiments.count; i-- > HYPOTHESIS_LIMIT;) {
+        struct experiment *experiment = consultant->experiments.items[i];
+        if (!experiment->is_running || (experiment->state == TRIAL_TESTING && !any))
+            continue;
+        admission_stop(consultant, experiment);
+        if (experiment->state == TRIAL_TESTING)
+            consultant_set_state(consultant, experiment, TRIAL_NO_ROOM);
+        return true;
+    }
+    return false;
+}
+
+static void consider(struct consultant *consultant, struct experiment *experiment,
+                     const struct tariff *tariff)
+{
+    double own = own_cost(consultant, experiment, tariff);
+    experiment->cost = own + (needs_stacks(experiment) ? tariff->stacks : 0);
+    bool could_fit =
+        !tariff->is_in_debt && HYPOTHESIS_LIMIT * tariff->reading + experiment->cost <= tariff->room;
+    enum trial_state state = TRIAL_NO_ROOM;
+    while (could_fit) {
+        size_t running = add_up(consultant, tariff);
+        double more = consultant->wants_stacks ? own : experiment->cost;
+        state = consultant->cost + more > tariff->room ? TRIAL_NO_ROOM
+                : running >= CONSULTANT_MOST_RUNNING   ? TRIAL_TOO_MANY
+                                                       : TRIAL_TESTING;
+        if (state == TRIAL_TESTING || !stop_one(consultant, false))
+            break;
+    }
+    consultant_set_state(consultant, experiment, state);
+    experiment->is_running = state == TRIAL_TESTING;
+    experiment->started_in = consultant->slice;
+}
+
+void admission_review(struct consultant *consultant, const struct tariff *tariff)
+{
+    do
+        add_up(consultant, tariff);
+    while (consultant->cost > OVERRUN * tariff->room &&
+           (stop_one(consultant, false) || stop_one(consultant, true)));
+
+    bool any_waits = false, tests_code = false;
+    VECTOR_EACH (each, &consultant->experiments) {
+        struct experiment *experiment = *each;
+        if (is_waiting(experiment))
+            consider(consultant, experiment, tariff);
+        any_waits |= is_waiting(experiment);
+        tests_code |= experiment->is_running && experiment->state == TRIAL_TESTING &&
+                      experiment->hypothesis == HYPOTHESIS_CPU && experiment->parent &&
+                      experiment->axis != AXIS_CALLS;
+    }
+    add_up(consultant, tariff);
+    consultant->wants_samples = tests_code && !any_waits && !tariff->is_in_debt &&
+                                consultant->cost + tariff->samples <= tariff->room;
+    consultant->cost += consultant->wants_samples ? tariff->samples : 0;
+}

@@ -1,0 +1,212 @@
+// A function that has a probe is counted anyway. Any other gets a tap while the program runs: one
+// byte of its first block leads to a counting cell (docs/probes.md). The tap is open for one short
+// window in each slice, until it has seen enough calls.
+#include "monitor/search/state.h"
+
+#include "monitor/planner.h"
+
+#define WINDOW_CALLS 10000
+#define FIRST_CHECK_NS 250e3
+#define WAKE_NS 15e3
+#define WINDOW_WAKES 4
+// Reading a module's code and placing the tap, which is spread over the windows that a test needs.
+#define PLANNING_NS 500e3
+#define PLANNING_NS_A_BYTE 2.0
+#define WINDOWS_A_TEST 24
+#define VISIT_NS 5000e6
+
+static struct process *process_of(const struct monitor *monitor, uint32_t def)
+{
+    VECTOR_EACH (process, &monitor->living)
+        if (def && (*process)->def == def)
+            return *process;
+    return NULL;
+}
+
+static const struct module *module_of(const struct process *process, const struct module_file *file)
+{
+    VECTOR_EACH (module, &process->modules)
+        if (module->file == file && !module->unloaded_at_step)
+            return module;
+    return NULL;
+}
+
+static const struct probe *usual_probe(const struct process *process, uint32_t region)
+{
+    const struct probes *probes = &process->probes;
+    uint32_t index = region < probes->uses.count ? probes->uses.items[region].probe : 0;
+    return index ? &probes->all.items[index - 1] : NULL;
+}
+
+static struct count_probe *find_tap(const struct search *search, const struct process *process,
+                                    uint32_t region)
+{
+    VECTOR_EACH (tap, &search->counts)
+        if (tap->serial == process->serial && tap->region == region)
+            return tap;
+    return NULL;
+}
+
+double counting_price(void *context, const struct experiment *experiment)
+{
+    const struct monitor *monitor = context;
+    uint32_t region = experiment->focus[AXIS_FUNCTION];
+    const struct process *process = process_of(monitor, experiment->busiest);
+    if (!process || usual_probe(process, region))
+        return 0;
+    double own_ns = WINDOW_WAKES * WAKE_NS;
+    if (!find_tap(monitor->search, process, region)) {
+        const struct binary_info *info =
+            binary_info(monitor->region_origins.items[region].file->binary);
+        own_ns += (PLANNING_NS + PLANNING_NS_A_BYTE * (double)(info->code_end - info->code_start)) /
+                  WINDOWS_A_TEST;
+    }
+    // The window may hold twice the calls that it needs before the monitor looks.
+    return (2 * WINDOW_CALLS * process->governor.gated_ticks +
+            own_ns * monitor->governor.ticks_per_ns * search_competition(monitor)) /
+           monitor->search->slice_ticks;
+}
+
+static bool is_excluded(struct monitor *monitor, struct region_origin origin)
+{
+    struct choice only_exclusions = {.exclude = monitor->options->choice.exclude};
+    if (!only_exclusions.exclude.count)
+        return false;
+    WEFT_SCOPED(memory_drop) bool *chosen = choice_select(&only_exclusions, origin.file->binary, true);
+    return !chosen || !chosen[origin.function];
+}
+
+static struct count_probe *add_tap(struct monitor *monitor, struct process *process, uint32_t region)
+{
+    struct region_origin origin = monitor->region_origins.items[region];
+    const struct module *module = module_of(process, origin.file);
+    struct probes *probes = &process->probes;
+    struct count_probe tap = {process->serial, region, .account = probes->accounts.count,
+                              .ordered_at = clock_ticks(monitor->clock)};
+    tap.is_refused = !module || tap.account >= RING_COUNTERS || is_excluded(monitor, origin) ||
+                     !lever_add_tap(process, module, origin.function, tap.account, &tap.lever);
+    if (!tap.is_refused)
+        vector_push(&probes->accounts, (struct account){.is_lent = true});
+    vector_push(&monitor->search->counts, tap);
+    return vector_last(&monitor->search->counts);
+}
+
+static uint64_t calls_seen(struct monitor *monitor, struct process *process,
+                           const struct count_probe *tap)
+{
+    VECTOR_EACH (stream, &process->streams)
+        counts_read(monitor, *stream);
+    return process->probes.accounts.items[tap->account].seen;
+}
+
+static bool swing(struct process *process, const struct count_probe *tap, bool open)
+{
+    lever_swing(process, tap->lever, open);
+    if (levers_commit(process))
+        gaps_publish(process);
+    return process->levers.all.items[tap->lever].is_set;
+}
+
+static void close_window(struct monitor *monitor, struct process *process, struct count_probe *tap,
+                         uint64_t calls)
+{
+    double ticks = (double)(clock_ticks(monitor->clock) - tap->opened_at);
+    double cost = (double)calls * process->governor.gated_ticks;
+    swing(process, tap, false);
+    tap->count = (struct call_count){process->def, (double)calls, ticks};
+    tap->opened_at = 0;
+    monitor->search->fresh_cost += cost;
+}
+
+static uint64_t check_windows(struct monitor *monitor, bool slice_ends)
+{
+    uint64_t due = UINT64_MAX;
+    VECTOR_EACH (tap, &monitor->search->counts) {
+        struct process *process = monitor->processes.items[tap->serial - 1];
+        tap->opened_at = process->ended ? 0 : tap->opened_at;
+        uint64_t now = tap->opened_at ? clock_ticks(monitor->clock) : 0;
+        if (tap->opened_at && (slice_ends || now >= tap->due)) {
+            uint64_t calls = calls_seen(monitor, process, tap) - tap->seen_before;
+            tap->due = now + (now - tap->opened_at);
+            if (slice_ends || calls >= WINDOW_CALLS)
+                close_window(monitor, process, tap, calls);
+        }
+        due = tap->opened_at && tap->due < due ? tap->due : due;
+    }
+    return due;
+}
+
+uint64_t counting_tend(struct monitor *monitor)
+{
+    return check_windows(monitor, false);
+}
+
+static bool is_counting(const struct experiment *experiment)
+{
+    return experiment->is_running && experiment->axis == AXIS_CALLS;
+}
+
+void counting_collect(struct monitor *monitor)
+{
+    struct search *search = monitor->search;
+    check_windows(monitor, true);
+    VECTOR_EACH (each, &search->consultant.experiments) {
+        struct experiment *experiment = *each;
+        const struct process *process =
+            is_counting(experiment) ? process_of(monitor, experiment->busiest) : NULL;
+        if (!process)
+            continue;
+        const struct probe *probe = usual_probe(process, experiment->focus[AXIS_FUNCTION]);
+        const struct count_probe *tap = find_tap(search, process, experiment->focus[AXIS_FUNCTION]);
+        double ticks = (double)(clock_ticks(monitor->clock) - search->consultant.now);
+        if (probe)
+            experiment->count = (struct call_count){process->def, probe->rate * ticks, ticks};
+        else if (tap)
+            experiment->count = tap->count;
+    }
+    VECTOR_EACH (tap, &search->counts)
+        tap->count = (struct call_count){0};
+}
+
+// Returns TRIAL_TESTING, or why the count cannot be had.
+static enum trial_state open_window(struct monitor *monitor, struct process *process, uint32_t region)
+{
+    const struct probe *probe = usual_probe(process, region);
+    if (probe)
+        return probe->state == PROBE_OUT ? TRIAL_NO_PROBE : TRIAL_TESTING;
+    struct count_probe *tap = find_tap(monitor->search, process, region);
+    tap = tap ? tap : add_tap(monitor, process, region);
+    const struct lever *lever = tap->is_refused ? NULL : &process->levers.all.items[tap->lever];
+    if (!lever || lever->gone || lever->kind != GATE_TRUE)
+        return TRIAL_NO_PROBE;
+    double per_ns = monitor->governor.ticks_per_ns;
+    if (lever->pending)
+        return (double)(clock_ticks(monitor->clock) - tap->ordered_at) > VISIT_NS * per_ns
+                   ? TRIAL_NO_VISIT
+                   : TRIAL_TESTING;
+    if (tap->opened_at)
+        return TRIAL_TESTING;
+    if (!swing(process, tap, true)) { // the agent is at work on the code
+        swing(process, tap, false);
+        return TRIAL_TESTING;
+    }
+    tap->seen_before = calls_seen(monitor, process, tap);
+    tap->opened_at = clock_ticks(monitor->clock);
+    tap->due = tap->opened_at + (uint64_t)(FIRST_CHECK_NS * per_ns);
+    return TRIAL_TESTING;
+}
+
+void counting_begin(struct monitor *monitor)
+{
+    struct consultant *consultant = &monitor->search->consultant;
+    VECTOR_EACH (each, &consultant->experiments) {
+        struct experiment *experiment = *each;
+        struct process *process =
+            is_counting(experiment) ? process_of(monitor, experiment->busiest) : NULL;
+        enum trial_state state = process && !process->silent
+                                     ? open_window(monitor, process, experiment->focus[AXIS_FUNCTION])
+                                     : TRIAL_TESTING;
+        if (state != TRIAL_TESTING)
+            consultant_defer(consultant, experiment, state);
+    }
+}
