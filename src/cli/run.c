@@ -17,7 +17,7 @@
 struct run_settings {
     struct monitor_options monitor;
     const char *output;
-    bool overwrite, quiet, list_counters;
+    bool overwrite, list_counters;
 };
 
 // Reads a plain decimal number, and returns what follows it; NULL if there is no number.
@@ -86,7 +86,8 @@ MEMORY_SETTER(add_watch, memory_add_watch)
         return ((struct run_settings *)settings)->member = true;                \
     }
 FLAG_SETTER(set_overwrite, overwrite)
-FLAG_SETTER(set_quiet, quiet)
+FLAG_SETTER(set_quiet, monitor.quiet)
+FLAG_SETTER(set_search, monitor.search)
 FLAG_SETTER(set_list_counters, list_counters)
 FLAG_SETTER(set_profile_only, monitor.profile_only)
 FLAG_SETTER(set_paused, monitor.paused)
@@ -109,6 +110,8 @@ static const struct command_option options[] = {
      "cycles,instructions,page-faults; may be repeated",
      add_counters},
     {"list-counters", 0, NULL, "show the events that can be counted here", set_list_counters},
+    {"search", 0, NULL,
+     "look for bottlenecks as the program runs, and tell\nof each as it is found", set_search},
     {"heap", 0, NULL, "measure heap use by task, thread and call path", set_heap},
     {"memory", 0, NULL, "count accesses by data object, and look for sharing", set_memory},
     {"memory-granularity", 0, "UNIT", "count by word, line (default) or page", set_granularity},
@@ -126,7 +129,7 @@ static const struct command_option options[] = {
      set_profile_only},
     {"paused", 0, NULL, "measure nothing until the program calls weft_start()", set_paused},
     {"launchers", 0, NULL, "measure shells and launchers too", set_launchers},
-    {"quiet", 'q', NULL, "print no summary", set_quiet},
+    {"quiet", 'q', NULL, "print no summary, and no findings of --search", set_quiet},
     {0},
 };
 
@@ -134,13 +137,18 @@ static int record(struct run_settings *settings)
 {
     struct weft_error err;
     WEFT_SCOPED(memory_drop) char *program = NULL;
+    if (settings->monitor.search && !settings->monitor.budget_ppm) {
+        error_set(&err, WEFT_ERR_USAGE,
+                  "--search needs a budget; give a large one, such as 100%%, instead of 'off'");
+        return command_fail(&err);
+    }
     if (!launch_find_program(settings->monitor.command[0], &program, &err))
         return command_fail_to_run(&err);
     if (!counters_try(&settings->monitor.counters, &err))
         return command_fail(&err);
     settings->monitor.program = program;
     struct rank_run rank = {&settings->monitor, .output = settings->output,
-                            .overwrite = settings->overwrite, .quiet = settings->quiet};
+                            .overwrite = settings->overwrite, .quiet = settings->monitor.quiet};
     if ((rank.launcher = launcher_of_self(&rank.place)))
         return run_as_rank(&rank);
 
@@ -161,9 +169,9 @@ static int record(struct run_settings *settings)
     static char screen[BUFSIZ];
     setvbuf(stderr, screen, _IOFBF, sizeof screen);
     // Whatever became of the recording, the status is the program's.
-    if (!recorded || (!settings->quiet && !screen_print_recording(folder, stderr, &err)))
+    if (!recorded || (!settings->monitor.quiet && !screen_print_recording(folder, stderr, &err)))
         command_fail(&err);
-    if (outcome.background_pid && !settings->quiet)
+    if (outcome.background_pid && !settings->monitor.quiet)
         fprintf(stderr,
                 "weft: some processes are still running; process %d records them until they end\n",
                 outcome.background_pid);

@@ -36,7 +36,9 @@ static double read_cells(struct monitor *monitor, struct stream *stream)
         struct probe *probe = &probes->all.items[account->probe];
         seen->cells[i].read = total;
         account->seen += calls;
-        if (!account->region) {
+        if (account->is_lent) {
+            ledger_charge(&stream->ledger, COST_COUNTING, (double)calls * governor->gated_ticks);
+        } else if (!account->region) {
             hooked += (double)calls;
         } else if (account->state == PROBE_TURNS) {
             in_turns += (double)calls * probe_weight(probe);

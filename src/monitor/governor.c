@@ -2,6 +2,7 @@
 
 #include "monitor/counters.h"
 #include "monitor/review.h"
+#include "monitor/search/search.h"
 
 #include <math.h>
 
@@ -9,7 +10,8 @@
 #define PROBE_SHARE 0.28
 #define TURNS_SHARE 0.27 // which goes to the probes while none takes turns
 #define ALLOWANCE_SHARE 0.12
-#define RUN_SHARE 0.8 // what all costs together are steered to
+#define MOST_SEARCH_CUT 0.5 // of the probes' share, which pays for the search's experiments
+#define RUN_SHARE 0.8       // what all costs together are steered to
 // More than this buys estimates little, and makes the cost itself less certain.
 #define MOST_TURNS_PACE 0.02
 #define MOST_ALLOWANCE_PACE 0.015
@@ -64,6 +66,7 @@ void governor_start(struct monitor *monitor)
     monitor->governor.pricing = pricing_start(monitor->agent_path);
     monitor->governor.throttle = 1;
     monitor->governor.gap_ns = TICK_NS;
+    search_start(monitor);
     defs_run(&monitor->defs)->probe_share_ppm = (uint64_t)(1e6 * PROBE_SHARE * REVIEW_TARGET);
 }
 
@@ -96,6 +99,7 @@ static void set_paces(const struct monitor *monitor, struct process *process)
     state->turns_pace = fmin(TURNS_SHARE * budget, MOST_TURNS_PACE) * state->cpus *
                         fmax(monitor->governor.throttle, LEAST_TURNS_THROTTLE);
     state->pace = (PROBE_SHARE + (process->probes.in_turns ? 0 : TURNS_SHARE)) * budget * scale;
+    state->pace -= fmin(monitor->governor.search_cost * state->cpus, MOST_SEARCH_CUT * state->pace);
 }
 
 void governor_begin_process(struct monitor *monitor, struct process *process, uint64_t time)
@@ -265,6 +269,7 @@ static void tick(struct monitor *monitor, uint64_t now)
     governor->work_ticks +=
         ((double)(clock_ticks(monitor->clock) - now) - governor->work_ticks) / 4;
     governor->gap_ns = look_gap_ns(monitor);
+    search_look(monitor, now);
     governor->due = now + (uint64_t)(governor->gap_ns * governor->ticks_per_ns);
 }
 
@@ -290,7 +295,8 @@ uint64_t governor_run(struct monitor *monitor)
         (!in_window || (double)(now - governor->due) > TICK_NS * governor->ticks_per_ns))
         tick(monitor, now);
 
-    uint64_t due = in_window ? UINT64_MAX : governor->due;
+    uint64_t due = search_tend(monitor);
+    due = in_window || due < governor->due ? due : governor->due;
     VECTOR_EACH (process, &monitor->living) {
         uint64_t own = turns_open(monitor, *process);
         due = own < due ? own : due;
@@ -314,6 +320,7 @@ void governor_report(struct monitor *monitor, uint64_t end, bool finally)
     }
     VECTOR_EACH (process, &monitor->living)
         probes_report(monitor, *process, end, false);
+    search_report(monitor, end, finally);
     ledger_report(monitor, end);
 
     const struct prices *prices = &governor->prices;

@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define KEPT_ORDERS 4096 // for a child, which asks straight after the fork
+#define HOST_REACH (UINT64_C(1) << 29) // leaves a module of 1 GiB within a jump's reach
+#define KEPT_ORDERS 4096               // for a child, which asks straight after the fork
 
 static struct module *module_of(const struct process *process, const struct lever *lever)
 {
@@ -67,6 +68,15 @@ static void order_cell(struct levers *levers, uint32_t index, uint64_t address, 
     logged.order.address = address;
     memcpy(logged.order.cell, code, CELL_BYTES);
     vector_push(&levers->log, logged);
+}
+
+static void order_pages(struct levers *levers, uint32_t index, const uint64_t pages[2])
+{
+    for (size_t i = 0; i < 2 && pages[i]; i++) {
+        struct logged_order logged = new_order(levers, index, ORDER_PAGE);
+        logged.order.address = pages[i];
+        vector_push(&levers->log, logged);
+    }
 }
 
 static void make_cell(struct process *process, uint32_t index, uint32_t counter)
@@ -171,11 +181,7 @@ static bool order_true_gate(struct process *process, uint32_t index)
     if (!gate)
         return false;
     lever->gate = *gate;
-    for (size_t i = 0; i < COUNT_OF(pages) && pages[i]; i++) {
-        struct logged_order logged = new_order(levers, index, ORDER_PAGE);
-        logged.order.address = pages[i];
-        vector_push(&levers->log, logged);
-    }
+    order_pages(levers, index, pages);
     if (gate->taps) {
         uint8_t code[CELL_BYTES];
         controls_make_tap(place, gate, tap, code);
@@ -209,6 +215,78 @@ void lever_take_out(struct process *process, uint32_t index, uint32_t counter, b
         lever->kind = GATE_LOST;
         order_poke(levers, index, lever->restore.size ? lever->restore : lever->shunt);
     }
+}
+
+// A module with no stubs has no room for cells, but the C library is near and is never unloaded.
+static struct module *find_host(const struct process *process, const struct module *module)
+{
+    VECTOR_EACH (host, &process->modules) {
+        bool stays = host == module ||
+                     (host->file && !strncmp(binary_info(host->file->binary)->name, "libc.so", 7));
+        uint64_t start = module->bias + binary_info(module->file->binary)->start;
+        if (stays && host->plan && !host->unloaded_at_step && host->plan->cells_bytes &&
+            host->image - start + HOST_REACH < 2 * HOST_REACH)
+            return host;
+    }
+    return NULL;
+}
+
+// Keeps the taps that write a jump's opcode, lie inside the function, and meet no other patch.
+static size_t keep_plain_taps(const struct process *process, uint64_t end, struct gate *gates,
+                              size_t count)
+{
+    size_t kept = 0;
+    for (const struct gate *gate = gates; gate < gates + count; gate++) {
+        const struct poke *opening = &gate->opening;
+        uint8_t live[POKE_MAX_BYTES];
+        if (memcmp(opening->before, opening->after, 2) != 0 &&
+            opening->address + opening->size <= end &&
+            pread(process->levers.memory_fd, live, opening->size, (off_t)opening->address) ==
+                opening->size &&
+            !memcmp(live, opening->before, opening->size))
+            gates[kept++] = *gate;
+    }
+    return kept;
+}
+
+bool lever_add_tap(struct process *process, const struct module *module, size_t function,
+                   uint32_t counter, uint32_t *index)
+{
+    struct levers *levers = &process->levers;
+    struct binary *binary = module->file->binary;
+    const struct function *functions;
+    binary_functions(binary, &functions);
+    struct stub_request request = {.address = functions[function].address, .kind = STUB_PROBE};
+    struct module *host = find_host(process, module);
+    struct cell_setup cell = next_cell(process, host, counter);
+    if (!cell.address || levers->memory_fd <= 0 ||
+        (module->plan && map_get(&module->plan->request_by_address, request.address)))
+        return false;
+    struct plan *plan = plan_new(binary, &request, 1);
+    struct probe_place place = {binary, plan, {module->bias, host->image}, 0};
+    struct gate gates[GATE_MAX_CHOICES];
+    size_t count = request.refusal ? 0 : controls_find_taps(place, gates);
+    count = keep_plain_taps(process, module->bias + request.address + functions[function].size,
+                            gates, count);
+    uint64_t pages[2];
+    const struct gate *gate =
+        landings_choose(process, gates, count, (struct landing_wish){0, cell.address, true}, pages);
+    if (gate) {
+        uint8_t code[CELL_BYTES];
+        controls_make_tap(place, gate, cell, code);
+        *index = lever_add(process, host, 0);
+        order_pages(levers, *index, pages);
+        order_cell(levers, *index, cell.address, code);
+        host->cells_bytes += CELL_BYTES;
+        // The orders are for the host, but the lever goes with the function's own module.
+        struct lever *lever = &levers->all.items[*index];
+        *lever =
+            (struct lever){module->slot,       module->loaded_at_step, .pending = lever->pending,
+                           .counter = counter, .tap = cell.address,    .gate = *gate,
+                           .kind = GATE_TRUE,  .is_lent = true,        .is_set = true};
+    }
+    plan_free(plan);
+    return gate;
 }
 
 // The agent makes a page writable once for all the pokes in it.
@@ -321,6 +399,7 @@ void levers_inherit(struct process *child, const struct process *parent, uint32_
         copy.pending = 0;
         copy.landed = copy.is_listed = false;
         copy.way = 0;
+        copy.wants_open &= !copy.is_lent;
         // Without the orders that it missed, nothing is known of the child's code.
         copy.gone = !module_of(child, lever) || skipped > from->log.count;
         if (levers->memory_fd < 0 && (copy.kind == GATE_TRUE || copy.kind == GATE_SHUNT))

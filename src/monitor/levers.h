@@ -31,6 +31,7 @@ struct lever {
     bool traces;                   // the cell passes its calls on
     bool landed;                   // the landing has been written
     bool is_dear;                  // see struct controls
+    bool is_lent;                  // a tap of no probe's, which is closed unless its owner opens it
     bool is_listed;                // as unset
     enum fork_way way, wanted_way; // a wrapper's; else 0
     bool wants_open;
@@ -62,6 +63,11 @@ static inline uint64_t lever_target(const struct lever *lever)
 
 // Returns the new lever's index.
 uint32_t lever_add(struct process *process, const struct module *module, uint32_t request);
+
+// Adds a lever with a closed tap for a function that no plan has patched. False if it can have
+// none.
+bool lever_add_tap(struct process *process, const struct module *module, size_t function,
+                   uint32_t counter, uint32_t *index);
 
 // Each of these takes effect after levers_commit().
 void lever_count(struct process *process, uint32_t index, uint32_t counter);

@@ -5,19 +5,11 @@
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/planner.h"
+#include "monitor/search/search.h"
 
 #include <fcntl.h>
 #include <math.h>
 #include <sys/uio.h>
-
-#define MAX_FRAMES 128
-
-struct walk {
-    uint32_t functions[2 * MAX_FRAMES]; // each once, innermost first
-    uint32_t call; // among them: an untraced call into a communication runtime, or 0
-    size_t count;
-    bool whole;
-};
 
 // The agent, whose wrappers stand between a runtime's function and the program's.
 static struct binary *agent_at(struct monitor *monitor, const struct process *process,
@@ -58,32 +50,35 @@ static uint64_t true_return(struct process *process, uint64_t address)
     return found;
 }
 
-static void add_function(struct walk *walk, uint32_t region)
+static void add_function(struct walk *walk, uint32_t region, uint64_t address)
 {
     for (size_t i = 0; i < walk->count; i++)
         if (walk->functions[i] == region)
             return;
+    walk->addresses[walk->count] = address;
     if (region)
         walk->functions[walk->count++] = region;
 }
 
-static void unwind(struct monitor *monitor, struct process *process,
+void sample_unwind(struct monitor *monitor, struct process *process,
                    const struct timer_sample *sample, bool in_traced_call, struct walk *walk)
 {
     struct frame_registers frame = sample->registers;
     enum caller_step step = CALLER_FOUND;
-    for (size_t depth = 0; step == CALLER_FOUND && depth < MAX_FRAMES; depth++) {
+    for (size_t depth = 0; step == CALLER_FOUND && depth < WALK_MAX_FRAMES; depth++) {
         // A caller is inside its call instruction, not after it.
         uint64_t address = depth ? true_return(process, frame.pc) - 1 : frame.pc;
         const struct module *module = modules_find_sampled(monitor, process, address);
         struct binary *agent = module ? NULL : agent_at(monitor, process, address);
         if (depth && !walk->call && !in_traced_call) {
             walk->call = (uint32_t)map_get(&process->summed_calls, address + 1);
-            add_function(walk, walk->call);
+            add_function(walk, walk->call, address);
         }
         if (module) {
             address -= module->bias;
-            add_function(walk, names_function_at(monitor, module->file, address));
+            add_function(walk, names_function_at(monitor, module->file, address),
+                         address + module->bias);
+            walk->starts_in_function |= !depth && walk->count;
             step = binary_find_caller(module->file->binary, address, &sample->stack, &frame);
         } else if (agent) {
             step = binary_find_caller(agent, address - process->agent.bias, &sample->stack, &frame);
@@ -122,7 +117,8 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     if (in_stubs || (!module && agent_at(monitor, process, pc))) {
         function = names_pause(monitor);
     } else {
-        unwind(monitor, process, sample, model_communicates(open.model), &walk);
+        sample_unwind(monitor, process, sample, model_communicates(open.model), &walk);
+        search_take_sample(monitor, stream, &walk);
         function = module ? names_function_at(monitor, module->file, pc - module->bias) : 0;
         site = function ? names_line_site(monitor, module->file, pc - module->bias) : 0;
         // In a runtime the thread may be in a wait, whose beginning it has yet to write.

@@ -42,7 +42,7 @@ uint64_t sampler_period_ns(const struct monitor *monitor)
 {
     double period_ns =
         monitor->governor.prices.sample_ns / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
-    period_ns *= monitor->governor.halves_samples ? 2 : 1;
+    period_ns *= (monitor->governor.halves_samples ? 2 : 1) / (1 + monitor->governor.sample_boost);
     // An odd period does not fall into step with a program's round ones.
     return (period_ns > MIN_PERIOD_NS ? (uint64_t)period_ns : MIN_PERIOD_NS) + 7919;
 }
@@ -147,6 +147,14 @@ static bool read_schedule(const struct stream *stream, struct schedule_figures *
     out->wait_ns = strtoull(rest, &rest, 10);
     out->switches = strtoull(rest, NULL, 10);
     return out->switches;
+}
+
+bool sampler_read_runnable_ns(const struct stream *stream, uint64_t *ns)
+{
+    struct schedule_figures figures;
+    bool is_known = read_schedule(stream, &figures);
+    *ns = figures.cpu_ns + figures.wait_ns;
+    return is_known;
 }
 
 // Without the kernel's figures, threads are taken to wait whenever they leave no CPU free.

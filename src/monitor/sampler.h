@@ -47,5 +47,8 @@ bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64
 bool sampler_read(const struct sampler *sampler, struct timer_sample *sample);
 void sampler_drop(struct sampler *sampler, const struct timer_sample *sample);
 
+// How long the thread has run or waited for a CPU so far. False where the kernel does not say.
+bool sampler_read_runnable_ns(const struct stream *stream, uint64_t *ns);
+
 // The period for a thread that starts being sampled now.
 uint64_t sampler_period_ns(const struct monitor *monitor);

@@ -6,6 +6,7 @@
 #include "monitor/names.h"
 #include "monitor/plain_events.h"
 #include "monitor/sample_events.h"
+#include "monitor/search/search.h"
 #include "totals/totals.h"
 
 #include <stddef.h>
@@ -30,6 +31,7 @@ static void deliver(struct stack *stack, const struct event_batch *batch)
         return;
     defs_run(&monitor->defs)->events += batch->count;
     totals_add_events(monitor->totals, batch);
+    search_take_events(monitor, stream, batch);
     writer_add_events(monitor->writer, batch);
 }
 
@@ -612,6 +614,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         ledger_end_thread(stream);
         stack_suspend_all(&stream->stack);
         put_boundary(stream, EVENT_THREAD_END, 0);
+        search_end_thread(monitor, stream);
         if (stream->stack.time > stream->process->last_thread_end)
             stream->process->last_thread_end = stream->stack.time;
         stack_fini(&stream->stack);

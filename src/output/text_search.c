@@ -31,19 +31,27 @@ static bool has_several_trees(const struct report *report)
     return roots > HYPOTHESIS_LIMIT;
 }
 
+static const char *const brief_reasons[TRIAL_STATE_LIMIT] = {
+    [TRIAL_TESTING] = "testing",       [TRIAL_NO_ROOM] = "no room",
+    [TRIAL_TOO_MANY] = "too many",     [TRIAL_TOO_CLOSE] = "too close",
+    [TRIAL_PHASE_ENDED] = "new phase", [TRIAL_RUN_ENDED] = "ended",
+    [TRIAL_NO_PROBE] = "no probe",     [TRIAL_NO_VISIT] = "no visit"};
+
 // To be freed.
 static char *remark_on(const struct search_row *row)
 {
     if (row->state == TRIAL_NO_ROOM)
-        return memory_printf("%s: %.2g%%", row->reason, 100 * row->predicted_cost);
+        return memory_printf(" (no room for %.2g%%)", 100 * row->predicted_cost);
     if (row->reason)
-        return memory_text(row->reason);
-    if (row->state != TRIAL_TRUE || !(row->operations_per_s > 0))
-        return memory_text(row->of_focus ? "of its own time" : "");
-    bool has_bytes = row->operation_bytes > 0;
-    return memory_printf("%s a second, of %s%s%s", word_count((uint64_t)row->operations_per_s).text,
-                         has_bytes ? word_bytes((uint64_t)row->operation_bytes).text : "",
-                         has_bytes ? " and " : "", word_seconds(row->operation_s).text);
+        return memory_printf(" (%s)", brief_reasons[row->state]);
+    if (row->axis == AXIS_CALLS && row->operation_s > 0)
+        return memory_printf(" (%s each)", word_seconds(row->operation_s).text);
+    if (row->state == TRIAL_TRUE && row->operations_per_s > 0 && !row->depth)
+        return memory_printf(
+            " (%s a second, of %s)", word_count((uint64_t)row->operations_per_s).text,
+            word_bytes(row->operation_bytes > 0 ? (uint64_t)row->operation_bytes : 0).text);
+    return memory_text(row->axis == AXIS_PROCESS || row->axis == AXIS_THREAD ? " (of its own time)"
+                                                                             : "");
 }
 
 static void add_row(struct grid *grid, const struct search_row *row)
@@ -58,15 +66,13 @@ static void add_row(struct grid *grid, const struct search_row *row)
     }
     grid_word(grid, MARK_NONE, word_seconds(row->at_s));
     int indent = 2 * (int)at_most(row->depth, MOST_INDENT);
-    if (row->axis == AXIS_NONE || row->axis == AXIS_CALLS)
-        grid_printf(grid, "%*s%s", indent, "",
-                    row->axis ? "many small calls" : hypothesis_title(row->is));
-    else if (row->axis == AXIS_CAUSE || !row->kind)
-        grid_printf(grid, "%*s%s", indent, "", row->name ? row->name : "");
-    else
-        grid_printf(grid, "%*s%s %s", indent, "", row->kind, row->name ? row->name : "");
+    bool has_kind = row->kind && row->axis != AXIS_CAUSE && row->axis != AXIS_CALLS;
+    const char *name = row->axis == AXIS_NONE    ? hypothesis_title(row->is)
+                       : row->axis == AXIS_CALLS ? "many small calls"
+                                                 : row->name;
     WEFT_SCOPED(memory_drop) char *remark = remark_on(row);
-    grid_text(grid, remark);
+    grid_printf(grid, "%*s%s%s%s%s", indent, "", has_kind ? row->kind : "", has_kind ? " " : "",
+                name ? name : "", remark);
 }
 
 // Returns the row after the tree's last.
@@ -74,7 +80,7 @@ static const struct search_row *print_tree(struct page *page, const struct repor
                                            const struct search_row *first, size_t *hidden)
 {
     static const char *const headings[] = {
-        "<result", ">share", ">error", ">at", "*hypothesis and focus", "?", NULL};
+        "<result", ">share", ">error", ">at", "*hypothesis and focus", NULL};
     bool has_hosts = report->run.hosts > 1 && first->host;
     if (has_several_trees(report))
         page_line(page, STYLE_PLAIN, "Phase %" PRIu64 "%s%s, from %s to %s", first->phase,
@@ -107,6 +113,12 @@ bool print_search(struct page *page, const struct report *report, size_t rows)
     }
     page_line(page, STYLE_DIM, "shares of the threads' time%s, with half of a 95%% interval",
               report->selection.active ? " in the whole run, not the selection" : "");
+    unsigned explained = 0;
+    for (const struct search_row *each = report->search.items; each < row; each++) {
+        if (each->reason && !(explained >> each->state & 1))
+            page_line(page, STYLE_DIM, "%s: %s", brief_reasons[each->state], each->reason);
+        explained |= 1u << each->state;
+    }
     if (hidden)
         page_line(page, STYLE_DIM, "%zu more false: see --show search", hidden);
     if (row < end_of(report))

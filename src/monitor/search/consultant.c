@@ -116,10 +116,9 @@ static void read_count(const struct consultant *consultant, struct experiment *e
     experiment->count = (struct call_count){0};
     if (!count.process)
         return;
-    double amount = count.calls * consultant->small_call_ticks;
-    series_add(&experiment->calls,
-               (struct reading){slice->slice, amount, counted_ticks * count.ticks / slice->ticks,
-                                COUNT_DOUBT * amount, .ticks = slice->ticks});
+    double amount = count.rate * slice->ticks * consultant->small_call_ticks;
+    trend_add(&experiment->calls, (struct reading){slice->slice, amount, counted_ticks,
+                                                   COUNT_DOUBT * amount, .ticks = slice->ticks});
 }
 
 static struct reading take_reading(struct consultant *consultant, struct experiment *experiment,
@@ -151,7 +150,7 @@ static struct reading take_reading(struct consultant *consultant, struct experim
             experiment->busiest = seen->at[AXIS_PROCESS];
         }
     }
-    series_add(&experiment->shares, reading);
+    trend_add(&experiment->shares, reading);
     read_count(consultant, experiment, &reading, in_counted);
     return reading;
 }
@@ -170,8 +169,8 @@ static enum trial_state verdict_on(const struct measure *measure, double thresho
 
 static enum trial_state judge(struct experiment *experiment, enum trial_state before)
 {
-    experiment->measure = series_measure(&experiment->shares);
-    experiment->smallness = series_measure(&experiment->calls);
+    experiment->measure = trend_measure(&experiment->shares);
+    experiment->smallness = trend_measure(&experiment->calls);
     enum trial_state state = verdict_on(&experiment->measure, experiment->threshold, before);
     size_t readings = experiment->shares.readings.count;
     if (experiment->axis == AXIS_CALLS && state != TRIAL_FALSE) {
@@ -201,14 +200,14 @@ static void review(struct consultant *consultant, struct experiment *experiment)
 
 // The phase's verdicts are those that its own slices bear out, up to the one `cut`.
 static void end_phase(struct consultant *consultant, uint32_t cut, uint64_t end,
-                      enum trial_state unfinished, struct series later[HYPOTHESIS_LIMIT])
+                      enum trial_state unfinished, struct trend later[HYPOTHESIS_LIMIT])
 {
     consultant->phase.end = end;
     VECTOR_EACH (each, &consultant->experiments) {
         struct experiment *experiment = *each;
-        series_cut(&experiment->shares, cut,
-                   later && !experiment->parent ? &later[experiment->hypothesis] : NULL);
-        series_cut(&experiment->calls, cut, NULL);
+        trend_cut(&experiment->shares, cut,
+                  later && !experiment->parent ? &later[experiment->hypothesis] : NULL);
+        trend_cut(&experiment->calls, cut, NULL);
         experiment->is_withdrawn = experiment->parent && experiment->proposed_in >= cut;
         enum trial_state before = experiment->state;
         bool stands = experiment->decided <= end || before == TRIAL_TRUE;
@@ -217,7 +216,7 @@ static void end_phase(struct consultant *consultant, uint32_t cut, uint64_t end,
         else if (!stands || experiment->found > end)
             before = TRIAL_TESTING;
         enum trial_state state = judge(experiment, before);
-        if (experiment->shares.readings.count < SERIES_LEAST_READINGS)
+        if (experiment->shares.readings.count < TREND_LEAST_READINGS)
             state = TRIAL_TESTING;
         if (state == TRIAL_TESTING)
             state = experiment->state > TRIAL_FALSE ? experiment->state : unfinished;
@@ -227,8 +226,8 @@ static void end_phase(struct consultant *consultant, uint32_t cut, uint64_t end,
     }
     consultant->end_phase(consultant->context);
     VECTOR_EACH (each, &consultant->experiments) {
-        series_fini(&(*each)->shares);
-        series_fini(&(*each)->calls);
+        trend_fini(&(*each)->shares);
+        trend_fini(&(*each)->calls);
         hints_fini(&(*each)->hints);
         free(*each);
     }
@@ -245,7 +244,7 @@ static uint32_t find_change(const struct consultant *consultant)
             experiment->axis > AXIS_FUNCTION || experiment->focus[AXIS_PROCESS] ||
             experiment->focus[AXIS_THREAD])
             continue;
-        uint32_t slice = series_find_change(&experiment->shares, consultant->hold);
+        uint32_t slice = trend_find_change(&experiment->shares, consultant->hold);
         if (slice && consultant->slice - slice < COUNT_OF(consultant->slice_begins))
             return slice;
     }
@@ -259,7 +258,7 @@ static void start_again(struct consultant *consultant, uint32_t slice)
     if (consultant->phase.number > 1 && 2 * consultant->hold <= CONSULTANT_MOST_HOLD &&
         slice - consultant->phase.first_slice < BRIEF_PHASE_HOLDS * consultant->hold)
         consultant->hold *= 2;
-    struct series later[HYPOTHESIS_LIMIT] = {0};
+    struct trend later[HYPOTHESIS_LIMIT] = {0};
     end_phase(consultant, slice, begin, TRIAL_PHASE_ENDED, later);
     begin_phase(consultant, slice, begin);
     for (enum hypothesis each = 0; each < HYPOTHESIS_LIMIT; each++) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "monitor/search/evidence.h"
-#include "monitor/search/series.h"
+#include "monitor/search/trend.h"
 
 #define CONSULTANT_MOST_RUNNING 100
 #define CONSULTANT_MOST_HOLD 64 // slices
@@ -18,13 +18,14 @@ struct hints {
     VECTOR(struct hint) all;
     struct map by_place;
     struct reading sum;
+    double rest; // of its time, which no child accounts for
     unsigned slices;
 };
 
-// One process's calls of a function, in a part of the latest slice.
+// One process's calls of a function, in the latest slice.
 struct call_count {
     uint32_t process; // 0 while there is no count
-    double calls, ticks;
+    double rate;      // for each tick
 };
 
 struct experiment {
@@ -43,11 +44,11 @@ struct experiment {
     uint64_t proposed, decided, found;            // ticks; the last is when it was first true
     double cost;                                  // as predicted when it was last considered
 
-    struct series shares;
+    struct trend shares;
     struct measure measure;
     struct hints hints;
     // On AXIS_CALLS. Its share is the limit on a small call's length over their mean length.
-    struct series calls;
+    struct trend calls;
     struct measure smallness;
     struct call_count count; // the caller fills it in before each slice
     uint32_t busiest;        // the process that is worth counting in

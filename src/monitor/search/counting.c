@@ -1,14 +1,19 @@
 // A function that has a probe is counted anyway. Any other gets a tap while the program runs: one
 // byte of its first block leads to a counting cell (docs/probes.md). The tap is open for one short
-// window in each slice, until it has seen enough calls.
+// window in each slice. Its length is set beforehand, since one that ended on a number of calls
+// would overrate a function that is called in bursts.
 #include "monitor/search/state.h"
 
 #include "monitor/planner.h"
 
+#include <math.h>
+
 #define WINDOW_CALLS 10000
-#define FIRST_CHECK_NS 250e3
+#define LEAST_WINDOW_NS 200e3
+#define MOST_GROWTH 8 // from one window to the next
+#define CALLS_KEPT 0.75
 #define WAKE_NS 15e3
-#define WINDOW_WAKES 4
+#define WINDOW_WAKES 2
 // Reading a module's code and placing the tap, which is spread over the windows that a test needs.
 #define PLANNING_NS 500e3
 #define PLANNING_NS_A_BYTE 2.0
@@ -61,7 +66,7 @@ double counting_price(void *context, const struct experiment *experiment)
         own_ns += (PLANNING_NS + PLANNING_NS_A_BYTE * (double)(info->code_end - info->code_start)) /
                   WINDOWS_A_TEST;
     }
-    // The window may hold twice the calls that it needs before the monitor looks.
+    // The monitor may wake late, or the calls come more quickly than before.
     return (2 * WINDOW_CALLS * process->governor.gated_ticks +
             own_ns * monitor->governor.ticks_per_ns * search_competition(monitor)) /
            monitor->search->slice_ticks;
@@ -72,11 +77,13 @@ static bool is_excluded(struct monitor *monitor, struct region_origin origin)
     struct choice only_exclusions = {.exclude = monitor->options->choice.exclude};
     if (!only_exclusions.exclude.count)
         return false;
-    WEFT_SCOPED(memory_drop) bool *chosen = choice_select(&only_exclusions, origin.file->binary, true);
+    WEFT_SCOPED(memory_drop)
+    bool *chosen = choice_select(&only_exclusions, origin.file->binary, true);
     return !chosen || !chosen[origin.function];
 }
 
-static struct count_probe *add_tap(struct monitor *monitor, struct process *process, uint32_t region)
+static struct count_probe *add_tap(struct monitor *monitor, struct process *process,
+                                   uint32_t region)
 {
     struct region_origin origin = monitor->region_origins.items[region];
     const struct module *module = module_of(process, origin.file);
@@ -107,15 +114,19 @@ static bool swing(struct process *process, const struct count_probe *tap, bool o
     return process->levers.all.items[tap->lever].is_set;
 }
 
-static void close_window(struct monitor *monitor, struct process *process, struct count_probe *tap,
-                         uint64_t calls)
+static void close_window(struct monitor *monitor, struct process *process, struct count_probe *tap)
 {
+    double calls = (double)(calls_seen(monitor, process, tap) - tap->seen_before);
     double ticks = (double)(clock_ticks(monitor->clock) - tap->opened_at);
-    double cost = (double)calls * process->governor.gated_ticks;
     swing(process, tap, false);
-    tap->count = (struct call_count){process->def, (double)calls, ticks};
     tap->opened_at = 0;
-    monitor->search->fresh_cost += cost;
+    tap->count = (struct call_count){process->def, calls / ticks};
+    tap->recent_calls = tap->recent_calls * CALLS_KEPT + calls;
+    tap->recent_ticks = tap->recent_ticks * CALLS_KEPT + ticks;
+    tap->window_ticks = fmin(fmin(WINDOW_CALLS * tap->recent_ticks / fmax(tap->recent_calls, 1),
+                                  MOST_GROWTH * tap->window_ticks),
+                             monitor->search->slice_ticks);
+    monitor->search->fresh_cost += calls * process->governor.gated_ticks;
 }
 
 static uint64_t check_windows(struct monitor *monitor, bool slice_ends)
@@ -124,14 +135,10 @@ static uint64_t check_windows(struct monitor *monitor, bool slice_ends)
     VECTOR_EACH (tap, &monitor->search->counts) {
         struct process *process = monitor->processes.items[tap->serial - 1];
         tap->opened_at = process->ended ? 0 : tap->opened_at;
-        uint64_t now = tap->opened_at ? clock_ticks(monitor->clock) : 0;
-        if (tap->opened_at && (slice_ends || now >= tap->due)) {
-            uint64_t calls = calls_seen(monitor, process, tap) - tap->seen_before;
-            tap->due = now + (now - tap->opened_at);
-            if (slice_ends || calls >= WINDOW_CALLS)
-                close_window(monitor, process, tap, calls);
-        }
-        due = tap->opened_at && tap->due < due ? tap->due : due;
+        uint64_t end = tap->opened_at + (uint64_t)tap->window_ticks;
+        if (tap->opened_at && (slice_ends || clock_ticks(monitor->clock) >= end))
+            close_window(monitor, process, tap);
+        due = tap->opened_at && end < due ? end : due;
     }
     return due;
 }
@@ -158,9 +165,8 @@ void counting_collect(struct monitor *monitor)
             continue;
         const struct probe *probe = usual_probe(process, experiment->focus[AXIS_FUNCTION]);
         const struct count_probe *tap = find_tap(search, process, experiment->focus[AXIS_FUNCTION]);
-        double ticks = (double)(clock_ticks(monitor->clock) - search->consultant.now);
         if (probe)
-            experiment->count = (struct call_count){process->def, probe->rate * ticks, ticks};
+            experiment->count = (struct call_count){process->def, probe->rate};
         else if (tap)
             experiment->count = tap->count;
     }
@@ -169,7 +175,8 @@ void counting_collect(struct monitor *monitor)
 }
 
 // Returns TRIAL_TESTING, or why the count cannot be had.
-static enum trial_state open_window(struct monitor *monitor, struct process *process, uint32_t region)
+static enum trial_state open_window(struct monitor *monitor, struct process *process,
+                                    uint32_t region)
 {
     const struct probe *probe = usual_probe(process, region);
     if (probe)
@@ -192,7 +199,7 @@ static enum trial_state open_window(struct monitor *monitor, struct process *pro
     }
     tap->seen_before = calls_seen(monitor, process, tap);
     tap->opened_at = clock_ticks(monitor->clock);
-    tap->due = tap->opened_at + (uint64_t)(FIRST_CHECK_NS * per_ns);
+    tap->window_ticks = fmax(tap->window_ticks, LEAST_WINDOW_NS * per_ns);
     return TRIAL_TESTING;
 }
 
@@ -203,9 +210,10 @@ void counting_begin(struct monitor *monitor)
         struct experiment *experiment = *each;
         struct process *process =
             is_counting(experiment) ? process_of(monitor, experiment->busiest) : NULL;
-        enum trial_state state = process && !process->silent
-                                     ? open_window(monitor, process, experiment->focus[AXIS_FUNCTION])
-                                     : TRIAL_TESTING;
+        enum trial_state state =
+            process && !process->silent
+                ? open_window(monitor, process, experiment->focus[AXIS_FUNCTION])
+                : TRIAL_TESTING;
         if (state != TRIAL_TESTING)
             consultant_defer(consultant, experiment, state);
     }

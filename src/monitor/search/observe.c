@@ -28,9 +28,10 @@ struct watched_thread *observe_thread(struct stream *stream)
 struct observation observation_at(struct monitor *monitor, enum cause cause,
                                   struct code_place place)
 {
-    uint32_t function = place.is_vague ? 0 : paths_get(&monitor->search->paths, place.path).function;
+    uint32_t function =
+        place.is_vague ? 0 : paths_get(&monitor->search->paths, place.path).function;
     return (struct observation){.at = {[AXIS_CAUSE] = cause,
-                                       [AXIS_MODULE] = places_kind(monitor, function)->module,
+                                       [AXIS_MODULE] = foci_kind(monitor, function)->module,
                                        [AXIS_FUNCTION] = function,
                                        [AXIS_PATH] = place.path,
                                        [AXIS_LINE] = place.site}};
@@ -61,10 +62,10 @@ void observe_book(struct stream *stream, const struct observation *seen)
 static uint32_t traced_path(struct monitor *monitor, const struct watched_thread *thread)
 {
     uint32_t path = 0;
-    places_begin_path(&monitor->search->places);
+    foci_begin_path(&monitor->search->foci);
     size_t count = thread->open.count;
     for (size_t i = count > STACKS_DEPTH ? count - STACKS_DEPTH : 0; i < count; i++)
-        path = places_extend_path(monitor, path, thread->open.items[i].region);
+        path = foci_extend_path(monitor, path, thread->open.items[i].region);
     return path;
 }
 
@@ -81,7 +82,7 @@ static struct call_traits *traits_of(struct monitor *monitor, struct watched_thr
         map_fini(&thread->traits_by_call);
     }
     struct call_traits traits = {.traced_path = traced_path(monitor, thread),
-                                 .cause = places_kind(monitor, region)->cause};
+                                 .cause = foci_kind(monitor, region)->cause};
     vector_push(&thread->traits, traits);
     map_put(&thread->traits_by_call, key, thread->traits.count);
     return vector_last(&thread->traits);
@@ -120,7 +121,8 @@ static void book_call(struct monitor *monitor, struct stream *stream, const stru
             traits.object = latest.object;
         traits.is_small = latest.is_small;
     }
-    uint32_t site = call->site ? call->site : (uint32_t)monitor->defs.regions.items[call->region].site;
+    uint32_t site =
+        call->site ? call->site : (uint32_t)monitor->defs.regions.items[call->region].site;
     struct observation seen = observation_at(
         monitor, traits.cause, stacks_complete(monitor, traits.traced_path, traits.cause, site));
     seen.at[AXIS_OBJECT] = traits.object;
@@ -192,7 +194,7 @@ static struct open_call *open_call_of(const struct watched_thread *thread)
 
 static void enter(struct monitor *monitor, struct watched_thread *thread, uint32_t region)
 {
-    const struct region_kind *kind = places_kind(monitor, region);
+    const struct region_kind *kind = foci_kind(monitor, region);
     enum cause cause = kind->cause;
     // What a communication runtime does on the way is part of its call.
     const struct open_call *outer = kind->is_own ? NULL : open_call_of(thread);
@@ -200,8 +202,8 @@ static void enter(struct monitor *monitor, struct watched_thread *thread, uint32
                     model_communicates(monitor->defs.regions.items[outer->region].model);
     vector_push(&thread->open, (struct open_region){region, is_inner || cause != CAUSE_RUNNING});
     if (!is_inner && cause != CAUSE_RUNNING)
-        vector_push(&thread->calls, (struct open_call){region, .depth = thread->open.count,
-                                                       .traits.cause = cause});
+        vector_push(&thread->calls,
+                    (struct open_call){region, .depth = thread->open.count, .traits.cause = cause});
 }
 
 static void leave(struct monitor *monitor, struct stream *stream)
@@ -240,8 +242,8 @@ static void add_transfer(struct watched_thread *thread, struct open_call *call, 
 
 static uint32_t scope_of(struct monitor *monitor, uint64_t communicator, uint64_t window)
 {
-    return window ? places_thing(monitor, THING_WINDOW, window)
-                  : places_thing(monitor, THING_COMMUNICATOR, communicator);
+    return window ? foci_thing(monitor, THING_WINDOW, window)
+                  : foci_thing(monitor, THING_COMMUNICATOR, communicator);
 }
 
 static uint64_t shared_file_key(const struct stream *stream, uint64_t descriptor)
@@ -254,7 +256,7 @@ static void take_io(struct monitor *monitor, struct stream *stream, struct open_
 {
     uint32_t object = io->descriptor < OBJECT_IS_DESCRIPTOR
                           ? (uint32_t)io->descriptor | OBJECT_IS_DESCRIPTOR
-                          : (uint32_t)map_get(&monitor->search->places.shared_files,
+                          : (uint32_t)map_get(&monitor->search->foci.shared_files,
                                               shared_file_key(stream, io->descriptor));
     if (call->traits.cause == CAUSE_FILE)
         call->traits.cause = io->operation == IO_READ ? CAUSE_READ : CAUSE_WRITE;
@@ -286,11 +288,11 @@ static void describe_call(struct monitor *monitor, struct stream *stream, struct
     uint32_t *object = &call->traits.object;
     switch (event->kind) {
     case EVENT_LOCK_ASK:
-        *object = places_thing(monitor, THING_OBJECT, FIELDS(LOCK_ASK)->object);
+        *object = foci_thing(monitor, THING_OBJECT, FIELDS(LOCK_ASK)->object);
         call->site = (uint32_t)FIELDS(LOCK_ASK)->site;
         break;
     case EVENT_WAIT_BEGIN:
-        *object = places_thing(monitor, THING_OBJECT, FIELDS(WAIT_BEGIN)->object);
+        *object = foci_thing(monitor, THING_OBJECT, FIELDS(WAIT_BEGIN)->object);
         call->site = (uint32_t)FIELDS(WAIT_BEGIN)->site;
         break;
     case EVENT_IO:
@@ -329,7 +331,7 @@ static void take_brief(struct monitor *monitor, struct stream *stream,
                             .ticks = (double)brief->ticks};
     sum.traits = *traits_of(monitor, stream->searched, sum.region, sum.site);
     if (brief->object)
-        sum.traits.object = places_thing(monitor, THING_OBJECT, brief->object);
+        sum.traits.object = foci_thing(monitor, THING_OBJECT, brief->object);
     if ((sum.traits.cause == CAUSE_READ || sum.traits.cause == CAUSE_WRITE) && brief->waits) {
         sum.operations = (double)brief->waits;
         sum.bytes = (double)brief->bytes;
@@ -435,9 +437,9 @@ static void take_record(struct monitor *monitor, struct stream *stream,
         open_window(thread, FIELDS(HOOKS_IN)->group);
         break;
     case EVENT_FILE_OPEN: {
-        uint32_t file = places_thing(monitor, THING_FILE, FIELDS(FILE_OPEN)->name);
+        uint32_t file = foci_thing(monitor, THING_FILE, FIELDS(FILE_OPEN)->name);
         if (file)
-            map_put(&monitor->search->places.shared_files,
+            map_put(&monitor->search->foci.shared_files,
                     shared_file_key(stream, FIELDS(FILE_OPEN)->descriptor), file);
         break;
     }

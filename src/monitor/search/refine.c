@@ -95,6 +95,7 @@ void refine_note(struct consultant *consultant, struct experiment *experiment,
     for (enum axis axis = AXIS_CAUSE; axis <= AXIS_FUNCTION; axis++)
         if (axes & BIT(axis) && note(consultant, experiment, axis, seen->at[axis], seen->ticks, 0))
             return;
+    experiment->hints.rest += seen->ticks;
     if (axes & BIT(AXIS_PATH))
         note_path(consultant, experiment, seen->at[AXIS_PATH], seen->ticks);
 }
@@ -112,7 +113,7 @@ static struct experiment *offer(struct consultant *consultant, const struct expe
         consultant->slice - child->stopped_in < ldexp(RETRIAL_SLICES, (int)child->retrials))
         return NULL;
     child->retrials++;
-    series_fini(&child->shares);
+    trend_fini(&child->shares);
     consultant_set_state(consultant, child, TRIAL_TESTING);
     return child;
 }
@@ -134,6 +135,9 @@ static bool propose_places(struct consultant *consultant, struct experiment *exp
                            enum axis axis)
 {
     struct hints *hints = &experiment->hints;
+    // A path includes its callees, so one that leads to the functions found says nothing new.
+    if (axis == AXIS_PATH && hints->rest < hints->sum.amount / 2)
+        return false;
     if (axis == AXIS_PATH)
         drop_shorter_paths(consultant, hints);
     bool any = false;
@@ -157,7 +161,8 @@ static bool propose_outliers(struct consultant *consultant, struct experiment *e
     size_t count = 0;
     VECTOR_EACH (hint, &hints->all) {
         if (hint->axis != axis || count == MOST_OUTLIERS || threshold > MOST_THRESHOLD ||
-            hint->total < LEAST_PRESENCE * hints->sum.ticks || hint->amount < threshold * hint->total)
+            hint->total < LEAST_PRESENCE * hints->sum.ticks ||
+            hint->amount < threshold * hint->total)
             continue;
         struct experiment *child =
             offer(consultant, experiment, hint, hint->amount / hint->total, threshold);

@@ -72,7 +72,7 @@ static struct step name_step(const struct monitor *monitor, const struct experim
 {
     const struct defs *defs = &monitor->defs;
     uint32_t place = experiment->focus[experiment->axis];
-    const struct named_place *named = monitor->search->places.named.items;
+    const struct named_place *named = monitor->search->foci.named.items;
     switch (experiment->axis) {
     case AXIS_CAUSE:
         return (struct step){"cause", memory_text(cause_names[place])};
@@ -137,7 +137,7 @@ static void add_row(struct monitor *monitor, const struct experiment *experiment
     WEFT_SCOPED(memory_drop) char *name = step.name;
     WEFT_SCOPED(memory_drop) char *whole = name_focus(monitor, experiment, step);
     struct named_place line =
-        focus[AXIS_LINE] ? search->places.named.items[focus[AXIS_LINE] - 1] : (struct named_place){0};
+        focus[AXIS_LINE] ? search->foci.named.items[focus[AXIS_LINE] - 1] : (struct named_place){0};
     struct def_experiment row = {
         .parent = experiment->parent ? search->stored.items[experiment->parent - 1].row : 0,
         .hypothesis = experiment_claim(experiment),
@@ -172,8 +172,8 @@ static void set_operations(const struct monitor *monitor, const struct experimen
     const struct reading *sum = &experiment->measure.sum;
     double operations = sum->operations, per_ns = monitor->governor.ticks_per_ns;
     if (experiment->axis == AXIS_CALLS)
-        operations =
-            sum->amount * experiment->smallness.share / monitor->search->consultant.small_call_ticks;
+        operations = sum->amount * experiment->smallness.share /
+                     monitor->search->consultant.small_call_ticks;
     bool has_any = experiment_claim(experiment) == HYPOTHESIS_SMALL && operations >= 1;
     row->operations_per_s = has_any ? whole_number(operations / sum->ticks * per_ns * 1e9) : 0;
     row->operation_ps = has_any ? whole_number(1000 * sum->amount / operations / per_ns) : 0;
@@ -183,6 +183,8 @@ static void set_operations(const struct monitor *monitor, const struct experimen
 void rows_store(struct monitor *monitor)
 {
     struct search *search = monitor->search;
+    if (monitor->defs.processes.count == 1) // it has seen only launchers
+        return;
     add_new_rows(monitor);
     VECTOR_EACH (each, &search->consultant.experiments) {
         const struct experiment *experiment = *each;
@@ -197,7 +199,8 @@ void rows_store(struct monitor *monitor)
         row->focus = experiment->is_withdrawn ? "" : row->focus;
         set_operations(monitor, experiment, row);
         if (memcmp(row, &before, sizeof before) != 0)
-            defs_touch(&monitor->defs, DEFS_EXPERIMENT, search->stored.items[experiment->id - 1].row);
+            defs_touch(&monitor->defs, DEFS_EXPERIMENT,
+                       search->stored.items[experiment->id - 1].row);
     }
 }
 
@@ -239,7 +242,7 @@ void rows_tell(struct monitor *monitor)
 {
     struct search *search = monitor->search;
     const struct consultant *consultant = &search->consultant;
-    if (monitor->options->quiet)
+    if (monitor->options->quiet || monitor->defs.processes.count == 1)
         return;
     if (consultant->phase.number > search->told_phase && search->told_phase)
         tell(monitor, consultant->phase.begin, "the program changed phase; starting again");

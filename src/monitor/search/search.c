@@ -9,7 +9,8 @@
 #define ADVANCED_NS 1000e6
 #define SAMPLE_BOOST 0.6
 
-// A slice at the usual budget. A smaller one has fewer samples and windows, so its slices are longer.
+// A slice at the usual budget. A smaller one has fewer samples and windows, so its slices are
+// longer.
 #define SLICE_NS 60e6
 #define USUAL_BUDGET 0.05
 #define LEAST_SLICE_NS 35e6
@@ -50,13 +51,13 @@ void search_start(struct monitor *monitor)
     if (!monitor->options->search)
         return;
     struct search *search = monitor->search = NEW(struct search);
-    search->consultant = (struct consultant){
-        .paths = &search->paths,
-        .context = monitor,
-        .line_of = places_line,
-        .price_count = counting_price,
-        .end_phase = store_phase,
-        .hold = (size_t)fmax(PHASE_NS / usual_slice_ns(monitor), LEAST_HOLD)};
+    search->consultant =
+        (struct consultant){.paths = &search->paths,
+                            .context = monitor,
+                            .line_of = foci_line,
+                            .price_count = counting_price,
+                            .end_phase = store_phase,
+                            .hold = (size_t)fmax(PHASE_NS / usual_slice_ns(monitor), LEAST_HOLD)};
     consultant_start(&search->consultant, 0);
 }
 
@@ -68,12 +69,11 @@ static struct tariff tariff_of(const struct monitor *monitor)
     double reading_ns = READING_NS + OBSERVATION_NS * search->mean_observations;
     // A sample costs the monitor about as much as its thread.
     double samples = SAMPLE_BOOST * SAMPLE_SHARE * budget_of(monitor) * (1 + competition);
-    return (struct tariff){
-        .room = (1 - SLICES_SHARE) * room_of(monitor),
-        .is_in_debt = search->credit < 0,
-        .reading = reading_ns * per_ns * competition / search->slice_ticks,
-        .stacks = search->peek_work * competition / (governor->gap_ns * per_ns),
-        .samples = governor->throttle < 1 ? INFINITY : samples};
+    return (struct tariff){.room = (1 - SLICES_SHARE) * room_of(monitor),
+                           .is_in_debt = search->credit < 0,
+                           .reading = reading_ns * per_ns * competition / search->slice_ticks,
+                           .stacks = search->peek_work * competition / (governor->gap_ns * per_ns),
+                           .samples = governor->throttle < 1 ? INFINITY : samples};
 }
 
 static void keep_books(struct monitor *monitor, double ticks)
@@ -105,7 +105,8 @@ static void end_slice(struct monitor *monitor, uint64_t now)
     slices_close(monitor, now);
     // The first slices are dear with names that are met for the first time.
     double work = own_ticks(monitor) - began;
-    search->slice_work += (fmin(work, 2 * search->slice_work + SLICE_NS / 1000) - search->slice_work) / 4;
+    search->slice_work +=
+        (fmin(work, 2 * search->slice_work + SLICE_NS / 1000) - search->slice_work) / 4;
     search->mean_observations += ((double)search->evidence.count - search->mean_observations) / 4;
     keep_books(monitor, (double)(now - consultant->now));
 
@@ -131,7 +132,8 @@ void search_look(struct monitor *monitor, uint64_t now)
         search->credit = SEARCH_SHARE * budget_of(monitor) * ADVANCED_NS * per_ns;
     }
     double half_gap = monitor->governor.gap_ns * per_ns / 2;
-    bool ends_slice = (double)now - (double)search->consultant.now + half_gap >= search->slice_ticks;
+    bool ends_slice =
+        (double)now - (double)search->consultant.now + half_gap >= search->slice_ticks;
     if (!ends_slice && !search->consultant.wants_stacks)
         return;
     double began = own_ticks(monitor);
@@ -159,9 +161,7 @@ void search_report(struct monitor *monitor, uint64_t end, bool finally)
         rows_store(monitor);
         return;
     }
-    // A monitor that only saw launchers has searched nothing.
-    VECTOR_EACH (experiment, &search->consultant.experiments)
-        (*experiment)->is_withdrawn = monitor->defs.processes.count == 1;
-    consultant_finish(&search->consultant, end > search->consultant.now ? end : search->consultant.now);
+    consultant_finish(&search->consultant,
+                      end > search->consultant.now ? end : search->consultant.now);
     monitor->search = NULL;
 }

@@ -1,5 +1,5 @@
-// Ends a slice: shares each thread's running time among its samples, and sets aside the threads that
-// only stand by.
+// Ends a slice: shares each thread's running time among its samples, and sets aside the threads
+// that only stand by.
 #include "monitor/search/state.h"
 
 #include "monitor/stream.h"
@@ -48,7 +48,8 @@ static void book_running(struct monitor *monitor, struct stream *stream, double 
     struct watched_thread *thread = stream->searched;
     if (thread->samples.count)
         thread->last_sample = *vector_last(&thread->samples);
-    const struct witness *all = thread->samples.count ? thread->samples.items : thread->traced.items;
+    const struct witness *all =
+        thread->samples.count ? thread->samples.items : thread->traced.items;
     size_t count = thread->samples.count ? thread->samples.count : thread->traced.count;
     double sure = 0, unsure = 0;
     for (size_t i = 0; i < count; i++)
@@ -83,7 +84,8 @@ static void judge_sizes(const struct monitor *monitor, struct watched_thread *th
     VECTOR_EACH (seen, &thread->booked) {
         bool is_io = cause_hypothesis(seen->at[AXIS_CAUSE]) == HYPOTHESIS_IO;
         double most_ns = is_io ? MOST_SMALL_IO_NS : MOST_SMALL_MESSAGE_NS;
-        seen->is_small &= ticks[is_io] < operations[is_io] * most_ns * monitor->governor.ticks_per_ns;
+        seen->is_small &=
+            ticks[is_io] < operations[is_io] * most_ns * monitor->governor.ticks_per_ns;
     }
 }
 
@@ -109,10 +111,12 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     observe_until(monitor, stream, now);
     struct watched_thread *thread = stream->searched;
     double running = fmax(thread->running, 0);
-    thread->running = fmax(thread->running - running, -MOST_OWED_NS * monitor->governor.ticks_per_ns);
+    thread->running =
+        fmax(thread->running - running, -MOST_OWED_NS * monitor->governor.ticks_per_ns);
     double unseen = lives ? find_unseen_wait(monitor, stream, running, now) : 0;
     if (unseen > 0 && thread->blocked.cause != CAUSE_LEFT_OUT) {
-        struct observation seen = observation_at(monitor, thread->blocked.cause, thread->blocked.place);
+        struct observation seen =
+            observation_at(monitor, thread->blocked.cause, thread->blocked.place);
         seen.at[AXIS_OBJECT] = thread->blocked.object;
         seen.ticks = seen.grain = unseen;
         observe_book(stream, &seen);
@@ -120,11 +124,15 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     book_running(monitor, stream, running - unseen);
     judge_sizes(monitor, thread);
 
-    struct observations *into = stands_by(monitor, thread) ? &search->idle_evidence : &search->evidence;
+    bool is_idle = stands_by(monitor, thread);
+    struct observations *into = is_idle ? &search->idle_evidence : &search->evidence;
+    thread->has_waited = false;
     VECTOR_EACH (seen, &thread->booked) {
+        thread->has_waited |=
+            seen->at[AXIS_CAUSE] > CAUSE_SLEEP && (!is_idle || search->is_all_idle);
         uint32_t *object = &seen->at[AXIS_OBJECT];
         if (*object & OBJECT_IS_DESCRIPTOR)
-            *object = lives ? places_descriptor(monitor, stream, *object & ~OBJECT_IS_DESCRIPTOR) : 0;
+            *object = lives ? foci_descriptor(monitor, stream, *object & ~OBJECT_IS_DESCRIPTOR) : 0;
         seen->at[AXIS_PROCESS] = stream->process->def;
         seen->at[AXIS_THREAD] = stream->stack.thread;
         vector_push(into, *seen);
@@ -145,7 +153,8 @@ void slices_close(struct monitor *monitor, uint64_t now)
             stream_report_stuck_call(monitor, stream);
             exchanges_report(monitor, stream);
             stack_flush(&stream->stack);
-            close_thread(monitor, stream, stream->ending ? stream->stack.time : now, !stream->ending);
+            close_thread(monitor, stream, stream->ending ? stream->stack.time : now,
+                         !stream->ending);
         }
     }
     double active = 0, idle = 0;
@@ -156,7 +165,9 @@ void slices_close(struct monitor *monitor, uint64_t now)
     // Where all threads stand by, that is what the program does.
     if (active > LEAST_ACTIVE_SHARE * idle)
         search->active_at = now;
-    else if ((double)(now - search->active_at) > ALL_IDLE_NS * monitor->governor.ticks_per_ns)
+    search->is_all_idle =
+        (double)(now - search->active_at) > ALL_IDLE_NS * monitor->governor.ticks_per_ns;
+    if (search->is_all_idle)
         VECTOR_EACH (seen, &search->idle_evidence)
             vector_push(&search->evidence, *seen);
     search->idle_evidence.count = 0;

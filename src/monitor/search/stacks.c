@@ -30,13 +30,15 @@ struct code_place stacks_complete(struct monitor *monitor, uint32_t traced_path,
                                   uint32_t call_site)
 {
     struct search *search = monitor->search;
-    uint32_t line_site = 0, caller = call_site ? places_caller(monitor, call_site, &line_site) : 0;
-    uint64_t known = map_get(&search->places.completions, completion_key(traced_path, cause, caller));
+    uint32_t line_site = 0, caller = call_site ? foci_caller(monitor, call_site, &line_site) : 0;
+    uint64_t known = map_get(&search->foci.completions, completion_key(traced_path, cause, caller));
     if (known)
-        return (struct code_place){(uint32_t)(known >> 32), caller ? line_site : (uint32_t)known, false};
+        return (struct code_place){(uint32_t)(known >> 32), caller ? line_site : (uint32_t)known,
+                                   false};
     bool is_traced = !caller || paths_get(&search->paths, traced_path).function == caller;
-    return (struct code_place){
-        is_traced ? traced_path : paths_step(&search->paths, traced_path, caller), line_site, false};
+    return (struct code_place){is_traced ? traced_path
+                                         : paths_step(&search->paths, traced_path, caller),
+                               line_site, false};
 }
 
 static bool walk_has(const struct walk *walk, uint32_t function)
@@ -53,12 +55,12 @@ static uint32_t open_path(struct monitor *monitor, const struct stream *stream,
 {
     const struct frames *open = &stream->stack.open;
     uint32_t path = 0;
-    places_begin_path(&monitor->search->places);
+    foci_begin_path(&monitor->search->foci);
     for (size_t i = open->count > STACKS_DEPTH ? open->count - STACKS_DEPTH : 1; i < open->count;
          i++) {
         if (beyond && (beyond->whole || walk_has(beyond, open->items[i].region)))
             break;
-        path = places_extend_path(monitor, path, open->items[i].region);
+        path = foci_extend_path(monitor, path, open->items[i].region);
     }
     return path;
 }
@@ -70,7 +72,7 @@ static struct code_place place_in_walk(struct monitor *monitor, struct stream *s
     uint32_t path = open_path(monitor, stream, walk);
     // The outermost frame of a whole stack only starts the program or the thread.
     for (size_t i = walk->count - walk->whole; i > index + 1; i--)
-        path = places_extend_path(monitor, path, walk->functions[i - 1]);
+        path = foci_extend_path(monitor, path, walk->functions[i - 1]);
     uint64_t address = walk->addresses[index];
     const struct module *module = modules_find_sampled(monitor, stream->process, address);
     return (struct code_place){
@@ -85,7 +87,7 @@ static enum cause find_call(struct monitor *monitor, const struct walk *walk, si
     enum cause cause = CAUSE_NONE;
     *caller = walk->count;
     for (size_t i = 0; i < walk->count; i++) {
-        const struct region_kind *kind = places_kind(monitor, walk->functions[i]);
+        const struct region_kind *kind = foci_kind(monitor, walk->functions[i]);
         enum cause own = walk->functions[i] == walk->call ? kind->cause : kind->hooked;
         // A communication runtime may be part of the program's own file.
         if (own > CAUSE_RUNNING &&
@@ -110,7 +112,7 @@ static struct code_place learn_wait(struct monitor *monitor, struct stream *stre
     // The thread may have moved on since its events were read.
     if (traced && !walk_has(walk, paths_get(&search->paths, traced).function) && walk->whole)
         return place;
-    struct map *completions = &search->places.completions;
+    struct map *completions = &search->foci.completions;
     if (completions->count >= MOST_COMPLETIONS)
         map_fini(completions);
     uint64_t value = (uint64_t)place.path << 32 | place.site;
@@ -123,7 +125,7 @@ static struct code_place learn_wait(struct monitor *monitor, struct stream *stre
 
 static enum cause open_cause(struct monitor *monitor, const struct stream *stream)
 {
-    return places_kind(monitor, vector_last(&stream->stack.open)->region)->cause;
+    return foci_kind(monitor, vector_last(&stream->stack.open)->region)->cause;
 }
 
 void search_take_sample(struct monitor *monitor, struct stream *stream, const struct walk *walk)
@@ -144,7 +146,7 @@ void search_take_sample(struct monitor *monitor, struct stream *stream, const st
                                        monitor->governor.ticks_per_ns};
     if (walk->count && walk->functions[0] != walk->call && walk->starts_in_function) {
         witness.place = place_in_walk(monitor, stream, walk, 0);
-        witness.may_wait |= places_kind(monitor, walk->functions[0])->is_openmp;
+        witness.may_wait |= foci_kind(monitor, walk->functions[0])->is_openmp;
     } else {
         witness.place = (struct code_place){open_path(monitor, stream, NULL), 0, true};
     }
@@ -221,8 +223,8 @@ static bool read_blocked(const struct stream *stream, struct timer_sample *sampl
     struct iovec there = {(void *)sample->registers.sp, sizeof sample->bytes};
     ssize_t copied = process_vm_readv((int)stream->tid, &here, 1, &there, 1, 0);
     bool has_stayed = pread(fd, again, sizeof again, 0) == length && !memcmp(text, again, length);
-    sample->stack = (struct stack_copy){sample->registers.sp,
-                                        copied > 0 && has_stayed ? copied : 0, sample->bytes};
+    sample->stack = (struct stack_copy){sample->registers.sp, copied > 0 && has_stayed ? copied : 0,
+                                        sample->bytes};
     return true;
 }
 
@@ -250,7 +252,8 @@ bool stacks_peek(struct monitor *monitor, struct stream *stream)
         thread->latest[cause].object = object;
     if (open == CAUSE_LEFT_OUT)
         cause = open;
-    thread->blocked = (struct blocked){cause, object, learn_wait(monitor, stream, &walk, cause, caller)};
+    thread->blocked =
+        (struct blocked){cause, object, learn_wait(monitor, stream, &walk, cause, caller)};
     return true;
 }
 
@@ -258,7 +261,6 @@ bool stacks_peek(struct monitor *monitor, struct stream *stream)
 void stacks_peek_at_some(struct monitor *monitor)
 {
     struct search *search = monitor->search;
-    uint64_t began = clock_ticks(monitor->clock);
     size_t peeks = 0, visits = 0, units = monitor->living.count;
     for (size_t step = 0; step < units && peeks < STACKS_A_LOOK; step++) {
         struct process *process = monitor->living.items[(search->next_peek + step) % units];
@@ -272,6 +274,5 @@ void stacks_peek_at_some(struct monitor *monitor)
             peeks++;
         }
     }
-    search->next_peek = hash_bits(began, 24);
-    search->peek_work += ((double)(clock_ticks(monitor->clock) - began) - search->peek_work) / 8;
+    search->next_peek = hash_bits(clock_cycles(), 24);
 }

@@ -71,6 +71,7 @@ struct watched_thread {
     struct witness last_sample;
 
     double active, observed; // lately
+    bool has_waited;         // in the last slice, for something that a hypothesis is about
     uint64_t runnable_ns, runnable_at;
     double runnable_owed;
     struct blocked { // where it was last found off the CPU
@@ -84,7 +85,7 @@ struct named_place {
     unsigned line;
 };
 
-struct places {
+struct foci {
     VECTOR(struct region_kind) kinds;
     uint32_t stamp;
     VECTOR(struct named_place) named;
@@ -97,8 +98,9 @@ struct places {
 struct count_probe {
     uint32_t serial, region; // of its process and its function
     uint32_t lever, account;
-    uint64_t ordered_at, opened_at, due; // `opened_at` is 0 while its gate is closed
+    uint64_t ordered_at, opened_at; // `opened_at` is 0 while its gate is closed
     uint64_t seen_before;
+    double window_ticks, recent_calls, recent_ticks;
     struct call_count count;
     bool is_refused;
 };
@@ -106,13 +108,14 @@ struct count_probe {
 struct search {
     struct consultant consultant;
     struct paths paths;
-    struct places places;
+    struct foci foci;
     VECTOR(struct count_probe) counts;
     VECTOR(struct stored_experiment) stored; // by id, less one
     unsigned told_phase;
 
     struct observations evidence, idle_evidence; // the second is of threads that only stand by
     uint64_t active_at;
+    bool is_all_idle;
     double slice_ticks;
     size_t next_peek;
 
@@ -121,7 +124,7 @@ struct search {
     double fresh_work, fresh_cost, credit;
 };
 
-// places.c: what regions and things are, and their names.
+// foci.c: what regions and things are, and their names.
 
 enum thing {
     THING_OBJECT,
@@ -130,29 +133,29 @@ enum thing {
     THING_FILE, // a text
 };
 
-struct region_kind *places_learn(struct monitor *monitor, uint32_t region);
-static inline struct region_kind *places_kind(struct monitor *monitor, uint32_t region)
+struct region_kind *foci_learn(struct monitor *monitor, uint32_t region);
+static inline struct region_kind *foci_kind(struct monitor *monitor, uint32_t region)
 {
-    const struct places *places = &monitor->search->places;
-    return region < places->kinds.count && places->kinds.items[region].is_known
-               ? &places->kinds.items[region]
-               : places_learn(monitor, region);
+    const struct foci *foci = &monitor->search->foci;
+    return region < foci->kinds.count && foci->kinds.items[region].is_known
+               ? &foci->kinds.items[region]
+               : foci_learn(monitor, region);
 }
 
 // Each of these gives a place on its axis, or 0.
-uint32_t places_thing(struct monitor *monitor, enum thing thing, uint64_t id);
-uint32_t places_descriptor(struct monitor *monitor, const struct stream *stream, uint32_t number);
-uint32_t places_line(void *monitor, uint32_t site);
+uint32_t foci_thing(struct monitor *monitor, enum thing thing, uint64_t id);
+uint32_t foci_descriptor(struct monitor *monitor, const struct stream *stream, uint32_t number);
+uint32_t foci_line(void *monitor, uint32_t site);
 
 // The program's function that holds a call site, or 0; and the site to ask for its line.
-uint32_t places_caller(struct monitor *monitor, uint32_t call_site, uint32_t *line_site);
+uint32_t foci_caller(struct monitor *monitor, uint32_t call_site, uint32_t *line_site);
 
 // Between these two, a function is added to a path only once, and only if it is the program's own.
-static inline void places_begin_path(struct places *places)
+static inline void foci_begin_path(struct foci *foci)
 {
-    places->stamp++;
+    foci->stamp++;
 }
-uint32_t places_extend_path(struct monitor *monitor, uint32_t path, uint32_t region);
+uint32_t foci_extend_path(struct monitor *monitor, uint32_t path, uint32_t region);
 
 // observe.c: turns events into observations.
 

@@ -1,4 +1,4 @@
-#include "monitor/search/series.h"
+#include "monitor/search/trend.h"
 
 #include <math.h>
 
@@ -24,20 +24,20 @@ static void reading_add(struct reading *sum, const struct reading *more)
     sum->bytes += more->bytes;
 }
 
-void series_add(struct series *series, struct reading reading)
+void trend_add(struct trend *trend, struct reading reading)
 {
     if (!(reading.total > 0))
         return;
-    struct reading *all = series->readings.items;
-    if (series->readings.count == MOST_READINGS) {
+    struct reading *all = trend->readings.items;
+    if (trend->readings.count == MOST_READINGS) {
         for (size_t i = 0; i < MOST_READINGS / 4; i++) {
             all[i] = all[2 * i];
             reading_add(&all[i], &all[2 * i + 1]);
         }
         memmove(all + MOST_READINGS / 4, all + MOST_READINGS / 2, MOST_READINGS / 2 * sizeof *all);
-        series->readings.count -= MOST_READINGS / 4;
+        trend->readings.count -= MOST_READINGS / 4;
     }
-    vector_push(&series->readings, reading);
+    vector_push(&trend->readings, reading);
 }
 
 static struct measure measure_of(const struct reading *readings, size_t count)
@@ -49,7 +49,7 @@ static struct measure measure_of(const struct reading *readings, size_t count)
     if (count < 2)
         return out;
 
-    size_t wanted = count < (size_t)2 * SERIES_LEAST_READINGS ? count : count / 2, batches = 0;
+    size_t wanted = count < (size_t)2 * TREND_LEAST_READINGS ? count : count / 2, batches = 0;
     wanted = wanted < MOST_BATCHES ? wanted : MOST_BATCHES;
     double squares = 0, residual = 0, ticks = 0;
     for (size_t i = 0; i < count; i++) {
@@ -68,16 +68,16 @@ static struct measure measure_of(const struct reading *readings, size_t count)
     double deviation = sqrt(variance + out.sum.grain * out.sum.grain) / out.sum.total;
     double doubt = out.sum.doubt / out.sum.total;
     out.error = quantiles[batches - 2][0] * deviation + doubt;
-    if (count >= SERIES_LEAST_READINGS) {
+    if (count >= TREND_LEAST_READINGS) {
         out.low = out.share - quantiles[batches - 2][1] * deviation - doubt;
         out.high = out.share + quantiles[batches - 2][1] * deviation + doubt;
     }
     return out;
 }
 
-struct measure series_measure(const struct series *series)
+struct measure trend_measure(const struct trend *trend)
 {
-    return measure_of(series->readings.items, series->readings.count);
+    return measure_of(trend->readings.items, trend->readings.count);
 }
 
 // The split among the latest readings that leaves the two sides most unlike, or 0.
@@ -101,11 +101,12 @@ static size_t likeliest_split(const struct reading *readings, size_t count, size
     return best;
 }
 
-uint32_t series_find_change(const struct series *series, size_t hold)
+uint32_t trend_find_change(const struct trend *trend, size_t hold)
 {
-    const struct reading *readings = series->readings.items;
-    size_t count = series->readings.count;
-    size_t at = count >= hold + LEAST_BEFORE_CHANGE ? likeliest_split(readings, count, 3 * hold) : 0;
+    const struct reading *readings = trend->readings.items;
+    size_t count = trend->readings.count;
+    size_t at =
+        count >= hold + LEAST_BEFORE_CHANGE ? likeliest_split(readings, count, 3 * hold) : 0;
     if (!at || count - at < hold)
         return 0;
     // Each half of what follows must differ by itself, or one long pause would pass for a phase.
@@ -119,17 +120,17 @@ uint32_t series_find_change(const struct series *series, size_t hold)
     return has_changed ? readings[at].slice : 0;
 }
 
-void series_cut(struct series *series, uint32_t slice, struct series *rest)
+void trend_cut(struct trend *trend, uint32_t slice, struct trend *rest)
 {
-    size_t kept = series->readings.count;
-    while (kept && series->readings.items[kept - 1].slice >= slice)
+    size_t kept = trend->readings.count;
+    while (kept && trend->readings.items[kept - 1].slice >= slice)
         kept--;
-    for (size_t i = kept; rest && i < series->readings.count; i++)
-        series_add(rest, series->readings.items[i]);
-    series->readings.count = kept;
+    for (size_t i = kept; rest && i < trend->readings.count; i++)
+        trend_add(rest, trend->readings.items[i]);
+    trend->readings.count = kept;
 }
 
-void series_fini(struct series *series)
+void trend_fini(struct trend *trend)
 {
-    vector_fini(&series->readings);
+    vector_fini(&trend->readings);
 }

@@ -15,24 +15,15 @@
 static enum cause cause_of_group(uint64_t group)
 {
     static const uint8_t causes[GROUP_LIMIT] = {
-        [GROUP_MUTEX] = CAUSE_LOCK,
-        [GROUP_MUTEX_WAIT] = CAUSE_LOCK,
-        [GROUP_MUTEX_TIMED] = CAUSE_LOCK,
-        [GROUP_RWLOCK] = CAUSE_LOCK,
-        [GROUP_SPINLOCK] = CAUSE_LOCK,
-        [GROUP_FUTEX] = CAUSE_LOCK,
-        [GROUP_OMP_LOCK] = CAUSE_LOCK,
-        [GROUP_CONDITION] = CAUSE_CONDITION,
-        [GROUP_BARRIER] = CAUSE_BARRIER,
-        [GROUP_OMP_BARRIER] = CAUSE_BARRIER,
-        [GROUP_SEMAPHORE] = CAUSE_SEMAPHORE,
-        [GROUP_READ] = CAUSE_READ,
-        [GROUP_WRITE] = CAUSE_WRITE,
-        [GROUP_FILE] = CAUSE_FILE,
-        [GROUP_POLL] = CAUSE_POLL,
-        [GROUP_SLEEP] = CAUSE_SLEEP,
-        [GROUP_MESSAGE] = CAUSE_MESSAGE,
-        [GROUP_COLLECTIVE] = CAUSE_COLLECTIVE,
+        [GROUP_MUTEX] = CAUSE_LOCK,          [GROUP_MUTEX_WAIT] = CAUSE_LOCK,
+        [GROUP_MUTEX_TIMED] = CAUSE_LOCK,    [GROUP_RWLOCK] = CAUSE_LOCK,
+        [GROUP_SPINLOCK] = CAUSE_LOCK,       [GROUP_FUTEX] = CAUSE_LOCK,
+        [GROUP_OMP_LOCK] = CAUSE_LOCK,       [GROUP_CONDITION] = CAUSE_CONDITION,
+        [GROUP_BARRIER] = CAUSE_BARRIER,     [GROUP_OMP_BARRIER] = CAUSE_BARRIER,
+        [GROUP_SEMAPHORE] = CAUSE_SEMAPHORE, [GROUP_READ] = CAUSE_READ,
+        [GROUP_WRITE] = CAUSE_WRITE,         [GROUP_FILE] = CAUSE_FILE,
+        [GROUP_POLL] = CAUSE_POLL,           [GROUP_SLEEP] = CAUSE_SLEEP,
+        [GROUP_MESSAGE] = CAUSE_MESSAGE,     [GROUP_COLLECTIVE] = CAUSE_COLLECTIVE,
         [GROUP_RMA] = CAUSE_ONE_SIDED,
     };
     return causes[group % GROUP_LIMIT];
@@ -90,11 +81,11 @@ static enum cause cause_of_hook(const struct monitor *monitor, struct region_ori
     return CAUSE_NONE;
 }
 
-struct region_kind *places_learn(struct monitor *monitor, uint32_t region)
+struct region_kind *foci_learn(struct monitor *monitor, uint32_t region)
 {
-    struct places *places = &monitor->search->places;
-    vector_extend(&places->kinds, (size_t)region + 1);
-    struct region_kind *kind = &places->kinds.items[region];
+    struct foci *foci = &monitor->search->foci;
+    vector_extend(&foci->kinds, (size_t)region + 1);
+    struct region_kind *kind = &foci->kinds.items[region];
     *kind = (struct region_kind){true, .cause = cause_of(&monitor->defs.regions.items[region])};
     struct region_origin origin = region < monitor->region_origins.count
                                       ? monitor->region_origins.items[region]
@@ -110,13 +101,13 @@ struct region_kind *places_learn(struct monitor *monitor, uint32_t region)
     return kind;
 }
 
-uint32_t places_extend_path(struct monitor *monitor, uint32_t path, uint32_t region)
+uint32_t foci_extend_path(struct monitor *monitor, uint32_t path, uint32_t region)
 {
     struct search *search = monitor->search;
-    struct region_kind *kind = places_kind(monitor, region);
-    if (!kind->is_own || kind->stamp == search->places.stamp)
+    struct region_kind *kind = foci_kind(monitor, region);
+    if (!kind->is_own || kind->stamp == search->foci.stamp)
         return path;
-    kind->stamp = search->places.stamp;
+    kind->stamp = search->foci.stamp;
     return paths_step(&search->paths, path, region);
 }
 
@@ -124,12 +115,12 @@ uint32_t places_extend_path(struct monitor *monitor, uint32_t path, uint32_t reg
 static uint32_t place_named(struct monitor *monitor, const char *kind, const char *name,
                             unsigned line)
 {
-    struct places *places = &monitor->search->places;
+    struct foci *foci = &monitor->search->foci;
     uint64_t key = XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(kind, strlen(kind)) + line);
-    uint32_t place = (uint32_t)map_get(&places->by_name, key);
-    if (!place && places->named.count < MOST_NAMED) {
-        vector_push(&places->named, (struct named_place){kind, memory_text(name), line});
-        map_put(&places->by_name, key, place = (uint32_t)places->named.count);
+    uint32_t place = (uint32_t)map_get(&foci->by_name, key);
+    if (!place && foci->named.count < MOST_NAMED) {
+        vector_push(&foci->named, (struct named_place){kind, memory_text(name), line});
+        map_put(&foci->by_name, key, place = (uint32_t)foci->named.count);
     }
     return place;
 }
@@ -179,9 +170,9 @@ static uint32_t find_thing(struct monitor *monitor, enum thing thing, uint64_t i
                          row->site);
 }
 
-uint32_t places_thing(struct monitor *monitor, enum thing thing, uint64_t id)
+uint32_t foci_thing(struct monitor *monitor, enum thing thing, uint64_t id)
 {
-    struct map *known = &monitor->search->places.by_thing;
+    struct map *known = &monitor->search->foci.by_thing;
     // A communicator or a window may be named after its first use, and is then another place.
     const char *name = thing == THING_COMMUNICATOR ? monitor->defs.communicators.items[id].name
                        : thing == THING_WINDOW     ? monitor->defs.windows.items[id].name
@@ -193,23 +184,24 @@ uint32_t places_thing(struct monitor *monitor, enum thing thing, uint64_t id)
 }
 
 // The call was made a while ago, so the file is believed only if the number meant the same before.
-uint32_t places_descriptor(struct monitor *monitor, const struct stream *stream, uint32_t number)
+uint32_t foci_descriptor(struct monitor *monitor, const struct stream *stream, uint32_t number)
 {
-    struct places *places = &monitor->search->places;
+    struct foci *foci = &monitor->search->foci;
     uint64_t key = (uint64_t)stream->process->serial << 32 | number;
-    uint64_t before = map_get(&places->descriptors, key);
+    uint64_t before = map_get(&foci->descriptors, key);
     uint64_t slice = monitor->search->consultant.slice + UINT64_C(1);
     if (before >> 32 == slice)
         return before & OBJECT_IS_DESCRIPTOR ? 0 : (uint32_t)before;
     char path[64], name[PATH_MAX];
-    snprintf(path, sizeof path, "/proc/%d/task/%u/fd/%u", stream->process->pid, stream->tid, number);
+    snprintf(path, sizeof path, "/proc/%d/task/%u/fd/%u", stream->process->pid, stream->tid,
+             number);
     ssize_t length = readlink(path, name, sizeof name - 1);
     name[length > 0 ? length : 0] = '\0';
     uint32_t place = *name ? place_named(monitor, "file", name, 0) : 0;
     bool is_steady = place == ((uint32_t)before & ~OBJECT_IS_DESCRIPTOR);
-    if (places->descriptors.count >= MOST_DESCRIPTORS)
-        map_fini(&places->descriptors);
-    map_put(&places->descriptors, key, slice << 32 | place | (is_steady ? 0 : OBJECT_IS_DESCRIPTOR));
+    if (foci->descriptors.count >= MOST_DESCRIPTORS)
+        map_fini(&foci->descriptors);
+    map_put(&foci->descriptors, key, slice << 32 | place | (is_steady ? 0 : OBJECT_IS_DESCRIPTOR));
     return is_steady ? place : 0;
 }
 
@@ -221,10 +213,10 @@ static struct module_file *file_of_site(const struct monitor *monitor, uint32_t 
     return NULL;
 }
 
-uint32_t places_line(void *context, uint32_t site)
+uint32_t foci_line(void *context, uint32_t site)
 {
     struct monitor *monitor = context;
-    struct map *known = &monitor->search->places.lines_by_site;
+    struct map *known = &monitor->search->foci.lines_by_site;
     uint64_t found = map_get(known, site);
     if (found)
         return (uint32_t)(found - 1);
@@ -232,7 +224,8 @@ uint32_t places_line(void *context, uint32_t site)
     struct source_line line = {"", 0};
     if (file)
         line = binary_line_at(file->binary, monitor->defs.sites.items[site].address);
-    uint32_t place = line.line && *line.file ? place_named(monitor, "line", line.file, line.line) : 0;
+    uint32_t place =
+        line.line && *line.file ? place_named(monitor, "line", line.file, line.line) : 0;
     map_put(known, site, place + UINT64_C(1));
     return place;
 }
@@ -249,14 +242,14 @@ static uint64_t find_caller(struct monitor *monitor, uint32_t call_site)
     ptrdiff_t index = binary_function_at(file->binary, address);
     address -= index < 0 || functions[index].address != address;
     uint32_t function = names_function_at(monitor, file, address);
-    if (!places_kind(monitor, function)->is_own)
+    if (!foci_kind(monitor, function)->is_own)
         return 0;
     return (uint64_t)function << 32 | names_line_site(monitor, file, address);
 }
 
-uint32_t places_caller(struct monitor *monitor, uint32_t call_site, uint32_t *line_site)
+uint32_t foci_caller(struct monitor *monitor, uint32_t call_site, uint32_t *line_site)
 {
-    struct map *known = &monitor->search->places.site_places;
+    struct map *known = &monitor->search->foci.site_places;
     uint64_t found = map_get(known, call_site);
     if (!found)
         map_put(known, call_site, found = 1 + find_caller(monitor, call_site));

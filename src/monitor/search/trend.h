@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define SERIES_LEAST_READINGS 6
+#define TREND_LEAST_READINGS 6
 
 struct reading {
     uint32_t slice;
@@ -19,7 +19,7 @@ struct reading {
     double ticks, operations, bytes;
 };
 
-struct series {
+struct trend {
     VECTOR(struct reading) readings;
 };
 
@@ -31,11 +31,11 @@ struct measure {
     double low, high;
 };
 
-void series_add(struct series *series, struct reading reading);
-struct measure series_measure(const struct series *series);
+void trend_add(struct trend *trend, struct reading reading);
+struct measure trend_measure(const struct trend *trend);
 
 // The slice from which the share has been clearly different for at least `hold` readings, or 0.
-uint32_t series_find_change(const struct series *series, size_t hold);
+uint32_t trend_find_change(const struct trend *trend, size_t hold);
 // Takes out the readings from that slice on, and adds them to `rest` unless that is NULL.
-void series_cut(struct series *series, uint32_t slice, struct series *rest);
-void series_fini(struct series *series);
+void trend_cut(struct trend *trend, uint32_t slice, struct trend *rest);
+void trend_fini(struct trend *trend);
