@@ -81,4 +81,5 @@ const char *communicator_label(const struct analysis *analysis, uint64_t id);
 void pairs_merge(pair_rows *rows); // sorts them, and adds up those of the same pair
 
 // windows.c
+const char *window_label(const struct analysis *analysis, uint64_t id);
 const char *access_word(unsigned access_class);

@@ -106,6 +106,19 @@ struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id)
     return thread_name_in(analysis->defs, &analysis->roster, id);
 }
 
+const char *thread_in_words(struct report *report, struct thread_name id, bool has_peers)
+{
+    const char *home =
+        id.of.rank < 0  ? report_printf(report, "process %" PRId64, id.pid)
+        : id.of.job < 0 ? report_printf(report, "rank %" PRId64, id.of.rank)
+                        : report_printf(report, "rank %" PRId64 ":%" PRId64, id.of.job, id.of.rank);
+    if (id.of.rank < 0 && report->run.processes < 2)
+        return report_printf(report, "thread %" PRId64, id.number);
+    return id.number || has_peers
+               ? report_printf(report, "thread %" PRId64 " of %s", id.number, home)
+               : home;
+}
+
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type)
 {
     const struct def_object *object = &analysis->defs->objects.items[id];

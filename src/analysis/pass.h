@@ -135,6 +135,8 @@ struct location location_of_call(struct report *report, const struct defs *defs,
 struct thread_name thread_name_in(const struct defs *defs, const struct roster *roster,
                                   uint64_t id);
 struct thread_name thread_name_of(const struct analysis *analysis, uint64_t id);
+// A first thread goes by its process's name, unless it `has_peers`.
+const char *thread_in_words(struct report *report, struct thread_name id, bool has_peers);
 struct object_name object_name_of(const struct analysis *analysis, uint64_t id, uint64_t type);
 void region_describe(struct report *report, const struct defs *defs, uint64_t id,
                      struct function_row *row);

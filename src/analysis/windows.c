@@ -33,6 +33,16 @@ static void add_pairs(struct analysis *analysis)
     pairs_merge(&out->inner_rma);
 }
 
+const char *window_label(const struct analysis *analysis, uint64_t id)
+{
+    const struct def_window *def = &analysis->defs->windows.items[id];
+    if (!id || text_or_null(def->name))
+        return id ? def->name : "(others)";
+    const char *place = location_of_call(analysis->report, analysis->defs, def->site, false).label;
+    return report_printf(analysis->report, "#%" PRIu64 "%s%s", id, place ? " from " : "",
+                         place ? place : "");
+}
+
 static struct window_row describe(struct analysis *analysis, uint64_t id)
 {
     const struct defs *defs = analysis->defs;
@@ -49,16 +59,12 @@ static struct window_row describe(struct analysis *analysis, uint64_t id)
         .job = def->communicator ? roster_job_name(&analysis->roster, communicator->job) : UNKNOWN,
         .has_addresses = def->kind == RMA_WINDOW_DYNAMIC,
         .name = text_or_null(def->name),
+        .label = window_label(analysis, id),
         .model = def->communicator ? model_word(def->model) : NULL,
         .kind =
             def->communicator && def->kind < RMA_WINDOW_KIND_LIMIT ? kind_words[def->kind] : NULL,
         .at = location_of_call(analysis->report, defs, def->site, false),
         .exact = flow_is_exact(analysis, 0, FLOW_ACCESSES)};
-    if (row.name || !id)
-        row.label = id ? row.name : "(others)";
-    else
-        row.label = report_printf(analysis->report, "#%" PRIu64 "%s%s", id,
-                                  row.at.label ? " from " : "", row.at.label ? row.at.label : "");
     return row;
 }
 

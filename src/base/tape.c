@@ -21,7 +21,7 @@ struct shelf {
 };
 
 // /tmp is often memory, which is what the file is meant to save.
-static const char *shelf_folder(void)
+const char *shelf_folder(void)
 {
     const char *chosen = getenv("TMPDIR");
     return chosen && *chosen ? chosen : access("/var/tmp", W_OK) ? "/tmp" : "/var/tmp";

@@ -12,6 +12,8 @@
 
 struct shelf;
 
+const char *shelf_folder(void); // where such files go
+
 struct shelf *shelf_new(size_t block_words, size_t memory_bytes);
 void shelf_free(struct shelf *shelf);
 // After a failure of the file, tapes read as if they ended early. This reports the first one.

@@ -1,7 +1,7 @@
 // What a command is: its help text, its options, each defined once, and its entry point.
 #pragma once
 
-#include "base/error.h"
+#include "base/units.h"
 
 #include <signal.h>
 #include <stddef.h>
@@ -43,13 +43,11 @@ extern const struct command command_run, command_join, command_report, command_v
 // process.
 int command_parse(const struct command *command, int argc, char **argv, void *settings);
 void command_help(const struct command *command, FILE *out);
-bool command_parse_time(const char *text, double *time_s, struct weft_error *err);  // as in 200ms
-bool command_parse_size(const char *text, uint64_t *bytes, struct weft_error *err); // as in 500M
+#define command_parse_time units_parse_time
+#define command_parse_size units_parse_size
+#define command_read_number units_read_number
 bool command_parse_rows(const char *text, size_t *rows,
                         struct weft_error *err); // "all" is SIZE_MAX
-// Reads a plain decimal number, and returns the unit that follows it, or NULL if there is no
-// number.
-const char *command_read_number(const char *text, double *number);
 
 // From now on a signal that would end the process only sets the flag that this returns, so that the
 // command can remove what it has begun. command_obey_signal() then ends it, if one came.

@@ -7,17 +7,8 @@
 
 const char *evidence_thread(struct inquiry *inquiry, uint32_t thread)
 {
-    struct report *report = inquiry->report;
-    struct thread_name id = inquiry_thread_name(inquiry, thread);
-    const char *home =
-        id.of.rank < 0  ? report_printf(report, "process %" PRId64, id.pid)
-        : id.of.job < 0 ? report_printf(report, "rank %" PRId64, id.of.rank)
-                        : report_printf(report, "rank %" PRId64 ":%" PRId64, id.of.job, id.of.rank);
-    if (id.of.rank < 0 && report->run.processes < 2)
-        return report_printf(report, "thread %" PRId64, id.number);
-    return id.number || inquiry->course.threads[thread].in_team
-               ? report_printf(report, "thread %" PRId64 " of %s", id.number, home)
-               : home;
+    return thread_in_words(inquiry->report, inquiry_thread_name(inquiry, thread),
+                           inquiry->course.threads[thread].in_team);
 }
 
 const char *evidence_function(struct inquiry *inquiry, uint32_t owner)

@@ -1,0 +1,164 @@
+// A search from each nesting for a way back to its outer lock, as in Havelund's GoodLock. Locks
+// that can be in no cycle are peeled off first, which in a sound program leaves none.
+#include "analysis/check/lock_graph.h"
+
+#define MOST_VISITS 200000000
+
+struct node {
+    uint32_t first, count; // of the nestings in which it is the outer lock
+    uint32_t waiting;      // while peeling: the nestings that still lead to it
+    uint32_t round;        // of the search that last reached it
+    const struct nesting *by;
+};
+
+struct graph {
+    const struct inspection *inspection;
+    nestings *all;
+    struct node *nodes;
+    struct id_list queue;
+    struct map reported; // pairs of places
+    uint32_t round;
+    uint64_t visits;
+    bool is_whole;
+};
+
+static int compare_nestings(const void *left, const void *right)
+{
+    const struct nesting *a = left, *b = right;
+    int sign = compare_numbers(a->outer.lock, b->outer.lock);
+    return sign ? sign : compare_numbers(a->inner_at.time, b->inner_at.time);
+}
+
+#define LEAVING(nesting, graph, lock)                                                       \
+    for (const struct nesting *nesting = (graph)->all->items + (graph)->nodes[lock].first, \
+                              *end_ = nesting + (graph)->nodes[lock].count;                \
+         nesting < end_; nesting++)
+
+static void peel(struct graph *graph, size_t locks)
+{
+    for (uint32_t lock = 0; lock < locks; lock++)
+        if (!graph->nodes[lock].waiting)
+            vector_push(&graph->queue, lock);
+    while (graph->queue.count) {
+        uint32_t lock = graph->queue.items[--graph->queue.count];
+        LEAVING(nesting, graph, lock)
+        if (!--graph->nodes[nesting->inner.lock].waiting)
+            vector_push(&graph->queue, nesting->inner.lock);
+    }
+}
+
+static bool excludes(struct claim a, struct claim b)
+{
+    return a.lock == b.lock && !(a.shared && b.shared);
+}
+
+// Whether two threads could be in these at once.
+static bool may_overlap(const struct nesting *a, const struct nesting *b)
+{
+    for (unsigned i = 0; i <= a->guard_count; i++)
+        for (unsigned k = 0; k <= b->guard_count; k++)
+            if (excludes(i ? a->guards[i - 1] : a->outer, k ? b->guards[k - 1] : b->outer))
+                return false;
+    return true;
+}
+
+static bool have_two_threads(const struct nesting *a, const struct nesting *b)
+{
+    return a->inner_at.thread != b->inner_at.thread || a->other_inner_at.thread ||
+           b->other_inner_at.thread;
+}
+
+static bool may_follow(struct graph *graph, const struct nesting *start, const struct nesting *next)
+{
+    const struct nesting *last = graph->nodes[next->outer.lock].by;
+    if (!excludes(last->inner, next->outer) || !may_overlap(start, next))
+        return false;
+    for (; last != start; last = graph->nodes[last->outer.lock].by, graph->visits++)
+        if (!may_overlap(last, next)) {
+            // Another way to this lock might have done, but two threads' locks seldom lead here.
+            graph->is_whole &= !have_two_threads(last, next) || !last->guard_count;
+            return false;
+        }
+    return true;
+}
+
+// Returns the nesting that closes a cycle, or NULL.
+static const struct nesting *find_way_back(struct graph *graph, const struct nesting *start,
+                                           bool alone)
+{
+    struct node *nodes = graph->nodes;
+    nodes[start->inner.lock].round = ++graph->round;
+    nodes[start->inner.lock].by = start;
+    graph->queue.count = 0;
+    vector_push(&graph->queue, start->inner.lock);
+    for (size_t head = 0; head < graph->queue.count; head++) {
+        LEAVING(next, graph, graph->queue.items[head])
+        {
+            struct node *node = &nodes[next->inner.lock];
+            graph->visits++;
+            if (node->round == graph->round || !node->count ||
+                (!head && !alone && !have_two_threads(start, next)) ||
+                !may_follow(graph, start, next))
+                continue;
+            if (next->inner.lock == start->outer.lock) {
+                if (excludes(next->inner, start->outer))
+                    return next;
+                continue;
+            }
+            node->round = graph->round;
+            node->by = next;
+            vector_push(&graph->queue, next->inner.lock);
+        }
+    }
+    return NULL;
+}
+
+static uint64_t places_of(const struct graph *graph, const struct nesting *nesting)
+{
+    return KEY_OF(inspection_place(graph->inspection, &nesting->outer_at),
+                  inspection_place(graph->inspection, &nesting->inner_at));
+}
+
+static void report(struct graph *graph, const struct nesting *start, const struct nesting *last,
+                   bool alone, struct cycle_listener listener)
+{
+    size_t length = 1;
+    for (const struct nesting *each = last; each != start; each = graph->nodes[each->outer.lock].by)
+        length++;
+    const struct nesting **cycle = memory_zeroed(length, sizeof(const struct nesting *));
+    for (size_t i = length; i--; last = graph->nodes[last->outer.lock].by) {
+        cycle[i] = last;
+        map_put(&graph->reported, places_of(graph, last), 1);
+    }
+    listener.found(listener.state, cycle, length, alone);
+    free((void *)cycle);
+}
+
+bool lock_graph_search(const struct inspection *inspection, nestings *all, size_t locks,
+                       struct cycle_listener listener)
+{
+    struct graph graph = {inspection, all, memory_zeroed(locks, sizeof(struct node)),
+                          .is_whole = true};
+    vector_sort(all, compare_nestings);
+    for (size_t i = all->count; i--;) {
+        graph.nodes[all->items[i].outer.lock].first = (uint32_t)i;
+        graph.nodes[all->items[i].outer.lock].count++;
+        graph.nodes[all->items[i].inner.lock].waiting++;
+    }
+    peel(&graph, locks);
+    for (int alone = 0; alone < 2; alone++) {
+        VECTOR_EACH (start, all) {
+            if (!graph.nodes[start->outer.lock].waiting || graph.visits > MOST_VISITS ||
+                map_get(&graph.reported, places_of(&graph, start)))
+                continue;
+            const struct nesting *last = find_way_back(&graph, start, alone);
+            if (last)
+                report(&graph, start, last, alone, listener);
+        }
+        graph.is_whole &= alone || graph.visits <= MOST_VISITS;
+    }
+    free(graph.nodes);
+    vector_fini(&graph.queue);
+    map_fini(&graph.reported);
+    return graph.is_whole;
+}
