@@ -37,7 +37,7 @@ struct command {
 };
 
 extern const struct command command_run, command_join, command_report, command_view, command_export,
-    command_compare, command_doctor;
+    command_compare, command_check, command_doctor;
 
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.

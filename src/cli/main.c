@@ -11,7 +11,7 @@ static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
     &command_run,    &command_join,
 #endif
-    &command_report, &command_compare, &command_view, &command_export,
+    &command_report, &command_compare, &command_check, &command_view, &command_export,
 #ifdef WEFT_RECORDER
     &command_doctor,
 #endif

@@ -29,10 +29,10 @@ static int compare_nestings(const void *left, const void *right)
     return sign ? sign : compare_numbers(a->inner_at.time, b->inner_at.time);
 }
 
-#define LEAVING(nesting, graph, lock)                                                       \
-    for (const struct nesting *nesting = (graph)->all->items + (graph)->nodes[lock].first, \
-                              *end_ = nesting + (graph)->nodes[lock].count;                \
-         nesting < end_; nesting++)
+static const struct nesting *first_of(const struct graph *graph, uint32_t lock)
+{
+    return graph->all->items + graph->nodes[lock].first;
+}
 
 static void peel(struct graph *graph, size_t locks)
 {
@@ -41,9 +41,11 @@ static void peel(struct graph *graph, size_t locks)
             vector_push(&graph->queue, lock);
     while (graph->queue.count) {
         uint32_t lock = graph->queue.items[--graph->queue.count];
-        LEAVING(nesting, graph, lock)
-        if (!--graph->nodes[nesting->inner.lock].waiting)
-            vector_push(&graph->queue, nesting->inner.lock);
+        for (uint32_t i = 0; i < graph->nodes[lock].count; i++) {
+            uint32_t inner = first_of(graph, lock)[i].inner.lock;
+            if (!--graph->nodes[inner].waiting)
+                vector_push(&graph->queue, inner);
+        }
     }
 }
 
@@ -92,8 +94,9 @@ static const struct nesting *find_way_back(struct graph *graph, const struct nes
     graph->queue.count = 0;
     vector_push(&graph->queue, start->inner.lock);
     for (size_t head = 0; head < graph->queue.count; head++) {
-        LEAVING(next, graph, graph->queue.items[head])
-        {
+        uint32_t lock = graph->queue.items[head];
+        for (uint32_t i = 0; i < nodes[lock].count; i++) {
+            const struct nesting *next = first_of(graph, lock) + i;
             struct node *node = &nodes[next->inner.lock];
             graph->visits++;
             if (node->round == graph->round || !node->count ||

@@ -32,14 +32,14 @@ const struct verb_row verb_rows[VERB_LIMIT] = {
     {"value", BIT(NAME) | BIT(VALUE), true},
 };
 
-static const char *const trait_words[TRAIT_LIMIT] = {
-    "thread",     "rank",  "peer",     "tag",  "bytes",   "offset",
-    "descriptor", "value", "duration", "name", "process", "run"};
+static const char *const trait_words[TRAIT_LIMIT] = {"thread",   "rank",   "peer",       "tag",
+                                                     "bytes",    "offset", "descriptor", "value",
+                                                     "duration", "name",   "process",    "run"};
 
 // None of these can begin a rule.
 static const char *const connectives[] = {
-    "in",      "outside", "holding", "not", "where", "and",    "or",      "between",
-    "always",  "before",  "within",  "per", "while", "inside", "follows", "eventually"};
+    "in",     "outside", "holding", "not", "where", "and",    "or",      "between",
+    "always", "before",  "within",  "per", "while", "inside", "follows", "eventually"};
 
 static bool sees_connective(const struct script *script)
 {
@@ -194,8 +194,9 @@ static bool parse_pattern(struct script *script, struct pattern *pattern)
     while (pattern->verb < VERB_LIMIT && !script_takes(script, verb_rows[pattern->verb].word))
         pattern->verb++;
     if (pattern->verb == VERB_LIMIT)
-        return script_expected(script, "an event (enter, leave, lock, unlock, wait, notify, send, "
-                                       "receive, collective, put, get, atomic, read, write, value)");
+        return script_expected(script,
+                               "an event (enter, leave, lock, unlock, wait, notify, send, "
+                               "receive, collective, put, get, atomic, read, write, value)");
     const struct verb_row *verb = &verb_rows[pattern->verb];
     bool has_name = verb->needs_name || (verb->traits & BIT(NAME) && !is_at_rule_end(script) &&
                                          !sees_connective(script));
@@ -330,14 +331,16 @@ bool rules_parse(const char *path, const void *bytes, size_t size, struct rules 
                  struct weft_error *err)
 {
     if (size > RULES_MAX_BYTES)
-        return weft_fail(err, WEFT_ERR_USAGE, "%s is over the 1 MiB that a rule file may have", path);
+        return weft_fail(err, WEFT_ERR_USAGE, "%s is over the 1 MiB that a rule file may have",
+                         path);
     WEFT_SCOPED(script_fini) struct script script = {.path = path, .err = err};
     if (!script_open(&script, bytes, size))
         return false;
+    size_t before = out->all.count;
     while (*script.at)
         if (!parse_rule(&script, out))
             return false;
-    return out->all.count || script_fail(&script, script.text, "the file has no rules");
+    return out->all.count > before || script_fail(&script, script.text, "the file has no rules");
 }
 
 bool rules_load(const char *path, struct rules *out, struct weft_error *err)
