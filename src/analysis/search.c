@@ -18,6 +18,7 @@ static struct search_row row_of(const struct analysis *analysis, const struct de
     const struct def_run *run = defs_run(analysis->defs);
     bool was_cut_off = def->state == TRIAL_TESTING && run->finished;
     enum trial_state state = was_cut_off ? TRIAL_RUN_ENDED : (enum trial_state)def->state;
+    bool is_measured = def->observed && def->error_ppm < 1000000;
     return (struct search_row){.phase = def->phase,
                                .is = (enum hypothesis)def->hypothesis,
                                .axis = (enum axis)def->axis,
@@ -38,8 +39,8 @@ static struct search_row row_of(const struct analysis *analysis, const struct de
                                .phase_from_s = seconds(analysis, def->phase_begin),
                                .phase_to_s =
                                    seconds(analysis, def->phase_end ? def->phase_end : run->end),
-                               .share = def->observed ? (double)def->share_ppm / 1e6 : NAN,
-                               .share_error = def->observed ? (double)def->error_ppm / 1e6 : NAN,
+                               .share = is_measured ? (double)def->share_ppm / 1e6 : NAN,
+                               .share_error = is_measured ? (double)def->error_ppm / 1e6 : NAN,
                                .threshold = (double)def->threshold_ppm / 1e6,
                                .observed_s = seconds(analysis, def->observed),
                                .predicted_cost = (double)def->cost_ppb / 1e9,

@@ -75,6 +75,12 @@ static void add_row(struct grid *grid, const struct search_row *row)
                 name ? name : "", remark);
 }
 
+static bool is_unpromising(const struct search_row *row)
+{
+    bool was_cut_off = row->state == TRIAL_PHASE_ENDED || row->state == TRIAL_RUN_ENDED;
+    return row->state == TRIAL_FALSE || (was_cut_off && row->share < row->threshold);
+}
+
 // Returns the row after the tree's last.
 static const struct search_row *print_tree(struct page *page, const struct report *report,
                                            const struct search_row *first, size_t *hidden)
@@ -89,8 +95,7 @@ static const struct search_row *print_tree(struct page *page, const struct repor
     struct grid grid = grid_over(page, headings);
     const struct search_row *row = first;
     for (; row < end_of(report) && (row == first || row->depth || row->is); row++) {
-        if (page->brief && row->depth && row->state == TRIAL_FALSE &&
-            !has_true_descendant(report, row))
+        if (page->brief && row->depth && is_unpromising(row) && !has_true_descendant(report, row))
             ++*hidden;
         else
             add_row(&grid, row);
@@ -120,7 +125,7 @@ bool print_search(struct page *page, const struct report *report, size_t rows)
         explained |= 1u << each->state;
     }
     if (hidden)
-        page_line(page, STYLE_DIM, "%zu more false: see --show search", hidden);
+        page_line(page, STYLE_DIM, "%zu more under their thresholds: see --show search", hidden);
     if (row < end_of(report))
         page_line(page, STYLE_DIM, "there are more phases: see --show search --rows all");
     return true;

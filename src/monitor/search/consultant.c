@@ -59,8 +59,12 @@ void consultant_set_state(struct consultant *consultant, struct experiment *expe
         return;
     if (state == TRIAL_TRUE && !experiment->found)
         experiment->found = consultant->now;
+    if (state == TRIAL_FALSE && !experiment->refuted)
+        experiment->refuted = consultant->now;
     experiment->state = state;
-    experiment->decided = state == TRIAL_TRUE ? experiment->found : consultant->now;
+    experiment->decided = state == TRIAL_TRUE    ? experiment->found
+                          : state == TRIAL_FALSE ? experiment->refuted
+                                                 : consultant->now;
 }
 
 void consultant_defer(struct consultant *consultant, struct experiment *experiment,
@@ -209,12 +213,10 @@ static void end_phase(struct consultant *consultant, uint32_t cut, uint64_t end,
                   later && !experiment->parent ? &later[experiment->hypothesis] : NULL);
         trend_cut(&experiment->calls, cut, NULL);
         experiment->is_withdrawn = experiment->parent && experiment->proposed_in >= cut;
-        enum trial_state before = experiment->state;
-        bool stands = experiment->decided <= end || before == TRIAL_TRUE;
-        if (experiment->found && experiment->found <= end)
-            before = TRIAL_TRUE;
-        else if (!stands || experiment->found > end)
-            before = TRIAL_TESTING;
+        enum trial_state before = experiment->found && experiment->found <= end ? TRIAL_TRUE
+                                  : experiment->refuted && experiment->refuted <= end
+                                      ? TRIAL_FALSE
+                                      : TRIAL_TESTING;
         enum trial_state state = judge(experiment, before);
         if (experiment->shares.readings.count < TREND_LEAST_READINGS)
             state = TRIAL_TESTING;

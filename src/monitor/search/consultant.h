@@ -41,8 +41,9 @@ struct experiment {
     bool is_withdrawn; // it came of a change of phase that had not been noticed yet
     unsigned retrials;
     uint32_t proposed_in, started_in, stopped_in; // slices
-    uint64_t proposed, decided, found;            // ticks; the last is when it was first true
-    double cost;                                  // as predicted when it was last considered
+    uint64_t proposed, decided;                   // ticks
+    uint64_t found, refuted; // when it was first true, and first false in its latest trial
+    double cost;             // as predicted when it was last considered
 
     struct trend shares;
     struct measure measure;

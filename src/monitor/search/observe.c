@@ -392,6 +392,7 @@ static void estimate_gap(struct stream *stream, const struct record_HOOKS_OUT *o
         unseen.bytes *= factor;
         thread->running -= unseen.ticks;
         thread->summed += unseen.ticks;
+        thread->estimated += unseen.ticks;
         observe_book(stream, &unseen);
     }
 }
@@ -466,13 +467,15 @@ void search_take_events(struct monitor *monitor, struct stream *stream,
     }
 }
 
-void observe_until(struct monitor *monitor, struct stream *stream, uint64_t now)
+bool observe_until(struct monitor *monitor, struct stream *stream, uint64_t now)
 {
     struct watched_thread *thread = observe_thread(stream);
     advance(monitor, stream, now);
     struct open_call *call = open_call_of(thread);
-    if (!call || may_be_dormant(monitor, stream, call->traits.cause))
-        return;
+    if (!call)
+        return false;
+    if (may_be_dormant(monitor, stream, call->traits.cause))
+        return call->ticks < DORMANT_NS * monitor->governor.ticks_per_ns;
     // A call tells what it was about only when it returns.
     struct open_call so_far = {call->region, call->site, .ticks = call->ticks};
     so_far.traits = *traits_of(monitor, thread, call->region, call->site);
@@ -480,4 +483,5 @@ void observe_until(struct monitor *monitor, struct stream *stream, uint64_t now)
     so_far.traits.object = call->traits.object ? call->traits.object : so_far.traits.object;
     book_call(monitor, stream, &so_far);
     call->ticks = 0;
+    return false;
 }

@@ -5,13 +5,16 @@
 
 #include <math.h>
 
-#define THRESHOLD 0.1     // of every place but a process or a thread
-#define WORTH_TESTING 0.6 // of that
+#define THRESHOLD 0.1 // of every place but a process or a thread
+// Of that: the share that makes a place worth a test, and the one that does so after a few slices.
+#define WORTH_TESTING 0.7
+#define PLAIN_TO_SEE 2.0
 // A process or a thread must exceed the share of all by this part of it, and by THRESHOLD.
 #define STANDING_OUT 0.25
 #define MOST_THRESHOLD 0.97
 #define LEAST_PRESENCE 0.4 // of the time, for which it must have been observed
 #define LEAST_SLICES 3
+#define ENOUGH_SLICES 6
 #define MOST_SLICES 24
 #define MOST_OUTLIERS 4 // that are proposed at one time
 #define MOST_EXPERIMENTS 1000
@@ -113,6 +116,7 @@ static struct experiment *offer(struct consultant *consultant, const struct expe
         consultant->slice - child->stopped_in < ldexp(RETRIAL_SLICES, (int)child->retrials))
         return NULL;
     child->retrials++;
+    child->refuted = 0;
     trend_fini(&child->shares);
     consultant_set_state(consultant, child, TRIAL_TESTING);
     return child;
@@ -146,17 +150,22 @@ static bool propose_places(struct consultant *consultant, struct experiment *exp
             continue;
         double share = hint->amount / hints->sum.total;
         hint->amount = fabs(hint->amount);
-        if (share >= (axis == AXIS_PATH ? 1 : WORTH_TESTING) * THRESHOLD)
+        if (share >= THRESHOLD * (hints->slices < ENOUGH_SLICES ? PLAIN_TO_SEE
+                                  : axis == AXIS_PATH           ? 1
+                                                                : WORTH_TESTING))
             any |= offer(consultant, experiment, hint, share, THRESHOLD) != NULL;
     }
     return any;
 }
 
 static bool propose_outliers(struct consultant *consultant, struct experiment *experiment,
-                             enum axis axis)
+                             enum axis axis, const struct reading *latest)
 {
     const struct hints *hints = &experiment->hints;
     double usual = fmax(hints->sum.amount / hints->sum.total, experiment->measure.share);
+    // If the hypothesis has just come to hold in general, a new thread only seems to stand out.
+    if (experiment->state == TRIAL_FALSE && latest->amount > experiment->threshold * latest->total)
+        return false;
     double threshold = fmax(usual + fmax(STANDING_OUT * usual, THRESHOLD), experiment->threshold);
     size_t count = 0;
     VECTOR_EACH (hint, &hints->all) {
@@ -187,8 +196,8 @@ void refine_propose(struct consultant *consultant, struct experiment *experiment
     bool is_refined = state == TRIAL_TRUE || (state == TRIAL_TOO_CLOSE && !experiment->parent);
     bool is_stale = hints->slices >= MOST_SLICES;
     if (hints->slices >= LEAST_SLICES && (is_refined || state == TRIAL_FALSE))
-        is_stale |= propose_outliers(consultant, experiment, AXIS_PROCESS) ||
-                    propose_outliers(consultant, experiment, AXIS_THREAD);
+        is_stale |= propose_outliers(consultant, experiment, AXIS_PROCESS, latest) ||
+                    propose_outliers(consultant, experiment, AXIS_THREAD, latest);
     if (hints->slices >= LEAST_SLICES && is_refined) {
         bool has_proposed = false;
         for (enum axis axis = AXIS_CAUSE; axis <= AXIS_PATH && !has_proposed; axis++)

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define PATH_NAMES 5 // from the innermost on
+#define THREAD_NAME_BYTES 15
 #define MOST_TOLD_BYTES 400
 
 static const char *const cause_names[CAUSE_LIMIT] = {
@@ -58,7 +59,10 @@ static struct step name_process(const struct defs *defs, uint64_t id)
 static struct step name_thread(const struct defs *defs, const struct experiment *experiment)
 {
     const struct def_thread *thread = &defs->threads.items[experiment->focus[AXIS_THREAD]];
-    const char *name = *thread->name ? thread->name : defs->sites.items[thread->entry].function;
+    bool is_named =
+        *thread->name &&
+        strncmp(thread->name, defs->processes.items[thread->process].name, THREAD_NAME_BYTES) != 0;
+    const char *name = is_named ? thread->name : defs->sites.items[thread->entry].function;
     struct step of = name_process(defs, thread->process);
     WEFT_SCOPED(memory_drop) char *process = of.name;
     WEFT_SCOPED(memory_drop) char *owner = memory_printf(" of %s %s", of.kind, process);

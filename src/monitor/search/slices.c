@@ -9,8 +9,9 @@
 #define MOST_OWED_NS 2000e6
 #define LEAST_ACTIVE_SHARE 0.02
 #define ACTIVITY_NS 2000e6
-#define ALL_IDLE_NS 1000e6
+#define ALL_IDLE_NS 100e6
 #define UNEXPLAINED_SHARE 0.5 // of the running time; beyond it, the scheduler is asked
+#define MOST_WAIT_SHARE 0.95
 #define LEAST_UNEXPLAINED_NS 10e6
 // Slower operations are not many, and wait for something else than their own handling.
 #define MOST_SMALL_IO_NS 200e3
@@ -41,6 +42,26 @@ static double find_unseen_wait(struct monitor *monitor, struct stream *stream, d
         return 0;
     thread->runnable_owed = running - runnable;
     return running - runnable;
+}
+
+// A call that loses its CPU outlasts its window, so estimates lack the waits for a CPU. Returns
+// what that adds to them, as far as the samples leave room for it.
+static double stretch_estimates(const struct stream *stream, double running)
+{
+    struct watched_thread *thread = stream->searched;
+    double load = 1 / (1 - fmin(stream->sampler.wait_share, MOST_WAIT_SHARE)), sampled = 0;
+    VECTOR_EACH (sample, &thread->samples)
+        sampled += sample->may_wait ? 0 : sample->ticks;
+    double more = fmin(running - sampled * load, thread->estimated * (load - 1)), doubt = 0;
+    VECTOR_EACH (seen, &thread->booked)
+        doubt += seen->doubt; // which is in proportion to the estimated part
+    if (!(more > 0 && doubt > 0))
+        return 0;
+    VECTOR_EACH (seen, &thread->booked) {
+        seen->ticks += more * seen->doubt / doubt;
+        seen->doubt *= 1 + more / thread->estimated;
+    }
+    return more;
 }
 
 static void book_running(struct monitor *monitor, struct stream *stream, double running)
@@ -108,11 +129,12 @@ static bool stands_by(const struct monitor *monitor, struct watched_thread *thre
 static void close_thread(struct monitor *monitor, struct stream *stream, uint64_t now, bool lives)
 {
     struct search *search = monitor->search;
-    observe_until(monitor, stream, now);
+    bool may_return = observe_until(monitor, stream, now);
     struct watched_thread *thread = stream->searched;
     double running = fmax(thread->running, 0);
     thread->running =
         fmax(thread->running - running, -MOST_OWED_NS * monitor->governor.ticks_per_ns);
+    running -= stretch_estimates(stream, running);
     double unseen = lives ? find_unseen_wait(monitor, stream, running, now) : 0;
     if (unseen > 0 && thread->blocked.cause != CAUSE_LEFT_OUT) {
         struct observation seen =
@@ -126,6 +148,7 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
 
     bool is_idle = stands_by(monitor, thread);
     struct observations *into = is_idle ? &search->idle_evidence : &search->evidence;
+    search->active_at = may_return && !is_idle && thread->observed > 0 ? now : search->active_at;
     thread->has_waited = false;
     VECTOR_EACH (seen, &thread->booked) {
         thread->has_waited |=
@@ -139,7 +162,7 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     }
     map_fini(&thread->booked_by_place);
     thread->booked.count = thread->samples.count = thread->traced.count = 0;
-    thread->summed = 0;
+    thread->summed = thread->estimated = 0;
 }
 
 void slices_close(struct monitor *monitor, uint64_t now)

@@ -66,7 +66,7 @@ struct watched_thread {
     // Of the slice. Summed waits come late, so `running` can start a slice below 0.
     struct observations booked;
     struct map booked_by_place;
-    double running, summed, unwitnessed;
+    double running, summed, estimated, unwitnessed;
     VECTOR(struct witness) samples, traced;
     struct witness last_sample;
 
@@ -163,8 +163,9 @@ struct watched_thread *observe_thread(struct stream *stream);
 void observe_book(struct stream *stream, const struct observation *seen);
 struct observation observation_at(struct monitor *monitor, enum cause cause,
                                   struct code_place place);
-// Books the thread's time up to `now`, but for its running and a wait that may never end.
-void observe_until(struct monitor *monitor, struct stream *stream, uint64_t now);
+// Books the thread's time up to `now`, but for its running and a wait that may never end. Returns
+// whether it is in such a wait, and that may yet count.
+bool observe_until(struct monitor *monitor, struct stream *stream, uint64_t now);
 
 // slices.c: adds each thread's observations to the evidence.
 
