@@ -86,6 +86,15 @@ struct collective {
     unsigned level;
 };
 
+struct access;
+struct stripes;
+
+// How to list the pieces of an access that is not one piece (agent/stripes.h). That is done only
+// for the memory monitor. An adapter's own description starts with this.
+struct scatter {
+    void (*list)(struct stripes *out, const struct access *access);
+};
+
 struct access {
     uint64_t window;
     enum rma_operation operation;
@@ -94,6 +103,7 @@ struct access {
     uint64_t extent; // 0 stands for `bytes`
     enum rma_completion done;
     uint64_t request, queue;
+    struct scatter *scatter; // may be NULL
 };
 
 void exchange_send(struct exchange *x, const struct message *message);
@@ -101,6 +111,7 @@ void exchange_receive(struct exchange *x, const struct message *message);
 void exchange_collective(struct exchange *x, const struct collective *collective);
 void exchange_access(struct exchange *x, const struct access *access);
 void exchange_handler_access(struct exchange *x, const struct access *access);
+void exchange_tell_touches(const struct exchange *x, const struct access *access);
 // All that this thread has put on behalf of an outer model, which may not know its own sizes.
 extern AGENT_TLS uint64_t exchange_inner_put_bytes;
 

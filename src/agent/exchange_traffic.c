@@ -103,6 +103,8 @@ void exchange_access(struct exchange *x, const struct access *a)
     uint64_t extent = a->extent ? a->extent : a->bytes;
     if (x->inner && a->operation == RMA_PUT)
         exchange_inner_put_bytes += a->bytes;
+    if (__builtin_expect(link_state.session->places_accesses, 0) && !x->inner)
+        exchange_tell_touches(x, a);
     if (x->sum)
         add(&(struct traffic_sum){
             x->sum->key,

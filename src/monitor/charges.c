@@ -11,6 +11,8 @@
 // As much work for the monitor as the records of a switch, and as those of a task's whole life.
 #define TASK_SWITCH_EVENTS 6
 #define TASK_LIFE_EVENTS 12
+#define STRIPE_EVENTS 0.5 // for the thread, which reads no clock for one
+#define RANGE_EVENTS 2    // for the monitor
 #define LEAST_TASK_COMPETITION 0.1 // a thread that outruns the monitor waits for it
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
@@ -121,6 +123,26 @@ void charge_exchanged(struct monitor *monitor, struct stream *stream, uint32_t r
     enum hook_group group = monitor->defs.regions.items[region].group;
     charge_hooks(monitor, stream, region, calls,
                  (double)delaying * (prices->hooked_ns[group] + prices->timed_ns));
+}
+
+void charge_touches(struct monitor *monitor, struct stream *stream, double stripes, double ranges)
+{
+    struct process *process = stream->process;
+    struct governor *governor = &monitor->governor;
+    double events = stripes + ranges * RANGE_EVENTS;
+    double own = stripes * STRIPE_EVENTS * governor->prices.event_ns * governor->ticks_per_ns;
+    double theirs = events * governor->monitor_ticks *
+                    fmax(monitor->ledger.competition, LEAST_TASK_COMPETITION);
+    governor->drained_events += events;
+    if (process->probes.all.count > GROUP_RMA)
+        process->probes.all.items[GROUP_RMA].seen_cost += own + theirs;
+    if (probes_group_takes_turns(&process->probes, GROUP_RMA)) {
+        charge_window(stream, COST_ADAPTERS, own);
+        process->window.cost_ticks += theirs;
+    } else {
+        ledger_charge(&stream->ledger, COST_ADAPTERS, own);
+        process->governor.exchange_spent += own + theirs;
+    }
 }
 
 void charge_spread(struct process *process, enum cost_source source, double ticks)

@@ -3,6 +3,7 @@
 // drain began was in its ring by then, so no cause is ever missed.
 #include "monitor/drain.h"
 
+#include "monitor/memory/threads.h"
 #include "monitor/process.h"
 #include "monitor/stream.h"
 
@@ -60,6 +61,7 @@ uint64_t drain_process(struct monitor *monitor, struct process *process)
         struct stream *stream = *each;
         if (stream->tid) {
             stream_take_old_handover(monitor, stream, now_cycles);
+            memory_tend_thread(monitor, stream, clock_ticks_at(monitor->clock, now_cycles));
             stack_flush(&stream->stack);
         }
         if (stream->ring->waiting)

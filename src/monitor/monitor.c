@@ -8,6 +8,7 @@
 #include "monitor/foresight.h"
 #include "monitor/launch.h"
 #include "monitor/machine.h"
+#include "monitor/memory/threads.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/process.h"
@@ -323,6 +324,7 @@ static bool prepare(struct monitor *monitor, struct weft_error *err)
     monitor->totals = totals_new(&monitor->defs);
     monitor->shared.session->probes_runtimes = choice_may_reach_runtimes(&options->choice);
     counters_start(monitor);
+    memory_start(monitor);
     governor_start(monitor);
     machine_describe(monitor);
     return true;

@@ -3,6 +3,7 @@
 
 #include "format/writer.h"
 #include "monitor/briefs.h"
+#include "monitor/memory/threads.h"
 #include "monitor/names.h"
 #include "monitor/plain_events.h"
 #include "monitor/sample_events.h"
@@ -27,6 +28,8 @@ static void deliver(struct stack *stack, const struct event_batch *batch)
     struct monitor *monitor = stack->owner;
     struct stream *stream = stream_of(stack);
     charge_batch(monitor, stream, batch);
+    if (monitor->memory)
+        memory_see_events(monitor, stream, batch);
     if (stream->process->silent)
         return;
     defs_run(&monitor->defs)->events += batch->count;
@@ -223,7 +226,7 @@ static void count_work(const struct monitor *monitor, struct stream *stream, uns
     }
     if (kind == RAW_RECORD && id >= EVENT_SEND) // it rides with its call's return
         return;
-    if (kind == RAW_TASK) // see tasks_apply()
+    if (kind == RAW_TASK || kind == RAW_TOUCH) // each is charged where it is applied
         return;
     work->adapter_events++;
     work->turn_events += probes_group_takes_turns(&stream->process->probes, work->group);
@@ -268,6 +271,9 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         break;
     case RAW_TRAFFIC:
         exchanges_put_traffic(monitor, stream, following);
+        break;
+    case RAW_TOUCH:
+        memory_take_stripe(monitor, stream, id, word, following);
         break;
     case RAW_TASK:
         tasks_apply(monitor, stream, id, word, following);
@@ -339,6 +345,8 @@ static size_t following_slots(union raw_slot slot)
         return 3;
     case RAW_TASK:
         return task_op_slots((slot.tag & RAW_ID_MASK) >> TASK_OP_SHIFT);
+    case RAW_TOUCH:
+        return stripe_tag_slots((union stripe_tag){.id = slot.tag & RAW_ID_MASK});
     case RAW_RECORD:
         return ((slot.word & RAW_WORD_MASK) + 1) / 2;
     default:
@@ -544,6 +552,7 @@ void stream_before_switch(struct monitor *monitor, struct stream *stream, uint64
     stack_advance(&stream->stack, time);
     briefs_collect(monitor, stream);
     tasks_before_silence(monitor, stream);
+    memory_spill_all(monitor, stream);
     stack_suspend_all(&stream->stack);
     stack_put_record(&stream->stack, EVENT_MEASURE_OFF, NULL, 0);
     stack_flush(&stream->stack);
@@ -609,6 +618,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         tasks_end_thread(monitor, stream);
         gaps_end_thread(stream, stream->stack.time);
         heap_turns_end_thread(monitor, stream);
+        memory_spill_all(monitor, stream);
         stack_flush(&stream->stack);
         sampler_charge_last_wait(monitor, stream);
         ledger_end_thread(stream);
@@ -620,6 +630,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         stack_fini(&stream->stack);
     }
     sampler_end_thread(monitor, &stream->sampler);
+    memory_end_thread(monitor, stream);
     counts_fini(&stream->counts);
     free(stream->briefs_seen);
     exchanges_fini(&stream->exchanges);

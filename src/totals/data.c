@@ -2,16 +2,23 @@
 
 #include "format/data.h"
 
+bool data_count_is_sound(const struct record_MEMORY_COUNT *count)
+{
+    if (count->shift < WORD_SHIFT || count->shift > DATA_PAGE_SHIFT)
+        return false;
+    uint64_t limit = DATA_OFFSET_LIMIT >> count->shift;
+    return count->kind < (uint64_t)TOUCH_SOURCE_LIMIT * TOUCH_OPERATION_LIMIT &&
+           count->first < limit && count->granules <= limit - count->first &&
+           count->owner <= UINT32_MAX && count->node <= UINT16_MAX;
+}
+
 static void add_count(struct tables *tables, uint32_t thread,
                       const struct record_MEMORY_COUNT *count)
 {
-    if (count->source >= TOUCH_SOURCE_LIMIT || count->operation >= TOUCH_OPERATION_LIMIT ||
-        count->shift > DATA_PAGE_SHIFT || count->first >= DATA_OFFSET_LIMIT ||
-        count->granules >= DATA_OFFSET_LIMIT || count->owner > UINT32_MAX)
+    if (!data_count_is_sound(count))
         return;
     tables_add(tables, TABLE_data_counts,
-               &(struct total_data_counts){thread, count->owner, count->datum, count->source,
-                                           count->operation, count->accesses, count->bytes,
+               &(struct total_data_counts){thread, count->owner, count->datum, count->kind / TOUCH_OPERATION_LIMIT, count->kind % TOUCH_OPERATION_LIMIT, count->accesses, count->bytes,
                                            count->ticks, count->first << count->shift,
                                            (count->first + count->granules) << count->shift, 1});
 }

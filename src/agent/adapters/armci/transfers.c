@@ -2,6 +2,7 @@
 #include "agent/adapters/armci/armci.h"
 
 #include "agent/handles.h"
+#include "agent/stripes.h"
 
 #define HANDLE_ACCESSES 16 // on one handle; more complete with the next fence or ARMCI_WaitAll
 #define COMEX_FIRST_RMW 10
@@ -67,10 +68,10 @@ void armci_all_done(struct exchange *x, uint32_t peer, enum rma_completion done)
 }
 
 static void note(struct exchange *x, struct armci_transfer how, struct place place, uint64_t bytes,
-                 uint64_t extent)
+                 uint64_t extent, struct scatter *scatter)
 {
     struct access access = {place.window, how.operation, armci_peer(how.process), place.offset,
-                            bytes,        extent,        .done = how.done};
+                            bytes,        extent,        .done = how.done, .scatter = scatter};
     if (how.handle && exchange_is_traced(x))
         access.request = await(how.handle, &access);
     exchange_access(x, &access);
@@ -78,7 +79,26 @@ static void note(struct exchange *x, struct armci_transfer how, struct place pla
 
 void armci_contiguous(struct exchange *x, struct armci_transfer how, const void *remote, int bytes)
 {
-    note(x, how, armci_place(how.process, remote), bytes > 0 ? (uint64_t)bytes : 0, 0);
+    note(x, how, armci_place(how.process, remote), bytes > 0 ? (uint64_t)bytes : 0, 0, NULL);
+}
+
+struct strided {
+    struct scatter scatter;
+    const int *strides, *counts;
+    int levels;
+    int64_t low; // from the first piece to the lowest
+};
+
+static void list_strided(struct stripes *out, const struct access *access)
+{
+    const struct strided *strided = (const struct strided *)access->scatter;
+    struct level levels[STRIPES_MOST_LEVELS];
+    if (strided->levels < 0 || strided->levels > STRIPES_MOST_LEVELS)
+        return;
+    for (int i = 0; i < strided->levels; i++)
+        levels[i] = (struct level){(uint64_t)strided->counts[i + 1], strided->strides[i]};
+    stripes_add_pieces(out, (int64_t)access->offset - strided->low, (uint64_t)strided->counts[0],
+                       levels, (size_t)strided->levels);
 }
 
 void armci_strided(struct exchange *x, struct armci_transfer how, const void *remote,
@@ -91,25 +111,54 @@ void armci_strided(struct exchange *x, struct armci_transfer how, const void *re
         bytes *= count > 0 ? (uint64_t)count : 0;
         *(reach < 0 ? &low : &high) += reach;
     }
+    struct strided strided = {{list_strided}, strides, counts, levels, low};
     note(x, how, armci_place(how.process, (const char *)remote + (bytes ? low : 0)), bytes,
-         bytes ? (uint64_t)(high - low) : 0);
+         bytes ? (uint64_t)(high - low) : 0, &strided.scatter);
+}
+
+struct pieces { // from one on, until the access has all its bytes
+    struct scatter scatter;
+    struct armci_transfer how;
+    const struct vector *vector;
+    int first;
+};
+
+static const char *const *remote_of(const struct vector *vector, struct armci_transfer how)
+{
+    return how.operation == RMA_GET ? vector->sources : vector->destinations;
+}
+
+static void list_pieces(struct stripes *out, const struct access *access)
+{
+    const struct pieces *pieces = (const struct pieces *)access->scatter;
+    bool bytes_first = armci_is_on_mpi();
+    int piece = pieces->first;
+    for (const struct vector *vector = pieces->vector; out->room; vector++, piece = 0) {
+        const char *const *remote = remote_of(vector, pieces->how);
+        int each = vector->bytes_or_count[!bytes_first];
+        for (; each > 0 && piece < vector->bytes_or_count[bytes_first] && out->room; piece++)
+            stripes_add_piece(out, (int64_t)armci_place(pieces->how.process, remote[piece]).offset,
+                              (uint64_t)each);
+    }
 }
 
 // One access for each run of pieces that lie in the same window.
 void armci_vector(struct exchange *x, struct armci_transfer how, const void *vectors, int count)
 {
     struct place run = {0};
+    struct pieces pieces = {{list_pieces}, how, vectors, 0};
     uint64_t bytes = 0, end = 0;
     bool bytes_first = armci_is_on_mpi();
     for (int i = 0; i < count; i++) {
         const struct vector *vector = (const struct vector *)vectors + i;
-        const char *const *remote =
-            how.operation == RMA_GET ? vector->sources : vector->destinations;
+        const char *const *remote = remote_of(vector, how);
         int each = vector->bytes_or_count[!bytes_first];
         for (int piece = 0; each > 0 && piece < vector->bytes_or_count[bytes_first]; piece++) {
             struct place place = armci_place(how.process, remote[piece]);
             if (bytes && place.window != run.window) {
-                note(x, how, run, bytes, end - run.offset);
+                note(x, how, run, bytes, end - run.offset, &pieces.scatter);
+                pieces.vector = vector;
+                pieces.first = piece;
                 bytes = end = 0;
             }
             run = !bytes || place.offset < run.offset ? place : run;
@@ -118,7 +167,7 @@ void armci_vector(struct exchange *x, struct armci_transfer how, const void *vec
         }
     }
     if (bytes)
-        note(x, how, run, bytes, end - run.offset);
+        note(x, how, run, bytes, end - run.offset, &pieces.scatter);
 }
 
 // ARMCI-MPI counts from 0: add, add long, swap, swap long. The others have the swaps first.

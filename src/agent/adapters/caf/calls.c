@@ -1,6 +1,8 @@
 // The wrappers of OpenCoarrays' calls, from calls.def.
 #include "agent/adapters/caf/caf.h"
 
+#include "agent/stripes.h"
+
 #define ATOMIC_ADD 1
 
 // gfortran's own library, for one image, lacks this extension.
@@ -8,12 +10,43 @@ RUNTIME(caf, .marker = "_gfortran_caf_get_communicator", .model = MODEL_CAF);
 
 static AGENT_TLS uint64_t put_bytes_before; // MPI's total when the call began
 
+struct elements {
+    struct scatter scatter;
+    const struct section *section; // NULL if it has no offsets
+};
+
+// Goes through the outer axes one element at a time, until no vector subscript is left inside.
+static void list_axes(struct stripes *out, int64_t offset, uint64_t bytes, const struct axis *axes,
+                      unsigned count)
+{
+    struct level levels[FORTRAN_MAX_RANK];
+    unsigned even = 0;
+    for (; even < count && !axes[even].indices; even++)
+        levels[even] = (struct level){axes[even].count, axis_distance(&axes[even], 1)};
+    if (even == count)
+        stripes_add_pieces(out, offset, bytes, levels, count);
+    for (uint64_t i = 0; even < count && i < axes[count - 1].count; i++)
+        list_axes(out, offset + axis_distance(&axes[count - 1], i), bytes, axes, count - 1);
+}
+
+static void list_elements(struct stripes *out, const struct access *access)
+{
+    const struct section *section = ((const struct elements *)access->scatter)->section;
+    if (!section)
+        return;
+    struct axes axes;
+    section_list_axes(section, &axes);
+    list_axes(out, section->low, section->element_bytes, axes.items, axes.count);
+}
+
 static void note_section(struct exchange *x, enum rma_operation operation, struct coarray *coarray,
                          int image, struct section section)
 {
     if (!section.elements && !section.is_open)
         return;
+    struct elements elements = {{list_elements}, NULL};
     struct access access = {.operation = operation,
+.scatter = &elements.scatter,
                             .target = caf_image(image),
                             .bytes = section.elements * section.element_bytes,
                             .done = operation == RMA_PUT ? RMA_DONE_REMOTELY : RMA_DONE_LOCALLY};
@@ -23,6 +56,7 @@ static void note_section(struct exchange *x, enum rma_operation operation, struc
         access.window = caf_components(coarray);
     } else {
         access.window = coarray->window;
+        elements.section = &section;
         access.offset = (uint64_t)section.low;
         access.extent = (uint64_t)(section.high - section.low) + section.element_bytes;
     }

@@ -82,6 +82,10 @@ struct section {
     int64_t low, high; // the offsets of its lowest element and of its highest
     bool is_detached;  // it is in an allocatable component, so there are no offsets
     bool is_open;      // only the target knows how many elements it has
+    // What it was made from: a descriptor and subscripts, or the coarray's and references.
+    const struct descriptor *descriptor;
+    const struct subscript *subscripts;
+    const struct reference *references;
 };
 
 uint64_t descriptor_elements(const struct descriptor *descriptor);
@@ -91,3 +95,21 @@ struct section section_of(uint64_t offset, const struct descriptor *descriptor,
 // `coarray` is the descriptor of the coarray itself, if it has one.
 struct section section_of_references(const struct reference *first,
                                      const struct descriptor *coarray);
+
+// The subscripts that one dimension takes, and how far apart that puts its elements.
+struct axis {
+    uint64_t count;
+    int64_t least, greatest;
+    const void *indices; // NULL if they are evenly spaced
+    int kind;
+    int64_t stride_bytes;
+};
+
+struct axes { // those with more than one element, innermost first
+    unsigned count;
+    struct axis items[FORTRAN_MAX_RANK];
+};
+
+void section_list_axes(const struct section *section, struct axes *out);
+// In bytes, from the lowest of the axis's elements to one of them.
+int64_t axis_distance(const struct axis *axis, uint64_t element);

@@ -2,6 +2,7 @@
 #include "agent/adapters/gasnet/gasnet.h"
 
 #include "agent/handles.h"
+#include "agent/stripes.h"
 
 #define FLAG_RANK_IS_JOB_RANK (1u << 13)
 #define FEW_EVENTS 32
@@ -197,6 +198,46 @@ struct spread {
     size_t bytes;
 };
 
+// The arguments of a vector, indexed or strided transfer. Every ACCESS has room for them.
+struct description {
+    struct scatter scatter;
+    const void *items; // pieces, addresses or strides
+    const size_t *counts;
+    size_t count, bytes;
+    uintptr_t first, low;
+};
+
+static int64_t offset_of(const struct access *access, uintptr_t address)
+{
+    return (int64_t)(access->offset + address - ((const struct description *)access->scatter)->low);
+}
+
+static void list_vector(struct stripes *out, const struct access *access)
+{
+    const struct description *it = (const struct description *)access->scatter;
+    const struct piece *pieces = it->items;
+    for (size_t i = 0; i < it->count; i++)
+        stripes_add_piece(out, offset_of(access, pieces[i].address), pieces[i].bytes);
+}
+
+static void list_indexed(struct stripes *out, const struct access *access)
+{
+    const struct description *it = (const struct description *)access->scatter;
+    for (size_t i = 0; i < it->count; i++)
+        stripes_add_piece(out, offset_of(access, ((const uintptr_t *)it->items)[i]), it->bytes);
+}
+
+static void list_strided(struct stripes *out, const struct access *access)
+{
+    const struct description *it = (const struct description *)access->scatter;
+    struct level levels[STRIPES_MOST_LEVELS];
+    if (it->count > STRIPES_MOST_LEVELS)
+        return;
+    for (size_t i = 0; i < it->count; i++)
+        levels[i] = (struct level){it->counts[i], ((const ptrdiff_t *)it->items)[i]};
+    stripes_add_pieces(out, offset_of(access, it->first), it->bytes, levels, it->count);
+}
+
 static void spread_add(struct spread *spread, uintptr_t address, size_t bytes)
 {
     if (!bytes)
@@ -207,8 +248,10 @@ static void spread_add(struct spread *spread, uintptr_t address, size_t bytes)
 }
 
 static bool scattered(struct access *access, enum rma_operation operation, struct team *team,
-                      uint32_t rank, struct spread spread)
+                      uint32_t rank, struct spread spread, struct description description)
 {
+    description.low = spread.low;
+    *(struct description *)access->scatter = description;
     access->extent = spread.high - spread.low;
     return spread.bytes &&
            contiguous(access, operation, team, rank, spread.low, spread.bytes, NULL);
@@ -220,7 +263,7 @@ static bool vector(struct access *access, enum rma_operation operation, struct t
     struct spread spread = {0};
     for (size_t i = 0; i < count; i++)
         spread_add(&spread, pieces[i].address, pieces[i].bytes);
-    return scattered(access, operation, team, rank, spread);
+    return scattered(access, operation, team, rank, spread, (struct description){{list_vector}, pieces, .count = count});
 }
 
 static bool indexed(struct access *access, enum rma_operation operation, struct team *team,
@@ -229,7 +272,7 @@ static bool indexed(struct access *access, enum rma_operation operation, struct 
     struct spread spread = {0};
     for (size_t i = 0; i < count; i++)
         spread_add(&spread, addresses[i], bytes);
-    return scattered(access, operation, team, rank, spread);
+    return scattered(access, operation, team, rank, spread, (struct description){{list_indexed}, addresses, .count = count, .bytes = bytes});
 }
 
 static bool strided(struct access *access, enum rma_operation operation, struct team *team,
@@ -241,7 +284,7 @@ static bool strided(struct access *access, enum rma_operation operation, struct 
         *(strides[i] < 0 ? &spread.low : &spread.high) += (uintptr_t)strides[i] * (counts[i] - 1);
         spread.bytes *= counts[i];
     }
-    return scattered(access, operation, team, rank, spread);
+    return scattered(access, operation, team, rank, spread, (struct description){{list_strided}, strides, counts, levels, first.bytes, .first = first.address});
 }
 
 void gasnet_describe_atomic(unsigned operation, unsigned type, struct access *out)
@@ -340,12 +383,14 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
     return result;
 }
 
-#define ACCESS(symbol, name, completion, parameters, arguments, description)                 \
+#define ACCESS(symbol, name, completion, parameters, arguments, described)                 \
     GASNET_API(api_##symbol, name, SYNC);                                                    \
     GASNET_WRAPPER(uintptr_t, symbol, parameters)                                            \
     {                                                                                        \
-        struct access access = {0};                                                          \
-        bool is_programs = description;                                                      \
+        struct description room; \
+ room.scatter.list = NULL; \
+ struct access access = {.scatter = &room.scatter}; \
+        bool is_programs = (described);                                                      \
         struct exchange x;                                                                   \
         if (!gasnet_enter(&x, is_programs ? &api_##symbol : &gasnet_api_progress, CALLER())) \
             return real_##symbol arguments;                                                  \

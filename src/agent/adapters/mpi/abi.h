@@ -156,6 +156,8 @@ struct datatype {
     _Atomic uint64_t era;       // the one in which it was learnt, or that began when it was freed
     int64_t extent;             // from one element to the next
     int64_t first, true_extent; // where an element's data begins, and how far it reaches from there
+    struct layout *layout;      // of one element; NULL if it is not known
+    bool is_laid_out;
 };
 
 extern struct handles mpi_datatypes PER_ABI(datatypes);

@@ -1,6 +1,8 @@
 // The sizes of the datatypes that the program has used. A wrapper wants one after its real call, by
 // when another thread may have freed the type, and even have been given its handle again.
-#include "agent/adapters/mpi/abi.h"
+#include "agent/adapters/mpi/rma.h"
+
+#include "agent/link.h"
 
 struct handles mpi_datatypes;
 static struct handles freed; // the last type that had each handle
@@ -18,17 +20,24 @@ MPI_IMPORT(MPI_Datatype, Type_f2c, (MPI_Fint));
 #define NO_DATATYPE MPI_DATATYPE_NULL
 #endif
 
+void mpi_datatype_measure(MPI_Datatype type, struct datatype *out)
+{
+    MPI_Count size = 0, bound = 0, extent = 0, first = 0, true_extent = 0;
+    real_PMPI_Type_size_x(type, &size);
+    real_PMPI_Type_get_extent_x(type, &bound, &extent);
+    real_PMPI_Type_get_true_extent_x(type, &first, &true_extent);
+    *out = (struct datatype){size > 0 ? (uint64_t)size : 0, mpi_era, extent, first, true_extent, .layout = NULL};
+}
+
 static const struct datatype *learn(MPI_Datatype type)
 {
     static const struct datatype unknown;
     struct datatype *known = type && type != NO_DATATYPE ? heap_take(sizeof *known) : NULL;
     if (!known)
         return &unknown;
-    MPI_Count size = 0, bound = 0, extent = 0, first = 0, true_extent = 0;
-    real_PMPI_Type_size_x(type, &size);
-    real_PMPI_Type_get_extent_x(type, &bound, &extent);
-    real_PMPI_Type_get_true_extent_x(type, &first, &true_extent);
-    *known = (struct datatype){size > 0 ? (uint64_t)size : 0, mpi_era, extent, first, true_extent};
+    mpi_datatype_measure(type, known);
+    if (books.is_threaded && link_state.session->places_accesses) // later, the handle may be gone
+        mpi_datatype_lay_out(type, known);
     // If another thread has just done the same, it may be using its copy, so that one is left.
     handles_put(&mpi_datatypes, MPI_KEY(type), known);
     return known;
@@ -71,8 +80,16 @@ MPI_WRAPPER(Type_free, NONE, (MPI_Datatype * type))
         known->era = ++mpi_era;
         struct datatype *earlier = handles_put(&freed, MPI_KEY(*type), known);
         handles_put(&mpi_datatypes, MPI_KEY(*type), NULL);
-        if (earlier != known) // it is the same if two threads free two references at once
+        if (earlier && earlier != known) { // it is the same if two threads free two references at once
+            heap_give(earlier->layout);
             heap_give(earlier);
+        }
     }
     return real_PMPI_Type_free(type);
+}
+
+void mpi_datatype_give_back(MPI_Datatype *type)
+{
+    if (real_PMPI_Type_free)
+        real_PMPI_Type_free(type);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/adapters/mpi/abi.h"
+#include "protocol/touches.h"
 
 // One side of post, start, complete and wait.
 struct epoch {
@@ -30,6 +31,17 @@ static inline struct window *mpi_window(MPI_Win handle)
 
 void mpi_window_met(struct exchange *x, struct window *window, enum collective_operation operation,
                     unsigned level) PER_ABI(window_met);
+
+struct layout {
+    size_t count;
+    struct stripe stripes[];
+};
+
+void mpi_datatype_measure(MPI_Datatype type, struct datatype *out) PER_ABI(datatype_measure);
+// Frees a handle that the agent was given.
+void mpi_datatype_give_back(MPI_Datatype *type) PER_ABI(datatype_give_back);
+// Does nothing the second time.
+void mpi_datatype_lay_out(MPI_Datatype type, struct datatype *known) PER_ABI(datatype_lay_out);
 
 // `note` runs if the call succeeds, and has `x`.
 #define RMA_CALL(name, state, group, params, args, note) \

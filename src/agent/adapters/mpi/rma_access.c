@@ -1,6 +1,8 @@
 // Puts, gets and atomics. Each is only issued: a later call completes it.
 #include "agent/adapters/mpi/rma.h"
 
+#include "agent/stripes.h"
+
 struct target {
     int rank;
     MPI_Aint displacement;
@@ -19,6 +21,24 @@ static inline uint64_t fit_to_origin(struct target *target, uint64_t element_byt
         return room;
     target->count = (MPI_Count)((given + element_bytes - 1) / element_bytes);
     return given;
+}
+
+struct elements {
+    struct scatter scatter;
+    MPI_Datatype handle;
+    const struct datatype *type;
+    uint64_t offset, count;
+};
+
+static void list_elements(struct stripes *out, const struct access *access)
+{
+    const struct elements *elements = (const struct elements *)access->scatter;
+    if (!books.is_threaded)
+        mpi_datatype_lay_out(elements->handle, (struct datatype *)elements->type);
+    const struct layout *layout = elements->type->layout;
+    if (layout)
+        stripes_add_grid(out, (int64_t)elements->offset, layout->stripes, layout->count,
+                         &(struct level){elements->count, elements->type->extent}, 1);
 }
 
 // `request` is NULL for a call that has none.
@@ -43,10 +63,16 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
         access.bytes = target.given_count == target.count && target.given_type == target.type
                            ? (uint64_t)target.count * type->size
                            : fit_to_origin(&target, type->size);
+    struct elements elements;
+    uint64_t origin = access.offset;
     if (access.bytes) {
         int64_t reach = (target.count - 1) * type->extent; // from the first element to the last
         access.offset += (uint64_t)(type->first + (reach < 0 ? reach : 0));
         access.extent = (uint64_t)((reach < 0 ? -reach : reach) + type->true_extent);
+    }
+    if (access.extent != access.bytes) {
+        elements = (struct elements){{list_elements}, target.type, type, origin, (uint64_t)target.count};
+        access.scatter = &elements.scatter;
     }
     if (request)
         access.request = mpi_request_of_access(*request, access.window, access.target);

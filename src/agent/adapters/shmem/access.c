@@ -1,6 +1,7 @@
 // Puts, gets and atomics, the contexts that they are issued on, and what orders or awaits them.
 #include "agent/adapters/shmem/shmem.h"
 #include "agent/handles.h"
+#include "agent/stripes.h"
 
 #define OF_TEAM (UINT64_C(1) << 32) // beside a queue: its PEs are numbered within some team
 
@@ -14,6 +15,16 @@ static inline uint64_t context_of(const struct shmem_call *call, struct shmem_ro
 static inline bool enter(struct exchange *x, const struct shmem_call *call)
 {
     return is_followed(call) && exchange_enter(x, call->api, call->caller);
+}
+
+struct strided {
+    struct scatter scatter;
+    struct stripe stripe;
+};
+
+static void list_strided(struct stripes *out, const struct access *access)
+{
+    stripes_add(out, ((const struct strided *)access->scatter)->stripe);
 }
 
 static inline __attribute__((always_inline)) long follow_access(const struct shmem_call *call,
@@ -43,6 +54,9 @@ static inline __attribute__((always_inline)) long follow_access(const struct shm
     struct place place = place_of(address);
     uint64_t context = is_plain ? 0 : context_of(call, row);
     uint32_t target = context & OF_TEAM ? PEER_NONE : communicator_peer(shmem.world, (int)pe);
+    struct strided strided;
+    if (stride != 1)
+        strided = (struct strided){{list_strided}, {(int64_t)place.offset, row.size, count, stride * row.size}};
     exchange_access(&x, &(struct access){
                             .window = place.window,
                             .operation = row.operation,
@@ -52,6 +66,7 @@ static inline __attribute__((always_inline)) long follow_access(const struct shm
                             .extent = count ? (reach < 0 ? -reach : reach) + row.size : 0,
                             .done = row.done,
                             .queue = (uint32_t)context,
+.scatter = stride != 1 ? &strided.scatter : NULL,
                         });
     exchange_leave(&x);
     return result;
