@@ -10,6 +10,7 @@ import { durations } from './views/durations.js';
 import { efficiency } from './views/efficiency.js';
 import { findings } from './views/findings.js';
 import { flame } from './views/flame.js';
+import { memory } from './views/memory.js';
 import { profile } from './views/profile.js';
 import { tables } from './views/tables.js';
 import { timeline } from './views/timeline.js';
@@ -29,7 +30,7 @@ import { traffic } from './views/traffic.js';
  * @property {(recording: Recording) => Pane} build
  */
 
-const VIEWS = [findings, timeline, flame, profile, balance, durations, efficiency, traffic, tables];
+const VIEWS = [findings, timeline, flame, profile, balance, durations, efficiency, traffic, memory, tables];
 
 class Page {
   /** @param {Recording} recording */

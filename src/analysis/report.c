@@ -8,7 +8,7 @@ static void (*const passes[])(struct analysis *) = {
     pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,   pass_ranks,
     pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows,  pass_values,
     pass_search,     pass_tasks,    pass_heap,      pass_samples,     pass_counters, pass_probes,
-    pass_cost,       pass_run,
+    pass_cost,       pass_memory,   pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};

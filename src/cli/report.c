@@ -192,7 +192,7 @@ static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
      "findings, whatif, efficiency, waits, critical,\n"
-     "ranks, calls, messages, collectives, rma, windows,\n"
+     "ranks, calls, messages, collectives, rma, windows, memory,\n"
      "tasks, functions, samples, paths, threads, regions,\n"
      "locks, io, counters, heap, processes, cost, probes,\n"
      "notes",

@@ -32,7 +32,7 @@ bool csv_table_is_diagnosed(const char *name)
 {
     const struct sheet *sheet = find_table(name).sheet;
     size_t first = offsetof(struct report, diagnosis);
-    return sheet && sheet->offset >= first &&
+    return sheet && !sheet->of_memory && sheet->offset >= first &&
            sheet->offset < first + sizeof(struct diagnosis_tables);
 }
 

@@ -64,6 +64,7 @@ void print_task_finding(struct page *page, const struct report *report);
 
 size_t print_search_lines(struct page *page, const struct report *report); // about how many
 void print_heap_line(struct page *page, const struct report *report);
+size_t print_memory_lines(struct page *page, const struct report *report); // about how many
 
 // The findings in full, or with 0 `rows` the first few in short. Returns about how many lines the
 // short form took.
@@ -100,6 +101,7 @@ bool print_tasks(struct page *page, const struct report *report, size_t rows);
 bool print_io(struct page *page, const struct report *report, size_t rows);
 bool print_counters(struct page *page, const struct report *report, size_t rows);
 bool print_heap(struct page *page, const struct report *report, size_t rows);
+bool print_memory(struct page *page, const struct report *report, size_t rows);
 bool print_processes(struct page *page, const struct report *report, size_t rows);
 bool print_cost(struct page *page, const struct report *report, size_t rows);
 bool print_probes(struct page *page, const struct report *report, size_t rows);

@@ -1,5 +1,7 @@
 #include "output/columns.h"
 
+#include "analysis/memory/results.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -291,6 +293,7 @@ static const struct column probes[] = {
 #include "output/schema_diagnosis.def"
 #include "output/schema_tasks.def"
 #include "output/schema_heap.def"
+#include "output/schema_memory.def"
 #include "output/schema_search.def"
 
 #define ROW struct note_row
@@ -343,6 +346,7 @@ const struct sheet report_sheets[] = {
     SHEET(heap_threads, heap.threads),
     SHEET(heap_lines, heap.lines),
     SHEET(heap_paths, heap.paths),
+    MEMORY_SHEETS,
     SHEET(regions, regions),
     SHEET(values, values),
     PARENT(locks, locks, "lock_", 6),
@@ -390,7 +394,10 @@ static struct rows vector_rows(const void *vector)
 
 struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
 {
-    const char *member = (const char *)report + sheet->offset;
+    const void *tables = sheet->of_memory ? (const void *)report->memory : report;
+    if (!tables)
+        return (struct rows){NULL, 0};
+    const char *member = (const char *)tables + sheet->offset;
     if (!sheet->single)
         return vector_rows(member);
     if (sheet->columns == messages)

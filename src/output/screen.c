@@ -171,6 +171,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     print_rank_lines(page, report);
     print_task_line(page, report);
     print_heap_line(page, report);
+    size_t of_memory = print_memory_lines(page, report);
     if (report->run.tool)
         page_paragraph(page, STYLE_DIM, "Source   ", "traced by %s, at a cost that is not known",
                        report->run.tool);
@@ -194,7 +195,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
-    taken += findings + searched + !!report->heap.processes.count;
+    taken += findings + of_memory + searched + !!report->heap.processes.count;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));

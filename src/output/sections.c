@@ -22,6 +22,7 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"collectives", print_collectives},
     {"rma", print_rma},
     {"windows", print_windows},
+    {"memory", print_memory},
     {"tasks", print_tasks},
     {"functions", print_functions},
     {"samples", print_samples},

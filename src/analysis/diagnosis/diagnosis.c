@@ -1,5 +1,6 @@
 // Builds the course of a report's selection, and runs the passes over it.
 #include "analysis/diagnosis/suspects.h"
+#include "analysis/memory/results.h"
 #include "base/parallel.h"
 #include "totals/family.h"
 
@@ -227,6 +228,7 @@ static bool conclude(struct inquiry *inquiry, struct weft_error *err)
     efficiency_fill(inquiry, trials.scenarios[0]);
     predictions_fill(inquiry, trials.scenarios[1]);
     findings_fill(inquiry, &suspects, trials.scenarios[0]);
+    memory_add_findings(inquiry->report);
     return true;
 }
 
@@ -244,6 +246,7 @@ void report_lacks_diagnosis(struct report *report, const char *why)
                                .coverage = NAN};
     if (!report->selection.active)
         efficiency_from_totals(report);
+    memory_add_findings(report);
 }
 
 static bool do_without_events(struct report *report, const struct diagnosis_options *options,

@@ -45,6 +45,7 @@ bool view_write_page(struct view *view, bool is_served, struct buffer *out)
     if (!scene_pack_overview(view, &packet))
         return false;
     tables_pack(view->report, &packet);
+    memory_pack(view->report, &packet);
     matrices_pack(view->report, &packet);
     if (view->with_sources)
         sources_pack(view->report, &packet);

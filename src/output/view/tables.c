@@ -38,6 +38,7 @@ static const struct {
     {"io", 100},
     {"heap_lines", 200},
     {"heap_tasks", 100},
+    {"memory_matrix", 500},
     {"call_sites", 500},
     {"collectives", 200},
     {"sizes", 500},
@@ -76,7 +77,7 @@ static double least_path_s(const struct report *report)
     return times[MOST_PATHS];
 }
 
-static void clean_texts(json_t *value)
+void tables_clean_texts(json_t *value)
 {
     const char *key;
     json_t *member;
@@ -86,9 +87,9 @@ static void clean_texts(json_t *value)
         json_decref(text);
     }
     json_object_foreach (value, key, member)
-        clean_texts(member);
+        tables_clean_texts(member);
     for (size_t i = 0; i < json_array_size(value); i++)
-        clean_texts(json_array_get(value, i));
+        tables_clean_texts(json_array_get(value, i));
 }
 
 static json_t *pack_rows(const struct report *report, const struct sheet *sheet, struct rows rows)
@@ -103,7 +104,7 @@ static json_t *pack_rows(const struct report *report, const struct sheet *sheet,
         if (least_s < 0 || report->paths.items[i].total_s > least_s)
             json_array_append_new(list,
                                   json_of_row(sheet, rows.items + i * sheet->row_size, children));
-    clean_texts(list);
+    tables_clean_texts(list);
     return list;
 }
 
