@@ -200,7 +200,7 @@ static void print_over_time(struct page *page, const struct memory_summary *summ
 }
 
 // The owners' parts lie side by side, each over the range that was touched.
-struct axis {
+struct strip_axis {
     const struct data_row *row;
     struct map first_bands; // an owner's key -> its first band plus one
 };
@@ -210,7 +210,7 @@ static uint64_t owner_key(struct data_owner owner)
     return (uint64_t)owner.rank << 32 ^ (uint64_t)owner.pid;
 }
 
-static void add_bin(const struct axis *axis, const struct data_bin *bin, double *cells)
+static void add_bin(const struct strip_axis *axis, const struct data_bin *bin, double *cells)
 {
     const struct data_heat *heat = &axis->row->heat;
     size_t band = map_get(&axis->first_bands, owner_key(bin->owner));
@@ -227,7 +227,8 @@ static void add_bin(const struct axis *axis, const struct data_bin *bin, double 
     }
 }
 
-static void add_user_strip(struct grid *grid, const struct axis *axis, const struct data_user *user)
+static void add_user_strip(struct grid *grid, const struct strip_axis *axis,
+                           const struct data_user *user)
 {
     double cells[STRIP_WIDTH] = {0};
     char strip[STRIP_WIDTH + 1];
@@ -239,9 +240,9 @@ static void add_user_strip(struct grid *grid, const struct axis *axis, const str
     grid_printf(grid, "|%s|", strip);
 }
 
-static bool axis_init(struct axis *axis, const struct data_row *row)
+static bool axis_init(struct strip_axis *axis, const struct data_row *row)
 {
-    *axis = (struct axis){.row = row};
+    *axis = (struct strip_axis){.row = row};
     bool is_plain = row->heat.bands.count > 1;
     for (size_t band = row->heat.bands.count; band; band--) {
         const struct heat_band *each = &row->heat.bands.items[band - 1];
@@ -255,7 +256,7 @@ static void print_users(struct page *page, const struct report *report, const st
                         size_t rows)
 {
     bool is_sampled = figures_are_sampled(&row->figures);
-    struct axis axis;
+    struct strip_axis axis;
     bool has_strips = axis_init(&axis, row);
     char where[160] = "?where";
     if (has_strips) {

@@ -1,6 +1,6 @@
 // Builds the course of a report's selection, and runs the passes over it.
 #include "analysis/diagnosis/suspects.h"
-#include "analysis/memory/results.h"
+#include "analysis/memory/findings.h"
 #include "base/parallel.h"
 #include "totals/family.h"
 

@@ -1,4 +1,6 @@
 // Sharing that costs time, in plain words and with its remedy.
+#include "analysis/memory/findings.h"
+
 #include "analysis/memory/study.h"
 
 #include <inttypes.h>

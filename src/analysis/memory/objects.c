@@ -187,7 +187,8 @@ static void add_operations(const struct study *study, struct data_figures *figur
         figures->local_share += (double)counts->accesses;
 }
 
-static enum accuracy accuracy_of(const struct study *study, const struct data_figures *figures)
+static enum accuracy accuracy_of_counts(const struct study *study,
+                                        const struct data_figures *figures)
 {
     const struct analysis *analysis = study->analysis;
     if (figures_are_sampled(figures) || analysis->scope->cuts_threads)
@@ -206,7 +207,7 @@ static void settle(const struct study *study, struct data_figures *figures)
     figures->source = source_word(is_sampled                        ? SOURCE_SAMPLE
                                   : figures->watched > figures->rma ? SOURCE_WATCHPOINT
                                                                     : SOURCE_RMA);
-    figures->accuracy = accuracy_of(study, figures);
+    figures->accuracy = accuracy_of_counts(study, figures);
     figures->exact = figures->accuracy == ACCURACY_EXACT;
     figures->error = is_sampled ? NORMAL_95 * sqrt((double)figures->samples) : NAN;
     figures->sampled_s = figures->samples ? figures->sampled_s : NAN;

@@ -182,8 +182,6 @@ struct word thread_word(const struct thread_name *id);
 
 struct report;
 bool sharing_costs_time(const struct report *report, const struct data_row *row);
-// Adds the sharing that costs time to the diagnosis.
-void memory_add_findings(struct report *report);
 
 const char *source_word(uint64_t source);
 const char *sharing_word(enum sharing sharing);

@@ -12,7 +12,7 @@ enum edge { // a counter is found by either
 
 // Slots are numbered from 1. Slot 0 heads the ring of recency, and ends every chain.
 struct slot {
-    struct counter counter;
+    struct access_counter counter;
     uint16_t newer, older; // a free slot has the next free one as `older`
     uint16_t chained[2];
 };
@@ -28,7 +28,8 @@ struct counter_array {
 
 struct counter_array *counter_array_new(size_t size, counter_spill *spill, void *state)
 {
-    struct counter_array *array = memory_zeroed(1, sizeof *array + (size + 1) * sizeof(struct slot));
+    struct counter_array *array =
+        memory_zeroed(1, sizeof *array + (size + 1) * sizeof(struct slot));
     *array = (struct counter_array){spill, state, .bucket_bits = 1, .free = 1};
     while ((size_t)1 << array->bucket_bits < 2 * size)
         array->bucket_bits++;
@@ -48,19 +49,20 @@ void counter_array_free(struct counter_array *array)
     free(array);
 }
 
-static inline uint64_t edge_of(const struct counter *counter, enum edge edge)
+static inline uint64_t edge_of(const struct access_counter *counter, enum edge edge)
 {
     return edge == EDGE_FIRST ? counter->first : counter->end;
 }
 
-static inline uint16_t *bucket_of(const struct counter_array *array, const struct counter *counter,
-                                  enum edge edge, uint64_t granule)
+static inline uint16_t *bucket_of(const struct counter_array *array,
+                                  const struct access_counter *counter, enum edge edge,
+                                  uint64_t granule)
 {
     uint64_t subject = (counter->subject[0] ^ counter->subject[1] << 20) * 0xff51afd7ed558ccdu;
     return &array->buckets[edge][hash_bits(subject + granule, array->bucket_bits)];
 }
 
-static inline bool is_of(const struct counter *a, const struct counter *b)
+static inline bool is_of(const struct access_counter *a, const struct access_counter *b)
 {
     return a->subject[0] == b->subject[0] && a->subject[1] == b->subject[1];
 }
@@ -109,32 +111,34 @@ static void release(struct counter_array *array, uint16_t at)
     array->free = at;
 }
 
-static inline uint16_t find_equal(const struct counter_array *array, const struct counter *wanted)
+static inline uint16_t find_equal(const struct counter_array *array,
+                                  const struct access_counter *wanted)
 {
     uint16_t at = *bucket_of(array, wanted, EDGE_FIRST, wanted->first);
     for (; at; at = array->slots[at].chained[EDGE_FIRST]) {
-        const struct counter *counter = &array->slots[at].counter;
-        if (counter->first == wanted->first && counter->end == wanted->end && is_of(counter, wanted))
+        const struct access_counter *counter = &array->slots[at].counter;
+        if (counter->first == wanted->first && counter->end == wanted->end &&
+            is_of(counter, wanted))
             break;
     }
     return at;
 }
 
 // One with the same count, whose `edge` meets the counter's other one.
-static uint16_t find_neighbour(const struct counter_array *array, const struct counter *of,
+static uint16_t find_neighbour(const struct counter_array *array, const struct access_counter *of,
                                enum edge edge)
 {
     uint64_t granule = edge_of(of, !edge);
     uint16_t at = *bucket_of(array, of, edge, granule);
     for (; at; at = array->slots[at].chained[edge]) {
-        const struct counter *counter = &array->slots[at].counter;
+        const struct access_counter *counter = &array->slots[at].counter;
         if (edge_of(counter, edge) == granule && counter->each == of->each && is_of(counter, of))
             break;
     }
     return at;
 }
 
-static inline void add_sums(struct counter *to, const struct counter *from)
+static inline void add_sums(struct access_counter *to, const struct access_counter *from)
 {
     to->accesses += from->accesses;
     to->bytes += from->bytes;
@@ -143,9 +147,10 @@ static inline void add_sums(struct counter *to, const struct counter *from)
     to->until = from->until > to->until ? from->until : to->until;
 }
 
-static void coalesce(struct counter_array *array, uint16_t at, const struct counter *neighbour)
+static void coalesce(struct counter_array *array, uint16_t at,
+                     const struct access_counter *neighbour)
 {
-    struct counter *counter = &array->slots[at].counter;
+    struct access_counter *counter = &array->slots[at].counter;
     unchain(array, at);
     counter->first = neighbour->first < counter->first ? neighbour->first : counter->first;
     counter->end = neighbour->end > counter->end ? neighbour->end : counter->end;
@@ -163,7 +168,7 @@ static void coalesce(struct counter_array *array, uint16_t at, const struct coun
 static void retire_oldest(struct counter_array *array)
 {
     uint16_t at = array->slots[0].newer;
-    const struct counter *oldest = &array->slots[at].counter;
+    const struct access_counter *oldest = &array->slots[at].counter;
     unchain(array, at);
     uint16_t neighbour = find_neighbour(array, oldest, EDGE_FIRST);
     neighbour = neighbour ? neighbour : find_neighbour(array, oldest, EDGE_END);
@@ -174,7 +179,7 @@ static void retire_oldest(struct counter_array *array)
     release(array, at);
 }
 
-void counter_array_add(struct counter_array *array, const struct counter *touch)
+void counter_array_add(struct counter_array *array, const struct access_counter *touch)
 {
     uint16_t at = find_equal(array, touch);
     if (!at && !array->free) {

@@ -9,22 +9,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct counter {
-    uint64_t subject[2];  // only counters of the same subject are ever joined
-    uint64_t first, end;  // granules; there may be none
-    uint64_t each;        // how often each of them was touched
+struct access_counter {
+    uint64_t subject[2]; // only counters of the same subject are ever joined
+    uint64_t first, end; // granules; there may be none
+    uint64_t each;       // how often each of them was touched
     uint64_t accesses, bytes, ticks;
     uint64_t since, until; // the times of the first touch and the last
 };
 
 struct counter_array;
-typedef void counter_spill(void *state, const struct counter *counter);
+typedef void counter_spill(void *state, const struct access_counter *counter);
 
 // `size` is from 1 to 65,535. The array never allocates again.
 struct counter_array *counter_array_new(size_t size, counter_spill *spill, void *state);
 void counter_array_free(struct counter_array *array);
 
 // Spills at most one counter.
-void counter_array_add(struct counter_array *array, const struct counter *touch);
+void counter_array_add(struct counter_array *array, const struct access_counter *touch);
 // Spills all that is left.
 void counter_array_empty(struct counter_array *array);

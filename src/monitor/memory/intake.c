@@ -52,7 +52,7 @@ uint32_t intake_spot(struct monitor *monitor, const struct def_spot *spot)
     return (uint32_t)map_get(known, key);
 }
 
-static void spill(void *state, const struct counter *counter)
+static void spill(void *state, const struct access_counter *counter)
 {
     const struct thread_memory *own = state;
     struct stack *stack = &own->stream->stack;
@@ -98,7 +98,7 @@ static inline void count_runs(struct monitor *monitor, struct thread_memory *own
     if (now >= own->spill_at)
         ready_array(monitor, own, now);
     uint64_t kind = touch->source * TOUCH_OPERATION_LIMIT + touch->operation;
-    struct counter counter = {
+    struct access_counter counter = {
         .subject = {(uint64_t)touch->datum << 32 | touch->owner, (uint64_t)touch->node << 8 | kind},
         .each = 1,
         .accesses = 1,
@@ -142,7 +142,8 @@ static void choose_by_watches(struct monitor *monitor, struct thread_memory *own
     uint32_t of_window =
         datum->kind == DATUM_WINDOW ? watches_of_window(monitor, (uint32_t)datum->window) : 0;
     for (size_t i = 0; (touch->watches | of_window) >> i && i < run->watch_count; i++) {
-        if (!((touch->watches | of_window) >> i & 1) || !watch_admits(monitor, i, own->stream, touch))
+        if (!((touch->watches | of_window) >> i & 1) ||
+            !watch_admits(monitor, i, own->stream, touch))
             continue;
         struct byte_range range = {0, DATA_OFFSET_LIMIT};
         if (!(touch->watches >> i & 1)) // else its source has tested the range
