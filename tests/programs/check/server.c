@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <weft/weft.h>
+#include <weft/annotate.h>
 
 #define STAGE __attribute__((noinline)) void
 
