@@ -96,14 +96,28 @@ static void name_thread(struct monitor *monitor, struct process *process, uint64
     }
 }
 
+static bool is_agents_to_write(uint32_t kind)
+{
+    switch (kind) {
+    case EVENT_THREAD_CREATE ... EVENT_THREAD_JOIN:
+    case EVENT_LOCK_ASK ... EVENT_LOCK_BRIEF:
+    case EVENT_COUNTERS ... EVENT_FILE_CLOSE:
+    case EVENT_RECEIVE_NONE:
+    case EVENT_REQUEST_EARLIER:
+    case EVENT_LOCK_RENEW:
+    case EVENT_RMA_ORDER:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static void put_record(struct monitor *monitor, struct stream *stream, uint32_t kind, size_t count,
                        const union raw_slot *following)
 {
     const struct record_layout *layout = record_layout(kind);
-    if (!layout || kind <= EVENT_THREAD_END || (kind >= EVENT_SAMPLE && kind <= EVENT_HOOKS_IN) ||
-        (kind >= EVENT_MEASURE_OFF && kind <= EVENT_UNTRACED) ||
-        (kind >= EVENT_CALLS && kind != EVENT_RECEIVE_NONE && kind != EVENT_REQUEST_EARLIER))
-        return; // those are the monitor's to write
+    if (!layout || !is_agents_to_write(kind))
+        return;
     struct process *process = stream->process;
     uint64_t fields[RECORD_MAX_FIELDS];
     for (size_t i = 0; i < layout->field_count; i++) {
