@@ -14,6 +14,7 @@ enum {
 };
 
 #define NOTABLE_OBJECT_SHARE 0.05
+#define NOTABLE_ADVICE_SHARE 0.02
 
 struct objects {
     const struct data_row *items;
@@ -266,11 +267,12 @@ static void print_users(struct page *page, const struct report *report, const st
             snprintf(where, sizeof where, "?where, in %zu owners' parts side by side",
                      axis.first_bands.count);
         else
-            snprintf(where, sizeof where, "?where, in bytes %s", data_range_word(row, &all).text);
+            snprintf(where, sizeof where, "?where, in %s", data_range_word(row, &all).text);
     }
     const char *const headings[] = {is_sampled ? ">samples" : ">accesses",
                                     ">share",
                                     ">writes",
+                                    ">atomics",
                                     ">local",
                                     "*thread",
                                     where,
@@ -287,7 +289,9 @@ static void print_users(struct page *page, const struct report *report, const st
                   word_count(figures->accesses));
         grid_word(&grid, mark, word_percent(accesses / (double)row->figures.accesses));
         grid_word(&grid, mark,
-                  word_percent((double)(figures->writes + figures->atomics) / accesses));
+                  word_percent(figures->writes ? (double)figures->writes / accesses : NAN));
+        grid_word(&grid, mark,
+                  word_percent(figures->atomics ? (double)figures->atomics / accesses : NAN));
         grid_word(&grid, mark, word_percent(figures->local_share));
         add_thread_name(&grid, report, &user->id);
         if (has_strips)
@@ -340,27 +344,32 @@ static void print_details(struct page *page, const struct report *report,
     print_users(page, report, row, rows);
     print_over_time(page, &report->memory->summary, row);
     if (row->hot.end)
-        page_paragraph(page, STYLE_DIM, "  Hot    ", "%s has %s%s of the touches",
+        page_paragraph(page, STYLE_DIM, "  Hot    ", "%s have %s%s of the touches",
                        data_range_word(row, &row->hot).text, row->histogram_exact ? "" : "~",
                        word_percent(row->hot_share).text);
     print_sharing(page, row, at_most(rows, page->brief ? 2 : rows));
     print_placement(page, row, rows);
 }
 
+static double share_of_its_kind(const struct memory_summary *summary, const struct data_row *row)
+{
+    return (double)row->figures.accesses / (double)(figures_are_sampled(&row->figures)
+                                                        ? summary->samples
+                                                        : summary->rma + summary->watched);
+}
+
 static bool has_advice(const struct report *report, const struct data_row *row)
 {
-    return row->advice || sharing_costs_time(report, row);
+    return sharing_costs_time(report, row) ||
+           (row->advice &&
+            share_of_its_kind(&report->memory->summary, row) >= NOTABLE_ADVICE_SHARE);
 }
 
 static bool is_notable(const struct memory_summary *summary, const struct data_row *row)
 {
-    const struct data_figures *figures = &row->figures;
-    if (figures_are_sampled(figures))
-        return figures->samples >= NOTABLE_SAMPLES &&
-               (row->verdict.kind >= SHARING_TRUE ||
-                (double)figures->samples >= NOTABLE_OBJECT_SHARE * (double)summary->samples);
-    return (double)figures->accesses >=
-           NOTABLE_OBJECT_SHARE * (double)(summary->rma + summary->watched);
+    return (!figures_are_sampled(&row->figures) || row->figures.samples >= NOTABLE_SAMPLES) &&
+           (row->verdict.kind >= SHARING_TRUE ||
+            share_of_its_kind(summary, row) >= NOTABLE_OBJECT_SHARE);
 }
 
 // Objects with something to put right come first.

@@ -119,7 +119,7 @@ def test_a_hot_range_is_found_and_not_moved(hot):
     assert 0.5 <= row["hot_share"] < 0.51
     assert not row["placement"]
     assert sum(step["accesses"] for step in row["over_time"]) == pytest.approx(12_000)
-    assert "rank 2: 32768-33023 has 50." in hot.text("--show", "memory")
+    assert "bytes 32768-33023 of rank 2 have 50." in hot.text("--show", "memory")
 
 
 def test_the_matrix_agrees_with_the_calls(hot):

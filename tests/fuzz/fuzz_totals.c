@@ -1,5 +1,6 @@
 // The input is tried as stored totals, then as well-formed rows of any values or as a stream of
 // events in any order. Whatever comes of it goes through the analysis and every output.
+#include "format/data.h"
 #include "output/csv.h"
 #include "output/json.h"
 #include "output/sections.h"
@@ -42,6 +43,12 @@ static void define_everything(struct defs *defs)
         defs_add(defs, DEFS_WINDOW, &(struct def_window){id, id, id % 7, id - 1, id, name});
         defs_add(defs, DEFS_TEXT, &(struct def_text){name});
         defs_add(defs, DEFS_FRAME, &(struct def_frame){id % 5, id - 1, name});
+        defs_add(defs, DEFS_DATUM,
+                 &(struct def_datum){id % DATUM_KIND_LIMIT, id % 3, 1000 * id, id % 4 * 100, name,
+                                     id % 2, id % 4 / 3 * id, id % 3, id, id % 9});
+        defs_add(defs, DEFS_SPOT,
+                 &(struct def_spot){id / 2, 4 * id, id % 9, id % TOUCH_OPERATION_LIMIT, id,
+                                    .field = name});
     }
     for (uint64_t id = 1; id < IDS; id += 2) {
         defs_add(defs, DEFS_PROBE,

@@ -141,8 +141,14 @@ struct data_range study_range(const struct study *study, const struct part *part
     uint64_t phase = datum_phase(datum->address);
     struct data_range range = {study_owner(study, part), bytes.low > phase ? bytes.low - phase : 0,
                                bytes.high > phase ? bytes.high - phase : 0};
-    if (datum->bytes > range.begin && datum->bytes < range.end && datum->kind != DATUM_WINDOW)
-        range.end = datum->bytes;
+    const struct total_windows *made =
+        datum->window ? TABLE_FIND(study->analysis->whole, windows, datum->window, 0) : NULL;
+    uint64_t size = made ? made->bytes_max : datum->bytes;
+    // Only the rounding to bins is taken back.
+    const struct data_row *row = &study->out->objects.items[part->row];
+    uint64_t bin = row->bin_bytes ? row->bin_bytes : study->out->summary.granularity_bytes;
+    if (size > range.begin && size < range.end && range.end - size < bin)
+        range.end = size;
     return range;
 }
 
@@ -266,7 +272,7 @@ static void add_rows(struct study *study)
         add_part(study, counts);
         add_sources(study, &study_row(study, counts->datum)->figures, counts);
         add_sources(study, user_of(study, &users, counts), counts);
-        study->out->summary.spills += counts->spills;
+        study_row(study, counts->datum)->spills += counts->spills;
     }
     TABLE_EACH (counts, totals, data_counts) {
         if (!is_sound(counts))
@@ -306,6 +312,7 @@ static void summarise(struct study *study)
     summary->granularity_bytes = settings->shift ? UINT64_C(1) << settings->shift : 0;
     summary->counters = settings->counters;
     VECTOR_EACH (row, &study->out->objects) {
+        summary->spills += row->spills;
         summary->rma += row->figures.rma;
         summary->samples += row->figures.samples;
         summary->watched += row->figures.watched;

@@ -148,12 +148,13 @@ static const char *describe_move(const struct survey *survey, const struct data_
     struct report *report = survey->study->analysis->report;
     struct word range = data_range_word(survey->row, &move->range);
     if (!survey->of_pages)
-        return report_printf(report, "%s is used by rank %" PRId64, range.text, move->to_rank);
-    return report_printf(
-        report, "%s is on node %" PRId64 "%s%s, and is used by %s on node %" PRId64, range.text,
-        move->node, move->toucher.number >= 0 ? ", first touched by " : "",
-        move->toucher.number >= 0 ? thread_word(&move->toucher).text : "",
-        thread_word(&move->user).text, move->to_node);
+        return report_printf(report, "rank %" PRId64 " uses %s", move->to_rank, range.text);
+    bool knows_toucher = move->toucher.number >= 0;
+    return report_printf(report,
+                         "%s on node %" PRId64 " uses %s, which are on node %" PRId64 "%s%s",
+                         thread_word(&move->user).text, move->to_node, range.text, move->node,
+                         knows_toucher ? ", first touched by " : "",
+                         knows_toucher ? thread_word(&move->toucher).text : "");
 }
 
 static void propose(struct survey *survey, const struct part *part, const struct slice *run,

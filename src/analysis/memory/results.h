@@ -116,7 +116,7 @@ struct data_row { // all objects of the defs that a user takes for one
     uint32_t datum; // the first of them
     struct location at;
     int64_t job;
-    uint64_t window, size_bytes, element_bytes, parts;
+    uint64_t window, size_bytes, element_bytes, parts, spills;
     struct data_figures figures;
     VECTOR(struct data_user) users;
 
@@ -176,7 +176,7 @@ static inline bool figures_are_sampled(const struct data_figures *figures)
     return figures->samples > figures->rma + figures->watched;
 }
 
-// "rank 1, bytes 0-4,095". The owner is left out if the object has only one.
+// "bytes 0-4095 of rank 1". The owner is left out if the object has only one.
 struct word data_range_word(const struct data_row *row, const struct data_range *range);
 struct word thread_word(const struct thread_name *id);
 

@@ -26,12 +26,13 @@ const char *source_word(uint64_t source)
 struct word data_range_word(const struct data_row *row, const struct data_range *range)
 {
     struct word word = {""};
-    int length = 0;
+    int length = snprintf(word.text, sizeof word.text,
+                          range->begin < LEAST_ADDRESS ? "bytes %" PRIu64 "-%" PRIu64
+                                                       : "%#" PRIx64 "-%#" PRIx64,
+                          range->begin % DATA_OFFSET_LIMIT, (range->end - 1) % DATA_OFFSET_LIMIT);
     if (range->owner.rank >= 0 && (row->parts > 1 || row->kind_id == DATUM_WINDOW))
-        length = snprintf(word.text, sizeof word.text, "rank %" PRId64 ": ", range->owner.rank);
-    snprintf(word.text + length, sizeof word.text - (size_t)length,
-             range->begin < LEAST_ADDRESS ? "%" PRIu64 "-%" PRIu64 : "%#" PRIx64 "-%#" PRIx64,
-             range->begin, range->end - 1);
+        snprintf(word.text + length, sizeof word.text - (size_t)length, " of rank %" PRId64,
+                 range->owner.rank);
     return word;
 }
 
