@@ -13,6 +13,7 @@ import budget
 import diagnosis
 import exports
 import heap
+import memory_rma
 import messages
 import tasks
 import tracing
@@ -24,6 +25,7 @@ from samples import Samples
 SAVING = {"budget": budget, "accuracy": accuracy}
 TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
 TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
+TRACING |= memory_rma.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

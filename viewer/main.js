@@ -30,7 +30,18 @@ import { traffic } from './views/traffic.js';
  * @property {(recording: Recording) => Pane} build
  */
 
-const VIEWS = [findings, timeline, flame, profile, balance, durations, efficiency, traffic, memory, tables];
+const VIEWS = [
+  findings,
+  timeline,
+  flame,
+  profile,
+  balance,
+  durations,
+  efficiency,
+  traffic,
+  memory,
+  tables,
+];
 
 class Page {
   /** @param {Recording} recording */

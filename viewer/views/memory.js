@@ -36,7 +36,11 @@ function sharingOf(object) {
  */
 function heatOf(recording, object) {
   if (!object.heat)
-    return el('p', { class: 'about' }, 'Only the busiest objects have a map, made from the events.');
+    return el(
+      'p',
+      { class: 'about' },
+      'Only the busiest objects have a map, made from the events.',
+    );
   const { beginS, intervalS, intervals } = recording.head.heat;
   /** @type {Row[]} */
   const bands = object.heat.bands;
@@ -106,9 +110,14 @@ function figuresOf(object) {
  * @param {string} [advice]
  */
 function adviceCard(title, rows, advice) {
-  const table = new Table([textColumn('Evidence', (row) => row.text, 'name')], rows, { pageRows: 6 });
+  const table = new Table([textColumn('Evidence', (row) => row.text, 'name')], rows, {
+    pageRows: 6,
+  });
   const remedy = advice && el('p', {}, el('b', {}, 'Try: '), advice);
-  return (rows.length > 0 || Boolean(advice)) && card(title, '', remedy, rows.length > 0 && table.element);
+  return (
+    (rows.length > 0 || Boolean(advice)) &&
+    card(title, '', remedy, rows.length > 0 && table.element)
+  );
 }
 
 /**
@@ -185,10 +194,21 @@ function build(recording) {
     textColumn('Counted by', (row) => SOURCES[row.source]),
     textColumn('Sharing', sharingOf),
   ];
-  const all = card('Objects', recording.cutNote('memory'), new Table(columns, objects, { pageRows: 10 }).element);
+  const all = card(
+    'Objects',
+    recording.cutNote('memory'),
+    new Table(columns, objects, { pageRows: 10 }).element,
+  );
   const toolbar = el('div', { class: 'toolbar' }, chooser);
   return {
-    element: el('div', { class: 'page' }, toolbar, render(chooser.selectedIndex), all, matrixOf(recording)),
+    element: el(
+      'div',
+      { class: 'page' },
+      toolbar,
+      render(chooser.selectedIndex),
+      all,
+      matrixOf(recording),
+    ),
   };
 }
 
