@@ -15,6 +15,7 @@ import exports
 import heap
 import memory_rma
 import messages
+import search
 import tasks
 import tracing
 import view
@@ -26,6 +27,7 @@ SAVING = {"budget": budget, "accuracy": accuracy}
 TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.BENCHMARKS
 TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
 TRACING |= memory_rma.BENCHMARKS
+TRACING |= search.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

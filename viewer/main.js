@@ -12,6 +12,7 @@ import { findings } from './views/findings.js';
 import { flame } from './views/flame.js';
 import { memory } from './views/memory.js';
 import { profile } from './views/profile.js';
+import { search } from './views/search.js';
 import { tables } from './views/tables.js';
 import { timeline } from './views/timeline.js';
 import { traffic } from './views/traffic.js';
@@ -32,6 +33,7 @@ import { traffic } from './views/traffic.js';
 
 const VIEWS = [
   findings,
+  search,
   timeline,
   flame,
   profile,

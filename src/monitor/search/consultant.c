@@ -9,6 +9,7 @@ static const double thresholds[HYPOTHESIS_LIMIT] = {0.3, 0.2, 0.2, 0.2, 0.2};
 #define PATIENCE 48      // readings, after which an experiment without a verdict says so
 #define COUNT_DOUBT 0.25 // of a rate of calls, which counting them disturbs
 #define SETTLED_GAP 4    // slices between two looks at an experiment that has its verdict
+#define LEAST_PHASE 4    // slices
 #define BRIEF_PHASE_HOLDS 4
 #define MOST_PHASES 200
 
@@ -246,7 +247,9 @@ static uint32_t find_change(const struct consultant *consultant)
             experiment->axis > AXIS_FUNCTION || experiment->focus[AXIS_PROCESS] ||
             experiment->focus[AXIS_THREAD])
             continue;
-        uint32_t slice = trend_find_change(&experiment->shares, consultant->hold);
+        uint32_t slice = trend_find_change(&experiment->shares,
+                                           consultant->is_wary ? consultant->hold : LEAST_PHASE,
+                                           consultant->hold);
         if (slice && consultant->slice - slice < COUNT_OF(consultant->slice_begins))
             return slice;
     }
@@ -257,9 +260,12 @@ static void start_again(struct consultant *consultant, uint32_t slice)
 {
     uint64_t begin = consultant->slice_begins[slice % COUNT_OF(consultant->slice_begins)];
     // Phases that come and go like this are more likely the steps of one loop.
-    if (consultant->phase.number > 1 && 2 * consultant->hold <= CONSULTANT_MOST_HOLD &&
-        slice - consultant->phase.first_slice < BRIEF_PHASE_HOLDS * consultant->hold)
-        consultant->hold *= 2;
+    if (consultant->phase.number > 1 &&
+        slice - consultant->phase.first_slice < BRIEF_PHASE_HOLDS * consultant->hold) {
+        consultant->hold = 2 * consultant->hold < CONSULTANT_MOST_HOLD ? 2 * consultant->hold
+                                                                       : CONSULTANT_MOST_HOLD;
+        consultant->is_wary = true;
+    }
     struct trend later[HYPOTHESIS_LIMIT] = {0};
     end_phase(consultant, slice, begin, TRIAL_PHASE_ENDED, later);
     begin_phase(consultant, slice, begin);

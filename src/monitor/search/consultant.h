@@ -88,6 +88,7 @@ struct consultant {
     VECTOR(struct experiment *) experiments; // the first are the roots, by hypothesis
     struct map children;
     struct phase phase;
+    bool is_wary; // phases have been brief, so each must now last for `hold` too
     uint32_t slice;
     uint64_t slice_begins[4 * CONSULTANT_MOST_HOLD], now;
 

@@ -140,7 +140,7 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
         struct observation seen =
             observation_at(monitor, thread->blocked.cause, thread->blocked.place);
         seen.at[AXIS_OBJECT] = thread->blocked.object;
-        seen.ticks = seen.grain = unseen;
+        seen.ticks = unseen;
         observe_book(stream, &seen);
     }
     book_running(monitor, stream, running - unseen);

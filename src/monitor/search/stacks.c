@@ -15,6 +15,7 @@
 
 #define MOST_COMPLETIONS (1u << 16)
 #define MOST_SAMPLES 8192 // of one thread in one slice
+#define MOST_GUESSES 6
 #define SYSCALL_ARGUMENTS 6
 #define MOST_VISITS 256 // to threads in a look, to find a few that wait
 
@@ -228,6 +229,35 @@ static bool read_blocked(const struct stream *stream, struct timer_sample *sampl
     return true;
 }
 
+// The kernel does not tell a blocked thread's frame pointer. Where unwinding needs it, each word
+// that could be a saved one is tried, and only a guess that leads to the thread's start is
+// believed.
+static void unwind_blocked(struct monitor *monitor, struct process *process,
+                           struct timer_sample *sample, struct walk *walk)
+{
+    *walk = (struct walk){0};
+    sample_unwind(monitor, process, sample, true, walk);
+    struct stack_copy stack = sample->stack;
+    size_t guesses = 0;
+    for (size_t at = 0; !walk->whole && guesses < MOST_GUESSES && at + 16 <= stack.size; at += 8) {
+        uint64_t words[2];
+        memcpy(words, stack.bytes + at, sizeof words);
+        const struct agent_place *agent = &process->agent;
+        const struct module *module = modules_find(process, words[1]);
+        bool returns =
+            module ? binary_function_at(module->file->binary, words[1] - module->bias) >= 0
+                   : words[1] - agent->thunks < (uint64_t)agent->thunk_count * agent->stride;
+        if (!returns)
+            continue;
+        guesses++;
+        struct walk guess = {0};
+        sample->registers.fp = stack.address + at;
+        sample_unwind(monitor, process, sample, true, &guess);
+        if (guess.whole)
+            *walk = guess;
+    }
+}
+
 bool stacks_peek(struct monitor *monitor, struct stream *stream)
 {
     struct timer_sample sample;
@@ -235,8 +265,8 @@ bool stacks_peek(struct monitor *monitor, struct stream *stream)
     uint64_t argument;
     if (!read_blocked(stream, &sample, &number, &argument))
         return false;
-    struct walk walk = {0};
-    sample_unwind(monitor, stream->process, &sample, true, &walk);
+    struct walk walk;
+    unwind_blocked(monitor, stream->process, &sample, &walk);
     size_t caller;
     bool has_descriptor;
     enum cause open = open_cause(monitor, stream), call = find_call(monitor, &walk, &caller);

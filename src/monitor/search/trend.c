@@ -5,7 +5,6 @@
 #define MOST_BATCHES 12
 #define MOST_READINGS 512 // then the older half is merged in pairs
 #define LEAST_CHANGE 0.2
-#define LEAST_BEFORE_CHANGE 4
 
 // Student's t at 97.5% and 99.9%, by degrees of freedom from 1.
 static const double quantiles[MOST_BATCHES - 1][2] = {
@@ -81,14 +80,15 @@ struct measure trend_measure(const struct trend *trend)
 }
 
 // The split among the latest readings that leaves the two sides most unlike, or 0.
-static size_t likeliest_split(const struct reading *readings, size_t count, size_t reach)
+static size_t likeliest_split(const struct reading *readings, size_t count, size_t lead,
+                              size_t reach)
 {
     struct reading all = {0}, after = {0};
     for (size_t i = 0; i < count; i++)
         reading_add(&all, &readings[i]);
     size_t best = 0;
     double most = 0;
-    for (size_t at = count - 1; at >= LEAST_BEFORE_CHANGE && count - at <= reach; at--) {
+    for (size_t at = count - 1; at >= lead && count - at <= reach; at--) {
         reading_add(&after, &readings[at]);
         double before = all.total - after.total;
         double step = after.amount / after.total - (all.amount - after.amount) / before;
@@ -101,12 +101,11 @@ static size_t likeliest_split(const struct reading *readings, size_t count, size
     return best;
 }
 
-uint32_t trend_find_change(const struct trend *trend, size_t hold)
+uint32_t trend_find_change(const struct trend *trend, size_t lead, size_t hold)
 {
     const struct reading *readings = trend->readings.items;
     size_t count = trend->readings.count;
-    size_t at =
-        count >= hold + LEAST_BEFORE_CHANGE ? likeliest_split(readings, count, 3 * hold) : 0;
+    size_t at = count >= hold + lead ? likeliest_split(readings, count, lead, 3 * hold) : 0;
     if (!at || count - at < hold)
         return 0;
     // Each half of what follows must differ by itself, or one long pause would pass for a phase.

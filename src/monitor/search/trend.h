@@ -34,8 +34,9 @@ struct measure {
 void trend_add(struct trend *trend, struct reading reading);
 struct measure trend_measure(const struct trend *trend);
 
-// The slice from which the share has been clearly different for at least `hold` readings, or 0.
-uint32_t trend_find_change(const struct trend *trend, size_t hold);
+// The slice from which the share has been clearly different for at least `hold` readings, or 0. At
+// least `lead` readings, which is not 0, come before it.
+uint32_t trend_find_change(const struct trend *trend, size_t lead, size_t hold);
 // Takes out the readings from that slice on, and adds them to `rest` unless that is NULL.
 void trend_cut(struct trend *trend, uint32_t slice, struct trend *rest);
 void trend_fini(struct trend *trend);
