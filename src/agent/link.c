@@ -52,6 +52,11 @@ static struct session *map_session(const char *address)
     return (struct session *)whole;
 }
 
+void *link_map_unit(uint32_t unit)
+{
+    return session_map_unit(link_state.session, unit, (struct mapper){duplicate, unmap});
+}
+
 void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit)
 {
     struct session *session = link_state.session;

@@ -59,5 +59,7 @@ bool link_check_pid_namespace(void);
 void link_ring_bell(void);
 // Whether the monitor still serves this process.
 bool link_monitor_lives(void);
+// Maps a unit that is in use; NULL if there is no room.
+void *link_map_unit(uint32_t unit);
 // Takes and maps a unit; NULL if there is none to be had.
 void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit);

@@ -36,8 +36,8 @@ struct command {
     int (*run)(int argc, char **argv);    // argv[0] is the command's name
 };
 
-extern const struct command command_run, command_join, command_report, command_view, command_export,
-    command_compare, command_check, command_doctor;
+extern const struct command command_run, command_join, command_replay, command_report, command_view,
+    command_export, command_compare, command_check, command_doctor;
 
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.

@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include "cli/command.h"
 #include "cli/run_folder.h"
 #include "cli/run_rank.h"
@@ -13,12 +15,6 @@
 
 #define DEFAULT_BUDGET_PPM 50000
 #define DEFAULT_MAX_BYTES ((uint64_t)2 << 30)
-
-struct run_settings {
-    struct monitor_options monitor;
-    const char *output;
-    bool overwrite, list_counters;
-};
 
 // Reads a plain decimal number, and returns what follows it; NULL if there is no number.
 static bool set_budget(void *settings, const char *value, struct weft_error *err)
@@ -95,6 +91,13 @@ FLAG_SETTER(set_heap, monitor.heap)
 FLAG_SETTER(set_memory, monitor.memory.on)
 FLAG_SETTER(set_launchers, monitor.measure_launchers)
 
+static bool set_order(void *settings, const char *value, struct weft_error *err)
+{
+    (void)value, (void)err;
+    ((struct run_settings *)settings)->monitor.order.mode = ORDER_RECORD;
+    return true;
+}
+
 static const struct command_option options[] = {
     {"output", 'o', "REC", "the recording's folder (default: weft-PROGRAM-DATE-TIME)", set_output},
     {"overwrite", 0, NULL, "replace the recording that REC holds", set_overwrite},
@@ -122,6 +125,7 @@ static const struct command_option options[] = {
      "window, as in total,op=write,in=solve or\n"
      "window:halo@0-4K,rank=1-3; may be repeated",
      add_watch},
+    {"order", 0, NULL, "keep the order of threads and ranks, for weft replay", set_order},
     {"max-size", 0, "SIZE", "stop storing events at this size (default: 2G);\nthe totals go on",
      set_max_size},
     {"profile-only", 0, NULL,
@@ -133,7 +137,7 @@ static const struct command_option options[] = {
     {0},
 };
 
-static int record(struct run_settings *settings)
+int run_record(struct run_settings *settings)
 {
     struct weft_error err;
     WEFT_SCOPED(memory_drop) char *program = NULL;
@@ -148,7 +152,8 @@ static int record(struct run_settings *settings)
         return command_fail(&err);
     settings->monitor.program = program;
     struct rank_run rank = {&settings->monitor, .output = settings->output,
-                            .overwrite = settings->overwrite, .quiet = settings->monitor.quiet};
+                            .overwrite = settings->overwrite, .quiet = settings->monitor.quiet,
+                            .discards = settings->discards};
     if ((rank.launcher = launcher_of_self(&rank.place)))
         return run_as_rank(&rank);
 
@@ -159,12 +164,16 @@ static int record(struct run_settings *settings)
 
     struct monitor_outcome outcome;
     bool recorded = monitor_run(&settings->monitor, &outcome, &err);
-    if (!outcome.started) {
-        struct weft_error ignored;
-        recording_remove(folder, &ignored);
-        rmdir(folder);
+    if (!outcome.started || settings->discards)
+        run_folder_discard(folder);
+    if (!outcome.started)
         return outcome.exec_failed ? command_fail_to_run(&err) : command_fail(&err);
-    }
+    // The status of a program that Weft has ended would tell nothing.
+    if (outcome.verdict >= REPLAY_DIVERGED &&
+        (outcome.verdict == REPLAY_DIVERGED || !outcome.status))
+        outcome.status = EXIT_USAGE;
+    if (settings->discards)
+        return outcome.status;
     // The screen is printed a word at a time. Exiting flushes it.
     static char screen[BUFSIZ];
     setvbuf(stderr, screen, _IOFBF, sizeof screen);
@@ -178,12 +187,17 @@ static int record(struct run_settings *settings)
     return outcome.status;
 }
 
-static int run(int argc, char **argv)
+struct run_settings run_defaults(void)
 {
-    struct run_settings settings = {
+    return (struct run_settings){
         .monitor = {.budget_ppm = DEFAULT_BUDGET_PPM,
                     .max_bytes = DEFAULT_MAX_BYTES,
                     .memory = {.shift = LINE_SHIFT, .counters = MEMORY_DEFAULT_COUNTERS}}};
+}
+
+static int run(int argc, char **argv)
+{
+    struct run_settings settings = run_defaults();
     int first = command_parse(&command_run, argc, argv, &settings);
     settings.monitor.command = argv + first;
     struct weft_error err;
@@ -192,7 +206,7 @@ static int run(int argc, char **argv)
     if (settings.list_counters)
         counters_print_available(stdout);
     else
-        status = first < argc ? record(&settings) : command_fail(&err);
+        status = first < argc ? run_record(&settings) : command_fail(&err);
     choice_fini(&settings.monitor.choice);
     return status;
 }

@@ -165,3 +165,10 @@ bool run_folder_join(const char *wanted, const struct rank_place *place, bool ov
         free(*folder);
     }
 }
+
+void run_folder_discard(const char *folder)
+{
+    struct weft_error ignored;
+    recording_remove(folder, &ignored);
+    rmdir(folder);
+}

@@ -11,3 +11,6 @@ bool run_folder_make(const char *wanted, const char *program, bool overwrite, ch
 // readies. The rank is signed in to the folder's roll (monitor/roll.h).
 bool run_folder_join(const char *wanted, const struct rank_place *place, bool overwrite,
                      char **folder, struct weft_error *err);
+
+// Removes a recording that nobody wants, and its folder.
+void run_folder_discard(const char *folder);

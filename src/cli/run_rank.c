@@ -26,12 +26,14 @@ static void conclude(const struct rank_run *run, uint64_t deadline_ns)
         usleep(PAUSE_US);
     }
     struct weft_error err;
-    if (roll_claim(roll, SUMMARY) && !run->quiet &&
+    if (roll_claim(roll, SUMMARY) && !run->quiet && !run->discards &&
         !screen_print_recording(run->options->folder, stderr, &err))
         command_fail(&err);
     // Without the roll, a rank that is yet to come would take the others' parts for an old run's.
-    if (count.ranks == run->place.ranks)
+    if (count.ranks == run->place.ranks || run->discards)
         roll_remove(roll);
+    if (run->discards)
+        run_folder_discard(run->options->folder);
 }
 
 static void serve(void *context, int listener)

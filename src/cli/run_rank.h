@@ -9,7 +9,7 @@ struct rank_run {
     const struct launcher *launcher;
     struct rank_place place;
     const char *output; // may be NULL
-    bool overwrite, quiet;
+    bool overwrite, quiet, discards;
 };
 
 // Returns an exit status if the command did not start, and otherwise ends as the command does.

@@ -17,6 +17,7 @@ struct part_files part_files_of(uint32_t part)
     snprintf(files.events, sizeof files.events, "%u.events", part);
     snprintf(files.totals, sizeof files.totals, "%u.totals", part);
     snprintf(files.draft, sizeof files.draft, "%u.totals.new", part);
+    snprintf(files.order, sizeof files.order, "%u.order", part);
     return files;
 }
 
@@ -24,7 +25,8 @@ bool part_of_file(const char *name, uint32_t *part)
 {
     *part = (uint32_t)strtoul(name, NULL, 10);
     struct part_files files = part_files_of(*part);
-    return !strcmp(name, files.events) || !strcmp(name, files.totals) || !strcmp(name, files.draft);
+    return !strcmp(name, files.events) || !strcmp(name, files.totals) ||
+           !strcmp(name, files.draft) || !strcmp(name, files.order);
 }
 
 static int compare_parts(const void *left, const void *right)
@@ -122,7 +124,7 @@ bool recording_exists(const char *folder)
 static bool remove_part(const char *folder, uint32_t part, struct weft_error *err)
 {
     struct part_files files = part_files_of(part);
-    const char *const names[] = {files.events, files.totals, files.draft};
+    const char *const names[] = {files.events, files.totals, files.draft, files.order};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         WEFT_SCOPED(memory_drop) char *path = memory_printf("%s/%s", folder, names[i]);
         if (unlink(path) != 0 && errno != ENOENT)

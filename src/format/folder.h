@@ -10,6 +10,7 @@
 
 struct part_files {
     char events[PART_NAME_BYTES], totals[PART_NAME_BYTES], draft[PART_NAME_BYTES];
+    char order[PART_NAME_BYTES]; // only under --order
 };
 
 struct part_files part_files_of(uint32_t part);

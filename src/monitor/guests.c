@@ -159,3 +159,11 @@ void guests_sign_out(const struct monitor *monitor)
         if (guest->greeted)
             roll_sign_out(monitor->options->roll, guest->member);
 }
+
+int guests_error_fd(const struct guests *guests)
+{
+    VECTOR_EACH (guest, &guests->all)
+        if (guest->error_fd >= 0)
+            return guest->error_fd;
+    return guests->last.error_fd >= 0 ? guests->last.error_fd : STDERR_FILENO;
+}

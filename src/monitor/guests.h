@@ -55,6 +55,9 @@ bool guests_serve(struct monitor *monitor);
 // The context that the guest with this pid gives its command, or NULL.
 const struct job_context *guests_context(const struct monitor *monitor, int pid);
 
+// The stderr of a guest that is present, or else of the last to leave.
+int guests_error_fd(const struct guests *guests);
+
 // Later guests start a monitor of their own.
 void guests_close(struct guests *guests);
 void guests_release_last(struct guests *guests);

@@ -1,6 +1,7 @@
 #include "monitor/modules.h"
 
 #include "monitor/files.h"
+#include "monitor/order/order.h"
 #include "monitor/planner.h"
 #include "monitor/runtimes.h"
 
@@ -127,6 +128,7 @@ void modules_load(struct monitor *monitor, struct process *process,
         module.offered = planner_plan(
             monitor, file, (struct plan_key){module.runtimes, process->def != 0, by_default});
         planner_describe(module.offered, reply);
+        order_describe_module(monitor, process, file, reply);
         reply->header_count = file->header_count;
         memcpy(reply->headers, file->headers, sizeof file->headers);
         reply->lacks_unwind_tables =

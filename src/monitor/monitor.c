@@ -11,6 +11,7 @@
 #include "monitor/memory/threads.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
+#include "monitor/order/order.h"
 #include "monitor/process.h"
 #include "monitor/procfs.h"
 #include "monitor/program.h"
@@ -157,6 +158,7 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     if (requests_serve(monitor))
         monitor->ledger.serving_ticks += (double)(clock_ticks(monitor->clock) - began);
     governor_close_windows(monitor);
+    order_tend(monitor);
     uint32_t bell = monitor->shared.session->bell;
     bool is_wanted = bell != schedule->bell || !command_pid || !governor_is_between_looks(monitor);
     schedule->bell = bell;
@@ -263,6 +265,8 @@ static bool finish(struct monitor *monitor, struct launch *launch, struct weft_e
                      "Weft was stopped while some processes were still running");
     endings_listen(monitor);
     process_end_all(monitor);
+    const struct def_run *run = defs_run(&monitor->defs);
+    order_close(monitor, (int)run->status + (run->ending == ENDING_SIGNALED ? 128 : 0));
     uint64_t end = monitor->command_end;
     VECTOR_EACH (process, &monitor->defs.processes)
         end = process->end > end ? process->end : end;
@@ -318,7 +322,8 @@ static bool prepare(struct monitor *monitor, struct weft_error *err)
     struct monitor_options *options = monitor->options;
     defs_run(&monitor->defs)->totals_only = options->profile_only;
     if (!agent_locate(&monitor->agent_path, err) ||
-        !shared_open(&monitor->shared, options->budget_ppm, err) || !hosts_open_part(monitor, err))
+        !shared_open(&monitor->shared, options->budget_ppm, err) ||
+        !hosts_open_part(monitor, err) || !order_open(monitor, err))
         return false;
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
@@ -419,7 +424,9 @@ static bool conclude(struct monitor *monitor, struct launch *launch, struct sche
         }
     }
     launch_dismiss_witness(launch);
-    return finish(monitor, launch, err);
+    bool finished = finish(monitor, launch, err);
+    outcome->verdict = order_verdict(monitor);
+    return finished;
 }
 
 bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcome,

@@ -5,6 +5,7 @@
 #include "monitor/choice.h"
 #include "monitor/counters_list.h"
 #include "monitor/memory/options.h"
+#include "monitor/order/options.h"
 
 #define MONITOR_MIN_BYTES (64 << 10) // the least cap on the size of a part
 
@@ -23,6 +24,7 @@ struct monitor_options {
     bool search;
     bool quiet; // the search does not tell its findings as it goes
     struct memory_options memory;
+    struct order_options order;
     bool profile_only;
     bool measure_launchers;
 };
@@ -32,6 +34,7 @@ struct monitor_outcome {
     bool exec_failed;   // it did not start through its own fault, not Weft's
     int status;         // the command's exit status, or 128 plus its signal
     int background_pid; // of the copy of the monitor that still records a daemon, or 0
+    enum replay_verdict verdict;
 };
 
 // False if the command did not start, or if the recording could not be finished. It is for one

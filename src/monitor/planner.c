@@ -35,7 +35,8 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
     vector_push(&plan->bindings, (struct binding){.is_runtime = true, .row = runtime});
     for (uint32_t row = 0; row < monitor->hooks.count; row++) {
         const struct hook *hook = &monitor->hooks.items[row];
-        if (strcmp(hook->runtime, monitor->runtimes.items[runtime].name) != 0 ||
+        if (hook->kind == HOOK_ORDER ||
+            strcmp(hook->runtime, monitor->runtimes.items[runtime].name) != 0 ||
             (hook->for_counters && !monitor->options->counters.count) ||
             (plan->key.measured && hook->only_launchers) ||
             !(plan->key.measured || hook->in_launchers || hook->kind == HOOK_IMPORT))
@@ -48,6 +49,27 @@ static void request_hooks(const struct monitor *monitor, struct binary *binary,
         else if (address)
             add_request(plan, address, hook->kind == HOOK_WRAPPER ? STUB_WRAPPER : STUB_WATCHER,
                         row);
+    }
+}
+
+// A hook of the order takes its function's patch over, so that it is no group's lever.
+static void request_order_hooks(const struct monitor *monitor, struct binary *binary,
+                                struct module_plan *plan, uint32_t runtime)
+{
+    for (uint32_t row = 0; row < monitor->hooks.count; row++) {
+        const struct hook *hook = &monitor->hooks.items[row];
+        uint64_t address = hook->kind == HOOK_ORDER &&
+                                   !strcmp(hook->runtime, monitor->runtimes.items[runtime].name)
+                               ? find_hooked(binary, hook)
+                               : 0;
+        if (!address || add_request(plan, address, STUB_WRAPPER, row))
+            continue;
+        struct stub_request *request =
+            &plan->requests.items[map_get(&plan->request_by_address, address) - 1];
+        if (monitor->hooks.items[request->id].kind == HOOK_ORDER)
+            continue;
+        map_put(&plan->displaced, address, request->id + (uint64_t)1);
+        *request = (struct stub_request){.address = address, .kind = STUB_WRAPPER, .id = row};
     }
 }
 
@@ -113,6 +135,19 @@ static void define_slow_path(struct monitor *monitor)
             names_api(monitor, NULL, api, 0, 0);
 }
 
+static void add_bindings(const struct monitor *monitor, struct module_plan *plan,
+                         const struct stub_request *request)
+{
+    uint32_t other = (uint32_t)map_get(&plan->displaced, request->address);
+    struct binding binding = {
+        .row = other - 1, .slot = request->slot, .address = request->body, .caller = plan->caller};
+    if (other && monitor->hooks.items[other - 1].kind == HOOK_WRAPPER)
+        vector_push(&plan->bindings, binding);
+    binding.row = request->id;
+    binding.other = other;
+    vector_push(&plan->bindings, binding);
+}
+
 static void bind_wrappers(struct monitor *monitor, const struct module_file *file,
                           struct module_plan *plan)
 {
@@ -126,8 +161,7 @@ static void bind_wrappers(struct monitor *monitor, const struct module_file *fil
                          monitor->hooks.items[request->id].symbol, binary_info(file->binary)->name,
                          request->refusal);
         else if (request->kind == STUB_WRAPPER)
-            vector_push(&plan->bindings, (struct binding){false, request->id, request->slot,
-                                                          request->body, plan->caller});
+            add_bindings(monitor, plan, request);
     }
 }
 
@@ -153,6 +187,9 @@ struct module_plan *planner_plan(struct monitor *monitor, struct module_file *fi
     for (uint32_t runtime = 0; runtime < monitor->runtimes.count; runtime++)
         if (key.runtimes >> runtime & 1)
             request_hooks(monitor, file->binary, plan, runtime);
+    for (uint32_t runtime = 0; runtime < monitor->runtimes.count; runtime++)
+        if (key.runtimes >> runtime & 1 && key.measured && monitor->options->order.mode)
+            request_order_hooks(monitor, file->binary, plan, runtime);
     if (key.measured)
         request_probes(monitor, file, plan);
     if (plan->requests.count) {
@@ -192,7 +229,7 @@ void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
     struct binding *out = (struct binding *)(parcel + layout.bindings_offset);
     VECTOR_EACH (binding, &plan->bindings) {
         *out = *binding;
-        if (!binding->is_runtime && monitor->hooks.items[binding->row].kind == HOOK_WRAPPER)
+        if (!binding->is_runtime && monitor->hooks.items[binding->row].kind != HOOK_IMPORT)
             out->address += place.image;
         else if (binding->address)
             out->address += place.bias;

@@ -17,6 +17,7 @@ struct module_plan {
     uint32_t cells_bytes;
     VECTOR(struct stub_request) requests;
     struct map request_by_address; // the index plus one
+    struct map displaced;          // an address -> the hook that the order's took it from, plus one
     VECTOR(struct binding) bindings;
     struct hook_caller caller; // of the slow path that it hooks, if any
     // a wrapper's address is in the image, an import's in the file

@@ -2,6 +2,7 @@
 
 #include "monitor/drain.h"
 #include "monitor/modules.h"
+#include "monitor/order/order.h"
 #include "monitor/process.h"
 #include "monitor/procfs.h"
 #include "monitor/program.h"
@@ -129,6 +130,9 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
         break;
     case REQUEST_SWITCH:
         process_switch(monitor, process, request->switch_on);
+        break;
+    case REQUEST_ORDER:
+        order_answer(monitor, process, channel->data);
         break;
     case REQUEST_VARIABLE:
         channel->reply.variable = variables_find(process, request->variable_address);

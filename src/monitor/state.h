@@ -184,8 +184,9 @@ struct monitor {
     struct guests guests;
     struct endings endings;
     struct run_heap heap;
-    struct search *search;     // NULL without --search
-    struct run_memory *memory; // see monitor/memory/
+    struct order_keeper *order; // NULL unless one is recorded or replayed
+    struct search *search;      // NULL without --search
+    struct run_memory *memory;  // see monitor/memory/
 
     struct map task_entries; // see monitor/task_names.c
 

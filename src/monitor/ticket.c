@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define OPTIONS_MAGIC "weft " WEFT_VERSION
 
@@ -67,6 +68,12 @@ void options_encode(const struct monitor_options *options, struct buffer *out)
     VECTOR_EACH (watch, &options->memory.watches)
         put_text(out, *watch);
     put_text(out, "");
+    buffer_varint(out, options->order.mode);
+    put_text(out, options->order.folder);
+    buffer_varint(out, options->order.stop);
+    buffer_varint(out, options->order.stop_thread);
+    buffer_varint(out, options->order.stop_event);
+    buffer_varint(out, options->order.patience_ms);
     buffer_varint(out, options->profile_only);
     buffer_varint(out, options->measure_launchers);
     put_patterns(out, &options->choice.include);
@@ -95,6 +102,12 @@ bool options_decode(struct cursor in, struct monitor_options *options, char **co
     options->memory.counters = (uint32_t)cursor_varint(&in);
     for (const char *text; *(text = get_text(&in));)
         vector_push(&options->memory.watches, memory_text(text));
+    options->order.mode = (enum order_mode)(cursor_varint(&in) % (ORDER_REPLAY + 1));
+    snprintf(options->order.folder, sizeof options->order.folder, "%s", get_text(&in));
+    options->order.stop = (enum order_stop)cursor_varint(&in);
+    options->order.stop_thread = (uint32_t)cursor_varint(&in);
+    options->order.stop_event = cursor_varint(&in);
+    options->order.patience_ms = cursor_varint(&in);
     options->profile_only = cursor_varint(&in);
     options->measure_launchers = cursor_varint(&in);
     get_patterns(&in, &options->choice.include);

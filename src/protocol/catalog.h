@@ -36,6 +36,7 @@ enum hook_kind {
     HOOK_WRAPPER, // `handler` runs instead, and calls the original through *real
     HOOK_WATCHER, // `handler` sees the registers; then the function runs as if nothing had happened
     HOOK_IMPORT,  // *real is set to the symbol's address, and nothing is patched
+    HOOK_ORDER,   // only while an order is kept, beside any other; see agent/order/hook.h
 };
 
 // For a function that is hooked as the slow path of another: that one's code, and how far its

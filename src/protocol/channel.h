@@ -28,6 +28,7 @@ enum request_kind {
     REQUEST_EXEC_FAILED, // only the pid is filled in
     REQUEST_SWITCH,
     REQUEST_VARIABLE,
+    REQUEST_ORDER, // see protocol/lanes.h
 };
 
 struct catalog_request {
@@ -81,7 +82,8 @@ struct load_reply {
     uint64_t pokes_offset, poke_count;
     uint64_t bindings_offset, binding_count;
     uint64_t parcel_bytes;
-    uint64_t cells_bytes; // the room to leave below the image; whole pages
+    uint32_t order_key, order_caller; // see protocol/lanes.h
+    uint64_t cells_bytes;             // the room to leave below the image; whole pages
 };
 
 // MPI libraries load and drop dozens of components as they start, and none is ever patched. The
@@ -98,6 +100,7 @@ struct binding {
     bool is_runtime; // then `row` is a runtime; else a hook
     uint32_t row;
     uint32_t slot;    // a wrapper's, in the image
+    uint32_t other;   // for a hook of the order, the row of the function's ordinary one, plus one
     uint64_t address; // for the hook's `real`
     struct hook_caller caller;
 };

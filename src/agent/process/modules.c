@@ -7,6 +7,7 @@
 
 #include "agent/adapter.h"
 #include "agent/link.h"
+#include "agent/order/hook.h"
 #include "agent/probe/code.h"
 #include "agent/probe/probe.h"
 #include "agent/process/plugins.h"
@@ -28,6 +29,7 @@ struct module {
     _Atomic uintptr_t code_start, code_end;
     const void *unwind_header;
     struct stub_image stubs;
+    struct module_origin origin;
     uint32_t loaded_at_step; // 0 for a plug-in, of which the monitor is not told
     uint32_t plugin;         // its place in the channel
     bool lacks_unwind_tables, still_loaded, lacks_cell;
@@ -106,6 +108,14 @@ const void *modules_unwind_header(uintptr_t address)
     return address_in_agent(address) ? own_unwind_header() : NULL;
 }
 
+const struct module_origin *modules_find_origin(uintptr_t address)
+{
+    EACH_MODULE (module)
+        if (address >= module->code_start && address < module->code_end)
+            return &module->origin;
+    return NULL;
+}
+
 const struct stub_image *modules_find_stubs(uintptr_t address)
 {
     EACH_MODULE (module)
@@ -146,6 +156,12 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
         return;
     }
     struct hook *hook = &__start_weft_hooks[binding->row];
+    if (hook->kind == HOOK_ORDER) {
+        order_bind(hook, (void *)binding->address,
+                   binding->other ? &__start_weft_hooks[binding->other - 1] : NULL,
+                   &slots[binding->slot]);
+        return;
+    }
     hook->caller = binding->caller;
     if (hook->real)
         *hook->real = (void *)binding->address;
@@ -214,6 +230,7 @@ static void prepare_module(struct channel *channel, const struct load_request *r
     struct module *module = &modules[request->slot];
     struct code_module code = {request->bias, reply->headers, reply->header_count};
     module->lacks_unwind_tables = reply->lacks_unwind_tables;
+    module->origin = (struct module_origin){request->bias, reply->order_key, reply->order_caller};
     struct extent all = survey_module(module, code);
     has_late_stubs |= has_started && reply->image_bytes;
     for (module_handler *const *handler = __start_weft_on_module;

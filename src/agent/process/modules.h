@@ -24,6 +24,15 @@ bool modules_hold_only_program(uintptr_t address);
 // The .eh_frame_hdr of the module whose code holds the address, or NULL.
 const void *modules_unwind_header(uintptr_t address);
 
+// What the order log knows a module by. It is all zero for a plug-in.
+struct module_origin {
+    uintptr_t bias;
+    uint32_t key, caller;
+};
+
+// Of the module whose code holds the address, or NULL.
+const struct module_origin *modules_find_origin(uintptr_t address);
+
 struct stub_image {
     uintptr_t start, end; // with the room for cells
     uintptr_t first_cell, image;

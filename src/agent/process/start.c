@@ -2,6 +2,7 @@
 // splits.
 #include "agent/adapter.h"
 #include "agent/link.h"
+#include "agent/order/hook.h"
 #include "agent/process/exec.h"
 #include "agent/process/modules.h"
 #include "agent/process/threads.h"
@@ -49,6 +50,7 @@ __attribute__((constructor)) static void start_agent(int argc, char **argv, char
             modules_start();
         else
             agent_note(true, "threads were running before Weft could start, so nothing was probed");
+        order_start();
         ring_note_pause(began);
     }
     signals_restore(mask);

@@ -4,6 +4,7 @@
 
 #include "agent/adapter.h"
 #include "agent/link.h"
+#include "agent/order/hook.h"
 #include "agent/probe/code.h"
 #include "agent/probe/x86_64/layout.h"
 #include "agent/process/modules.h"
@@ -106,6 +107,8 @@ void probe_disconnect(const uintptr_t *slots, uintptr_t first_cell)
 
 uintptr_t thunk_true_return(uintptr_t address)
 {
+    if (address == (uintptr_t)cpu_order_return)
+        return order_true_return();
     uintptr_t index = (address - (uintptr_t)thunk_code) / THUNK_BYTES;
     return index < THUNK_COUNT ? thunk_slots[index].return_address : address;
 }

@@ -1,0 +1,18 @@
+#pragma once
+
+// Defines `name`, which calls order_route() with the registers and the link, and then jumps to
+// what that returns.
+#define ORDER_FRONT(name, link)                                      \
+    static __attribute__((naked)) void name(void)                    \
+    {                                                                \
+        __asm__("lea " #link "(%rip), %r11\n\tjmp cpu_order_front"); \
+    }
+
+// Calls `function`, which returns to cpu_order_return.
+long cpu_order_call(unsigned long a, unsigned long b, unsigned long c, void *function);
+extern const char cpu_order_return[] __attribute__((visibility("hidden")));
+
+static inline void cpu_relax(void)
+{
+    __asm__ volatile("pause");
+}
