@@ -119,7 +119,7 @@ def test_finds_small_writes_in_an_untraced_function(weft, threads):
 
 @by_chance
 def test_puts_a_probe_into_a_library_that_has_none(weft, threads):
-    recording = search(weft, [threads, "library"], PLANTS["library"], budget="5%")
+    recording = search(weft, [threads, "library"], PLANTS["library"])
     row = found(recording, PLANTS["library"])
     assert row["module"].startswith("libm.") and not recording.calls("erf")
     calls_per_s = 20000 * float(recording.result.stdout.split()[3])

@@ -93,6 +93,8 @@ void admission_review(struct consultant *consultant, const struct tariff *tariff
     while (consultant->cost > OVERRUN * tariff->room &&
            (stop_one(consultant, false) || stop_one(consultant, true)));
 
+    for (size_t i = 0; i < HYPOTHESIS_LIMIT; i++)
+        consultant->experiments.items[i]->cost = tariff->reading;
     bool any_waits = false, tests_code = false;
     VECTOR_EACH (each, &consultant->experiments) {
         struct experiment *experiment = *each;

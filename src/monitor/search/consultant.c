@@ -7,6 +7,7 @@ static const double thresholds[HYPOTHESIS_LIMIT] = {0.3, 0.2, 0.2, 0.2, 0.2};
 
 #define HYSTERESIS 0.05  // of its threshold, by which a verdict's share may cross it
 #define PATIENCE 48      // readings, after which an experiment without a verdict says so
+#define MOST_COUNTS 200
 #define COUNT_DOUBT 0.25 // of a rate of calls, which counting them disturbs
 #define SETTLED_GAP 4    // slices between two looks at an experiment that has its verdict
 #define LEAST_PHASE 4    // slices
@@ -175,7 +176,11 @@ static enum trial_state verdict_on(const struct measure *measure, double thresho
 static enum trial_state judge(struct experiment *experiment, enum trial_state before)
 {
     experiment->measure = trend_measure(&experiment->shares);
-    experiment->smallness = trend_measure(&experiment->calls);
+    struct measure *smallness = &experiment->smallness;
+    *smallness = trend_measure(&experiment->calls);
+    // Most windows may see no call and a few very many, so this bound is on a logarithmic scale.
+    if (smallness->share > 0)
+        smallness->low = smallness->share * exp(smallness->low / smallness->share - 1);
     enum trial_state state = verdict_on(&experiment->measure, experiment->threshold, before);
     size_t readings = experiment->shares.readings.count;
     if (experiment->axis == AXIS_CALLS && state != TRIAL_FALSE) {
@@ -191,6 +196,11 @@ static bool has_verdict(enum trial_state state)
     return state == TRIAL_TRUE || state == TRIAL_FALSE;
 }
 
+static bool is_counted_out(const struct experiment *experiment)
+{
+    return experiment->state == TRIAL_TRUE || experiment->calls.readings.count >= MOST_COUNTS;
+}
+
 static void review(struct consultant *consultant, struct experiment *experiment)
 {
     if (has_verdict(experiment->state) && consultant->slice % SETTLED_GAP)
@@ -199,7 +209,7 @@ static void review(struct consultant *consultant, struct experiment *experiment)
     consultant_set_state(consultant, experiment, state);
     // A count is dear, and one that has told its story has no more to tell.
     if (experiment->parent &&
-        (state == TRIAL_FALSE || (experiment->axis == AXIS_CALLS && state != TRIAL_TESTING)))
+        (state == TRIAL_FALSE || (experiment->axis == AXIS_CALLS && is_counted_out(experiment))))
         admission_stop(consultant, experiment);
 }
 

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#define WINDOW_CALLS 10000
+#define WINDOW_CALLS 8000 // at a budget of 1%
 #define LEAST_WINDOW_NS 200e3
 #define MOST_GROWTH 8 // from one window to the next
 #define CALLS_KEPT 0.75
@@ -52,6 +52,11 @@ static struct count_probe *find_tap(const struct search *search, const struct pr
     return NULL;
 }
 
+static double window_calls(const struct monitor *monitor)
+{
+    return WINDOW_CALLS * sqrt(fmin(fmax(monitor->options->budget_ppm / 1e4, 1), 100));
+}
+
 double counting_price(void *context, const struct experiment *experiment)
 {
     const struct monitor *monitor = context;
@@ -67,7 +72,7 @@ double counting_price(void *context, const struct experiment *experiment)
                   WINDOWS_A_TEST;
     }
     // The monitor may wake late, or the calls come more quickly than before.
-    return (2 * WINDOW_CALLS * process->governor.gated_ticks +
+    return (2 * window_calls(monitor) * process->governor.gated_ticks +
             own_ns * monitor->governor.ticks_per_ns * search_competition(monitor)) /
            monitor->search->slice_ticks;
 }
@@ -123,7 +128,7 @@ static void close_window(struct monitor *monitor, struct process *process, struc
     tap->count = (struct call_count){process->def, calls / ticks};
     tap->recent_calls = tap->recent_calls * CALLS_KEPT + calls;
     tap->recent_ticks = tap->recent_ticks * CALLS_KEPT + ticks;
-    tap->window_ticks = fmin(fmin(WINDOW_CALLS * tap->recent_ticks / fmax(tap->recent_calls, 1),
+    tap->window_ticks = fmin(fmin(window_calls(monitor) * tap->recent_ticks / fmax(tap->recent_calls, 1),
                                   MOST_GROWTH * tap->window_ticks),
                              monitor->search->slice_ticks);
     monitor->search->fresh_cost += calls * process->governor.gated_ticks;
