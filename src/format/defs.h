@@ -290,7 +290,7 @@ struct def_note {
     TABLE(25, TIE, def_tie, ties)                            \
     TABLE(26, CONTROL, def_control, controls)                \
     TABLE(27, WATCHED, def_watched, watched)                 \
-    TABLE(29, EXPERIMENT, def_experiment, experiments)
+    TABLE(28, EXPERIMENT, def_experiment, experiments)
 
 enum defs_table {
 #define TABLE(number, name, type, member) DEFS_##name = number,

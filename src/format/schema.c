@@ -167,6 +167,14 @@ static const struct schema schemas[DEFS_TABLE_LIMIT] = {
 #undef TABLE
 };
 
+#define TABLE(number, name, type, member) TABLE_PLACE_##name,
+enum {
+    DEFS_TABLES(TABLE) TABLE_COUNT
+};
+#undef TABLE
+_Static_assert(TABLE_COUNT + 1 == DEFS_TABLE_LIMIT,
+               "loops over the tables allow no gap in their numbers");
+
 const struct schema *schema_of(uint64_t table)
 {
     return table < DEFS_TABLE_LIMIT && schemas[table].name ? &schemas[table] : NULL;
