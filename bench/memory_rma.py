@@ -22,7 +22,8 @@ def windows_of(bench: Bench) -> dict[str, Any]:
 
 def spills(bench: Bench) -> Iterator[Row]:
     """Prints the table of docs/performance.md."""
-    command = [bench.compile("spills", "-lm", compiler="mpicc.openmpi"), PUTS]
+    command = ["env", "OMPI_MCA_osc=sm", bench.compile("spills", "-lm", compiler="mpicc.openmpi"),
+               PUTS]
     rates: dict[tuple[str, str], list[float]] = {}
     lost = 0
     for unit in UNITS:
@@ -36,17 +37,17 @@ def spills(bench: Bench) -> Iterator[Row]:
     print("| Pattern | Granularity |", " | ".join(f"{size:,}" for size in SIZES), "|")
     for pattern in PATTERNS:
         for unit in UNITS:
-            cells = " | ".join(f"{rate:.3g}" for rate in rates[pattern, unit])
+            cells = " | ".join(f"{rate:,.{0 if rate >= 10 else 2}f}" for rate in rates[pattern, unit])
             print(f"| {pattern} | {unit} | {cells} |")
     yield Row("counts lost, at any array size", [lost], 0, "")
 
     def put_ns(usage: Usage) -> float:
         return float(usage.stdout)
 
-    rounds = interleave(5, alone=lambda: bench.weft(command, "--budget", "100%"),
-                        placed=lambda: bench.weft(command, "--memory", "--budget", "100%"))
+    rounds = interleave(5, alone=lambda: bench.weft(command, *AMPLE),
+                        placed=lambda: bench.weft(command, "--memory", *AMPLE))
     beside = f"without it {median(put_ns(runs['alone']) for runs in rounds):.0f} ns"
-    yield Row("--memory, for each put", added(rounds, "placed", put_ns), 50, " ns", beside)
+    yield Row("--memory, for each put", added(rounds, "placed", put_ns), 200, " ns", beside)
 
 
 def is_hot(row: Any) -> bool:

@@ -105,15 +105,17 @@ void exchange_access(struct exchange *x, const struct access *a)
         exchange_inner_put_bytes += a->bytes;
     if (__builtin_expect(link_state.session->places_accesses, 0) && !x->inner)
         exchange_tell_touches(x, a);
-    if (x->sum)
-        add(&(struct traffic_sum){
-            x->sum->key,
-            a->window,
-            {{a->target, TRAFFIC_ACCESS, a->operation, size_class(a->bytes), true}},
-            .count = 1,
-            .bytes = a->bytes,
-            .low = a->offset,
-            .high = a->offset + extent});
+    union traffic_shape shape = {
+        {a->target, TRAFFIC_ACCESS, a->operation, size_class(a->bytes), true}};
+    if (x->sum) // with every field given, it is not cleared first
+        add(&(struct traffic_sum){x->sum->key,
+                                  a->window,
+                                  {.word = shape.word},
+                                  1,
+                                  a->bytes,
+                                  0,
+                                  a->offset,
+                                  a->offset + extent});
     else
         RECORD_NOW(x, EVENT_RMA_ACCESS, a->window, a->operation, a->target, a->offset, a->bytes,
                    extent, a->done, a->request, a->queue, x->inner);

@@ -11,8 +11,7 @@
 // As much work for the monitor as the records of a switch, and as those of a task's whole life.
 #define TASK_SWITCH_EVENTS 6
 #define TASK_LIFE_EVENTS 12
-#define STRIPE_EVENTS 0.5 // for the thread, which reads no clock for one
-#define RANGE_EVENTS 2    // for the monitor
+#define RANGE_EVENTS 2             // and as counting a range of granules
 #define LEAST_TASK_COMPETITION 0.1 // a thread that outruns the monitor waits for it
 
 void charge_credit(struct monitor *monitor, struct process *process, enum probe_state state,
@@ -130,7 +129,7 @@ void charge_touches(struct monitor *monitor, struct stream *stream, double strip
     struct process *process = stream->process;
     struct governor *governor = &monitor->governor;
     double events = stripes + ranges * RANGE_EVENTS;
-    double own = stripes * STRIPE_EVENTS * governor->prices.event_ns * governor->ticks_per_ns;
+    double own = stripes * governor->prices.event_ns * governor->ticks_per_ns;
     double theirs = events * governor->monitor_ticks *
                     fmax(monitor->ledger.competition, LEAST_TASK_COMPETITION);
     governor->drained_events += events;

@@ -25,14 +25,14 @@ struct reading {
     size_t changes;
 };
 
-static uint64_t page_key(uint64_t datum, uint64_t page)
+static uint64_t page_key(const struct study *study, uint64_t datum, uint64_t page)
 {
-    return KEY_OF(datum, page);
+    return KEY_OF(study_datum(study, datum), page);
 }
 
 struct page_home study_page(const struct study *study, uint32_t datum, uint64_t page)
 {
-    uint64_t value = map_get(&study->pages, page_key(datum, page));
+    uint64_t value = map_get(&study->pages, page_key(study, datum, page));
     return (struct page_home){(uint16_t)(value >> 1), (uint32_t)(value >> 32)};
 }
 
@@ -42,7 +42,7 @@ static void take_pages(struct study *study, const struct record_MEMORY_PAGE *pag
                          study->pages.count < MOST_PAGES;
          i++) {
         struct page_home known = study_page(study, (uint32_t)pages->datum, pages->page + i);
-        map_put(&study->pages, page_key(pages->datum, pages->page + i),
+        map_put(&study->pages, page_key(study, pages->datum, pages->page + i),
                 (pages->toucher ? pages->toucher : known.toucher) << 32 |
                     (uint64_t)(uint16_t)(pages->node ? pages->node : known.node) << 1 | 1);
     }
@@ -76,7 +76,7 @@ static void take_count(struct reading *reading, uint32_t thread, uint64_t time,
                        const struct record_MEMORY_COUNT *count)
 {
     struct study *study = reading->study;
-    uint64_t number = map_get(&study->part_numbers, part_key(count->datum, count->owner));
+    uint64_t number = map_get(&study->part_numbers, part_key(study, count->datum, count->owner));
     if (!number || !data_count_is_sound(count))
         return;
     const struct part *part = &study->parts.items[number - 1];

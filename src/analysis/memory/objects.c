@@ -111,10 +111,10 @@ static void add_datum(struct study *study, struct map *known, uint32_t id)
 
 static void add_part(struct study *study, const struct total_data_counts *counts)
 {
-    uint64_t key = part_key(counts->datum, counts->owner);
+    uint64_t key = part_key(study, counts->datum, counts->owner);
     if (!map_get(&study->part_numbers, key)) {
         vector_push(&study->parts,
-                    (struct part){study->rows[counts->datum] - 1, (uint32_t)counts->datum,
+                    (struct part){study->rows[counts->datum] - 1, study_datum(study, counts->datum),
                                   (uint32_t)counts->owner, .touched = {UINT64_MAX, 0}});
         map_put(&study->part_numbers, key, study->parts.count);
         study_row(study, counts->datum)->parts++;

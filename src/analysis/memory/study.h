@@ -61,9 +61,16 @@ static inline struct data_row *study_row(const struct study *study, uint64_t dat
 // names and figures by then.
 void sharing_judge(struct study *study);
 
-static inline uint64_t part_key(uint64_t datum, uint64_t owner)
+// Each host has an object of its own for a window, and all are the same memory.
+static inline uint32_t study_datum(const struct study *study, uint64_t datum)
 {
-    return datum << 32 | owner;
+    const struct data_row *row = study_row(study, datum);
+    return row && row->kind_id == DATUM_WINDOW ? row->datum : (uint32_t)datum;
+}
+
+static inline uint64_t part_key(const struct study *study, uint64_t datum, uint64_t owner)
+{
+    return (uint64_t)study_datum(study, datum) << 32 | owner;
 }
 
 // objects.c

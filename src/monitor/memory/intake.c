@@ -8,6 +8,7 @@
 // An array is emptied this often, so that its counts can be placed in time.
 #define SPILLS_A_RUN 128
 #define LEAST_SPILL_GAP_NS 4e6
+#define SPILL_GAP_NS_A_COUNTER 15e3 // or a large array would never fill
 #define MOST_SPILL_GAP_NS 5e8
 #define MOST_STRIPES (1u << 20) // of one access
 #define KEPT_RUNS 4096
@@ -85,7 +86,9 @@ static void ready_array(struct monitor *monitor, struct thread_memory *own, uint
         own->array = counter_array_new(monitor->options->memory.counters, spill, own);
     empty_array(own);
     double per_ns = monitor->governor.ticks_per_ns;
-    double gap = fmax((double)now / SPILLS_A_RUN, LEAST_SPILL_GAP_NS * per_ns);
+    double least_ns =
+        fmax(LEAST_SPILL_GAP_NS, SPILL_GAP_NS_A_COUNTER * monitor->options->memory.counters);
+    double gap = fmax((double)now / SPILLS_A_RUN, least_ns * per_ns);
     own->spill_at = now + 1 + (uint64_t)fmin(gap, MOST_SPILL_GAP_NS * per_ns);
 }
 

@@ -154,6 +154,26 @@ static void bins_follow_the_addresses_and_time_follows_the_touches(void **state)
     assert_ns(vector_last(&row->over_time)->begin_s, 5900);
 }
 
+static void a_range_that_ranks_of_two_hosts_share_has_no_better_owner(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t window = define_window(s, "table", define_communicator(s, "world", 2));
+    for (uint64_t rank = 0; rank < 2; rank++) {
+        uint32_t datum = defs_add(&s->defs, DEFS_DATUM,
+                                  &(struct def_datum){.kind = DATUM_WINDOW, .window = window});
+        begin_rank(s, 1, rank, 2);
+        PUT(s, 10, MEMORY_COUNT, datum, 1, TOUCH_READ, 0, LINE_SHIFT, 0, 10, 100, 1000, 8000);
+        end_thread(s, 20);
+    }
+    record(s, STORE_TOTALS);
+    OPEN(report, (struct selection){0});
+    const struct data_row *row = report.memory->objects.items;
+    assert_true(report.memory->objects.count == 1 && row->parts == 1 && row->histogram.count == 2);
+    assert_near(row->figures.local_share, 0.5);
+    assert_null(row->advice);
+}
+
 static void a_histogram_that_outgrows_its_room_gets_wider_bins(void **state)
 {
     (void)state;
@@ -183,6 +203,7 @@ int main(void)
         cmocka_unit_test(pages_of_one_node_that_all_use_are_to_be_interleaved),
         cmocka_unit_test(chance_moves_nothing_and_makes_nothing_hot),
         cmocka_unit_test(bins_follow_the_addresses_and_time_follows_the_touches),
+        cmocka_unit_test(a_range_that_ranks_of_two_hosts_share_has_no_better_owner),
         cmocka_unit_test(a_histogram_that_outgrows_its_room_gets_wider_bins),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

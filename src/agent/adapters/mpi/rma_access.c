@@ -50,7 +50,14 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
     if (target.rank == MPI_PROC_NULL)
         return;
     const struct window *window = mpi_window(handle);
-    struct access access = {.operation = operation, .target = PEER_NONE, .done = RMA_ISSUED};
+    // An initialiser would become a string instruction, whose result is slow to read.
+    struct access access;
+    access.window = access.offset = access.bytes = access.extent = access.request = access.queue =
+        0;
+    access.operation = operation;
+    access.target = PEER_NONE;
+    access.done = RMA_ISSUED;
+    access.scatter = NULL;
     if (window) {
         access.window = window->key;
         access.target = communicator_peer(window->members, target.rank);
@@ -71,7 +78,8 @@ static inline __attribute__((always_inline)) void note_access(struct exchange *x
         access.extent = (uint64_t)((reach < 0 ? -reach : reach) + type->true_extent);
     }
     if (access.extent != access.bytes) {
-        elements = (struct elements){{list_elements}, target.type, type, origin, (uint64_t)target.count};
+        elements =
+            (struct elements){{list_elements}, target.type, type, origin, (uint64_t)target.count};
         access.scatter = &elements.scatter;
     }
     if (request)
