@@ -5,6 +5,7 @@
 
 #include "agent/adapter.h"
 #include "agent/groups.h"
+#include "agent/process/threads.h"
 #include "agent/ring.h"
 
 // These two give the period until the governor has set one.
@@ -180,8 +181,7 @@ struct tally *allowance_search(uint64_t key)
 
 static struct ring *measured_ring(void)
 {
-    struct ring *ring = thread_self->ring;
-    return ring ? ring : thread_ring();
+    return thread_has_joined() ? thread_self->ring : thread_ring();
 }
 
 // A fixed stride could fall into step with a loop of the program's.

@@ -52,21 +52,43 @@ static bool needs_rusage;
 static AGENT_TLS struct counting_thread *self;
 static AGENT_TLS bool paused, exiting;
 
-void counters_init(uint64_t cycles)
+void counters_prepare(void)
 {
     if (!link_state.session->counters.count)
         return;
     memcpy(&plan, &link_state.session->counters, sizeof plan);
-    process = system_allocate(sizeof *process);
+    process = process ? process : system_allocate(sizeof *process);
     if (plan.count > COUNTERS_MAX || !process || !descriptors_init() ||
-        SYSCALL(madvise, process, sizeof *process, MADV_WIPEONFORK) || !probe_divert_returns()) {
+        SYSCALL(madvise, process, sizeof *process, MADV_WIPEONFORK) ||
+        !probe_divert_returns(true)) {
         agent_note(true, "a process had no counters: Weft could not set them up in it");
         return;
     }
     for (unsigned i = 0; i < plan.count; i++)
         needs_rusage |= plan.sources[i] == COUNTER_FROM_RUSAGE;
-    counters_on = paused = true;
-    counters_begin_thread(cycles);
+    counters_on = true;
+}
+
+void counters_init(uint64_t cycles)
+{
+    counters_prepare();
+    paused = counters_on;
+    if (counters_on)
+        counters_begin_thread(cycles);
+}
+
+void counters_stop(void)
+{
+    if (!counters_on)
+        return;
+    counters_on = false;
+    for (uint32_t i = 0; i < process->places_used; i++) {
+        process->threads[i].stage = STAGE_STOPPED;
+        descriptors_close(&process->threads[i].set);
+        process->threads[i].tid = 0;
+    }
+    process->threads_alive = 0;
+    probe_divert_returns(false);
 }
 
 // A vfork child runs on its parent's thread state. So does LeakSanitizer's tracer, and at the same

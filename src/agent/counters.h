@@ -12,6 +12,10 @@ extern bool counters_on __attribute__((visibility("hidden")));
 
 // Both need signals blocked. The first is for a program's first thread, once it has a ring.
 void counters_init(uint64_t cycles);
+// The same when attaching, where each thread begins as it joins.
+void counters_prepare(void);
+// Closes all threads' descriptors. The link is closed, and no probe is in.
+void counters_stop(void);
 void counters_begin_thread(uint64_t cycles);
 // Waits for a new thread to clear the word, once it has begun.
 void counters_await_thread(_Atomic uint32_t *starting);

@@ -35,8 +35,8 @@ static struct unshared { // a fork wipes it
 
 bool descriptors_init(void)
 {
-    held = system_allocate((size_t)NUMBER_LIMIT * sizeof *held);
-    own = system_allocate(sizeof *own);
+    held = held ? held : system_allocate((size_t)NUMBER_LIMIT * sizeof *held);
+    own = own ? own : system_allocate(sizeof *own);
     return held && own && !SYSCALL(madvise, own, sizeof *own, MADV_WIPEONFORK);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/adapter.h"
 #include "agent/probe/probe.h"
+#include "agent/process/door.h"
 #include "agent/process/modules.h"
 
 #include <fcntl.h>
@@ -57,7 +58,15 @@ void *link_map_unit(uint32_t unit)
     return session_map_unit(link_state.session, unit, (struct mapper){duplicate, unmap});
 }
 
-void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit)
+static void *move_over(void *earlier, void *unit)
+{
+    if (!earlier || !unit)
+        return unit;
+    return system_address(SYSCALL(mremap, unit, SESSION_UNIT_BYTES, SESSION_UNIT_BYTES,
+                                  MREMAP_MAYMOVE | MREMAP_FIXED, earlier));
+}
+
+void *link_take_unit(enum unit_kind kind, uint32_t owner, void *earlier, uint32_t *unit)
 {
     struct session *session = link_state.session;
     for (uint32_t i = 1; i < SESSION_UNITS; i++) {
@@ -71,22 +80,30 @@ void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit)
         // mlockall() would make every page that the duplicate spans resident.
         SYSCALL(munlock, session, SESSION_UNIT_BYTES);
         *unit = i;
-        return session_map_unit(session, i, (struct mapper){duplicate, unmap});
+        return move_over(earlier, session_map_unit(session, i, (struct mapper){duplicate, unmap}));
     }
     return NULL;
 }
 
+bool link_session_lives(void)
+{
+    const struct session *session = link_state.session;
+    const volatile int *word = &session->life[session->life_in_use & 1].__data.__lock;
+    return *word & FUTEX_TID_MASK;
+}
+
 bool link_monitor_lives(void)
 {
+    if (link_is_gone())
+        return false;
     const struct session *session = link_state.session;
     // A vfork child borrows its parent's units, which the monitor frees when that parent ends.
     const struct link_private *own = link_state.own;
-    if (own->channel && session->units[own->unit] != (own->pid << UNIT_KIND_BITS | UNIT_CHANNEL)) {
+    if (own->unit && session->units[own->unit] != (own->pid << UNIT_KIND_BITS | UNIT_CHANNEL)) {
         link_note_escape(ESCAPE_ORPHANED);
         return false;
     }
-    const volatile int *word = &session->life[session->life_in_use & 1].__data.__lock;
-    return *word & FUTEX_TID_MASK;
+    return link_session_lives();
 }
 
 void link_ring_bell(void)
@@ -157,7 +174,7 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
     uint32_t pid = SYSCALL(getpid), unit = 0;
     if (!link_monitor_lives() || !link_check_pid_namespace())
         return false;
-    struct channel *channel = link_take_unit(UNIT_CHANNEL, pid, &unit);
+    struct channel *channel = link_take_unit(UNIT_CHANNEL, pid, link_channel(), &unit);
     if (!channel)
         link_note_escape(ESCAPE_NO_MEMORY);
     if (!channel || (!link_state.session->catalog_known && !show_catalog(channel)))
@@ -172,7 +189,8 @@ static bool say_hello(uint64_t fork_token, uint64_t cycles)
                                                     link_state.orders_done,
                                                     fork_token,
                                                     cycles,
-                                                    .agent.bias = (uintptr_t)__ehdr_start};
+                                                    .agent.bias = (uintptr_t)__ehdr_start,
+                                                    .is_late = link_state.attachment};
     probe_locate_thunks(&channel->request.hello.agent);
     if (!link_ask(channel, REQUEST_HELLO) || !channel->reply.hello.serial)
         return false;
@@ -190,22 +208,26 @@ bool link_join(uint64_t fork_token)
     // Only the thread that forked can find no channel, so this needs no lock.
     if (!link_is_closed() && !link_channel() && !say_hello(fork_token, cpu_cycles()))
         link_close();
-    return !link_is_closed();
+    return !link_is_gone();
 }
 
 bool link_open(const char *address, uint64_t cycles)
 {
     struct session *session = map_session(address);
-    struct link_private *own = system_allocate(sizeof *own);
+    struct link_private *own = link_state.own ? link_state.own : system_allocate(sizeof *own);
     if (!session || session->magic != SESSION_MAGIC || !own ||
-        SYSCALL(madvise, own, sizeof *own, MADV_WIPEONFORK))
+        SYSCALL(madvise, own, sizeof *own, MADV_WIPEONFORK) ||
+        !(session = move_over(link_state.session, session)))
         return false;
     SYSCALL(madvise, session, SESSION_UNIT_BYTES, MADV_DONTDUMP);
     link_state.session = session;
     link_state.own = own;
+    own->unit = link_state.serial = link_state.module_steps = link_state.orders_done = 0;
     restarts_writes = probe_init();
-    link_state.closed = !say_hello(0, cycles);
-    return !link_is_closed();
+    link_state.closed = link_state.visitor;
+    bool joined = say_hello(0, cycles);
+    link_state.closed = link_state.visitor || !joined;
+    return joined;
 }
 
 struct channel *link_begin(void)
@@ -236,6 +258,8 @@ uint32_t agent_budget_ppm(void)
 
 void agent_switch_measuring(bool on)
 {
+    if (on && !link_state.measured)
+        door_ask_to_start();
     if (!agent_measuring() || !thread_ring())
         return;
     if (counters_on)

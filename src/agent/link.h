@@ -17,6 +17,7 @@ struct link {
     uint32_t serial;
     uint32_t module_steps, orders_done;
     uint32_t attachment; // see agent/late.h
+    uintptr_t visitor;   // the thread that may use the link while it is closed, or 0
     bool measured;
     _Atomic bool closed;
 };
@@ -27,10 +28,16 @@ extern struct link link_state;
 // `cycles` is when this program began.
 bool link_open(const char *address, uint64_t cycles);
 
-// Once closed, the link stays so, and the agent makes no more system calls.
+// While the link is closed the agent makes no system calls. Only a monitor that attaches opens it.
 static inline bool link_is_closed(void)
 {
     return atomic_load_explicit(&link_state.closed, memory_order_relaxed);
+}
+
+// Whether the calling thread can make no more requests.
+static inline bool link_is_gone(void)
+{
+    return link_is_closed() && link_state.visitor != cpu_thread_handle();
 }
 
 // Ends measuring in this process and its later children. Signals must be blocked.
@@ -59,7 +66,9 @@ bool link_check_pid_namespace(void);
 void link_ring_bell(void);
 // Whether the monitor still serves this process.
 bool link_monitor_lives(void);
+bool link_session_lives(void);
+// Takes and maps a unit; NULL if there is none to be had. It replaces `earlier`, unless that is
+// NULL, at the same address: a call that began in an earlier recording may still point there.
+void *link_take_unit(enum unit_kind kind, uint32_t owner, void *earlier, uint32_t *unit);
 // Maps a unit that is in use; NULL if there is no room.
 void *link_map_unit(uint32_t unit);
-// Takes and maps a unit; NULL if there is none to be had.
-void *link_take_unit(enum unit_kind kind, uint32_t owner, uint32_t *unit);

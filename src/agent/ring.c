@@ -137,7 +137,7 @@ static void refuel(struct agent_thread *thread)
 void ring_spend_fuel(uint64_t calls)
 {
     struct ring *ring = thread_self->ring;
-    if (!ring || link_is_closed() || (ring->counts.fuel -= (int64_t)calls) > 0)
+    if (!ring || link_is_closed() || (ring->counts.fuel -= (int64_t)calls) > 0 || !thread_ring())
         return;
     uint64_t mask = signals_block();
     refuel(thread_self);
@@ -159,7 +159,7 @@ void ring_put_slowly(const union raw_slot *slots, unsigned count)
     if (!agent_measuring() || thread_is_lost())
         return;
     uint64_t mask = signals_block();
-    if (thread_self->ring || thread_join(cpu_cycles()))
+    if (thread_has_joined() || thread_join(cpu_cycles()))
         ring_append(thread_self, slots, count);
     signals_restore(mask);
 }

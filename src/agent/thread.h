@@ -17,6 +17,7 @@ struct agent_thread {
     ptrdiff_t to_counts; // from here to the ring's counts; 0 until the first counted call
     int64_t no_fuel;     // what a cell takes for the fuel until then; never positive
     uint32_t tid;
+    uint32_t attachment;    // that `ring` belongs to; see agent/late.h
     _Atomic uint32_t stage; // the rest belongs to process/threads.c
     _Atomic uint32_t starting;
     void *(*start)(void *);

@@ -30,11 +30,24 @@ static void print_option(const struct command_option *option, FILE *out)
     }
 }
 
+// Leaves an empty row after the last.
+static void list_options(const struct command *command, struct command_option all[MAX_OPTIONS + 1])
+{
+    const struct command_option *tables[] = {command->options, command->shared_options};
+    int count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct command_option *row = tables[i]; row && row->name && count < MAX_OPTIONS;)
+            all[count++] = *row++;
+    all[count] = (struct command_option){0};
+}
+
 void command_help(const struct command *command, FILE *out)
 {
     fprintf(out, "Usage: weft %s %s\n\n%s\nOptions:\n", command->name, command->usage,
             command->description);
-    for (const struct command_option *option = command->options; option->name; option++)
+    struct command_option options[MAX_OPTIONS + 1];
+    list_options(command, options);
+    for (const struct command_option *option = options; option->name; option++)
         print_option(option, out);
     print_option(&(struct command_option){"help", 'h', NULL, "show this text", NULL}, out);
     fprintf(out, "\nExamples:\n%s", command->examples);
@@ -66,9 +79,11 @@ int command_parse(const struct command *command, int argc, char **argv, void *se
     struct option table[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     char letters[2 * MAX_OPTIONS + 4];
     char *letter = stpcpy(letters, command->options_first ? "+:h" : ":h");
+    struct command_option options[MAX_OPTIONS + 1];
+    list_options(command, options);
     int count = 0;
-    for (; count < MAX_OPTIONS && command->options[count].name; count++) {
-        const struct command_option *option = &command->options[count];
+    for (; options[count].name; count++) {
+        const struct command_option *option = &options[count];
         table[count + 1] = (struct option){option->name, option->value != NULL, NULL,
                                            option->letter ? option->letter : LONG_ONLY + count};
         if (option->letter) {
@@ -93,8 +108,8 @@ int command_parse(const struct command *command, int argc, char **argv, void *se
             reject(command, "unknown option", is_letter ? spelled : argv[optind - 1]);
         }
         struct weft_error err;
-        if (!command->options[index].apply(settings, optarg, &err)) {
-            error_prefix(&err, "--%s", command->options[index].name);
+        if (!options[index].apply(settings, optarg, &err)) {
+            error_prefix(&err, "--%s", options[index].name);
             exit(command_fail(&err));
         }
     }

@@ -28,16 +28,17 @@ struct command_option {
     }
 
 struct command {
-    const char *name, *summary;           // one with no summary is not for users to type
-    const char *usage;                    // what follows "weft NAME"
-    const char *description, *examples;   // whole lines
-    const struct command_option *options; // ends with an empty row
-    bool options_first;                   // the first operand ends the options
-    int (*run)(int argc, char **argv);    // argv[0] is the command's name
+    const char *name, *summary;                  // one with no summary is not for users to type
+    const char *usage;                           // what follows "weft NAME"
+    const char *description, *examples;          // whole lines
+    const struct command_option *options;        // ends with an empty row
+    const struct command_option *shared_options; // another command's, which follow; or NULL
+    bool options_first;                          // the first operand ends the options
+    int (*run)(int argc, char **argv);           // argv[0] is the command's name
 };
 
-extern const struct command command_run, command_join, command_replay, command_report, command_view,
-    command_export, command_compare, command_check, command_doctor;
+extern const struct command command_run, command_attach, command_join, command_replay,
+    command_report, command_view, command_export, command_compare, command_check, command_doctor;
 
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.

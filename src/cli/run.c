@@ -98,7 +98,7 @@ static bool set_order(void *settings, const char *value, struct weft_error *err)
     return true;
 }
 
-static const struct command_option options[] = {
+const struct command_option run_options[] = {
     {"output", 'o', "REC", "the recording's folder (default: weft-PROGRAM-DATE-TIME)", set_output},
     {"overwrite", 0, NULL, "replace the recording that REC holds", set_overwrite},
     {"budget", 0, "PERCENT",
@@ -131,24 +131,29 @@ static const struct command_option options[] = {
     {"profile-only", 0, NULL,
      "store only the totals, whose size does not grow with\nthe length of the run",
      set_profile_only},
-    {"paused", 0, NULL, "measure nothing until the program calls weft_start()", set_paused},
+    {"paused", 0, NULL, "measure nothing until weft_start(), weft control\n--start or weft attach",
+     set_paused},
     {"launchers", 0, NULL, "measure shells and launchers too", set_launchers},
     {"quiet", 'q', NULL, "print no summary, and no findings of --search", set_quiet},
     {0},
 };
 
+bool run_check_settings(struct run_settings *settings, struct weft_error *err)
+{
+    if (settings->monitor.search && !settings->monitor.budget_ppm)
+        return weft_fail(
+            err, WEFT_ERR_USAGE,
+            "--search needs a budget; give a large one, such as 100%%, instead of 'off'");
+    return counters_try(&settings->monitor.counters, err);
+}
+
 int run_record(struct run_settings *settings)
 {
     struct weft_error err;
     WEFT_SCOPED(memory_drop) char *program = NULL;
-    if (settings->monitor.search && !settings->monitor.budget_ppm) {
-        error_set(&err, WEFT_ERR_USAGE,
-                  "--search needs a budget; give a large one, such as 100%%, instead of 'off'");
-        return command_fail(&err);
-    }
     if (!launch_find_program(settings->monitor.command[0], &program, &err))
         return command_fail_to_run(&err);
-    if (!counters_try(&settings->monitor.counters, &err))
+    if (!run_check_settings(settings, &err))
         return command_fail(&err);
     settings->monitor.program = program;
     struct rank_run rank = {&settings->monitor, .output = settings->output,
@@ -226,7 +231,7 @@ const struct command command_run = {
                 "  weft run -o before --budget 2% -- xz -T4 -k big.tar\n"
                 "  weft run --budget off --functions 'solver::*' --exclude '*::size' -- ./app\n"
                 "  weft run --functions @hot.txt --functions '*@libfoo.so*' -- ./app\n",
-    .options = options,
+    .options = run_options,
     .options_first = true,
     .run = run,
 };

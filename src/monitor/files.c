@@ -109,3 +109,13 @@ struct module_file *files_open(struct monitor *monitor, const struct process *pr
     vector_push(&monitor->files, file);
     return file;
 }
+
+struct binary *files_agent(struct monitor *monitor)
+{
+    struct weft_error ignored;
+    if (!monitor->agent_binary &&
+        binary_open(fcntl(monitor->agent_fd, F_DUPFD_CLOEXEC, 0), monitor->agent_path,
+                    &monitor->agent_binary, &ignored))
+        binary_trust_file(monitor->agent_binary);
+    return monitor->agent_binary;
+}

@@ -254,8 +254,7 @@ static void tick(struct monitor *monitor, uint64_t now)
         (*process)->ledger.forecast = (*process)->governor.next_forecast;
 
     double delay = ledger_delay(&monitor->ledger), budget = budget_of(monitor);
-    double debt = delay + (double)monitor->ledger.start_cpu_ns * governor->ticks_per_ns -
-                  RUN_SHARE * budget * ((double)now - delay);
+    double debt = delay + ledger_start_delay(monitor) - RUN_SHARE * budget * ((double)now - delay);
     // What an easy hour left unspent is not to be spent in the next minute.
     double horizon = fmax(budget, 1e-9) * REPAYMENT_NS * governor->ticks_per_ns;
     governor->forgone = fmax(governor->forgone, -debt - horizon);

@@ -26,6 +26,19 @@ void ledger_start(struct monitor *monitor)
     monitor->ledger.start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
 }
 
+double ledger_start_delay(const struct monitor *monitor)
+{
+    const struct ledger *ledger = &monitor->ledger;
+    return ledger->is_aside ? 0 : (double)ledger->start_cpu_ns * monitor->governor.ticks_per_ns;
+}
+
+void ledger_begin_late(struct process *process)
+{
+    clockid_t clock;
+    if (!clock_getcpuclockid(process->pid, &clock))
+        process->ledger.cpu_ns = clock_ns(clock);
+}
+
 void ledger_charge_wait(struct monitor *monitor, struct stream *stream, double ticks)
 {
     struct ledger *ledger = &monitor->ledger;
@@ -250,8 +263,8 @@ void ledger_report(struct monitor *monitor, uint64_t end)
     struct ledger *ledger = &monitor->ledger;
     double inside = fmin(ledger_delay(ledger), MOST_DELAY_SHARE * (double)end);
     double scale = inside > 0 ? inside / ledger_delay(ledger) : 0, alone = (double)end - inside;
-    double outside = (double)monitor->ledger.start_cpu_ns * monitor->governor.ticks_per_ns +
-                     (double)(clock_ticks(monitor->clock) - end);
+    double outside = ledger_start_delay(monitor) +
+                     (ledger->is_aside ? 0 : (double)(clock_ticks(monitor->clock) - end));
     for (enum cost_source source = 0; source < COST_FINISH; source++)
         store_row(monitor, (struct def_cost){source, whole_number(ledger->ticks[source]),
                                              whole_number(scale * ledger->delay[source])});

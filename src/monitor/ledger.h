@@ -59,6 +59,7 @@ struct ledger {
 
     // The monitor's CPU time: before the command started, so far, and lately in answering requests.
     uint64_t start_cpu_ns;
+    bool is_aside; // nobody waits for it to start or finish, since it has attached
     double monitor_cpu, serving_ticks;
     // The rest of its recent time, and the parts of that which threads have and have not waited
     // for.
@@ -74,6 +75,10 @@ static inline void ledger_charge(struct ledger_thread *thread, enum cost_source 
 }
 
 void ledger_start(struct monitor *monitor);
+// The part of that start which delayed the program, in ticks.
+double ledger_start_delay(const struct monitor *monitor);
+// For a process that was running before the recording began.
+void ledger_begin_late(struct process *process);
 // The thread has waited this long for a CPU; some of that may be the monitor's doing.
 void ledger_charge_wait(struct monitor *monitor, struct stream *stream, double ticks);
 // Books the monitor's time up to now, for a wait that cannot stay until the books are closed.

@@ -68,3 +68,11 @@ void machine_describe(struct monitor *monitor)
             monitor, NOTE_INFO,
             "the kernel does not trust this CPU's time-stamp counter, so times may be off");
 }
+
+void machine_describe_folder(struct monitor *monitor, int pid)
+{
+    WEFT_SCOPED(memory_drop) char *link = memory_printf("/proc/%d/cwd", pid);
+    char folder[PATH_MAX] = "";
+    if (readlink(link, folder, sizeof folder - 1) > 0)
+        defs_run(&monitor->defs)->directory = defs_string(&monitor->defs, folder);
+}

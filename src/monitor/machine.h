@@ -13,3 +13,5 @@ void machine_read_line(const char *path, char *line, size_t size);
 void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES]);
 // Its family, model and stepping, which a virtual machine's name for it often leaves out.
 uint32_t machine_cpu_signature(void);
+// The run's folder is where this process works.
+void machine_describe_folder(struct monitor *monitor, int pid);

@@ -32,16 +32,21 @@ const struct module *modules_find(const struct process *process, uint64_t addres
     return NULL;
 }
 
+static void define_file(struct monitor *monitor, struct module_file *file)
+{
+    const struct binary_info *info = binary_info(file->binary);
+    if (!file->def)
+        file->def = defs_add(&monitor->defs, DEFS_MODULE,
+                             &(struct def_module){info->path, info->name, info->build_id, 0, 0, 0});
+}
+
 static void record_mapping(struct monitor *monitor, const struct process *process,
                            struct module *module)
 {
     struct module_file *file = module->file;
     if (!file || !process->def)
         return;
-    const struct binary_info *info = binary_info(file->binary);
-    if (!file->def)
-        file->def = defs_add(&monitor->defs, DEFS_MODULE,
-                             &(struct def_module){info->path, info->name, info->build_id, 0, 0, 0});
+    define_file(monitor, file);
     module->mapping = defs_add(&monitor->defs, DEFS_MAPPING,
                                &(struct def_mapping){process->def, file->def, module->bias,
                                                      clock_ticks(monitor->clock), 0});
@@ -110,7 +115,10 @@ void modules_load(struct monitor *monitor, struct process *process,
                   const struct load_request *request, const char *name, struct load_reply *reply)
 {
     *reply = (struct load_reply){0};
-    struct module module = {.file = is_worth_reading(process, name)
+    bool is_known;
+    struct module_file *known = attach_file(monitor, process, request, &is_known);
+    struct module module = {.file = is_known ? known
+                                    : is_worth_reading(process, name)
                                         ? files_open(monitor, process, request, name)
                                         : NULL,
                             .bias = request->bias,
@@ -129,12 +137,34 @@ void modules_load(struct monitor *monitor, struct process *process,
             monitor, file, (struct plan_key){module.runtimes, process->def != 0, by_default});
         planner_describe(module.offered, reply);
         order_describe_module(monitor, process, file, reply);
+        reply->plan_hash = process->is_late ? planner_hash(monitor, module.offered) : 0;
         reply->header_count = file->header_count;
         memcpy(reply->headers, file->headers, sizeof file->headers);
         reply->lacks_unwind_tables =
             file->first_function && binary_lacks_unwind_tables(file->binary);
     }
     vector_push(&process->modules, module);
+}
+
+bool modules_plan_ahead(struct monitor *monitor, struct module_file *file,
+                        const struct module_file *program, uint64_t *taken)
+{
+    if (!file->header_count)
+        return false;
+    define_file(monitor, file);
+    uint64_t runtimes =
+        runtimes_in(file->binary, monitor->runtimes.items, monitor->runtimes.count, true) & ~*taken;
+    *taken |= runtimes;
+    bool is_program = file == program;
+    bool by_default =
+        choice_by_default(binary_info(file->binary),
+                          program && !is_program ? binary_info(program->binary) : NULL, is_program);
+    struct module_plan *plan =
+        planner_plan(monitor, file, (struct plan_key){runtimes, true, by_default});
+    planner_hash(monitor, plan);
+    if (file->first_function)
+        binary_lacks_unwind_tables(file->binary);
+    return plan->plan;
 }
 
 void modules_fetch(const struct monitor *monitor, struct process *process,

@@ -5,6 +5,10 @@
 
 void modules_load(struct monitor *monitor, struct process *process,
                   const struct load_request *request, const char *name, struct load_reply *reply);
+// Does the slow part of that before a running process asks, and returns whether the file will be
+// patched. `taken` has the runtimes of the modules before it.
+bool modules_plan_ahead(struct monitor *monitor, struct module_file *file,
+                        const struct module_file *program, uint64_t *taken);
 void modules_fetch(const struct monitor *monitor, struct process *process,
                    const struct fetch_request *request, uint8_t data[CHANNEL_DATA_BYTES]);
 void modules_patch_failed(struct monitor *monitor, struct process *process,

@@ -3,6 +3,8 @@
 
 #include "format/writer.h"
 #include "monitor/agent_file.h"
+#include "monitor/attach/halt.h"
+#include "monitor/attach/refusal.h"
 #include "monitor/counters.h"
 #include "monitor/drain.h"
 #include "monitor/foresight.h"
@@ -40,6 +42,8 @@
 // processes that live on.
 #define FORK_PATIENCE_NS (200 * MILLISECONDS)
 #define LINGER_NS (1000 * MILLISECONDS)
+#define ATTACH_RETRY_NS 100000
+#define ATTACHED_SAVE_NS (40 * MILLISECONDS)
 #define NO_OWN_COMMAND (-1) // in place of its pid
 
 struct schedule {
@@ -164,7 +168,9 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     schedule->bell = bell;
     if (is_wanted)
         look_at_processes(monitor, schedule, command_pid);
-    return governor_run(monitor);
+    bool is_attaching = monitor->attach.is_entering = attach_advance(monitor);
+    uint64_t idle_ns = governor_run(monitor);
+    return is_attaching && idle_ns > ATTACH_RETRY_NS ? ATTACH_RETRY_NS : idle_ns;
 }
 
 static int serve_command(struct monitor *monitor, struct launch *launch, struct schedule *schedule)
@@ -251,7 +257,9 @@ static void note_what_was_not_found(struct monitor *monitor)
     bool any_joined = false;
     VECTOR_EACH (process, &monitor->processes)
         any_joined |= (*process)->unit != 0;
-    if (any_joined && monitor->defs.processes.count == 1)
+    if (any_joined && monitor->defs.processes.count == 1 && monitor->options->paused)
+        monitor_note(monitor, NOTE_INFO, "the run was paused, and was never switched on");
+    else if (any_joined && monitor->defs.processes.count == 1)
         monitor_note(monitor, NOTE_MISSING,
                      "only shells and launchers ran; --launchers measures them too");
     else if (!any_joined && !monitor->notes.count)
@@ -317,17 +325,19 @@ static void ask_for_short_slices(void)
     syscall(SYS_sched_setattr, 0, &wish, 0);
 }
 
-static bool prepare(struct monitor *monitor, struct weft_error *err)
+// `stranger` is as for shared_open().
+static bool prepare(struct monitor *monitor, long stranger, struct weft_error *err)
 {
     struct monitor_options *options = monitor->options;
     defs_run(&monitor->defs)->totals_only = options->profile_only;
     if (!agent_locate(&monitor->agent_path, err) ||
-        !shared_open(&monitor->shared, options->budget_ppm, err) ||
+        !shared_open(&monitor->shared, options->budget_ppm, stranger, err) ||
         !hosts_open_part(monitor, err) || !order_open(monitor, err))
         return false;
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
     monitor->shared.session->probes_runtimes = choice_may_reach_runtimes(&options->choice);
+    monitor->shared.session->is_paused = options->paused;
     counters_start(monitor);
     memory_start(monitor);
     governor_start(monitor);
@@ -437,7 +447,7 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
     WEFT_SCOPED(end_pricing) struct monitor *monitor = the_monitor(options);
     *outcome = (struct monitor_outcome){0};
     struct schedule schedule;
-    if (!prepare(monitor, err) || !start_command(monitor, &launch, &schedule, err)) {
+    if (!prepare(monitor, -1, err) || !start_command(monitor, &launch, &schedule, err)) {
         outcome->exec_failed = launch.pid != 0;
         return false;
     }
@@ -468,7 +478,7 @@ bool monitor_serve(struct monitor_options *options, int listener, struct monitor
     struct launch launch = {.witness_socket = -1};
     WEFT_SCOPED(end_pricing) struct monitor *monitor = the_monitor(options);
     *outcome = (struct monitor_outcome){0};
-    if (!prepare(monitor, err)) {
+    if (!prepare(monitor, -1, err)) {
         guests_refuse(listener, err);
         return false;
     }
@@ -484,4 +494,91 @@ bool monitor_serve(struct monitor_options *options, int listener, struct monitor
     serve_guests(monitor, &launch, &schedule);
     dup2(monitor->guests.last.error_fd, STDERR_FILENO);
     return conclude(monitor, &launch, &schedule, monitor->guests.status, outcome, err);
+}
+
+static void serve_a_moment(struct monitor *monitor, void *schedule)
+{
+    uint32_t bell = monitor->shared.session->bell;
+    work(monitor, schedule, 0);
+    shared_wait(&monitor->shared, bell, ATTACH_RETRY_NS);
+}
+
+// False if the user gave up first, or if no process let Weft in.
+static bool get_in(struct monitor *monitor, struct launch *launch, struct schedule *schedule,
+                   struct weft_error *err)
+{
+    bool is_wanted = true;
+    while (attach_prepare(monitor) && (is_wanted = !launch_forward_signals(launch)))
+        halt_nap(ATTACH_RETRY_NS);
+    start_clock(monitor);
+    monitor->ledger.is_aside = true;
+    *schedule = settle_in(monitor);
+    for (monitor->attach.is_entering = true; is_wanted && monitor->attach.is_entering;) {
+        uint32_t bell = monitor->shared.session->bell;
+        uint64_t idle_ns = work(monitor, schedule, NO_OWN_COMMAND);
+        if (monitor->attach.is_entering)
+            shared_wait(&monitor->shared, bell, idle_ns);
+        is_wanted = !monitor->attach.is_entering || !launch_forward_signals(launch);
+    }
+    schedule->save_ns = clock_ns(CLOCK_MONOTONIC) + ATTACHED_SAVE_NS;
+    return is_wanted ? attach_any(monitor, err)
+                     : weft_fail(err, WEFT_ERR_USAGE, "interrupted before recording began");
+}
+
+static void serve_attached(struct monitor *monitor, struct launch *launch,
+                           struct schedule *schedule, uint64_t for_ns)
+{
+    uint64_t end_ns = for_ns ? clock_ns(CLOCK_MONOTONIC) + for_ns : UINT64_MAX;
+    for (;;) {
+        uint32_t bell = monitor->shared.session->bell;
+        uint64_t idle_ns = work(monitor, schedule, NO_OWN_COMMAND),
+                 now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (launch_forward_signals(launch) || now_ns >= end_ns || !attach_count_living(monitor))
+            return;
+        shared_wait(&monitor->shared, bell, idle_ns < end_ns - now_ns ? idle_ns : end_ns - now_ns);
+    }
+}
+
+// The run ended as the first process did, unless that goes on.
+static void describe_ending(struct monitor *monitor, int pid)
+{
+    struct def_run *run = defs_run(&monitor->defs);
+    run->ending = ENDING_DETACHED;
+    VECTOR_EACH (row, &monitor->defs.processes)
+        if (row->pid == (uint64_t)pid && row->ending != ENDING_REPLACED) {
+            run->ending = row->ending;
+            run->status = row->status;
+        }
+}
+
+bool monitor_attach(struct monitor_options *options, const struct attach_request *request,
+                    struct monitor_outcome *outcome, struct weft_error *err)
+{
+    struct launch launch = {.witness_socket = -1};
+    WEFT_SCOPED(end_pricing) struct monitor *monitor = the_monitor(options);
+    *outcome = (struct monitor_outcome){0};
+    int first = (int)request->pids.items[0];
+    signal(SIGXFSZ, SIG_IGN);
+    if (!prepare(monitor, refusal_is_peer(first) ? -1 : refusal_status_number(first, "Uid"), err))
+        return false;
+    machine_describe_folder(monitor, first);
+    allow_many_descriptors();
+    requests_read_catalog(monitor);
+    launch_listen(&monitor->shared.session->bell);
+    VECTOR_EACH (pid, &request->pids)
+        attach_add(monitor, (int)*pid);
+
+    struct schedule schedule;
+    struct weft_error trouble;
+    outcome->started = get_in(monitor, &launch, &schedule, err);
+    if (outcome->started) {
+        request->tell(attach_count_living(monitor), request->context);
+        serve_attached(monitor, &launch, &schedule, request->for_ns);
+    }
+    bool is_clean = attach_leave_all(monitor, serve_a_moment, &schedule, &trouble);
+    describe_ending(monitor, first);
+    if (!outcome->started || !finish(monitor, &launch, err))
+        return false;
+    *err = is_clean ? *err : trouble;
+    return is_clean;
 }

@@ -2,6 +2,7 @@
 // recording.
 #pragma once
 
+#include "format/defs.h"
 #include "monitor/choice.h"
 #include "monitor/counters_list.h"
 #include "monitor/memory/options.h"
@@ -47,3 +48,15 @@ bool monitor_run(struct monitor_options *options, struct monitor_outcome *outcom
 // that guest waits for this process to exit.
 bool monitor_serve(struct monitor_options *options, int listener, struct monitor_outcome *outcome,
                    struct weft_error *err);
+
+struct attach_request {
+    struct id_list pids;
+    uint64_t for_ns;                           // 0 for no limit
+    void (*tell)(size_t count, void *context); // once so many are being recorded
+    void *context;
+};
+
+// The same for processes that are running, until they end, the time is up or a signal comes. Then
+// it takes the probes out. False too if some had to stay.
+bool monitor_attach(struct monitor_options *options, const struct attach_request *request,
+                    struct monitor_outcome *outcome, struct weft_error *err);

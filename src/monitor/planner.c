@@ -4,6 +4,7 @@
 #include "monitor/names.h"
 
 #include <fnmatch.h>
+#include <xxhash.h>
 
 static bool add_request(struct module_plan *plan, uint64_t address, enum stub_kind kind,
                         uint32_t id)
@@ -237,4 +238,18 @@ void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
         out->caller.end += place.bias;
         out++;
     }
+}
+
+uint64_t planner_hash(const struct monitor *monitor, struct module_plan *plan)
+{
+    if (plan->hash || !plan->plan)
+        return plan->hash;
+    struct load_reply layout;
+    planner_describe(plan, &layout);
+    WEFT_SCOPED(memory_drop) uint8_t *parcel = memory_zeroed(layout.parcel_bytes, 1);
+    planner_pack(monitor, plan, (struct plan_place){0}, parcel);
+    uint64_t hash = XXH3_64bits_withSeed(parcel, layout.bindings_offset, plan->cells_bytes);
+    VECTOR_EACH (binding, &plan->bindings)
+        hash = XXH3_64bits_withSeed(&binding->row, sizeof binding->row, hash);
+    return plan->hash = hash | 1;
 }

@@ -15,6 +15,7 @@ struct module_plan {
     struct plan_key key;
     struct plan *plan; // NULL if nothing is patched
     uint32_t cells_bytes;
+    uint64_t hash; // 0 until it is asked for
     VECTOR(struct stub_request) requests;
     struct map request_by_address; // the index plus one
     struct map displaced;          // an address -> the hook that the order's took it from, plus one
@@ -31,3 +32,6 @@ void planner_describe(const struct module_plan *plan, struct load_reply *reply);
 // Writes every byte of the parcel.
 void planner_pack(const struct monitor *monitor, const struct module_plan *plan,
                   struct plan_place place, uint8_t *parcel);
+
+// Of the stubs and the pokes, wherever they are placed.
+uint64_t planner_hash(const struct monitor *monitor, struct module_plan *plan);

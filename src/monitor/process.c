@@ -1,5 +1,6 @@
 #include "monitor/process.h"
 
+#include "monitor/attach/found.h"
 #include "monitor/drain.h"
 #include "monitor/modules.h"
 #include "monitor/stream.h"
@@ -9,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -48,9 +50,15 @@ void process_find_rings(struct monitor *monitor)
         struct process *process = monitor->units.items[owner].process;
         if (!process || process->unit != owner || !process->def)
             continue;
-        *use = (struct unit_use){shared_map_unit(&monitor->shared, unit), process};
-        if (use->memory)
-            vector_push(&process->streams, stream_new(process, use->memory, unit));
+        struct ring *ring = shared_map_unit(&monitor->shared, unit);
+        enum ring_owner taker =
+            ring && process->is_late ? found_take_ring(process, ring, unit) : RING_IS_NEW;
+        if (taker == RING_IS_BLANK)
+            munmap(ring, SESSION_UNIT_BYTES);
+        else
+            *use = (struct unit_use){ring, process};
+        if (ring && taker == RING_IS_NEW)
+            vector_push(&process->streams, stream_new(process, ring, unit));
     }
 }
 
@@ -147,19 +155,28 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
 {
     if (process->def)
         close_measurement(monitor, process, ending, status);
-    bool never_joined = process->exec_time && !process->unfollowed && ending != ENDING_REPLACED;
+    bool never_joined = process->exec_time && !process->unfollowed && ending != ENDING_REPLACED &&
+                        ending != ENDING_DETACHED;
     if (never_joined && !monitor->shared.session->escapes) // which would give the very reason
         monitor_note(monitor, NOTE_MISSING,
                      "a program was not measured: it ended as it started, or had no memory to "
                      "spare for Weft");
     // A process that is still running at the end of the run keeps using its memory.
-    bool is_gone = ending != ENDING_UNKNOWN;
+    bool is_gone = ending != ENDING_UNKNOWN && ending != ENDING_DETACHED;
+    if (process->channel && ending == ENDING_DETACHED) {
+        shared_trim_unit(process->channel, offsetof(struct channel, data));
+        shared_wake(&process->channel->answered);
+    }
     // The channel goes first: that is how a vfork child learns to leave the wiped ring alone.
     if (process->channel && is_gone)
         free_unit(monitor, process->unit);
     VECTOR_EACH (stream, &process->streams) {
-        if (is_gone)
+        if (!(*stream)->unit)
+            munmap((*stream)->ring, sizeof(struct ring));
+        else if (is_gone)
             free_ring(monitor, *stream);
+        else if (ending == ENDING_DETACHED)
+            shared_trim_unit((*stream)->ring, offsetof(struct ring, blocks));
         free(*stream);
     }
     descriptor_drop(&process->pidfd);
@@ -211,13 +228,14 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
                     const struct hello_request *hello, uint64_t time)
 {
     child->job = parent->job;
+    child->is_waiting = parent->is_waiting;
     if (parent->def) {
         if (!parent->ended)
             drain_process(monitor, parent);
         struct def_process row = monitor->defs.processes.items[parent->def];
-        child->def = defs_add(
-            &monitor->defs, DEFS_PROCESS,
-            &(struct def_process){hello->pid, parent->def, row.name, row.command, .begin = time});
+        child->def = defs_add(&monitor->defs, DEFS_PROCESS,
+                              &(struct def_process){hello->pid, parent->def, row.name, row.command,
+                                                    .begin = time, .attached = row.attached});
         child->silent = parent->silent;
         jobs_begin(monitor, child, true);
     }
@@ -249,6 +267,7 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
     process->channel = channel;
     process->unit = unit;
     process->agent = hello->agent;
+    process->is_late = hello->is_late;
     uint64_t time = clock_ticks_at(monitor->clock, hello->cycles);
     if (hello->forked_from && hello->forked_from < process->serial) {
         inherit(monitor, process, monitor->processes.items[hello->forked_from - 1], hello, time);
@@ -261,9 +280,14 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
     const struct job_context *above = earlier && earlier->unit ? &earlier->job
                                       : parent                 ? &parent->job
                                                : guests_context(monitor, (int)hello->parent_pid);
+    above = above ? above : attach_job(monitor, process->pid);
     bool is_program =
         jobs_place(monitor, process, above, program) && !choice_is_launcher(basename(program));
     if (!is_program && !monitor->options->measure_launchers)
+        return process;
+    process->is_waiting =
+        monitor->options->paused && !hello->is_late && attach_may_wait(monitor, process->pid);
+    if (process->is_waiting)
         return process;
     process->silent = monitor->options->paused;
     process->def = defs_add(&monitor->defs, DEFS_PROCESS,
@@ -271,7 +295,8 @@ struct process *process_hello(struct monitor *monitor, uint32_t unit, struct cha
                                                   earlier_def ? earlier_def
                                                   : parent    ? parent->def
                                                               : 0,
-                                                  basename(program), command, .begin = time});
+                                                  basename(program), command, .begin = time,
+                                                  .attached = hello->is_late});
     jobs_begin(monitor, process, false);
     governor_begin_process(monitor, process, time);
     return process;
@@ -362,6 +387,11 @@ void process_reaped(struct monitor *monitor, int pid, int status)
         end_with_status(monitor, process, status);
     else
         endings_explain(monitor, pid, status);
+}
+
+void process_detach(struct monitor *monitor, struct process *process)
+{
+    end_process(monitor, process, ENDING_DETACHED, 0);
 }
 
 void process_end_all(struct monitor *monitor)

@@ -23,6 +23,8 @@ void process_check_lives(struct monitor *monitor, int except_pid);
 void process_before_reaping(struct monitor *monitor, int pid);
 // Ends the process with this pid, or says how it had ended. `status` is waitpid's.
 void process_reaped(struct monitor *monitor, int pid, int status);
+// Ends the record of a process that goes on.
+void process_detach(struct monitor *monitor, struct process *process);
 void process_end_all(struct monitor *monitor);
 
 // Whether any process may still send events.

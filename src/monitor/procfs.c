@@ -30,7 +30,12 @@ char *procfs_name(int pid)
 
 long procfs_stat_field(int pid, int field)
 {
-    WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(pid, "stat");
+    return procfs_field(pid, "stat", field);
+}
+
+long procfs_field(int pid, const char *name, int field)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(pid, name);
     const char *at = strrchr((char *)text.items, ')'); // the name may hold anything
     for (int passed = 2; at && passed < field; passed++)
         at = strchr(at + 1, ' ');

@@ -11,6 +11,8 @@ char *procfs_name(int pid);
 
 // A number of /proc/PID/stat, counted from 1 as in proc(5), from the 4th on. -1 on failure.
 long procfs_stat_field(int pid, int field);
+// The same for a file of that form, such as a thread's.
+long procfs_field(int pid, const char *name, int field);
 #define PROCFS_PARENT 4
 #define PROCFS_EXIT_STATUS 52 // of a zombie, as waitpid gives it
 

@@ -47,7 +47,7 @@ static bool gains_privileges(int fd)
            (getuid() && fgetxattr(fd, "security.capability", NULL, 0) > 0);
 }
 
-static const char *obstacle_in(const struct binary_info *info)
+const char *program_obstacle_in(const struct binary_info *info)
 {
     if (!info->native)
         return "is not a 64-bit program for this CPU";
@@ -66,7 +66,7 @@ const char *program_obstacle(int fd, const char *path, const struct binary_info 
         return "may be executed but not read";
     if (fd >= 0 && gains_privileges(fd))
         return "is setuid, setgid or has file capabilities";
-    return info ? obstacle_in(info) : NULL;
+    return info ? program_obstacle_in(info) : NULL;
 }
 
 static void write_preload(const struct monitor *monitor, const struct binary_info *info,

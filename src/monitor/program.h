@@ -15,3 +15,6 @@ void program_inspect(struct monitor *monitor, const struct exec_request *request
 // Why the agent cannot enter the program, as words that follow its name; or NULL. `info` is NULL
 // for a file that is not ELF.
 const char *program_obstacle(int fd, const char *path, const struct binary_info *info);
+
+// Why a program of this kind cannot load the agent, as in "is statically linked"; or NULL.
+const char *program_obstacle_in(const struct binary_info *info);

@@ -1,6 +1,7 @@
 #include "monitor/requests.h"
 
 #include "monitor/drain.h"
+#include "monitor/files.h"
 #include "monitor/modules.h"
 #include "monitor/order/order.h"
 #include "monitor/process.h"
@@ -55,6 +56,24 @@ static void take_catalog(struct monitor *monitor, struct catalog_request counts,
         api->group %= GROUP_LIMIT;
     }
     monitor->shared.session->catalog_known = 1;
+}
+
+void requests_read_catalog(struct monitor *monitor)
+{
+    static const char *const sections[] = {"weft_runtimes", "weft_hooks", "weft_apis"};
+    struct binary *agent = files_agent(monitor);
+    size_t sizes[COUNT_OF(sections)] = {0};
+    WEFT_SCOPED(buffer_fini) struct buffer rows = {0};
+    for (size_t i = 0; agent && i < COUNT_OF(sections); i++) {
+        const void *bytes = binary_section(agent, sections[i], &sizes[i]);
+        buffer_append(&rows, bytes, sizes[i]);
+    }
+    vector_extend(&rows, CHANNEL_DATA_BYTES);
+    take_catalog(monitor,
+                 (struct catalog_request){sizes[0] / sizeof(struct runtime),
+                                          sizes[1] / sizeof(struct hook),
+                                          sizes[2] / sizeof(struct api)},
+                 rows.items);
 }
 
 static void answer_stranger(struct monitor *monitor, uint32_t unit, struct channel *channel,

@@ -2,12 +2,12 @@
 // beyond that, so a stack that is cut short lacks only untraced ones.
 #include "monitor/sample_events.h"
 
+#include "monitor/files.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/planner.h"
 #include "monitor/search/search.h"
 
-#include <fcntl.h>
 #include <math.h>
 #include <sys/uio.h>
 
@@ -15,12 +15,7 @@
 static struct binary *agent_at(struct monitor *monitor, const struct process *process,
                                uint64_t address)
 {
-    struct weft_error ignored;
-    if (!monitor->agent_binary &&
-        binary_open(fcntl(monitor->agent_fd, F_DUPFD_CLOEXEC, 0), monitor->agent_path,
-                    &monitor->agent_binary, &ignored))
-        binary_trust_file(monitor->agent_binary);
-    struct binary *agent = monitor->agent_binary;
+    struct binary *agent = files_agent(monitor);
     return agent && address - process->agent.bias < binary_info(agent)->code_end ? agent : NULL;
 }
 

@@ -157,6 +157,15 @@ bool sampler_read_runnable_ns(const struct stream *stream, uint64_t *ns)
     return is_known;
 }
 
+void sampler_start_late(struct stream *stream)
+{
+    struct schedule_figures so_far;
+    read_schedule(stream, &so_far);
+    stream->sampler.seen_cpu_ns = so_far.cpu_ns;
+    stream->sampler.seen_wait_ns = so_far.wait_ns;
+    stream->sampler.seen_switches = so_far.switches;
+}
+
 // Without the kernel's figures, threads are taken to wait whenever they leave no CPU free.
 static double guess_wait_ns(const struct process *process, uint64_t gap_ns)
 {

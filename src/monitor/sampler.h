@@ -37,6 +37,8 @@ struct timer_sample {
 // Now and then, looks at how the thread has lately run: charges it with its waits for a CPU, and
 // under a budget starts or stops sampling it.
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns);
+// For a thread that was running before the recording began.
+void sampler_start_late(struct stream *stream);
 // Charges a thread that has ended with its waits since then. A second call adds nothing.
 void sampler_charge_last_wait(struct monitor *monitor, struct stream *stream);
 void sampler_end_thread(struct monitor *monitor, struct sampler *sampler);

@@ -21,12 +21,17 @@ static void *map_memory_file(struct shared *shared)
 }
 
 // The limit on file sizes applies to a memory file too, but not to a System V segment.
-static void *map_segment(struct shared *shared)
+static void *map_segment(struct shared *shared, long owner)
 {
     shared->segment = shmget(IPC_PRIVATE, SESSION_BYTES, 0600 | SHM_NORESERVE);
     if (shared->segment < 0)
         return MAP_FAILED;
     char *whole = shmat(shared->segment, NULL, 0);
+    struct shmid_ds rights;
+    if (owner >= 0 && !shmctl(shared->segment, IPC_STAT, &rights)) {
+        rights.shm_perm.uid = (uid_t)owner;
+        shmctl(shared->segment, IPC_SET, &rights);
+    }
     shmctl(shared->segment, IPC_RMID, NULL); // it stays for as long as it is mapped
     if (whole != MAP_FAILED)
         munmap(whole + SESSION_UNIT_BYTES, SESSION_BYTES - SESSION_UNIT_BYTES);
@@ -44,7 +49,7 @@ static void hold_life(struct session *session, uint32_t which)
     session->life_in_use = which;
 }
 
-bool shared_open(struct shared *shared, uint32_t budget_ppm, struct weft_error *err)
+bool shared_open(struct shared *shared, uint32_t budget_ppm, long stranger, struct weft_error *err)
 {
     *shared = (struct shared){NULL, -1, -1};
     struct stat pid_namespace;
@@ -52,7 +57,8 @@ bool shared_open(struct shared *shared, uint32_t budget_ppm, struct weft_error *
         return weft_fail_errno(err, "cannot read /proc/self/ns/pid");
     struct rlimit file_size;
     bool limited = !getrlimit(RLIMIT_FSIZE, &file_size) && file_size.rlim_cur < SESSION_BYTES;
-    struct session *session = limited ? map_segment(shared) : map_memory_file(shared);
+    struct session *session =
+        limited || stranger >= 0 ? map_segment(shared, stranger) : map_memory_file(shared);
     if (session == MAP_FAILED)
         return weft_fail_errno(err, "cannot make the memory that is shared with the program");
 
@@ -62,6 +68,13 @@ bool shared_open(struct shared *shared, uint32_t budget_ppm, struct weft_error *
     hold_life(session, 0);
     shared->session = session;
     return true;
+}
+
+// Unlocking would follow pointers that the program can write.
+void shared_leave(struct shared *shared)
+{
+    for (size_t i = 0; i < COUNT_OF(shared->session->life); i++)
+        __atomic_store_n(&shared->session->life[i].__data.__lock, 0, __ATOMIC_SEQ_CST);
 }
 
 void shared_take_over(struct shared *shared)
@@ -109,6 +122,11 @@ void shared_spoil_unit(struct shared *shared, uint32_t unit, void *memory)
     shared->session->units[unit] = UNIT_SPOILED;
     madvise(memory, SESSION_UNIT_BYTES, MADV_REMOVE);
     munmap(memory, SESSION_UNIT_BYTES);
+}
+
+void shared_trim_unit(void *memory, size_t offset)
+{
+    madvise((char *)memory + offset, SESSION_UNIT_BYTES - offset, MADV_REMOVE);
 }
 
 void shared_wait(struct shared *shared, uint32_t bell, uint64_t timeout_ns)

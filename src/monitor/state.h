@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/map.h"
 #include "format/defs.h"
+#include "monitor/attach/attach.h"
 #include "monitor/charges.h"
 #include "monitor/clock.h"
 #include "monitor/counts.h"
@@ -78,7 +79,7 @@ struct stream_work {
 struct stream {
     struct process *process;
     struct ring *ring;
-    uint32_t unit;
+    uint32_t unit;        // 0, with a blank ring, until a thread that was found running takes one
     uint32_t block, slot; // where reading goes on
     uint64_t next_time;   // of the event that waits for its turn among the threads
 
@@ -112,7 +113,8 @@ struct process {
     bool ended, unfollowed, silent, exited;
     bool has_own_rank; // its runtime has said which it is, whatever its launcher did
     bool may_be_rank;
-    bool is_late; // it, or the process that it is a fork of, ran before Weft came
+    bool is_waiting; // under --paused, with no probes
+    bool is_late;    // it, or the process that it is a fork of, ran before Weft came
     struct job_context job;
     uint64_t exec_time, exit_time;
     uint64_t last_thread_end;
@@ -182,6 +184,7 @@ struct monitor {
     struct jobs jobs;
     struct hosts hosts;
     struct guests guests;
+    struct attach attach;
     struct endings endings;
     struct run_heap heap;
     struct order_keeper *order; // NULL unless one is recorded or replayed

@@ -60,7 +60,7 @@ static void put_boundary(struct stream *stream, enum event_kind kind, uint64_t c
     stream->process->silent = silent;
 }
 
-static void begin_thread(struct monitor *monitor, struct stream *stream, uint64_t time,
+void stream_begin_thread(struct monitor *monitor, struct stream *stream, uint64_t time,
                          uint32_t tid, const union raw_slot *following)
 {
     struct process *process = stream->process;
@@ -255,7 +255,7 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
     uint64_t word = slot.word & RAW_WORD_MASK;
     if (!stream->tid) {
         if (kind == RAW_THREAD_BEGIN && (uint32_t)word)
-            begin_thread(monitor, stream, time, word, following);
+            stream_begin_thread(monitor, stream, time, word, following);
         return;
     }
     if (kind == RAW_PAUSE) {

@@ -5,6 +5,10 @@
 
 struct stream *stream_new(struct process *process, struct ring *ring, uint32_t unit);
 
+// `following` is as for RAW_THREAD_BEGIN. The thread starts in the frames of process->inherited.
+void stream_begin_thread(struct monitor *monitor, struct stream *stream, uint64_t time,
+                         uint32_t tid, const union raw_slot *following);
+
 struct stream_bounds {
     uint64_t now_cycles; // events from this moment on are left for later
     uint64_t turn_end;   // an event that depends on other threads is read only before this tick

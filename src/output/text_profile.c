@@ -1,6 +1,7 @@
 // The sections on code: the flat profile, call paths and threads.
 #include "output/parts.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -196,6 +197,28 @@ static int compare_threads(const void *left, const void *right)
     return a < b ? -1 : 1;
 }
 
+static void print_found_in(struct page *page, const struct report *report,
+                           const struct thread_row **threads, size_t count)
+{
+    bool has_title = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct thread_row *thread = threads[i];
+        if (!thread->found_in)
+            continue;
+        if (!has_title)
+            print_title(page, "Calls that began before Weft attached; only their time since counts",
+                        0, 0);
+        has_title = true;
+        WEFT_SCOPED(memory_drop)
+        char *label =
+            report->run.processes > 1
+                ? memory_printf("  %s/%" PRId64 "  ",
+                                word_process(thread->id.pid, thread->id.of).text, thread->id.number)
+                : memory_printf("  %" PRId64 "  ", thread->id.number);
+        page_paragraph(page, STYLE_PLAIN, label, "%s", thread->found_in);
+    }
+}
+
 bool print_threads(struct page *page, const struct report *report, size_t rows)
 {
     static const char *const headings[] = {"*thread", ">time",         ">running", ">waiting",
@@ -232,6 +255,7 @@ bool print_threads(struct page *page, const struct report *report, size_t rows)
     if (helpers)
         page_line(page, STYLE_DIM, "Left out: %s idle helper thread%s. --thread selects them too.",
                   word_count(helpers).text, plural(helpers));
+    print_found_in(page, report, order, shown_count);
     print_function_spread(page, report, rows);
     return true;
 }

@@ -51,6 +51,7 @@ struct hello_request {
     uint64_t fork_token;   // see RAW_FORK; 0 if none
     uint64_t cycles;
     struct agent_place agent;
+    bool is_late; // the monitor has attached to it, or to the process that it is a fork of
 };
 
 struct hello_reply {
@@ -84,6 +85,7 @@ struct load_reply {
     uint64_t parcel_bytes;
     uint32_t order_key, order_caller; // see protocol/lanes.h
     uint64_t cells_bytes;             // the room to leave below the image; whole pages
+    uint64_t plan_hash; // the same for the same parcel in any recording; 0 if not worked out
 };
 
 // MPI libraries load and drop dozens of components as they start, and none is ever patched. The

@@ -52,6 +52,7 @@ struct session {
     struct counters_plan counters;
     bool places_accesses; // for the memory monitor; see protocol/touches.h
     struct spells spells;
+    _Atomic uint32_t is_paused, start_asked; // under --paused; the monitor clears both
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
     _Atomic uint32_t escapes;       // a bit for each enum escape

@@ -97,7 +97,7 @@ static struct order_thread *take_new_lane(void)
            !atomic_compare_exchange_weak(&order_hub->lane_limit, &index, index + 1))
         continue;
     if (index < ORDER_MAX_LANES) {
-        uint64_t *ring = link_take_unit(UNIT_OF_ORDER, 0, &unit);
+        uint64_t *ring = link_take_unit(UNIT_OF_ORDER, 0, NULL, &unit);
         order_hub->lanes[index].unit = ring ? unit : 0;
         return add_thread(index, ring);
     }

@@ -8,7 +8,6 @@
 
 #define REACH ((uintptr_t)0x7fff0000)
 #define LOWEST_ADDRESS ((uintptr_t)1 << 20)
-#define CLAIMED_BITS 13 // each page is a mapping, and a process may have only so many
 #define WRITABLE_CODE (PROT_READ | PROT_WRITE | PROT_EXEC)
 
 static void *try_mapping(uintptr_t hint, uintptr_t start, uintptr_t end, size_t bytes)
@@ -133,16 +132,15 @@ bool code_poke_live(struct code_opening *opening, const struct poke *poke)
     return true;
 }
 
-// An open hash table of the pages, which is never more than half full.
-static _Atomic uintptr_t claimed[1 << CLAIMED_BITS];
+_Atomic uintptr_t code_claimed[1 << CLAIMED_BITS];
 static unsigned claimed_count;
 
 static _Atomic uintptr_t *claim_of(uintptr_t page)
 {
     size_t index = hash_bits(page, CLAIMED_BITS);
-    while (claimed[index] && claimed[index] != page)
+    while (code_claimed[index] && code_claimed[index] != page)
         index = (index + 1) % (1 << CLAIMED_BITS);
-    return &claimed[index];
+    return &code_claimed[index];
 }
 
 bool code_is_claimed(uintptr_t address)

@@ -34,3 +34,7 @@ bool code_poke_live(struct code_opening *opening, const struct poke *poke);
 bool code_claim_page(uintptr_t address);
 // Whether the address is in such a page. Signal-safe.
 bool code_is_claimed(uintptr_t address);
+
+// An open hash table of those pages, which is never more than half full.
+#define CLAIMED_BITS 13 // each page is a mapping, and a process may have only so many
+extern _Atomic uintptr_t code_claimed[1 << CLAIMED_BITS];

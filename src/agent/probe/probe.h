@@ -10,8 +10,9 @@
 // Returns false if the kernel will not restart an interrupted write to a ring.
 bool probe_init(void);
 void probe_locate_thunks(struct agent_place *place);
-// Sends every return down the slow path. No other thread may be running yet.
-bool probe_divert_returns(void);
+extern _Atomic uint32_t thunks_used;
+// Sends every return down the slow path, or no longer. No probe may be in.
+bool probe_divert_returns(bool slowly);
 
 // Fills a stub image's first slots, or sends its probes past the agent for good.
 void probe_connect(uintptr_t *slots);

@@ -36,6 +36,7 @@ void exec_set_ring_lent(bool lent)
 static void watch_vfork(struct call *call)
 {
     (void)call;
+    thread_ring();
     exec_set_ring_lent(true);
 }
 WATCHER(libc, vfork, watch_vfork);

@@ -10,6 +10,8 @@
 #include "agent/order/hook.h"
 #include "agent/probe/code.h"
 #include "agent/probe/probe.h"
+#include "agent/process/door.h"
+#include "agent/process/images.h"
 #include "agent/process/plugins.h"
 #include "agent/process/unwind_table.h"
 #include "agent/ring.h"
@@ -30,6 +32,7 @@ struct module {
     const void *unwind_header;
     struct stub_image stubs;
     struct module_origin origin;
+    struct kept_image *kept;
     uint32_t loaded_at_step; // 0 for a plug-in, of which the monitor is not told
     uint32_t plugin;         // its place in the channel
     bool lacks_unwind_tables, still_loaded, lacks_cell;
@@ -124,9 +127,10 @@ const struct stub_image *modules_find_stubs(uintptr_t address)
     return NULL;
 }
 
+// With no bytes, it only tells the monitor where the parcel is.
 static bool fetch_parcel(struct channel *channel, uint32_t slot, char *parcel, size_t bytes)
 {
-    for (size_t offset = 0; offset < bytes; offset += CHANNEL_DATA_BYTES) {
+    for (size_t offset = 0; !offset || offset < bytes; offset += CHANNEL_DATA_BYTES) {
         channel->request.fetch = (struct fetch_request){slot, (uintptr_t)parcel, offset};
         if (!link_ask(channel, REQUEST_FETCH))
             return false;
@@ -169,37 +173,54 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
         slots[binding->slot] = fits_its_runtime(hook) ? (uintptr_t)hook->handler : binding->address;
 }
 
-static enum patch_outcome install(struct channel *channel, struct module *module,
-                                  const struct load_reply *plan, struct code_module code,
-                                  uintptr_t start, uintptr_t end)
+// An image that is used again stays executable, since a thread may be in it.
+static enum patch_outcome fill(struct channel *channel, const struct module *module,
+                               const struct load_reply *plan, const struct kept_image *image,
+                               bool is_new)
 {
-    size_t parcel_bytes = page_ceiling(plan->parcel_bytes);
-    char *cells = code_allocate_near(start, end, plan->cells_bytes + parcel_bytes);
-    if (!cells)
-        return PATCH_NO_ROOM;
-    char *parcel = cells + plan->cells_bytes;
-    SYSCALL(madvise, parcel, parcel_bytes, MADV_POPULATE_WRITE);
-
-    enum patch_outcome outcome = PATCH_NO_ROOM;
-    if (fetch_parcel(channel, module - modules, parcel, plan->parcel_bytes)) {
-        const struct binding *bindings = (const void *)(parcel + plan->bindings_offset);
-        for (size_t i = 0; i < plan->binding_count; i++)
-            bind(module, (uintptr_t *)parcel, &bindings[i]);
-        outcome = PATCH_DONE;
-    }
-    if (outcome == PATCH_DONE && plan->image_bytes) {
+    char *parcel = (char *)image->image;
+    struct code_opening opening = {0};
+    if (is_new)
+        SYSCALL(madvise, parcel, image->parcel_end - image->image, MADV_POPULATE_WRITE);
+    else if (plan->image_bytes && !code_open(&opening, image->image, plan->rows_offset))
+        return PATCH_FORBIDDEN;
+    bool fetched = fetch_parcel(channel, module - modules, parcel, is_new ? plan->parcel_bytes : 0);
+    const struct binding *bindings = (const void *)(parcel + plan->bindings_offset);
+    for (size_t i = 0; fetched && i < plan->binding_count; i++)
+        bind(module, (uintptr_t *)parcel, &bindings[i]);
+    if (fetched && plan->image_bytes)
         probe_connect((uintptr_t *)parcel);
-        outcome =
-            SYSCALL(mprotect, cells, plan->cells_bytes + plan->pokes_offset, PROT_READ | PROT_EXEC)
-                ? PATCH_FORBIDDEN
-                : code_patch(code, (void *)(parcel + plan->pokes_offset), plan->poke_count);
+    code_close(&opening);
+    if (!fetched)
+        return PATCH_NO_ROOM;
+    return is_new &&
+                   SYSCALL(mprotect, image->start, image->end - image->start, PROT_READ | PROT_EXEC)
+               ? PATCH_FORBIDDEN
+               : PATCH_DONE;
+}
+
+// During a visit the module's code may be running, so its pokes are left to the monitor.
+static enum patch_outcome install(struct channel *channel, const struct load_request *request,
+                                  const struct load_reply *plan, struct code_module code,
+                                  struct extent all)
+{
+    struct module *module = &modules[request->slot];
+    struct kept_image *earlier = images_find(request, plan->plan_hash);
+    struct kept_image *image = earlier ? earlier : images_add(request, plan, all.start, all.end);
+    if (!image)
+        return PATCH_NO_ROOM;
+    enum patch_outcome outcome = fill(channel, module, plan, image, !earlier);
+    if (outcome == PATCH_DONE && plan->image_bytes && !link_state.visitor)
+        outcome = code_patch(code, (const void *)image->pokes, image->poke_count);
+    if (outcome == PATCH_DONE && plan->image_bytes) {
+        image->slot = request->slot;
+        image->in_use = true;
+        module->kept = image;
+        module->stubs = (struct stub_image){image->start, image->end,          image->image,
+                                            image->image, (void *)image->rows, image->row_count};
+    } else if (!earlier) {
+        images_remove(image);
     }
-    size_t kept = outcome == PATCH_DONE ? plan->cells_bytes + plan->pokes_offset : 0;
-    SYSCALL(munmap, cells + kept, plan->cells_bytes + parcel_bytes - kept);
-    if (kept)
-        module->stubs =
-            (struct stub_image){(uintptr_t)cells,  (uintptr_t)cells + kept,    (uintptr_t)parcel,
-                                (uintptr_t)parcel, parcel + plan->rows_offset, plan->row_count};
     return outcome;
 }
 
@@ -237,9 +258,8 @@ static void prepare_module(struct channel *channel, const struct load_request *r
          link_state.measured && handler < __stop_weft_on_module; handler++)
         (*handler)(code.bias, code.headers, code.header_count);
 
-    enum patch_outcome outcome = reply->parcel_bytes
-                                     ? install(channel, module, reply, code, all.start, all.end)
-                                     : PATCH_DONE;
+    enum patch_outcome outcome =
+        reply->parcel_bytes ? install(channel, request, reply, code, all) : PATCH_DONE;
     if (outcome != PATCH_DONE) {
         channel->request.failure = (struct failure_request){request->slot, outcome};
         link_ask(channel, REQUEST_PATCH_FAILED);
@@ -259,7 +279,7 @@ static void announce(struct channel *channel, struct arrivals *arrivals)
     arrivals->count = arrivals->name_bytes = 0;
     if (!count || !link_ask(channel, REQUEST_LOAD))
         return;
-    for (uint32_t i = 0; i < count && !link_is_closed(); i++)
+    for (uint32_t i = 0; i < count && !link_is_gone(); i++)
         if (channel->reply.loads[i].header_count)
             prepare_module(channel, &arrivals->modules[i], &channel->reply.loads[i]);
 }
@@ -308,7 +328,7 @@ static void remove_module(struct channel *channel, struct module *module)
         if (runtime->end && runtime->start == module->code_start)
             runtime->start = runtime->end = 0;
     // The stubs can go too: a thread inside one would be about to run the unmapped module.
-    struct stub_image stubs = module->stubs;
+    struct kept_image *image = module->kept;
     bool is_plugin = !module->loaded_at_step;
     if (is_plugin)
         channel->plugins[module->plugin].code_end = 0;
@@ -316,8 +336,8 @@ static void remove_module(struct channel *channel, struct module *module)
     *module = (struct module){0};
     if (is_plugin)
         return;
-    if (stubs.start)
-        SYSCALL(munmap, stubs.start, stubs.end - stubs.start);
+    if (image)
+        images_remove(image);
     link_state.module_steps++;
     channel->request.unloaded_slot = module - modules;
     link_ask(channel, REQUEST_UNLOAD);
@@ -359,7 +379,7 @@ static void catch_up(struct channel *channel)
     struct arrivals arrivals = {0};
     bool first = true;
     EACH_LINK_MAP (map)
-        if (map->l_ld && !find_module(map) && !address_in_agent(map->l_addr) && !link_is_closed()) {
+        if (map->l_ld && !find_module(map) && !address_in_agent(map->l_addr) && !link_is_gone()) {
             add_module(channel, &arrivals, map, first);
             first = false;
         }
@@ -377,6 +397,7 @@ static void follow_loader(void)
     if (!channel)
         return;
     latch_take(&link_state.own->code_lock);
+    adding |= door_is_leaving(); // so nothing more is patched
     if (removing && has_late_stubs && !atomic_exchange(&channel->unmapping, 1))
         link_ask(channel, REQUEST_UNMAPPING);
     if (!adding && !removing) {
@@ -385,7 +406,7 @@ static void follow_loader(void)
     }
     latch_release(&link_state.own->code_lock);
     link_end();
-    if (link_is_closed()) // it closed while this thread held the lock
+    if (link_is_gone()) // it closed while this thread held the lock
         modules_disconnect();
 }
 
@@ -402,15 +423,48 @@ static void watch_loader(struct call *call)
 }
 WATCHER(loader, _dl_debug_state, watch_loader);
 
-void modules_start(void)
+static void find_loader(void)
 {
     // A program that names _r_debug gets a stale copy of it; DT_DEBUG leads to the real one.
     loader = (const struct r_debug_extended *)&_r_debug;
     for (const ElfW(Dyn) *entry = _r_debug.r_map->l_ld; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
             loader = (const struct r_debug_extended *)entry->d_un.d_ptr;
+}
+
+void modules_start(void)
+{
+    find_loader();
     follow_loader();
     has_started = true;
+}
+
+static bool is_loaded(const struct kept_image *image)
+{
+    EACH_LINK_MAP (map)
+        if ((uintptr_t)map->l_ld == image->dynamic && map->l_addr == image->bias)
+            return true;
+    return false;
+}
+
+void modules_forget(void)
+{
+    find_loader();
+    has_started = true;
+    uint32_t count = atomic_exchange(&module_limit, 0);
+    memset(modules, 0, count * sizeof *modules);
+    for (struct runtime *runtime = __start_weft_runtimes; runtime < __stop_weft_runtimes; runtime++)
+        runtime->start = runtime->end = 0;
+    for (struct kept_image *image = images; image < images + weft_agent_door.image_limit; image++) {
+        image->in_use = false;
+        if (image->dynamic && !is_loaded(image))
+            images_remove(image);
+    }
+}
+
+void modules_stage(void)
+{
+    follow_loader();
 }
 
 static void watch_protection(struct call *call)
@@ -465,7 +519,8 @@ bool modules_take_orders(void)
     uint32_t taken = channel->orders_taken, given = channel->orders_given;
     if (taken == given || !latch_try(&link_state.own->code_lock))
         return false;
-    bool may = !channel->unmapping && !atomic_exchange(&channel->code_busy, 1);
+    bool may =
+        !door_is_leaving() && !channel->unmapping && !atomic_exchange(&channel->code_busy, 1);
     if (may) {
         struct code_opening opening = {0};
         given = channel->orders_given;

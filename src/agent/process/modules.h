@@ -7,6 +7,9 @@
 
 // Shows the monitor what is loaded and patches it. Signals must be blocked.
 void modules_start(void);
+// For a visit (agent/process/door.c): empties the table, and fills it with all but the pokes.
+void modules_forget(void);
+void modules_stage(void);
 
 // Carries out the monitor's orders; false if there were none. Signals must be blocked.
 bool modules_take_orders(void);

@@ -32,6 +32,7 @@ enum stage {
 
 static struct agent_thread blank, lost;
 static struct agent_thread *pool;
+static _Atomic uint32_t pool_limit; // no place from here on was ever used
 
 AGENT_TLS struct agent_thread *thread_self = &blank;
 // Kept here, and not in the pool, because a forked child needs them too.
@@ -39,14 +40,34 @@ static AGENT_TLS uintptr_t stack_low, stack_high;
 
 IMPORT(libc, int, pthread_attr_getstacksize, (const pthread_attr_t *, size_t *));
 
+static bool make_pool(void)
+{
+    pool = system_allocate(MAX_THREADS * sizeof *pool);
+    return pool && !SYSCALL(madvise, pool, MAX_THREADS * sizeof *pool, MADV_WIPEONFORK);
+}
+
 bool threads_init(uintptr_t stack_top)
 {
     struct rlimit limit = {0};
     SYSCALL(getrlimit, RLIMIT_STACK, &limit);
     stack_high = stack_top;
     stack_low = stack_top - (limit.rlim_cur < MAX_FIRST_STACK ? limit.rlim_cur : MAX_FIRST_STACK);
-    pool = system_allocate(MAX_THREADS * sizeof *pool);
-    return pool && !SYSCALL(madvise, pool, MAX_THREADS * sizeof *pool, MADV_WIPEONFORK);
+    return make_pool();
+}
+
+bool threads_attach(struct door *door)
+{
+    door->blank_thread = (uintptr_t)&blank;
+    door->lost_thread = (uintptr_t)&lost;
+    door->stack_low_at = (int64_t)((uintptr_t)&stack_low - cpu_thread_handle());
+    door->stack_high_at = (int64_t)((uintptr_t)&stack_high - cpu_thread_handle());
+    if (!pool)
+        return make_pool();
+    long pid = SYSCALL(getpid);
+    for (uint32_t i = 0; i < pool_limit; i++)
+        if (pool[i].tid && pool[i].stage != STAGE_FREE)
+            pool[i].stage = SYSCALL(tgkill, pid, pool[i].tid, 0) ? STAGE_FREE : STAGE_IN_USE;
+    return true;
 }
 
 uintptr_t thread_stack_end(uintptr_t sp)
@@ -74,6 +95,9 @@ static struct agent_thread *take_thread(void)
             continue;
         if (ended >= BELL_ENDED_THREADS)
             link_ring_bell();
+        for (uint32_t limit = pool_limit; limit <= i;)
+            atomic_compare_exchange_weak(&pool_limit, &limit, i + 1);
+        thread->tid = 0;
         thread->start = NULL;
         thread->creation = 0;
         return thread;
@@ -100,9 +124,13 @@ static void emit_own_name(struct emit *e)
 static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
 {
     uint32_t unit;
-    if (thread && !thread->ring)
-        thread->ring = link_take_unit(UNIT_RING, link_state.own->unit, &unit);
-    if (!thread || !thread->ring) {
+    if (thread && (!thread->ring || thread->attachment != link_state.attachment)) {
+        struct ring *ring = link_take_unit(UNIT_RING, link_state.own->unit, thread->ring, &unit);
+        thread->attachment = ring ? link_state.attachment : thread->attachment;
+        thread->ring = ring ? ring : thread->ring;
+        thread = ring ? thread : NULL;
+    }
+    if (!thread) {
         atomic_fetch_add(&link_channel()->threads_lost, 1);
         thread_self = &lost;
         return false;
@@ -126,7 +154,10 @@ static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
 
 bool thread_join(uint64_t cycles)
 {
-    return link_join(0) && begin_thread(take_thread(), cycles);
+    // A vfork child would take the place of its parent's thread, which has yet to join.
+    if (!link_join(0) || (link_state.attachment && link_state.own->pid != SYSCALL(getpid)))
+        return false;
+    return begin_thread(thread_self->ring ? thread_self : take_thread(), cycles);
 }
 
 bool thread_is_lost(void)
@@ -136,19 +167,21 @@ bool thread_is_lost(void)
 
 struct ring *thread_ring(void)
 {
-    if (!thread_self->ring && agent_measuring() && !thread_is_lost()) {
+    if (!thread_has_joined() && agent_measuring() && !thread_is_lost()) {
         uint64_t mask = signals_block();
-        if (!thread_self->ring)
+        if (!thread_has_joined())
             thread_join(cpu_cycles());
         signals_restore(mask);
     }
-    return thread_self->ring;
+    return thread_has_joined() ? thread_self->ring : NULL;
 }
 
 static __attribute__((noinline)) void adopt(struct agent_thread *thread)
 {
-    if (link_is_closed())
+    if (link_is_closed()) {
+        thread->stage = STAGE_FREE;
         return;
+    }
     uint64_t began = cpu_cycles(), mask = signals_block();
     // glibc puts a thread's descriptor at the top of its stack.
     stack_high = cpu_thread_handle();
@@ -258,9 +291,9 @@ WRAPPER(libc, int, pthread_create,
 static void watch_ending(struct call *call)
 {
     (void)call;
-    struct agent_thread *thread = thread_self;
-    if (!thread->ring || link_is_closed())
+    if (!thread_ring() || link_is_closed())
         return;
+    struct agent_thread *thread = thread_self;
     exec_forget_thread();
     struct emit e;
     emit_begin(&e);

@@ -42,7 +42,7 @@ static void begin_job(struct bed *bed, uint64_t seed, uint32_t present)
         {"MPI_Poll", 1, ROLE_CALL, MODEL_MPI, STATE_SYNC, 0, .group = GROUP_NONE},
         {"omp parallel", 1, ROLE_PARALLEL, MODEL_OPENMP, STATE_RUNNING, 0, .group = GROUP_NONE},
         {"omp barrier", 1, ROLE_BARRIER, MODEL_OPENMP, STATE_SYNC, 0, .group = GROUP_NONE},
-        {"omp task", 1, ROLE_TASK, MODEL_OPENMP, STATE_RUNNING, 0, GROUP_NONE}};
+        {"omp task", 1, ROLE_TASK, MODEL_OPENMP, STATE_RUNNING, 0, .group = GROUP_NONE}};
     static const struct def_communicator communicators[] = {
         {1, 7, MODEL_MPI, COMMUNICATOR_WORLD, .size = 3, .members = "0-2"},
         {2, 7, MODEL_MPI, COMMUNICATOR_INTRA, WORLD, .size = 3, .members = "2-0"},

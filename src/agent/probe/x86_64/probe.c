@@ -32,7 +32,7 @@ extern const char probe_leave[], probe_leave_slow[];
 // is unloaded. Slot 0 stays blank and ends every chain.
 _Alignas(64) struct thunk_slot thunk_slots[THUNK_COUNT];
 _Atomic uint32_t thunk_buckets[1 << THUNK_BUCKET_BITS];
-static _Atomic uint32_t thunks_used = 1;
+_Atomic uint32_t thunks_used = 1;
 
 // From the thread pointer to the word that names the current restartable sequence.
 ptrdiff_t restart_pointer_offset;
@@ -61,7 +61,7 @@ void probe_locate_thunks(struct agent_place *place)
     place->self_offset = (int32_t)((uintptr_t)&thread_self - cpu_thread_handle());
 }
 
-bool probe_divert_returns(void)
+bool probe_divert_returns(bool slowly)
 {
     enum {
         JUMP_OPCODE = 0xe9,
@@ -69,8 +69,13 @@ bool probe_divert_returns(void)
     };
     struct poke poke = {(uintptr_t)probe_leave, JUMP_BYTES, .after = {JUMP_OPCODE}};
     int32_t distance = (int32_t)((uintptr_t)probe_leave_slow - poke.address - JUMP_BYTES);
+    static uint8_t original[JUMP_BYTES];
     __builtin_memcpy(poke.before, probe_leave, JUMP_BYTES);
     __builtin_memcpy(poke.after + 1, &distance, sizeof distance);
+    if (!original[0])
+        __builtin_memcpy(original, probe_leave, JUMP_BYTES);
+    if (!slowly)
+        __builtin_memcpy(poke.after, original, JUMP_BYTES);
     struct code_opening opening = {0};
     bool done = code_poke_live(&opening, &poke);
     code_close(&opening);

@@ -1,0 +1,10 @@
+// Has a thread of the program's call one function (protocol/x86_64/visit.h).
+#pragma once
+
+#include "monitor/attach/target.h"
+
+// Has the loader load the agent.
+enum step visit_load_agent(struct target *target, struct weft_error *err);
+// Calls one of the agent's, and serves its requests meanwhile.
+enum step visit_agent(struct target *target, const char *symbol, const char *text,
+                      struct weft_error *err);
