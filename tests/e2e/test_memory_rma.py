@@ -1,11 +1,14 @@
 """The memory monitor on one-sided accesses, against the programs' own brute-force counts."""
 
+import contextlib
 import csv
 import io
 from collections import Counter
 
 import pytest
+from browser import Browser, find_chromium
 from harness import AMPLE, MPI_ENV, Weft, require, require_library
+from pages import head_of, view
 
 OFF = ("--budget", "off")
 ENV = {**MPI_ENV, "OMPI_MCA_osc": "sm,pt2pt"}
@@ -153,6 +156,18 @@ def test_exports_bring_the_counts_back(hot, weft, to, name):
     assert result.status == 0, result.stderr
     back = window(weft.open(weft.folder / name).report)
     assert (back["name"], histogram(back)) == ("matrix", histogram(window(hot.report)))
+
+
+def test_the_page_draws_every_owner(hot, weft, tmp_path):
+    page = view(weft, hot.path)
+    bands = head_of(page.read_text())["report"]["memory"][0]["heat"]["bands"]
+    assert {band["rank"] for band in bands} == {0, 1, 2}
+    chromium = find_chromium() or pytest.skip("chromium is not installed")
+    with contextlib.closing(Browser(chromium, tmp_path / "profile")) as browser:
+        browser.open(page.as_uri() + "#memory")
+        assert "rank 2: 32,768–33,023" in " ".join(browser.texts(".tiles"))
+        assert browser.box(".heatmap")["height"] > 300
+        assert not browser.problems
 
 
 def test_a_misplaced_array_gets_new_owners(distributed):

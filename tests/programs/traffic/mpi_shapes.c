@@ -44,6 +44,13 @@ static MPI_Datatype wrap(MPI_Datatype of, int kind)
     case 9:
         MPI_Type_dup(of, &made);
         break;
+    case 13: {
+        int kinds[] = {MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC};
+        int blocks[] = {MPI_DISTRIBUTE_DFLT_DARG, draw(2) ? 2 : MPI_DISTRIBUTE_DFLT_DARG};
+        MPI_Type_create_darray(4, draw(4), 2, (int[]){3, 5}, kinds, blocks, (int[]){2, 2},
+                               draw(2) ? MPI_ORDER_C : MPI_ORDER_FORTRAN, of, &made);
+        break;
+    }
 #if MPI_VERSION >= 4
     case 10:
         MPI_Type_vector_c(count, length, step, of, &made);
@@ -66,11 +73,11 @@ static void access_once(MPI_Win window, int ranks)
 {
     static char ones[PART_BYTES], buffer[PART_BYTES];
     memset(ones, 1, sizeof ones);
-    MPI_Datatype type = wrap(MPI_INT, draw(13));
-    type = draw(2) ? wrap(type, draw(13)) : type;
+    MPI_Datatype type = wrap(MPI_INT, draw(14));
+    type = draw(2) ? wrap(type, draw(14)) : type;
     MPI_Type_commit(&type);
     int count = 1 + draw(2), size, position = 0, target = draw(ranks), operation = draw(3);
-    int place = draw(1000);
+    int place = draw(500);
     MPI_Type_size(type, &size);
     int ints = count * size / (int)sizeof(int);
     MPI_Unpack(ones, sizeof ones, &position, marks + place * sizeof(int), count, type,

@@ -8,14 +8,15 @@
 #define MOST_NESTING 32
 
 MPI_IMPORT(int, Type_get_envelope, (MPI_Datatype, int *, int *, int *, int *));
-MPI_IMPORT(int, Type_get_contents, (MPI_Datatype, int, int, int, int *, MPI_Aint *, MPI_Datatype *));
+MPI_IMPORT(int, Type_get_contents,
+           (MPI_Datatype, int, int, int, int *, MPI_Aint *, MPI_Datatype *));
 #if MPI_VERSION >= 4
 // The older pair fails on a type that was made with large counts.
 MPI_IMPORT(int, Type_get_envelope_c,
            (MPI_Datatype, MPI_Count *, MPI_Count *, MPI_Count *, MPI_Count *, int *));
 MPI_IMPORT(int, Type_get_contents_c,
-           (MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int *, MPI_Aint *, MPI_Count *,
-            MPI_Datatype *));
+           (MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int *, MPI_Aint *,
+            MPI_Count *, MPI_Datatype *));
 #endif
 
 struct recipe {
@@ -166,6 +167,50 @@ static void add_subarray(struct stripes *out, const struct recipe *recipe,
     add_grid(out, offset, element, levels, (size_t)depth);
 }
 
+struct share { // of one dimension of a distributed array: blocks, of which the last may be cut
+    int64_t first, block, period, size, stride;
+};
+
+// The last share is the outermost.
+static void add_shares(struct stripes *out, int64_t offset, const struct element *element,
+                       const struct share *shares, int64_t depth)
+{
+    const struct share *share = &shares[depth - 1];
+    for (int64_t from = share->first; from < share->size && out->room; from += share->period) {
+        int64_t length = share->block < share->size - from ? share->block : share->size - from;
+        if (depth == 1)
+            add_block(out, offset + from * share->stride, element, length);
+        for (int64_t i = from; depth > 1 && i < from + length; i++)
+            add_shares(out, offset + i * share->stride, element, shares, depth - 1);
+    }
+}
+
+static void add_distributed(struct stripes *out, const struct recipe *recipe,
+                            const struct element *element)
+{
+    int64_t rank = recipe->numbers[1], depth = recipe->numbers[2];
+    const int64_t *kinds = recipe->numbers + 3 + (recipe->larges ? 0 : depth);
+    const int64_t *blocks = kinds + depth, *grid = blocks + depth;
+    const int64_t *sizes = recipe->numbers + (recipe->larges ? recipe->integers : 3);
+    struct share shares[STRIPES_MOST_LEVELS];
+    if (depth < 1 || depth > STRIPES_MOST_LEVELS) {
+        out->is_vague = true;
+        return;
+    }
+    for (int64_t i = depth - 1; i >= 0; rank /= grid[i--]) { // ranks are always in C's order
+        int64_t block = blocks[i];
+        if (kinds[i] == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG)
+            block = kinds[i] == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[i] + grid[i] - 1) / grid[i];
+        shares[grid[depth] == MPI_ORDER_FORTRAN ? i : depth - 1 - i] =
+            (struct share){rank % grid[i] * block, block, block * grid[i], .size = sizes[i]};
+    }
+    for (int64_t level = 0, stride = element->measures.extent; level < depth; level++) {
+        shares[level].stride = stride;
+        stride *= shares[level].size;
+    }
+    add_shares(out, 0, element, shares, depth);
+}
+
 // For the combiners that take one type.
 static void add_copies(struct stripes *out, const struct recipe *recipe, const struct element *of)
 {
@@ -191,6 +236,8 @@ static void add_copies(struct stripes *out, const struct recipe *recipe, const s
             add_block(out, numbers[2 + i] * unit, of, numbers[1]);
     } else if (combiner == MPI_COMBINER_SUBARRAY) {
         add_subarray(out, recipe, of);
+    } else if (combiner == MPI_COMBINER_DARRAY) {
+        add_distributed(out, recipe, of);
     } else {
         out->is_vague = true;
     }
@@ -206,7 +253,8 @@ static void add_derived(struct stripes *out, MPI_Datatype type, struct recipe *r
     for (MPI_Count i = 0; i < recipe->types && !out->is_vague; i++) {
         struct element element = element_of(out, recipe->parts[i], nesting);
         if (recipe->combiner == MPI_COMBINER_STRUCT)
-            add_block(out, recipe->numbers[1 + recipe->types + i], &element, recipe->numbers[1 + i]);
+            add_block(out, recipe->numbers[1 + recipe->types + i], &element,
+                      recipe->numbers[1 + i]);
         else
             add_copies(out, recipe, &element);
         heap_give(element.layout);
