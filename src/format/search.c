@@ -26,7 +26,7 @@ const char *trial_reason(uint64_t state)
         [TRIAL_TESTING] = "still being tested",
         [TRIAL_NO_ROOM] = "its cost did not fit the budget",
         [TRIAL_TOO_MANY] = "too many experiments were running",
-        [TRIAL_TOO_CLOSE] = "too close to its threshold to tell",
+        [TRIAL_TOO_CLOSE] = "too close to its threshold, or too unsteady, to tell",
         [TRIAL_PHASE_ENDED] = "the phase ended first",
         [TRIAL_RUN_ENDED] = "the recording ended first",
         [TRIAL_NO_PROBE] = "no probe can be put into the function while it runs",

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum {
+    FIGURES_WIDTH = 33, // of the columns before the focus
     MOST_INDENT = 8,
     SCREEN_FINDINGS = 3,
 };
@@ -32,10 +33,9 @@ static bool has_several_trees(const struct report *report)
 }
 
 static const char *const brief_reasons[TRIAL_STATE_LIMIT] = {
-    [TRIAL_TESTING] = "testing",       [TRIAL_NO_ROOM] = "no room",
-    [TRIAL_TOO_MANY] = "too many",     [TRIAL_TOO_CLOSE] = "too close",
-    [TRIAL_PHASE_ENDED] = "new phase", [TRIAL_RUN_ENDED] = "ended",
-    [TRIAL_NO_PROBE] = "no probe",     [TRIAL_NO_VISIT] = "no visit"};
+    [TRIAL_TESTING] = "testing",   [TRIAL_NO_ROOM] = "no room",       [TRIAL_TOO_MANY] = "too many",
+    [TRIAL_TOO_CLOSE] = "unclear", [TRIAL_PHASE_ENDED] = "new phase", [TRIAL_RUN_ENDED] = "ended",
+    [TRIAL_NO_PROBE] = "no probe", [TRIAL_NO_VISIT] = "no visit"};
 
 // To be freed.
 static char *remark_on(const struct search_row *row)
@@ -71,8 +71,14 @@ static void add_row(struct grid *grid, const struct search_row *row)
                        : row->axis == AXIS_CALLS ? "many small calls"
                                                  : row->name;
     WEFT_SCOPED(memory_drop) char *remark = remark_on(row);
-    grid_printf(grid, "%*s%s%s%s%s", indent, "", has_kind ? row->kind : "", has_kind ? " " : "",
-                name ? name : "", remark);
+    // Of a long path, the end says the most.
+    const char *shown = name ? name : "";
+    size_t used = FIGURES_WIDTH + (size_t)indent + strlen("path ... > ") + strlen(remark);
+    for (const char *step; row->axis == AXIS_PATH && used + strlen(shown) > grid->page->width &&
+                           (step = strstr(shown, " > "));)
+        shown = step + strlen(" > ");
+    grid_printf(grid, "%*s%s%s%s%s%s", indent, "", has_kind ? row->kind : "", has_kind ? " " : "",
+                name && shown != name ? "... > " : "", shown, remark);
 }
 
 static bool is_unpromising(const struct search_row *row)

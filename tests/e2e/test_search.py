@@ -176,8 +176,8 @@ def test_a_closed_stderr_harms_neither_the_program_nor_the_recording(weft, threa
     with Job(command, cwd=weft.folder, stderr=subprocess.PIPE) as job:
         job.process.stderr.close()
         whole = Plant("threads", *IO, ("whole program",))
-        wait_until(lambda: '"focus": "reads"' in weft("report", path, "--json").stdout
-                   .replace('":"', '": "'), "the search to go on")
+        wait_until(lambda: '"focus": "reads"' in weft("report", path, "--json").stdout,
+                   "the live recording to have a refinement")
         (weft.folder / "stop").touch()
         job.wait_for_output("share")
         job.wait()

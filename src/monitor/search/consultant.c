@@ -5,8 +5,8 @@
 // Paradyn's, and the same for the two that it lacks.
 static const double thresholds[HYPOTHESIS_LIMIT] = {0.3, 0.2, 0.2, 0.2, 0.2};
 
-#define HYSTERESIS 0.05  // of its threshold, by which a verdict's share may cross it
-#define PATIENCE 48      // readings, after which an experiment without a verdict says so
+#define HYSTERESIS 0.05 // of its threshold, by which a verdict's 95% interval may cross it
+#define PATIENCE 48     // readings, after which an experiment without a verdict says so
 #define MOST_COUNTS 200
 #define COUNT_DOUBT 0.25 // of a rate of calls, which counting them disturbs
 #define SETTLED_GAP 4    // slices between two looks at an experiment that has its verdict
@@ -165,10 +165,10 @@ static enum trial_state verdict_on(const struct measure *measure, double thresho
                                    enum trial_state before)
 {
     if (measure->low >= threshold ||
-        (before == TRIAL_TRUE && measure->share >= (1 - HYSTERESIS) * threshold))
+        (before == TRIAL_TRUE && measure->share - measure->error >= (1 - HYSTERESIS) * threshold))
         return TRIAL_TRUE;
     if (measure->high < threshold ||
-        (before == TRIAL_FALSE && measure->share < (1 + HYSTERESIS) * threshold))
+        (before == TRIAL_FALSE && measure->share + measure->error < (1 + HYSTERESIS) * threshold))
         return TRIAL_FALSE;
     return TRIAL_TESTING;
 }
@@ -188,7 +188,9 @@ static enum trial_state judge(struct experiment *experiment, enum trial_state be
         state = calls == TRIAL_TRUE ? state : calls;
         readings = experiment->calls.readings.count;
     }
-    return state == TRIAL_TESTING && readings >= PATIENCE ? TRIAL_TOO_CLOSE : state;
+    bool had_verdict = experiment->found || experiment->refuted;
+    return state == TRIAL_TESTING && (readings >= PATIENCE || had_verdict) ? TRIAL_TOO_CLOSE
+                                                                           : state;
 }
 
 static bool has_verdict(enum trial_state state)
@@ -249,7 +251,7 @@ static void end_phase(struct consultant *consultant, uint32_t cut, uint64_t end,
 }
 
 // Work that moves from one thread to another is no new phase.
-static uint32_t find_change(const struct consultant *consultant)
+static uint32_t find_change(const struct consultant *consultant, size_t hold)
 {
     VECTOR_EACH (each, &consultant->experiments) {
         const struct experiment *experiment = *each;
@@ -257,9 +259,8 @@ static uint32_t find_change(const struct consultant *consultant)
             experiment->axis > AXIS_FUNCTION || experiment->focus[AXIS_PROCESS] ||
             experiment->focus[AXIS_THREAD])
             continue;
-        uint32_t slice = trend_find_change(&experiment->shares,
-                                           consultant->is_wary ? consultant->hold : LEAST_PHASE,
-                                           consultant->hold);
+        uint32_t slice = trend_find_change(
+            &experiment->shares, consultant->is_wary ? consultant->hold : LEAST_PHASE, hold);
         if (slice && consultant->slice - slice < COUNT_OF(consultant->slice_begins))
             return slice;
     }
@@ -303,7 +304,7 @@ void consultant_step(struct consultant *consultant, const struct observations *e
             refine_propose(consultant, experiment, &reading);
     }
     bool may_change = consultant->slice % 2 == 0 && consultant->phase.number < MOST_PHASES;
-    uint32_t change = may_change ? find_change(consultant) : 0;
+    uint32_t change = may_change ? find_change(consultant, consultant->hold) : 0;
     if (change)
         start_again(consultant, change);
     admission_review(consultant, tariff);
@@ -311,6 +312,10 @@ void consultant_step(struct consultant *consultant, const struct observations *e
 
 void consultant_finish(struct consultant *consultant, uint64_t now)
 {
+    // No later slice will show whether a last change was to last.
+    uint32_t change = consultant->is_wary ? 0 : find_change(consultant, TREND_LEAST_READINGS);
+    if (change)
+        start_again(consultant, change);
     consultant->now = now;
     end_phase(consultant, UINT32_MAX, now, TRIAL_RUN_ENDED, NULL);
     consultant->cost = 0;

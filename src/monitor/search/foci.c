@@ -92,7 +92,10 @@ struct region_kind *foci_learn(struct monitor *monitor, uint32_t region)
                                       : (struct region_origin){0};
     if (origin.file) {
         const struct binary_info *info = binary_info(origin.file->binary);
-        bool is_runtime = choice_is_runtime(info);
+        uint64_t known = map_get(&foci->runtime_modules, origin.file->def);
+        if (!known)
+            map_put(&foci->runtime_modules, origin.file->def, known = 1 + choice_is_runtime(info));
+        bool is_runtime = known > 1;
         kind->module = origin.file->def;
         kind->hooked = cause_of_hook(monitor, origin);
         kind->is_own = !is_runtime && !kind->hooked;

@@ -10,6 +10,7 @@
 #define SMALL_IO_BYTES 4096 // exclusive
 #define SMALL_MESSAGE_BYTES 1024
 #define DORMANT_NS 1000e6 // a longer wait for work is no part of the program's work
+#define NOT_BEGUN (UINT64_C(1) << 63)
 #define WITNESS_NS 1e6
 #define MOST_WITNESSES 4096
 #define MOST_WINDOWED 64
@@ -20,7 +21,7 @@ struct watched_thread *observe_thread(struct stream *stream)
 {
     if (!stream->searched) {
         stream->searched = NEW(struct watched_thread);
-        stream->searched->time = UINT64_MAX;
+        stream->searched->time = NOT_BEGUN;
     }
     return stream->searched;
 }
@@ -171,7 +172,7 @@ static void witness_traced(struct monitor *monitor, struct stream *stream)
 static void advance(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     struct watched_thread *thread = stream->searched;
-    thread->time = thread->time == UINT64_MAX ? time : thread->time;
+    thread->time = thread->time == NOT_BEGUN ? time : thread->time;
     if (time <= thread->time)
         return;
     double ticks = thread->is_off ? 0 : (double)(time - thread->time);
@@ -456,7 +457,19 @@ void search_take_events(struct monitor *monitor, struct stream *stream,
     if (!monitor->search)
         return;
     struct watched_thread *thread = observe_thread(stream);
+    uint64_t step = (uint64_t)(WITNESS_NS / 4 * monitor->governor.ticks_per_ns);
     for (const struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        // Most events are a function's, outside any wait, and soon after the last that was booked.
+        bool is_plain = !thread->calls.count && event->time - thread->time < step;
+        if (is_plain && event->kind == EVENT_ENTER &&
+            monitor->region_origins.items[event->id].file) {
+            vector_push(&thread->open, (struct open_region){event->id, false});
+            continue;
+        }
+        if (is_plain && event->kind == EVENT_LEAVE) {
+            thread->open.count -= thread->open.count > 0;
+            continue;
+        }
         advance(monitor, stream, event->time);
         if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME)
             enter(monitor, thread, event->id);

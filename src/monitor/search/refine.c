@@ -194,8 +194,12 @@ void refine_propose(struct consultant *consultant, struct experiment *experiment
     enum trial_state state = experiment->state;
     // A hypothesis that is near its threshold may well have a place that is over its lower one.
     bool is_refined = state == TRIAL_TRUE || (state == TRIAL_TOO_CLOSE && !experiment->parent);
+    // One that is well on its way to being true need not hold up its children.
+    is_refined |= state == TRIAL_TESTING &&
+                  experiment->measure.share - experiment->measure.error >= experiment->threshold;
     bool is_stale = hints->slices >= MOST_SLICES;
-    if (hints->slices >= LEAST_SLICES && (is_refined || state == TRIAL_FALSE))
+    if (hints->slices >= LEAST_SLICES && state != TRIAL_TESTING &&
+        (is_refined || state == TRIAL_FALSE))
         is_stale |= propose_outliers(consultant, experiment, AXIS_PROCESS, latest) ||
                     propose_outliers(consultant, experiment, AXIS_THREAD, latest);
     if (hints->slices >= LEAST_SLICES && is_refined) {
@@ -205,7 +209,8 @@ void refine_propose(struct consultant *consultant, struct experiment *experiment
         is_stale |= has_proposed;
         is_stale |= propose_places(consultant, experiment, AXIS_LINE);
         is_stale |= propose_places(consultant, experiment, AXIS_TASK);
-        if (experiment->axis == AXIS_FUNCTION && experiment->hypothesis == HYPOTHESIS_CPU &&
+        if (state == TRIAL_TRUE && experiment->axis == AXIS_FUNCTION &&
+            experiment->hypothesis == HYPOTHESIS_CPU &&
             !consultant_child(consultant, experiment, AXIS_CALLS, 1))
             consultant_propose(consultant, experiment, AXIS_CALLS, 1, THRESHOLD);
     }

@@ -51,13 +51,11 @@ void search_start(struct monitor *monitor)
     if (!monitor->options->search)
         return;
     struct search *search = monitor->search = NEW(struct search);
-    search->consultant =
-        (struct consultant){.paths = &search->paths,
-                            .context = monitor,
-                            .line_of = foci_line,
-                            .price_count = counting_price,
-                            .end_phase = store_phase,
-                            .hold = (size_t)fmax(PHASE_NS / usual_slice_ns(monitor), LEAST_HOLD)};
+    search->consultant = (struct consultant){.paths = &search->paths,
+                                             .context = monitor,
+                                             .line_of = foci_line,
+                                             .price_count = counting_price,
+                                             .end_phase = store_phase};
     consultant_start(&search->consultant, 0);
 }
 
@@ -110,6 +108,11 @@ static void end_slice(struct monitor *monitor, uint64_t now)
     search->mean_observations += ((double)search->evidence.count - search->mean_observations) / 4;
     keep_books(monitor, (double)(now - consultant->now));
 
+    search->mean_slice +=
+        ((double)(now - consultant->now) - search->mean_slice) / fmin(consultant->slice + 1, 8);
+    if (!consultant->is_wary)
+        consultant->hold = (size_t)fmax(
+            PHASE_NS * monitor->governor.ticks_per_ns / search->mean_slice, LEAST_HOLD);
     struct tariff tariff = tariff_of(monitor);
     consultant_step(consultant, &search->evidence, &tariff, now);
     search->evidence.count = 0;

@@ -90,9 +90,10 @@ struct foci {
     uint32_t stamp;
     VECTOR(struct named_place) named;
     struct map by_name, by_thing, lines_by_site, shared_files;
-    struct map descriptors; // by process and number: the slice, and the file that it then was
-    struct map site_places; // a call site -> its function and its line's site
-    struct map completions; // see stacks.c
+    struct map runtime_modules; // a module -> 2 if it is a runtime, or else 1
+    struct map descriptors;     // by process and number: the slice, and the file that it then was
+    struct map site_places;     // a call site -> its function and its line's site
+    struct map completions;     // see stacks.c
 };
 
 struct count_probe {
@@ -116,7 +117,7 @@ struct search {
     struct observations evidence, idle_evidence; // the second is of threads that only stand by
     uint64_t active_at;
     bool is_all_idle;
-    double slice_ticks;
+    double slice_ticks, mean_slice; // as wanted, and as the looks have made it
     size_t next_peek;
 
     // What the monitor's work takes, and what the search may still spend.

@@ -275,7 +275,7 @@ static void an_experiment_that_does_not_fit_waits_for_room(void **state)
     run(bench, 10);
     assert_int_equal(locks->state, TRIAL_NO_ROOM);
     bench->tariff.is_in_debt = false;
-    run(bench, 10);
+    run(bench, 7);
     assert_int_equal(locks->state, TRIAL_TRUE);
     assert_true(bench->consultant.wants_stacks);
 
