@@ -2,9 +2,12 @@
 
 #include "agent/handles.h"
 #include "agent/heap.h"
+#include "agent/late.h"
+#include "agent/lineage.h"
 
 static struct handles made; // how many communicators each parent and membership has had
 static spin_lock making;
+struct lower_layer lower_layer;
 static AGENT_TLS struct communicator *latest;
 
 static void define(enum definition what, const uint64_t words[2 * DEFINITION_SLOTS])
@@ -94,6 +97,17 @@ static bool keep_peers(struct communicator *communicator, struct side side)
            memcpy(communicator->peers, side.ranks, side.size * sizeof *side.ranks);
 }
 
+// How many of this key the process has made before, in this recording.
+static uint32_t count_made(uint64_t key)
+{
+    spin_take(&making);
+    uint64_t word = (uintptr_t)handles_get(&made, key), attachment = agent_attachment();
+    uint32_t count = word >> 32 == attachment ? (uint32_t)word : 0;
+    handles_put(&made, key, (void *)(attachment << 32 | (count + 1)));
+    spin_release(&making);
+    return count;
+}
+
 struct communicator *communicator_new(const struct communicator_plan *plan)
 {
     struct side own = {plan->members, plan->size};
@@ -108,11 +122,9 @@ struct communicator *communicator_new(const struct communicator_plan *plan)
     struct side first = swapped ? other : own, second = swapped ? own : other;
     uint64_t key = mix(mix(mix(plan->model << 8 | plan->kind, plan->parent), plan->salt), 0);
     key = mix_side(mix_side(key, first), second);
-    spin_take(&making);
-    uintptr_t count = (uintptr_t)handles_get(&made, key);
-    handles_put(&made, key, (void *)(count + 1));
-    spin_release(&making);
     bool is_one = plan->kind == COMMUNICATOR_GROUP || plan->kind == COMMUNICATOR_WORLD;
+    uint64_t count =
+        is_one || !agent_started_late() ? count_made(key) : lineage_generation(key, plan->began);
 
     communicator->key = key = mix(key, is_one ? 0 : count) | 1;
     communicator->model = plan->model;
@@ -165,6 +177,13 @@ uint64_t window_new(struct communicator *communicator, enum rma_window_kind kind
     uint64_t key = mix(mix(communicator->key, id), id ? 0 : ++communicator->windows) | 1;
     DEFINE(WINDOW, key, communicator->key, site, communicator->model << 8 | kind);
     return key;
+}
+
+uint64_t window_recognise(struct communicator *communicator, enum rma_window_kind kind, uint64_t id,
+                          uint64_t began, uintptr_t site)
+{
+    uint64_t name = mix(communicator->key, id);
+    return window_new(communicator, kind, mix(name, lineage_generation(name, began)) | 1, site);
 }
 
 void window_name(uint64_t window, const char *name, size_t length)

@@ -28,6 +28,7 @@ struct communicator_plan {
     const uint32_t *remote_members; // of an inter-communicator
     uint32_t remote_size;
     uintptr_t site;
+    uint64_t began; // as for lineage_generation()
 };
 
 // This process's rank in its job. Where models are layered, the first to say it is believed.
@@ -59,6 +60,19 @@ static inline uint32_t communicator_peer(const struct communicator *communicator
 // other is a number that they know this window by.
 uint64_t window_new(struct communicator *communicator, enum rma_window_kind kind, uint64_t id,
                     uintptr_t site);
+// The same after a late start, when members have only the `id` to go by. They may use it again for
+// a later window. `began` is as for lineage_generation().
+uint64_t window_recognise(struct communicator *communicator, enum rma_window_kind kind, uint64_t id,
+                          uint64_t began, uintptr_t site);
 void window_name(uint64_t window, const char *name, size_t length);
 // Names it after the global variable at this address, if there is one.
 void window_name_after(uint64_t window, const void *variable);
+
+// After a late start, a model that runs on MPI may ask what its own handles stand for. Each is
+// given by its address. All are NULL unless the process has a known MPI, and may return NULL.
+struct lower_layer {
+    uint32_t (*world_size)(void);
+    struct communicator *(*communicator)(const void *handle);
+    struct communicator *(*window)(const void *handle, uint64_t *key, uint64_t *bytes);
+};
+extern struct lower_layer lower_layer __attribute__((visibility("hidden")));

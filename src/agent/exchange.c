@@ -19,6 +19,7 @@ static AGENT_TLS struct {
     uint16_t sums_used;
     uint8_t unfuelled;
     bool has_budget, in_untraced;
+    uint32_t attachment;
     struct ring *ring; // that the rest is about
     uint64_t filled_at, hungry_until, period;
     int64_t credit_cycles;
@@ -26,6 +27,7 @@ static AGENT_TLS struct {
 } self;
 
 AGENT_TLS uintptr_t exchange_frame;
+static struct call_sum forsaken; // of the calls that began in an earlier recording
 
 static __attribute__((noinline)) struct call_sum *sum_search(struct ring *ring, uint64_t key)
 {
@@ -114,7 +116,10 @@ static __attribute__((noinline)) void end_loop(uint64_t now)
 static __attribute__((noinline)) bool join(void)
 {
     struct ring *ring = agent_measuring() ? thread_ring() : NULL;
-    if (ring && ring != self.ring) { // the thread is new, or a fork's child
+    // The thread is new, or a fork's child, or in a new recording.
+    if (ring && (ring != self.ring || self.attachment != agent_attachment())) {
+        self.attachment = agent_attachment();
+        self.filled_at = self.hungry_until = 0;
         self.sums_used = 0;
         self.ring = ring;
         self.has_budget = agent_budget_ppm();
@@ -160,6 +165,7 @@ static inline void describe(struct exchange *x, const struct api *api, struct ca
                             uint32_t outer)
 {
     self.models = outer | 1u << api->model;
+    x->attachment = self.attachment;
     x->api = api;
     x->site = true_site(caller.return_address);
     x->frame = caller.frame;
@@ -167,11 +173,16 @@ static inline void describe(struct exchange *x, const struct api *api, struct ca
     x->inner = outer & ~PASSIVE_MODELS;
 }
 
+static inline bool has_joined(void)
+{
+    return self.ring && self.ring == thread_self->ring && self.attachment == agent_attachment();
+}
+
 static __attribute__((noinline)) bool enter_slowly(struct exchange *x, const struct api *api,
                                                    struct caller caller, bool polls)
 {
     uint32_t outer = caller_is_in_exchange(caller) ? self.models : 0;
-    if (outer >> api->model & 1 || ((!self.ring || self.ring != thread_self->ring) && !join()))
+    if (outer >> api->model & 1 || (!has_joined() && !join()))
         return false;
     if (!outer) {
         exchange_frame = caller.frame;
@@ -188,7 +199,7 @@ static __attribute__((noinline)) bool begin_call(struct exchange *x)
 
 static inline bool is_usual(void)
 {
-    return __builtin_expect(!exchange_frame && self.ring && self.ring == thread_self->ring, 1);
+    return __builtin_expect(!exchange_frame && has_joined(), 1);
 }
 
 bool exchange_enter(struct exchange *x, const struct api *api, struct caller caller)
@@ -217,7 +228,7 @@ bool exchange_enter_from_handler(struct exchange *x, const struct api *api, stru
     if (!caller_is_in_exchange(caller) || !(self.models >> api->model & 1))
         return exchange_enter(x, api, caller);
     describe(x, api, caller, self.models);
-    return self.ring == thread_self->ring && begin_call(x);
+    return has_joined() && begin_call(x);
 }
 
 void exchange_handler_access(struct exchange *x, const struct access *access)
@@ -266,13 +277,25 @@ static inline void settle(struct exchange *x, bool missed)
 // A call whose deferred entry has been written is traced.
 void exchange_trace_anyway(const struct exchange *x)
 {
-    if (x->sum && x->deferred && allowance_take_back())
+    if (x->sum && x->deferred && x->attachment == agent_attachment() && allowance_take_back())
         allowance_write_deferred();
+}
+
+// What its adapter knew of it is stale, so only its end is told.
+static __attribute__((noinline)) void forsake(struct exchange *x)
+{
+    emit_begin(&x->e);
+    emit_leave(&x->e, x->frame);
+    x->sum = &forsaken;
+    self.in_untraced = false;
 }
 
 void exchange_return_untraced(struct exchange *x)
 {
-    settle(x, false);
+    if (__builtin_expect(x->attachment != agent_attachment(), 0))
+        forsake(x);
+    else
+        settle(x, false);
 }
 
 static inline void make_room(struct exchange *x, unsigned slots)
@@ -308,6 +331,11 @@ void exchange_leave(struct exchange *x)
 
 void exchange_missed(struct exchange *x)
 {
+    if (__builtin_expect(x->attachment != agent_attachment(), 0)) {
+        forsake(x);
+        exchange_leave(x);
+        return;
+    }
     if (x->sum)
         settle(x, true);
     else
@@ -329,6 +357,8 @@ void exchange_missed(struct exchange *x)
 void exchange_record(struct exchange *x, enum event_kind kind, const uint64_t *fields,
                      unsigned count)
 {
+    if (x->sum == &forsaken)
+        return;
     make_room(x, 1 + (count + 1) / 2);
     emit_record(&x->e, kind, fields, count);
 }
@@ -342,4 +372,35 @@ uint64_t exchange_new_request(void)
     if (self.next_request % BLOCK == 0)
         self.next_request = atomic_fetch_add(&taken, BLOCK) + 1;
     return self.next_request++;
+}
+
+bool exchange_begin_aside(struct exchange *x, enum region_model model, uintptr_t frame)
+{
+    x->outer_models = frame < exchange_frame ? self.models : 0;
+    if (x->outer_models >> model & 1 || !agent_measuring() || (!has_joined() && !join()))
+        return false;
+    exchange_frame = x->outer_models ? exchange_frame : frame;
+    self.models = x->outer_models | 1u << model;
+    return true;
+}
+
+void exchange_end_aside(const struct exchange *x)
+{
+    self.models = x->outer_models;
+    exchange_frame = x->outer_models ? exchange_frame : 0;
+}
+
+void currency_renew(struct currency *currency, enum region_model model, uintptr_t frame,
+                    void (*renew)(void))
+{
+    struct exchange x;
+    if (!exchange_begin_aside(&x, model, frame))
+        return;
+    uint32_t attachment = agent_attachment();
+    spin_take(&currency->lock);
+    if (currency->attachment != attachment)
+        cpu_call_keeping_floats(renew);
+    currency->attachment = attachment;
+    spin_release(&currency->lock);
+    exchange_end_aside(&x);
 }

@@ -19,6 +19,8 @@
 #include "agent/adapter.h"
 #include "agent/caller.h"
 #include "agent/groups.h"
+#include "agent/heap.h"
+#include "agent/late.h"
 #include "protocol/exchange.h"
 
 // EXCHANGE_API(api_Put, "MPI_Put", MPI, SYNC, RMA). The state is SYNC for a call that communicates
@@ -33,7 +35,7 @@ struct exchange {
     uintptr_t site, frame;
     uint64_t began;       // in cycles
     struct call_sum *sum; // NULL if the call is traced
-    uint32_t outer_models;
+    uint32_t outer_models, attachment;
     bool inner, polls, deferred;
     struct emit e; // the closing events, if it is traced
 };
@@ -48,11 +50,11 @@ bool exchange_enter_from_handler(struct exchange *x, const struct api *api, stru
 // Before exchange_return(), for a call whose records nothing adds up.
 void exchange_trace_anyway(const struct exchange *x);
 
-// Straight after the real call.
+// Straight after the real call. One that began in an earlier recording leaves no records.
 void exchange_return_untraced(struct exchange *x);
 static inline void exchange_return(struct exchange *x)
 {
-    if (x->sum)
+    if (x->sum || __builtin_expect(x->attachment != agent_attachment(), 0))
         exchange_return_untraced(x);
     else
         emit_begin(&x->e);
@@ -127,3 +129,26 @@ void exchange_record(struct exchange *x, enum event_kind kind, const uint64_t *f
 
 // A number for a request, unique in the process and never 0.
 uint64_t exchange_new_request(void);
+
+// Around questions that an adapter asks its runtime outside any call. False, with nothing to end,
+// if the thread is in a call of that model or is not measured.
+bool exchange_begin_aside(struct exchange *x, enum region_model model, uintptr_t frame);
+void exchange_end_aside(const struct exchange *x);
+
+// For what an adapter keeps about its runtime, which holds for one recording. All zeroes is right
+// for a recording from the program's start.
+struct currency {
+    _Atomic uint32_t attachment;
+    spin_lock lock;
+};
+
+static inline bool currency_has_lapsed(const struct currency *currency)
+{
+    return __builtin_expect(
+        atomic_load_explicit(&currency->attachment, memory_order_acquire) != agent_attachment(), 0);
+}
+
+// Has one thread run `renew` aside, while others wait. It may ask the runtime questions even if the
+// program's call has floating-point arguments.
+void currency_renew(struct currency *currency, enum region_model model, uintptr_t frame,
+                    void (*renew)(void));

@@ -30,6 +30,8 @@ static __attribute__((noinline)) void write_alone(const struct traffic_sum *one)
 
 static inline __attribute__((always_inline)) void add(const struct traffic_sum *one)
 {
+    if (!one->call_key) // the call began in an earlier recording
+        return;
     if (!link_state.session->budget_ppm) { // the table's place is taken by events
         write_alone(one);
         return;

@@ -17,11 +17,17 @@ static inline bool group_is_out(enum hook_group group)
     return !groups_are_in(1u << group);
 }
 
-// What was learnt under another number may be stale.
+// How often it has come back during this recording.
 static inline uint32_t group_comebacks(enum hook_group group)
 {
     const struct channel *channel = link_channel();
     return channel ? atomic_load_explicit(&channel->comebacks[group], memory_order_relaxed) : 0;
+}
+
+// What was learnt under another number may be stale. Its low bits alone will do.
+static inline uint32_t group_era(enum hook_group group)
+{
+    return group_comebacks(group) + link_state.attachment * 0x9e3779b1u;
 }
 
 // Whether it has never been out, so that a count of its calls is whole.

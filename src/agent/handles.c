@@ -22,3 +22,13 @@ void *handles_put(struct handles *table, uint64_t handle, void *value)
     spin_release(&table->lock);
     return earlier;
 }
+
+void handles_clear(struct handles *table, void (*release)(void *value))
+{
+    for (size_t i = 0; i < 1 << HANDLES_BITS; i++)
+        for (struct handle_entry *entry = table->chains[i]; entry; entry = entry->next) {
+            void *value = atomic_exchange(&entry->value, NULL);
+            if (value && release)
+                release(value);
+        }
+}

@@ -35,3 +35,5 @@ static inline void *handles_get(struct handles *table, uint64_t handle)
 // Returns the handle's earlier value, if it had one. A value of NULL forgets the handle, and so
 // does a lack of memory.
 void *handles_put(struct handles *table, uint64_t handle, void *value);
+// Forgets every handle, and gives each value to `release` unless that is NULL.
+void handles_clear(struct handles *table, void (*release)(void *value));

@@ -101,3 +101,9 @@ const char *text_after(const char *text, const char *prefix)
             return NULL;
     return text;
 }
+
+// The system call reads a word before it finds that its request is invalid.
+bool system_can_read(uintptr_t address)
+{
+    return address && SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) == -EINVAL;
+}

@@ -34,6 +34,8 @@ static inline void *system_address(long result)
 
 void *system_allocate(size_t bytes); // zeroed pages, or NULL
 
+bool system_can_read(uintptr_t address); // whether the word there is mapped
+
 uint64_t signals_block(void); // returns the mask to restore
 void signals_restore(uint64_t mask);
 // Those two also pause the thread's counters, and these do not.

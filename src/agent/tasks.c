@@ -2,11 +2,14 @@
 
 #include "agent/allowance.h"
 #include "agent/groups.h"
+#include "agent/tasks_found.h"
 
 static inline union raw_slot task_event(struct task_cause cause, enum task_op op, uint64_t word)
 {
     if (cause.bits & TASK_IS_CALL)
         allowance_count(&__start_weft_apis[cause.bits & TASK_API_MASK], 0);
+    if (__builtin_expect(agent_started_late(), 0))
+        task_find_running(cause.bits & TASK_API_MASK);
     uint64_t cycles = cpu_cycles();
     // A switch says where it is from. After a gap, the other steps must say so too.
     if (op > TASK_OP_RUN && !group_saw_all(GROUP_TASK_SWITCH)) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/adapter.h"
+#include "agent/late.h"
 #include "base/hash.h"
 #include "protocol/tasks.h"
 
@@ -49,3 +50,8 @@ static inline uintptr_t task_key(uintptr_t entry, uintptr_t detail)
 
 // For the other operations, which have only a word.
 void task_step(struct task_cause cause, enum task_op op, uintptr_t word);
+
+// For tasks that were made before the recording. A runtime whose tasks are TASK_QUEUED says so from
+// ON_ATTACH, and gives the running task's handle before each wait.
+void task_expect_queued(const struct runtime *runtime);
+void task_introduce(struct task_cause cause, uintptr_t handle);

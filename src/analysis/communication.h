@@ -81,6 +81,7 @@ struct polling_row {
 struct messages_row {
     struct volume sent, received, inner;
     uint64_t unmatched, inner_unmatched, unchecked, cancelled;
+    uint64_t not_paired; // after a late start: traced receives whose sends are not certain
     bool exact, unmatched_exact;
 };
 

@@ -1,6 +1,7 @@
 #include "analysis/memory/results.h"
 #include "analysis/task_scope.h"
 #include "analysis/whole.h"
+#include "base/words.h"
 #include "trace/trace.h"
 
 static void (*const passes[])(struct analysis *) = {
@@ -133,6 +134,19 @@ static bool analyse_selection(const struct selection *selection, struct report *
                      report->selection.complete ? cause : report->notes.items[0].text);
 }
 
+static void add_pairing(struct report *report)
+{
+    struct trace_pairing pairing = trace_pairing(report->trace);
+    report->communication.messages.not_paired = pairing.unpaired;
+    if (pairing.unpaired)
+        report_note(
+            report, NOTE_INFO,
+            report_printf(report,
+                          "%s of %s traced receives are not paired with their sends: messages "
+                          "may have been under way when Weft attached, and nothing shows how many",
+                          word_count(pairing.unpaired).text, word_count(pairing.receives).text));
+}
+
 static void add_clocks(struct report *report)
 {
     static const char *const bases[] = {"reference", "real_time", "start", "messages"};
@@ -152,6 +166,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
     bool stored;
     if ((!report->trace && !trace_open(report->path, &report->trace, err)) ||
         (selects_something(selection) && !trace_align(report->trace, err)) ||
+        (!report->without_paths && !trace_renumber(report->trace, err)) ||
         !whole_load(report, whole, &stored, err))
         return false;
     const struct defs *defs = trace_defs(report->trace);
@@ -168,6 +183,7 @@ static bool fill(const struct selection *selection, struct report *report, struc
     report->run.live = trace_live_parts(report->trace);
     report->run.size_bytes = trace_size_bytes(report->trace);
     add_clocks(report);
+    add_pairing(report);
     return true;
 }
 

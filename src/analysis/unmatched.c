@@ -55,8 +55,10 @@ static void weigh_ranks(struct check *check)
             continue;
         const struct total_requests *requests = TABLE_FIND(analysis->whole, requests, id, 0);
         struct rank_state *state = state_of(check, rank);
-        state->blind |=
-            all_blind || rank->fate == FATE_UNSEEN || analysis->lapses[id].in_run & FLOW_MESSAGES;
+        state->blind |= all_blind || rank->fate == FATE_UNSEEN ||
+                        analysis->defs->processes.items[id].attached ||
+                        analysis->defs->processes.items[id].ending == ENDING_DETACHED ||
+                        analysis->lapses[id].in_run & FLOW_MESSAGES;
         check->sees_all &= !state->blind;
         state->selected |= analysis->processes[id];
         state->abandoned += requests ? requests->abandoned : 0;

@@ -250,7 +250,7 @@ void stack_leave(struct stack *stack, uint64_t sp)
     settle(stack);
 }
 
-void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region)
+static void add_floating(struct stack *stack, uint32_t api, uint32_t region, enum event_kind kind)
 {
     if (stack->floating == MAX_FLOATING) {
         stack->floating_refused++;
@@ -258,7 +258,17 @@ void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region)
         return;
     }
     stack->floating++;
-    push(stack, (struct frame){1, region, api}, EVENT_ENTER);
+    push(stack, (struct frame){1, region, api}, kind);
+}
+
+void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region)
+{
+    add_floating(stack, api, region, EVENT_ENTER);
+}
+
+void stack_resume_floating(struct stack *stack, uint32_t api, uint32_t region)
+{
+    add_floating(stack, api, region, EVENT_RESUME);
 }
 
 void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region)

@@ -190,12 +190,17 @@ static void close_api(struct monitor *monitor, struct stream *stream, uint32_t a
                          text ? names_api(monitor, stream->process, api, text, 0) : 0);
 }
 
-static void open_api(struct monitor *monitor, struct stream *stream, uint32_t api,
+static void open_api(struct monitor *monitor, struct stream *stream, uint32_t api, uint64_t word,
                      union raw_slot place)
 {
     uint32_t region = names_api(monitor, stream->process, api, place.words[0], place.words[1]);
-    if (region)
+    if (region && word == RAW_OPEN_EARLIER) {
+        monitor->defs.regions.items[region].already_open++;
+        defs_touch(&monitor->defs, DEFS_REGION, region);
+        stack_resume_floating(&stream->stack, api, region);
+    } else if (region) {
         stack_open_floating(&stream->stack, api, region);
+    }
 }
 
 static void apply_call(struct monitor *monitor, struct stream *stream, unsigned kind, uint32_t id,
@@ -275,7 +280,9 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         apply_call(monitor, stream, kind, id, word, following[0].words[0]);
         break;
     case RAW_DEFINE:
-        if (id == DEFINE_RANK && !process->has_own_rank)
+        // After a late start, the runtime had started up long before.
+        if (id == DEFINE_RANK && !process->has_own_rank &&
+            !monitor->defs.processes.items[process->def].attached)
             monitor->defs.processes.items[process->def].joined = time;
         ranks_define(monitor, process, id, following);
         break;
@@ -298,7 +305,7 @@ static void apply(struct monitor *monitor, struct stream *stream, uint64_t time,
         stack_land(stack, word, false);
         break;
     case RAW_OPEN:
-        open_api(monitor, stream, id, following[0]);
+        open_api(monitor, stream, id, word, following[0]);
         break;
     case RAW_CLOSE:
         close_api(monitor, stream, id, word);
@@ -590,7 +597,7 @@ static void apply_handover(struct monitor *monitor, struct stream *stream,
         if (handover->closes[i])
             close_api(monitor, stream, handover->closes[i] - 1, 0);
     if (handover->opens)
-        open_api(monitor, stream, handover->opens - 1, (union raw_slot){0});
+        open_api(monitor, stream, handover->opens - 1, 0, (union raw_slot){0});
 }
 
 void stream_take_old_handover(struct monitor *monitor, struct stream *stream, uint64_t now_cycles)

@@ -59,6 +59,13 @@ void task_nested_apply(struct monitor *monitor, struct stream *stream, uint32_t 
                        const union raw_slot *following);
 void task_nested_forget(struct tasks *tasks, struct task *task);
 
+// task_found.c: a TASK_OP_CREATE with TASK_FOUND, and a switch away from `sp`.
+void task_found_apply(struct monitor *monitor, struct stream *stream,
+                      const union raw_slot *following);
+void task_found_leaves(struct process *process, struct task *task, uint64_t sp);
+// Whether the running task's stack may be taken to reach up to `sp`, as it then does.
+bool task_found_reaches(struct process *process, struct task *task, uint64_t sp);
+
 // task_dependences.c
 // `family` is the same for siblings.
 void task_dependences_add(struct tasks *tasks, struct task *task, uint64_t family, uint64_t address,

@@ -119,6 +119,11 @@ static uint32_t text_of(struct monitor *monitor, const char *text, size_t length
     return id;
 }
 
+uint32_t task_names_text(struct monitor *monitor, const char *text)
+{
+    return text_of(monitor, text, strlen(text));
+}
+
 // The text that a task is named by if it starts at this site; 0 for a library's.
 static uint32_t entry_at(struct monitor *monitor, uint32_t site)
 {

@@ -88,6 +88,22 @@ static __attribute__((noinline)) void create(struct monitor *monitor, struct str
         task_names_start(monitor, process, task, following[1].words[0], following[2].words[0]);
 }
 
+static bool is_late(const struct monitor *monitor, const struct stream *stream)
+{
+    return monitor->defs.processes.items[stream->process->def].attached;
+}
+
+// After a late start, the first function that a task is seen to call need not be its entry. It
+// stands in only if no walk up the stack has told better by the task's next switch.
+static void offer_name(struct monitor *monitor, struct stream *stream, struct task *task,
+                       uint32_t function)
+{
+    bool may_be_earlier = task->origin == TASK_INFERRED && is_late(monitor, stream);
+    if (!(may_be_earlier && task->label.entry) &&
+        task_names_offer(monitor, stream->process, task, function) && !may_be_earlier)
+        task_announce(monitor, stream, task);
+}
+
 static bool is_on(const struct task *task, uint64_t sp)
 {
     return sp - task->low < task->high - task->low;
@@ -105,6 +121,8 @@ static struct task *task_at(struct monitor *monitor, struct stream *stream, uint
         return thread->on;
     if (is_on(&thread->own, sp))
         return &thread->own;
+    if (task_found_reaches(stream->process, thread->on, sp))
+        return thread->on;
     task = task_stacks_stretch(monitor, stream, sp);
     if (!task && may_be_new && (task = task_new(monitor, stream, sp, sp + sizeof sp)))
         task_begin_life(stream, task, TASK_INFERRED);
@@ -130,7 +148,8 @@ void tasks_locate(struct monitor *monitor, struct stream *stream, uint64_t sp, u
     struct task *task = is_here ? thread->on : task_at(monitor, stream, sp, function);
     if (!task)
         return;
-    if (function && task->origin == TASK_INFERRED && made != stream->process->tasks.made) {
+    if (function && task->origin == TASK_INFERRED && made != stream->process->tasks.made &&
+        !is_late(monitor, stream)) {
         task->first_sp = sp;
         task->first_region = function;
         task->first_returns = returns;
@@ -148,8 +167,8 @@ void tasks_locate(struct monitor *monitor, struct stream *stream, uint64_t sp, u
     if (!is_here)
         task_switch_to(monitor, stream, task, false);
     task = thread->running;
-    if (function && !task->is_named && task_names_offer(monitor, stream->process, task, function))
-        task_announce(monitor, stream, task);
+    if (function && !task->is_named)
+        offer_name(monitor, stream, task, function);
 }
 
 bool tasks_is_entry(const struct monitor *monitor, const struct stream *stream, uint64_t sp,
@@ -181,8 +200,7 @@ void tasks_sample(struct monitor *monitor, struct stream *stream, uint64_t sp, u
         task_switch_to(monitor, stream, task, false);
     }
     for (size_t i = count; i-- && task && task == thread->running && !task->is_named;)
-        if (task_names_offer(monitor, process, task, functions[i]))
-            task_announce(monitor, stream, task);
+        offer_name(monitor, stream, task, functions[i]);
 }
 
 // Catches up with a switch that no hook saw.
@@ -234,6 +252,13 @@ static inline struct task *task_to_go_to(struct monitor *monitor, struct stream 
         return task;
     if (!is_on(&tasks_of_thread(stream)->own, sp))
         release_own_stack(monitor, stream, sp);
+    // A task that is switched to for the first time has a stack of its own, however near another's.
+    if (is_late(monitor, stream) && !is_on(&stream->tasks.own, sp) &&
+        !is_on(stream->tasks.on, sp) && (task = task_new(monitor, stream, sp, sp + sizeof sp))) {
+        task_begin_life(stream, task, TASK_INFERRED);
+        task->may_reach_higher = true;
+        return task;
+    }
     return task_at(monitor, stream, sp, true);
 }
 
@@ -247,6 +272,8 @@ static void apply_switch(struct monitor *monitor, struct stream *stream, enum ta
     }
     if (!is_leaving(stream, from))
         find_thread(monitor, stream, from);
+    if (is_late(monitor, stream))
+        task_found_leaves(stream->process, tasks_of_thread(stream)->on, from);
     bool is_signal_stack = to >= stack->signal_low && to < stack->signal_high;
     struct task *task = is_signal_stack ? NULL : task_to_go_to(monitor, stream, to);
     if (task && task != stream->tasks.on)
@@ -393,6 +420,8 @@ void tasks_apply(struct monitor *monitor, struct stream *stream, uint32_t id, ui
         apply_run(monitor, stream, word, following[0].words[0]);
     else if (op < TASK_OP_RUN)
         apply_switch(monitor, stream, op, word, following[0].words[0]);
+    else if (op == TASK_OP_CREATE && following[2].words[1] & TASK_FOUND)
+        task_found_apply(monitor, stream, following);
     else if (op == TASK_OP_CREATE)
         create(monitor, stream, word, following);
     else

@@ -49,7 +49,9 @@ struct task {
     enum task_origin origin;
     uint32_t traits;
     bool is_indexed, is_named, is_own;
-    bool has_context; // the layer that prepares its stack has spoken
+    bool may_reach_higher; // a switch led to it, and the top of its stack is not known yet
+    bool is_found;         // its label is from a walk up its stack
+    bool has_context;      // the layer that prepares its stack has spoken
 
     uint64_t since;           // it left its thread, or was made; by tasks_clock()
     uint64_t object, most_ns; // of TASK_OP_BLOCK
@@ -181,6 +183,7 @@ uint32_t task_names_user_site(const struct monitor *monitor, const struct stack 
 // passes on a wait that its caller has told of.
 enum object_type task_names_awaited(struct monitor *monitor, struct process *process,
                                     uint64_t address);
+uint32_t task_names_text(struct monitor *monitor, const char *text);
 // The text for the tasks of the construct at this site.
 uint32_t task_names_construct(struct monitor *monitor, uint32_t site);
 // The site's line has been found.

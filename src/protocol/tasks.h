@@ -79,6 +79,9 @@ enum task_traits {
     // tasks with one key, the oldest is taken to start first.
     TASK_ORDERED = 1 << 12,
     TASK_STARTED = 1 << 13,
+    // It may have been made before the recording, and the thread is on its stack at `low`. There is
+    // a step for each of its outermost functions, outermost first, and then one with no entry.
+    TASK_FOUND = 1 << 14,
 };
 
 #define TASK_ATOP_BYTES 128

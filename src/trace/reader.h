@@ -66,7 +66,8 @@ struct trace {
     struct defs merged;
     int folder_fd;
     VECTOR(struct host_clock) clocks; // the first is the reference
-    bool aligned, skips_events;
+    bool aligned, skips_events, renumbered;
+    struct renumbering *renumbering; // NULL if there is none
     size_t lossy_parts;
     uint32_t lossy_note; // counts those whose losses are not shown
 };

@@ -1,6 +1,7 @@
 // Chooses the chunks that a window needs, decodes them, and feeds each thread's stream.
 #include "base/parallel.h"
 #include "format/decoder.h"
+#include "trace/late/late.h"
 #include "trace/merge/merge.h"
 #include "trace/stream.h"
 
@@ -118,6 +119,9 @@ static enum decode_result play_chunk(struct replay *replay, struct part *part,
         batch.count = merge_events(part, replay->decoder.events.items, batch.count,
                                    replay->decoder.values.items);
     }
+    if (replay->schedule->trace->renumbering)
+        renumbering_apply(replay->schedule->trace->renumbering, &batch,
+                          replay->decoder.values.items);
     stream_feed(stream, &replay->sink, &batch);
     if (replay->schedule->keep)
         replay->schedule->keep(replay->sink.state, &replay->decoder);

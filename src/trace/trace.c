@@ -1,5 +1,6 @@
 // Opens the parts of a recording, and merges them if there are several.
 #include "trace/clocks/align.h"
+#include "trace/late/late.h"
 #include "trace/merge/merge.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ void trace_free(struct trace *trace)
     vector_fini(&trace->parts);
     vector_fini(&trace->clocks);
     defs_fini(&trace->merged);
+    renumbering_free(trace->renumbering);
     descriptor_drop(&trace->folder_fd);
     free(trace);
 }
@@ -91,8 +93,16 @@ struct trace_clock trace_clock(const struct trace *trace, size_t index)
     return trace->clocks.items[index].told;
 }
 
+bool trace_renumber(struct trace *trace, struct weft_error *err)
+{
+    trace->renumbered = trace->renumbered || renumbering_find(trace, &trace->renumbering, err);
+    return trace->renumbered;
+}
+
 bool trace_align(struct trace *trace, struct weft_error *err)
 {
+    if (!trace_renumber(trace, err))
+        return false;
     if (trace->aligned || trace->clocks.count < 2)
         return true;
     if (!clocks_align(trace, err))
@@ -101,6 +111,11 @@ bool trace_align(struct trace *trace, struct weft_error *err)
     merge_times(trace);
     merge_run(trace);
     return true;
+}
+
+struct trace_pairing trace_pairing(const struct trace *trace)
+{
+    return renumbering_outcome(trace->renumbering);
 }
 
 bool trace_replay(struct trace *trace, const struct trace_window *window, trace_consumer *consume,

@@ -76,7 +76,19 @@ struct trace_clock trace_clock(const struct trace *trace, size_t index);
 // Fits the hosts' clocks to the messages between them, which reads the events twice or more. That
 // moves the times in the defs, so a caller that takes a window from those calls this first.
 // Otherwise the first replay does. It returns at once if there is one clock, or it has been done.
+
 bool trace_align(struct trace *trace, struct weft_error *err);
+
+// Makes the sequences of ranks that were joined in mid-run agree, which reads their events twice.
+// trace_align() does this first. It returns at once if there are none, or it has been done.
+bool trace_renumber(struct trace *trace, struct weft_error *err);
+// Of ranks that were joined in mid-run: how many receives have records, and how many of those are
+// on channels whose sends cannot be told for certain. Both are 0 until trace_renumber() has been
+// called.
+struct trace_pairing {
+    uint64_t receives, unpaired;
+};
+struct trace_pairing trace_pairing(const struct trace *trace);
 
 // Sets `threads[id]` for each thread that has records of a kind from `first` to `last`. It decodes
 // no events.

@@ -67,6 +67,13 @@ bool segments_add(struct segments *table, uintptr_t start, uint64_t bytes, uint6
     return insert(table, (struct segment){start, start + bytes, start, window});
 }
 
+void segments_clear(struct segments *table)
+{
+    spin_take(&table->lock);
+    replace(table, 0, UINTPTR_MAX, NULL);
+    spin_release(&table->lock);
+}
+
 uint64_t segments_remove(struct segments *table, uintptr_t address)
 {
     spin_take(&table->lock);

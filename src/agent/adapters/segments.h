@@ -27,6 +27,7 @@ struct place {
 
 // Segments that the new one overlaps are forgotten. False if there is no memory.
 bool segments_add(struct segments *table, uintptr_t start, uint64_t bytes, uint64_t window);
+void segments_clear(struct segments *table);
 // Forgets the segment that holds the address, and returns its window, or 0.
 uint64_t segments_remove(struct segments *table, uintptr_t address);
 

@@ -205,7 +205,7 @@ static void *start_thread(void *argument)
     return start(argument); // a tail call, so the program's stack shows no trace of this
 }
 
-extern struct runtime runtime_gomp, runtime_omp, runtime_cxx, runtime_heap;
+extern struct runtime runtime_gomp, runtime_omp, runtime_kmp, runtime_cxx, runtime_heap;
 
 static bool runtime_holds(const struct runtime *runtime, uintptr_t address)
 {
@@ -220,7 +220,8 @@ static bool makes_helper(struct caller caller, uintptr_t start)
 {
     return !runtime_heap.end && caller_is_in_exchange(caller) &&
            !runtime_holds(&runtime_gomp, start) && !runtime_holds(&runtime_omp, start) &&
-           !runtime_holds(&runtime_cxx, start) && !modules_hold_only_program(start);
+           !runtime_holds(&runtime_kmp, start) && !runtime_holds(&runtime_cxx, start) &&
+           !modules_hold_only_program(start);
 }
 
 static void *start_helper(void *argument)

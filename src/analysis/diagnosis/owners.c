@@ -35,6 +35,7 @@ const char *wait_word(enum wait_kind kind)
         [WAIT_DEPENDENCE] = "dependence",
         [WAIT_NO_TASK] = "no_task",
         [WAIT_IDLE] = "idle",
+        [WAIT_NOT_PAIRED] = "not_paired",
         [WAIT_BARRIER_COMPLETION] = "barrier_completion",
         [WAIT_ALL_TO_ALL_COMPLETION] = "all_to_all_completion",
         [WAIT_TASK_BLOCKED] = "task_blocked",

@@ -75,6 +75,7 @@ enum wait_kind {
     WAIT_DEPENDENCE,
     WAIT_NO_TASK,
     WAIT_IDLE,
+    WAIT_NOT_PAIRED, // a call for a message whose other end is not certain, after a late start
     WAIT_UNKNOWN,
     // These are part of a call's rest, and have no other thread.
     WAIT_BARRIER_COMPLETION,

@@ -161,7 +161,10 @@ void letters_need(struct weave *weave, struct runner *runner, struct mark *mark)
     if (mark->kind == MARK_SEND && !mark->op)
         return;
     struct letter *letter = letter_of(weave, mark);
-    if (mark->kind == MARK_SEND || mark->kind == MARK_SEND_DONE) {
+    if (!mark->key && mark->kind != MARK_PROBE && mark->kind != MARK_POST && runner->rank &&
+        runner->rank->is_late) {
+        weave_miss(weave, WAIT_NOT_PAIRED, 0);
+    } else if (mark->kind == MARK_SEND || mark->kind == MARK_SEND_DONE) {
         finish_send(weave, runner, mark, letter);
     } else if (mark->kind == MARK_RECEIVE) {
         finish_receive(weave, runner, mark, letter);

@@ -23,6 +23,7 @@ struct meeting {
     VECTOR(struct arrival) arrivals;
     size_t size, left; // the size is 0 if it is not known
     uint64_t first_left_at;
+    uint64_t epoch;   // of a fence, as the first to leave counts them
     uint32_t suspect; // a member whose arrival has no record
 };
 
@@ -251,7 +252,7 @@ static void need_all(struct weave *weave, struct runner *runner, const struct ma
         verdict->detail = mark->op;
         verdict->object = mark->scope;
     } else if (kind == WAIT_FENCE) {
-        remote_fence(weave, runner, &meeting->first, waited);
+        remote_fence(weave, runner, &meeting->first, waited, &meeting->epoch);
     }
     if (mark->kind == MARK_MEETING_DONE)
         return;
@@ -319,7 +320,8 @@ void meetings_need(struct weave *weave, struct runner *runner, struct mark *mark
     struct meeting *meeting = mark->key ? book_find(&weave->meetings, mark->key) : NULL;
     if (!meeting) {
         if (!runner->is_setup)
-            weave_miss(weave, WAIT_UNKNOWN, 0);
+            weave_miss(weave,
+                       runner->rank && runner->rank->is_late ? WAIT_NOT_PAIRED : WAIT_UNKNOWN, 0);
         return;
     }
     enum manner manner = manner_of(weave, &meeting->first);

@@ -468,6 +468,9 @@ void lane_take_record(struct lane *lane, const struct event_batch *batch, const 
     case EVENT_REQUEST_END:
         take_request_end(lane, event->time, FIELDS(REQUEST_END));
         break;
+    case EVENT_REQUEST_EARLIER:
+        MARK(.kind = MARK_RECEIVE, .peer = MARK_PEER_NONE);
+        break;
     case EVENT_COLLECTIVE:
         take_collective(lane, event->time, FIELDS(COLLECTIVE));
         break;

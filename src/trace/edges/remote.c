@@ -217,7 +217,8 @@ static uint64_t within_wait(const struct weave *weave, const struct runner *runn
     return time < runner->clock ? runner->clock : time < until ? time : until;
 }
 
-void remote_fence(struct weave *weave, struct runner *runner, const struct mark *mark, bool waited)
+void remote_fence(struct weave *weave, struct runner *runner, const struct mark *mark, bool waited,
+                  uint64_t *epoch)
 {
     if (!runner->rank)
         return;
@@ -230,6 +231,8 @@ void remote_fence(struct weave *weave, struct runner *runner, const struct mark 
             within_wait(weave, runner, own->accessed_until[own->epoch & 1]) - runner->clock;
     }
     close_epoch(weave, runner, own, own->epoch && size ? size - 1 : 0); // the first only opens one
+    // After a late start, members have seen different numbers of fences.
+    own->epoch = *epoch = *epoch && runner->rank->is_late ? *epoch : own->epoch;
 }
 
 static void give_group(struct weave *weave, struct runner *runner, const struct mark *mark)

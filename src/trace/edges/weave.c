@@ -434,6 +434,9 @@ static void meet_runners(struct weave *weave, struct strands *strands)
                 (struct peer){.job = row->job, .key = key, .number = (uint32_t)row->rank};
             map_put(&weave->peers, key, (uintptr_t)runner->rank);
         }
+        runner->rank->is_late |=
+            weave->defs->processes.items[weave->defs->threads.items[runner->thread].process]
+                .attached;
         runner->rank->is_thinned |= facts->is_thinned && facts->communicates;
     }
 }

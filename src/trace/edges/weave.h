@@ -29,7 +29,7 @@ struct peer {          // a rank
     uint32_t number;
     uint32_t caller;   // the thread that last called its runtime
     uint32_t in_calls; // how many threads are inside it
-    bool is_thinned;
+    bool is_thinned, is_late;
     VECTOR(uint32_t) watchers;           // threads that may be waiting for it to get there
     struct letter *first_due, *last_due; // sent to it and not received, in the order of sending
 };
@@ -198,6 +198,8 @@ const struct id_list *teams_members(struct weave *weave, uint64_t key); // NULL 
 mark_visitor remote_give, remote_need;
 void remote_init(struct weave *weave);
 void remote_arrive(struct weave *weave, struct runner *runner); // in a call that communicates
-void remote_fence(struct weave *weave, struct runner *runner, const struct mark *mark, bool waited);
+// `epoch` is 0 for the first member to leave, who sets it for the others.
+void remote_fence(struct weave *weave, struct runner *runner, const struct mark *mark, bool waited,
+                  uint64_t *epoch);
 void remote_conclude(struct weave *weave, struct runner *runner); // after all its needs
 void remote_release(struct weave *weave, struct runner *runner);  // once its clock is at its end

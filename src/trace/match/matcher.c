@@ -37,7 +37,11 @@ static void find_ranks(struct matcher *matcher)
         struct rank *rank = map_pointer(&matcher->ranks, key);
         if (!rank) {
             rank = NEW(struct rank);
-            *rank = (struct rank){.job = row->job, .number = (uint32_t)row->rank};
+            // One that was joined in mid-run, or left running, lacks the messages before and after.
+            bool is_cut = row->attached || row->ending == ENDING_DETACHED;
+            *rank =
+                (struct rank){.job = row->job, .number = (uint32_t)row->rank, .thinned = is_cut};
+            matcher->incomplete |= is_cut;
             map_put(&matcher->ranks, key, (uintptr_t)rank);
             map_put(&found, row->job, map_get(&found, row->job) + 1);
         }

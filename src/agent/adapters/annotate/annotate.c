@@ -4,6 +4,7 @@
 #include "agent/allowance.h"
 
 #define WEFT_DISABLE // only the constants
+#include "agent/late.h"
 #include "weft/annotate.h"
 
 #include <elf.h>
@@ -17,7 +18,7 @@ static API(api_annotation, "annotation", ROLE_ANNOTATION, MODEL_PROGRAM, STATE_R
 // The thread's open regions, so that an end is traced only if its begin was. Regions beyond the
 // limit are counted in `depth` and always traced.
 static AGENT_TLS struct {
-    uint32_t depth;
+    uint32_t depth : 24, attachment : 8; // texts have other ids in each recording
     uint32_t texts[DEPTH_LIMIT];
 } regions;
 
@@ -97,6 +98,10 @@ static void value_record(uint32_t text, uint64_t bits)
 
 static uint64_t annotate(uint32_t operation, const char *name, size_t length, uint64_t bits)
 {
+    if (regions.attachment != (uint8_t)agent_attachment()) {
+        regions.attachment = (uint8_t)agent_attachment();
+        regions.depth = 0;
+    }
     switch (operation) {
     case WEFT_OP_BEGIN:
         region_begin(name_intern(name, length));

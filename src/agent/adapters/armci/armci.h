@@ -30,7 +30,7 @@ static inline uint32_t armci_peer(int process)
 
 // memory.c
 void armci_memory_start(void);
-void armci_memory_stop(struct exchange *x);
+void armci_memory_stop(struct exchange *x); // `x` is NULL if there is nothing to record
 void armci_allocated(struct exchange *x, struct communicator *members, void *const *bases,
                      long bytes);
 void armci_freed(struct exchange *x, struct communicator *members, const void *base);

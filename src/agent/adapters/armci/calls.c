@@ -10,8 +10,25 @@ IMPORT(armci, int, PARMCI_Initialized, (void));
 AGENT_TLS struct armci_client armci_client;
 static uint64_t mutexes; // a window that holds nothing else
 
+static struct currency currency;
+
+// After a late start, learns what ARMCI_Init would have told.
+static void renew(void)
+{
+    armci_memory_stop(NULL);
+    armci_groups_stop();
+    mutexes = 0;
+    if (!real_PARMCI_Initialized || !real_PARMCI_Initialized())
+        return;
+    armci_groups_start(0);
+    armci_memory_start();
+}
+
+// Before any call.
 static inline struct caller as_program(struct caller caller)
 {
+    if (currency_has_lapsed(&currency))
+        currency_renew(&currency, MODEL_ARMCI, caller.frame, renew);
     if (caller.frame < armci_client.caller.frame && caller_is_in_exchange(caller))
         caller.return_address = armci_client.caller.return_address;
     return caller;
@@ -75,12 +92,19 @@ static void reduction(struct exchange *x, struct communicator *members, int coun
                                    .received = (uint64_t)count * each});
 }
 
+static void mutexes_name(uint64_t began, uintptr_t site)
+{
+    mutexes = agent_started_late()
+                  ? window_recognise(armci_world, RMA_WINDOW_ALLOCATED, 1, began, site)
+                  : window_new(armci_world, RMA_WINDOW_ALLOCATED, 0, site);
+    window_name(mutexes, "mutexes", sizeof "mutexes" - 1);
+}
+
 static void mutexes_made(struct exchange *x)
 {
     if (!armci_world)
         return;
-    mutexes = window_new(armci_world, RMA_WINDOW_ALLOCATED, 0, x->site);
-    window_name(mutexes, "mutexes", sizeof "mutexes" - 1);
+    mutexes_name(x->began, x->site);
     EXCHANGE_RECORD(x, WINDOW_CREATE, mutexes, 0, 0);
     exchange_collective(x, &(struct collective){armci_world->key, mutexes, COLLECTIVE_CREATE,
                                                 PEER_NONE, .sequence = 1, .level = SYNC_PROCESSES});
@@ -98,6 +122,8 @@ static void mutexes_freed(struct exchange *x)
 
 static void note_mutex(struct exchange *x, int mutex, int process, enum rma_lock_step step)
 {
+    if (!mutexes && armci_world && agent_started_late())
+        mutexes_name(0, 0);
     EXCHANGE_RECORD(x, RMA_LOCK, mutexes, armci_peer(process), (uint32_t)mutex, step, false);
 }
 

@@ -58,6 +58,13 @@ void armci_groups_start(uintptr_t site)
                    real_ARMCI_Absolute_id;
     if (can_ask)
         real_ARMCI_Group_get_world(&world);
+    if (can_ask && agent_started_late()) {
+        communicator_release(below);
+        below =
+            armci_is_on_mpi() && lower_layer.communicator ? lower_layer.communicator(&world) : NULL;
+        if (below)
+            communicator_hold(below);
+    }
     if (can_ask && measure(&world, &plan)) {
         if (below && below->size == plan.size)
             plan.members = below->peers;

@@ -1,6 +1,10 @@
 // ARMCI's allocations as windows. A rank learns where each member's part starts, but not its size,
 // so an address belongs to the nearest start below it.
 #include "agent/adapters/armci/armci.h"
+#include "agent/system.h"
+#include "base/hash.h"
+
+#define RECORD_WORDS 16
 
 enum {
     SEQUENCE_MALLOC = 1,
@@ -35,10 +39,89 @@ static struct segments *space_of(int process)
     return (uint32_t)process < space_count ? &spaces[process] : NULL;
 }
 
+static struct allocation *keep(struct communicator *members, uint64_t window)
+{
+    struct allocation *made = heap_take(sizeof *made + members->size * sizeof *made->bases);
+    if (!made)
+        return NULL;
+    made->members = members;
+    made->window = window;
+    spin_take(&allocations_lock);
+    made->next = allocations;
+    allocations = made;
+    spin_release(&allocations_lock);
+    return made;
+}
+
+// ARMCI-MPI's record of an allocation starts with a window and a group. Further on is a list of
+// every rank's part, and then its length.
+struct part {
+    const char *base;
+    long bytes;
+};
+
+static const struct part *parts_of(const uintptr_t *record, int process, const char *address)
+{
+    for (unsigned i = 2; i < RECORD_WORDS; i++) {
+        const struct part *parts = (const struct part *)record[i];
+        if ((uint32_t)record[i + 1] == armci_world->size && system_can_read((uintptr_t)parts) &&
+            system_can_read((uintptr_t)&parts[armci_world->size - 1].bytes) &&
+            (uintptr_t)(address - parts[process].base) < (uintptr_t)parts[process].bytes)
+            return parts;
+    }
+    return NULL;
+}
+
+// After a late start, an allocation is known by its addresses. Its ends must be known too, since
+// others that have not been seen may follow it. Returns its window, or 0.
+static uint64_t recognise(int process, const void *address, uint64_t began, uintptr_t site)
+{
+    const uintptr_t *record =
+        real_gmr_lookup && space_of(process) ? real_gmr_lookup(address, process) : NULL;
+    const struct part *parts = record ? parts_of(record, process, address) : NULL;
+    struct communicator *members = parts ? armci_group(record + 1, site) : NULL;
+    if (!members)
+        return 0;
+    uint64_t id = 0;
+    for (uint32_t i = 0; i < armci_world->size; i++)
+        id = hash_bits(id + (uintptr_t)parts[i].base + (uint64_t)parts[i].bytes, 64);
+    struct allocation *made =
+        keep(members, window_recognise(members, RMA_WINDOW_ALLOCATED, id | 2, began, site));
+    for (uint32_t i = 0; made && i < members->size; i++) {
+        int member = armci_group_process(members, i);
+        made->bases[i] = parts[member].base;
+        segments_add(space_of(member), (uintptr_t)parts[member].base, (uint64_t)parts[member].bytes,
+                     made->window);
+    }
+    if (made && !began) {
+        struct emit e;
+        emit_begin(&e);
+        EMIT_RECORD(&e, WINDOW_CREATE, made->window, (uint64_t)parts[armci_world->rank].bytes, 0);
+        emit_commit(&e);
+    }
+    return made ? made->window : 0;
+}
+
+static struct place find_late(struct segments *space, int process, const void *address)
+{
+    static spin_lock adopting;
+    struct place place = segments_find(space, (uintptr_t)address);
+    if (place.window || !armci_world)
+        return place;
+    spin_take(&adopting);
+    if (!segments_find(space, (uintptr_t)address).window && !recognise(process, address, 0, 0))
+        agent_note(true, "after an attach, this ARMCI's allocations cannot be told apart; all "
+                         "accesses are put down to one window, with addresses for offsets");
+    spin_release(&adopting);
+    return segments_find(space, (uintptr_t)address);
+}
+
 struct place armci_place(int process, const void *address)
 {
     struct segments *space = space_of(process);
-    struct place place = space ? segments_find_below(space, (uintptr_t)address) : (struct place){0};
+    struct place place = !space                 ? (struct place){0}
+                         : agent_started_late() ? find_late(space, process, address)
+                                                : segments_find_below(space, (uintptr_t)address);
     if (place.window || !armci_world)
         return place;
     if (!other_memory)
@@ -56,32 +139,28 @@ static void note_collective(struct exchange *x, struct communicator *members, ui
 void armci_allocated(struct exchange *x, struct communicator *members, void *const *bases,
                      long bytes)
 {
-    bool is_empty = true;
-    for (uint32_t i = 0; members && i < members->size; i++)
-        is_empty &= !bases[i];
-    if (is_empty)
+    uint32_t first = 0;
+    while (members && first < members->size && !bases[first])
+        first++;
+    if (!members || first == members->size)
         return;
-    uint64_t window = window_new(members, RMA_WINDOW_ALLOCATED, 0, x->site);
+    uint64_t window = agent_started_late() ? recognise(armci_group_process(members, first),
+                                                       bases[first], x->began, x->site)
+                                           : window_new(members, RMA_WINDOW_ALLOCATED, 0, x->site);
+    if (!window)
+        return;
     if (!armci_client.first_window)
         armci_client.first_window = window;
     EXCHANGE_RECORD(x, WINDOW_CREATE, window, (uint64_t)bytes, 0);
     note_collective(x, members, window, COLLECTIVE_CREATE_AND_ALLOCATE, SEQUENCE_MALLOC);
 
-    struct allocation *made = heap_take(sizeof *made + members->size * sizeof *made->bases);
-    if (!made)
-        return;
-    for (uint32_t i = 0; i < members->size; i++) {
+    struct allocation *made = agent_started_late() ? NULL : keep(members, window);
+    for (uint32_t i = 0; made && i < members->size; i++) {
         struct segments *space = space_of(armci_group_process(members, i));
         made->bases[i] = bases[i];
         if (space && bases[i])
             segments_add(space, (uintptr_t)bases[i], 1, window);
     }
-    made->members = members;
-    made->window = window;
-    spin_take(&allocations_lock);
-    made->next = allocations;
-    allocations = made;
-    spin_release(&allocations_lock);
 }
 
 static void forget(struct exchange *x, struct allocation *gone)
@@ -91,7 +170,8 @@ static void forget(struct exchange *x, struct allocation *gone)
         if (space && gone->bases[i])
             segments_remove(space, (uintptr_t)gone->bases[i]);
     }
-    EXCHANGE_RECORD(x, WINDOW_FREE, gone->window);
+    if (x)
+        EXCHANGE_RECORD(x, WINDOW_FREE, gone->window);
     heap_give(gone);
 }
 
@@ -131,7 +211,7 @@ void armci_freed(struct exchange *x, struct communicator *members, const void *b
         uint64_t window = gone->window;
         forget(x, gone);
         note_collective(x, members, window, COLLECTIVE_DESTROY_AND_DEALLOCATE, SEQUENCE_FREE);
-    } else if (!real_gmr_lookup) {
+    } else if (!real_gmr_lookup && !agent_started_late()) {
         agent_note(true, "a rank with no part in an ARMCI allocation could not tell which one was "
                          "freed; its later accesses may be put down to that window");
     }

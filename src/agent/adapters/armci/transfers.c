@@ -29,7 +29,7 @@ static _Atomic uint32_t full_waits;
 // Changes whenever all that is pending has completed, or may have.
 static uint64_t era_now(void)
 {
-    return (uint64_t)group_comebacks(GROUP_RMA) << 32 | full_waits;
+    return (uint64_t)group_era(GROUP_RMA) << 32 | full_waits;
 }
 
 static uint64_t await(const void *handle, const struct access *access)

@@ -6,7 +6,9 @@
 #include "agent/communicator.h"
 
 // teams.c
-void caf_start(uintptr_t site);      // does nothing the second time
+void caf_start(uintptr_t site); // does nothing the second time
+void caf_forget_teams(void);
+struct communicator *caf_team_over(const struct communicator *below);
 struct communicator *caf_team(void); // the current one; NULL if its members are not known
 uint32_t caf_image(int image);       // its world rank
 uint64_t caf_shared_window(void);    // for synchronisation that concerns no one coarray
@@ -37,5 +39,5 @@ uint64_t caf_components(struct coarray *coarray);
 void caf_registered(struct exchange *x, size_t size, int type, void *const *token,
                     const struct descriptor *descriptor);
 void caf_deregistered(struct exchange *x, const void *token);
-void caf_name_statics(void); // once the constructors have run
-void caf_free_all(struct exchange *x);
+void caf_name_statics(void);           // once the constructors have run
+void caf_free_all(struct exchange *x); // `x` is NULL if there is nothing to record

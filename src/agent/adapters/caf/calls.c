@@ -168,20 +168,31 @@ static void event_taken(struct exchange *x, const void *token, size_t index)
                     index);
 }
 
+static struct currency currency;
+
+// Teams and coarrays are learnt again as they are used.
+static void forget(void)
+{
+    caf_free_all(NULL);
+    caf_forget_teams();
+}
+
 // Whatever a call returns is in one register, so `long` passes it on.
-#define WRAP(symbol, state, group, params, args, before, after)    \
-    static EXCHANGE_API(api_##symbol, #symbol, CAF, state, group); \
-    GROUP_WRAPPER(GROUP_##group, caf, long, symbol, params)        \
-    {                                                              \
-        struct exchange x;                                         \
-        if (!exchange_enter(&x, &api_##symbol, CALLER()))          \
-            return real_##symbol args;                             \
-        before;                                                    \
-        long result = real_##symbol args;                          \
-        exchange_return(&x);                                       \
-        after;                                                     \
-        exchange_leave(&x);                                        \
-        return result;                                             \
+#define WRAP(symbol, state, group, params, args, before, after)         \
+    static EXCHANGE_API(api_##symbol, #symbol, CAF, state, group);      \
+    GROUP_WRAPPER(GROUP_##group, caf, long, symbol, params)             \
+    {                                                                   \
+        struct exchange x;                                              \
+        if (currency_has_lapsed(&currency))                             \
+            currency_renew(&currency, MODEL_CAF, CALL_FRAME(), forget); \
+        if (!exchange_enter(&x, &api_##symbol, CALLER()))               \
+            return real_##symbol args;                                  \
+        before;                                                         \
+        long result = real_##symbol args;                               \
+        exchange_return(&x);                                            \
+        after;                                                          \
+        exchange_leave(&x);                                             \
+        return result;                                                  \
     }
 #define CALL(name, state, group, params, args, ...)        \
     WRAP(_gfortran_caf_##name, state, group, params, args, \

@@ -6,8 +6,9 @@
 
 #include <link.h>
 
-#define COUNTER_BYTES 4   // of a lock or an event, which are registered by number
-#define SEARCH_WORDS 8192 // on each side of a token
+#define MOST_SEARCHED_BYTES (1u << 22) // of the program's variables, for a token
+#define COUNTER_BYTES 4                // of a lock or an event, which are registered by number
+#define SEARCH_WORDS 8192              // on each side of a token
 
 enum registration {
     COARRAY_STATIC,
@@ -29,9 +30,75 @@ static struct handles by_token;
 static struct coarray *latest;
 static uintptr_t data_start, data_end; // the program's variables
 
+// How OpenCoarrays' token starts, since gfortran 7.
+struct token {
+    const void *memory;
+    uint64_t window; // MPI's handle
+    const struct descriptor *descriptor;
+};
+
+static const void *variable_of(const struct coarray *coarray);
+
+static void keep(struct coarray *made)
+{
+    made->earlier = latest;
+    if (latest)
+        latest->later = made;
+    latest = made;
+    handles_put(&by_token, (uintptr_t)made->token, made);
+}
+
+// After a late start, a coarray is known by the window of MPI's that holds it.
+static bool recognise(struct coarray *coarray, uint64_t *bytes)
+{
+    const struct token *token = coarray->token;
+    uint64_t below = 0;
+    coarray->team = caf_team_over(
+        lower_layer.window ? lower_layer.window(&token->window, &below, bytes) : NULL);
+    if (coarray->team)
+        coarray->window = window_new(coarray->team, RMA_WINDOW_ALLOCATED, below, coarray->site);
+    return coarray->team;
+}
+
+static void name_earlier(struct coarray *coarray)
+{
+    for (uintptr_t at = data_start;
+         at + sizeof at <= data_end && at < data_start + MOST_SEARCHED_BYTES; at += sizeof at)
+        if (*(const void *const *)at == coarray->token) {
+            coarray->token_at = (void *const *)at;
+            const void *variable = variable_of(coarray);
+            if (variable)
+                window_name_after(coarray->window, variable);
+            return;
+        }
+}
+
+// For one that was made before the recording.
+static struct coarray *adopt(const struct token *token)
+{
+    static spin_lock adopting;
+    spin_take(&adopting);
+    struct coarray *known = handles_get(&by_token, (uintptr_t)token);
+    struct coarray found = {
+        .descriptor = token->descriptor, .token = token, .memory = token->memory};
+    uint64_t bytes;
+    if (!known && recognise(&found, &bytes) && (known = heap_take(sizeof *known))) {
+        *known = found;
+        keep(known);
+        name_earlier(known);
+        struct emit e;
+        emit_begin(&e);
+        EMIT_RECORD(&e, WINDOW_CREATE, known->window, bytes, 0);
+        emit_commit(&e);
+    }
+    spin_release(&adopting);
+    return known;
+}
+
 struct coarray *caf_coarray(const void *token)
 {
-    return handles_get(&by_token, (uintptr_t)token);
+    struct coarray *known = handles_get(&by_token, (uintptr_t)token);
+    return known || !token || !agent_started_late() ? known : adopt(token);
 }
 
 uint64_t caf_components(struct coarray *coarray)
@@ -55,18 +122,20 @@ void caf_registered(struct exchange *x, size_t size, int type, void *const *toke
         return;
     bool is_allocatable =
         type == COARRAY_ALLOCATABLE || type == LOCK_ALLOCATABLE || type == EVENT_ALLOCATABLE;
-    *made = (struct coarray){.earlier = latest,
-                             .team = team,
-                             .window = window_new(team, RMA_WINDOW_ALLOCATED, 0, x->site),
+    *made = (struct coarray){.team = team,
                              .site = x->site,
                              .descriptor = is_allocatable ? descriptor : NULL,
                              .token_at = token,
                              .token = *token,
                              .memory = descriptor->data};
-    if (latest)
-        latest->later = made;
-    latest = made;
-    handles_put(&by_token, (uintptr_t)*token, made);
+    uint64_t bytes;
+    if (!agent_started_late()) {
+        made->window = window_new(team, RMA_WINDOW_ALLOCATED, 0, x->site);
+    } else if (!recognise(made, &bytes)) {
+        heap_give(made);
+        return;
+    }
+    keep(made);
     if (is_allocatable)
         window_name_after(made->window, descriptor);
     else if (type == CRITICAL_CONSTRUCT)
@@ -75,13 +144,14 @@ void caf_registered(struct exchange *x, size_t size, int type, void *const *toke
     EXCHANGE_RECORD(x, WINDOW_CREATE, made->window,
                     type > COARRAY_ALLOCATABLE ? size * COUNTER_BYTES : size, 0);
     exchange_collective(
-        x, &(struct collective){team->key, made->window, COLLECTIVE_CREATE_AND_ALLOCATE, PEER_NONE,
-                                .sequence = SEQUENCE_REGISTER, .level = SYNC_PROCESSES});
+        x, &(struct collective){made->team->key, made->window, COLLECTIVE_CREATE_AND_ALLOCATE,
+                                PEER_NONE, .sequence = SEQUENCE_REGISTER, .level = SYNC_PROCESSES});
 }
 
 static void forget(struct exchange *x, struct coarray *gone)
 {
-    EXCHANGE_RECORD(x, WINDOW_FREE, gone->window);
+    if (x)
+        EXCHANGE_RECORD(x, WINDOW_FREE, gone->window);
     handles_put(&by_token, (uintptr_t)gone->token, NULL);
     *(gone->later ? &gone->later->earlier : &latest) = gone->earlier;
     if (gone->earlier)
@@ -91,7 +161,7 @@ static void forget(struct exchange *x, struct coarray *gone)
 
 void caf_deregistered(struct exchange *x, const void *token)
 {
-    struct coarray *gone = caf_coarray(token);
+    struct coarray *gone = handles_get(&by_token, (uintptr_t)token);
     if (!gone)
         return;
     struct collective freeing = {gone->team->key,

@@ -13,15 +13,68 @@ struct team {
 IMPORT(caf, int, _gfortran_caf_this_image, (int));
 IMPORT(caf, int, _gfortran_caf_num_images, (int, int));
 
+static const void *current_handle; // MPI's communicator for the current team
+HOOK_ROW(caf, CAF_COMM_WORLD, NULL, (void **)&current_handle, .kind = HOOK_IMPORT);
+
 static struct team initial;
 static struct team *current = &initial;
 static struct handles teams;   // OpenCoarrays frees none
 static unsigned unknown_depth; // how many teams it is in that were not seen being formed
 static uint64_t shared_window;
 
+static struct handles teams_found; // after a late start, by their keys
+static bool must_ask;
+
+static void release_members(void *members)
+{
+    communicator_release(members);
+}
+
+void caf_forget_teams(void)
+{
+    handles_clear(&teams_found, release_members);
+    current = &initial;
+    initial.members = NULL;
+    unknown_depth = 0;
+    shared_window = 0;
+    must_ask = true;
+}
+
+// After a late start, a team is known by its members, which MPI's communicator tells.
+struct communicator *caf_team_over(const struct communicator *below)
+{
+    if (!below)
+        return NULL;
+    bool is_initial = !below->peers && below->size == lower_layer.world_size();
+    struct communicator *members = communicator_new(&(struct communicator_plan){
+        MODEL_CAF, is_initial ? COMMUNICATOR_WORLD : COMMUNICATOR_INTRA, .members = below->peers,
+        .rank = below->rank, .size = below->size});
+    struct communicator *known = members ? handles_get(&teams_found, members->key) : NULL;
+    if (known || !members) {
+        communicator_release(members);
+        return known;
+    }
+    if (is_initial)
+        communicator_name(members, "initial team", sizeof "initial team" - 1);
+    handles_put(&teams_found, members->key, members);
+    return members;
+}
+
+static void ask_for_team(void)
+{
+    must_ask = false;
+    initial.members = caf_team_over(current_handle && lower_layer.communicator
+                                        ? lower_layer.communicator(current_handle)
+                                        : NULL);
+    if (!initial.members)
+        agent_note(true, "the coarray runtime does not show its images after an attach, so its "
+                         "accesses have no targets and its collectives are not matched");
+}
+
 void caf_start(uintptr_t site)
 {
-    if (initial.members || !real__gfortran_caf_this_image || !real__gfortran_caf_num_images)
+    if (agent_started_late() || initial.members || !real__gfortran_caf_this_image ||
+        !real__gfortran_caf_num_images)
         return;
     struct communicator_plan plan = {
         MODEL_CAF, COMMUNICATOR_WORLD, .rank = (uint32_t)real__gfortran_caf_this_image(0) - 1,
@@ -34,6 +87,8 @@ void caf_start(uintptr_t site)
 
 struct communicator *caf_team(void)
 {
+    if (must_ask)
+        ask_for_team();
     return unknown_depth ? NULL : current->members;
 }
 
@@ -45,6 +100,8 @@ uint32_t caf_image(int image)
 
 uint64_t caf_shared_window(void)
 {
+    if (must_ask)
+        ask_for_team();
     if (!shared_window && initial.members) {
         shared_window = window_new(initial.members, RMA_WINDOW_OPAQUE, 1, 0);
         window_name(shared_window, "all images", sizeof "all images" - 1);
@@ -89,7 +146,14 @@ static void name_team(const struct communicator *members, int number)
 // An image says only its own team's number. The others are those of MPI's new communicator.
 void caf_team_formed(struct exchange *x, const void *handle, int number)
 {
+    static const struct collective creation = {
+        .operation = COLLECTIVE_CREATE, .root = PEER_NONE, .level = SYNC_PROCESSES};
     struct communicator *below = communicator_take_latest(), *parent = caf_team();
+    if (agent_started_late()) {
+        communicator_release(below);
+        collective(x, parent, creation);
+        return;
+    }
     struct team *team = below && parent ? heap_take(sizeof *team) : NULL;
     if (team)
         team->members = communicator_new(&(struct communicator_plan){
@@ -104,15 +168,21 @@ void caf_team_formed(struct exchange *x, const void *handle, int number)
         agent_note(true, "the members of a coarray team are not known, so its accesses have no "
                          "targets and its collectives are not matched");
     }
-    collective(x, parent,
-               (struct collective){
-                   .operation = COLLECTIVE_CREATE, .root = PEER_NONE, .level = SYNC_PROCESSES});
+    collective(x, parent, creation);
+}
+
+static void change_team(void)
+{
+    must_ask = true;
+    shared_window = 0;
 }
 
 void caf_team_entered(struct exchange *x, const void *handle)
 {
     struct team *team = unknown_depth ? NULL : handles_get(&teams, (uintptr_t)handle);
-    if (team) {
+    if (agent_started_late()) {
+        change_team();
+    } else if (team) {
         team->parent = current;
         current = team;
     } else {
@@ -123,8 +193,11 @@ void caf_team_entered(struct exchange *x, const void *handle)
 
 void caf_team_left(struct exchange *x)
 {
-    caf_barrier(x);
-    if (unknown_depth)
+    if (!must_ask) // or else the team that it was in can no longer be learnt
+        caf_barrier(x);
+    if (agent_started_late())
+        change_team();
+    else if (unknown_depth)
         unknown_depth--;
     else if (current->parent)
         current = current->parent;
@@ -132,7 +205,7 @@ void caf_team_left(struct exchange *x)
 
 void caf_team_synced(struct exchange *x, const void *handle)
 {
-    const struct team *team = handles_get(&teams, (uintptr_t)handle);
+    const struct team *team = agent_started_late() ? NULL : handles_get(&teams, (uintptr_t)handle);
     barrier(x, team ? team->members : NULL);
 }
 

@@ -79,14 +79,13 @@ static bool poll_return(struct exchange *x, bool found)
 
 static union pending pending_new(enum awaited awaited)
 {
-    return (union pending){.number = exchange_new_request(),
-                           .comebacks = group_comebacks(GROUP_RMA),
-                           .awaited = awaited};
+    return (union pending){
+        .number = exchange_new_request(), .comebacks = group_era(GROUP_RMA), .awaited = awaited};
 }
 
 static bool is_current(union pending pending)
 {
-    return pending.word && pending.comebacks == (uint16_t)group_comebacks(GROUP_RMA);
+    return pending.word && pending.comebacks == (uint16_t)group_era(GROUP_RMA);
 }
 
 static uint64_t own_queues(void)

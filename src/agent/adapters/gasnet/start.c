@@ -77,20 +77,63 @@ static void note_what_is_hidden(void)
                      "puts and gets and most atomics are inlined there, and went unseen");
 }
 
-static void world_begin(struct exchange *x, const struct team *team)
+static void world_learn(const struct team *team, uintptr_t site)
 {
     rank_define(team->rank, team->size);
     world = communicator_new(&(struct communicator_plan){
-        MODEL_GASNET, COMMUNICATOR_WORLD, .rank = team->rank, .size = team->size, .site = x->site});
+        MODEL_GASNET, COMMUNICATOR_WORLD, .rank = team->rank, .size = team->size, .site = site});
     if (!world) {
         agent_note(true, "GASNet's calls and transfers were not recorded, for lack of memory");
         return;
     }
-    EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, world->key);
     note_what_is_hidden();
     gasnet_commit_may_fail = is_configured("RELEASE=2025.");
     gasnet_world = team;
 }
+
+static void world_begin(struct exchange *x, const struct team *team)
+{
+    world_learn(team, x->site);
+    if (world)
+        EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, world->key);
+}
+
+static struct currency currency;
+static const struct team *first_team; // of all ranks; it outlasts a recording
+
+static void release_team(void *communicator)
+{
+    communicator_release(communicator);
+}
+
+static void renew(void)
+{
+    handles_clear(&teams, release_team);
+    for (size_t i = 0; i < ENDPOINT_LIMIT; i++)
+        segment_windows[i] = 0;
+    handler_window = 0;
+    communicator_release(world);
+    world_learn(first_team, 0);
+}
+
+// After a late start, calls go unseen until one names the team of all ranks, which alone needs no
+// list of them.
+static void catch_up(const struct team *team)
+{
+    if (!currency_has_lapsed(&currency))
+        return;
+    if (!first_team && team && !((uintptr_t)team & 1) && !team->job_ranks)
+        first_team = team;
+    if (first_team)
+        currency_renew(&currency, MODEL_GASNET, CALL_FRAME(), renew);
+}
+
+static void forget_world(void)
+{
+    first_team = gasnet_world ? gasnet_world : first_team;
+    gasnet_world = NULL;
+}
+ON_ATTACH(forget_world);
 
 static EXCHANGE_API(api_start, "gex_Client_Init", GASNET, SYNC, NONE);
 static int (*real_start)(void *, void *, struct team **, const char *, int *, char ***, uint32_t);
@@ -110,8 +153,10 @@ static int wrap_start(void *client, void *endpoint, struct team **team, const ch
             return result;
         exchange_return(&x);
     }
-    if (result == GASNET_OK && !world)
+    if (result == GASNET_OK && !world) {
         world_begin(&x, *team);
+        currency.attachment = agent_attachment();
+    }
     exchange_leave(&x);
     return result;
 }
@@ -157,7 +202,8 @@ static unsigned endpoint_of(const struct team *team, uint32_t rank)
 
 bool gasnet_locate(const struct team *team, uint32_t rank, uintptr_t address, struct access *out)
 {
-    if (!gasnet_world)
+    catch_up(team);
+    if (!gasnet_world || !team)
         return false;
     uintptr_t start = 0, bytes = 0;
     real_gex_EP_QueryBoundSegmentNB(team, rank, &start, NULL, &bytes, FLAG_IMMEDIATE);
@@ -171,7 +217,8 @@ bool gasnet_locate(const struct team *team, uint32_t rank, uintptr_t address, st
 
 bool gasnet_locate_handler(const struct team *team, uint32_t rank, struct access *out)
 {
-    if (!gasnet_world)
+    catch_up(team);
+    if (!gasnet_world || !team)
         return false;
     if (!handler_window)
         handler_window = window_called(RMA_WINDOW_OPAQUE, 1 + ENDPOINT_LIMIT, 0, "active messages");
@@ -183,7 +230,15 @@ bool gasnet_locate_handler(const struct team *team, uint32_t rank, struct access
 
 struct communicator *gasnet_communicator(const struct team *team)
 {
-    return team == gasnet_world ? world : handles_get(&teams, (uintptr_t)team);
+    struct communicator *known =
+        team == gasnet_world ? world : handles_get(&teams, (uintptr_t)team);
+    if (!known && agent_started_late() && team && !is_pair(team)) {
+        known = communicator_new(&(struct communicator_plan){
+            MODEL_GASNET, COMMUNICATOR_INTRA, .members = team->job_ranks, .rank = team->rank,
+            .size = team->size});
+        handles_put(&teams, (uintptr_t)team, known);
+    }
+    return known;
 }
 
 void gasnet_collective(struct exchange *x, const struct team *team, struct collective collective)
@@ -194,7 +249,9 @@ void gasnet_collective(struct exchange *x, const struct team *team, struct colle
     uint64_t sequence = ++communicator->collectives;
     collective.communicator = communicator->key;
     collective.root = communicator_peer(communicator, collective.root);
-    collective.sequence = group_comebacks(GROUP_RMA) ? 0 : sequence;
+    // After a late start, teams of the same members cannot be told apart.
+    bool is_vague = agent_started_late() && communicator != world;
+    collective.sequence = is_vague || group_comebacks(GROUP_RMA) ? 0 : sequence;
     exchange_collective(x, &collective);
 }
 
@@ -214,8 +271,8 @@ static void team_begin(struct exchange *x, const struct team *parent, const stru
     const struct communicator *above = gasnet_communicator(parent);
     if (team) {
         struct communicator *communicator = communicator_new(&(struct communicator_plan){
-            MODEL_GASNET, COMMUNICATOR_INTRA, above ? above->key : 0, .members = team->job_ranks,
-            .rank = team->rank, .size = team->size, .site = x->site});
+            MODEL_GASNET, COMMUNICATOR_INTRA, above && !agent_started_late() ? above->key : 0,
+            .members = team->job_ranks, .rank = team->rank, .size = team->size, .site = x->site});
         if (communicator)
             EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, communicator->key);
         communicator_release(handles_put(&teams, (uintptr_t)team, communicator));

@@ -14,6 +14,9 @@ RUNTIME(gaspi, .marker = "pgaspi_proc_init", .opaque = true, .model = MODEL_GASP
 IMPORT(gaspi, int, pgaspi_proc_rank, (uint16_t * rank));
 IMPORT(gaspi, int, pgaspi_proc_num, (uint16_t * ranks));
 
+IMPORT(gaspi, int, pgaspi_group_size, (uint8_t group, uint32_t *size));
+IMPORT(gaspi, int, pgaspi_group_ranks, (uint8_t group, uint16_t *ranks));
+
 // An operation that has timed out, if `request` is not 0.
 struct progress {
     uint64_t request;
@@ -42,7 +45,7 @@ static struct group groups[ID_LIMIT];
 static struct segment segments[ID_LIMIT];
 static _Atomic uint64_t windows_by_id[ID_LIMIT];
 
-static void world_begin(struct exchange *x)
+static void world_learn(uintptr_t site)
 {
     uint16_t rank, ranks;
     if (world || !real_pgaspi_proc_rank || !real_pgaspi_proc_num ||
@@ -50,17 +53,41 @@ static void world_begin(struct exchange *x)
         return;
     rank_define(rank, ranks);
     peers = heap_take(ranks * sizeof *peers);
-    world =
-        peers ? communicator_new(&(struct communicator_plan){
-                    MODEL_GASPI, COMMUNICATOR_WORLD, .rank = rank, .size = ranks, .site = x->site})
-              : NULL;
+    world = peers ? communicator_new(&(struct communicator_plan){
+                        MODEL_GASPI, COMMUNICATOR_WORLD, .rank = rank, .size = ranks, .site = site})
+                  : NULL;
     if (!world) {
         agent_note(true, "GASPI's traffic was not recorded, for lack of memory");
         return;
     }
     communicator_name(world, "GASPI_GROUP_ALL", strlen("GASPI_GROUP_ALL"));
     groups[GROUP_OF_ALL].communicator = world;
-    EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, world->key);
+}
+
+static void world_begin(struct exchange *x)
+{
+    if (world)
+        return;
+    world_learn(x->site);
+    if (world)
+        EXCHANGE_RECORD(x, COMMUNICATOR_CREATE, world->key);
+}
+
+static struct currency currency;
+
+// After a late start. Before gaspi_proc_init the runtime refuses the questions.
+static void renew(void)
+{
+    for (size_t id = 0; id < ID_LIMIT; id++) {
+        communicator_release(groups[id].communicator);
+        heap_give(groups[id].has_rank);
+        groups[id] = (struct group){0};
+        segments[id].window = windows_by_id[id] = 0;
+        segments[id].sharers = NULL;
+    }
+    world = NULL;
+    heap_give(peers);
+    world_learn(0);
 }
 
 // A communicator is never released, since a segment may outlive its group.
@@ -83,14 +110,14 @@ static uint64_t next_sequence(_Atomic uint64_t *latest, enum hook_group hooks)
 }
 
 // Members are in the order of their ranks, whatever order they were added in.
-static void group_commit(struct exchange *x, uint8_t id)
+static void group_close(uint8_t id, uintptr_t site)
 {
     struct group *group = &groups[id];
     uint32_t *members = group->has_rank ? heap_take(world->size * sizeof *members) : NULL;
     if (!members)
         return;
     struct communicator_plan plan = {MODEL_GASPI, COMMUNICATOR_INTRA, world->key,
-                                     .members = members, .site = x->site};
+                                     .members = members, .site = site};
     for (uint32_t rank = 0; rank < world->size; rank++) {
         if (rank == world->rank)
             plan.rank = plan.size;
@@ -100,6 +127,31 @@ static void group_commit(struct exchange *x, uint8_t id)
     heap_give(group->has_rank);
     *group = (struct group){.communicator = communicator_new(&plan)};
     heap_give(members);
+}
+
+// For one that was begun before the recording.
+static void group_ask(uint8_t id)
+{
+    uint32_t size = 0;
+    if (!agent_started_late() || groups[id].communicator || !real_pgaspi_group_size ||
+        !real_pgaspi_group_ranks || real_pgaspi_group_size(id, &size) != SUCCESS)
+        return;
+    uint16_t *ranks = heap_take(size * sizeof *ranks);
+    if (ranks && real_pgaspi_group_ranks(id, ranks) == SUCCESS) {
+        group_begin(id);
+        for (uint32_t i = 0; i < size; i++)
+            group_add(id, ranks[i]);
+    }
+    heap_give(ranks);
+}
+
+static void group_commit(struct exchange *x, uint8_t id)
+{
+    struct group *group = &groups[id];
+    group_ask(id);
+    if (!group->has_rank)
+        return;
+    group_close(id, x->site);
     if (!group->communicator)
         return;
     uint64_t key = group->communicator->key;
@@ -145,7 +197,7 @@ static void segment_begin(struct exchange *x, uint8_t id, enum rma_window_kind k
 static void segment_share(struct exchange *x, uint8_t id, enum rma_window_kind kind, uint64_t bytes,
                           uint8_t group)
 {
-    struct communicator *sharers = groups[group].communicator;
+    struct communicator *sharers = agent_started_late() ? NULL : groups[group].communicator;
     if (!sharers) {
         segment_begin(x, id, kind, bytes);
         return;
@@ -224,12 +276,17 @@ static uint64_t type_bytes(int type)
 static void meet(struct exchange *x, uint8_t id, enum collective_operation operation,
                  uint64_t bytes, uint64_t request)
 {
+    group_ask(id);
+    group_close(id, 0);
     struct communicator *group = groups[id].communicator;
+    // After a late start, groups of the same members cannot be told apart.
+    bool is_numbered = !agent_started_late() || group == world;
     if (group)
         exchange_collective(
-            x, &(struct collective){group->key, 0, operation, PEER_NONE, bytes, bytes,
-                                    next_sequence(&group->collectives, GROUP_COLLECTIVE), request,
-                                    SYNC_PROCESSES});
+            x, &(struct collective){
+                   group->key, 0, operation, PEER_NONE, bytes, bytes,
+                   is_numbered ? next_sequence(&group->collectives, GROUP_COLLECTIVE) : 0, request,
+                   SYNC_PROCESSES});
 }
 
 static void sent(struct exchange *x, uint16_t rank, uint64_t bytes, uint64_t request)
@@ -267,7 +324,7 @@ enum step {
 static inline enum step after_call(struct exchange *x, int result, struct progress *progress,
                                    uint64_t *request)
 {
-    uint32_t comebacks = progress ? group_comebacks(x->api->group) : 0;
+    uint32_t comebacks = progress ? group_era(x->api->group) : 0;
     uint64_t earlier = progress && progress->comebacks == comebacks ? progress->request : 0;
     if (result == TIMED_OUT && x->polls && (!progress || earlier)) {
         exchange_missed(x);
@@ -292,6 +349,8 @@ static inline enum step after_call(struct exchange *x, int result, struct progre
     GROUP_WRAPPER(GROUP_##hooks, gaspi, int, pgaspi_##name, parameters)                   \
     {                                                                                     \
         struct exchange x;                                                                \
+        if (currency_has_lapsed(&currency))                                               \
+            currency_renew(&currency, MODEL_GASPI, CALL_FRAME(), renew);                  \
         if (!((polls) ? exchange_enter_poll : exchange_enter)(&x, &api_##name, CALLER())) \
             return real_pgaspi_##name arguments;                                          \
         int result = real_pgaspi_##name arguments;                                        \

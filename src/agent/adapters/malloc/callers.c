@@ -9,8 +9,6 @@
 #include "agent/process/unwind_rule.h"
 #include "agent/system.h"
 
-#include <errno.h>
-
 #define WORD_BYTES ((int64_t)sizeof(uintptr_t))
 #define END_BITS 18
 #define SAVED_BITS 5
@@ -57,13 +55,12 @@ static union cached_rule rule_at(struct rule_cache *cache, uintptr_t pc)
     return rule;
 }
 
-// All from the walk's last word up to `*readable_end` can be read. The system call reads a word
-// before it finds that its request is invalid.
+// All from the walk's last word up to `*readable_end` can be read.
 static bool can_read(uintptr_t address, uintptr_t *readable_end)
 {
     if (address < *readable_end)
         return true;
-    if (SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(uint64_t)) != -EINVAL)
+    if (!system_can_read(address))
         return false;
     *readable_end = page_ceiling(address + 1);
     return true;

@@ -8,8 +8,11 @@
 #include "agent/adapters/malloc/callers.h"
 #include "agent/adapters/malloc/marks.h"
 #include "agent/groups.h"
+#include "agent/late.h"
 #include "agent/process/modules.h"
 #include "agent/ring.h"
+
+#include <sys/mman.h>
 
 #define INLINE static inline __attribute__((always_inline))
 #define RANDOM_FACTOR UINT64_C(0xf1357aea2e62a9c5)
@@ -30,6 +33,14 @@ static struct memory *get_memory(void)
     SYSCALL(munmap, fresh, sizeof *fresh);
     return found;
 }
+
+// The blocks that an earlier recording followed are strangers to this one.
+static void forget_marks(void)
+{
+    if (memory)
+        SYSCALL(madvise, &memory->marks, sizeof memory->marks, MADV_DONTNEED);
+}
+ON_ATTACH(forget_marks);
 
 // The module may lie where another one did.
 static void forget_rules(uintptr_t bias, const void *headers, size_t count)

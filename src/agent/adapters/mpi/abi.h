@@ -73,6 +73,9 @@ uintptr_t mpi_program_site(struct caller caller, const struct api *api) PER_ABI(
 extern _Atomic uint64_t mpi_era PER_ABI(era);
 extern AGENT_TLS uint64_t mpi_call_era PER_ABI(call_era);
 
+// Before each call of a process that was joined in mid-run.
+void mpi_late_call(const struct api *api, uintptr_t frame) PER_ABI(late_call);
+
 static inline bool mpi_enter(struct exchange *x, const struct api *api, struct caller caller,
                              bool polls)
 {
@@ -82,6 +85,8 @@ static inline bool mpi_enter(struct exchange *x, const struct api *api, struct c
         if (!caller.return_address)
             return false;
     }
+    if (UNLIKELY(agent_started_late()))
+        mpi_late_call(api, caller.frame);
     if (!(polls ? exchange_enter_poll(x, api, caller) : exchange_enter(x, api, caller)))
         return false;
     mpi_call_era = atomic_load_explicit(&mpi_era, memory_order_relaxed);

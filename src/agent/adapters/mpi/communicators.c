@@ -1,11 +1,15 @@
 // What each of the program's communicator handles stands for.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/notes.h"
 
 #define SALT_ADOPTED UINT64_MAX
 #define SALT_PARENT (UINT64_MAX - 1)
+#define SALT_GROUP (UINT64_MAX - 2)
 
 struct handles mpi_mailboxes;
+static struct handles unready; // after a late start: when MPI_Comm_idup began for each
 
+MPI_IMPORT(int, Comm_get_name, (MPI_Comm, char *, int *));
 MPI_IMPORT(int, Comm_test_inter, (MPI_Comm, int *));
 MPI_IMPORT(int, Comm_group, (MPI_Comm, MPI_Group *));
 MPI_IMPORT(int, Comm_remote_group, (MPI_Comm, MPI_Group *));
@@ -16,13 +20,6 @@ MPI_IMPORT(int, Group_free, (MPI_Group *));
 
 #ifdef OPEN_MPI
 MPI_IMPORT(MPI_Comm, Comm_f2c, (MPI_Fint));
-#define WORLD real_PMPI_Comm_f2c(0)
-#define SELF real_PMPI_Comm_f2c(1)
-#define NO_COMMUNICATOR real_PMPI_Comm_f2c(2)
-#else
-#define WORLD MPI_COMM_WORLD
-#define SELF MPI_COMM_SELF
-#define NO_COMMUNICATOR MPI_COMM_NULL
 #endif
 
 MPI_Comm mpi_world_handle(void)
@@ -102,6 +99,32 @@ static struct mailbox *keep(MPI_Comm comm, struct communicator *communicator, bo
     return box;
 }
 
+// After a late start, members may not all have seen it made, so they go by the library's own number
+// for it. Without that, they can agree only on those that they all saw made.
+static struct mailbox *recognise(MPI_Comm comm, const struct mailbox *parent, uint64_t began,
+                                 uintptr_t site)
+{
+    uint64_t context = mpi_context_of(comm);
+    struct communicator_plan plan = {MODEL_MPI, COMMUNICATOR_INTRA, .salt = context, .site = site,
+                                     .began = began};
+    if (!context && parent)
+        plan.parent = parent->communicator->key;
+    else if (!context)
+        plan.began = 0;
+    bool is_numbered = context || (parent && parent->is_numbered && !books.is_threaded);
+    if (!is_numbered)
+        agent_note(true, "this MPI library does not show which communicator is which, so those "
+                         "made before the recording are told apart only by their members, and "
+                         "their messages are not paired");
+    struct mailbox *box = keep(comm, describe(comm, plan), is_numbered);
+    char name[MPI_MAX_OBJECT_NAME];
+    int length = 0;
+    if (box && !began && real_PMPI_Comm_get_name &&
+        real_PMPI_Comm_get_name(comm, name, &length) == MPI_SUCCESS && length > 0)
+        communicator_name(box->communicator, name, (size_t)length);
+    return box;
+}
+
 // For one that was not seen to be made: it is predefined, or a callback made it inside another
 // call. Members may first use several of the latter in different orders, and so mix up their keys.
 static struct mailbox *adopt(MPI_Comm comm, uint64_t salt)
@@ -110,7 +133,9 @@ static struct mailbox *adopt(MPI_Comm comm, uint64_t salt)
     spin_take(&adopting);
     mpi_world_start();
     struct mailbox *box = handles_get(&mpi_mailboxes, MPI_KEY(comm));
-    if (!box) {
+    if (!box && agent_started_late() && comm != WORLD && comm != SELF) {
+        box = recognise(comm, NULL, (uintptr_t)handles_put(&unready, MPI_KEY(comm), NULL), 0);
+    } else if (!box) {
         enum communicator_kind kind = comm == WORLD  ? COMMUNICATOR_WORLD
                                       : comm == SELF ? COMMUNICATOR_SELF
                                                      : COMMUNICATOR_INTRA;
@@ -157,7 +182,13 @@ void mpi_communicator_made(struct exchange *x, const struct birth *birth)
     mpi_world_start();
     struct mailbox *parent = birth->descent == DESCENT_NONE ? NULL : mpi_mailbox(birth->parent);
     struct mailbox *made = NULL;
-    if (birth->made != NO_COMMUNICATOR)
+    bool has_made = birth->made != NO_COMMUNICATOR;
+    if (has_made && agent_started_late() && birth->request) {
+        release(handles_put(&mpi_mailboxes, MPI_KEY(birth->made), NULL));
+        handles_put(&unready, MPI_KEY(birth->made), (void *)x->began);
+    } else if (has_made && agent_started_late())
+        made = recognise(birth->made, parent, x->began, x->site);
+    else if (has_made)
         made = keep(
             birth->made, describe_birth(birth, parent ? parent->communicator : NULL, x->site),
             parent ? parent->is_numbered : birth->descent == DESCENT_NONE && !birth->has_rival);
@@ -210,7 +241,12 @@ void mpi_communicator_named(MPI_Comm comm, const char *name)
 static int free_with(int (*real)(MPI_Comm *), MPI_Comm *comm, struct exchange *x)
 {
     uint64_t key = comm ? MPI_KEY(*comm) : 0;
+    if (x && agent_started_late())
+        spin_take(&mpi_surveying);
     struct mailbox *box = handles_put(&mpi_mailboxes, key, NULL);
+    if (x && agent_started_late())
+        spin_release(&mpi_surveying);
+    handles_put(&unready, key, NULL);
     int result = real(comm);
     if (x)
         exchange_return(x);
@@ -238,4 +274,36 @@ MPI_CALL(Comm_disconnect, SYNC, NONE, (MPI_Comm * comm))
 {
     struct exchange x;
     return free_with(real_PMPI_Comm_disconnect, comm, MPI_ENTER(&x, Comm_disconnect) ? &x : NULL);
+}
+
+struct communicator *mpi_communicator_of_group(MPI_Group group)
+{
+    struct communicator_plan plan = {MODEL_MPI, COMMUNICATOR_INTRA, .salt = SALT_GROUP};
+    struct communicator *communicator = books.world_size ? mpi_communicator(WORLD) : NULL;
+    int rank = 0;
+    real_PMPI_Group_rank(group, &rank);
+    uint32_t *members = mpi_group_members(group, &plan.size);
+    real_PMPI_Group_free(&group);
+    bool is_world = members && communicator && plan.size == communicator->size;
+    for (uint32_t i = 0; is_world && i < plan.size; i++)
+        is_world = members[i] == i;
+    plan.members = members;
+    plan.rank = (uint32_t)rank;
+    if (is_world)
+        communicator_hold(communicator);
+    else
+        communicator = members ? communicator_new(&plan) : NULL;
+    heap_give(members);
+    return communicator;
+}
+
+static void release_value(void *box)
+{
+    release(box);
+}
+
+void mpi_communicators_forget(void)
+{
+    handles_clear(&mpi_mailboxes, release_value);
+    handles_clear(&unready, NULL);
 }

@@ -107,13 +107,30 @@ end_work(struct exchange *x, struct pending *request, enum ending ending, const 
                                 : REQUEST_ABANDONED);
 }
 
+#ifdef OPEN_MPI
+MPI_IMPORT(MPI_Request, Request_f2c, (MPI_Fint));
+#define NO_REQUEST (real_PMPI_Request_f2c ? real_PMPI_Request_f2c(0) : NULL)
+#else
+#define NO_REQUEST MPI_REQUEST_NULL
+#endif
+
+// Without a record, the call would pass for a probe of the next message.
+static COLD void end_unknown(struct exchange *x, MPI_Request handle)
+{
+    if (!books.missed_calls && !mpi_request_is_done(handle) && handle != NO_REQUEST)
+        EXCHANGE_RECORD(x, REQUEST_EARLIER, 1);
+}
+
 // The books are open.
 static inline __attribute__((always_inline)) void
 end_request(struct exchange *x, struct claim claim, enum ending ending, const MPI_Status *status)
 {
     struct pending *request = request_find(claim.handle, claim.stamp);
-    if (!request)
+    if (UNLIKELY(!request)) {
+        if (agent_started_late() && ending != ENDED_UNSEEN)
+            end_unknown(x, (MPI_Request)claim.handle);
         return;
+    }
     if (request->id)
         end_work(x, request, ending, ending == ENDED_UNSEEN ? NULL : status);
     request->id = 0;

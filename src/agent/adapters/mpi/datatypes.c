@@ -1,7 +1,7 @@
 // The sizes of the datatypes that the program has used. A wrapper wants one after its real call, by
 // when another thread may have freed the type, and even have been given its handle again.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/rma.h"
-
 #include "agent/link.h"
 
 struct handles mpi_datatypes;
@@ -92,4 +92,10 @@ void mpi_datatype_give_back(MPI_Datatype *type)
 {
     if (real_PMPI_Type_free)
         real_PMPI_Type_free(type);
+}
+
+void mpi_datatypes_forget(void)
+{
+    handles_clear(&mpi_datatypes, heap_give);
+    handles_clear(&freed, heap_give);
 }

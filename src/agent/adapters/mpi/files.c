@@ -1,19 +1,58 @@
 // MPI-IO. The library's own reads and writes lie inside its calls, and are not recorded again.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/notes.h"
 
 static struct handles descriptors;
 
+MPI_IMPORT(int, File_get_group, (MPI_File, MPI_Group *));
+MPI_IMPORT(int, File_get_amode, (MPI_File, int *));
+
+static uint64_t add_descriptor(MPI_File file)
+{
+    static _Atomic uint64_t opened;
+    uint64_t descriptor = FILE_FIRST_SHARED + opened++;
+    handles_put(&descriptors, MPI_KEY(file), (void *)descriptor);
+    return descriptor;
+}
+
+// For one that was opened before the recording.
+static COLD uint64_t adopt(MPI_File file)
+{
+    static const char nameless[] = "(opened before the recording)";
+    MPI_Group group;
+    int mode = MPI_MODE_RDWR;
+    struct communicator *members = NULL;
+    if (real_PMPI_File_get_group && real_PMPI_File_get_group(file, &group) == MPI_SUCCESS)
+        members = mpi_communicator_of_group(group);
+    if (real_PMPI_File_get_amode)
+        real_PMPI_File_get_amode(file, &mode);
+    uint32_t name = mpi_name_of_file(file);
+    uint64_t descriptor = add_descriptor(file);
+    struct emit e;
+    emit_begin(&e);
+    EMIT_RECORD(&e, FILE_OPEN, descriptor, name ? name : text_intern(nameless, sizeof nameless - 1),
+                members ? members->key : 0, !(mode & MPI_MODE_WRONLY), !(mode & MPI_MODE_RDONLY),
+                true);
+    emit_commit(&e);
+    communicator_release(members);
+    return descriptor;
+}
+
 static uint64_t descriptor_of(MPI_File file)
 {
-    return (uintptr_t)handles_get(&descriptors, MPI_KEY(file));
+    uint64_t descriptor = (uintptr_t)handles_get(&descriptors, MPI_KEY(file));
+    return descriptor || !agent_started_late() ? descriptor : adopt(file);
+}
+
+void mpi_files_forget(void)
+{
+    handles_clear(&descriptors, NULL);
 }
 
 void mpi_file_opened(struct exchange *x, MPI_Comm comm, const char *name, int mode, MPI_File file)
 {
-    static _Atomic uint64_t opened;
     struct mailbox *box = mpi_mailbox(comm);
-    uint64_t descriptor = FILE_FIRST_SHARED + opened++;
-    handles_put(&descriptors, MPI_KEY(file), (void *)descriptor);
+    uint64_t descriptor = add_descriptor(file);
     EXCHANGE_RECORD(x, FILE_OPEN, descriptor, text_intern(name, strlen(name)),
                     box ? box->communicator->key : 0, !(mode & MPI_MODE_WRONLY),
                     !(mode & MPI_MODE_RDONLY));

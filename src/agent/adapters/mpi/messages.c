@@ -1,4 +1,5 @@
 // Sends and receives that block, and the start of those that do not.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/notes.h"
 
 // Any other negative rank or tag is an error, for which the real call will be withdrawn.
@@ -155,11 +156,9 @@ void mpi_receive_started(struct exchange *x, enum request_work work, MPI_Comm co
     books_close();
 }
 
-void mpi_message_prepared(enum request_work work, MPI_Comm comm, int rank, int tag, MPI_Count count,
-                          MPI_Datatype type, MPI_Request handle)
+static void prepare(MPI_Request handle, enum request_work work, struct mailbox *box, int rank,
+                    int tag, uint64_t bytes)
 {
-    struct mailbox *box = rank == MPI_PROC_NULL ? NULL : mpi_mailbox(comm);
-    uint64_t bytes = box && work == WORK_SEND ? mpi_bytes(count, type) : 0;
     books_open();
     // Even one that does nothing, so that it takes the place of any that was freed unseen.
     struct pending *request = request_add_persistent(MPI_KEY(handle), work, box);
@@ -171,6 +170,38 @@ void mpi_message_prepared(enum request_work work, MPI_Comm comm, int rank, int t
         books.missed_calls = true;
     }
     books_close();
+}
+
+void mpi_message_prepared(enum request_work work, MPI_Comm comm, int rank, int tag, MPI_Count count,
+                          MPI_Datatype type, MPI_Request handle)
+{
+    struct mailbox *box = rank == MPI_PROC_NULL ? NULL : mpi_mailbox(comm);
+    prepare(handle, work, box, rank, tag, box && work == WORK_SEND ? mpi_bytes(count, type) : 0);
+}
+
+// For a persistent request that may have been made before the recording.
+static COLD void adopt_if_unknown(MPI_Request handle)
+{
+    books_open();
+    bool is_known = request_find(MPI_KEY(handle), books_stamp());
+    books_close();
+    struct persistent made = {.work = WORK_COLLECTIVE};
+    if (is_known)
+        return;
+    if (!mpi_describe_persistent(handle, &made)) {
+        made.work = WORK_COLLECTIVE;
+        books.missed_calls = true;
+        agent_note(true, "this MPI library does not show what the persistent requests from before "
+                         "the recording are for, so their messages are missing, and no message of "
+                         "their ranks is paired");
+    }
+    struct mailbox *box = NULL;
+    if (made.work != WORK_COLLECTIVE && made.rank != MPI_PROC_NULL) {
+        box = handles_get(&mpi_mailboxes, MPI_KEY(made.comm));
+        if (!box && (box = mpi_mailbox(made.comm)))
+            box->is_borrowed = box->communicator->kind != COMMUNICATOR_WORLD;
+    }
+    prepare(handle, made.work, box, made.rank, made.tag, made.bytes);
 }
 
 static void start(struct exchange *x, struct pending *request)
@@ -199,6 +230,8 @@ static void start(struct exchange *x, struct pending *request)
 
 void mpi_persistent_started(struct exchange *x, int count, const MPI_Request *handles)
 {
+    for (int i = 0; UNLIKELY(agent_started_late()) && i < count; i++)
+        adopt_if_unknown(handles[i]);
     books_open();
     for (int i = 0; i < count && books.turn % 2 == 0; i++) {
         struct pending *request = request_find(MPI_KEY(handles[i]), books_stamp());

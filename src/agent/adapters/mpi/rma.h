@@ -11,10 +11,11 @@ struct epoch {
 };
 
 struct window {
-    uint64_t key;
+    uint64_t key, bytes;
     struct communicator *members; // held
     enum rma_window_kind kind;
     _Atomic uint64_t collectives;
+    bool is_vague; // other windows of these members may have its key
     struct epoch exposure, access;
     uint64_t unit;    // this rank's, which stands in for a target's
     bool knows_units; // only a shared window tells them
@@ -23,10 +24,13 @@ struct window {
 
 extern struct handles mpi_windows PER_ABI(windows);
 
+COLD struct window *mpi_window_adopt(MPI_Win handle) PER_ABI(window_adopt);
+
 // NULL if a callback made it inside another call, or if there was no memory.
 static inline struct window *mpi_window(MPI_Win handle)
 {
-    return handles_get(&mpi_windows, MPI_KEY(handle));
+    struct window *window = handles_get(&mpi_windows, MPI_KEY(handle));
+    return UNLIKELY(!window) ? mpi_window_adopt(handle) : window;
 }
 
 void mpi_window_met(struct exchange *x, struct window *window, enum collective_operation operation,

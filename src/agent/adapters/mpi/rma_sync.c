@@ -1,23 +1,31 @@
 // The calls that open and close epochs, and those that complete accesses.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/rma.h"
 
 #define EVERY_RANK INT32_MIN
 
-static void note_fence(struct exchange *x, MPI_Win handle)
+static void note_fence(struct exchange *x, int hints, MPI_Win handle)
 {
     struct window *window = mpi_window(handle);
     if (!window)
         return;
     EXCHANGE_RECORD(x, RMA_COMPLETE, window->key, PEER_ALL, RMA_DONE_LOCALLY, 0, 0);
-    mpi_window_met(x, window, COLLECTIVE_BARRIER, SYNC_PROCESSES | SYNC_MEMORY);
+    // After a late start, fences are paired by those that are sure to wait for every member.
+    bool may_pass = agent_started_late() && hints & MPI_MODE_NOPRECEDE;
+    mpi_window_met(x, window, COLLECTIVE_BARRIER, (may_pass ? 0 : SYNC_PROCESSES) | SYNC_MEMORY);
 }
 
 RMA_CALL(Win_fence, SYNC, COLLECTIVE, (int hints, MPI_Win handle), (hints, handle),
-         note_fence(&x, handle))
+         note_fence(&x, hints, handle))
 
 // Post, start, complete and wait.
 
 static struct handles groups; // their keys, until the program frees them
+
+void mpi_groups_forget(void)
+{
+    handles_clear(&groups, NULL);
+}
 
 // It has no region. The handle is forgotten first, as another thread may soon be given it.
 MPI_WRAPPER(Group_free, NONE, (MPI_Group * group))
@@ -51,7 +59,7 @@ static void begin_epoch(struct exchange *x, MPI_Win handle, MPI_Group group,
     if (!window)
         return;
     struct epoch *epoch = step == RMA_GROUP_POST ? &window->exposure : &window->access;
-    *epoch = (struct epoch){group_key(group), group_comebacks(GROUP_RMA)};
+    *epoch = (struct epoch){group_key(group), group_era(GROUP_RMA)};
     if (epoch->group)
         EXCHANGE_RECORD(x, RMA_GROUP_SYNC, window->key, epoch->group, step);
 }
@@ -64,7 +72,7 @@ static void end_epoch(struct exchange *x, MPI_Win handle, enum rma_group_step st
     struct epoch *epoch = step == RMA_GROUP_WAIT ? &window->exposure : &window->access;
     if (step == RMA_GROUP_COMPLETE)
         EXCHANGE_RECORD(x, RMA_COMPLETE, window->key, PEER_ALL, RMA_DONE_LOCALLY, 0, 0);
-    if (epoch->group && !group_is_out(GROUP_RMA) && epoch->comebacks == group_comebacks(GROUP_RMA))
+    if (epoch->group && !group_is_out(GROUP_RMA) && epoch->comebacks == group_era(GROUP_RMA))
         EXCHANGE_RECORD(x, RMA_GROUP_SYNC, window->key, epoch->group, step);
     epoch->group = 0;
 }

@@ -1,7 +1,13 @@
 // Making, naming and freeing windows.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/rma.h"
+#include "agent/system.h"
 
 struct handles mpi_windows;
+
+MPI_IMPORT(int, Win_get_group, (MPI_Win, MPI_Group *));
+MPI_IMPORT(int, Win_get_attr, (MPI_Win, int, void *, int *));
+MPI_IMPORT(int, Win_get_name, (MPI_Win, char *, int *));
 
 static void ask_units(MPI_Win handle, struct window *window);
 
@@ -9,15 +15,18 @@ void mpi_window_met(struct exchange *x, struct window *window, enum collective_o
                     unsigned level)
 {
     uint64_t sequence = ++window->collectives;
+    bool is_first = operation == COLLECTIVE_CREATE || operation == COLLECTIVE_CREATE_AND_ALLOCATE;
     exchange_collective(
-        x, &(struct collective){
-               .communicator = window->members->key,
-               .window = window->key,
-               .operation = operation,
-               .root = PEER_NONE,
-               .sequence = sequence == 1 || group_saw_all(GROUP_COLLECTIVE) ? sequence : 0,
-               .level = level,
-           });
+        x,
+        &(struct collective){
+            .communicator = window->members->key,
+            .window = window->key,
+            .operation = operation,
+            .root = PEER_NONE,
+            .sequence =
+                !window->is_vague && (is_first || group_saw_all(GROUP_COLLECTIVE)) ? sequence : 0,
+            .level = level,
+        });
 }
 
 static bool owns_memory(enum rma_window_kind kind)
@@ -32,33 +41,143 @@ static void window_free(struct window *window)
     heap_give(window);
 }
 
-// `base` is given if the memory was the program's already.
+struct window_plan {
+    enum rma_window_kind kind;
+    const void *base; // given if the memory was the program's already
+    MPI_Aint bytes, unit;
+    uintptr_t site;
+    uint64_t began; // 0 if it was made before the recording
+};
+
+// After a late start, members may not all have seen which communicator it was made on, nor how many
+// were made before it. The caller releases the result.
+static struct communicator *recognise(MPI_Win handle, const struct window_plan *plan,
+                                      struct window *window)
+{
+    MPI_Group group;
+    if (!real_PMPI_Win_get_group || real_PMPI_Win_get_group(handle, &group) != MPI_SUCCESS)
+        return NULL;
+    struct communicator *members = mpi_communicator_of_group(group);
+    uint64_t context = mpi_context_of_window(handle);
+    window->is_vague = !context && !plan->began;
+    if (window->is_vague)
+        agent_note(true, "this MPI library does not show which window is which, so those made "
+                         "before the recording count as one for each kind and set of members");
+    if (members)
+        window->key =
+            window_recognise(members, plan->kind, context << 8 | plan->kind << 1 | window->is_vague,
+                             plan->began, plan->site);
+    return members;
+}
+
+// `members` is not needed after a late start.
+static struct window *keep(MPI_Win handle, const struct window_plan *plan,
+                           struct communicator *members)
+{
+    struct window made = {
+        .bytes = (uint64_t)plan->bytes, .kind = plan->kind, .unit = (uint64_t)plan->unit};
+    if (agent_started_late()) {
+        members = recognise(handle, plan, &made);
+    } else if (members) {
+        made.key = window_new(members, plan->kind, 0, plan->site);
+        communicator_hold(members);
+    }
+    size_t units = members && plan->kind == RMA_WINDOW_SHARED ? members->size : 0;
+    struct window *window =
+        members ? heap_take(sizeof *window + units * sizeof *window->units) : NULL;
+    if (window) {
+        *window = made;
+        window->members = members;
+    } else {
+        communicator_release(members);
+    }
+    if (window && units)
+        ask_units(handle, window);
+    window_free(handles_put(&mpi_windows, MPI_KEY(handle), window));
+    if (window && plan->base && plan->bytes)
+        window_name_after(window->key, plan->base);
+    return window;
+}
+
+static uint64_t unit_to_tell(const struct window *window)
+{
+    return window->knows_units || window->kind == RMA_WINDOW_DYNAMIC ? 0 : window->unit;
+}
+
 static void window_made(struct exchange *x, enum rma_window_kind kind, const void *base,
                         MPI_Aint bytes, MPI_Aint unit, MPI_Comm comm, MPI_Win handle)
 {
-    struct communicator *members = mpi_communicator(comm);
-    if (!members)
-        return;
-    uint64_t key = window_new(members, kind, 0, x->site);
-    size_t units = kind == RMA_WINDOW_SHARED ? members->size : 0;
-    struct window *window = heap_take(sizeof *window + units * sizeof *window->units);
-    window_free(handles_put(&mpi_windows, MPI_KEY(handle), window));
+    struct window *window =
+        keep(handle, &(struct window_plan){kind, base, bytes, unit, x->site, x->began},
+             mpi_communicator(comm));
     if (!window)
         return;
-    window->key = key;
-    window->members = members;
-    window->kind = kind;
-    window->unit = (uint64_t)unit;
-    communicator_hold(members);
-    if (units)
-        ask_units(handle, window);
-    if (base && bytes)
-        window_name_after(key, base);
-    bool knows_units = window->knows_units || kind == RMA_WINDOW_DYNAMIC;
-    EXCHANGE_RECORD(x, WINDOW_CREATE, key, (uint64_t)bytes, knows_units ? 0 : window->unit);
+    EXCHANGE_RECORD(x, WINDOW_CREATE, window->key, window->bytes, unit_to_tell(window));
     mpi_window_met(x, window,
                    owns_memory(kind) ? COLLECTIVE_CREATE_AND_ALLOCATE : COLLECTIVE_CREATE,
                    SYNC_PROCESSES);
+}
+
+static const void *attribute_of(MPI_Win handle, int key)
+{
+    void *value = NULL;
+    int is_set = 0;
+    return real_PMPI_Win_get_attr(handle, key, &value, &is_set) == MPI_SUCCESS && is_set ? value
+                                                                                         : NULL;
+}
+
+static struct window *describe(MPI_Win handle)
+{
+    const int *flavour = attribute_of(handle, MPI_WIN_CREATE_FLAVOR);
+    const int *unit = attribute_of(handle, MPI_WIN_DISP_UNIT);
+    const MPI_Aint *bytes = attribute_of(handle, MPI_WIN_SIZE);
+    if (!flavour || !unit || !bytes)
+        return NULL;
+    struct window_plan plan = {RMA_WINDOW_ALLOCATED, .bytes = *bytes, .unit = *unit};
+    if (*flavour == MPI_WIN_FLAVOR_DYNAMIC)
+        plan = (struct window_plan){RMA_WINDOW_DYNAMIC, .unit = 1};
+    else if (*flavour == MPI_WIN_FLAVOR_SHARED)
+        plan.kind = RMA_WINDOW_SHARED;
+    else if (*flavour == MPI_WIN_FLAVOR_CREATE)
+        plan = (struct window_plan){RMA_WINDOW_EXPOSED, attribute_of(handle, MPI_WIN_BASE), *bytes,
+                                    .unit = *unit};
+    struct window *window = keep(handle, &plan, NULL);
+    if (!window)
+        return NULL;
+    char name[MPI_MAX_OBJECT_NAME];
+    int length = 0;
+    // Open MPI's components make up names that end in the context.
+    if (real_PMPI_Win_get_name && real_PMPI_Win_get_name(handle, name, &length) == MPI_SUCCESS &&
+        length > 0 && !text_after(name, "rdma window ") && !text_after(name, "pt2pt window ") &&
+        !text_after(name, "ucx window "))
+        window_name(window->key, name, (size_t)length);
+    struct emit e;
+    emit_begin(&e);
+    EMIT_RECORD(&e, WINDOW_CREATE, window->key, window->bytes, unit_to_tell(window));
+    emit_commit(&e);
+    return window;
+}
+
+struct window *mpi_window_adopt(MPI_Win handle)
+{
+    static spin_lock adopting;
+    if (!agent_started_late() || !real_PMPI_Win_get_attr)
+        return NULL;
+    spin_take(&adopting);
+    struct window *window = handles_get(&mpi_windows, MPI_KEY(handle));
+    window = window ? window : describe(handle);
+    spin_release(&adopting);
+    return window;
+}
+
+static void free_value(void *window)
+{
+    window_free(window);
+}
+
+void mpi_windows_forget(void)
+{
+    handles_clear(&mpi_windows, free_value);
 }
 
 static void note_direct_access(const struct exchange *x)

@@ -1,4 +1,5 @@
 // The library itself: how it is known, and its start and end.
+#include "agent/adapters/mpi/late.h"
 #include "agent/adapters/mpi/notes.h"
 
 // A variable would be no marker, as the program may have a copy of it.
@@ -92,9 +93,16 @@ bool mpi_world_group(MPI_Group *group)
     return false;
 }
 
+static _Atomic bool is_started;
+
+void mpi_world_forget(void)
+{
+    is_started = false;
+    books.world_size = 0;
+}
+
 void mpi_world_start(void)
 {
-    static _Atomic bool is_started;
     MPI_Group world;
     if (is_started || !mpi_world_group(&world))
         return;
@@ -106,6 +114,7 @@ void mpi_world_start(void)
         real_PMPI_Query_thread(&level);
     books.is_threaded = level == MPI_THREAD_MULTIPLE;
     books.world_rank = (uint32_t)rank;
+    books.world_size = is_initialised() ? (uint32_t)size : 0;
     rank_define((uint32_t)rank, (uint32_t)size);
     is_started = true;
 }

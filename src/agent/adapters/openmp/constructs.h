@@ -10,6 +10,7 @@
 
 #include "agent/adapter.h"
 #include "agent/groups.h"
+#include "agent/late.h"
 #include "protocol/tasks.h"
 
 #define REGION(id, ...) extern struct api api_omp_##id __attribute__((visibility("hidden")));
@@ -82,7 +83,14 @@ struct team {
     const struct api *api; // NULL for a team that the program did not ask for
     struct place place;
     uint64_t id, began_cycles;
-    uint32_t forker_tid;
+    uint32_t forker_tid, attachment;
+    enum {
+        TEAM_GCC,
+        TEAM_CLANG,
+        TEAM_SERIAL,
+        TEAM_ADOPTED
+    } origin; // what it is a part of
+
     struct worker *_Atomic workers;
     struct member outer_member;
     struct context outer_context;
@@ -94,8 +102,9 @@ struct openmp_thread {
     uint64_t shown_task;  // the one that the monitor takes to be running, or 0
     uint64_t quiet_since; // when a timed wait began, or last ran a task
     struct worker worker;
-    bool idle;        // its idle region is open
-    bool dispatching; // it is inside a call that hands out a chunk
+    uint32_t attachment; // the recording that all this is about
+    bool idle;           // its idle region is open
+    bool dispatching;    // it is inside a call that hands out a chunk
 };
 
 extern AGENT_TLS struct openmp_thread openmp_self __attribute__((visibility("hidden")));
@@ -128,6 +137,45 @@ void region_open(const struct api *api, struct place place);
 void region_close(const struct api *api);
 uint64_t unique_id(void);
 
+// adoption.c
+
+// The ids of teams and tasks before this one are those of earlier recordings.
+extern uint64_t openmp_first_id __attribute__((visibility("hidden")));
+
+static inline uint64_t id_if_current(uint64_t id)
+{
+    return id >= openmp_first_id ? id : 0;
+}
+
+void openmp_forget(void);
+void openmp_catch_up(void);
+
+static inline bool openmp_is_behind(void)
+{
+    return __builtin_expect(openmp_self.attachment != agent_attachment(), 0);
+}
+
+// Before any construct. The thread may be in a team whose start it has not seen.
+static inline void openmp_settle(void)
+{
+    if (openmp_is_behind())
+        openmp_catch_up();
+}
+
+// The adopted team that this thread forked, if it is the one at this level; else NULL.
+struct team *adoption_forked_at(int level);
+// Its forker has left the closing barrier.
+void adoption_end(struct team *team);
+// Ends it if the forker is at a `frame` above its body's, or with 0, at another level.
+void adoption_end_if_left(uintptr_t frame);
+
+// How a runtime is asked about the calling thread.
+struct openmp_queries {
+    int (*level)(void), (*index)(void), (*size)(void), (*ancestor)(int level);
+};
+struct openmp_queries gomp_queries(void);
+struct openmp_queries kmp_queries(void);
+
 // team.c. The forking thread calls fork, begin, end and join. A worker calls begin, and is usually
 // asleep in the closing barrier when the region ends.
 
@@ -145,11 +193,13 @@ void team_barrier_begin(const struct api *api, struct place place); // ended by 
 // For a call that turns out to have been a barrier.
 void team_barrier_passed(const struct api *api, struct place place, uint64_t began_cycles);
 void team_closing_barrier_begin(void);
+void worker_enlist(struct team *team);
 // A worker has learnt that its team is over.
 void worker_retire(void);
 // The thread is in a construct. If its team is over, it has joined one that was not seen.
 static inline void worker_settle(void)
 {
+    openmp_settle();
     struct ring *ring = thread_self->ring;
     if (openmp_self.member.index && ring &&
         atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
@@ -191,6 +241,7 @@ void work_begin_shared(struct work work, struct place place);
 void work_end(void);
 // The loop region for a schedule as GOMP_loop_start and its kin number them.
 const struct api *work_for_gomp_schedule(long schedule);
+const struct api *work_for_kmp_schedule(uint64_t schedule);
 // These go around a request for a chunk. With no chunk, the construct is over for this thread.
 uint64_t chunk_begin(const struct api *api);
 void chunk_end(const struct api *api, uint64_t began, bool got, uint64_t first, uint64_t end);
@@ -204,6 +255,9 @@ void lock_reenter(const struct api *api, uint64_t object);
 // `depth` is what the test returned: 0 for failure, and above 1 for a lock that was already held.
 void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int depth);
 void lock_release(uint64_t object);
+// For a nested lock whose depth the runtime does not show: adds `change` to it, and returns it. It
+// is below 0 for one that was taken unseen.
+int lock_change_depth(const void *lock, int change);
 
 // task.c
 
@@ -212,6 +266,7 @@ struct task_run {
     const struct api *api; // the open region, if any
     uint64_t timed_from;   // not 0 if it is timed in place of a region
     uint64_t shown_below;
+    uint32_t attachment;
     bool is_shown; // the monitor has been told of it
     struct context outer;
 };

@@ -6,6 +6,7 @@
 // another is timed instead, as are ordered sections, which wait for a turn and not for a holder.
 #include "agent/adapters/openmp/constructs.h"
 #include "agent/brief.h"
+#include "agent/handles.h"
 
 #define SLOT_BITS 10
 #define TAG_BITS 24
@@ -73,7 +74,7 @@ static bool slot_join(uint64_t object, union users *before)
         return false;
     struct slot *slot = slot_of(object);
     union users after;
-    uint8_t comebacks = (uint8_t)group_comebacks(GROUP_OMP_LOCK);
+    uint8_t comebacks = (uint8_t)group_era(GROUP_OMP_LOCK);
     uint64_t word = atomic_load_explicit(&slot->users, memory_order_relaxed);
     do {
         *before = users_now(word, comebacks);
@@ -125,9 +126,10 @@ static void wait_open(const struct api *api, uint64_t object, uintptr_t site, ui
 // Whether the lock's group is in. Holds that were counted before a gap may have ended in it.
 static bool locker_sees(uint64_t object)
 {
+    openmp_settle();
     if (group_is_out(group_of(object)))
         return false;
-    uint32_t comebacks = group_comebacks(GROUP_OMP_LOCK) + group_comebacks(GROUP_OMP_CHUNK);
+    uint32_t comebacks = group_era(GROUP_OMP_LOCK) + group_era(GROUP_OMP_CHUNK);
     if (locker.comebacks != comebacks) {
         locker.comebacks = comebacks;
         for (unsigned i = 0; i < COUNTED_HOLDS; i++)
@@ -266,7 +268,7 @@ void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int dep
 
 void lock_release(uint64_t object)
 {
-    if (group_is_out(group_of(object)))
+    if (agent_started_late() ? !locker_sees(object) : group_is_out(group_of(object)))
         return;
     if (!counted_replace(object, 0)) {
         struct emit e;
@@ -279,4 +281,15 @@ void lock_release(uint64_t object)
     if (atomic_load_explicit(holder, memory_order_relaxed) == thread_self->tid)
         atomic_store_explicit(holder, 0, memory_order_relaxed);
     slot_leave(object);
+}
+
+// Only the lock's holder comes here.
+int lock_change_depth(const void *lock, int change)
+{
+    static struct handles depths;
+    uint64_t word = (uintptr_t)handles_get(&depths, (uintptr_t)lock),
+             era = group_era(GROUP_OMP_LOCK);
+    int depth = (word >> 32 == era ? (int)word : 0) + change;
+    handles_put(&depths, (uintptr_t)lock, depth > 0 ? (void *)(era << 32 | (uint32_t)depth) : NULL);
+    return depth;
 }

@@ -23,8 +23,16 @@ void region_close(const struct api *api)
     emit_commit(&e);
 }
 
+static _Atomic uint64_t last;
+uint64_t openmp_first_id;
+
+static void retire_ids(void)
+{
+    openmp_first_id = last + 1;
+}
+ON_ATTACH(retire_ids);
+
 uint64_t unique_id(void)
 {
-    static _Atomic uint64_t last;
     return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }

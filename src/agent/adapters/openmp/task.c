@@ -6,6 +6,7 @@
 
 uint64_t task_admit(struct place place)
 {
+    openmp_settle();
     if (!group_is_out(GROUP_OMP_TASK) && allowance_admit(&api_omp_task, place_key(place)))
         return unique_id();
     openmp_self.context.has_untraced_child = true;
@@ -51,6 +52,7 @@ void task_announce(uint64_t task, uint64_t parent, struct place place)
         allowance_spend(TASK_EXTRA_CALLS);
     struct emit e;
     emit_begin(&e);
+    parent = id_if_current(parent);
     EMIT_RECORD(&e, TASK_CREATE, task, parent, place.site);
     emit_step(&e, TASK_OP_SPAWN, task);
     emit_words(&e, place.site, place.body);
@@ -95,6 +97,9 @@ static bool pauses_for_untraced(void)
 
 void task_begin(struct task_run *run, uint64_t task, struct place place, bool resumed)
 {
+    openmp_settle();
+    task = id_if_current(task);
+    run->attachment = agent_attachment();
     run->api = task_region(task, resumed);
     run->timed_from = 0;
     if (run->api == &api_omp_task_untraced && allowance_ask(run->api, 0)) {
@@ -141,6 +146,8 @@ static void untraced_end(uint64_t began)
 
 void task_end(const struct task_run *run, bool finished)
 {
+    if (run->attachment != agent_attachment()) // it began in an earlier recording
+        return;
     uint64_t task = openmp_self.context.task;
     if (run->timed_from)
         untraced_end(run->timed_from);

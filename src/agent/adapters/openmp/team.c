@@ -44,8 +44,8 @@ static void credit_earn_untraced(const struct api *api, struct place place)
     if (++refused % REFUSALS_PER_LOOK)
         return;
     uint64_t now = cpu_cycles(), cycles = now - looked_at;
-    bool after_gap = comebacks != (uint8_t)group_comebacks(api->group);
-    comebacks = (uint8_t)group_comebacks(api->group);
+    bool after_gap = comebacks != (uint8_t)group_era(api->group);
+    comebacks = (uint8_t)group_era(api->group);
     if (looked_at && !after_gap && cycles >= REFUSALS_PER_LOOK * allowance_period_cycles())
         credit_earn(place, cycles);
     looked_at = now;
@@ -54,6 +54,7 @@ static void credit_earn_untraced(const struct api *api, struct place place)
 bool team_admit(const struct api *api, struct place place)
 {
     static _Atomic bool noted;
+    openmp_settle();
     if (!api || !agent_measuring() || group_is_out(api->group))
         return false;
     if (credit_draw(place) || allowance_admit(api, place_key(place)))
@@ -70,6 +71,8 @@ bool team_admit(const struct api *api, struct place place)
 void team_fork(struct team *team, unsigned requested, bool traced)
 {
     team->id = traced ? unique_id() : 0;
+    team->origin = TEAM_GCC;
+    team->attachment = agent_attachment();
     team->outer_member = openmp_self.member;
     team->outer_context = openmp_self.context;
     atomic_init(&team->workers, NULL);
@@ -93,6 +96,8 @@ void worker_retire(void)
     struct openmp_thread *self = &openmp_self;
     struct ring *ring = thread_self->ring;
     uint64_t ended = 0;
+    if (openmp_is_behind())
+        openmp_forget();
     if (ring && atomic_load_explicit(&ring->handover.cycles, memory_order_relaxed))
         ended = atomic_exchange_explicit(&ring->handover.cycles, 0, memory_order_acquire);
     if (ended == HANDOVER_TAKEN) {
@@ -110,7 +115,7 @@ void worker_retire(void)
     self->context = (struct context){0};
 }
 
-static void worker_enlist(struct team *team)
+void worker_enlist(struct team *team)
 {
     struct worker *worker = &openmp_self.worker;
     worker->ring = thread_self->ring;
@@ -126,8 +131,8 @@ static uint32_t barrier_mark(void)
 {
     if (!groups_are_in(BARRIER_GROUPS))
         return 0;
-    return 1 + group_comebacks(GROUP_OMP_PARALLEL) + group_comebacks(GROUP_OMP_BARRIER) +
-           group_comebacks(GROUP_OMP_WORK);
+    return 1 + group_era(GROUP_OMP_PARALLEL) + group_era(GROUP_OMP_BARRIER) +
+           group_era(GROUP_OMP_WORK);
 }
 
 bool team_barriers_are_numbered(void)
@@ -140,6 +145,10 @@ void team_begin(struct team *team, unsigned index, unsigned size, bool pooled)
     struct openmp_thread *self = &openmp_self;
     if (index)
         worker_retire();
+    if (team->attachment != agent_attachment()) {
+        self->attachment = 0;
+        return;
+    }
     self->member = (struct member){
         .team = team, .api = team->api, .team_id = team->id, .index = index, .size = size};
     self->context = (struct context){.place = team->place};
@@ -185,6 +194,8 @@ void team_barrier_passed(const struct api *api, struct place place, uint64_t beg
 
 void team_closing_barrier_begin(void)
 {
+    if (openmp_is_behind())
+        return;
     struct member *member = &openmp_self.member;
     struct place place = openmp_self.context.place;
     if (member->team_id)
@@ -223,7 +234,7 @@ static void workers_release(struct team *team, uint64_t cycles)
 void team_end(struct team *team)
 {
     work_end();
-    if (!team->id)
+    if (!id_if_current(team->id))
         return;
     struct emit e;
     emit_begin(&e);
@@ -236,14 +247,17 @@ void team_end(struct team *team)
 
 void team_join(struct team *team)
 {
-    if (team->id) {
+    if (id_if_current(team->id)) {
         struct emit e;
         emit_begin(&e);
         EMIT_RECORD(&e, TEAM_JOIN, team->id);
         emit_close(&e, team->api, 0);
         emit_commit(&e);
-        credit_earn(team->place, e.cycles - team->began_cycles);
+        if (team->origin != TEAM_ADOPTED)
+            credit_earn(team->place, e.cycles - team->began_cycles);
     }
     openmp_self.member = team->outer_member;
     openmp_self.context = team->outer_context;
+    if (team->attachment != agent_attachment()) // so those two are stale
+        openmp_self.attachment = 0;
 }

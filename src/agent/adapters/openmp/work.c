@@ -20,7 +20,7 @@ void work_begin(const struct api *api, struct place place)
 // Never 0 while loops' starts are seen.
 static uint32_t stepping_mark(void)
 {
-    return group_is_out(GROUP_OMP_WORK) ? 0 : 1 + group_comebacks(GROUP_OMP_WORK);
+    return group_is_out(GROUP_OMP_WORK) ? 0 : 1 + group_era(GROUP_OMP_WORK);
 }
 
 void work_begin_shared(struct work work, struct place place)
@@ -52,6 +52,27 @@ const struct api *work_for_gomp_schedule(long schedule)
     }
 }
 
+// libomp numbers schedules from 33, the ordered ones 32 higher, with modifiers in higher bits.
+const struct api *work_for_kmp_schedule(uint64_t schedule)
+{
+    switch (schedule % 32) {
+    case 1:
+    case 2:
+    case 13:
+        return &api_omp_for_static;
+    case 3:
+        return &api_omp_for_dynamic;
+    case 4:
+    case 14:
+        return &api_omp_for_guided;
+    case 5:
+    case 15:
+        return &api_omp_for_runtime;
+    default:
+        return &api_omp_for_auto;
+    }
+}
+
 // How many iterations come before the loop's variable reaches `value`.
 static uint64_t iterations_before(uint64_t value)
 {
@@ -64,6 +85,7 @@ static uint64_t iterations_before(uint64_t value)
 
 uint64_t chunk_begin(const struct api *api)
 {
+    openmp_settle();
     openmp_self.dispatching = true;
     return !group_is_out(api->group) && allowance_admit(api, 0) ? cpu_cycles() : 0;
 }

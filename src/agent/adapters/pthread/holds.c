@@ -41,7 +41,7 @@ uint32_t holds_holder(uint64_t object)
 {
     const struct holder *slot = holder_slot(object);
     if (atomic_load_explicit(&slot->comebacks, memory_order_relaxed) !=
-        group_comebacks(holds_group(object)))
+        group_era(holds_group(object)))
         return 0;
     uint64_t word = atomic_load_explicit(&slot->word, memory_order_relaxed);
     uint32_t tid = word & ((1u << TID_BITS) - 1);
@@ -52,8 +52,7 @@ void holds_name_holder(uint64_t object, uint32_t tid)
 {
     struct holder *slot = holder_slot(object);
     atomic_store_explicit(&slot->word, holder_word(object, tid), memory_order_relaxed);
-    atomic_store_explicit(&slot->comebacks, group_comebacks(holds_group(object)),
-                          memory_order_relaxed);
+    atomic_store_explicit(&slot->comebacks, group_era(holds_group(object)), memory_order_relaxed);
 }
 
 static void holds_drop(unsigned index, unsigned count)
@@ -67,7 +66,7 @@ void holds_forget_stale(void)
 {
     for (unsigned count = holds.count, i = count; i--;) {
         enum hook_group group = holds_group(holds.objects[i]);
-        if (group_is_out(group) || holds.comebacks[i] != (uint16_t)group_comebacks(group))
+        if (group_is_out(group) || holds.comebacks[i] != (uint16_t)group_era(group))
             holds_drop(i, count--);
     }
 }
@@ -75,7 +74,7 @@ void holds_forget_stale(void)
 bool holds_add(uint64_t object, bool shared)
 {
     enum hook_group group = holds_group(object);
-    uint32_t comebacks = group_comebacks(group);
+    uint32_t comebacks = group_era(group);
     if (group_is_out(group))
         return false;
     holds_forget_stale();

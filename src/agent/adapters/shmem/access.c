@@ -7,6 +7,11 @@
 
 static struct handles contexts; // their queues. The default context is not among them.
 
+void shmem_forget_contexts(void)
+{
+    handles_clear(&contexts, NULL);
+}
+
 static inline uint64_t context_of(const struct shmem_call *call, struct shmem_row row)
 {
     return row.has_context ? (uintptr_t)handles_get(&contexts, (uint64_t)call->words[0]) : 0;

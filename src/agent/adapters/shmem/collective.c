@@ -117,3 +117,13 @@ long on_collective(const struct shmem_call *call, struct shmem_row row)
 {
     return follow(call, row, false);
 }
+
+static void release_set(void *set)
+{
+    communicator_release(set);
+}
+
+void shmem_forget_sets(void)
+{
+    handles_clear(&active_sets, release_set);
+}

@@ -31,10 +31,37 @@ static void make_world(uintptr_t site)
     });
 }
 
+static void forget(void)
+{
+    shmem_forget_contexts();
+    shmem_forget_sets();
+    segments_clear(&shmem.heap);
+    segments_clear(&shmem.variables);
+}
+
+static void forget_world(void)
+{
+    forget();
+    communicator_release(shmem.world);
+    shmem.world = NULL;
+}
+
+void shmem_renew(void)
+{
+    struct communicator *earlier = shmem.world;
+    forget();
+    is_running = true;
+    make_world(0);
+    if (shmem.world != earlier)
+        communicator_release(earlier);
+}
+
 // `row.values` says that the call returns a status.
 long on_init(const struct shmem_call *call, struct shmem_row row)
 {
     struct exchange x;
+    if (currency_has_lapsed(&shmem.currency))
+        currency_renew(&shmem.currency, MODEL_SHMEM, call->caller.frame, forget_world);
     if (!exchange_enter(&x, call->api, call->caller))
         return call_real(call);
     long result = call_real(call);
@@ -60,13 +87,14 @@ long on_finalize(const struct shmem_call *call, struct shmem_row row)
 {
     (void)row;
     struct exchange x;
+    shmem_catch_up(call);
     // An exit handler of the runtime's may call this a second time.
     if (!is_running || !exchange_enter(&x, call->api, call->caller))
         return call_real(call);
     is_running = false;
     long result = call_real(call);
     exchange_return(&x);
-    if (shmem.world) {
+    if (shmem.world && !currency_has_lapsed(&shmem.currency)) {
         note_quiet(&x, QUEUE_ALL);
         uint64_t sequence = ++shmem.world->collectives;
         exchange_collective(&x, &(struct collective){
@@ -116,7 +144,11 @@ static void note_allocation(struct exchange *x, long address, uint64_t bytes)
     uint64_t number = ++tries;
     if (!address)
         return;
-    uint64_t window = window_new(shmem.world, RMA_WINDOW_ALLOCATED, number, x->site);
+    // Where the heap has one address on all PEs, as it usually has, that will do for a late start.
+    uint64_t window = agent_started_late()
+                          ? window_recognise(shmem.world, RMA_WINDOW_ALLOCATED, (uint64_t)address,
+                                             x->began, x->site)
+                          : window_new(shmem.world, RMA_WINDOW_ALLOCATED, number, x->site);
     segments_add(&shmem.heap, address, bytes ? bytes : 1, window);
     EXCHANGE_RECORD(x, WINDOW_CREATE, window, bytes);
     note_collective(x, window, false);
@@ -135,7 +167,9 @@ static void note_release(struct exchange *x, long address)
 static long change_heap(const struct shmem_call *call, long old, bool allocates, uint64_t bytes)
 {
     struct exchange x;
-    if (!shmem.world || !exchange_enter(&x, call->api, call->caller))
+    shmem_catch_up(call);
+    if (!shmem.world || currency_has_lapsed(&shmem.currency) ||
+        !exchange_enter(&x, call->api, call->caller))
         return call_real(call);
     long result = call_real(call), fresh = allocates ? result : 0;
     exchange_return(&x);

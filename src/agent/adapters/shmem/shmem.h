@@ -52,6 +52,7 @@ shmem_handler on_allocate, on_reallocate, on_free;
 struct shmem_state {
     struct communicator *world; // NULL until the runtime is initialised
     struct segments heap, variables;
+    struct currency currency;
 };
 extern struct shmem_state shmem;
 
@@ -63,13 +64,28 @@ static inline long call_real(const struct shmem_call *call)
 
 extern struct runtime runtime_shmem __attribute__((visibility("hidden")));
 
-// While the budget has some wrappers out, a call from the runtime may be part of one of theirs.
+// setup.c: after a late start, learns what shmem_init would have told.
+void shmem_renew(void);
+void shmem_forget_contexts(void);
+void shmem_forget_sets(void);
+
+// A call from the runtime may be part of its start, and come too early for questions.
+static inline void shmem_catch_up(const struct shmem_call *call)
+{
+    if (currency_has_lapsed(&shmem.currency) && !site_is_internal(call->caller.return_address))
+        currency_renew(&shmem.currency, MODEL_SHMEM, call->caller.frame, shmem_renew);
+}
+
+// While the budget has some wrappers out, a call from the runtime may be part of one of theirs, and
+// after a late start, of one that was under way.
 static inline bool is_followed(const struct shmem_call *call)
 {
     const struct runtime *own = &runtime_shmem;
     bool is_from_runtime = call->caller.return_address - own->start < own->end - own->start;
-    return shmem.world && (!is_from_runtime || !own->opaque ||
-                           groups_are_in(1u << GROUP_RMA | 1u << GROUP_COLLECTIVE));
+    shmem_catch_up(call);
+    return shmem.world && !currency_has_lapsed(&shmem.currency) &&
+           (!is_from_runtime || !own->opaque ||
+            (groups_are_in(1u << GROUP_RMA | 1u << GROUP_COLLECTIVE) && !agent_started_late()));
 }
 
 static inline struct place place_of(long address)

@@ -23,6 +23,9 @@ IMPORT(argobots, int, ABT_unit_get_thread, (uintptr_t unit, uintptr_t *handle));
 // but that for a mutex has been told of by its own wrapper.
 static void note_leaving(void (*callback)(void *), const uintptr_t *argument, uintptr_t site)
 {
+    if (callback == real_ABTI_ythread_callback_suspend_unlock ||
+        callback == real_ABTI_ythread_callback_suspend_join)
+        task_introduce(TASK_STEP(api_switch), argument[0]);
     if (callback == real_ABTI_ythread_callback_suspend_unlock)
         task_block_at(TASK_STEP(api_switch), site,
                       raw_object(OBJECT_MUTEX, argument[1] - MUTEX_TO_WAITER_LOCK), 0);
@@ -128,3 +131,9 @@ SWITCH(pool_push_wrapper, (uintptr_t pool, uintptr_t unit, uint64_t context))
         task_step(TASK_STEP(api_switch), TASK_OP_WAKE, handle);
     real_pool_push_wrapper(pool, unit, context);
 }
+
+static void expect_earlier(void)
+{
+    task_expect_queued(&runtime_argobots);
+}
+ON_ATTACH(expect_earlier);

@@ -34,6 +34,7 @@ METHOD(TASK_LIFE, "5fiber6start_Ev", void, start, (const uintptr_t *fiber))
 
 METHOD(TASK_SWITCH, "7context9terminateEv", void *, terminate, (void *result, void *context))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_step(TASK_STEP(api_wait), TASK_OP_END_HERE, CALL_FRAME());
     return real_terminate(result, context);
 }
@@ -53,6 +54,7 @@ METHOD(TASK_SWITCH, "7context4joinEv", void, join, (uintptr_t context))
 
 METHOD(TASK_SWITCH, "7context7suspendEv", void, suspend, (void *context))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block(TASK_STEP(api_wait), 0, 0);
     real_suspend(context);
 }
@@ -60,6 +62,7 @@ METHOD(TASK_SWITCH, "7context7suspendEv", void, suspend, (void *context))
 // `lock` is a std::unique_lock, which starts with a pointer to a spinlock inside the object.
 METHOD(TASK_SWITCH, "7context7suspendER*", void, suspend_on, (void *context, const uintptr_t *lock))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock), 0);
     real_suspend_on(context, lock);
 }
@@ -72,6 +75,7 @@ static uint64_t ns_until(const int64_t *time_point)
 METHOD(TASK_SWITCH, "7context10wait_untilE*EEEEEE", bool, sleep_until,
        (void *context, const int64_t *time_point))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block(TASK_STEP(api_wait), raw_object(OBJECT_TIMER, 0), ns_until(time_point));
     return real_sleep_until(context, time_point);
 }
@@ -79,6 +83,7 @@ METHOD(TASK_SWITCH, "7context10wait_untilE*EEEEEE", bool, sleep_until,
 METHOD(TASK_SWITCH, "7context10wait_untilE*unique_lock*", bool, wait_until,
        (void *context, const int64_t *time_point, const uintptr_t *lock, void *waker))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock),
                   ns_until(time_point));
     return real_wait_until(context, time_point, lock, waker);
@@ -88,6 +93,7 @@ METHOD(TASK_SWITCH, "7context10wait_untilE*unique_lock*", bool, wait_until,
 METHOD(TASK_SWITCH, "10wait_queue16suspend_and_waitE*", void, queue_wait,
        (void *queue, const uintptr_t *lock, void *context))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock), 0);
     real_queue_wait(queue, lock, context);
 }
@@ -95,6 +101,7 @@ METHOD(TASK_SWITCH, "10wait_queue16suspend_and_waitE*", void, queue_wait,
 METHOD(TASK_SWITCH, "10wait_queue22suspend_and_wait_untilE*", bool, queue_wait_until,
        (void *queue, const uintptr_t *lock, void *context, const int64_t *time_point))
 {
+    task_introduce(TASK_STEP(api_wait), (uintptr_t)context);
     task_block_at(TASK_STEP(api_wait), CALL_SITE(), raw_object(OBJECT_OTHER, *lock),
                   ns_until(time_point));
     return real_queue_wait_until(queue, lock, context, time_point);
@@ -105,3 +112,9 @@ METHOD(TASK_SWITCH, "7context4wakeEm", bool, wake, (uintptr_t context, size_t ep
     task_step(TASK_STEP(api_wait), TASK_OP_WAKE, context);
     return real_wake(context, epoch);
 }
+
+static void expect_earlier(void)
+{
+    task_expect_queued(&runtime_boost_fiber);
+}
+ON_ATTACH(expect_earlier);

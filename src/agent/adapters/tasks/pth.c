@@ -113,6 +113,8 @@ static void note_wait(void *ring)
 
 GROUP_WRAPPER(GROUP_TASK_SWITCH, pth, int, pth_wait, (void *ring))
 {
+    if (agent_started_late() && real_pth_self)
+        task_introduce(TASK_STEP(api_wait), real_pth_self());
     if (ring && real_pth_event_typeof && real_pth_event_extract && real_pth_event_walk)
         note_wait(ring);
     return real_pth_wait(ring);
@@ -135,3 +137,9 @@ GROUP_WRAPPER(GROUP_TASK_SWITCH, pth, void, __pth_pqueue_delete, (void *queue, u
         task_step(TASK_STEP(api_wait), TASK_OP_READY, thread);
     real___pth_pqueue_delete(queue, thread);
 }
+
+static void expect_earlier(void)
+{
+    task_expect_queued(&runtime_pth);
+}
+ON_ATTACH(expect_earlier);

@@ -33,6 +33,7 @@ GROUP_WRAPPER(GROUP_TASK_LIFE, qemu, uintptr_t, qemu_coroutine_create,
 GROUP_WRAPPER(GROUP_TASK_SWITCH, qemu, int, qemu_coroutine_switch,
               (void *from, void *to, int action))
 {
+    task_introduce(TASK_STEP(api_switch), (uintptr_t)from);
     if (action == COROUTINE_TERMINATE)
         task_step(TASK_STEP(api_switch), TASK_OP_END_HERE, CALL_FRAME());
     return real_qemu_coroutine_switch(from, to, action);

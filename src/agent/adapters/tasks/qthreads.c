@@ -138,6 +138,7 @@ SWITCH(void, qt_threadqueue_enqueue, (void *queue, const struct qthread *task))
 
 SWITCH(void, qthread_back_to_master, (const struct qthread *task))
 {
+    task_introduce(TASK_STEP(api_switch), (uintptr_t)task);
     if (task->state == QT_SYSTEM_CALL)
         task_block(TASK_STEP(api_switch), raw_object(OBJECT_OTHER, 0), 0);
     real_qthread_back_to_master(task);
@@ -161,3 +162,9 @@ WAIT(qthread_syncvar_readFE, OBJECT_FULL_EMPTY, second)
 WAIT(qthread_syncvar_writeEF, OBJECT_FULL_EMPTY, first)
 WAIT(qthread_lock, OBJECT_MUTEX, first)
 WAIT(qthread_queue_join, OBJECT_CONDITION, first)
+
+static void expect_earlier(void)
+{
+    task_expect_queued(&runtime_qthreads);
+}
+ON_ATTACH(expect_earlier);

@@ -1,6 +1,7 @@
 // State Threads. It switches with a longjmp of its own, which binary/x86_64/nameless.c finds in a
 // stripped library, or else with the C library's.
 #include "agent/adapters/tasks/deadline.h"
+#include "agent/system.h"
 #include "agent/tasks.h"
 
 #include <poll.h>
@@ -100,10 +101,24 @@ static uint64_t ns_of(uint64_t timeout_us)
                             stale_us < hour_us ? (int64_t)stale_us * 1000 : 0);
 }
 
+// The first thread has no stack, and does not show whether the layout fits.
+static void introduce(void)
+{
+    const struct st_thread *thread =
+        real_st_thread_self ? (const void *)real_st_thread_self() : NULL;
+    if (thread && !has_known_layout && system_can_read((uintptr_t)thread->stack))
+        has_known_layout = thread->stack->bottom < CALL_FRAME() &&
+                           CALL_FRAME() < (uintptr_t)thread &&
+                           (uintptr_t)thread < thread->stack->top;
+    task_introduce(TASK_STEP(api_switch), (uintptr_t)thread);
+}
+
 // `may_not_have` says, by the result, whether the call can have returned without a switch.
 #define WAIT(name, params, arguments, may_block, object, most_ns, may_not_have) \
     GROUP_WRAPPER(GROUP_TASK_SWITCH, state_threads, int, name, params)          \
     {                                                                           \
+        if (agent_started_late())                                               \
+            introduce();                                                        \
         if (!(may_block))                                                       \
             return real_##name arguments;                                       \
         task_block(TASK_STEP(api_switch), object, most_ns);                     \
@@ -166,3 +181,9 @@ GROUP_WRAPPER(GROUP_TASK_SWITCH, state_threads, void, st_thread_interrupt,
         task_step(TASK_STEP(api_switch), TASK_OP_WAKE, (uintptr_t)thread);
     real_st_thread_interrupt(thread);
 }
+
+static void expect_earlier(void)
+{
+    task_expect_queued(&runtime_state_threads);
+}
+ON_ATTACH(expect_earlier);

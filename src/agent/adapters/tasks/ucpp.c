@@ -103,8 +103,18 @@ SWITCH("uSwitch", void, swap, (uintptr_t * own, const uintptr_t *to))
     real_swap(own, to);
 }
 
+static bool runs_on(const struct u_task *task)
+{
+    const struct u_coroutine *running = (const struct u_coroutine *)task->coroutine;
+    return running->limit < CALL_FRAME() && CALL_FRAME() < running->base;
+}
+
 SWITCH("_ZN9uBaseTask8setStateENS_5StateE", void, set_state, (void *task, int state))
 {
+    has_known_layout |=
+        agent_started_late() && ((const struct u_task *)task)->coroutine == (uintptr_t)task;
+    if (agent_started_late() && has_known_layout && runs_on(task))
+        task_introduce(TASK_STEP(api_switch), ((const struct u_task *)task)->coroutine);
     if (state == U_TERMINATE)
         task_step(TASK_STEP(api_switch), TASK_OP_END_HERE, CALL_FRAME());
     real_set_state(task, state);

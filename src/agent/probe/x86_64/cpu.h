@@ -69,6 +69,15 @@ static inline bool cpu_set_if_null(void **pointer, void *value)
     return was_null;
 }
 
+// For a wrapper whose first two floating-point arguments are still in their registers.
+static inline void cpu_call_keeping_floats(void (*function)(void))
+{
+    uint64_t saved[4];
+    __asm__ volatile("movups %%xmm0, (%0); movups %%xmm1, 16(%0)" : : "r"(saved) : "memory");
+    function();
+    __asm__ volatile("movups (%0), %%xmm0; movups 16(%0), %%xmm1" : : "r"(saved) : "memory");
+}
+
 // Sets the trap flag, and returns what it was.
 bool cpu_set_stepping(bool on);
 

@@ -17,6 +17,7 @@ struct books {
     _Atomic uint64_t requests_made;
     _Atomic uint32_t open_transfers; // requests on files; it may be read at any time
     uint32_t world_rank;
+    uint32_t world_size; // 0 unless there is an MPI_COMM_WORLD
 };
 
 extern struct books books __attribute__((visibility("hidden")));
@@ -24,6 +25,8 @@ extern struct books books __attribute__((visibility("hidden")));
 // Any active request may have ended unseen, so all are forgotten.
 COLD void books_take_turn(uint32_t turn);
 COLD void books_lose_transfer(void);
+// For a new recording: forgets every request, and numbers messages again.
+COLD void books_start_over(void);
 
 static inline void books_open(void)
 {

@@ -55,6 +55,7 @@ struct mailbox {
     struct channel_count *channels;
     uint32_t channel_count, channel_bits;
     bool is_full;
+    bool is_borrowed; // the handle was read from a request, and the program may have freed it
     bool is_numbered; // all members are sure to agree on the communicator's key
     bool has_lost;    // receives that fit these two can no longer be numbered
     int lost_source, lost_tag;

@@ -130,12 +130,8 @@ void books_lose_transfer(void)
                      "calls are missing");
 }
 
-void books_take_turn(uint32_t turn)
+static void forget_requests(bool keeps_persistent)
 {
-    books.turn = turn;
-    books.missed_calls = true;
-    if (books.open_transfers)
-        books_lose_transfer();
     books.open_transfers = 0;
     for (size_t i = 0; listed && i < (size_t)1 << chain_bits; i++)
         for (struct pending *request = chains[i], *next; request; request = next) {
@@ -143,7 +139,25 @@ void books_take_turn(uint32_t turn)
             if (request->id && (request->work == WORK_RECEIVE || request->work == WORK_SWAP))
                 mailbox_unlist(request->box, &request->receipt);
             request->id = 0;
-            if (!request->is_persistent)
+            if (!request->is_persistent || !keeps_persistent)
                 request_free(request);
         }
+}
+
+void books_take_turn(uint32_t turn)
+{
+    books.turn = turn;
+    books.missed_calls = true;
+    if (books.open_transfers)
+        books_lose_transfer();
+    forget_requests(true);
+}
+
+void books_start_over(void)
+{
+    spin_take(&books.lock);
+    forget_requests(false);
+    books.turn = 0;
+    books.missed_calls = false;
+    spin_release(&books.lock);
 }

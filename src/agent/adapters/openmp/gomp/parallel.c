@@ -3,14 +3,23 @@
 
 #include "agent/allowance.h"
 
-// libomp exports GCC's entry points too, and is measured through OMPT.
-RUNTIME(gomp, .marker = "GOMP_parallel", .veto = "__kmpc_fork_call", .opaque = 1);
+// libomp exports GCC's entry points too. It is measured through OMPT, unless it is too late for
+// that.
+RUNTIME(gomp, .marker = "GOMP_parallel", .veto = "__kmpc_fork_call", .opaque = 1,
+        .timing = RUNTIME_UNVETOED_IF_LATE);
 
 IMPORT(gomp, int, omp_get_thread_num, (void));
 IMPORT(gomp, int, omp_get_num_threads, (void));
 IMPORT(gomp, int, omp_get_max_threads, (void));
 IMPORT(gomp, int, omp_get_dynamic, (void));
 IMPORT(gomp, int, omp_get_level, (void));
+IMPORT(gomp, int, omp_get_ancestor_thread_num, (int));
+
+struct openmp_queries gomp_queries(void)
+{
+    return (struct openmp_queries){real_omp_get_level, real_omp_get_thread_num,
+                                   real_omp_get_num_threads, real_omp_get_ancestor_thread_num};
+}
 
 // What libgomp gets in place of the body's data.
 struct launch {
@@ -29,7 +38,7 @@ AGENT_TLS const struct work *gomp_work_due;
 
 // The size of this thread's last team if that was untraced, and else 0. Its workers then know that
 // no traced team is waiting for them.
-static AGENT_TLS unsigned untraced_size;
+static AGENT_TLS uint16_t untraced_size, untraced_attachment;
 
 // A loop that comes with its region is seen only when that is.
 #define COMBINED_API(id, name, role)                                              \
@@ -101,6 +110,7 @@ static void launch_fork(struct launch *launch, const struct api *api, struct wor
 static void launch_join(struct launch *launch)
 {
     untraced_size = launch->team.id ? 0 : openmp_self.member.size;
+    untraced_attachment = (uint16_t)launch->team.attachment;
     team_end(&launch->team);
     team_join(&launch->team);
     gomp_work_due = launch->outer_work_due;
@@ -152,7 +162,8 @@ static void launch_join(struct launch *launch)
 // Whether the next team will be as large as the last, untraced one.
 static bool team_repeats(unsigned threads)
 {
-    if (!untraced_size || !real_omp_get_max_threads || !real_omp_get_dynamic)
+    if (!untraced_size || untraced_attachment != (uint16_t)agent_attachment() ||
+        !real_omp_get_max_threads || !real_omp_get_dynamic)
         return false;
     return untraced_size == (threads ? threads : (unsigned)real_omp_get_max_threads()) &&
            !real_omp_get_dynamic() && real_omp_get_level() == 0;
@@ -162,7 +173,8 @@ static bool team_repeats(unsigned threads)
 GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, GOMP_parallel,
               (gomp_body * body, void *data, unsigned threads, unsigned flags))
 {
-    if (!team_queries_exist()) {
+    // libomp comes here from its other entry points.
+    if (body == member_run || !team_queries_exist()) {
         real_GOMP_parallel(body, data, threads, flags);
         return;
     }
@@ -192,7 +204,17 @@ WRAP_SPLIT(GOMP_parallel_start, NO_WORK, (), ())
 // libgomp also calls this at the end of every other kind of parallel region.
 WRAPPER(gomp, void, GOMP_parallel_end, (void))
 {
-    struct team *team = openmp_self.member.index ? NULL : openmp_self.member.team;
+    struct team *team = agent_started_late() && real_omp_get_level
+                            ? adoption_forked_at(real_omp_get_level())
+                            : NULL;
+    if (team) {
+        team_closing_barrier_begin();
+        real_GOMP_parallel_end();
+        adoption_end(team);
+        return;
+    }
+    team = openmp_self.member.index || openmp_is_behind() ? NULL : openmp_self.member.team;
+    team = team && team->origin == TEAM_GCC ? team : NULL;
     struct launch *launch =
         team ? (struct launch *)((char *)team - offsetof(struct launch, team)) : NULL;
     if (!launch || !launch->split_level || launch->split_level != real_omp_get_level()) {

@@ -90,7 +90,7 @@ GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, omp_set_nest_lock, (struct nest_lock *
     uintptr_t site = CALL_SITE();
     lock_ask(&api_omp_set_nest_lock, lock_object(lock), site);
     real_omp_set_nest_lock(lock);
-    if (lock->depth == 1)
+    if ((gomp_is_libomp() ? lock_change_depth(lock, 1) : lock->depth) == 1)
         lock_hold(&api_omp_set_nest_lock, lock_object(lock), site);
     else
         lock_reenter(&api_omp_set_nest_lock, lock_object(lock));
@@ -99,13 +99,15 @@ GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, omp_set_nest_lock, (struct nest_lock *
 GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, int, omp_test_nest_lock, (struct nest_lock * lock))
 {
     int depth = real_omp_test_nest_lock(lock);
+    if (depth && gomp_is_libomp())
+        lock_change_depth(lock, 1);
     lock_tested(&api_omp_test_nest_lock, lock_object(lock), CALL_SITE(), depth);
     return depth;
 }
 
 GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, omp_unset_nest_lock, (struct nest_lock * lock))
 {
-    if (lock->depth == 1)
+    if ((gomp_is_libomp() ? lock_change_depth(lock, -1) + 1 : lock->depth) == 1)
         lock_release(lock_object(lock));
     real_omp_unset_nest_lock(lock);
 }

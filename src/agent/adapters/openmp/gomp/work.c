@@ -128,6 +128,8 @@ static unsigned section_take(const struct api *api, uint64_t began, unsigned sec
 
 GROUP_WRAPPER(GROUP_OMP_WORK, gomp, unsigned, GOMP_sections_start, (unsigned count))
 {
+    if (openmp_self.dispatching)
+        return real_GOMP_sections_start(count);
     work_begin_shared((struct work){&api_omp_sections, STEPPING_SECTIONS}, CALL_PLACE());
     uint64_t began = chunk_begin(&api_omp_first_chunk);
     return section_take(&api_omp_first_chunk, began, real_GOMP_sections_start(count));

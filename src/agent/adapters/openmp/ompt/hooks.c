@@ -123,30 +123,9 @@ WATCH_TASK(__kmpc_omp_task_begin_if0, &api_omp_task)
 WATCH_TASK(__kmpc_taskloop, &api_omp_taskloop)
 WATCH_TASK(__kmpc_taskloop_5, &api_omp_taskloop)
 
-// libomp numbers schedules from 33, the ordered ones 32 higher, with modifiers in higher bits.
-static const struct api *loop_for_schedule(uint64_t schedule)
-{
-    switch (schedule % 32) {
-    case 1:
-    case 2:
-    case 13:
-        return &api_omp_for_static;
-    case 3:
-        return &api_omp_for_dynamic;
-    case 4:
-    case 14:
-        return &api_omp_for_guided;
-    case 5:
-    case 15:
-        return &api_omp_for_runtime;
-    default:
-        return &api_omp_for_auto;
-    }
-}
-
 static void on_dispatch_init(struct call *call)
 {
-    hint_loop(loop_for_schedule(call_argument(call, 2)), 0, call);
+    hint_loop(work_for_kmp_schedule(call_argument(call, 2)), 0, call);
 }
 
 // The bounds that libomp hands out are inclusive.

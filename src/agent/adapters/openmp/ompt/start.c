@@ -5,7 +5,7 @@
 // opened with RTLD_LOCAL, and would not be seen from one opened with RTLD_DEEPBIND.
 #include "agent/adapters/openmp/ompt/ompt.h"
 
-RUNTIME(omp, .marker = "__kmpc_fork_call", .opaque = 1);
+RUNTIME(omp, .marker = "__kmpc_fork_call", .opaque = 1, .timing = RUNTIME_FROM_START);
 // With no other tool, libomp loads Archer, which ThreadSanitizer needs to understand OpenMP.
 RUNTIME(tsan, .marker = "__tsan_init");
 
