@@ -1,6 +1,5 @@
 #include "agent/adapters/mpi/late.h"
 
-#include "agent/adapters/mpi/notes.h"
 #include "agent/adapters/mpi/rma.h"
 
 extern struct runtime MPI_JOIN(runtime_, MPI_ABI) __attribute__((visibility("hidden")));
@@ -15,8 +14,7 @@ static void renew(void)
     mpi_files_forget();
     mpi_communicators_forget();
     mpi_datatypes_forget();
-    mpi_world_forget();
-    mpi_world_start();
+    mpi_world_renew();
 }
 
 void mpi_late_call(const struct api *api, uintptr_t frame)

@@ -14,7 +14,7 @@
 #define SELF MPI_PREDEFINED(SELF, 1)
 #define NO_COMMUNICATOR MPI_PREDEFINED(NULL, 2)
 
-void mpi_world_forget(void) PER_ABI(world_forget);
+void mpi_world_renew(void) PER_ABI(world_renew);
 void mpi_communicators_forget(void) PER_ABI(communicators_forget);
 void mpi_datatypes_forget(void) PER_ABI(datatypes_forget);
 void mpi_files_forget(void) PER_ABI(files_forget);

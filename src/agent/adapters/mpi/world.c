@@ -95,10 +95,7 @@ bool mpi_world_group(MPI_Group *group)
 
 static _Atomic bool is_started;
 
-void mpi_world_forget(void)
-{
-    is_started = false;
-    books.world_size = 0;
+void mpi_world_renew(void) { is_started = false; books.world_size = 0; mpi_world_start();
 }
 
 void mpi_world_start(void)
