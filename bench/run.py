@@ -10,6 +10,7 @@ from pathlib import Path
 
 import accuracy
 import budget
+import checks
 import diagnosis
 import exports
 import heap
@@ -28,6 +29,7 @@ TRACING = tracing.BENCHMARKS | messages.BENCHMARKS | tasks.BENCHMARKS | exports.
 TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
 TRACING |= memory_rma.BENCHMARKS
 TRACING |= search.BENCHMARKS
+TRACING |= checks.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

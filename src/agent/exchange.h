@@ -92,7 +92,7 @@ struct access;
 struct stripes;
 
 // How to list the pieces of an access that is not one piece (agent/stripes.h). That is done only
-// for the memory monitor. An adapter's own description starts with this.
+// for the memory monitor, or without a budget. An adapter's own description starts with this.
 struct scatter {
     void (*list)(struct stripes *out, const struct access *access);
 };
@@ -113,6 +113,7 @@ void exchange_receive(struct exchange *x, const struct message *message);
 void exchange_collective(struct exchange *x, const struct collective *collective);
 void exchange_access(struct exchange *x, const struct access *access);
 void exchange_handler_access(struct exchange *x, const struct access *access);
+void exchange_record_stripes(struct exchange *x, const struct access *access);
 void exchange_tell_touches(const struct exchange *x, const struct access *access);
 // All that this thread has put on behalf of an outer model, which may not know its own sizes.
 extern AGENT_TLS uint64_t exchange_inner_put_bytes;

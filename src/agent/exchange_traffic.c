@@ -107,6 +107,8 @@ void exchange_access(struct exchange *x, const struct access *a)
         exchange_inner_put_bytes += a->bytes;
     if (__builtin_expect(link_state.session->places_accesses, 0) && !x->inner)
         exchange_tell_touches(x, a);
+    if (__builtin_expect(extent > a->bytes, 0) && !x->sum && !x->inner && !agent_budget_ppm())
+        exchange_record_stripes(x, a);
     union traffic_shape shape = {
         {a->target, TRAFFIC_ACCESS, a->operation, size_class(a->bytes), true}};
     if (x->sum) // with every field given, it is not cleared first

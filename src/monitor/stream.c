@@ -106,6 +106,7 @@ static bool is_agents_to_write(uint32_t kind)
     case EVENT_REQUEST_EARLIER:
     case EVENT_LOCK_RENEW:
     case EVENT_RMA_ORDER:
+    case EVENT_RMA_STRIPE:
         return true;
     default:
         return false;

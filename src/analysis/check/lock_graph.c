@@ -2,7 +2,8 @@
 // that can be in no cycle are peeled off first, which in a sound program leaves none.
 #include "analysis/check/lock_graph.h"
 
-#define MOST_VISITS 200000000
+#define MOST_VISITS 100000000
+#define MOST_DEPTH 1000
 
 struct node {
     uint32_t first, count; // of the nestings in which it is the outer lock
@@ -70,50 +71,92 @@ static bool have_two_threads(const struct nesting *a, const struct nesting *b)
            b->other_inner_at.thread;
 }
 
-static bool may_follow(struct graph *graph, const struct nesting *start, const struct nesting *next)
+struct hunt {
+    struct graph *graph;
+    const struct nesting *start;
+    bool alone;
+    bool is_hasty; // it turned back where another way to the same lock might have led on
+};
+
+// Whether `next` can go on from the way by which its outer lock was reached.
+static bool may_follow(struct hunt *hunt, const struct nesting *next)
 {
-    const struct nesting *last = graph->nodes[next->outer.lock].by;
-    if (!excludes(last->inner, next->outer) || !may_overlap(start, next))
+    struct graph *graph = hunt->graph;
+    const struct nesting *start = hunt->start, *last = graph->nodes[next->outer.lock].by;
+    graph->visits++;
+    if (graph->nodes[next->inner.lock].round == graph->round ||
+        !graph->nodes[next->inner.lock].count || !may_overlap(start, next) ||
+        (next->inner.lock == start->outer.lock && !excludes(next->inner, start->outer)) ||
+        (last == start && !hunt->alone && !have_two_threads(start, next)))
         return false;
-    for (; last != start; last = graph->nodes[last->outer.lock].by, graph->visits++)
-        if (!may_overlap(last, next)) {
-            // Another way to this lock might have done, but two threads' locks seldom lead here.
-            graph->is_whole &= !have_two_threads(last, next) || !last->guard_count;
-            return false;
-        }
-    return true;
+    bool fits = excludes(last->inner, next->outer);
+    for (const struct nesting *each = last; fits && each != start; graph->visits++) {
+        fits = may_overlap(each, next);
+        each = graph->nodes[each->outer.lock].by;
+    }
+    hunt->is_hasty |= !fits && last != start;
+    return fits;
 }
 
-// Returns the nesting that closes a cycle, or NULL.
-static const struct nesting *find_way_back(struct graph *graph, const struct nesting *start,
-                                           bool alone)
+static void reach(struct graph *graph, const struct nesting *by)
 {
-    struct node *nodes = graph->nodes;
-    nodes[start->inner.lock].round = ++graph->round;
-    nodes[start->inner.lock].by = start;
+    graph->nodes[by->inner.lock].round = graph->round;
+    graph->nodes[by->inner.lock].by = by;
+}
+
+// These two return the nesting that closes a cycle, or NULL. The first reaches each lock once.
+static const struct nesting *find_shortest_way(struct hunt *hunt)
+{
+    struct graph *graph = hunt->graph;
     graph->queue.count = 0;
-    vector_push(&graph->queue, start->inner.lock);
+    vector_push(&graph->queue, hunt->start->inner.lock);
     for (size_t head = 0; head < graph->queue.count; head++) {
         uint32_t lock = graph->queue.items[head];
-        for (uint32_t i = 0; i < nodes[lock].count; i++) {
+        for (uint32_t i = 0; i < graph->nodes[lock].count; i++) {
             const struct nesting *next = first_of(graph, lock) + i;
-            struct node *node = &nodes[next->inner.lock];
-            graph->visits++;
-            if (node->round == graph->round || !node->count ||
-                (!head && !alone && !have_two_threads(start, next)) ||
-                !may_follow(graph, start, next))
+            if (!may_follow(hunt, next))
                 continue;
-            if (next->inner.lock == start->outer.lock) {
-                if (excludes(next->inner, start->outer))
-                    return next;
-                continue;
-            }
-            node->round = graph->round;
-            node->by = next;
+            if (next->inner.lock == hunt->start->outer.lock)
+                return next;
+            reach(graph, next);
             vector_push(&graph->queue, next->inner.lock);
         }
     }
     return NULL;
+}
+
+static const struct nesting *find_any_way(struct hunt *hunt, uint32_t lock, unsigned depth)
+{
+    struct graph *graph = hunt->graph;
+    graph->is_whole &= depth < MOST_DEPTH;
+    for (uint32_t i = 0;
+         i < graph->nodes[lock].count && depth < MOST_DEPTH && graph->visits <= MOST_VISITS; i++) {
+        const struct nesting *next = first_of(graph, lock) + i;
+        if (!may_follow(hunt, next))
+            continue;
+        if (next->inner.lock == hunt->start->outer.lock)
+            return next;
+        reach(graph, next);
+        const struct nesting *last = find_any_way(hunt, next->inner.lock, depth + 1);
+        if (last)
+            return last;
+        graph->nodes[next->inner.lock].round = 0;
+    }
+    return NULL;
+}
+
+static const struct nesting *find_way_back(struct graph *graph, const struct nesting *start,
+                                           bool alone)
+{
+    struct hunt hunt = {graph, start, alone, false};
+    graph->round++;
+    reach(graph, start);
+    const struct nesting *last = find_shortest_way(&hunt);
+    if (last || alone || !hunt.is_hasty)
+        return last;
+    graph->round++;
+    reach(graph, start);
+    return find_any_way(&hunt, start->inner.lock, 0);
 }
 
 static uint64_t places_of(const struct graph *graph, const struct nesting *nesting)

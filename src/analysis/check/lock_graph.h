@@ -28,7 +28,7 @@ struct cycle_listener {
     void *state;
 };
 
-// Reports a shortest cycle through each pair of places, unless a common lock guards it or readers
+// Reports a cycle through each pair of places, unless a common lock guards it or readers
 // share a link of it. Locks are numbered below `locks`. False if some may have been overlooked.
 bool lock_graph_search(const struct inspection *inspection, nestings *all, size_t locks,
                        struct cycle_listener listener);

@@ -174,8 +174,11 @@ static struct part *place_access(struct races *races, uint32_t rank,
     uint64_t extent = record->extent > record->bytes ? record->extent : record->bytes;
     access->is_rescaled = unit && part->unit && unit != part->unit && record->offset;
     access->span.begin = access->is_rescaled ? record->offset / unit * part->unit : record->offset;
-    if (__builtin_add_overflow(access->span.begin, extent, &access->span.end))
-        access->span.end = UINT64_MAX;
+    access->span.end = access->span.begin + extent;
+    if (access->span.begin > INT64_MAX / 2 || extent > INT64_MAX / 2) {
+        races->limit = "some accesses lie outside their window";
+        return NULL;
+    }
     return part;
 }
 
@@ -199,28 +202,63 @@ static void end_access(struct races *races, uint32_t rank, const struct record_R
         races_observe(races, rank, glance, false);
 }
 
-void races_add(struct races *races, uint32_t rank, const struct step *step)
+static void begin_access(struct races *races, const struct step *step, const struct access *made,
+                         const struct part *part)
 {
-    const struct record_RMA_ACCESS *record = STEP_FIELDS(step, RMA_ACCESS);
-    struct actor *actor = &races->actors[rank];
-    struct access made = {.at = step->at,
-                          .bytes = record->bytes,
-                          .heard_at = actor->heard_at,
-                          .effect = effect_of(record->operation),
-                          .cover = synchronisation_cover(actor, record->window, record->target)};
-    struct part *part = record->bytes ? place_access(races, rank, record, &made) : NULL;
-    if (!part)
-        return;
-    if (step->phase == PHASE_END) {
-        end_access(races, rank, record, (struct glance){part, made.span.begin, made.span.end});
-        return;
-    }
-    races->count++;
-    made.knows = knowledge_copy(&actor->knows);
-    struct access *access = memcpy(NEW(struct access), &made, sizeof made);
+    struct access *access = memcpy(NEW(struct access), made, sizeof *made);
+    access->knows = knowledge_copy(&made->knows);
     endings_open(races, access, step, part->rank);
     if (synchronisation_admit(races, access))
         races_enter(races, access);
+}
+
+static bool stripes_fit(const struct actor *actor, const struct access *whole)
+{
+    unsigned __int128 bytes = 0;
+    VECTOR_EACH (stripe, &actor->stripes) {
+        unsigned __int128 end =
+            (unsigned __int128)(stripe->count - 1) * stripe->stride + stripe->from + stripe->bytes;
+        if (!stripe->bytes || !stripe->count || end > whole->span.end - whole->span.begin ||
+            (stripe->count > 1 && stripe->stride < stripe->bytes))
+            return false;
+        bytes += (unsigned __int128)stripe->bytes * stripe->count;
+    }
+    return bytes == whole->bytes;
+}
+
+static struct access stripe_of(const struct access *whole, const struct record_RMA_STRIPE *stripe)
+{
+    struct access access = *whole;
+    access.bytes = stripe->bytes * stripe->count;
+    access.span.begin += stripe->from;
+    access.span.end = access.span.begin + (stripe->count - 1) * stripe->stride + stripe->bytes;
+    access.shape.block = stripe->bytes;
+    access.shape.stride = stripe->stride;
+    return access;
+}
+
+static void take_access(struct races *races, uint32_t rank, const struct step *step)
+{
+    const struct record_RMA_ACCESS *record = STEP_FIELDS(step, RMA_ACCESS);
+    struct actor *actor = &races->actors[rank];
+    struct access whole = {.at = step->at,
+                           .knows = actor->knows,
+                           .bytes = record->bytes,
+                           .heard_at = actor->heard_at,
+                           .effect = effect_of(record->operation),
+                           .cover = synchronisation_cover(actor, record->window, record->target)};
+    struct part *part = record->bytes ? place_access(races, rank, record, &whole) : NULL;
+    if (part && step->phase == PHASE_END) {
+        end_access(races, rank, record, (struct glance){part, whole.span.begin, whole.span.end});
+    } else if (part && !stripes_fit(actor, &whole)) {
+        begin_access(races, step, &whole, part);
+    } else if (part) {
+        VECTOR_EACH (stripe, &actor->stripes) {
+            struct access access = stripe_of(&whole, stripe);
+            begin_access(races, step, &access, part);
+        }
+    }
+    actor->stripes.count = step->phase == PHASE_BEGIN ? 0 : actor->stripes.count;
     if (races->kept >= races->next_sweep)
         sweep_all(races);
 }
@@ -234,7 +272,9 @@ void races_step(struct inspection *inspection, const struct step *step)
     uint32_t rank = (uint32_t)(own - inspection->analysis.roster.ranks.items);
     races->actors[rank].knows.now++;
     if (step->kind == EVENT_RMA_ACCESS)
-        races_add(races, rank, step);
+        take_access(races, rank, step);
+    else if (step->kind == EVENT_RMA_STRIPE)
+        vector_push(&races->actors[rank].stripes, *STEP_FIELDS(step, RMA_STRIPE));
     else if (step->kind == EVENT_WINDOW_CREATE)
         races_part(races, step->fields[0], rank)->unit = STEP_FIELDS(step, WINDOW_CREATE)->unit;
     else
@@ -262,6 +302,7 @@ static void races_free(struct races *races)
         free((void *)actor->channels.items);
         vector_fini(&actor->holds);
         vector_fini(&actor->glances);
+        vector_fini(&actor->stripes);
     }
     free(races->actors);
     free(races);

@@ -30,7 +30,8 @@ enum cover { // by a lock of the target's part
 struct ending_mark { // what some accesses have in common until they end
     size_t users;
     uint64_t at;  // by their origin's clock, or 0
-    bool is_firm; // they have finished. Otherwise they are only ahead of a write that others may see.
+    bool is_firm; // they have finished. Otherwise they are only ahead of a write that others may
+                  // see.
 };
 
 struct channel { // an origin's accesses that one call may complete
@@ -41,16 +42,16 @@ struct channel { // an origin's accesses that one call may complete
     uint64_t finished_at, fenced_at;
 };
 
-struct access {
+struct access { // or one stripe of one
     struct span span;
     struct scene at;
     struct knowledge knows; // at its start; its rank is the origin
     struct channel *channel;
     struct ending_mark *marks[2]; // its channel's and its request's
     uint64_t bytes, heard_at;
-    uint64_t epoch;        // that it waits to be posted
+    uint64_t epoch; // that it waits to be posted
     struct {
-        uint64_t block, stride; // 0 if the gaps are not regular, or not known
+        uint64_t block, stride; // zeroes if it has no gaps, or they are not known
     } shape;
     enum effect effect;
     enum cover cover;
@@ -87,7 +88,8 @@ struct actor { // a rank, whose threads are taken in the order in which they ran
     VECTOR(struct channel *) channels; // with accesses that have not finished
     VECTOR(struct hold_of_part) holds;
     VECTOR(struct glance) glances;
-    size_t fenced; // of those channels
+    VECTOR(struct record_RMA_STRIPE) stripes; // of its next access
+    size_t fenced;                            // of those channels
 };
 
 struct races {
@@ -99,7 +101,6 @@ struct races {
     struct map meetings; // process and request -> a collective's record, until it ends
     struct map groups;   // communicator -> struct id_list
     size_t kept, next_sweep;
-    uint64_t count;
     const char *doubt; // why a conflict may be none
     const char *limit; // why one may have been missed
     bool is_off;
@@ -108,14 +109,12 @@ struct races {
 // races.c
 uint32_t races_rank(const struct races *races, uint32_t own, uint64_t peer); // or NO_RANK
 struct part *races_part(struct races *races, uint64_t window, uint32_t rank);
-void races_add(struct races *races, uint32_t rank, const struct step *step);
 void races_enter(struct races *races, struct access *access); // takes it over
 // The rank has read these bytes, and so knows what their writers knew.
 void races_observe(struct races *races, uint32_t rank, struct glance glance, bool plain_too);
 
 // conflicts.c
-bool conflicts_is_before(const struct access *earlier,
-                         const struct access *later);
+bool conflicts_is_before(const struct access *earlier, const struct access *later);
 void conflicts_find(struct races *races, struct part *part, const struct access *access);
 
 // Whether a rank's blocking accesses to one target take effect in the order of their calls.

@@ -99,6 +99,7 @@ static unsigned phases_of(const struct inspection *inspection, const struct walk
         return accesses;
     case EVENT_WINDOW_CREATE:
     case EVENT_RMA_ORDER:
+    case EVENT_RMA_STRIPE:
         return accesses & BEGIN;
     case EVENT_RMA_WAIT_CHANGE:
         return accesses & END;

@@ -1,7 +1,8 @@
-// Diagnoses a run whose records are chosen by any bytes, and checks what must hold of every run.
+// Diagnoses and checks a run whose records are chosen by any bytes, for what must hold of all.
 #pragma once
 
-#include "analysis/plays.h"
+#include "analysis/verdicts.h"
+#include "output/check.h"
 #include "output/sections.h"
 
 #define GARBLED_THREADS 4
@@ -66,6 +67,8 @@ static inline void write_garbled(struct stream *s, struct dice *dice)
     while (dice->at < dice->end) {
         uint64_t choice = roll(dice, 256),
                  kind = EVENT_THREAD_CREATE + roll(dice, EVENT_TASK_LEFT_IN - EVENT_THREAD_CREATE);
+        if (kind >= EVENT_SAMPLE && kind <= EVENT_COST && choice & 8)
+            kind += EVENT_LOCK_RENEW - EVENT_SAMPLE;
         s->thread = 1 + choice % GARBLED_THREADS;
         uint64_t time = thread_now(s) + (choice & 4 ? 0 : 1u << roll(dice, 24)),
                  fields[RECORD_MAX_FIELDS];
@@ -114,6 +117,11 @@ static inline void diagnose_garbled(const uint8_t *bytes, size_t size)
     FILE *out = open_memstream(&text, &size);
     text_print_report(&report, &(struct text_options){TEXT_DIAGNOSED_SECTIONS & ~1u, SIZE_MAX},
                       out);
+    VERDICTS(verdicts, "never lock or put in main holding * between enter * and leave *\n"
+                       "send or get follows receive or write within 1ms per run\n"
+                       "value * or wait before collective or notify or atomic per name, rank\n");
+    text_print_checks(&verdicts.checks, SIZE_MAX, out);
+    json_print_checks(&verdicts.checks, out);
     assert_int_equal(fclose(out), 0);
     free(text);
 }

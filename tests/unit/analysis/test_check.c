@@ -21,11 +21,13 @@ static void spans_find_all_that_overlap(void **state)
     struct span *root = NULL;
     for (size_t i = 0; i < COUNT_OF(spans); i++) {
         uint64_t begin = stream_random(s, 200), found = 0, wanted = 0;
-        spans[i] = (struct span){begin, begin + 1 + stream_random(s, i % 50 ? 3 : 90), .key = i % 2};
+        spans[i] =
+            (struct span){begin, begin + 1 + stream_random(s, i % 50 ? 3 : 90), .key = i % 2};
         struct span *old = spans_put(&root, &spans[i]);
         is_in[i] = true;
         if (old) {
-            assert_true(is_in[old - spans] && !memcmp(old, &spans[i], offsetof(struct span, reach)));
+            assert_true(is_in[old - spans] &&
+                        !memcmp(old, &spans[i], offsetof(struct span, reach)));
             is_in[old - spans] = false;
         }
         begin = stream_random(s, 200);
@@ -90,13 +92,17 @@ struct numbers {
     uint64_t messages[RANKS][RANKS], barriers, time;
 };
 
-static void play(struct stream *s, const struct move *move, uint32_t region, struct numbers *numbers)
+static void play(struct stream *s, const struct move *move, uint32_t region,
+                 struct numbers *numbers)
 {
     uint64_t time = numbers->time += 100;
     begin_call(s, move->rank, time, region);
     if (move->kind == MOVE_ACCESS) {
+        uint64_t first = move->count - move->count / 4; // four pieces come as two stripes
         if (move->count > 1)
-            PUT(s, time + 10, RMA_SHAPE, move->block, move->stride);
+            PUT(s, time + 10, RMA_STRIPE, 0, move->block, first, move->stride);
+        if (first < move->count)
+            PUT(s, time + 10, RMA_STRIPE, first * move->stride, move->block, 1, 0);
         END_CALL(s, time + 10, RMA_ACCESS, WINDOW, move->operation, move->peer, move->offset,
                  move->block * move->count, (move->count - 1) * move->stride + move->block);
     } else if (move->kind == MOVE_FLUSH) {
@@ -125,6 +131,7 @@ static uint32_t call_on_line(struct stream *s, uint64_t line)
 
 static void begin_job(struct stream *s)
 {
+    s->defs.processes.items[1].ending = ENDING_EXITED;
     for (uint64_t rank = 0; rank < RANKS; rank++)
         as_rank(s, rank, RANKS);
 }
@@ -186,8 +193,8 @@ static void an_old_access_outlasts_the_forgetting_of_finished_ones(void **state)
     uint32_t often = call_on_line(s, 1);
     play(s, &(struct move){MOVE_ACCESS, 2, 1, RMA_PUT, 0, 8, 1, 0}, call_on_line(s, 2), &numbers);
     for (uint64_t i = 0; i < 40000; i++) {
-        play(s, &(struct move){MOVE_ACCESS, i / 1000 % 2, 0, RMA_PUT, 8 * (i % 30000), 8, 1, 0}, often,
-             &numbers);
+        play(s, &(struct move){MOVE_ACCESS, i / 1000 % 2, 0, RMA_PUT, 8 * (i % 30000), 8, 1, 0},
+             often, &numbers);
         if (i % 1000 == 999) {
             play(s, &(struct move){.kind = MOVE_FLUSH, .rank = i / 1000 % 2}, often, &numbers);
             play(s, &(struct move){.kind = MOVE_BARRIER}, often, &numbers);
@@ -234,7 +241,8 @@ static bool can_close(const struct nest *nests, const struct nest *first, const 
         return true;
     for (const struct nest *next = nests; next < nests + NESTS; next++) {
         unsigned own = (1u << next->gate | 1u << next->outer) & ~1u;
-        if (next->outer == last->inner && !(own & held) && can_close(nests, first, next, held | own))
+        if (next->outer == last->inner && !(own & held) &&
+            can_close(nests, first, next, held | own))
             return true;
     }
     return false;
@@ -258,7 +266,8 @@ static void inversions_are_the_cycles_that_threads_could_be_in_at_once(void **st
             const uint32_t order[] = {nest->gate, nest->outer, nest->inner};
             as_thread(s, "worker", (double)(nest - nests));
             for (size_t i = !nest->gate; i < 3; i++)
-                PUT(s, thread_now(s) + 1, LOCK_HOLD, order[i], 0, define_site(s, "worker", "app.c", 1));
+                PUT(s, thread_now(s) + 1, LOCK_HOLD, order[i], 0,
+                    define_site(s, "worker", "app.c", 1));
             for (size_t i = !nest->gate; i < 3; i++)
                 PUT(s, thread_now(s) + 1, LOCK_RELEASE, order[i]);
         }
@@ -268,10 +277,10 @@ static void inversions_are_the_cycles_that_threads_could_be_in_at_once(void **st
             wanted |= can_close(nests, nest, nest, (1u << nest->gate | 1u << nest->outer) & ~1u);
         VERDICTS(found, NULL);
         enum outcome outcome = outcome_of(&found, CHECK_LOCK_ORDER);
-        assert_int_not_equal(outcome, wanted ? OUTCOME_PASSED : OUTCOME_FAILED);
+        assert_int_equal(outcome, wanted ? OUTCOME_FAILED : OUTCOME_PASSED);
         seen[outcome]++;
     }
-    assert_true(seen[OUTCOME_PASSED] > 40 && seen[OUTCOME_FAILED] > 40 && seen[OUTCOME_UNKNOWN] < 10);
+    assert_true(seen[OUTCOME_PASSED] > 40 && seen[OUTCOME_FAILED] > 40);
 }
 
 static void one_thread_alone_makes_only_a_remark(void **state)
@@ -279,11 +288,13 @@ static void one_thread_alone_makes_only_a_remark(void **state)
     (void)state;
     STREAM(s);
     s->defs.processes.items[1].ending = ENDING_EXITED;
-    const uint32_t locks[] = {define_object(s, OBJECT_MUTEX, "a"), define_object(s, OBJECT_MUTEX, "b")};
+    const uint32_t locks[] = {define_object(s, OBJECT_MUTEX, "a"),
+                              define_object(s, OBJECT_MUTEX, "b")};
     as_thread(s, "main", 0);
     for (size_t i = 0; i < 8; i++)
         if (i % 4 < 2)
-            PUT(s, i + 1, LOCK_HOLD, locks[(i + i / 4) % 2], 0, define_site(s, "main", "app.c", i + 1));
+            PUT(s, i + 1, LOCK_HOLD, locks[(i + i / 4) % 2], 0,
+                define_site(s, "main", "app.c", i + 1));
         else
             PUT(s, i + 1, LOCK_RELEASE, locks[i % 2]);
     finish(s);
@@ -301,17 +312,24 @@ static void calls_that_were_added_up_are_still_counted(void **state)
         for (uint64_t rank = 0; rank < 2; rank++) {
             as_rank(s, rank, 2);
             uint32_t meets = define_call(s, "MPI_Bcast", MODEL_MPI, GROUP_COLLECTIVE, "main", 4);
-            uint32_t passes = define_call(s, "MPI_Pass", MODEL_MPI, GROUP_MESSAGE, "main", 5 + rank);
-            put_sum(s, (struct record_TRAFFIC){meets, TRAFFIC_COLLECTIVE, WORLD, 0, COLLECTIVE_BROADCAST,
-                                               .count = 50 - rank * missing}, 8);
-            put_sum(s, (struct record_TRAFFIC){passes, rank ? TRAFFIC_RECEIVED : TRAFFIC_SENT, WORLD,
-                                               .peer = !rank, .count = 70 - rank * missing}, 8);
+            uint32_t passes =
+                define_call(s, "MPI_Pass", MODEL_MPI, GROUP_MESSAGE, "main", 5 + rank);
+            put_sum(s,
+                    (struct record_TRAFFIC){meets, TRAFFIC_COLLECTIVE, WORLD, 0,
+                                            COLLECTIVE_BROADCAST, .count = 50 - rank * missing},
+                    8);
+            put_sum(s,
+                    (struct record_TRAFFIC){passes, rank ? TRAFFIC_RECEIVED : TRAFFIC_SENT, WORLD,
+                                            .peer = !rank, .count = 70 - rank * missing},
+                    8);
         }
         finish(s);
         VERDICTS(found, NULL);
         // Equal counts leave no message over, but say nothing of the collectives' order.
-        assert_int_equal(outcome_of(&found, CHECK_MESSAGES), missing ? OUTCOME_FAILED : OUTCOME_PASSED);
-        assert_int_equal(outcome_of(&found, CHECK_COLLECTIVES), missing ? OUTCOME_FAILED : OUTCOME_UNKNOWN);
+        assert_int_equal(outcome_of(&found, CHECK_MESSAGES),
+                         missing ? OUTCOME_FAILED : OUTCOME_PASSED);
+        assert_int_equal(outcome_of(&found, CHECK_COLLECTIVES),
+                         missing ? OUTCOME_FAILED : OUTCOME_UNKNOWN);
         assert_int_equal(outcome_of(&found, CHECK_REQUESTS), OUTCOME_UNKNOWN);
         if (missing)
             assert_int_equal(found.checks.faults.items->at.line, 5);

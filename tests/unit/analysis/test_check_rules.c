@@ -8,7 +8,8 @@ static void expect_error(const char *text, size_t size, const char *wanted)
 {
     WEFT_SCOPED(rules_fini) struct rules rules = {0};
     struct weft_error err = {0};
-    if (rules_parse("f", text, size, &rules, &err) || strncmp(err.text, wanted, strlen(wanted)) != 0)
+    if (rules_parse("f", text, size, &rules, &err) ||
+        strncmp(err.text, wanted, strlen(wanted)) != 0)
         fail_msg("'%s' gives '%s', not '%s'", text, err.text, wanted);
 }
 
@@ -64,9 +65,9 @@ static void layout_and_letter_case_change_nothing(void **state)
     (void)state;
     // A word in capitals is a name, and a line may break only before a `/`.
     static const char *const words[] = {
-        "N:",  "/never",   "/send",  "W",   "/where", "tag",  ">=",       "2",     "/and", "bytes",
-        "<",   "4k",       "/not",   "in",  "A::B*",  "/or",  "/enter",   "SEND",  "/between",
-        "/lock", "/holding", "L",    "/and", "/value", "V",   "/per",     "thread"};
+        "N:",       "/never", "/send",    "W",    "/where", "tag",    ">=",  "2",      "/and",
+        "bytes",    "<",      "4k",       "/not", "in",     "A::B*",  "/or", "/enter", "SEND",
+        "/between", "/lock",  "/holding", "L",    "/and",   "/value", "V",   "/per",   "thread"};
     static const char *const blanks[] = {" ", "\t ", "\xc2\xa0", "\r\n", " # a \"remark\n\n"};
     STREAM(s);
     for (int round = 0; round < 300; round++) {
@@ -84,8 +85,10 @@ static void layout_and_letter_case_change_nothing(void **state)
             fail_msg("%s", err.text);
         assert_int_equal(rules.all.count, 1);
         const struct rule *rule = rules.all.items;
-        assert_int_equal(strcasecmp(rule->text, "never send W where tag >= 2 and bytes < 4k not in A::B* "
-                                    "or enter SEND between lock holding L and value V per thread"), 0);
+        assert_int_equal(strcasecmp(rule->text,
+                                    "never send W where tag >= 2 and bytes < 4k not in A::B* "
+                                    "or enter SEND between lock holding L and value V per thread"),
+                         0);
         assert_int_equal(rule->form, FORM_BETWEEN);
         assert_int_equal(rule->per, 1 << TRAIT_THREAD);
         const struct pattern *send = rule->sides[SIDE_SUBJECT].patterns.items;
@@ -141,7 +144,8 @@ static void print_rule(FILE *out, const struct word_rule *rule)
     if (rule->form == FORM_NEVER)
         fprintf(out, "never enter %c", subject);
     else if (rule->form == FORM_BETWEEN)
-        fprintf(out, "never enter %c between enter %c and enter %c", subject, other, 'a' + rule->closer);
+        fprintf(out, "never enter %c between enter %c and enter %c", subject, other,
+                'a' + rule->closer);
     else
         fprintf(out, "enter %c %s enter %c", other,
                 rule->form == FORM_BEFORE ? "always before" : "eventually follows", subject);

@@ -26,7 +26,8 @@ void mpi_datatype_measure(MPI_Datatype type, struct datatype *out)
     real_PMPI_Type_size_x(type, &size);
     real_PMPI_Type_get_extent_x(type, &bound, &extent);
     real_PMPI_Type_get_true_extent_x(type, &first, &true_extent);
-    *out = (struct datatype){size > 0 ? (uint64_t)size : 0, mpi_era, extent, first, true_extent, .layout = NULL};
+    *out = (struct datatype){
+        size > 0 ? (uint64_t)size : 0, mpi_era, extent, first, true_extent, .layout = NULL};
 }
 
 static const struct datatype *learn(MPI_Datatype type)
@@ -36,7 +37,8 @@ static const struct datatype *learn(MPI_Datatype type)
     if (!known)
         return &unknown;
     mpi_datatype_measure(type, known);
-    if (books.is_threaded && link_state.session->places_accesses) // later, the handle may be gone
+    // Later, the handle may be gone.
+    if (books.is_threaded && (link_state.session->places_accesses || !agent_budget_ppm()))
         mpi_datatype_lay_out(type, known);
     // If another thread has just done the same, it may be using its copy, so that one is left.
     handles_put(&mpi_datatypes, MPI_KEY(type), known);
@@ -80,7 +82,8 @@ MPI_WRAPPER(Type_free, NONE, (MPI_Datatype * type))
         known->era = ++mpi_era;
         struct datatype *earlier = handles_put(&freed, MPI_KEY(*type), known);
         handles_put(&mpi_datatypes, MPI_KEY(*type), NULL);
-        if (earlier && earlier != known) { // it is the same if two threads free two references at once
+        if (earlier &&
+            earlier != known) { // it is the same if two threads free two references at once
             heap_give(earlier->layout);
             heap_give(earlier);
         }
