@@ -251,6 +251,9 @@ static void add_claim(struct inspection *inspection, struct fault_row *fault, st
 static void describe(void *state, const struct nesting *const *cycle, size_t length, bool alone)
 {
     struct inspection *inspection = state;
+    // A remark on code that the user has no lines of, such as libgfortran's, would only be noise.
+    if (alone && !inspection->defs->sites.items[cycle[0]->inner_at.site].line)
+        return;
     uint64_t key = 0;
     for (size_t i = 0; i < length; i++)
         key += KEY_OF(inspection_place(inspection, &cycle[i]->outer_at),
