@@ -73,12 +73,13 @@ function leadsSomewhere({ row, children }) {
  */
 function present(recording, branch) {
   const { row, children } = branch;
+  const remark = remarkOn(row);
   const isMeasured = row.share !== undefined;
   const meter = isMeasured && bar(row.share, HYPOTHESES[row.hypothesis][1], row.result === 'true');
   const line = el(
     'div',
     { class: `experiment is-${row.result}`, title: row.focus },
-    el('span', {}, titleOf(recording, row), ' ', el('small', {}, remarkOn(row))),
+    el('span', {}, titleOf(recording, row), ' ', remark && el('small', {}, `· ${remark}`)),
     el('span', { class: 'result' }, row.result),
     el('span', { class: 'gauge', '--threshold': row.threshold }, meter),
     el('span', {}, isMeasured && `${percent(row.share)} ±${Math.ceil(100 * row.share_error)}`),
