@@ -30,7 +30,7 @@ const char *trial_reason(uint64_t state)
         [TRIAL_PHASE_ENDED] = "the phase ended first",
         [TRIAL_RUN_ENDED] = "the recording ended first",
         [TRIAL_NO_PROBE] = "no probe can be put into the function while it runs",
-        [TRIAL_NO_VISIT] = "no thread came by Weft to put its probe in",
+        [TRIAL_NO_VISIT] = "no thread could be had to put its probe in",
     };
     return state < TRIAL_STATE_LIMIT ? reasons[state] : NULL;
 }

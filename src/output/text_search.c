@@ -35,7 +35,7 @@ static bool has_several_trees(const struct report *report)
 static const char *const brief_reasons[TRIAL_STATE_LIMIT] = {
     [TRIAL_TESTING] = "testing",   [TRIAL_NO_ROOM] = "no room",       [TRIAL_TOO_MANY] = "too many",
     [TRIAL_TOO_CLOSE] = "unclear", [TRIAL_PHASE_ENDED] = "new phase", [TRIAL_RUN_ENDED] = "ended",
-    [TRIAL_NO_PROBE] = "no probe", [TRIAL_NO_VISIT] = "no visit"};
+    [TRIAL_NO_PROBE] = "no probe", [TRIAL_NO_VISIT] = "no thread"};
 
 // To be freed.
 static char *remark_on(const struct search_row *row)

@@ -42,3 +42,4 @@ struct door {
 #define VISIT_JOIN_SYMBOL "weft_agent_join"   // the value of SESSION_VARIABLE
 #define VISIT_STAGE_SYMBOL "weft_agent_stage" // catches up with the loader once more
 #define VISIT_LEAVE_SYMBOL "weft_agent_leave"
+#define VISIT_ORDERS_SYMBOL "weft_agent_take_orders"

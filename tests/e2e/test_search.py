@@ -4,8 +4,11 @@ Each runs until Weft tells of it, so a loaded machine only makes a test longer.
 """
 
 import contextlib
+import os
 import re
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from browser import Browser, find_chromium
@@ -159,6 +162,34 @@ def test_finds_nothing_in_a_program_that_sleeps_and_is_silent_if_quiet(weft, thr
     rows = recording.report["search"]
     assert [row["hypothesis"] for row in rows] == HYPOTHESES
     assert "true" not in {row["result"] for row in rows}
+
+
+@by_chance
+def test_attach_searches_too_and_leaves_the_library_as_it_was(weft, threads):
+    path, plant = weft.new_path(), PLANTS["library"]
+    with Job([threads, "library", LIMIT_S], cwd=weft.folder) as program:
+        wait_until(lambda: code_of_libm(program.pid), "the program to start")
+        before = code_of_libm(program.pid)
+        command = [weft.binary, "attach", program.pid, "--search", "--budget", "20%", "-o", path]
+        with Job(command, cwd=weft.folder) as job:
+            wait_until(lambda: plant.is_told_in(job.stderr) or job.process.poll() is not None,
+                       plant.steps)
+            job.process.send_signal(signal.SIGINT)
+            result = job.wait()
+        if "ptrace" in result.stderr or "permission" in result.stderr:
+            pytest.skip("this system does not allow attaching")
+        assert code_of_libm(program.pid) == before
+        (weft.folder / "stop").touch()
+        assert program.wait().status == 0
+        (weft.folder / "stop").unlink()
+    assert found(weft.open(path), plant)
+
+
+def code_of_libm(pid):
+    ranges = re.findall(r"(\w+)-(\w+) r-xp .*/libm\.so", Path(f"/proc/{pid}/maps").read_text())
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        return [os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
+                for start, end in ranges]
 
 
 def test_a_run_that_is_too_short_defers_everything(weft, threads):

@@ -21,7 +21,7 @@ extern attach_handler *const __stop_weft_on_attach[] __attribute__((weak));
 
 __attribute__((visibility("protected"))) void weft_agent_nap(const struct timespec *time);
 AGENT_EXPORT uint64_t weft_agent_join(const char *address), weft_agent_stage(void),
-    weft_agent_leave(void);
+    weft_agent_leave(void), weft_agent_take_orders(void);
 
 struct door weft_agent_door = {.images = (uintptr_t)images,
                                .closed = (uintptr_t)&link_state.closed,
@@ -88,6 +88,11 @@ uint64_t weft_agent_leave(void)
 {
     counters_stop();
     return VISIT_DONE;
+}
+
+uint64_t weft_agent_take_orders(void)
+{
+    return !link_is_closed() && modules_take_orders() ? VISIT_DONE : VISIT_BUSY;
 }
 
 void door_ask_to_start(void)

@@ -4,7 +4,10 @@
 // would overrate a function that is called in bursts.
 #include "monitor/search/state.h"
 
+#include "monitor/attach/visit.h"
+#include "monitor/attach/walk.h"
 #include "monitor/planner.h"
+#include "protocol/x86_64/visit.h"
 
 #include <math.h>
 
@@ -18,7 +21,9 @@
 #define PLANNING_NS 500e3
 #define PLANNING_NS_A_BYTE 2.0
 #define WINDOWS_A_TEST 24
-#define VISIT_NS 5000e6
+#define PATIENCE_NS 300e6 // for a thread to come by the agent; then one is borrowed
+#define MOST_VISITS 3
+#define VISIT_NS 500e3 // the most that this is expected to hold the thread up
 
 static struct process *process_of(const struct monitor *monitor, uint32_t def)
 {
@@ -65,7 +70,9 @@ double counting_price(void *context, const struct experiment *experiment)
     if (!process || usual_probe(process, region))
         return 0;
     double own_ns = WINDOW_WAKES * WAKE_NS;
+    double visit_ns = 0;
     if (!find_tap(monitor->search, process, region)) {
+        visit_ns = VISIT_NS / WINDOWS_A_TEST;
         const struct binary_info *info =
             binary_info(monitor->region_origins.items[region].file->binary);
         own_ns += (PLANNING_NS + PLANNING_NS_A_BYTE * (double)(info->code_end - info->code_start)) /
@@ -73,7 +80,7 @@ double counting_price(void *context, const struct experiment *experiment)
     }
     // The monitor may wake late, or the calls come more quickly than before.
     return (2 * window_calls(monitor) * process->governor.gated_ticks +
-            own_ns * monitor->governor.ticks_per_ns * search_competition(monitor)) /
+            (own_ns * search_competition(monitor) + visit_ns) * monitor->governor.ticks_per_ns) /
            monitor->search->slice_ticks;
 }
 
@@ -128,9 +135,10 @@ static void close_window(struct monitor *monitor, struct process *process, struc
     tap->count = (struct call_count){process->def, calls / ticks};
     tap->recent_calls = tap->recent_calls * CALLS_KEPT + calls;
     tap->recent_ticks = tap->recent_ticks * CALLS_KEPT + ticks;
-    tap->window_ticks = fmin(fmin(window_calls(monitor) * tap->recent_ticks / fmax(tap->recent_calls, 1),
-                                  MOST_GROWTH * tap->window_ticks),
-                             monitor->search->slice_ticks);
+    tap->window_ticks =
+        fmin(fmin(window_calls(monitor) * tap->recent_ticks / fmax(tap->recent_calls, 1),
+                  MOST_GROWTH * tap->window_ticks),
+             monitor->search->slice_ticks);
     monitor->search->fresh_cost += calls * process->governor.gated_ticks;
 }
 
@@ -148,8 +156,41 @@ static uint64_t check_windows(struct monitor *monitor, bool slice_ends)
     return due;
 }
 
+// A loop that makes no traced call never brings its thread by the agent.
+static void borrow_thread(struct monitor *monitor, struct process *process,
+                          const struct count_probe *tap)
+{
+    struct target target;
+    struct weft_error ignored; // the experiment is deferred if no try succeeds
+    if (target_open(&target, monitor, process->pid) &&
+        target_survey(&target, &ignored) == STEP_DONE && target.agent) {
+        target.place = process->agent;
+        // What the stop would otherwise have to read, while the thread waits.
+        walk_warm(target.modules.items);
+        walk_warm(target.libc);
+        walk_warm(target.agent);
+        walk_warm(
+            target_module_at(&target, process->levers.all.items[tap->lever].gate.opening.address));
+        uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+        visit_agent(&target, VISIT_ORDERS_SYMBOL, "", &ignored);
+        double ticks =
+            (double)(clock_ns(CLOCK_MONOTONIC) - began_ns) * monitor->governor.ticks_per_ns;
+        monitor->search->fresh_cost += ticks;
+        if (process->streams.count)
+            ledger_charge(&process->streams.items[0]->ledger, COST_PATCHING, ticks);
+    }
+    target_close(&target);
+}
+
 uint64_t counting_tend(struct monitor *monitor)
 {
+    // The monitor serves requests meanwhile, so this comes where no process is being looked at.
+    VECTOR_EACH (tap, &monitor->search->counts) {
+        struct process *process = monitor->processes.items[tap->serial - 1];
+        if (tap->wants_visit && !process->ended && levers_are_waiting(&process->levers))
+            borrow_thread(monitor, process, tap);
+        tap->wants_visit = false;
+    }
     return check_windows(monitor, false);
 }
 
@@ -192,10 +233,17 @@ static enum trial_state open_window(struct monitor *monitor, struct process *pro
     if (!lever || lever->gone || lever->kind != GATE_TRUE)
         return TRIAL_NO_PROBE;
     double per_ns = monitor->governor.ticks_per_ns;
-    if (lever->pending)
-        return (double)(clock_ticks(monitor->clock) - tap->ordered_at) > VISIT_NS * per_ns
-                   ? TRIAL_NO_VISIT
-                   : TRIAL_TESTING;
+    if (lever->pending) {
+        uint64_t now = clock_ticks(monitor->clock);
+        if ((double)(now - tap->ordered_at) < PATIENCE_NS * per_ns)
+            return TRIAL_TESTING;
+        if (tap->visits == MOST_VISITS)
+            return TRIAL_NO_VISIT;
+        tap->visits++;
+        tap->ordered_at = now;
+        tap->wants_visit = true;
+        return TRIAL_TESTING;
+    }
     if (tap->opened_at)
         return TRIAL_TESTING;
     if (!swing(process, tap, true)) { // the agent is at work on the code

@@ -103,7 +103,8 @@ struct count_probe {
     uint64_t seen_before;
     double window_ticks, recent_calls, recent_ticks;
     struct call_count count;
-    bool is_refused;
+    unsigned visits;
+    bool is_refused, wants_visit;
 };
 
 struct search {

@@ -173,7 +173,7 @@ static int writes(void)
     return 1;
 }
 
-APART static double integrate(void)
+INSIDE double integrate(void)
 {
     double sum = 0;
     for (int i = 1; i <= 20000; i++)
@@ -182,6 +182,7 @@ APART static double integrate(void)
 }
 
 // The C library's mathematics has no probes by default. The sum shows that one does no harm.
+// The loop makes no traced call, so its thread never comes by Weft.
 static int library(void)
 {
     for (double first = integrate(), sum; goes_on();) {
