@@ -191,6 +191,12 @@ void window_name(uint64_t window, const char *name, size_t length)
     DEFINE(WINDOW_NAME, window, text_intern(name, length));
 }
 
+void window_place(uint64_t window, uintptr_t base, uint64_t bytes)
+{
+    if (link_state.session->names_blocks && base && bytes)
+        DEFINE(WINDOW_PART, window, base, bytes);
+}
+
 void window_name_after(uint64_t window, const void *variable)
 {
     DEFINE(WINDOW_NAME, window, 0, (uintptr_t)variable);

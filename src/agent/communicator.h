@@ -65,6 +65,8 @@ uint64_t window_new(struct communicator *communicator, enum rma_window_kind kind
 uint64_t window_recognise(struct communicator *communicator, enum rma_window_kind kind, uint64_t id,
                           uint64_t began, uintptr_t site);
 void window_name(uint64_t window, const char *name, size_t length);
+// Says where this process's part lies, so that loads and stores there count as the window's.
+void window_place(uint64_t window, uintptr_t base, uint64_t bytes);
 // Names it after the global variable at this address, if there is one.
 void window_name_after(uint64_t window, const void *variable);
 

@@ -34,6 +34,7 @@ struct access_rule {
     bool writes, is_atomic;
     bool has_address; // false if a register that it needs is overwritten beyond recovery
     bool is_thread_local;
+    bool is_spinning; // the pc is in a loop that waits, and writes nothing there
     uint8_t term_count;
     int64_t bias_factor;
     uint64_t constant;

@@ -77,6 +77,19 @@ bool binary_variable_name(struct binary *binary, uint64_t address, bool with_fie
 bool binary_variable_extent(struct binary *binary, uint64_t address, uint64_t *start,
                             uint64_t *end);
 
+// The size of its elements if it is an array, or else 0.
+uint64_t binary_variable_element_bytes(struct binary *binary, uint64_t address);
+// The bytes that a text such as "grid.cells[3]" stands for. If only the variable itself is there,
+// this fails with WEFT_ERR_USAGE and says why; if not even that, `err->code` is WEFT_OK.
+bool binary_variable_find(struct binary *binary, const char *text, uint64_t *address,
+                          uint64_t *bytes, struct weft_error *err);
+
+// The size of each thread's copy of the file's thread-local variables, with its padding.
+uint64_t binary_thread_local_bytes(const struct binary *binary);
+// The one that lies `offset` bytes into that copy, and its extent there.
+bool binary_thread_local_at(struct binary *binary, uint64_t offset, uint64_t *start, uint64_t *end,
+                            char name[BINARY_NAME_MAX]);
+
 // The line of the instruction at the address. For code inlined from a system header, such as
 // std::mutex::lock, it is the line of the program's own call.
 struct source_line binary_line_at(struct binary *binary, uint64_t address);

@@ -38,6 +38,16 @@ enum touch_source {
     TOUCH_SOURCE_LIMIT
 };
 
+// How one thread's access to a cache line followed another's.
+enum contact_kind {
+    CONTACT_WATCHED,   // watchpoints saw the line go to and fro between CPUs within microseconds
+    CONTACT_CROWDED,   // their samples there add up to more time than has passed
+    CONTACT_PREEMPTED, // the other came while this one had lost its CPU in the midst of using it
+    CONTACT_HANDED,    // this one had blocked, or turned to other data, in between
+    CONTACT_VAGUE,     // they were close in time, which does not show that they interleaved
+    CONTACT_KIND_LIMIT
+};
+
 static inline bool source_is_rma(uint64_t source)
 {
     return source <= SOURCE_RMA_VAGUE;

@@ -191,6 +191,7 @@ struct def_spot { // one instruction's access to some bytes of an object
     uint64_t operation; // an enum touch_operation
     uint64_t site;
     const char *field; // as in "stats.hits" or "slots[3]", or ""
+    uint64_t place;    // of its first byte in the cache line
 };
 
 struct def_watch {               // one for each --watch; under --memory alone, one with no text

@@ -115,6 +115,7 @@ static const struct column def_datum_columns[] = {
 static const struct column def_spot_columns[] = {
     ID(spot, datum, DATUM), NUMBER(spot, offset), NUMBER(spot, bytes),
     ENUM(spot, operation, TOUCH_OPERATION_LIMIT), ID(spot, site, SITE), STRING(spot, field),
+    ENUM(spot, place, 1 << LINE_SHIFT),
 };
 static const struct column def_watch_columns[] = {
     STRING(watch, text), ENUM(watch, shift, DATA_PAGE_SHIFT + 1), NUMBER(watch, counters),

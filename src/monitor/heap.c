@@ -133,7 +133,7 @@ static void allocate(struct monitor *monitor, struct stream *stream, union heap_
     block.path = heap_paths_find(monitor, process, tag.call, returns, count);
     bool is_followed =
         !(heap->flags & HEAP_STOPPED) &&
-        heap_blocks_add(&heap->blocks, address, (struct live_block){heap->numbered + 1, block});
+        heap_blocks_add(&heap->blocks, address, (struct live_block){.number = heap->numbered + 1, .block = block});
     heap->numbered += is_followed;
     struct heap_level level =
         heap_books_allocate(totals_heap(monitor->totals), process->def, block, is_followed);

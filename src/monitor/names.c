@@ -20,7 +20,7 @@ enum site_kind {
 };
 
 // A runtime's debug file can take a tenth of a second to open, and its lines help nobody.
-static bool wants_debug_info(const struct module_file *file)
+bool names_want_debug_info(const struct module_file *file)
 {
     return file->first_function || !choice_is_runtime(binary_info(file->binary));
 }
@@ -55,7 +55,7 @@ static uint32_t site_in_file(struct monitor *monitor, struct module_file *file, 
     id = defs_add(&monitor->defs, DEFS_SITE,
                   &(struct def_site){file->def, address, fallback ? fallback : name, NULL, 0});
     map_put(&file->sites, key, id);
-    if (wants_debug_info(file))
+    if (names_want_debug_info(file))
         vector_push(
             &monitor->pending_lines,
             (struct pending_line){file, id, kind <= SITE_INSTRUCTION ? -1 : function, inside});
@@ -142,9 +142,14 @@ uint32_t names_function_at(struct monitor *monitor, struct module_file *file, ui
 uint32_t names_line_site(struct monitor *monitor, struct module_file *file, uint64_t address)
 {
     if (!file->lines_known)
-        file->has_lines = wants_debug_info(file) && binary_sources(file->binary).lines;
+        file->has_lines = names_want_debug_info(file) && binary_sources(file->binary).lines;
     file->lines_known = true;
     return file->has_lines ? site_in_file(monitor, file, address, SITE_INSTRUCTION, NULL) : 0;
+}
+
+uint32_t names_instruction_site(struct monitor *monitor, struct module_file *file, uint64_t address)
+{
+    return site_in_file(monitor, file, address, SITE_INSTRUCTION, NULL);
 }
 
 uint32_t names_text(struct monitor *monitor, uint64_t text_id)
@@ -229,7 +234,7 @@ uint32_t names_object(struct monitor *monitor, struct process *process, uint64_t
     }
     char name[BINARY_NAME_MAX];
     if (!module || !binary_variable_name(module->file->binary, address - module->bias,
-                                         wants_debug_info(module->file), name))
+                                         names_want_debug_info(module->file), name))
         name[0] = '\0';
     if (type == OBJECT_CRITICAL)
         name_critical(name, address);

@@ -8,6 +8,10 @@ uint32_t names_function(struct monitor *monitor, uint32_t raw_id);
 // These two take an address in the file. There is a site only if the file has source lines.
 uint32_t names_function_at(struct monitor *monitor, struct module_file *file, uint64_t address);
 uint32_t names_line_site(struct monitor *monitor, struct module_file *file, uint64_t address);
+// This one is there even without lines.
+uint32_t names_instruction_site(struct monitor *monitor, struct module_file *file, uint64_t address);
+// Whether the file's debug information is worth opening.
+bool names_want_debug_info(const struct module_file *file);
 uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t api, uint64_t site,
                    uint64_t body);
 uint32_t names_call_site(struct monitor *monitor, struct process *process, uint64_t return_address);

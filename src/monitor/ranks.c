@@ -160,6 +160,8 @@ void ranks_define(struct monitor *monitor, struct process *process, enum definit
         id = ranks_window(monitor, process, words[0]);
         set_name(monitor, process, DEFS_WINDOW, id, &defs->windows.items[id].name, words);
         break;
+    case DEFINE_WINDOW_PART:
+        break;
     case DEFINE_HIDDEN:
         row_of(monitor, process)->hidden = words[0] < HIDDEN_TO_ANY ? words[0] : HIDDEN_TO_ANY;
         defs_touch(defs, DEFS_PROCESS, process->def);

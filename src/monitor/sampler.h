@@ -6,6 +6,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "monitor/perf_ring.h"
 
 struct monitor;
 struct stream;
@@ -25,12 +26,16 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     double credit_ns;
     bool is_sparing;    // it cannot afford to be sampled all along
     uint64_t period_ns; // the CPU time that one of them stands for
+    uint64_t blocks, preemptions; // before the oldest sample; only counted for --memory
 };
 
 struct timer_sample {
     struct frame_registers registers;
     struct stack_copy stack;
     size_t size; // in the ring
+    uint64_t time_ns;
+    uint32_t cpu;
+    struct perf_registers all;
     uint8_t bytes[SAMPLE_STACK_BYTES];
 };
 

@@ -89,6 +89,7 @@ struct stream {
     struct thread_tasks tasks;
     struct thread_heap heap;
     struct thread_memory *memory; // see monitor/memory/
+    struct thread_loads *loads;   // likewise
     struct counts_seen counts;
     struct brief_sum *briefs_seen;
     struct exchanges_seen exchanges;
@@ -135,6 +136,7 @@ struct process {
     struct parking parking;
     struct tasks tasks;
     struct process_heap heap;
+    struct process_loads *loads; // see monitor/memory/loads.h
     VECTOR(struct fork_point) fork_points;
     struct frames inherited; // for its first thread
     struct governor_process governor;
@@ -190,6 +192,9 @@ struct monitor {
     struct order_keeper *order; // NULL unless one is recorded or replayed
     struct search *search;      // NULL without --search
     struct run_memory *memory;  // see monitor/memory/
+    struct search *search;     // NULL without --search
+    struct run_memory *memory; // see monitor/memory/
+    struct run_loads *loads;   // likewise
 
     struct map task_entries; // see monitor/task_names.c
 

@@ -29,6 +29,7 @@ enum request_kind {
     REQUEST_SWITCH,
     REQUEST_VARIABLE,
     REQUEST_ORDER, // see protocol/lanes.h
+    REQUEST_THREAD, // one has begun; see `greets_threads` in protocol/session.h
 };
 
 struct catalog_request {

@@ -16,6 +16,7 @@ enum definition {
     DEFINE_WINDOW_NAME,       // key, text id, or else the address of a variable
     DEFINE_ABORT,             // the code that the process is about to end its job with
     DEFINE_HIDDEN,            // an enum hidden_accesses
+    DEFINE_WINDOW_PART,       // key, the address and the size of this process's part
 };
 #define DEFINITION_SLOTS 3
 

@@ -44,6 +44,7 @@ union heap_tag {
         uint32_t op : 3, call : 4;
         uint32_t shift : 6; // that the block was drawn with
         uint32_t frames : 7;
+        uint32_t is_extra : 1; // it was not drawn, and is recorded only to give it a name
     };
     uint32_t id;
 };

@@ -51,6 +51,8 @@ struct session {
     bool probes_runtimes; // the user's choice of functions may reach into a runtime's libraries
     struct counters_plan counters;
     bool places_accesses; // for the memory monitor; see protocol/touches.h
+    bool names_blocks;    // it also wants a few blocks from every allocation context
+    bool greets_threads;  // and each new thread to wait until its perf events are open
     struct spells spells;
     _Atomic uint32_t is_paused, start_asked; // under --paused; the monitor clears both
     _Atomic uint32_t catalog_known;

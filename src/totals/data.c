@@ -23,13 +23,14 @@ static void add_count(struct tables *tables, uint32_t thread,
                                            (count->first + count->granules) << count->shift, 1});
 }
 
-static void add_contact(struct tables *tables, uint32_t thread, uint64_t time,
+static void add_contact(struct tables *tables, uint32_t thread,
                         const struct record_MEMORY_CONTACT *contact)
 {
-    tables_add(tables, TABLE_data_contacts,
-               &(struct total_data_contacts){thread, contact->earlier_thread, contact->spot,
-                                             contact->earlier, contact->count, 1, contact->gap,
-                                             time, time});
+    if (contact->kind < CONTACT_KIND_LIMIT)
+        tables_add(tables, TABLE_data_contacts,
+                   &(struct total_data_contacts){contact->line, thread, contact->earlier_thread,
+                                                 contact->spot, contact->earlier, contact->kind,
+                                                 contact->count});
 }
 
 void data_add_record(struct tables *tables, const struct event_batch *batch,
@@ -38,11 +39,10 @@ void data_add_record(struct tables *tables, const struct event_batch *batch,
     if (event->kind == EVENT_MEMORY_COUNT) {
         add_count(tables, batch->thread, EVENT_FIELDS(batch, event, MEMORY_COUNT));
     } else if (event->kind == EVENT_MEMORY_CONTACT) {
-        add_contact(tables, batch->thread, event->time, EVENT_FIELDS(batch, event, MEMORY_CONTACT));
+        add_contact(tables, batch->thread, EVENT_FIELDS(batch, event, MEMORY_CONTACT));
     } else if (event->kind == EVENT_MEMORY_VIGIL) {
         const struct record_MEMORY_VIGIL *vigil = EVENT_FIELDS(batch, event, MEMORY_VIGIL);
         tables_add(tables, TABLE_data_vigils,
-                   &(struct total_data_vigils){vigil->offset, vigil->datum, 0, 1, vigil->ticks,
-                                               vigil->hits, vigil->contacts});
+                   &(struct total_data_vigils){vigil->line, batch->thread, vigil->datum, vigil->turns, vigil->samples, vigil->ticks, vigil->concurrent, vigil->delay});
     }
 }

@@ -8,6 +8,7 @@
 #include <Zydis/Zydis.h>
 
 #define MOST_STEPS_BACK 8
+#define SPIN_BYTES 32
 #define SHORT_REACH 130       // of a two-byte branch
 #define LONG_REACH (64 << 10) // how far a larger function is searched for the others
 
@@ -302,13 +303,10 @@ static bool step_over_fused_branch(const struct code_range *code, struct decoded
            memory_operand(instruction) && !is_branch_target(code, branch);
 }
 
-struct access_rule access_rule_in(struct access_code function, uint64_t pc, enum access_cause cause)
+static struct access_rule rule_at(const struct code_range code, uint64_t pc, enum access_cause cause)
 {
-    const struct code_range code = {function.address, function.end, function.bytes, false};
     struct decoded next, before;
     bool has_next = decode(&code, pc, &next);
-    if (pc < code.address || pc > code.end)
-        return (struct access_rule){0};
     // A repeated string instruction is interrupted in its middle, and traps some way past the byte.
     if (has_next && is_string(&next) &&
         next.is.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
@@ -321,6 +319,33 @@ struct access_rule access_rule_in(struct access_code function, uint64_t pc, enum
         !is_branch_target(&code, pc))
         return rule_of(&code, &before, true);
     return has_next ? rule_of(&code, &next, false) : (struct access_rule){0};
+}
+
+// Whether the pc is in a short loop with a `pause`.
+static bool is_in_spin(const struct code_range *code, uint64_t pc)
+{
+    static const uint8_t pause[] = {0xf3, 0x90};
+    struct instruction branch, held;
+    for (uint64_t at = pc; at - pc < SPIN_BYTES && instruction_at(code, at, &branch);
+         at += branch.size) {
+        if (!branch.branch_bytes || branch.flow == FLOW_CALL || branch.target > pc ||
+            branch.target < code->address || at - branch.target > SPIN_BYTES)
+            continue;
+        for (uint64_t in = branch.target; in < at && instruction_at(code, in, &held); in += held.size)
+            if (held.size == sizeof pause && !memcmp(held.bytes, pause, sizeof pause))
+                return true;
+    }
+    return false;
+}
+
+struct access_rule access_rule_in(struct access_code function, uint64_t pc, enum access_cause cause)
+{
+    const struct code_range code = {function.address, function.end, function.bytes, false};
+    if (pc < code.address || pc > code.end)
+        return (struct access_rule){0};
+    struct access_rule rule = rule_at(code, pc, cause);
+    rule.is_spinning = !rule.writes && is_in_spin(&code, pc);
+    return rule;
 }
 
 struct access_rule binary_access_rule(struct binary *binary, uint64_t pc, enum access_cause cause)
