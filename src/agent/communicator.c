@@ -4,6 +4,7 @@
 #include "agent/heap.h"
 #include "agent/late.h"
 #include "agent/lineage.h"
+#include "agent/link.h"
 
 static struct handles made; // how many communicators each parent and membership has had
 static spin_lock making;

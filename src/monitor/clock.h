@@ -7,6 +7,7 @@
 
 // A probe takes dozens of cycles, so their last bits are noise that would only cost space.
 #define CYCLES_PER_TICK_BITS 2
+#define CLOCK_READING_CYCLES 1000
 
 struct clock {
     uint64_t start_cycles, start_ns;
@@ -50,6 +51,21 @@ static inline double clock_cycles_per_ns(struct clock clock)
 {
     return (double)(clock_cycles() - clock.start_cycles) /
            (double)(clock_ns(CLOCK_MONOTONIC) - clock.start_ns);
+}
+
+// For a recent moment on CLOCK_MONOTONIC. A reading of the two clocks that was interrupted is
+// repeated.
+static inline uint64_t clock_cycles_at(struct clock clock, uint64_t time_ns)
+{
+    uint64_t before, now_ns, now;
+    int tries = 3;
+    do {
+        before = clock_cycles();
+        now_ns = clock_ns(CLOCK_MONOTONIC);
+        now = clock_cycles();
+    } while (now - before > CLOCK_READING_CYCLES && --tries);
+    double rate = (double)(now - clock.start_cycles) / (double)(now_ns - clock.start_ns);
+    return now - (uint64_t)((now_ns > time_ns ? (double)(now_ns - time_ns) : 0) * rate);
 }
 
 static inline double clock_ticks_per_ns(struct clock clock)

@@ -1,6 +1,7 @@
 #include "monitor/governor.h"
 
 #include "monitor/counters.h"
+#include "monitor/memory/loads.h"
 #include "monitor/review.h"
 #include "monitor/search/search.h"
 
@@ -211,13 +212,12 @@ static void forecast(const struct monitor *monitor, struct process *process, dou
         sampled += (*stream)->sampler.ring != NULL;
         untraced += (*stream)->ledger.fresh[COST_TRACING] + (*stream)->ledger.fresh[COST_COUNTERS];
     }
-    double samples = monitor->options->budget_ppm ? fmin(sampled, process->ledger.busy_cpus) *
-                                                        monitor->governor.prices.sample_ns /
-                                                        (double)sampler_period_ns(monitor)
-                                                  : 0;
+    double samples = fmin(sampled, process->ledger.busy_cpus) * monitor->governor.prices.sample_ns /
+                     (double)sampler_period_ns(monitor);
     double probes = monitor->options->budget_ppm ? state->planned_cost : untraced / ticks;
     state->next_forecast = probes + process->turns.forecast + samples + state->event_ticks / ticks;
-    state->next_forecast += heap_pace_forecast(process, ticks);
+    state->next_forecast +=
+        heap_pace_forecast(process, ticks) + loads_take_forecast(process) / ticks;
     state->event_ticks = 0;
 }
 

@@ -5,6 +5,11 @@
 #include "monitor/planner.h"
 #include "totals/totals.h"
 
+bool heap_is_hooked(const struct monitor *monitor)
+{
+    return monitor->options->heap || monitor->options->memory.on;
+}
+
 void heap_put_record(struct stream *stream, enum event_kind kind, const uint64_t *fields)
 {
     bool silent = stream->process->silent;
@@ -21,7 +26,7 @@ static void tell_news(struct monitor *monitor, struct process *process)
 {
     struct process_heap *heap = &process->heap;
     VECTOR_EACH (stream, &process->streams) {
-        if (!heap->has_news || !(*stream)->tid)
+        if (!heap->has_news || !(*stream)->tid || !monitor->options->heap)
             continue;
         const struct record_HEAP_STATE state = {heap->shift, heap->flags};
         heap_books_add_state(totals_heap(monitor->totals), process->def, &state);
@@ -119,7 +124,9 @@ static void allocate(struct monitor *monitor, struct stream *stream, union heap_
     size_t count = tag.frames < HEAP_MOST_FRAMES ? tag.frames : HEAP_MOST_FRAMES;
     memcpy(returns, following + 1, count * sizeof *returns);
     struct heap_block block = {.bytes = following->words[0] & RAW_WORD_MASK, .shift = tag.shift};
-    heap_pace_add_block(monitor, stream, block.bytes, block.shift, own);
+    heap_pace_add_block(monitor, stream, block.bytes, tag.is_extra ? 0 : block.shift, own);
+    if (tag.is_extra || !monitor->options->heap)
+        return;
     stream->heap.last_freed = 0;
     release(monitor, stream, heap_blocks_take(&heap->blocks, address)); // its free went unseen
     if (process->silent || !heap_turns_let_count(process))
@@ -133,7 +140,8 @@ static void allocate(struct monitor *monitor, struct stream *stream, union heap_
     block.path = heap_paths_find(monitor, process, tag.call, returns, count);
     bool is_followed =
         !(heap->flags & HEAP_STOPPED) &&
-        heap_blocks_add(&heap->blocks, address, (struct live_block){.number = heap->numbered + 1, .block = block});
+        heap_blocks_add(&heap->blocks, address,
+                        (struct live_block){.number = heap->numbered + 1, .block = block});
     heap->numbered += is_followed;
     struct heap_level level =
         heap_books_allocate(totals_heap(monitor->totals), process->def, block, is_followed);
@@ -173,7 +181,7 @@ void heap_apply(struct monitor *monitor, struct stream *stream, union heap_tag t
         return;
     }
     heap_pace_add_step(monitor, stream);
-    if (heap->flags & HEAP_STOPPED)
+    if (heap->flags & HEAP_STOPPED || !monitor->options->heap)
         return;
     if (tag.op == HEAP_OP_FREE) {
         if (address != stream->heap.resizing_at) // a realloc may call free
@@ -199,14 +207,15 @@ static uint64_t growth(const volatile uint64_t *counter, uint64_t *seen)
 
 void heap_read_counts(struct monitor *monitor, struct stream *stream)
 {
-    if (!monitor->options->heap || !stream->tid)
+    if (!heap_is_hooked(monitor) || !stream->tid)
         return;
     struct thread_heap *own = &stream->heap;
     const struct heap_counts *counts = &stream->ring->heap;
     uint64_t skipped = growth(&counts->skipped, &own->seen.skipped);
     uint64_t bytes = growth(&counts->skipped_bytes, &own->seen.skipped_bytes);
     heap_pace_add_calls(monitor, stream, skipped + growth(&counts->frees, &own->seen.frees));
-    if (stream->process->silent || !heap_turns_let_count(stream->process))
+    if (stream->process->silent || !heap_turns_let_count(stream->process) ||
+        !monitor->options->heap)
         return;
     own->unreported.allocations += skipped;
     own->unreported.bytes += bytes;

@@ -32,6 +32,9 @@ struct thread_heap { // likewise
     uint64_t resizing_at, last_freed;
 };
 
+// The memory monitor wants the hooks too, and their pace, but none of the accounts.
+bool heap_is_hooked(const struct monitor *monitor);
+
 // A RAW_HEAP event, with the slots that follow it.
 void heap_apply(struct monitor *monitor, struct stream *stream, union heap_tag tag,
                 uint64_t address, const union raw_slot *following);

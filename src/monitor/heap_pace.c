@@ -1,6 +1,7 @@
 #include "monitor/heap_pace.h"
 
 #include "monitor/charges.h"
+#include "monitor/memory/loads.h"
 #include "monitor/state.h"
 
 #include <math.h>
@@ -156,6 +157,7 @@ static void watch_crowding(struct process *process)
 {
     struct heap_pace *pace = &process->heap.pace;
     size_t live = heap_blocks_count(&process->heap.blocks);
+    live = live > loads_named_blocks(process) ? live : loads_named_blocks(process);
     if (live < CROWDED_BLOCKS) {
         pace->least_shift = 0;
         pace->crowded_at = 0;
@@ -205,6 +207,8 @@ static void stop(struct monitor *monitor, struct process *process, uint64_t now)
         return;
     probe_change(monitor, process, &process->probes.all.items[GROUP_HEAP], PROBE_TURNS, true, now);
     heap_stop(monitor, process);
+    if (!monitor->options->heap)
+        return;
     monitor_note(
         monitor, NOTE_MISSING,
         "the allocator was called too often for the budget, so its hooks took turns: peaks "
@@ -242,7 +246,7 @@ void heap_pace_end_window(struct monitor *monitor, struct process *process, doub
 void heap_pace_review(struct monitor *monitor, struct process *process, uint64_t now)
 {
     struct heap_pace *pace = &process->heap.pace;
-    if (!monitor->options->heap || process->heap.flags & HEAP_STOPPED)
+    if (!heap_is_hooked(monitor) || process->heap.flags & HEAP_STOPPED)
         return;
     if (!pace->credited_at)
         pace->credited_at = pace->chosen_at = monitor->defs.processes.items[process->def].begin;

@@ -38,7 +38,7 @@ static double waiting_share(const struct process *process)
 // window may stand for all of the gap, or only for the part of it in which the program ran.
 static void put_turn(struct monitor *monitor, struct stream *stream, double open, double gap)
 {
-    if (!stream)
+    if (!stream || !monitor->options->heap)
         return;
     double unsure = waiting_share(stream->process) / 2;
     double doubt = stream->process->heap.turns.doubt + unsure / (1 - unsure);

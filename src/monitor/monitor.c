@@ -11,6 +11,7 @@
 #include "monitor/launch.h"
 #include "monitor/machine.h"
 #include "monitor/memory/threads.h"
+#include "monitor/memory/loads.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/order/order.h"
@@ -141,6 +142,7 @@ static void look_at_processes(struct monitor *monitor, struct schedule *schedule
         drain_retire_threads(monitor, process);
         governor_tend(monitor, process);
     }
+    loads_look(monitor);
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (now_ns >= schedule->check_ns || !command_pid) {
         process_check_lives(monitor, command_pid);
@@ -169,7 +171,7 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     if (is_wanted)
         look_at_processes(monitor, schedule, command_pid);
     bool is_attaching = monitor->attach.is_entering = attach_advance(monitor);
-    uint64_t idle_ns = governor_run(monitor);
+    uint64_t idle_ns = loads_before_sleep(monitor, governor_run(monitor));
     return is_attaching && idle_ns > ATTACH_RETRY_NS ? ATTACH_RETRY_NS : idle_ns;
 }
 
@@ -221,6 +223,7 @@ static int move_to_background(struct monitor *monitor)
     int ready[2];
     if (pipe2(ready, O_CLOEXEC))
         return -1;
+    loads_before_fork(monitor);
     int pid = fork();
     if (!pid) {
         setsid();
@@ -341,6 +344,7 @@ static bool prepare(struct monitor *monitor, long stranger, struct weft_error *e
     counters_start(monitor);
     memory_start(monitor);
     governor_start(monitor);
+    loads_start(monitor);
     machine_describe(monitor);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "monitor/attach/found.h"
 #include "monitor/drain.h"
+#include "monitor/memory/loads.h"
 #include "monitor/modules.h"
 #include "monitor/stream.h"
 
@@ -199,6 +200,7 @@ static void end_process(struct monitor *monitor, struct process *process, enum r
     parking_fini(&process->parking);
     tasks_fini(&process->tasks);
     heap_end_process(monitor, process);
+    loads_end_process(process);
     vector_fini(&process->turns.roster);
     vector_fini(&process->window.probes);
     vector_fini(&process->window.accounts);
@@ -245,6 +247,7 @@ static void inherit(struct monitor *monitor, struct process *child, struct proce
         levers_inherit(child, parent, hello->orders_done);
         probes_inherit(monitor, child, parent, time);
         heap_inherit(child, parent);
+        loads_inherit(child, parent);
         probes_forget_unloaded(monitor, child, time);
         probes_settle(monitor, child, time); // its parent's answers may not have been read yet
         levers_commit(child);

@@ -1,6 +1,7 @@
 #include "monitor/ranks.h"
 
 #include "format/members.h"
+#include "monitor/memory/loads.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
 
@@ -161,6 +162,8 @@ void ranks_define(struct monitor *monitor, struct process *process, enum definit
         set_name(monitor, process, DEFS_WINDOW, id, &defs->windows.items[id].name, words);
         break;
     case DEFINE_WINDOW_PART:
+        loads_place_window(monitor, process, ranks_window(monitor, process, words[0]), words[1],
+                           words[2]);
         break;
     case DEFINE_HIDDEN:
         row_of(monitor, process)->hidden = words[0] < HIDDEN_TO_ANY ? words[0] : HIDDEN_TO_ANY;

@@ -2,6 +2,7 @@
 
 #include "monitor/drain.h"
 #include "monitor/files.h"
+#include "monitor/memory/loads.h"
 #include "monitor/modules.h"
 #include "monitor/order/order.h"
 #include "monitor/process.h"
@@ -40,7 +41,7 @@ static void take_catalog(struct monitor *monitor, struct catalog_request counts,
         TERMINATE(runtime->name);
         TERMINATE(runtime->marker);
         TERMINATE(runtime->veto);
-        if (runtime->for_heap && !monitor->options->heap)
+        if (runtime->for_heap && !heap_is_hooked(monitor))
             runtime->marker[0] = '\0';
     }
     VECTOR_EACH (hook, &monitor->hooks) {
@@ -128,6 +129,7 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
             modules_load(monitor, process, load, request->load.names + load->name_at % PATH_MAX,
                          &channel->reply.loads[i]);
         }
+        loads_after_load(monitor, process);
         break;
     case REQUEST_FETCH:
         modules_fetch(monitor, process, &request->fetch, channel->data);
@@ -138,6 +140,11 @@ static void answer(struct monitor *monitor, struct process *process, uint32_t ki
     case REQUEST_UNLOAD:
         drain_process(monitor, process); // its events may name addresses in that module
         modules_unload(monitor, process, request->unloaded_slot);
+        loads_after_load(monitor, process);
+        break;
+    case REQUEST_THREAD:
+        if (process->def)
+            drain_process(monitor, process);
         break;
     case REQUEST_EXEC:
     case REQUEST_ARGUMENTS:

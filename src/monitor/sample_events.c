@@ -3,6 +3,7 @@
 #include "monitor/sample_events.h"
 
 #include "monitor/files.h"
+#include "monitor/memory/loads.h"
 #include "monitor/modules.h"
 #include "monitor/names.h"
 #include "monitor/planner.h"
@@ -109,7 +110,8 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     struct def_region open = monitor->defs.regions.items[vector_last(&stream->stack.open)->region];
     bool waits = open.state == STATE_SYNC;
     bool in_stubs = !module && !waits && is_in_stubs(process, pc);
-    if (in_stubs || (!module && agent_at(monitor, process, pc))) {
+    bool is_wefts = in_stubs || (!module && agent_at(monitor, process, pc));
+    if (is_wefts) {
         function = names_pause(monitor);
     } else {
         sample_unwind(monitor, process, sample, model_communicates(open.model), &walk);
@@ -121,6 +123,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
             stack_advance(&stream->stack, time);
     }
 
+    loads_take_sample(monitor, stream, sample, is_wefts);
     tasks_sample(monitor, stream, sample->registers.sp, time, walk.functions, walk.count);
     probes_add_sample(&process->probes, function);
     size_t inside = count_inside_traced(monitor, stream, &walk);

@@ -2,7 +2,6 @@
 
 #include "monitor/state.h"
 
-#include <asm/perf_regs.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -18,6 +17,7 @@
 #define SAVED_NS 200e6    // of running, whose share a thread may keep
 #define NOTED_NS 100e6
 #define MIN_PERIOD_NS 500000
+#define UNLIMITED_PERIOD_NS 750000    // for --memory without a budget
 #define PERIOD_SLACK 1.5              // beyond this factor, a thread gets a new timer
 #define MIN_CPU_NS (2 * MILLISECONDS) // between two reviews, for a thread to be worth a ring
 #define MOST_STRETCH 256
@@ -29,17 +29,20 @@
 #define RING_MOST_BYTES (512u << 10)
 #define RING_LEAST_BYTES (32u << 10)
 
-// A PERF_RECORD_SAMPLE, up to the stack's bytes. Registers come in the order of their numbers.
+// A PERF_RECORD_SAMPLE, up to the stack's bytes.
 struct sample_head {
     struct perf_event_header header;
-    uint64_t time_ns, abi;
-    uint64_t fp, sp, pc;
+    uint64_t time_ns;
+    uint32_t cpu, unused;
+    uint64_t abi;
+    struct perf_registers registers;
     uint64_t stack_room;
 };
-#define SAMPLED_REGISTERS (1u << PERF_REG_X86_BP | 1u << PERF_REG_X86_SP | 1u << PERF_REG_X86_IP)
 
 uint64_t sampler_period_ns(const struct monitor *monitor)
 {
+    if (!monitor->options->budget_ppm)
+        return UNLIMITED_PERIOD_NS + 7919;
     double period_ns =
         monitor->governor.prices.sample_ns / (SAMPLE_SHARE * monitor->options->budget_ppm / 1e6);
     period_ns *= (monitor->governor.halves_samples ? 2 : 1) / (1 + monitor->governor.sample_boost);
@@ -89,34 +92,34 @@ static void start(struct monitor *monitor, struct sampler *sampler, uint32_t tid
 {
     struct perf_event_attr event = {
         .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof event,
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = sampler_period_ns(monitor),
-        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = SAMPLED_REGISTERS,
+        .sample_type =
+            PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = PERF_REGISTERS_MASK,
         .sample_stack_user = SAMPLE_STACK_BYTES,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
+        .context_switch = monitor->options->memory.on,
     };
-    // The mapping keeps the event alive.
-    WEFT_SCOPED(descriptor_drop)
-    int fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    WEFT_SCOPED(descriptor_drop) int fd = perf_open(event, tid);
+    if (fd < 0 && errno != ESRCH && monitor->options->memory.on)
+        monitor_note(
+            monitor, NOTE_MISSING,
+            "--memory saw no loads or stores, since perf events are denied (%s); they need "
+            "kernel.perf_event_paranoid at 2 or less, and a container that allows "
+            "perf_event_open",
+            strerror(errno));
     if (fd < 0 && errno != ESRCH)
         monitor_note(monitor, NOTE_MISSING,
                      "timer samples are not to be had (perf_event_open: %s), so functions that "
                      "are too hot to trace have no estimate of their time",
                      strerror(errno));
-    for (size_t bytes = RING_MOST_BYTES; fd >= 0 && bytes >= RING_LEAST_BYTES; bytes /= 2) {
-        void *ring =
-            mmap(NULL, SESSION_PAGE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        if (ring != MAP_FAILED) {
-            sampler->ring = ring;
-            sampler->ring_bytes = bytes;
-            sampler->period_ns = event.sample_period;
-            return;
-        }
+    struct perf_ring ring;
+    if (fd >= 0 && perf_ring_map(&ring, fd, RING_MOST_BYTES, RING_LEAST_BYTES)) {
+        sampler->ring = ring.page;
+        sampler->ring_bytes = ring.bytes;
+        sampler->period_ns = event.sample_period;
+        sampler->blocks++; // it may have, while it was not sampled
+        return;
     }
     if (fd >= 0)
         monitor_note(monitor, NOTE_MISSING,
@@ -199,6 +202,7 @@ static void plan_spell(struct monitor *monitor, struct stream *stream, double ra
     sampler->credit_ns += share * ran_ns - (sampler->ring ? switching_ns : 0);
     sampler->credit_ns = fmin(sampler->credit_ns, fmax(spell_ns, share * SAVED_NS));
     sampler->is_sparing = switching_ns > share * ran_ns;
+    sampler->is_sparing &= monitor->options->budget_ppm > 0;
     bool may_run = !sampler->is_sparing || sampler->credit_ns >= (sampler->ring ? 0 : spell_ns);
     double change = (double)sampler->period_ns / (double)sampler_period_ns(monitor);
     if (!may_run || change > PERIOD_SLACK || change < 1 / PERIOD_SLACK)
@@ -277,7 +281,7 @@ static double follow_schedule(struct monitor *monitor, struct stream *stream, bo
 void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now_ns)
 {
     struct sampler *sampler = &stream->sampler;
-    bool wanted = monitor->options->budget_ppm;
+    bool wanted = monitor->options->budget_ppm || monitor->options->memory.on;
     if (now_ns < sampler->review_ns || now_ns - monitor->clock.start_ns < SHORT_RUN_NS ||
         (wanted && !kernel_is_warm()))
         return;
@@ -291,15 +295,12 @@ void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now
 
 static void copy_out(const struct sampler *sampler, uint64_t position, void *out, size_t size)
 {
-    const uint8_t *data = (const uint8_t *)sampler->ring + SESSION_PAGE_BYTES;
-    size_t offset = position % sampler->ring_bytes, before_end = sampler->ring_bytes - offset;
-    size_t first = size < before_end ? size : before_end;
-    memcpy(mempcpy(out, data + offset, first), data, size - first);
+    perf_ring_copy(&(struct perf_ring){sampler->ring, sampler->ring_bytes}, position, out, size);
 }
 
 static void consume(struct sampler *sampler, size_t bytes)
 {
-    __atomic_store_n(&sampler->ring->data_tail, sampler->ring->data_tail + bytes, __ATOMIC_RELEASE);
+    perf_ring_consume(&(struct perf_ring){sampler->ring, sampler->ring_bytes}, bytes);
 }
 
 bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64_t *cycles)
@@ -309,11 +310,15 @@ bool sampler_peek(const struct monitor *monitor, struct sampler *sampler, uint64
         struct sample_head head;
         copy_out(sampler, ring->data_tail, &head, sizeof head);
         if (head.header.type == PERF_RECORD_SAMPLE) {
-            uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), now_cycles = clock_cycles();
-            double age_ns = now_ns > head.time_ns ? (double)(now_ns - head.time_ns) : 0;
-            *cycles = now_cycles - (uint64_t)(age_ns * clock_cycles_per_ns(monitor->clock));
+            *cycles = clock_cycles_at(monitor->clock, head.time_ns);
             return true;
         }
+        if (head.header.type != PERF_RECORD_SWITCH) // whatever was lost may have been one
+            sampler->blocks++;
+        else if (head.header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT)
+            sampler->preemptions++;
+        else
+            sampler->blocks += !!(head.header.misc & PERF_RECORD_MISC_SWITCH_OUT);
         consume(sampler, head.header.size); // a lost sample shows in the report's coverage
     }
     return false;
@@ -335,8 +340,11 @@ bool sampler_read(const struct sampler *sampler, struct timer_sample *sample)
         copy_out(sampler, position + sizeof head, sample->bytes, used);
         bytes = sample->bytes;
     }
-    sample->registers = (struct frame_registers){head.pc, head.sp, head.fp};
-    sample->stack = (struct stack_copy){head.sp, used, bytes};
+    sample->all = head.registers;
+    sample->registers = (struct frame_registers){sample->all.ip, sample->all.sp, sample->all.bp};
+    sample->stack = (struct stack_copy){sample->all.sp, used, bytes};
+    sample->time_ns = head.time_ns;
+    sample->cpu = head.cpu;
     sample->size = head.header.size;
     return usable;
 }

@@ -4,6 +4,7 @@
 #include "format/writer.h"
 #include "monitor/briefs.h"
 #include "monitor/memory/threads.h"
+#include "monitor/memory/loads.h"
 #include "monitor/names.h"
 #include "monitor/plain_events.h"
 #include "monitor/sample_events.h"
@@ -13,6 +14,7 @@
 #include <stddef.h>
 
 #define OLD_HANDOVER_CYCLES (UINT64_C(1) << 27) // a twentieth of a second or so
+#define ACCESS_SLACK_TICKS 256
 #define MAX_FORK_POINTS 64
 #define STUCK_TICKS (2 * (uint64_t)BRIEF_MAX_CYCLES >> CYCLES_PER_TICK_BITS)
 #define SAMPLE_PATIENCE_CYCLES (2 * (uint64_t)BRIEF_MAX_CYCLES)
@@ -79,6 +81,7 @@ void stream_begin_thread(struct monitor *monitor, struct stream *stream, uint64_
     map_put(&process->threads_by_handle, following[1].words[0], stream->stack.thread);
     put_boundary(stream, EVENT_THREAD_BEGIN, following[1].words[1]);
     gaps_begin_thread(stream);
+    loads_begin_thread(monitor, stream, following[1].words[0]);
     stack_inherit(&stream->stack, &process->inherited);
     vector_fini(&process->inherited);
 }
@@ -156,6 +159,8 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
         }
     }
     stack_put_record(&stream->stack, kind, fields, layout->field_count);
+    if (kind == EVENT_WINDOW_FREE)
+        loads_free_window(process, fields[0]);
     if (kind == EVENT_TASK_DEPEND)
         tasks_depend(stream, (const struct record_TASK_DEPEND *)fields);
 }
@@ -398,10 +403,11 @@ static size_t apply_heap(struct monitor *monitor, struct stream *stream, uint64_
                          union raw_slot slot, const union raw_slot *slots, size_t count)
 {
     union heap_tag tag = {.id = slot.tag & RAW_ID_MASK};
-    if (heap_tag_slots(tag) >= count || !stream->tid || !monitor->options->heap)
+    if (heap_tag_slots(tag) >= count || !stream->tid || !heap_is_hooked(monitor))
         return 1;
     stack_advance(&stream->stack, time);
     heap_apply(monitor, stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
+    loads_apply_heap(monitor, stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
     return 1 + heap_tag_slots(tag);
 }
 
@@ -503,6 +509,29 @@ static bool read_ring(struct monitor *monitor, struct stream *stream, struct str
     return false;
 }
 
+// An address has the name that all threads' allocations have given it by then.
+static bool access_waits_for_turn(const struct monitor *monitor, struct stream *stream,
+                                  uint64_t cycles, uint64_t turn_end)
+{
+    stream->next_time = clock_ticks_at(monitor->clock, cycles);
+    // Its time is worked out afresh at each try, and varies a little.
+    return stream->loads && (!turn_end || (stream->next_time > turn_end &&
+                                           stream->next_time - turn_end > ACCESS_SLACK_TICKS));
+}
+
+// The hits of watchpoints go in among the events, as samples do.
+static bool read_events(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds)
+{
+    uint64_t cycles;
+    while (loads_peek_hit(monitor, stream, &cycles) && cycles < bounds.now_cycles) {
+        if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}) ||
+            access_waits_for_turn(monitor, stream, cycles, bounds.turn_end))
+            return true;
+        loads_take_hit(monitor, stream, clock_ticks_at(monitor->clock, cycles));
+    }
+    return read_ring(monitor, stream, bounds);
+}
+
 // Whether the thread was, at that time, in a call that it is still in and has yet to write.
 static bool is_in_deferred_call(const struct monitor *monitor, const struct stream *stream,
                                 uint64_t cycles)
@@ -521,7 +550,8 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
     uint64_t cycles;
     while (sampler_peek(monitor, &stream->sampler, &cycles) && cycles < bounds.now_cycles) {
         bool may_wait = is_in_deferred_call(monitor, stream, cycles);
-        if (read_ring(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}))
+        if (read_events(monitor, stream, (struct stream_bounds){cycles, bounds.turn_end}) ||
+            access_waits_for_turn(monitor, stream, cycles, bounds.turn_end))
             return true;
         if (may_wait && bounds.now_cycles - cycles < SAMPLE_PATIENCE_CYCLES)
             return false; // the call may yet turn out to be traced
@@ -534,7 +564,7 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
         sampler_drop(&stream->sampler, &sample);
         monitor->governor.drain_ticks -= (double)(clock_ticks(monitor->clock) - began);
     }
-    return read_ring(monitor, stream, bounds);
+    return read_events(monitor, stream, bounds);
 }
 
 // Applies the events of a deferred call that began by `latest`.
@@ -633,6 +663,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
         apply_handover(monitor, stream, &stream->ring->handover, time);
         apply_deferred(monitor, stream, UINT64_MAX);
         apply_parting(monitor, stream, time);
+        loads_end_thread(monitor, stream);
         counts_report(monitor, stream);
         stack_advance(&stream->stack, time);
         briefs_collect(monitor, stream);

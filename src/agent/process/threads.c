@@ -121,6 +121,18 @@ static void emit_own_name(struct emit *e)
     emit_name(e, cpu_thread_handle(), name);
 }
 
+// The monitor opens the thread's perf events as it reads its first event.
+static void greet_monitor(void)
+{
+    uint64_t began = cpu_cycles();
+    struct channel *channel = link_begin();
+    if (channel) {
+        link_ask(channel, REQUEST_THREAD);
+        link_end();
+    }
+    ring_note_pause(began);
+}
+
 static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
 {
     uint32_t unit;
@@ -147,6 +159,8 @@ static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
     emit_words(&e, (uintptr_t)thread->start, 0);
     emit_own_name(&e);
     ring_append(thread, e.slots, e.count);
+    if (link_state.session->greets_threads)
+        greet_monitor();
     if (counters_on)
         counters_begin_thread(cycles);
     return true;

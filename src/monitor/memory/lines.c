@@ -1,6 +1,7 @@
 // Two threads in one line prove nothing: they may take turns, and on a crowded machine they must.
-// So each meeting is put down with what it does show. The hard case is a thread that finds another's
-// access between two of its own. That is contention if it never left off, and a handover if it did.
+// So each meeting is put down with what it does show. The hard case is a thread that finds
+// another's access between two of its own. That is contention if it never left off, and a handover
+// if it did.
 #include "monitor/memory/lines.h"
 
 #include <math.h>
@@ -53,7 +54,7 @@ void lines_report(struct lines *lines, uint32_t thread)
     }
 }
 
-void lines_fini(struct lines *lines)
+void lines_forget(struct lines *lines)
 {
     VECTOR_EACH (line, &lines->all)
         vector_fini(&line->users);
@@ -85,7 +86,8 @@ static struct line *line_of(struct lines *lines, const struct sighting *sighting
         return &lines->all.items[place - 1];
     bool is_full = lines->all.count == LINES_MOST;
     vector_extend(&lines->all, lines->all.count + !is_full);
-    struct line *line = is_full ? forget_a_line(lines, sighting->time_ns) : vector_last(&lines->all);
+    struct line *line =
+        is_full ? forget_a_line(lines, sighting->time_ns) : vector_last(&lines->all);
     *line = (struct line){.key = sighting->line};
     map_put(&lines->by_key, line->key, (uint64_t)(line - lines->all.items) + 1);
     return line;

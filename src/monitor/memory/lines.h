@@ -74,7 +74,7 @@ struct lines { // the caller fills in the first three
 void lines_add(struct lines *lines, struct sighting *sightings, size_t count);
 // Reports the use of lines by a thread that has ended, or with 0 by all.
 void lines_report(struct lines *lines, uint32_t thread);
-void lines_fini(struct lines *lines);
+void lines_forget(struct lines *lines);
 
 // The line that most deserves the watchpoints, or NULL. It is valid until lines_add().
 struct line *lines_choose(struct lines *lines, uint64_t now_ns);

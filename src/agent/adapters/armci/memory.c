@@ -152,6 +152,7 @@ void armci_allocated(struct exchange *x, struct communicator *members, void *con
     if (!armci_client.first_window)
         armci_client.first_window = window;
     EXCHANGE_RECORD(x, WINDOW_CREATE, window, (uint64_t)bytes, 0);
+    window_place(window, (uintptr_t)bases[members->rank], (uint64_t)bytes);
     note_collective(x, members, window, COLLECTIVE_CREATE_AND_ALLOCATE, SEQUENCE_MALLOC);
 
     struct allocation *made = agent_started_late() ? NULL : keep(members, window);

@@ -140,6 +140,8 @@ void caf_registered(struct exchange *x, size_t size, int type, void *const *toke
         window_name_after(made->window, descriptor);
     else if (type == CRITICAL_CONSTRUCT)
         window_name(made->window, "critical", sizeof "critical" - 1);
+    if (type <= COARRAY_ALLOCATABLE)
+        window_place(made->window, (uintptr_t)made->memory, size);
     made->lacks_name = !is_allocatable && type != CRITICAL_CONSTRUCT;
     EXCHANGE_RECORD(x, WINDOW_CREATE, made->window,
                     type > COARRAY_ALLOCATABLE ? size * COUNTER_BYTES : size, 0);

@@ -257,10 +257,11 @@ void gasnet_collective(struct exchange *x, const struct team *team, struct colle
 
 static void segment_begin(struct exchange *x, const struct team *team)
 {
-    uintptr_t bytes = 0;
-    real_gex_EP_QueryBoundSegmentNB(team, team->rank, NULL, NULL, &bytes, FLAG_IMMEDIATE);
+    uintptr_t start = 0, bytes = 0;
+    real_gex_EP_QueryBoundSegmentNB(team, team->rank, &start, NULL, &bytes, FLAG_IMMEDIATE);
     uint64_t window = segment_window(0, x->site);
     EXCHANGE_RECORD(x, WINDOW_CREATE, window, bytes, 0);
+    window_place(window, start, bytes);
     exchange_collective(x, &(struct collective){world->key, window, COLLECTIVE_CREATE_AND_ALLOCATE,
                                                 PEER_NONE, .sequence = 1, .level = SYNC_PROCESSES});
 }

@@ -1,5 +1,5 @@
-// The program's allocator, under --heap. It is the first module that defines calloc, as the
-// loader's own search would find it: the program, a replacement, or the C library.
+// The program's allocator, under --heap and --memory. It is the first module that defines calloc,
+// as the loader's own search would find it: the program, a replacement, or the C library.
 //
 // The C++ library's operators call malloc and free, so they need no hooks. A replacement has
 // operators of its own, which may or may not call each other. Where wrappers nest, the innermost
@@ -11,11 +11,18 @@
 #include "agent/late.h"
 #include "agent/process/modules.h"
 #include "agent/ring.h"
+#include "base/hash.h"
 
 #include <sys/mman.h>
 
 #define INLINE static inline __attribute__((always_inline))
 #define RANDOM_FACTOR UINT64_C(0xf1357aea2e62a9c5)
+
+#define CONTEXT_BITS 12
+#define FIRST_OF_CONTEXT 2 // blocks, which may use up the last of the savings
+#define MOST_OF_CONTEXT 64
+#define EXTRA_CYCLES_PPM UINT64_C(100000000000) // between two extra records, times the budget
+#define SAVED_EXTRAS 512
 
 RUNTIME(heap, .marker = "calloc", .for_heap = true);
 
@@ -23,7 +30,11 @@ RUNTIME(heap, .marker = "calloc", .for_heap = true);
 static struct memory {
     struct marks marks;
     struct rule_cache rules;
+    _Atomic uint16_t contexts[1 << CONTEXT_BITS]; // 8 more bits of the hash, and a count
+    _Atomic uint64_t extras_paid_until;
 } * _Atomic memory;
+
+static bool names_blocks;
 
 static struct memory *get_memory(void)
 {
@@ -78,7 +89,7 @@ static void put(const union raw_slot *slots, unsigned count)
 
 static __attribute__((noinline)) void record_block(uintptr_t block, size_t bytes,
                                                    enum heap_call call, unsigned shift,
-                                                   uintptr_t call_frame)
+                                                   uintptr_t call_frame, bool is_extra)
 {
     struct ring *ring = agent_measuring() ? thread_ring() : NULL;
     if (!ring)
@@ -87,7 +98,8 @@ static __attribute__((noinline)) void record_block(uintptr_t block, size_t bytes
     if (!ring->heap.random) {
         ring->heap.random = (began ^ block << 20) * RANDOM_FACTOR | 1;
         ring->heap.latest = block;
-        if (!draw(&ring->heap, bytes, shift = current_shift()))
+        is_extra = !draw(&ring->heap, bytes, shift = current_shift());
+        if (is_extra && !link_state.session->names_blocks)
             return;
     }
     struct memory *own = get_memory();
@@ -95,6 +107,8 @@ static __attribute__((noinline)) void record_block(uintptr_t block, size_t bytes
         agent_note(true, "a process had no memory to spare for following its heap");
         return;
     }
+    if (link_state.session->names_blocks != names_blocks)
+        names_blocks = link_state.session->names_blocks;
     if (agent_budget_ppm() && group_saw_all(GROUP_HEAP))
         marks_add(&own->marks, block);
     struct cpu_frame frame = cpu_frame_of_caller(call_frame);
@@ -103,10 +117,39 @@ static __attribute__((noinline)) void record_block(uintptr_t block, size_t bytes
     tag.shift = shift;
     tag.frames = callers_find(&own->rules, frame, (uint64_t *)&slots[2], &call);
     tag.call = call;
+    tag.is_extra = is_extra;
     uint64_t now = cpu_cycles(), took = now - began < UINT16_MAX ? now - began : UINT16_MAX;
     slots[0] = raw_event(now, RAW_HEAP, tag.id, block);
     slots[1] = (union raw_slot){.words = {bytes, call_frame | took << RAW_WORD_BITS}};
     put(slots, 1 + heap_tag_slots(tag));
+}
+
+static __attribute__((noinline)) bool afford_extra(_Atomic uint16_t *entry, unsigned mark,
+                                                   unsigned count)
+{
+    uint32_t budget_ppm = agent_budget_ppm();
+    uint64_t step = budget_ppm ? EXTRA_CYCLES_PPM / budget_ppm : 0;
+    uint64_t now = cpu_cycles(), until = memory->extras_paid_until;
+    until = until > now ? until : now;
+    if (until - now > step * SAVED_EXTRAS / (count < FIRST_OF_CONTEXT ? 1 : 2))
+        return false;
+    memory->extras_paid_until = until + step;
+    *entry = (uint16_t)(mark << 8 | (count + 1));
+    return true;
+}
+
+// A draw by size would miss a small block that is made once and used all the time. So the first few
+// from each context are recorded too. The caller, the depth of the stack and the size tell contexts
+// apart without unwinding.
+INLINE bool is_of_new_context(size_t bytes, uintptr_t call_frame)
+{
+    uint64_t context = (uintptr_t)__builtin_return_address(0) << 16 ^ call_frame ^
+                       (uint64_t)__builtin_clzll(bytes | 1) << 56;
+    uint64_t hash = hash_bits(context, CONTEXT_BITS + 8);
+    _Atomic uint16_t *entry = &memory->contexts[hash >> 8];
+    unsigned seen = atomic_load_explicit(entry, memory_order_relaxed), mark = hash & 0xff;
+    unsigned count = seen >> 8 == mark ? seen & 0xff : 0;
+    return count < MOST_OF_CONTEXT && afford_extra(entry, mark, count);
 }
 
 INLINE void begin_allocation(void)
@@ -120,16 +163,19 @@ INLINE void *end_allocation(void *block, size_t bytes, enum heap_call call, uint
 {
     struct ring *ring = thread_self->ring;
     unsigned shift = 0;
+    bool is_extra = false;
     if (__builtin_expect(ring != NULL, 1)) {
         if (__builtin_expect(ring->heap.latest == (uintptr_t)block || !block, 0))
             return block;
         ring->heap.latest = (uintptr_t)block;
         shift = current_shift();
-        if (__builtin_expect(!draw(&ring->heap, bytes, shift), 1))
+        is_extra = !draw(&ring->heap, bytes, shift);
+        if (__builtin_expect(is_extra && !(names_blocks && is_of_new_context(bytes, call_frame)),
+                             1))
             return block;
     }
     if (block)
-        record_block((uintptr_t)block, bytes, call, shift, call_frame);
+        record_block((uintptr_t)block, bytes, call, shift, call_frame, is_extra);
     return block;
 }
 

@@ -43,7 +43,7 @@ static void window_free(struct window *window)
 
 struct window_plan {
     enum rma_window_kind kind;
-    const void *base; // given if the memory was the program's already
+    const void *base;
     MPI_Aint bytes, unit;
     uintptr_t site;
     uint64_t began; // 0 if it was made before the recording
@@ -94,8 +94,10 @@ static struct window *keep(MPI_Win handle, const struct window_plan *plan,
     if (window && units)
         ask_units(handle, window);
     window_free(handles_put(&mpi_windows, MPI_KEY(handle), window));
-    if (window && plan->base && plan->bytes)
+    if (window && plan->base && plan->bytes && !owns_memory(plan->kind))
         window_name_after(window->key, plan->base);
+    if (window)
+        window_place(window->key, (uintptr_t)plan->base, (uint64_t)plan->bytes);
     return window;
 }
 
@@ -133,14 +135,14 @@ static struct window *describe(MPI_Win handle)
     const MPI_Aint *bytes = attribute_of(handle, MPI_WIN_SIZE);
     if (!flavour || !unit || !bytes)
         return NULL;
-    struct window_plan plan = {RMA_WINDOW_ALLOCATED, .bytes = *bytes, .unit = *unit};
+    struct window_plan plan = {RMA_WINDOW_ALLOCATED, attribute_of(handle, MPI_WIN_BASE), *bytes,
+                               .unit = *unit};
     if (*flavour == MPI_WIN_FLAVOR_DYNAMIC)
         plan = (struct window_plan){RMA_WINDOW_DYNAMIC, .unit = 1};
     else if (*flavour == MPI_WIN_FLAVOR_SHARED)
         plan.kind = RMA_WINDOW_SHARED;
     else if (*flavour == MPI_WIN_FLAVOR_CREATE)
-        plan = (struct window_plan){RMA_WINDOW_EXPOSED, attribute_of(handle, MPI_WIN_BASE), *bytes,
-                                    .unit = *unit};
+        plan.kind = RMA_WINDOW_EXPOSED;
     struct window *window = keep(handle, &plan, NULL);
     if (!window)
         return NULL;
@@ -194,7 +196,7 @@ static void note_direct_access(const struct exchange *x)
     RMA_CALL(name, SYNC, NONE,                                                                     \
              (MPI_Aint bytes, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *made), \
              (bytes, unit, info, comm, base, made),                                                \
-             window_made(&x, kind, NULL, bytes, unit, comm, *made))
+             window_made(&x, kind, *(void **)base, bytes, unit, comm, *made))
 
 #define CALLS_WITH_UNITS(suffix, UNIT)                                                             \
     RMA_CALL(Win_create##suffix, SYNC, NONE,                                                       \

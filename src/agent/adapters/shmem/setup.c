@@ -151,6 +151,7 @@ static void note_allocation(struct exchange *x, long address, uint64_t bytes)
                           : window_new(shmem.world, RMA_WINDOW_ALLOCATED, number, x->site);
     segments_add(&shmem.heap, address, bytes ? bytes : 1, window);
     EXCHANGE_RECORD(x, WINDOW_CREATE, window, bytes);
+    window_place(window, address, bytes);
     note_collective(x, window, false);
 }
 
