@@ -163,7 +163,7 @@ long on_pointer(const struct shmem_call *call, struct shmem_row row)
     long result = call_real(call);
     exchange_return(&x);
     exchange_leave(&x);
-    if (result && (int)call->words[1] != (int)shmem.world->rank && !noted) {
+    if (result && (int)call->words[1] != (int)shmem.world->rank && !noted && !link_state.session->names_blocks) {
         noted = true;
         agent_note(true, "loads and stores through pointers from shmem_ptr are not counted");
     }
