@@ -10,12 +10,10 @@ static struct party party_of(const struct study *study, uint64_t thread, uint64_
 {
     const struct def_spot *spot = &study->analysis->defs->spots.items[id];
     uint64_t line_bytes = 1 << LINE_SHIFT;
-    return (struct party){(uint32_t)thread,
-                          study->rows[spot->datum],
-                          (uint8_t)spot->place,
-                          (uint8_t)(spot->bytes < line_bytes ? spot->bytes : line_bytes),
-                          (uint8_t)spot->operation,
-                          (uint32_t)id};
+    return (struct party){
+        (uint32_t)thread,         study->rows[spot->datum],
+        (uint8_t)spot->place,     (uint8_t)(spot->bytes < line_bytes ? spot->bytes : line_bytes),
+        (uint8_t)spot->operation, (uint32_t)id};
 }
 
 // Each host numbers its lines by itself.
@@ -27,12 +25,12 @@ static uint64_t line_of(const struct study *study, uint64_t thread, uint64_t lin
 }
 
 // In a large table, two threads are seldom sampled in one line.
-static void add_samples(const struct study *study, struct evidence *evidence)
+static void add_samples(const struct study *study, struct dossier *dossier)
 {
     struct map first_readers = {0}, written = {0};
     const struct tables *tables = study->analysis->measured;
     TABLE_EACH (row, tables, data_counts) {
-        struct ruling *ruling = &evidence->rulings.items[study->rows[row->datum]];
+        struct ruling *ruling = &dossier->rulings.items[study->rows[row->datum]];
         ruling->sampled_ticks += row->source == SOURCE_SAMPLE ? row->ticks : 0;
         if (row->operation != TOUCH_READ)
             map_put(&written, study->rows[row->datum], 1);
@@ -52,31 +50,32 @@ static void add_samples(const struct study *study, struct evidence *evidence)
         ruling->is_read_in_common |= 2 * common > (double)row->high - (double)row->low;
     }
     MAP_EACH (entry, &written)
-        evidence->rulings.items[entry->key].is_read_in_common = false;
+        dossier->rulings.items[entry->key].is_read_in_common = false;
     map_fini(&first_readers);
     map_fini(&written);
 }
 
-static void gather(const struct study *study, struct evidence *evidence)
+static void gather(const struct study *study, struct dossier *dossier)
 {
     const struct tables *tables = study->analysis->measured;
-    vector_extend(&evidence->rulings, study->out->objects.count + 1);
+    vector_extend(&dossier->rulings, study->out->objects.count + 1);
     // A full table gives up a row's line first.
     TABLE_EACH (row, tables, data_contacts)
         if (row->line && row->spot && row->earlier && row->kind < CONTACT_KIND_LIMIT)
-            vector_push(&evidence->meetings,
-                        (struct meeting){.line = line_of(study, row->thread, row->line),
-                                         .kind = (enum contact_kind)row->kind,
-                                         .count = row->count,
-                                         .later = party_of(study, row->thread, row->spot),
-                                         .earlier = party_of(study, row->earlier_thread, row->earlier)});
+            vector_push(
+                &dossier->meetings,
+                (struct meeting){.line = line_of(study, row->thread, row->line),
+                                 .kind = (enum contact_kind)row->kind,
+                                 .count = row->count,
+                                 .later = party_of(study, row->thread, row->spot),
+                                 .earlier = party_of(study, row->earlier_thread, row->earlier)});
     TABLE_EACH (row, tables, data_vigils)
         if (row->line)
-            vector_push(&evidence->stays,
+            vector_push(&dossier->stays,
                         (struct stay){line_of(study, row->thread, row->line), (uint32_t)row->thread,
                                       study->rows[row->datum], row->turns, row->samples, row->ticks,
                                       row->concurrent, row->delay});
-    add_samples(study, evidence);
+    add_samples(study, dossier);
 }
 
 static struct sharing_side side_of(const struct study *study, const struct party *party)
@@ -85,15 +84,18 @@ static struct sharing_side side_of(const struct study *study, const struct party
     const struct def_spot *spot = &analysis->defs->spots.items[party->spot];
     const struct data_row *row = study_row(study, spot->datum);
     const char *own_name = analysis->defs->data.items[spot->datum].name;
-    return (struct sharing_side){.object = row ? row->name : *own_name ? own_name : "another object",
-                                 .field = text_or_null(spot->field),
-                                 .offset = spot->offset,
-                                 .bytes = spot->bytes,
-                                 .op = touch_word(spot->operation),
-                                 .at = location_labelled(analysis->report, analysis->defs, spot->site),
-                                 .id = thread_name_of(analysis, party->thread),
-                                 .spot = party->spot,
-                                 .thread = party->thread};
+    return (struct sharing_side){
+        .object = row         ? row->name
+                  : *own_name ? own_name
+                              : "another object",
+        .field = text_or_null(spot->field),
+        .offset = spot->offset,
+        .bytes = spot->bytes,
+        .op = touch_word(spot->operation),
+        .at = location_labelled(analysis->report, analysis->defs, spot->site),
+        .id = thread_name_of(analysis, party->thread),
+        .spot = party->spot,
+        .thread = party->thread};
 }
 
 struct tally { // the meetings of two parties, in either order, for one object
@@ -124,15 +126,16 @@ static bool supports(const struct meeting *meeting, const struct ruling *ruling)
 {
     return meeting->shows == ruling->kind &&
            (ruling->kind != SHARING_NONE ||
-            (ruling->migratory && (party_writes(&meeting->later) || party_writes(&meeting->earlier))));
+            (ruling->migratory &&
+             (party_writes(&meeting->later) || party_writes(&meeting->earlier))));
 }
 
-static void add_pairs(const struct study *study, const struct evidence *evidence)
+static void add_pairs(const struct study *study, const struct dossier *dossier)
 {
     const struct defs *defs = study->analysis->defs;
     VECTOR(struct tally) tallies = {0};
     struct map places = {0};
-    VECTOR_EACH (meeting, &evidence->meetings) {
+    VECTOR_EACH (meeting, &dossier->meetings) {
         struct party one = meeting->earlier, other = meeting->later;
         if (party_writes(&one) != party_writes(&other) ? party_writes(&other)
             : one.place != other.place                 ? one.place > other.place
@@ -142,7 +145,7 @@ static void add_pairs(const struct study *study, const struct evidence *evidence
         }
         const uint32_t objects[] = {one.object, other.object == one.object ? 0 : other.object};
         for (size_t i = 0; i < COUNT_OF(objects); i++) {
-            if (!objects[i] || !supports(meeting, &evidence->rulings.items[objects[i]]))
+            if (!objects[i] || !supports(meeting, &dossier->rulings.items[objects[i]]))
                 continue;
             uint64_t key = KEY_OF(objects[i], key_of(defs, &one), key_of(defs, &other));
             if (!map_get(&places, key)) {
@@ -156,10 +159,11 @@ static void add_pairs(const struct study *study, const struct evidence *evidence
     VECTOR_EACH (tally, &tallies) {
         struct sharing_verdict *verdict = &study->out->objects.items[tally->object - 1].verdict;
         if (verdict->pairs.count < MOST_PAIRS)
-            vector_push(&verdict->pairs, (struct sharing_pair){.sharing = sharing_word(verdict->kind),
-                                                               .one = side_of(study, &tally->one),
-                                                               .other = side_of(study, &tally->other),
-                                                               .contacts = tally->count});
+            vector_push(&verdict->pairs,
+                        (struct sharing_pair){.sharing = sharing_word(verdict->kind),
+                                              .one = side_of(study, &tally->one),
+                                              .other = side_of(study, &tally->other),
+                                              .contacts = tally->count});
     }
     vector_fini(&tallies);
     map_fini(&places);
@@ -167,11 +171,11 @@ static void add_pairs(const struct study *study, const struct evidence *evidence
 
 void sharing_judge(struct study *study)
 {
-    WEFT_SCOPED(evidence_fini) struct evidence evidence = {0};
-    gather(study, &evidence);
-    evidence_judge(&evidence);
+    WEFT_SCOPED(dossier_fini) struct dossier dossier = {0};
+    gather(study, &dossier);
+    dossier_judge(&dossier);
     for (size_t i = 0; i < study->out->objects.count; i++) {
-        const struct ruling *ruling = &evidence.rulings.items[i + 1];
+        const struct ruling *ruling = &dossier.rulings.items[i + 1];
         study->out->objects.items[i].verdict = (struct sharing_verdict){
             .kind = ruling->kind,
             .strength = ruling->strength,
@@ -181,5 +185,5 @@ void sharing_judge(struct study *study)
             .gain_s = ruling->gain_ticks * study->analysis->tick_s,
             .migratory = ruling->migratory};
     }
-    add_pairs(study, &evidence);
+    add_pairs(study, &dossier);
 }

@@ -9,11 +9,11 @@
 #define LEAST_WATCHED 6 // contacts of each kind, for a line to count as contended
 #define LEAST_CROWDED 20
 #define LEAST_PREEMPTED 8
-#define STRONG_WATCHED 64    // more than one turn usually has
+#define STRONG_WATCHED 64 // more than one turn usually has
 #define PREEMPTED_PER_HANDED 3
-#define LEAST_WRITE_SHARE 0.05 // of a line's contacts; with fewer, it is as good as read-only
+#define LEAST_WRITE_SHARE 0.05  // of a line's contacts; with fewer, it is as good as read-only
 #define LEAST_COMMON_SHARE 0.02 // for bytes to count as used in common
-#define LEAST_HARMLESS 3       // contacts, for a verdict that raises no alarm
+#define LEAST_HARMLESS 3        // contacts, for a verdict that raises no alarm
 #define READS_PER_CONFLICT 10
 #define HOT_SAMPLES 8 // a line with fewer only stands for the object's other cold ones
 #define LEAST_COLD_LINES 3
@@ -23,11 +23,11 @@ struct counts {
 };
 
 struct line_finding {
-    unsigned kinds;    // a bit for each kind of contact that proves it contended
-    double shares[2];  // of its time that is lost to true sharing, and to false
+    unsigned kinds;   // a bit for each kind of contact that proves it contended
+    double shares[2]; // of its time that is lost to true sharing, and to false
 };
 
-struct case_file { // one object's
+struct case_file {              // one object's
     struct counts conflicts[2]; // true, and false
     double weights[2];
     struct counts reads;
@@ -150,7 +150,7 @@ struct thread_loss { // in one object
 };
 
 struct court {
-    struct evidence *evidence;
+    struct dossier *dossier;
     struct case_file *files;
     struct map loss_places;
     VECTOR(struct thread_loss) losses;
@@ -158,7 +158,7 @@ struct court {
 
 static bool is_judged(const struct court *court, uint32_t object)
 {
-    return object && object < court->evidence->rulings.count;
+    return object && object < court->dossier->rulings.count;
 }
 
 static struct thread_loss *loss_of(struct court *court, uint32_t object, uint32_t thread)
@@ -210,16 +210,18 @@ static void try_line(struct court *court, struct meeting *meetings, size_t meeti
     for (const struct meeting *at = meetings; at < meetings + meeting_count; at++)
         total += at->shows >= SHARING_TRUE ? (double)at->count : 0;
     for (const struct meeting *at = meetings; at < meetings + meeting_count; at++) {
-        const uint32_t objects[] = {at->later.object,
-                                    at->earlier.object == at->later.object ? 0 : at->earlier.object};
+        const uint32_t objects[] = {
+            at->later.object, at->earlier.object == at->later.object ? 0 : at->earlier.object};
         for (size_t i = 0; i < COUNT_OF(objects); i++) {
             if (!is_judged(court, objects[i]))
                 continue;
             file_meeting(&court->files[objects[i]], at, weight / fmax(total, 1));
             if (at->shows < SHARING_TRUE)
                 continue;
-            loss_of(court, objects[i], at->later.thread)->has_part[at->shows == SHARING_FALSE] = true;
-            loss_of(court, objects[i], at->earlier.thread)->has_part[at->shows == SHARING_FALSE] = true;
+            loss_of(court, objects[i], at->later.thread)->has_part[at->shows == SHARING_FALSE] =
+                true;
+            loss_of(court, objects[i], at->earlier.thread)->has_part[at->shows == SHARING_FALSE] =
+                true;
         }
     }
 }
@@ -282,17 +284,17 @@ static int compare_lines(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void evidence_judge(struct evidence *evidence)
+void dossier_judge(struct dossier *dossier)
 {
-    struct court court = {.evidence = evidence,
-                          .files = memory_zeroed(evidence->rulings.count + 1, sizeof *court.files)};
-    vector_reserve(&evidence->meetings, 1);
-    vector_reserve(&evidence->stays, 1);
-    vector_sort(&evidence->meetings, compare_lines);
-    vector_sort(&evidence->stays, compare_lines);
-    struct meeting *meetings = evidence->meetings.items;
-    const struct stay *stays = evidence->stays.items;
-    for (size_t meetings_left = evidence->meetings.count, stays_left = evidence->stays.count;
+    struct court court = {.dossier = dossier,
+                          .files = memory_zeroed(dossier->rulings.count + 1, sizeof *court.files)};
+    vector_reserve(&dossier->meetings, 1);
+    vector_reserve(&dossier->stays, 1);
+    vector_sort(&dossier->meetings, compare_lines);
+    vector_sort(&dossier->stays, compare_lines);
+    struct meeting *meetings = dossier->meetings.items;
+    const struct stay *stays = dossier->stays.items;
+    for (size_t meetings_left = dossier->meetings.count, stays_left = dossier->stays.count;
          meetings_left || stays_left;) {
         bool meeting_is_first = meetings_left && (!stays_left || meetings->line < stays->line);
         uint64_t line = meeting_is_first ? meetings->line : stays->line;
@@ -307,11 +309,11 @@ void evidence_judge(struct evidence *evidence)
         stays += stay_count;
         stays_left -= stay_count;
     }
-    for (size_t object = 1; object < evidence->rulings.count; object++)
-        rule(&court.files[object], &evidence->rulings.items[object]);
+    for (size_t object = 1; object < dossier->rulings.count; object++)
+        rule(&court.files[object], &dossier->rulings.items[object]);
     // Threads lose their time side by side, but the run waits for the one that loses most.
     VECTOR_EACH (loss, &court.losses) {
-        struct ruling *ruling = &evidence->rulings.items[loss->object];
+        struct ruling *ruling = &dossier->rulings.items[loss->object];
         if (ruling->kind < SHARING_TRUE)
             continue;
         ruling->threads += loss->has_part[ruling->kind == SHARING_FALSE];
@@ -322,9 +324,9 @@ void evidence_judge(struct evidence *evidence)
     vector_fini(&court.losses);
 }
 
-void evidence_fini(struct evidence *evidence)
+void dossier_fini(struct dossier *dossier)
 {
-    vector_fini(&evidence->meetings);
-    vector_fini(&evidence->stays);
-    vector_fini(&evidence->rulings);
+    vector_fini(&dossier->meetings);
+    vector_fini(&dossier->stays);
+    vector_fini(&dossier->rulings);
 }

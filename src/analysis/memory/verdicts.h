@@ -39,15 +39,15 @@ struct ruling {
     double contended_ticks, gain_ticks;
 };
 
-struct evidence {
+struct dossier {
     VECTOR(struct meeting) meetings;
     VECTOR(struct stay) stays;
     VECTOR(struct ruling) rulings; // by object
 };
 
 // Reorders the meetings and the stays.
-void evidence_judge(struct evidence *evidence);
-void evidence_fini(struct evidence *evidence);
+void dossier_judge(struct dossier *dossier);
+void dossier_fini(struct dossier *dossier);
 
 static inline bool party_writes(const struct party *party)
 {

@@ -1,0 +1,93 @@
+// Runs two workers, each on a CPU of its own. The first argument is either "N" milliseconds, for
+// which they must truly have run at once however crowded the machine is, or "xN" for a fixed N
+// rounds.
+#pragma once
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define STEPS 20000     // in a round
+#define MOST_ROUND_MS 2 // a longer one has lost its CPU
+#define PATIENCE_MS 20000
+#define LINE __attribute__((aligned(64)))
+
+typedef void work_fn(int who);
+
+struct pace { // in memory that both workers see
+    struct {
+        _Alignas(128) atomic_long rounds;
+    } of[2];
+    _Alignas(128) atomic_bool is_done;
+};
+
+static inline double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
+}
+
+// With one CPU to be had, both get that.
+static inline void take_cpu(int who)
+{
+    cpu_set_t allowed, own;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    CPU_ZERO(&own);
+    for (int cpu = 0, left = who % CPU_COUNT(&allowed); !CPU_COUNT(&own); cpu++)
+        if (CPU_ISSET(cpu, &allowed) && !left--)
+            CPU_SET(cpu, &own);
+    sched_setaffinity(0, sizeof own, &own);
+}
+
+static inline void work_rounds(struct pace *pace, const char *length, int who, work_fn *work)
+{
+    take_cpu(who);
+    if (*length == 'x') {
+        for (long round = strtol(length + 1, NULL, 10); round--;)
+            work(who);
+        return;
+    }
+    double left_ms = strtod(length, NULL), began_ms = now_ms();
+    while (!pace->is_done) {
+        long theirs = pace->of[!who].rounds;
+        double before_ms = now_ms();
+        work(who);
+        double after_ms = now_ms();
+        pace->of[who].rounds++;
+        if (pace->of[!who].rounds != theirs && after_ms - before_ms < MOST_ROUND_MS)
+            left_ms -= after_ms - before_ms;
+        if (left_ms < 0 || after_ms - began_ms > PATIENCE_MS)
+            pace->is_done = true;
+    }
+}
+
+struct pair {
+    struct pace pace;
+    const char *length;
+    work_fn *work;
+};
+
+static inline void *work_second(void *argument)
+{
+    struct pair *pair = argument;
+    work_rounds(&pair->pace, pair->length, 1, pair->work);
+    return NULL;
+}
+
+static inline int run_pair(char **argv, work_fn *work)
+{
+    static struct pair pair;
+    pair.length = argv[1] ? argv[1] : "300";
+    pair.work = work;
+    pthread_t second;
+    pthread_create(&second, NULL, work_second, &pair);
+    work_rounds(&pair.pace, pair.length, 0, work);
+    pthread_join(second, NULL);
+    return puts("done") < 0;
+}
