@@ -329,7 +329,8 @@ static bool find_member(Dwarf_Die *type, const char *name, size_t length, int de
                      !dwarf_aggregate_size(&inner, &at->bytes);
         if (is_it)
             at->type = inner;
-        if (is_it || (!field && depth < MAX_BASE_DEPTH && find_member(&inner, name, length, depth + 1, at))) {
+        if (is_it || (!field && depth < MAX_BASE_DEPTH &&
+                      find_member(&inner, name, length, depth + 1, at))) {
             at->address += start;
             return true;
         }
@@ -379,11 +380,13 @@ bool binary_variable_find(struct binary *binary, const char *text, uint64_t *add
     err->code = WEFT_OK;
     if (!variable)
         return false;
-    struct selection at = {.rest = text + length, .address = variable->address, .bytes = variable->size};
+    struct selection at = {
+        .rest = text + length, .address = variable->address, .bytes = variable->size};
     if (*at.rest && !find_type(binary, variable->address, &at.type))
-        return weft_fail(err, WEFT_ERR_USAGE,
-                         "fields and indices need debug information (-g), and %s has none for '%.*s'",
-                         binary_info(binary)->name, (int)length, text);
+        return weft_fail(
+            err, WEFT_ERR_USAGE,
+            "fields and indices need debug information (-g), and %s has none for '%.*s'",
+            binary_info(binary)->name, (int)length, text);
     for (int depth = 0; *at.rest; depth++) {
         if (depth == MAX_TYPE_DEPTH)
             return weft_fail(err, WEFT_ERR_USAGE, "it has more than %d parts", MAX_TYPE_DEPTH);

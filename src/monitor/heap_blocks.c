@@ -25,7 +25,8 @@ struct live_block *heap_blocks_holding(struct heap_blocks *blocks, uint64_t addr
     for (uint64_t classes = blocks->size_classes; classes; classes &= classes - 1) {
         unsigned class = __builtin_ctzll(classes);
         for (uint64_t back = 0; back < 3; back++) {
-            uint64_t place = map_get(&blocks->by_range, range_key(class, (address >> class) - back));
+            uint64_t place =
+                map_get(&blocks->by_range, range_key(class, (address >> class) - back));
             struct live_block *live = place ? &blocks->all.items[place - 1] : NULL;
             if (live && address - live->address < live->block.bytes &&
                 (!latest || live->number > latest->number))

@@ -9,7 +9,8 @@ uint32_t names_function(struct monitor *monitor, uint32_t raw_id);
 uint32_t names_function_at(struct monitor *monitor, struct module_file *file, uint64_t address);
 uint32_t names_line_site(struct monitor *monitor, struct module_file *file, uint64_t address);
 // This one is there even without lines.
-uint32_t names_instruction_site(struct monitor *monitor, struct module_file *file, uint64_t address);
+uint32_t names_instruction_site(struct monitor *monitor, struct module_file *file,
+                                uint64_t address);
 // Whether the file's debug information is worth opening.
 bool names_want_debug_info(const struct module_file *file);
 uint32_t names_api(struct monitor *monitor, struct process *process, uint32_t api, uint64_t site,

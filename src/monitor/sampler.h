@@ -24,8 +24,8 @@ struct sampler {                       // one thread's; all zeroes is an idle on
     double stretch;    // the time that the thread has lately been runnable, over its samples' time
     double runnable_ns, unsampled_ns; // since its last spell; and its CPU time if it has had none
     double credit_ns;
-    bool is_sparing;    // it cannot afford to be sampled all along
-    uint64_t period_ns; // the CPU time that one of them stands for
+    bool is_sparing;              // it cannot afford to be sampled all along
+    uint64_t period_ns;           // the CPU time that one of them stands for
     uint64_t blocks, preemptions; // before the oldest sample; only counted for --memory
 };
 

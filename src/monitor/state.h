@@ -192,7 +192,7 @@ struct monitor {
     struct order_keeper *order; // NULL unless one is recorded or replayed
     struct search *search;      // NULL without --search
     struct run_memory *memory;  // see monitor/memory/
-    struct run_loads *loads;   // likewise
+    struct run_loads *loads;    // likewise
 
     struct map task_entries; // see monitor/task_names.c
 

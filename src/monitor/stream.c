@@ -3,8 +3,8 @@
 
 #include "format/writer.h"
 #include "monitor/briefs.h"
-#include "monitor/memory/threads.h"
 #include "monitor/memory/loads.h"
+#include "monitor/memory/threads.h"
 #include "monitor/names.h"
 #include "monitor/plain_events.h"
 #include "monitor/sample_events.h"

@@ -28,7 +28,7 @@ enum request_kind {
     REQUEST_EXEC_FAILED, // only the pid is filled in
     REQUEST_SWITCH,
     REQUEST_VARIABLE,
-    REQUEST_ORDER, // see protocol/lanes.h
+    REQUEST_ORDER,  // see protocol/lanes.h
     REQUEST_THREAD, // one has begun; see `greets_threads` in protocol/session.h
 };
 

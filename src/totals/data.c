@@ -18,8 +18,10 @@ static void add_count(struct tables *tables, uint32_t thread,
     if (!data_count_is_sound(count))
         return;
     tables_add(tables, TABLE_data_counts,
-               &(struct total_data_counts){thread, count->owner, count->datum, count->kind / TOUCH_OPERATION_LIMIT, count->kind % TOUCH_OPERATION_LIMIT, count->accesses, count->bytes,
-                                           count->ticks, count->first << count->shift,
+               &(struct total_data_counts){thread, count->owner, count->datum,
+                                           count->kind / TOUCH_OPERATION_LIMIT,
+                                           count->kind % TOUCH_OPERATION_LIMIT, count->accesses,
+                                           count->bytes, count->ticks, count->first << count->shift,
                                            (count->first + count->granules) << count->shift, 1});
 }
 
@@ -43,6 +45,8 @@ void data_add_record(struct tables *tables, const struct event_batch *batch,
     } else if (event->kind == EVENT_MEMORY_VIGIL) {
         const struct record_MEMORY_VIGIL *vigil = EVENT_FIELDS(batch, event, MEMORY_VIGIL);
         tables_add(tables, TABLE_data_vigils,
-                   &(struct total_data_vigils){vigil->line, batch->thread, vigil->datum, vigil->turns, vigil->samples, vigil->ticks, vigil->concurrent, vigil->delay});
+                   &(struct total_data_vigils){vigil->line, batch->thread, vigil->datum,
+                                               vigil->turns, vigil->samples, vigil->ticks,
+                                               vigil->concurrent, vigil->delay});
     }
 }

@@ -1,6 +1,6 @@
 // An address is a sum of registers. Where the access itself has overwritten one, as in
-// `mov (%rax), %rax`, the instructions before it may say what that held. They are followed back only
-// while no branch can have come in between.
+// `mov (%rax), %rax`, the instructions before it may say what that held. They are followed back
+// only while no branch can have come in between.
 #include "binary/accesses.h"
 
 #include "binary/x86_64/instruction.h"
@@ -303,13 +303,15 @@ static bool step_over_fused_branch(const struct code_range *code, struct decoded
            memory_operand(instruction) && !is_branch_target(code, branch);
 }
 
-static struct access_rule rule_at(const struct code_range code, uint64_t pc, enum access_cause cause)
+static struct access_rule rule_at(const struct code_range code, uint64_t pc,
+                                  enum access_cause cause)
 {
     struct decoded next, before;
     bool has_next = decode(&code, pc, &next);
     // A repeated string instruction is interrupted in its middle, and traps some way past the byte.
     if (has_next && is_string(&next) &&
-        next.is.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
+        next.is.attributes &
+            (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE))
         return cause == ACCESS_TIMER ? rule_of(&code, &next, false) : (struct access_rule){0};
     bool has_before = decode_before(&code, pc, &before);
     if (cause == ACCESS_TRAP)
@@ -331,7 +333,8 @@ static bool is_in_spin(const struct code_range *code, uint64_t pc)
         if (!branch.branch_bytes || branch.flow == FLOW_CALL || branch.target > pc ||
             branch.target < code->address || at - branch.target > SPIN_BYTES)
             continue;
-        for (uint64_t in = branch.target; in < at && instruction_at(code, in, &held); in += held.size)
+        for (uint64_t in = branch.target; in < at && instruction_at(code, in, &held);
+             in += held.size)
             if (held.size == sizeof pause && !memcmp(held.bytes, pause, sizeof pause))
                 return true;
     }

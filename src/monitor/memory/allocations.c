@@ -14,7 +14,8 @@ static void add_block(struct monitor *monitor, struct stream *stream, union heap
     size_t count = tag.frames < HEAP_MOST_FRAMES ? tag.frames : HEAP_MOST_FRAMES;
     memcpy(returns, following + 1, count * sizeof *returns);
     heap_blocks_take(&places->blocks, address);
-    if (process->heap.flags & HEAP_STOPPED && heap_blocks_count(&places->blocks) > MOST_STALE_BLOCKS)
+    if (process->heap.flags & HEAP_STOPPED &&
+        heap_blocks_count(&places->blocks) > MOST_STALE_BLOCKS)
         return;
     struct heap_block block = {.bytes = following->words[0] & RAW_WORD_MASK,
                                .path = heap_paths_find(monitor, process, tag.call, returns, count)};

@@ -18,7 +18,8 @@ static uint32_t spot_of(struct monitor *monitor, const struct usage *usage)
         return id;
     char field[BINARY_NAME_MAX];
     places_name_field(monitor, usage->datum, usage->offset, field);
-    uint32_t site = usage->file ? names_instruction_site(monitor, usage->file, usage->instruction) : 0;
+    uint32_t site =
+        usage->file ? names_instruction_site(monitor, usage->file, usage->instruction) : 0;
     id = intake_spot(monitor, &(struct def_spot){.datum = usage->datum,
                                                  .offset = usage->offset,
                                                  .bytes = usage->bytes,
@@ -91,7 +92,8 @@ void loads_start(struct monitor *monitor)
     if (!monitor->options->memory.on)
         return;
     monitor->loads = NEW(struct run_loads);
-    monitor->loads->lines = (struct lines){.contact = add_contact, .use = put_use, .owner = monitor};
+    monitor->loads->lines =
+        (struct lines){.contact = add_contact, .use = put_use, .owner = monitor};
     pages_start(monitor);
     monitor->shared.session->names_blocks = true;
     bool greets = pages_are_followed(monitor);

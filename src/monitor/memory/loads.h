@@ -2,8 +2,8 @@
 // the rest of the monitor; each does nothing without --memory.
 //
 // Timer samples give addresses, `places` names them, and `lines` follows who meets whom. `vigils`
-// lends the debug registers to one hot line after another, `statics` gives them to --watch for good,
-// and `pages` finds where memory lies.
+// lends the debug registers to one hot line after another, `statics` gives them to --watch for
+// good, and `pages` finds where memory lies.
 #pragma once
 
 #include "protocol/heap.h"

@@ -36,7 +36,7 @@ struct run_loads {
     struct map rule_places;
     VECTOR(struct access_rule) rules;
     struct map spots, data;
-    VECTOR(struct origin) origins; // by datum
+    VECTOR(struct origin) origins;     // by datum
     VECTOR(struct sighting) sightings; // since the last look
     struct lines lines;
     uint64_t reported_ns;
@@ -47,7 +47,6 @@ struct run_loads {
 };
 
 struct process_loads *loads_of(struct process *process);
-
 
 // NULL once the thread has ended.
 static inline struct stream *loads_stream(const struct monitor *monitor, uint32_t thread)

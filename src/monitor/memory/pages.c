@@ -110,7 +110,8 @@ static void add_fault(struct monitor *monitor, struct stream *stream, const stru
     struct first_touch *touch = touch_at(run, identity_key(identity, DATA_PAGE_SHIFT), true);
     if (touch && (!touch->faults || identity.is_shared == (fresh.time_ns < touch->time_ns)))
         *touch = fresh;
-    touch = identity.is_shared ? NULL : touch_at(run, huge_key(stream->process, fault->address), true);
+    touch =
+        identity.is_shared ? NULL : touch_at(run, huge_key(stream->process, fault->address), true);
     if (touch) {
         fresh.faults += touch->faults > 0;
         *touch = fresh;

@@ -1,5 +1,5 @@
-// The most telling name wins: a window may lie in a global or a heap block, and each of those lies in
-// a mapping.
+// The most telling name wins: a window may lie in a global or a heap block, and each of those lies
+// in a mapping.
 #include "monitor/memory/loads_state.h"
 
 #include "monitor/modules.h"
@@ -7,9 +7,9 @@
 
 #include <stdio.h>
 
-#define OWN_BLOCKS 256         // of one call path; later ones are one object, laid over each other
-#define DESCRIPTOR_BYTES 2304  // glibc's, above the thread pointer
-#define ANONYMOUS_SHIFT 32     // nameless memory is one object for each such stretch of addresses
+#define OWN_BLOCKS 256        // of one call path; later ones are one object, laid over each other
+#define DESCRIPTOR_BYTES 2304 // glibc's, above the thread pointer
+#define ANONYMOUS_SHIFT 32    // nameless memory is one object for each such stretch of addresses
 
 enum family { // of keys
     FAMILY_GLOBAL,
@@ -148,7 +148,8 @@ void places_name_field(struct monitor *monitor, uint32_t datum, uint64_t offset,
 {
     *name = '\0';
     const struct run_loads *run = monitor->loads;
-    struct origin origin = datum < run->origins.count ? run->origins.items[datum] : (struct origin){0};
+    struct origin origin =
+        datum < run->origins.count ? run->origins.items[datum] : (struct origin){0};
     if (!origin.file)
         return;
     bool has_types = names_want_debug_info(origin.file);
@@ -189,10 +190,11 @@ static bool find_block(struct monitor *monitor, const struct process *process, u
     if (!live)
         return false;
     if (process->heap.flags & HEAP_STOPPED)
-        monitor_note(monitor, NOTE_MISSING,
-                     "the allocator was called too often for the budget to see every free, so a heap "
-                     "block may bear the name of an earlier one at its address; a larger --budget "
-                     "prevents that");
+        monitor_note(
+            monitor, NOTE_MISSING,
+            "the allocator was called too often for the budget to see every free, so a heap "
+            "block may bear the name of an earlier one at its address; a larger --budget "
+            "prevents that");
     live->datum = live->datum ? live->datum : datum_of_block(monitor, process, live);
     out->datum = live->datum;
     out->offset = address - live->address;
@@ -211,7 +213,8 @@ static bool find_thread_local(struct monitor *monitor, const struct stream *owne
     const struct module_file *program = process->modules.items->file;
     uint64_t base = top - (program ? binary_thread_local_bytes(program->binary) : 0), start, end;
     char name[BINARY_NAME_MAX];
-    bool is_named = program && binary_thread_local_at(program->binary, address - base, &start, &end, name);
+    bool is_named =
+        program && binary_thread_local_at(program->binary, address - base, &start, &end, name);
     struct def_datum datum = {.kind = DATUM_GLOBAL,
                               .process = process->def,
                               .address = is_named ? base + start : top - bytes,
@@ -219,7 +222,8 @@ static bool find_thread_local(struct monitor *monitor, const struct stream *owne
                               .name = is_named ? name : "thread-local storage",
                               .module = is_named ? program->def : 0,
                               .thread = owner->stack.thread};
-    out->datum = add_datum(monitor, KEY_OF(FAMILY_THREAD_LOCAL, datum.thread, datum.address, datum.bytes), &datum);
+    out->datum = add_datum(
+        monitor, KEY_OF(FAMILY_THREAD_LOCAL, datum.thread, datum.address, datum.bytes), &datum);
     out->offset = address - datum.address;
     return true;
 }
@@ -278,7 +282,8 @@ static enum datum_kind name_file(const struct mapping *mapping, char name[BINARY
     if (starts_with(path, "/SYSV"))
         snprintf(name, BINARY_NAME_MAX, "System V segment 0x%s", path + strlen("/SYSV"));
     else if (!strcmp(path, "/dev/zero") || !*path)
-        snprintf(name, BINARY_NAME_MAX, "%s", mapping->is_shared ? "shared anonymous memory" : path);
+        snprintf(name, BINARY_NAME_MAX, "%s",
+                 mapping->is_shared ? "shared anonymous memory" : path);
     else
         snprintf(name, BINARY_NAME_MAX, "%s", path + starts_with(path, "/memfd:"));
     bool is_memory = !starts_with(name, "/") || starts_with(name, "/dev/shm/");

@@ -77,13 +77,14 @@ static void describe(struct sighting *sighting, const struct access *access,
     unsigned at = access->address % LINE_BYTES, size = access->rule.size;
     sighting->line = identity_key(place->identity, LINE_SHIFT);
     sighting->address = access->address - at;
-    sighting->usage = (struct usage){.datum = place->datum,
-                                     .place = (uint8_t)at,
-                                     .bytes = (uint8_t)(size < LINE_BYTES - at ? size : LINE_BYTES - at),
-                                     .operation = operation_of(&access->rule),
-                                     .offset = place->offset,
-                                     .file = access->file,
-                                     .instruction = access->rule.instruction};
+    sighting->usage =
+        (struct usage){.datum = place->datum,
+                       .place = (uint8_t)at,
+                       .bytes = (uint8_t)(size < LINE_BYTES - at ? size : LINE_BYTES - at),
+                       .operation = operation_of(&access->rule),
+                       .offset = place->offset,
+                       .file = access->file,
+                       .instruction = access->rule.instruction};
 }
 
 // A thread that spins touches its flag all the time, but it is the wait that takes the time.
@@ -99,7 +100,8 @@ static bool is_waiting(const struct monitor *monitor, const struct stream *strea
            (open->state == STATE_SYNC && !access->rule.is_atomic);
 }
 
-static bool follows_lines(const struct monitor *monitor, const struct place *place, uint32_t watches)
+static bool follows_lines(const struct monitor *monitor, const struct place *place,
+                          uint32_t watches)
 {
     return !monitor->options->memory.watches.count || watches || place->owner;
 }
@@ -192,7 +194,8 @@ void loads_take_hit(struct monitor *monitor, struct stream *stream, uint64_t tim
     if (stream->process->silent)
         return;
     struct watched_bytes watched =
-        point ? point->bytes : (struct watched_bytes){hit.address & -WATCHPOINT_BYTES, WATCHPOINT_BYTES, false};
+        point ? point->bytes
+              : (struct watched_bytes){hit.address & -WATCHPOINT_BYTES, WATCHPOINT_BYTES, false};
     struct access access = decode(monitor, stream, &hit.registers, ACCESS_TRAP);
     bool is_placed = place_hit(&access, watched);
     struct place place = places_find(monitor, stream, access.address);
@@ -201,20 +204,20 @@ void loads_take_hit(struct monitor *monitor, struct stream *stream, uint64_t tim
     if (watches) {
         enum touch_operation operation = operation_of(&access.rule);
         stack_advance(&stream->stack, time);
-        intake_touch(
-            monitor, stream,
-            &(struct touch){
-                .datum = place.datum,
-                .owner = place.owner,
-                .offset = place.offset,
-                .bytes = access.rule.size ? access.rule.size : watched.size,
-                .operation =
-                    watched.writes_only && operation != TOUCH_ATOMIC ? TOUCH_WRITE : operation,
-                .source = SOURCE_WATCHPOINT,
-                .node = topology_node(&monitor->loads->pages.topology, hit.cpu),
-                .watches = watches});
+        intake_touch(monitor, stream,
+                     &(struct touch){
+                         .datum = place.datum,
+                         .owner = place.owner,
+                         .offset = place.offset,
+                         .bytes = access.rule.size ? access.rule.size : watched.size,
+                         .operation = watched.writes_only && operation != TOUCH_ATOMIC ? TOUCH_WRITE
+                                                                                       : operation,
+                         .source = SOURCE_WATCHPOINT,
+                         .node = topology_node(&monitor->loads->pages.topology, hit.cpu),
+                         .watches = watches});
     }
-    struct sighting sighting = {.time_ns = hit.time_ns, .thread = stream->stack.thread, .cpu = hit.cpu};
+    struct sighting sighting = {
+        .time_ns = hit.time_ns, .thread = stream->stack.thread, .cpu = hit.cpu};
     describe(&sighting, &access, &place);
     if (is_placed && !access.rule.is_spinning)
         vector_push(&monitor->loads->sightings, sighting);

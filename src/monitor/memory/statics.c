@@ -163,9 +163,9 @@ static const char *add_point(struct monitor *monitor, struct stream *stream,
         point->watches |= 1u << index;
         return NULL;
     }
-    int fd = watchpoint_open(monitor, stream, bytes, own->count,
-                             monitor->options->budget_ppm ? RING_BYTES_IN_BUDGET
-                                                          : RING_BYTES_UNLIMITED);
+    int fd =
+        watchpoint_open(monitor, stream, bytes, own->count,
+                        monitor->options->budget_ppm ? RING_BYTES_IN_BUDGET : RING_BYTES_UNLIMITED);
     if (fd < 0)
         return own->count ? too_few : "a thread could not be given watchpoints";
     own->points[own->count++] = (struct static_point){fd, bytes, 1u << index, 0, 0};
@@ -285,7 +285,8 @@ void statics_stop(const struct stream *stream)
 void statics_end_thread(struct monitor *monitor, struct stream *stream)
 {
     struct thread_statics *own = &stream->loads->statics;
-    for (const struct static_point *point = own->points; point < own->points + own->count; point++) {
+    for (const struct static_point *point = own->points; point < own->points + own->count;
+         point++) {
         const char *doubt = point->hits >= point->granted
                                 ? "it was touched too often for the budget; --budget off counts all"
                             : kernel_count(point) != point->hits

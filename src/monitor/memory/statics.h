@@ -1,5 +1,5 @@
-// The variables and ranges of --watch: where they lie in each process, and the watchpoints that count
-// their accesses exactly. One that is too large or too busy for that is left to the samples.
+// The variables and ranges of --watch: where they lie in each process, and the watchpoints that
+// count their accesses exactly. One that is too large or too busy for that is left to the samples.
 #pragma once
 
 #include "monitor/memory/options.h"

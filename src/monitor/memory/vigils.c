@@ -132,20 +132,21 @@ static size_t list_words(const struct line *line, uint32_t thread, unsigned word
     size_t count = 0;
     VECTOR_EACH (user, &line->users)
         if (user->latest.thread == thread && !count)
-            words[count++] = (user->sampled.period_ns && line->turns % 2 == 0 ? &user->sampled
-                                                                              : &user->latest)
-                                 ->usage.place /
-                             WATCHPOINT_BYTES;
+            words[count++] =
+                (user->sampled.period_ns && line->turns % 2 == 0 ? &user->sampled : &user->latest)
+                    ->usage.place /
+                WATCHPOINT_BYTES;
     for (size_t i = 0, own = count; i < line->users.count && count == own; i++) {
-        const struct sighting *seen = &line->users.items[(i + line->turns) % line->users.count].latest;
+        const struct sighting *seen =
+            &line->users.items[(i + line->turns) % line->users.count].latest;
         if (seen->thread != thread)
             words[count++] = seen->usage.place / WATCHPOINT_BYTES;
     }
     // Neighbours come first, and two turns do not repeat each other.
     static const unsigned steps[LINE_WORDS] = {1, 7, 2, 6, 3, 5, 4, 0};
     for (unsigned i = 0, centre = count ? words[0] : 0; i < LINE_WORDS; i++)
-        words[count++] = (centre + steps[(2 * line->turns + line->turns / 4 + i) % LINE_WORDS]) %
-                         LINE_WORDS;
+        words[count++] =
+            (centre + steps[(2 * line->turns + line->turns / 4 + i) % LINE_WORDS]) % LINE_WORDS;
     return count;
 }
 

@@ -20,7 +20,7 @@ struct vigil {
     struct watcher watchers[VIGIL_MOST_THREADS];
     unsigned count; // 0 between turns
     uint64_t began_ns, ends_ns;
-    uint64_t looked_ns; // when the hits were last read
+    uint64_t looked_ns;  // when the hits were last read
     uint32_t last_guest; // the threads that are not known to touch a line take turns too
     double monitor_ticks;
     struct savings savings;

@@ -1,6 +1,6 @@
 // Hardware watchpoints, as perf events that the monitor owns. A hit goes to a ring, and the program
-// gets no signal. Each is given a number of hits, after which the kernel switches it off, so its cost
-// is bounded however late the monitor looks.
+// gets no signal. Each is given a number of hits, after which the kernel switches it off, so its
+// cost is bounded however late the monitor looks.
 #pragma once
 
 #include "monitor/perf_ring.h"

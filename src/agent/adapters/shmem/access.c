@@ -61,7 +61,8 @@ static inline __attribute__((always_inline)) long follow_access(const struct shm
     uint32_t target = context & OF_TEAM ? PEER_NONE : communicator_peer(shmem.world, (int)pe);
     struct strided strided;
     if (stride != 1)
-        strided = (struct strided){{list_strided}, {(int64_t)place.offset, row.size, count, stride * row.size}};
+        strided = (struct strided){{list_strided},
+                                   {(int64_t)place.offset, row.size, count, stride * row.size}};
     exchange_access(&x, &(struct access){
                             .window = place.window,
                             .operation = row.operation,
@@ -71,7 +72,7 @@ static inline __attribute__((always_inline)) long follow_access(const struct shm
                             .extent = count ? (reach < 0 ? -reach : reach) + row.size : 0,
                             .done = row.done,
                             .queue = (uint32_t)context,
-.scatter = stride != 1 ? &strided.scatter : NULL,
+                            .scatter = stride != 1 ? &strided.scatter : NULL,
                         });
     exchange_leave(&x);
     return result;
@@ -163,7 +164,8 @@ long on_pointer(const struct shmem_call *call, struct shmem_row row)
     long result = call_real(call);
     exchange_return(&x);
     exchange_leave(&x);
-    if (result && (int)call->words[1] != (int)shmem.world->rank && !noted && !link_state.session->names_blocks) {
+    if (result && (int)call->words[1] != (int)shmem.world->rank && !noted &&
+        !link_state.session->names_blocks) {
         noted = true;
         agent_note(true, "loads and stores through pointers from shmem_ptr are not counted");
     }
