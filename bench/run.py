@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import accuracy
+import attach
 import budget
 import checks
 import diagnosis
@@ -30,6 +31,7 @@ TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
 TRACING |= memory_rma.BENCHMARKS
 TRACING |= search.BENCHMARKS
 TRACING |= checks.BENCHMARKS
+TRACING |= attach.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

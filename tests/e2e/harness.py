@@ -133,9 +133,12 @@ class Job:
         self.command = [str(word) for word in command]
         merged = {**os.environ, **(env or {})}
         self._files = [tempfile.TemporaryFile() for _ in range(3)]
-        self._files[0].write(stdin.encode() if isinstance(stdin, str) else stdin)
-        self._files[0].seek(0)
         streams = dict(zip(("stdin", "stdout", "stderr"), self._files))
+        if stdin == subprocess.PIPE:
+            streams["stdin"] = stdin
+        else:
+            self._files[0].write(stdin.encode() if isinstance(stdin, str) else stdin)
+            self._files[0].seek(0)
         self.process = subprocess.Popen(
             self.command,
             env={name: str(value) for name, value in merged.items() if value is not None},

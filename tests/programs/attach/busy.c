@@ -1,10 +1,12 @@
 // Runs one self-checking job for each argument, the first on the main thread, until its standard
 // input ends. For each line there it prints its state: faults so far, a hash of all its code, its
 // memory, and the longest that the `clock` job has been held up since the last line.
+//
+// With BUSY_ALONE set, no thread answers, and SIGTERM ends it.
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
-#include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <signal.h>
@@ -203,10 +205,11 @@ APART void *work(void *name)
     return NULL;
 }
 
-// All of each page, and of the modules that it started with.
-static int hash_code(struct dl_phdr_info *module, size_t size, void *hash)
+// Over whole pages. The first hash is of all that it started with, and the second of the program.
+static int hash_code(struct dl_phdr_info *module, size_t size, void *hashes)
 {
     (void)size;
+    uint64_t *hash = hashes;
     if (strstr(module->dlpi_name, "weft-agent") || strstr(module->dlpi_name, "libz."))
         return 0;
     for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum;
@@ -214,8 +217,9 @@ static int hash_code(struct dl_phdr_info *module, size_t size, void *hash)
         uintptr_t start = module->dlpi_addr + part->p_vaddr, end = start + part->p_memsz;
         for (uintptr_t at = start & -4096; part->p_flags & PF_X && at < ((end + 4095) & -4096);
              at += 8)
-            *(uint64_t *)hash = (*(uint64_t *)hash ^ *(const uint64_t *)at) * 0x100000001b3u + 1;
+            *hash = (*hash ^ *(const uint64_t *)at) * 0x100000001b3u + 1;
     }
+    hash[1] = hash[1] ? hash[1] : *hash;
     return 0;
 }
 
@@ -235,14 +239,18 @@ APART void *answer(void *unused)
 {
     for (char byte; read(STDIN_FILENO, &byte, 1) == 1;) {
         long gap_ns = longest_gap_ns, descriptors = 0;
-        uint64_t hash = 0;
-        dl_iterate_phdr(hash_code, &hash);
-        for (int fd = 16; fd < 1024; fd++)
-            descriptors += fcntl(fd, F_GETFD) >= 0;
-        printf("{\"faults\": %ld, \"rounds\": %ld, \"code\": \"%lx\", \"virtual_kb\": %ld, "
+        uint64_t hashes[2] = {0};
+        dl_iterate_phdr(hash_code, hashes);
+        DIR *folder = opendir("/proc/self/fd");
+        for (struct dirent *entry; (entry = readdir(folder));)
+            descriptors += strtol(entry->d_name, NULL, 10) > 64; // where counters are kept
+        closedir(folder);
+        printf("{\"faults\": %ld, \"rounds\": %ld, \"code\": \"%lx\", \"own_code\": \"%lx\", "
+               "\"virtual_kb\": %ld, "
                "\"private_kb\": %ld, \"shared_kb\": %ld, \"mappings\": %ld, \"descriptors\": %ld, "
                "\"longest_gap_ns\": %ld, \"stack_depth\": %ld}\n",
-               faults, rounds, hash, count_lines("/proc/self/status", "VmSize:", true),
+               faults, rounds, hashes[0], hashes[1],
+               count_lines("/proc/self/status", "VmSize:", true),
                count_lines("/proc/self/status", "RssAnon:", true),
                count_lines("/proc/self/status", "RssShmem:", true),
                count_lines("/proc/self/maps", "", false), descriptors, gap_ns, stack_depth);
@@ -256,6 +264,11 @@ APART void *answer(void *unused)
     return unused;
 }
 
+static void end(int signal)
+{
+    over = signal;
+}
+
 int main(int argc, char **argv)
 {
     void *frame;
@@ -263,9 +276,16 @@ int main(int argc, char **argv)
     pthread_t others[argc];
     for (int i = 2; i < argc; i++)
         pthread_create(&others[i - 1], NULL, work, argv[i]);
-    pthread_create(others, NULL, answer, NULL);
+    bool is_alone = getenv("BUSY_ALONE");
+    if (is_alone) {
+        signal(SIGTERM, end);
+        puts("ready");
+        fflush(stdout);
+    } else {
+        pthread_create(others, NULL, answer, NULL);
+    }
     work(argv[1]);
-    for (int i = 0; i < argc - 1; i++)
+    for (int i = is_alone; i < argc - 1; i++)
         pthread_join(others[i], NULL);
     return faults != 0;
 }
