@@ -44,6 +44,6 @@ set(CPACK_PACKAGE_DESCRIPTION "Weft records a program that uses threads, OpenMP,
 communication without recompiling it, reports where its time goes, and exports OTF2.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libpfm4)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libpfm4, libncursesw6")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 include(CPack)

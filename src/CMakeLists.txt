@@ -55,6 +55,7 @@ if(WEFT_RECORDER)
   find_library(ZYDIS_LIBRARY Zydis REQUIRED)
   find_library(IBERTY_LIBRARY iberty REQUIRED)
   find_path(PFM_HEADERS perfmon/pfmlib.h REQUIRED) # the library is loaded on demand
+  find_path(CURSES_HEADERS curses.h REQUIRED) # likewise
   weft_layer(binary weft_base PkgConfig::ELFUTILS PkgConfig::XXHASH ${ZYDIS_LIBRARY}
              ${IBERTY_LIBRARY} Threads::Threads)
   weft_layer(monitor weft_binary weft_totals Threads::Threads)

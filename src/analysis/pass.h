@@ -181,7 +181,7 @@ struct ending {
     const char *word;
     int64_t exit_status, signal;
 };
-struct ending ending_of(uint64_t ending, uint64_t status);
+struct ending ending_of(const struct report *report, uint64_t ending, uint64_t status);
 
 // workers.c: joins paths in `by_subject`. Returns the self time that each path gained, by its
 // number, for the caller to free.

@@ -170,7 +170,7 @@ static void add_processes(const struct analysis *analysis, struct rank_row *rows
     for (size_t i = 0; i < analysis->roster.ranks.count; i++) {
         uint32_t id = analysis->roster.ranks.items[i].process;
         const struct def_process *process = &defs->processes.items[id];
-        struct ending ending = ending_of(process->ending, process->status);
+        struct ending ending = ending_of(analysis->report, process->ending, process->status);
         rows[i + 1] = (struct rank_row){
             .id = roster_name(&analysis->roster, id),
             .pid = (int64_t)process->pid,

@@ -9,7 +9,7 @@ static void (*const passes[])(struct analysis *) = {
     pass_parallel,   pass_locks,    pass_waits,     pass_io,          pass_lapses,   pass_ranks,
     pass_call_sites, pass_messages, pass_unmatched, pass_collectives, pass_windows,  pass_values,
     pass_search,     pass_tasks,    pass_heap,      pass_samples,     pass_counters, pass_probes,
-    pass_cost,       pass_memory,   pass_run,
+    pass_cost,       pass_memory,   pass_controls,  pass_standstill,  pass_run,
 };
 
 static const struct scope whole_run = {.end = UINT64_MAX};
@@ -171,16 +171,17 @@ static bool fill(const struct selection *selection, struct report *report, struc
         return false;
     const struct defs *defs = trace_defs(report->trace);
     *scope = whole_run;
+    report->run.live = trace_live_parts(report->trace);
     // Stored totals make up for lost events, but not for the part of the run after them.
     scope->has_losses = scope->run_has_losses =
-        stored ? !defs_run(defs)->finished : count_losses(defs) || defs_run(defs)->events_until;
+        stored ? !defs_run(defs)->finished && (!report->run.live || count_losses(defs))
+               : count_losses(defs) || defs_run(defs)->events_until;
     if (!selects_something(selection))
         analyse(defs, whole, whole, scope, report);
     else if (!analyse_selection(selection, report, err))
         return false;
     report->run.source = stored && !report->selection.active ? "totals" : "events";
     report->run.totals_complete &= stored || !defs_run(defs)->events_until;
-    report->run.live = trace_live_parts(report->trace);
     report->run.size_bytes = trace_size_bytes(report->trace);
     add_clocks(report);
     add_pairing(report);
@@ -214,6 +215,13 @@ bool report_of_trace(struct trace *trace, const char *path, const struct selecti
 bool report_open_brief(const char *path, struct report *out, struct weft_error *err)
 {
     *out = (struct report){.without_paths = true};
+    return open_into(path, NULL, out, err);
+}
+
+bool report_of_trace_brief(struct trace *trace, const char *path, struct report *out,
+                           struct weft_error *err)
+{
+    *out = (struct report){.without_paths = true, .trace = trace};
     return open_into(path, NULL, out, err);
 }
 

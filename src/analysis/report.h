@@ -86,6 +86,8 @@ bool report_of_trace(struct trace *trace, const char *path, const struct selecti
                      struct report *out, struct weft_error *err);
 // The whole run without its call paths, which are slow to work out.
 bool report_open_brief(const char *path, struct report *out, struct weft_error *err);
+bool report_of_trace_brief(struct trace *trace, const char *path, struct report *out,
+                           struct weft_error *err);
 // The report of a whole run's totals. The defs outlive it.
 void report_from_totals(const struct defs *defs, const struct tables *totals, struct report *out);
 // Also takes a report of all zeroes.

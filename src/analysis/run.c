@@ -9,7 +9,7 @@
 #define NOTABLE_UNTRACED_SHARE 0.05
 #define NOTABLE_PAUSE_OF_WAITS 0.1
 
-struct ending ending_of(uint64_t ending, uint64_t status)
+struct ending ending_of(const struct report *report, uint64_t ending, uint64_t status)
 {
     switch (ending) {
     case ENDING_EXITED:
@@ -21,7 +21,7 @@ struct ending ending_of(uint64_t ending, uint64_t status)
     case ENDING_DETACHED:
         return (struct ending){"detached", UNKNOWN, UNKNOWN};
     default:
-        return (struct ending){"unknown", UNKNOWN, UNKNOWN};
+        return (struct ending){report->run.live ? "running" : "unknown", UNKNOWN, UNKNOWN};
     }
 }
 
@@ -29,7 +29,7 @@ static void add_process(struct analysis *analysis, size_t id, uint64_t threads)
 {
     const struct defs *defs = analysis->defs;
     const struct def_process *process = &defs->processes.items[id];
-    struct ending ending = ending_of(process->ending, process->status);
+    struct ending ending = ending_of(analysis->report, process->ending, process->status);
     struct process_row row = {
         .pid = (int64_t)process->pid,
         .parent_pid =
@@ -274,7 +274,7 @@ void pass_run(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     const struct def_run *run = defs_run(analysis->defs);
-    struct ending ending = ending_of(run->ending, run->status);
+    struct ending ending = ending_of(report, run->ending, run->status);
     report->run = (struct run_row){
         .command = text_or_null(run->command),
         .directory = text_or_null(run->directory),
@@ -288,6 +288,7 @@ void pass_run(struct analysis *analysis)
         .signal = ending.signal,
         .wall_s = seconds(analysis, run->end),
         .profile_only = run->totals_only,
+        .live = report->run.live,
         .events_until_s =
             run->events_until && !run->totals_only ? seconds(analysis, run->events_until) : NAN,
         .events = run->events,

@@ -35,10 +35,12 @@ struct stance_row {
     struct location at; // of that call, or where it runs
     const char *path;   // from the outermost call, as in "main > solve"
     double for_s;       // it has stood there for at least so long
+    bool away;          // it is switched out
     bool timed;
     bool stuck;            // nobody is left who could end its wait
     uint64_t cycle;        // that it is in, from 1, or 0
     const char *waits_for; // all of `awaited`, in words
+    const char *in_cycle;  // its step of the cycle, as a sentence
     VECTOR(struct awaited_row) awaited;
 };
 
@@ -63,7 +65,8 @@ struct standstill {
 
 struct control_row { // a request of weft control's or weft top's that was carried out
     double at_s;
-    const char *request, *pattern, *answer;
+    const char *request, *pattern;
+    uint64_t count; // of the functions or processes that it concerned, for one monitor
     double budget;
 };
 

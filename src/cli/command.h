@@ -40,6 +40,8 @@ struct command {
 extern const struct command command_run, command_attach, command_join, command_replay,
     command_report, command_view, command_export, command_compare, command_check, command_doctor;
 
+extern const struct command command_top, command_control;
+
 // Applies the options and returns the index of the first operand. --help and bad usage end the
 // process.
 int command_parse(const struct command *command, int argc, char **argv, void *settings);

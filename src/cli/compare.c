@@ -98,6 +98,7 @@ static bool add_run(struct comparison *comparison, const char *path,
     WEFT_SCOPED(report_fini) struct report report = {0};
     if (!reading_open_report(path, &settings->selection, &report, err))
         return strstr(err->text, path) ? false : weft_add_context(err, "%s", path);
+    reading_warn_if_live(report.trace);
     if (!settings->undiagnosed && !reading_diagnose(&report, NULL, err))
         return weft_add_context(err, "%s", path);
     comparison_add(comparison, &report);

@@ -127,6 +127,7 @@ static bool export_profile(const char *operand, struct settings *settings, struc
     WEFT_SCOPED(report_fini) struct report report = {0};
     if (!reading_open_report(operand, &settings->selection, &report, err))
         return false;
+    reading_warn_if_live(report.trace);
     struct export_job job = settings->job;
     job.trace = report.trace;
     job.report = &report;
@@ -140,6 +141,7 @@ static bool export_events(const char *operand, struct settings *settings, struct
     WEFT_SCOPED(trace_drop) struct trace *trace = NULL;
     if (!reading_open(operand, &path, &trace, err))
         return false;
+    reading_warn_if_live(trace);
     if (defs_run(trace_defs(trace))->totals_only)
         return weft_fail(err, WEFT_ERR_USAGE,
                          "%s is a profile, with no events to export; use --to folded, or record "

@@ -9,11 +9,11 @@
 
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
-    &command_run,    &command_attach,  &command_join,  &command_replay,
+    &command_run,    &command_attach,  &command_join,   &command_replay,
 #endif
-    &command_report, &command_compare, &command_check, &command_view,   &command_export,
+    &command_report, &command_compare, &command_check,  &command_view,   &command_export,
 #ifdef WEFT_RECORDER
-    &command_doctor,
+    &command_top,    &command_control, &command_doctor,
 #endif
 };
 

@@ -1,12 +1,35 @@
 #include "cli/reading.h"
 
+#include "base/words.h"
 #include "cli/bar.h"
 #include "import/import.h"
+
+#include <unistd.h>
+
+#define FIRST_SAVE_TRIES 40
+#define FIRST_SAVE_US 50000
 
 bool reading_open(const char *operand, char **path, struct trace **out, struct weft_error *err)
 {
     *path = operand ? memory_text(operand) : NULL;
-    return (operand || trace_find_newest(".", path, err)) && import_open(*path, out, err);
+    if (!operand && !trace_find_newest(".", path, err))
+        return false;
+    // A run that has only just begun has stored nothing yet.
+    for (int tries = FIRST_SAVE_TRIES; import_open(*path, out, err); usleep(FIRST_SAVE_US)) {
+        if (!trace_live_parts(*out) || defs_run(trace_defs(*out))->end || !--tries)
+            return true;
+        trace_free(*out);
+        *out = NULL;
+    }
+    return false;
+}
+
+void reading_warn_if_live(struct trace *trace)
+{
+    const struct defs *defs = trace_defs(trace);
+    if (trace_live_parts(trace))
+        command_say("the recording is still being written; this has its first %s",
+                    word_seconds((double)defs_run(defs)->end * defs_seconds_per_tick(defs)).text);
 }
 
 bool reading_open_report(const char *operand, const struct selection *selection, struct report *out,

@@ -8,6 +8,8 @@
 // frees `*path`, which names it, even after a failure.
 bool reading_open(const char *operand, char **path, struct trace **out, struct weft_error *err);
 // The same, and its report, which owns the trace. `selection` may be NULL.
+// Tells the user on stderr if a monitor is still writing it.
+void reading_warn_if_live(struct trace *trace);
 bool reading_open_report(const char *operand, const struct selection *selection, struct report *out,
                          struct weft_error *err);
 

@@ -166,6 +166,7 @@ static bool print_report(const char *path, struct settings *settings, struct wef
     if (settings->json) {
         json_print_report(&report, stdout);
     } else if (settings->csv_table) {
+        reading_warn_if_live(report.trace);
         warn_of_losses(&report);
         csv_print_table(&report, settings->csv_table, stdout);
     } else {
@@ -192,7 +193,8 @@ static const struct command_option options[] = {
     {"show", 's', "SECTIONS",
      "print only these, separated by commas: summary,\n"
      "findings, whatif, efficiency, waits, critical,\n"
-     "ranks, calls, messages, collectives, rma, windows, memory,\n"
+     "stances, search, memory,\n"
+     "ranks, calls, messages, collectives, rma, windows,\n"
      "tasks, functions, samples, paths, threads, regions,\n"
      "locks, io, counters, heap, processes, cost, probes,\n"
      "notes",

@@ -145,6 +145,7 @@ static bool show(const char *operand, const struct settings *settings, struct we
     WEFT_SCOPED(report_fini) struct report report = {0};
     if (!reading_open_report(operand, &settings->selection, &report, err))
         return false;
+    reading_warn_if_live(report.trace);
     *err = (struct weft_error){0};
     WEFT_SCOPED(view_fini)
     struct view view = {.report = &report,

@@ -222,7 +222,7 @@ struct def_tie { // something that a stance waits for, or holds
 };
 
 struct def_control { // a monitor's answer to a line of the control file
-    uint64_t serial; // the offset of that line's end
+    uint64_t serial; // which its sender chose
     uint64_t time, verb, budget_ppm;
     const char *pattern;
     uint64_t count;      // of the functions or processes that it concerned

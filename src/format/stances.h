@@ -36,9 +36,7 @@ enum tie_kind {
     TIE_SEND,       // a receive of `peer`'s
     TIE_COLLECTIVE, // `peer` is the root, and `tag` the enum collective_operation
     TIE_REMOTE,     // the lock numbered `tag` on `peer`'s part of `window`
-    // The later ones are no waits.
-    TIE_HOLDS,        // `object`
-    TIE_HOLDS_REMOTE, // as for TIE_REMOTE
+    TIE_HOLDS,      // no wait: it holds such a lock, or has asked for it
     TIE_KIND_LIMIT
 };
 
@@ -47,6 +45,7 @@ enum tie_flags {
     TIE_GUESSED = 2,  // the holder is inferred, or someone who is not measured may end the wait
     TIE_PUBLIC = 4,   // the object is shared between processes
     TIE_ORPHANED = 8, // the holder has ended
+    TIE_STARTED = 16, // the collective was started by an earlier call
 };
 
 enum control_verb {

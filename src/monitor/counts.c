@@ -105,8 +105,11 @@ void counts_read(struct monitor *monitor, struct stream *stream)
     double calls = seen->refuels && monitor->options->budget_ppm ? read_cells(monitor, stream) : 0;
     if (calls > 0)
         stream->ledger.running_at = seen->read_at;
-    seen->calls += calls + read_tallies(monitor, stream);
-    seen->calls += exchanges_read(monitor, stream);
+    calls += read_tallies(monitor, stream);
+    double exchanges = exchanges_read(monitor, stream);
+    seen->calls += calls + exchanges;
+    seen->steps += whole_number(calls);
+    seen->exchanges += whole_number(exchanges);
     heap_read_counts(monitor, stream);
     seen->read_at = now;
 }

@@ -235,6 +235,22 @@ static double look_gap_ns(const struct monitor *monitor)
     return fmax(fmin(gap_ns, longest_ns), TICK_NS);
 }
 
+static double debt_at(const struct monitor *monitor, uint64_t now)
+{
+    double delay = ledger_delay(&monitor->ledger);
+    return delay + ledger_start_delay(monitor) -
+           RUN_SHARE * budget_of(monitor) * ((double)now - delay);
+}
+
+void governor_set_budget(struct monitor *monitor, uint32_t budget_ppm)
+{
+    monitor->options->budget_ppm = monitor->shared.session->budget_ppm = budget_ppm;
+    monitor->governor.forgone = -debt_at(monitor, clock_ticks(monitor->clock));
+    VECTOR_EACH (process, &monitor->living)
+        VECTOR_EACH (probe, &(*process)->probes.all)
+            probe->demotions = 0;
+}
+
 static void tick(struct monitor *monitor, uint64_t now)
 {
     struct governor *governor = &monitor->governor;
@@ -253,8 +269,7 @@ static void tick(struct monitor *monitor, uint64_t now)
     VECTOR_EACH (process, &monitor->living)
         (*process)->ledger.forecast = (*process)->governor.next_forecast;
 
-    double delay = ledger_delay(&monitor->ledger), budget = budget_of(monitor);
-    double debt = delay + ledger_start_delay(monitor) - RUN_SHARE * budget * ((double)now - delay);
+    double debt = debt_at(monitor, now), budget = budget_of(monitor);
     // What an easy hour left unspent is not to be spent in the next minute.
     double horizon = fmax(budget, 1e-9) * REPAYMENT_NS * governor->ticks_per_ns;
     governor->forgone = fmax(governor->forgone, -debt - horizon);

@@ -68,6 +68,9 @@ struct governor_process {
 void governor_start(struct monitor *monitor);
 void governor_begin_process(struct monitor *monitor, struct process *process, uint64_t time);
 
+// What the run has saved or overspent so far is forgotten.
+void governor_set_budget(struct monitor *monitor, uint32_t budget_ppm);
+
 // Follows up the orders that the agent has taken.
 void governor_take_answers(struct monitor *monitor, struct process *process);
 // After the process's rings have been read. Reacts at once if its credit has run out.

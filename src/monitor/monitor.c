@@ -38,6 +38,7 @@
 // Opening debug information can hold the program up, so a short run leaves that to its end.
 #define FIRST_LINES_NS (5000 * MILLISECONDS)
 #define LINES_NS (5 * MILLISECONDS)
+#define STUCK_LINES_NS (50 * MILLISECONDS)
 #define TOTALS_SHARE 200 // storing the totals takes at most one part in this many of the time
 // After the command has ended: how long a child may take to join, and how long the user waits for
 // processes that live on.
@@ -80,6 +81,7 @@ static void update_run(struct monitor *monitor, uint64_t end, bool finally)
 {
     add_anchor(monitor);
     governor_report(monitor, end, finally);
+    control_report(monitor, end);
     defs_run(&monitor->defs)->end = end;
     const char *roll = monitor->hosts.roll ? basename(monitor->hosts.roll) : NULL;
     defs_run(&monitor->defs)->recording = roll ? XXH3_64bits(roll, strlen(roll)) | 1 : 0;
@@ -112,6 +114,10 @@ static void save(struct monitor *monitor, struct schedule *schedule)
                 counts_report(monitor, *stream);
                 stack_flush(&(*stream)->stack);
             }
+    stances_report(monitor);
+    if (monitor->stances.has_news)
+        names_find_lines(monitor, clock_ns(CLOCK_MONOTONIC) + STUCK_LINES_NS);
+    monitor->stances.has_news = false;
     uint64_t now = clock_ticks(monitor->clock);
     note_escapes(monitor);
     update_run(monitor, now, false);
@@ -152,6 +158,9 @@ static void look_at_processes(struct monitor *monitor, struct schedule *schedule
             add_anchor(monitor);
         schedule->check_ns = now_ns + TICK_NS / 2;
     }
+    stances_look(monitor);
+    if (control_look(monitor) || monitor->stances.has_news)
+        schedule->save_ns = schedule->totals_ns = 0;
     if (now_ns >= schedule->save_ns)
         save(monitor, schedule);
 }
@@ -283,6 +292,7 @@ static bool finish(struct monitor *monitor, struct launch *launch, struct weft_e
         end = process->end > end ? process->end : end;
     note_escapes(monitor);
     note_what_was_not_found(monitor);
+    stances_report(monitor);
     names_find_lines(monitor, UINT64_MAX);
     names_list_watched(monitor);
     if (!monitor->options->roll)

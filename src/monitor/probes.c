@@ -330,6 +330,12 @@ void probe_change(struct monitor *monitor, struct process *process, struct probe
         move(monitor, process, probe, state, now, 0);
 }
 
+void probe_park(struct monitor *monitor, struct process *process, struct probe *probe, uint64_t now)
+{
+    probe->is_parked = true;
+    move(monitor, process, probe, PROBE_OUT, now, 0);
+}
+
 void probe_steer(struct process *process, const struct probe *probe, enum fork_way way)
 {
     EACH_LEVER (lever, probe)
@@ -377,6 +383,8 @@ static void settle(struct monitor *monitor, struct process *process, struct prob
         monitor_note(monitor, NOTE_INFO,
                      "some hot probes could not be taken out, so the run may have exceeded its "
                      "budget");
+    } else if (leaving && probe->pin == PIN_OFF) {
+        probe_park(monitor, process, probe, time);
     } else if (leaving) {
         move(monitor, process, probe, PROBE_TURNS, time, probe->recent / fmax(probe->rate, 1e-12));
         if (probe == &process->probes.all.items[GROUP_HEAP])

@@ -4,6 +4,7 @@
 
 #include "base/vector.h"
 #include "format/event.h"
+#include "monitor/control.h"
 #include "monitor/estimate.h"
 #include "monitor/levers.h"
 #include "monitor/ruler.h"
@@ -22,6 +23,8 @@ struct probe {
     bool is_dear, is_shunted;     // see struct lever
     bool leaving;                 // it starts on its turns once the agent has taken it out
     bool named;
+    enum pin pin;
+    bool is_parked; // it is out on the user's word, and can come back
     uint8_t demotions;
     uint64_t changed_at;
     double samples;
@@ -107,6 +110,9 @@ static inline double probe_weight(const struct probe *probe)
 // Orders the change. See lever_take_out() for `may_shunt`.
 void probe_change(struct monitor *monitor, struct process *process, struct probe *probe,
                   enum probe_state state, bool may_shunt, uint64_t now);
+// For one that takes turns: it gets no more windows.
+void probe_park(struct monitor *monitor, struct process *process, struct probe *probe,
+                uint64_t now);
 void probe_steer(struct process *process, const struct probe *probe, enum fork_way way);
 void probe_swing(struct process *process, const struct probe *probe, bool open);
 // Whether its gates are as they were last swung.

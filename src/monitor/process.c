@@ -117,6 +117,7 @@ static void close_measurement(struct monitor *monitor, struct process *process,
         end = process->exec_time > last_event ? process->exec_time : last_event;
     }
     probes_skip_silence(process, end);
+    stances_end_process(monitor, process, ending, status);
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
         bool ended_alone =

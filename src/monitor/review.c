@@ -277,7 +277,7 @@ static void review_books(struct monitor *monitor, struct process *process, uint6
 static bool has_waited(const struct monitor *monitor, const struct probe *probe, uint64_t now)
 {
     int doublings = probe->demotions < MOST_HOLD_DOUBLINGS ? probe->demotions : MOST_HOLD_DOUBLINGS;
-    return probe->state > probe->best && !probe->leaving &&
+    return probe->state > probe->best && !probe->leaving && probe->pin != PIN_OFF &&
            (double)now - (double)probe->changed_at >
                ldexp(FIRST_HOLD_NS, doublings) * monitor->governor.ticks_per_ns;
 }

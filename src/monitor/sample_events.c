@@ -12,8 +12,7 @@
 #include <math.h>
 #include <sys/uio.h>
 
-// The agent, whose wrappers stand between a runtime's function and the program's.
-static struct binary *agent_at(struct monitor *monitor, const struct process *process,
+struct binary *sample_agent_at(struct monitor *monitor, const struct process *process,
                                uint64_t address)
 {
     struct binary *agent = files_agent(monitor);
@@ -30,9 +29,7 @@ static bool is_in_stubs(const struct process *process, uint64_t address)
     return landings_state(&process->levers.landings, address, 1) == PAGE_MAPPED;
 }
 
-// The return address that a thunk stands for, or 0 if the process will not tell. Any other address
-// comes back as it is.
-static uint64_t true_return(struct process *process, uint64_t address)
+uint64_t sample_true_return(struct process *process, uint64_t address)
 {
     const struct agent_place *agent = &process->agent;
     uint64_t index = agent->stride ? (address - agent->thunks) / agent->stride : UINT64_MAX;
@@ -63,9 +60,9 @@ void sample_unwind(struct monitor *monitor, struct process *process,
     enum caller_step step = CALLER_FOUND;
     for (size_t depth = 0; step == CALLER_FOUND && depth < WALK_MAX_FRAMES; depth++) {
         // A caller is inside its call instruction, not after it.
-        uint64_t address = depth ? true_return(process, frame.pc) - 1 : frame.pc;
+        uint64_t address = depth ? sample_true_return(process, frame.pc) - 1 : frame.pc;
         const struct module *module = modules_find_sampled(monitor, process, address);
-        struct binary *agent = module ? NULL : agent_at(monitor, process, address);
+        struct binary *agent = module ? NULL : sample_agent_at(monitor, process, address);
         if (depth && !walk->call && !in_traced_call) {
             walk->call = (uint32_t)map_get(&process->summed_calls, address + 1);
             add_function(walk, walk->call, address);
@@ -110,7 +107,7 @@ void sample_put_events(struct monitor *monitor, struct stream *stream,
     struct def_region open = monitor->defs.regions.items[vector_last(&stream->stack.open)->region];
     bool waits = open.state == STATE_SYNC;
     bool in_stubs = !module && !waits && is_in_stubs(process, pc);
-    bool is_wefts = in_stubs || (!module && agent_at(monitor, process, pc));
+    bool is_wefts = in_stubs || (!module && sample_agent_at(monitor, process, pc));
     if (is_wefts) {
         function = names_pause(monitor);
     } else {

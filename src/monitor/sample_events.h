@@ -20,3 +20,10 @@ void sample_unwind(struct monitor *monitor, struct process *process,
 // Unwinds a sample, and records it at the stream's present time.
 void sample_put_events(struct monitor *monitor, struct stream *stream,
                        const struct timer_sample *sample, uint64_t time);
+
+// The agent, whose wrappers stand between a runtime's function and the program's.
+struct binary *sample_agent_at(struct monitor *monitor, const struct process *process,
+                               uint64_t address);
+// The return address that a thunk stands for, or 0 if the process will not tell. Any other address
+// comes back as it is.
+uint64_t sample_true_return(struct process *process, uint64_t address);

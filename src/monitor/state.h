@@ -7,6 +7,7 @@
 #include "monitor/attach/attach.h"
 #include "monitor/charges.h"
 #include "monitor/clock.h"
+#include "monitor/control.h"
 #include "monitor/counts.h"
 #include "monitor/endings.h"
 #include "monitor/exchanges.h"
@@ -24,6 +25,7 @@
 #include "monitor/sampler.h"
 #include "monitor/shared.h"
 #include "monitor/stack.h"
+#include "monitor/stances/stances.h"
 #include "monitor/tasks.h"
 #include "monitor/turns.h"
 #include "monitor/window.h"
@@ -97,6 +99,7 @@ struct stream {
     struct stream_work work;
     struct ledger_thread ledger;
     struct sampler sampler;
+    struct thread_stance stance;
     struct watched_thread *searched; // NULL until the search has seen it
 };
 
@@ -146,6 +149,8 @@ struct process {
     struct turns turns;
     struct open_window window;
     struct gaps gaps;
+    size_t pins_known; // so many of its probes have been held against the user's rules
+    bool is_gone, is_stopped, has_strangers, seemed_stuck; // for monitor/stances
 };
 
 // What the monitor knows about a region beyond its definition.
@@ -188,6 +193,8 @@ struct monitor {
     struct guests guests;
     struct attach attach;
     struct endings endings;
+    struct control control;
+    struct stances stances;
     struct run_heap heap;
     struct order_keeper *order; // NULL unless one is recorded or replayed
     struct search *search;      // NULL without --search

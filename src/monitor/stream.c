@@ -159,6 +159,7 @@ static void put_record(struct monitor *monitor, struct stream *stream, uint32_t 
         }
     }
     stack_put_record(&stream->stack, kind, fields, layout->field_count);
+    stances_see_record(stream, kind, fields);
     if (kind == EVENT_WINDOW_FREE)
         loads_free_window(process, fields[0]);
     if (kind == EVENT_TASK_DEPEND)
@@ -559,8 +560,11 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
             stream_report_stuck_call(monitor, stream);
         uint64_t began = clock_ticks(monitor->clock);
         struct timer_sample sample;
-        if (sampler_read(&stream->sampler, &sample))
+        if (sampler_read(&stream->sampler, &sample)) {
             sample_put_events(monitor, stream, &sample, clock_ticks_at(monitor->clock, cycles));
+            if (stream->stance.wants_sample)
+                stances_see_sample(monitor, stream, &sample);
+        }
         sampler_drop(&stream->sampler, &sample);
         monitor->governor.drain_ticks -= (double)(clock_ticks(monitor->clock) - began);
     }
@@ -683,6 +687,7 @@ void stream_end_thread(struct monitor *monitor, struct stream *stream, uint64_t 
     }
     sampler_end_thread(monitor, &stream->sampler);
     memory_end_thread(monitor, stream);
+    stances_end_thread(&stream->stance);
     counts_fini(&stream->counts);
     free(stream->briefs_seen);
     exchanges_fini(&stream->exchanges);

@@ -274,6 +274,7 @@ static void apply_switch(struct monitor *monitor, struct stream *stream, enum ta
         find_thread(monitor, stream, from);
     if (is_late(monitor, stream))
         task_found_leaves(stream->process, tasks_of_thread(stream)->on, from);
+    tasks_of_thread(stream)->on->left_at = from;
     bool is_signal_stack = to >= stack->signal_low && to < stack->signal_high;
     struct task *task = is_signal_stack ? NULL : task_to_go_to(monitor, stream, to);
     if (task && task != stream->tasks.on)
@@ -293,6 +294,7 @@ static void apply_run(struct monitor *monitor, struct stream *stream, uint64_t h
                        (!task->is_own || !task_stacks_find(&stream->process->tasks, sp, sp + 1));
     if (!has_arrived)
         find_thread(monitor, stream, sp);
+    thread->on->left_at = sp;
     uint64_t low = thread->on->low, high = thread->on->high;
     if (!handle || task_of_handle(stream, handle) == task) // catching up may have ended it
         task_switch_to(monitor, stream, task, true);

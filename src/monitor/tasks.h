@@ -54,6 +54,7 @@ struct task {
     bool has_context;      // the layer that prepares its stack has spoken
 
     uint64_t since;           // it left its thread, or was made; by tasks_clock()
+    uint64_t left_at;         // the stack pointer of its last switch, at a return address
     uint64_t object, most_ns; // of TASK_OP_BLOCK
     struct task_waker woken;
     uint32_t epoch, last_thread;

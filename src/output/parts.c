@@ -130,6 +130,8 @@ struct word ending_word(const char *ending, int64_t exit_status, int64_t signal)
         snprintf(word.text, sizeof word.text, "killed by signal %" PRId64, signal);
     else if (!strcmp(ending, "signaled"))
         word = (struct word){"killed"};
+    else if (!strcmp(ending, "running"))
+        word = (struct word){"still running"};
     else if (!strcmp(ending, "replaced"))
         word = (struct word){"exec"};
     else if (!strcmp(ending, "detached"))

@@ -63,6 +63,14 @@ void print_task_line(struct page *page, const struct report *report);
 void print_task_finding(struct page *page, const struct report *report);
 
 size_t print_search_lines(struct page *page, const struct report *report); // about how many
+// A deadlock, if there is one. Both return about how many lines that took.
+size_t print_deadlock(struct page *page, const struct report *report, size_t most_hops);
+size_t print_deadlock_lines(struct page *page, const struct report *report);
+const char *stance_label(const struct stance_row *row);
+void print_stance_list(struct page *page, const struct report *report, size_t rows);
+void print_controls(struct page *page, const struct report *report, size_t rows);
+struct word word_cost(double fraction);
+
 void print_heap_line(struct page *page, const struct report *report);
 size_t print_memory_lines(struct page *page, const struct report *report); // about how many
 
@@ -85,6 +93,7 @@ bool print_efficiency(struct page *page, const struct report *report, size_t row
 bool print_wait_states(struct page *page, const struct report *report, size_t rows);
 bool print_critical_path(struct page *page, const struct report *report, size_t rows);
 bool print_search(struct page *page, const struct report *report, size_t rows);
+bool print_stances(struct page *page, const struct report *report, size_t rows);
 bool print_functions(struct page *page, const struct report *report, size_t rows);
 bool print_samples(struct page *page, const struct report *report, size_t rows);
 bool print_paths(struct page *page, const struct report *report, size_t rows);

@@ -54,7 +54,7 @@
 static const struct column run[] = {
     IS(TEXT, command), IS(REAL, wall_s), IS(COUNT, processes), IS(COUNT, threads),
     IS(COUNT, events), IS(FLAG, complete), IS(TEXT, ending), IS(NUMBER, exit_status),
-    IS(NUMBER, signal), IS(REAL, events_until_s), IS(MARK, profile_only),
+    IS(NUMBER, signal), IS(REAL, events_until_s), IS(MARK, profile_only), IS(MARK, live),
     IS(TEXT, source), IS(COUNT, size_bytes),
     IS(TEXT, started), IS(TEXT, directory), IS(TEXT, host), IS(TEXT, cpu), IS(TEXT, weft_version),
     IS(TEXT, tool),
@@ -73,6 +73,7 @@ static const struct sheet cost_sources = {
 #define ROW struct cost_row
 static const struct column cost[] = {
     IS(REAL, budget), IS(REAL, predicted), IS(REAL, observed), IS(REAL, added_s),
+    IS(REAL, last_budget),
     IS(FLAG, estimate), IS(REAL, fixed), IS(REAL, trace_all), IS(REAL, budget_to_count),
     IS(REAL, budget_to_trace), AS(FLAG, "calibrated", prices.calibrated), PRICE(inside_s),
     PRICE(outside_s), PRICE(counted_s), PRICE(event_s), PRICE(sample_s), PRICE(monitor_s),
@@ -295,6 +296,7 @@ static const struct column probes[] = {
 #include "output/schema_heap.def"
 #include "output/schema_memory.def"
 #include "output/schema_search.def"
+#include "output/schema_live.def"
 
 #define ROW struct note_row
 static const struct column notes[] = {IS(TEXT, level), IS(TEXT, text), END};
@@ -314,6 +316,10 @@ const struct sheet report_sheets[] = {
     SINGLE(selection, selection),
     SINGLE(thread_time, time),
     SHEET(notes, notes),
+    SINGLE(standstill, standstill),
+    SHEET(cycles, standstill.cycles),
+    PARENT(stances, standstill.stances, "", 1),
+    SHEET(controls, controls),
     SINGLE(diagnosis, diagnosis.summary),
     SHEET(findings, diagnosis.findings),
     SHEET(predictions, diagnosis.predictions),
@@ -408,6 +414,8 @@ struct rows sheet_rows(const struct sheet *sheet, const struct report *report)
         return (struct rows){member, report->tasks.kinds.count > 0};
     if (sheet->columns == heap)
         return (struct rows){member, report->heap.processes.count > 0};
+    if (sheet->columns == standstill)
+        return (struct rows){member, report->standstill.stances.count > 0};
     if (sheet->columns == diagnosis)
         return (struct rows){member, report->diagnosis.present};
     if (sheet->columns == efficiency)

@@ -44,13 +44,18 @@ static void print_run(struct page *page, const struct report *report)
     if (!run->ranks && run->processes > 1)
         snprintf(processes, sizeof processes, " in %s processes", word_count(run->processes).text);
     bool tells_end = !run->tool || run->exit_status >= 0;
-    page_paragraph(page, run->totals_complete ? STYLE_DIM : STYLE_ALARM, "Run      ",
-                   "%s%s, %s%s%s thread%s%s, %s event%s%s", run->attached ? "attached for " : "",
-                   word_seconds(run->wall_s).text,
+    page_paragraph(page,
+                   run->totals_complete ? STYLE_DIM
+                   : run->live          ? STYLE_WARNING
+                                        : STYLE_ALARM,
+                   "Run      ", "%s%s, %s%s%s thread%s%s, %s event%s%s",
+                   run->attached ? "attached for " : "", word_seconds(run->wall_s).text,
                    tells_end ? ending_word(run->ending, run->exit_status, run->signal).text : "",
                    tells_end ? ", " : "", word_count(run->threads).text, plural(run->threads),
                    processes, word_count(run->events).text, plural(run->events),
-                   run->totals_complete ? "" : " (incomplete)");
+                   run->totals_complete ? ""
+                   : run->live          ? " so far"
+                                        : " (incomplete)");
 }
 
 static void print_selection(struct page *page, const struct selection_row *selection)
@@ -178,6 +183,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
     else
         print_cost_lines(page, &report->cost);
 
+    size_t stuck = print_deadlock_lines(page, report);
     size_t searched = print_search_lines(page, report);
     size_t findings = print_top_findings(page, report, rows);
 
@@ -195,7 +201,7 @@ bool print_summary(struct page *page, const struct report *report, size_t rows)
                    1 + table_lines(parallel) + table_lines(regions) + table_lines(locks) +
                    (calls ? RANK_LINES : 0) + table_lines(calls) + 2 * notes + FOOTER_LINES;
     taken += !!tasks + table_lines(tasks) + (report->tasks.summary.finding ? FINDING_LINES : 0);
-    taken += findings + of_memory + searched + !!report->heap.processes.count;
+    taken += findings + of_memory + stuck + searched + !!report->heap.processes.count;
     size_t room = taken + MIN_FUNCTIONS < SCREEN_LINES ? SCREEN_LINES - taken : MIN_FUNCTIONS;
 
     print_hot_spots(page, report, at_most(room, MAX_FUNCTIONS));

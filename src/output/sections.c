@@ -15,6 +15,7 @@ const struct text_section text_sections[TEXT_SECTION_COUNT] = {
     {"efficiency", print_efficiency},
     {"waits", print_wait_states},
     {"critical", print_critical_path},
+    {"stances", print_stances},
     {"search", print_search},
     {"ranks", print_ranks},
     {"calls", print_calls},
@@ -60,10 +61,14 @@ void text_print_report(const struct report *report, const struct text_options *o
     page.has_summary = has_section(options->sections, "summary");
     size_t rows = options->rows ? options->rows : whole ? WHOLE_REPORT_ROWS : CHOSEN_SECTION_ROWS;
     // No choice of sections hides that the figures are incomplete.
-    if (!has_section(options->sections, "summary") && !has_section(options->sections, "notes"))
+    if (!has_section(options->sections, "summary") && !has_section(options->sections, "notes")) {
         VECTOR_EACH (note, &report->notes)
             if (note->rank == NOTE_LOST)
                 print_note(&page, note);
+        if (report->run.live)
+            page_line(&page, STYLE_WARNING, "Still running: these are the first %s.",
+                      word_seconds(report->run.wall_s).text);
+    }
 
     for (size_t i = 0; i < TEXT_SECTION_COUNT; i++) {
         const struct text_section *section = &text_sections[i];

@@ -15,7 +15,7 @@ struct text_section {
     bool (*print)(struct page *page, const struct report *report, size_t rows);
 };
 
-#define TEXT_SECTION_COUNT 28
+#define TEXT_SECTION_COUNT 29
 #define TEXT_ALL_SECTIONS ((1u << TEXT_SECTION_COUNT) - 1)
 #define TEXT_DIAGNOSED_SECTIONS 0x3fu // the first ones show the diagnosis
 extern const struct text_section text_sections[TEXT_SECTION_COUNT];

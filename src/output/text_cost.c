@@ -17,7 +17,7 @@ static const char *const source_labels[COST_SOURCE_LIMIT] = {
 };
 
 // A small cost keeps a digit that is not zero.
-static struct word word_cost(double fraction)
+struct word word_cost(double fraction)
 {
     struct word word = word_percent(fraction);
     if (fraction > 0 && fraction < 0.00005)
@@ -58,7 +58,10 @@ static void print_excuse(struct page *page, const struct cost_row *cost)
 void print_cost_lines(struct page *page, const struct cost_row *cost)
 {
     char budget[64] = "no budget", predicted[64] = "";
-    if (isfinite(cost->budget))
+    if (isfinite(cost->last_budget))
+        snprintf(budget, sizeof budget, "budget %.3g%% on average, %g%% at last",
+                 cost->budget * 100, cost->last_budget * 100);
+    else if (isfinite(cost->budget))
         snprintf(budget, sizeof budget, "budget %g%%", cost->budget * 100);
     if (isfinite(cost->predicted))
         snprintf(predicted, sizeof predicted, "predicted %s, ", word_cost(cost->predicted).text);
@@ -249,6 +252,7 @@ bool print_cost(struct page *page, const struct report *report, size_t rows)
     rows = page->brief ? BRIEF_ROWS : rows;
     print_sources(page, report);
     print_over_time(page, report);
+    print_controls(page, report, rows);
     print_thread_costs(page, report, rows);
     print_limited(page, report, rows);
     print_budgets(page, report);

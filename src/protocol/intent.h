@@ -18,7 +18,7 @@ struct intent {
 };
 
 struct intents {
-    // A lock with no owner field that the thread found taken, until it has it: its raw_object(),
+    // A lock with no owner field that the thread has asked for, until it has it: its raw_object(),
     // and the address of a 32-bit word with its holder's tid, or 0.
     uint64_t lock, holder_at;
 

@@ -25,7 +25,7 @@ bool loader_require(struct loader *loader, enum defs_table table, uint64_t id)
 {
     static const union def_row blank;
     size_t count = defs_count(loader->defs, table);
-    if (id < count)
+    if (id < count || !id) // a number that is no table has not even a blank row
         return true;
     if (table == DEFS_RUN || id - count >= loader->placeholders_left)
         return false;

@@ -197,7 +197,7 @@ static bool read_files(struct part *part, struct source *totals, bool skips_even
         note_files(part, totals, foreign_events);
         listing_finish(part);
     }
-    if (lost_rows)
+    if (lost_rows && (part->has_link || !part->is_live)) // or they have yet to be written
         defs_note(&part->defs, NOTE_LOST, "%zu definitions are lost, and with them their names",
                   lost_rows);
     if (!trusted && !part->is_live && part->defs.anchors.count < 3)

@@ -265,6 +265,11 @@ static bool open_folder(const char *path, bool skips_events, struct trace **out,
     vector_fini(&numbers);
     if (!opened)
         return weft_add_context(err, "cannot read %s", path);
+    if (trace_live_parts(trace))
+        defs_note(trace->defs, NOTE_MISSING,
+                  "the recording is still being written: it reaches to %.3f s, and calls that are "
+                  "open count up to then",
+                  (double)defs_run(trace->defs)->end * defs_seconds_per_tick(trace->defs));
     *out = trace;
     trace = NULL; // the caller owns it now
     return true;

@@ -15,6 +15,7 @@ const OPEN_SOURCES = 2; // the first findings show their lines at once
 
 /** @param {Row} run */
 function endingOf(run) {
+  if (run.live) return 'still running';
   if (run.signal) return `ended by signal ${run.signal}`;
   if (!run.complete) return 'the recording is incomplete';
   return run.exit_status === undefined ? '' : `exit status ${run.exit_status}`;
@@ -138,6 +139,29 @@ function findingsCard(recording) {
 }
 
 /** @param {Recording} recording */
+function stancesCard(recording) {
+  const { run, standstill } = recording.report;
+  if (!standstill || !(run.live || standstill.waiting)) return false;
+  const columns = [
+    textColumn('Who', (row) => row.label, 'name'),
+    textColumn('State', (row) => (row.stuck ? 'stuck' : row.state)),
+    timeColumn('For at least', 'for_s'),
+    textColumn('In', (row) => row.call ?? ''),
+    textColumn('At', (row) => `${row.function ?? ''} ${placeOf(row)}`),
+    textColumn('Waits for', (row) => row.waits_for ?? ''),
+  ];
+  const cycles = recording.rows('cycles').map((row) => row.text);
+  const verdict = standstill.deadlock === 'certain' ? 'Deadlock' : 'Possible deadlock';
+  const texts = cycles.length || !standstill.text ? cycles : [standstill.text];
+  return card(
+    run.live ? 'Where each thread is now' : 'Where each thread was at the end',
+    recording.cutNote('stances'),
+    texts.map((text) => el('p', { class: 'caution' }, `${verdict}: ${text}`)),
+    new Table(columns, recording.rows('stances'), { pageRows: TOP_ROWS }).element,
+  );
+}
+
+/** @param {Recording} recording */
 function criticalCard(recording) {
   const rows = recording.rows('critical_path');
   const most = Math.max(...rows.map((row) => row.seconds));
@@ -185,6 +209,7 @@ function build(recording) {
     { class: 'page' },
     losses.map((note) => el('p', { class: 'caution' }, note.text)),
     summary(recording),
+    stancesCard(recording),
     findingsCard(recording),
     el('div', { class: 'halves' }, criticalCard(recording), profileCard(recording)),
     others.length > 0 &&

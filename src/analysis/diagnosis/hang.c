@@ -1,4 +1,4 @@
-// A run that was killed some time after all of its threads had stopped working.
+// A run that is deadlocked, or was killed some time after all of its threads had stopped working.
 #include "analysis/diagnosis/evidence.h"
 #include "analysis/diagnosis/suspects.h"
 
@@ -45,7 +45,12 @@ static const char *list_stuck(struct inquiry *inquiry)
                               : report_printf(report, "%s.", text);
 }
 
-bool hang_find(struct inquiry *inquiry, struct finding_row *row)
+#define REMEDY                                                                                \
+    "Look for locks that are taken in different orders, a receive or collective that a peer " \
+    "never "                                                                                  \
+    "matches, a missed notification, or a peer that had died."
+
+static bool find_halt(struct inquiry *inquiry, struct finding_row *row)
 {
     const struct course_thread *all = inquiry->course.threads;
     uint64_t halt = 0;
@@ -86,8 +91,7 @@ bool hang_find(struct inquiry *inquiry, struct finding_row *row)
                               word_seconds(halt_s).text, evidence_thread(inquiry, last),
                               evidence_spot(inquiry, &spot)),
         .evidence = list_stuck(inquiry),
-        .remedy = "Look for locks that are taken in different orders, a receive or collective that "
-                  "a peer never matches, a missed notification, or a peer that had died.",
+        .remedy = REMEDY,
         .seconds = halt_s,
         .thread = last,
         .id = inquiry_thread_name(inquiry, last),
@@ -95,4 +99,43 @@ bool hang_find(struct inquiry *inquiry, struct finding_row *row)
         .end_s = (double)all[last].end * inquiry->tick_s,
     };
     return true;
+}
+
+// While some thread works on, a deadlock of the others is not what the run's time went on.
+static bool find_deadlock(struct inquiry *inquiry, struct finding_row *row)
+{
+    const struct standstill *standstill = &inquiry->report->standstill;
+    if (standstill->deadlock_id < DEADLOCK_POSSIBLE || inquiry->is_cut ||
+        inquiry->scope->end != UINT64_MAX || inquiry->scope->regions)
+        return false;
+    double end_s = (double)inquiry->end * inquiry->tick_s, halt_s = standstill->for_s;
+    VECTOR_EACH (stance, &standstill->stances) {
+        if (stance->state_id == STANCE_RUNNING)
+            return false;
+        halt_s = stance->stuck ? fmin(halt_s, stance->for_s) : halt_s;
+    }
+    const struct stance_row *first = standstill->stances.items;
+    halt_s = fmin(halt_s, (double)(inquiry->end - inquiry->begin) * inquiry->tick_s);
+    *row = (struct finding_row){
+        .kind = "hang",
+        .function = first->at.function,
+        .at = first->at,
+        .text = report_printf(inquiry->report, "The run %s: no thread worked in its last %s.",
+                              standstill->deadlock_id == DEADLOCK_CERTAIN ? "has hung in a deadlock"
+                                                                          : "seems to have hung",
+                              word_seconds(halt_s).text),
+        .evidence = standstill->text,
+        .remedy = REMEDY,
+        .seconds = halt_s,
+        .thread = first->thread,
+        .id = first->id,
+        .begin_s = end_s - halt_s,
+        .end_s = end_s,
+    };
+    return true;
+}
+
+bool hang_find(struct inquiry *inquiry, struct finding_row *row)
+{
+    return find_deadlock(inquiry, row) || find_halt(inquiry, row);
 }

@@ -71,7 +71,9 @@ void sheet_write_definitions(const struct sheet *sheet, FILE *out)
     VECTOR_EACH (id, &sheet->order)
         fprintf(out, PRV_OWN_COMMENT OWN_ROW "%u\n", *id < defs->threads.count ? *id : 0);
     for (enum defs_table table = DEFS_RUN; table < DEFS_TABLE_LIMIT; table++) {
-        bool is_wanted = table != DEFS_MAPPING && (table != DEFS_COST || !is_part(sheet));
+        bool is_wanted = table != DEFS_MAPPING &&
+                         ((table != DEFS_STANCE && table != DEFS_TIE) || !is_part(sheet)) &&
+                         (table != DEFS_COST || !is_part(sheet));
         is_wanted &= table != DEFS_EXPERIMENT || !is_part(sheet);
         for (size_t id = 1; is_wanted && id < defs_count(defs, table); id++) {
             union def_row row;

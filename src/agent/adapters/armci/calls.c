@@ -1,5 +1,6 @@
 // The wrappers of ARMCI's calls, from calls.def.
 #include "agent/adapters/armci/armci.h"
+#include "agent/intent.h"
 
 #define COMEX_SCOPE_ALL 333
 
@@ -120,21 +121,30 @@ static void mutexes_freed(struct exchange *x)
     mutexes = 0;
 }
 
+static struct intent lock_of(int mutex, int process)
+{
+    return intent_to_lock(mutexes, armci_peer(process), (uint32_t)mutex, false);
+}
+
 static void note_mutex(struct exchange *x, int mutex, int process, enum rma_lock_step step)
 {
     if (!mutexes && armci_world && agent_started_late())
         mutexes_name(0, 0);
+    intents_follow_lock(x, lock_of(mutex, process), step);
     EXCHANGE_RECORD(x, RMA_LOCK, mutexes, armci_peer(process), (uint32_t)mutex, step, false);
 }
 
 // Whatever a call returns is in one register, so `long` passes it on.
-#define CALL(symbol, name, state, group, params, args, ...)           \
+#define CALL(symbol, name, state, group, params, args, ...) \
+    AROUND(symbol, name, state, group, params, args, , __VA_ARGS__)
+#define AROUND(symbol, name, state, group, params, args, before, ...) \
     static EXCHANGE_API(api_##symbol, name, ARMCI, state, group);     \
     GROUP_WRAPPER(GROUP_##group, armci, long, symbol, params)         \
     {                                                                 \
         struct exchange x;                                            \
         if (!exchange_enter(&x, &api_##symbol, as_program(CALLER()))) \
             return real_##symbol args;                                \
+        before;                                                       \
         long result = real_##symbol args;                             \
         exchange_return(&x);                                          \
         __VA_ARGS__;                                                  \

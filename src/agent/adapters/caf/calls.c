@@ -1,5 +1,6 @@
 // The wrappers of OpenCoarrays' calls, from calls.def.
 #include "agent/adapters/caf/caf.h"
+#include "agent/intent.h"
 
 #include "agent/stripes.h"
 
@@ -46,7 +47,7 @@ static void note_section(struct exchange *x, enum rma_operation operation, struc
         return;
     struct elements elements = {{list_elements}, NULL};
     struct access access = {.operation = operation,
-.scatter = &elements.scatter,
+                            .scatter = &elements.scatter,
                             .target = caf_image(image),
                             .bytes = section.elements * section.element_bytes,
                             .done = operation == RMA_PUT ? RMA_DONE_REMOTELY : RMA_DONE_LOCALLY};
@@ -148,10 +149,17 @@ static void atomic(struct exchange *x, enum rma_operation operation, const void 
                                         offset, (uint64_t)kind, .done = RMA_DONE_REMOTELY});
 }
 
+static struct intent lock_of(const void *token, size_t index, int image)
+{
+    const struct coarray *lock = caf_coarray(token);
+    return intent_to_lock(window_of(lock), owner_of(lock, image), index, false);
+}
+
 static void lock_step(struct exchange *x, const void *token, size_t index, int image,
                       enum rma_lock_step step)
 {
     const struct coarray *lock = caf_coarray(token);
+    intents_follow_lock(x, lock_of(token, index, image), step);
     EXCHANGE_RECORD(x, RMA_LOCK, window_of(lock), owner_of(lock, image), index, step, false);
 }
 

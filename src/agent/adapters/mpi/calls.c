@@ -55,6 +55,10 @@
     struct envelope name;                 \
     envelope_address(&name, comm, rank, tag, place)
 
+#define EXPECTS(kind, rank, tag)                                                     \
+    struct intents *intents = intents_are_wanted(&x) ? mpi_intents(&x, 0, 0) : NULL; \
+    mpi_intend_message(intents, TIE_##kind, comm, rank, tag)
+
 #define SEND_PARAMS \
     const void *buffer, COUNT count, MPI_Datatype type, int rank, int tag, MPI_Comm comm
 #define RECEIVE_PARAMS \
@@ -69,7 +73,7 @@
 
 // A mode of sending: blocking, non-blocking and persistent.
 #define SEND(name, immediate)                                                                   \
-    AROUND(SIZED(name), SYNC, MESSAGE, (SEND_PARAMS), (MESSAGE_ARGS),                           \
+    AROUND(SIZED(name), SYNC, MESSAGE, (SEND_PARAMS), (MESSAGE_ARGS), EXPECTS(SEND, rank, tag); \
            ADDRESSED(to, rank, tag, mpi_send_place), mpi_sent(&x, result, &to, count, type))    \
     CALL(SIZED(immediate), SYNC, MESSAGE, (SEND_PARAMS, MPI_Request * request),                 \
          (MESSAGE_ARGS, request), mpi_send_started(&x, comm, rank, tag, count, type, *request)) \
@@ -95,6 +99,8 @@ static void swap_started(struct exchange *x, MPI_Comm comm, int source, int tag,
 #define SWAP(name, immediate, params, args)                                                        \
     AROUND(SIZED(name), SYNC, MESSAGE, (ALL params, MPI_Status * status), (ALL args, status),      \
            NEEDS_STATUS;                                                                           \
+           EXPECTS(RECEIVE, source, source_tag);                                                   \
+           mpi_intend_message(intents, TIE_SEND, comm, rank, tag);                                 \
            ADDRESSED(to, rank, tag, mpi_send_place);                                               \
            ADDRESSED(from, source, source_tag, mpi_receive_place),                                 \
            (mpi_sent(&x, result, &to, count, type), mpi_received(&x, result, &from, status)))      \
@@ -123,7 +129,8 @@ static void swap_started(struct exchange *x, MPI_Comm comm, int source, int tag,
 
 // Blocking, non-blocking and persistent. Each takes `comm` after these parameters.
 #define COLLECTIVE(name, immediate, operation, params, args, root, out, in)                     \
-    AROUND(SIZED(name), SYNC, COLLECTIVE, (ALL params MPI_Comm comm), (ALL args comm), ,        \
+    AROUND(SIZED(name), SYNC, COLLECTIVE, (ALL params MPI_Comm comm), (ALL args comm),          \
+           mpi_intend_meeting(&x, comm, COLLECTIVE_##operation, root),                          \
            if (mpi_took_effect(result)) COLLECTED(operation, root, out, in, NULL, false))       \
     CALL(SIZED(immediate), SYNC, COLLECTIVE, (ALL params MPI_Comm comm, MPI_Request * request), \
          (ALL args comm, request), COLLECTED(operation, root, out, in, request, false))         \
@@ -166,10 +173,17 @@ static void swap_started(struct exchange *x, MPI_Comm comm, int source, int tag,
 
 // Communicators. The new one is `*made`.
 
-#define MAKES(name, params, args, descent, ...) \
-    CALL(name, SYNC, NONE, params, args,        \
-         mpi_communicator_made(&x,              \
-                               (&(struct birth){DESCENT_##descent, .made = *made, __VA_ARGS__})))
+static void intend_birth(const struct exchange *x, const struct birth *birth)
+{
+    if (birth->descent <= DESCENT_DERIVED)
+        mpi_intend_meeting(x, birth->parent, COLLECTIVE_CREATE, NO_ROOT);
+}
+
+#define MAKES(name, params, args, descent, ...)                                                   \
+    AROUND(name, SYNC, NONE, params, args,                                                        \
+           intend_birth(&x, &(struct birth){DESCENT_##descent, .has_rival = false, __VA_ARGS__}), \
+           if (result == MPI_SUCCESS) mpi_communicator_made(                                      \
+               &x, (&(struct birth){DESCENT_##descent, .made = *made, __VA_ARGS__})))
 
 #if MPI_VERSION >= 4
 static uint64_t salt_of(const char *tag)

@@ -176,8 +176,10 @@ static inline void record(struct exchange *x, struct mailbox *box, struct collec
         c->request = exchange_new_request();
         books_open();
         struct pending *request = request_add(MPI_KEY(*handle), WORK_COLLECTIVE, NULL);
-        if (request)
+        if (request) {
             request->id = c->request;
+            request->collective = *c;
+        }
         books_close();
     }
     exchange_collective(x, c);

@@ -180,6 +180,7 @@ MPI_CALL(Wait, SYNC, MESSAGE, (MPI_Request * handle, MPI_Status *status))
     struct claim claim = CLAIM(handle);
     MPI_Status spare;
     status = status_or(status, &spare);
+    mpi_intend_requests(&x, 1, handle, 0);
     return end_one(&x, real_PMPI_Wait(handle, status), claim, handle, status);
 }
 
@@ -191,6 +192,7 @@ MPI_CALL(Test, SYNC, MESSAGE, (MPI_Request * handle, int *flag, MPI_Status *stat
     struct claim claim = CLAIM(handle);
     MPI_Status spare;
     status = status_or(status, &spare);
+    mpi_intend_requests(&x, 1, handle, 0);
     int result = real_PMPI_Test(handle, flag, status);
     if (result != MPI_SUCCESS || *flag)
         return end_one(&x, result, claim, handle, status);
@@ -395,6 +397,7 @@ MPI_CALL(Waitall, SYNC, MESSAGE, (int count, MPI_Request *handles, MPI_Status *s
         return real_PMPI_Waitall(count, handles, statuses);
     struct batch batch;
     batch_begin(&batch, count, handles, statuses);
+    mpi_intend_requests(&x, count, handles, 0);
     int result = real_PMPI_Waitall(count, handles, batch.statuses);
 #ifdef OPEN_MPI
     for (int i = 0; result == MPI_SUCCESS && batch.statuses != statuses && i < count; i++)
@@ -413,6 +416,7 @@ MPI_CALL(Testall, SYNC, MESSAGE, (int count, MPI_Request *handles, int *flag, MP
         return real_PMPI_Testall(count, handles, flag, statuses);
     struct batch batch;
     batch_begin(&batch, count, handles, statuses);
+    mpi_intend_requests(&x, count, handles, 0);
     int result = real_PMPI_Testall(count, handles, flag, batch.statuses);
     if (result == MPI_SUCCESS && !*flag)
         return batch_missed(&batch, &x);
@@ -428,6 +432,7 @@ MPI_CALL(Waitany, SYNC, MESSAGE, (int count, MPI_Request *handles, int *index, M
         return real_PMPI_Waitany(count, handles, index, status);
     struct batch batch;
     batch_begin(&batch, count, handles, status);
+    mpi_intend_requests(&x, count, handles, STANCE_ANY);
     int result = real_PMPI_Waitany(count, handles, index, batch.statuses);
     return batch_end(&batch, &x, result, mpi_took_effect(result), index);
 }
@@ -440,6 +445,7 @@ MPI_CALL(Testany, SYNC, MESSAGE,
         return real_PMPI_Testany(count, handles, index, flag, status);
     struct batch batch;
     batch_begin(&batch, count, handles, status);
+    mpi_intend_requests(&x, count, handles, STANCE_ANY);
     int result = real_PMPI_Testany(count, handles, index, flag, batch.statuses);
     if (result == MPI_SUCCESS && !*flag)
         return batch_missed(&batch, &x);
@@ -454,6 +460,7 @@ MPI_CALL(Waitsome, SYNC, MESSAGE,
         return real_PMPI_Waitsome(count, handles, ended, indices, statuses);
     struct batch batch;
     batch_begin(&batch, count, handles, statuses);
+    mpi_intend_requests(&x, count, handles, STANCE_ANY);
     int result = real_PMPI_Waitsome(count, handles, ended, indices, batch.statuses);
     return batch_end(&batch, &x, result, batch.count && has_statuses(result) ? *ended : 0, indices);
 }
@@ -466,6 +473,7 @@ MPI_CALL(Testsome, SYNC, MESSAGE,
         return real_PMPI_Testsome(count, handles, ended, indices, statuses);
     struct batch batch;
     batch_begin(&batch, count, handles, statuses);
+    mpi_intend_requests(&x, count, handles, STANCE_ANY);
     int result = real_PMPI_Testsome(count, handles, ended, indices, batch.statuses);
     if (result == MPI_SUCCESS && batch.count && !*ended)
         return batch_missed(&batch, &x);

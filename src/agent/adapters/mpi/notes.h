@@ -1,7 +1,7 @@
 // What the rows of calls.def do around their real calls.
 #pragma once
 
-#include "agent/adapters/mpi/abi.h"
+#include "agent/adapters/mpi/intents.h"
 
 // Whether the handle is one that the library shares among operations that have finished at once.
 #ifdef OPEN_MPI

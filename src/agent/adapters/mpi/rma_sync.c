@@ -15,7 +15,8 @@ static void note_fence(struct exchange *x, int hints, MPI_Win handle)
     mpi_window_met(x, window, COLLECTIVE_BARRIER, (may_pass ? 0 : SYNC_PROCESSES) | SYNC_MEMORY);
 }
 
-RMA_CALL(Win_fence, SYNC, COLLECTIVE, (int hints, MPI_Win handle), (hints, handle),
+RMA_WAIT(Win_fence, SYNC, COLLECTIVE, (int hints, MPI_Win handle), (hints, handle),
+         mpi_intend_window(&x, mpi_known_window(handle), COLLECTIVE_BARRIER),
          note_fence(&x, hints, handle))
 
 // Post, start, complete and wait.
@@ -102,7 +103,7 @@ MPI_CALL(Win_test, SYNC, RMA, (MPI_Win handle, int *flag))
     return result;
 }
 
-// Locks and flushes. They keep no books, so a call that is not traced has nothing to do.
+// Locks and flushes.
 
 struct scope {
     uint64_t window; // 0 if there is nothing to record
@@ -119,9 +120,20 @@ static inline struct scope scope_of(const struct exchange *x, MPI_Win handle, in
                           rank == EVERY_RANK ? PEER_ALL : communicator_peer(window->members, rank)};
 }
 
+// Its scope is 0 if there is no such lock.
+static inline struct intent lock_of(MPI_Win handle, int rank, bool is_shared)
+{
+    const struct window *window = rank != MPI_PROC_NULL ? mpi_known_window(handle) : NULL;
+    if (!window)
+        return (struct intent){0};
+    uint32_t target = rank == EVERY_RANK ? PEER_ALL : communicator_peer(window->members, rank);
+    return intent_to_lock(window->key, target, 0, is_shared);
+}
+
 // The library may take the lock at any time until the unlock, and does not say when.
 static void note_lock(struct exchange *x, MPI_Win handle, int rank, bool is_shared)
 {
+    intents_follow_lock(x, lock_of(handle, rank, is_shared), RMA_LOCK_REQUEST);
     struct scope scope = scope_of(x, handle, rank);
     if (scope.window)
         EXCHANGE_RECORD(x, RMA_LOCK, scope.window, scope.target, 0, RMA_LOCK_REQUEST, is_shared);
@@ -138,6 +150,7 @@ static struct scope note_flush(struct exchange *x, MPI_Win handle, int rank,
 
 static void note_unlock(struct exchange *x, MPI_Win handle, int rank)
 {
+    intents_follow_lock(x, lock_of(handle, rank, false), RMA_LOCK_RELEASE);
     struct scope scope = note_flush(x, handle, rank, RMA_DONE_REMOTELY);
     if (scope.window)
         EXCHANGE_RECORD(x, RMA_LOCK, scope.window, scope.target, 0, RMA_LOCK_RELEASE,
@@ -151,14 +164,18 @@ static void note_sync(struct exchange *x, MPI_Win handle)
         EXCHANGE_RECORD(x, RMA_SYNC, scope.window, books.world_rank, RMA_SYNC_MEMORY, 0);
 }
 
-#define ON_ONE(name, note) \
-    RMA_CALL(name, SYNC, RMA, (int rank, MPI_Win handle), (rank, handle), note)
-#define ON_ALL(name, note) RMA_CALL(name, SYNC, RMA, (MPI_Win handle), (handle), note)
+#define ON_ONE(name, note)                                                \
+    RMA_WAIT(name, SYNC, RMA, (int rank, MPI_Win handle), (rank, handle), \
+             intend(&x, lock_of(handle, rank, false)), note)
+#define ON_ALL(name, note)                                \
+    RMA_WAIT(name, SYNC, RMA, (MPI_Win handle), (handle), \
+             intend(&x, lock_of(handle, EVERY_RANK, true)), note)
 
-RMA_CALL(Win_lock, SYNC, RMA, (int kind, int rank, int hints, MPI_Win handle),
-         (kind, rank, hints, handle), note_lock(&x, handle, rank, kind == MPI_LOCK_SHARED))
-RMA_CALL(Win_lock_all, SYNC, RMA, (int hints, MPI_Win handle), (hints, handle),
-         note_lock(&x, handle, EVERY_RANK, true))
+RMA_WAIT(Win_lock, SYNC, RMA, (int kind, int rank, int hints, MPI_Win handle),
+         (kind, rank, hints, handle), intend(&x, lock_of(handle, rank, kind == MPI_LOCK_SHARED)),
+         note_lock(&x, handle, rank, kind == MPI_LOCK_SHARED))
+RMA_WAIT(Win_lock_all, SYNC, RMA, (int hints, MPI_Win handle), (hints, handle),
+         intend(&x, lock_of(handle, EVERY_RANK, true)), note_lock(&x, handle, EVERY_RANK, true))
 ON_ONE(Win_unlock, note_unlock(&x, handle, rank))
 ON_ALL(Win_unlock_all, note_unlock(&x, handle, EVERY_RANK))
 ON_ONE(Win_flush, note_flush(&x, handle, rank, RMA_DONE_REMOTELY))

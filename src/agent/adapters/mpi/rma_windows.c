@@ -253,6 +253,8 @@ MPI_CALL(Win_free, SYNC, NONE, (MPI_Win * handle))
     bool has_region = MPI_ENTER(&x, Win_free);
     uint64_t key = handle ? MPI_KEY(*handle) : 0;
     struct window *window = handles_put(&mpi_windows, key, NULL);
+    if (has_region)
+        mpi_intend_window(&x, window, COLLECTIVE_DESTROY);
     int result = real_PMPI_Win_free(handle);
     if (has_region) {
         exchange_return(&x);

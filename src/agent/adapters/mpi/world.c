@@ -95,7 +95,11 @@ bool mpi_world_group(MPI_Group *group)
 
 static _Atomic bool is_started;
 
-void mpi_world_renew(void) { is_started = false; books.world_size = 0; mpi_world_start();
+void mpi_world_renew(void)
+{
+    is_started = false;
+    books.world_size = 0;
+    mpi_world_start();
 }
 
 void mpi_world_start(void)
@@ -150,6 +154,8 @@ MPI_CALL(Finalize, SYNC, NONE, (void))
     if (!MPI_ENTER(&x, Finalize))
         return real_PMPI_Finalize();
     struct mailbox *world = is_initialised() ? mpi_mailbox(mpi_world_handle()) : NULL;
+    if (world)
+        intend(&x, intent_to_meet(world->communicator->key, COLLECTIVE_DESTROY, PEER_NONE));
     int result = real_PMPI_Finalize();
     exchange_return(&x);
     if (world && result == MPI_SUCCESS) {

@@ -138,6 +138,16 @@ static bool locker_sees(uint64_t object)
     return true;
 }
 
+// For the monitor, in case the wait never ends. An object of 0 says that it has.
+static void tell_intent(uint64_t object, const _Atomic uint32_t *holder)
+{
+    struct ring *ring = thread_self->ring;
+    if (ring) {
+        ring->intents.holder_at = (uintptr_t)holder;
+        ring->intents.lock = object;
+    }
+}
+
 void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
 {
     union users users;
@@ -147,9 +157,12 @@ void lock_ask(const struct api *api, uint64_t object, uintptr_t site)
     if (!slot_join(object, &users)) {
         locker.asking = ASKING_UNTRACKED;
         locker.holder = 0;
+        tell_intent(object, NULL);
         locker.wait.began = cpu_cycles();
         return;
     }
+    // Even a lock that looks free may go to a thread that asks later.
+    tell_intent(object, &slot_of(object)->holder);
     if (!users.count)
         return;
     locker.holder = atomic_load_explicit(&slot_of(object)->holder, memory_order_relaxed);
@@ -208,6 +221,7 @@ void lock_hold(const struct api *api, uint64_t object, uintptr_t site)
 {
     if (locker.asking == ASKING_UNSEEN)
         return;
+    tell_intent(0, NULL);
     if (locker.asking != ASKING_UNTRACKED)
         slot_claim(object);
     if (locker.asking == ASKING_WAITING) {
@@ -237,6 +251,7 @@ void lock_reenter(const struct api *api, uint64_t object)
 {
     if (locker.asking == ASKING_UNSEEN)
         return;
+    tell_intent(0, NULL);
     if (locker.asking != ASKING_UNTRACKED)
         slot_leave(object);
     if (locker.asking != ASKING_WAITING) {

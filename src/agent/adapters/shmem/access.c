@@ -178,10 +178,9 @@ static void leave_lock(struct exchange *x, long address, enum rma_lock_step step
     exchange_return(x);
     if (step == RMA_LOCK_RELEASE)
         note_quiet(x, 0);
-    if (exchange_is_traced(x)) {
-        struct place place = place_of(address);
-        EXCHANGE_RECORD(x, RMA_LOCK, place.window, PEER_NONE, place.offset, step, false);
-    }
+    struct place place = place_of(address);
+    intents_follow_lock(x, intent_to_lock(place.window, PEER_NONE, place.offset, false), step);
+    EXCHANGE_RECORD(x, RMA_LOCK, place.window, PEER_NONE, place.offset, step, false);
     exchange_leave(x);
 }
 
@@ -190,6 +189,10 @@ static long lock_step(const struct shmem_call *call, enum rma_lock_step step)
     struct exchange x;
     if (!enter(&x, call))
         return call_real(call);
+    if (step == RMA_LOCK_ACQUIRE) {
+        struct place place = place_of(call->words[0]);
+        intend(&x, intent_to_lock(place.window, PEER_NONE, place.offset, false));
+    }
     long result = call_real(call);
     leave_lock(&x, call->words[0], step);
     return result;

@@ -93,9 +93,10 @@ static long follow(const struct shmem_call *call, struct shmem_row row, bool is_
     struct exchange x;
     if (!is_followed(call) || !exchange_enter(&x, call->api, call->caller))
         return call_real(call);
+    struct communicator *members = is_on_world ? shmem.world : active_set(call->words + row.index);
+    intend(&x, intent_to_meet(members ? members->key : 0, row.operation, PEER_NONE));
     long result = call_real(call);
     exchange_return(&x);
-    struct communicator *members = is_on_world ? shmem.world : active_set(call->words + row.index);
     if (row.done)
         note_quiet(&x, 0);
     if (members) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/adapters/segments.h"
+#include "agent/intent.h"
 
 #define CALL_WORDS 9
 

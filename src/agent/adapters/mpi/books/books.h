@@ -16,6 +16,7 @@ struct books {
     uint32_t turn; // how often they have gone out or come back; odd while they are out
     _Atomic uint64_t requests_made;
     _Atomic uint32_t open_transfers; // requests on files; it may be read at any time
+    size_t listed;                   // requests that have a handle
     uint32_t world_rank;
     uint32_t world_size; // 0 unless there is an MPI_COMM_WORLD
 };

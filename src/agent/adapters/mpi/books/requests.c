@@ -8,7 +8,6 @@ struct books books = {.is_threaded = true}; // until the library has said
 static struct pending *first_chains[1 << FIRST_CHAIN_BITS];
 static struct pending **chains = first_chains;
 static unsigned chain_bits = FIRST_CHAIN_BITS;
-static size_t listed;
 static struct pending *spares;
 
 static inline struct pending **chain_of(uint64_t handle)
@@ -39,7 +38,7 @@ static COLD void chains_grow(void)
 
 static inline void enlist(struct pending *request, uint64_t handle)
 {
-    if (UNLIKELY(++listed >> chain_bits))
+    if (UNLIKELY(++books.listed >> chain_bits))
         chains_grow();
     request->handle = handle;
     request->serial = books_stamp() + 1;
@@ -57,7 +56,7 @@ static inline void unlist(struct pending *request)
     while (*link != request)
         link = &(*link)->next;
     *link = request->next;
-    listed--;
+    books.listed--;
 }
 
 static inline struct pending *take(enum request_work work, struct mailbox *box)
@@ -133,7 +132,7 @@ void books_lose_transfer(void)
 static void forget_requests(bool keeps_persistent)
 {
     books.open_transfers = 0;
-    for (size_t i = 0; listed && i < (size_t)1 << chain_bits; i++)
+    for (size_t i = 0; books.listed && i < (size_t)1 << chain_bits; i++)
         for (struct pending *request = chains[i], *next; request; request = next) {
             next = request->next;
             if (request->id && (request->work == WORK_RECEIVE || request->work == WORK_SWAP))

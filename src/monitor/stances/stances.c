@@ -1,0 +1,315 @@
+// When a thread is looked at, and how the rows reach the definitions.
+#include "monitor/stances/outside.h"
+
+#include "base/hash.h"
+#include "format/schema.h"
+#include "monitor/procfs.h"
+#include "monitor/stream.h"
+
+#include <math.h>
+
+#define LOOK_NS 100e6
+#define PATIENCE_NS 250e6 // before a thread is examined while others of its process move on
+#define MOST_GAP_NS 2000e6
+#define LOOK_SHARE 0.1 // of the budget, for examining; the rest of the threads have to wait
+#define LEAST_WORK_NS 500e3
+#define NEWS_NS 500e6
+#define MOST_KEPT 65536
+#define MOST_KEPT_UNLESS_WAITING 1024
+#define PROCFS_THREADS 20
+
+static double ticks_of(const struct monitor *monitor, double ns)
+{
+    return ns * monitor->governor.ticks_per_ns;
+}
+
+// It changes with every call that is seen, but for the polls of one loop.
+static uint64_t progress_of(const struct stream *stream)
+{
+    const struct ring *ring = stream->ring;
+    const uint64_t words[] = {stream->block, stream->slot, ring->freed, stream->counts.steps,
+                              ring->loop.count ? ring->loop.began : stream->counts.exchanges};
+    uint64_t mixed = 0;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        mixed = hash_bits(mixed + words[i], 64);
+    return mixed;
+}
+
+static bool follow_progress(struct stream *stream, uint64_t now)
+{
+    struct thread_stance *stance = &stream->stance;
+    uint64_t progress = progress_of(stream);
+    stance->is_still = stance->still_since && progress == stance->progress;
+    if (!stance->is_still) {
+        stance->progress = progress;
+        stance->still_since = now;
+        stance->is_examined = stance->wants_sample = false;
+        stance->due = 0;
+    }
+    return stance->is_still;
+}
+
+static bool has_tie(const struct thread_stance *stance, enum tie_kind kind)
+{
+    return stance->ties.count && stance->ties.items[0].kind == kind;
+}
+
+// With no hook's word, it has stayed only if a second look finds it in the same place.
+static void examine(struct monitor *monitor, struct stream *stream, const struct system_call *call,
+                    const struct timer_sample *sample, bool has_run)
+{
+    struct thread_stance *stance = &stream->stance;
+    struct def_stance before = stance->row;
+    tie_rows ties = stance->ties;
+    stance->ties = (tie_rows){0};
+    waits_examine(monitor, stream, call, sample);
+    struct def_stance *row = &stance->row;
+    bool differs = before.state != row->state || before.frame != row->frame || has_run ||
+                   ties.count != stance->ties.count ||
+                   (ties.count &&
+                    memcmp(ties.items, stance->ties.items, ties.count * sizeof *ties.items) != 0);
+    // Being killed wakes a thread and takes its memory away, which must not spoil the last look.
+    if (stance->is_examined && differs && outside_is_dying(stream)) {
+        vector_fini(&stance->ties);
+        stance->ties = ties;
+        *row = before;
+        return;
+    }
+    vector_fini(&ties);
+    bool is_same = stance->is_examined && !has_run && before.frame == row->frame &&
+                   before.call == row->call && before.state == row->state;
+    if (!row->region) {
+        row->since = is_same ? before.since : clock_ticks(monitor->clock);
+        row->flags |= is_same ? 0 : STANCE_STALE;
+    }
+    stance->is_examined = true;
+}
+
+void stances_see_sample(struct monitor *monitor, struct stream *stream,
+                        const struct timer_sample *sample)
+{
+    stream->stance.wants_sample = false;
+    if (progress_of(stream) == stream->stance.progress)
+        examine(monitor, stream, &(struct system_call){0}, sample, false);
+}
+
+static void look_at(struct monitor *monitor, struct stream *stream, uint64_t now)
+{
+    struct thread_stance *stance = &stream->stance;
+    const struct def_stance *row = &stance->row;
+    bool is_sure = stance->is_examined && !(row->flags & STANCE_STALE);
+    double age = (double)now - (double)(stance->is_examined ? row->since : now);
+    stance->due = now + whole_number(fmin(age / 2, ticks_of(monitor, MOST_GAP_NS)));
+    // A hooked call would say when it returns. Only its lock can change hands meanwhile.
+    bool may_change = has_tie(stance, TIE_LOCK) || NAME_HAS(row->call ? row->call : "", "cond_");
+    if (is_sure && row->region && row->state != STANCE_POLLING && !may_change)
+        return;
+    uint64_t switches = outside_switches(stream);
+    bool has_run = switches != stance->switches;
+    if (is_sure && switches && !has_run && !has_tie(stance, TIE_LOCK) &&
+        row->state != STANCE_RUNNING)
+        return;
+    stance->switches = switches;
+    stream_report_stuck_call(monitor, stream);
+    struct system_call call = outside_system_call(stream);
+    if (!call.is_blocked && stream->sampler.ring)
+        stance->wants_sample = true;
+    if (!stance->wants_sample || !stance->is_examined || call.is_blocked)
+        examine(monitor, stream, &call, NULL, has_run && call.is_blocked);
+}
+
+static bool is_watched(const struct process *process)
+{
+    return process->def && !process->silent && process->channel;
+}
+
+static bool follow_process(struct process *process, uint64_t now)
+{
+    bool is_still = true;
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid)
+            is_still &= follow_progress(*stream, now);
+    return is_still;
+}
+
+// Pools of idle threads wait on conditions all day, which is no news while others work.
+static bool seems_stuck(const struct monitor *monitor, const struct thread_stance *stance,
+                        bool all_wait, uint64_t now)
+{
+    return stance->is_examined && stance->row.state == STANCE_WAITING &&
+           !(stance->row.flags & STANCE_TIMED) &&
+           (double)now - (double)stance->row.since > ticks_of(monitor, NEWS_NS) &&
+           (all_wait || has_tie(stance, TIE_LOCK) || stance->row.flags & STANCE_COMMUNICATES);
+}
+
+static void look_for_news(struct monitor *monitor, struct process *process, uint64_t now)
+{
+    bool all_wait = true, is_stuck = false;
+    VECTOR_EACH (stream, &process->streams) {
+        const struct thread_stance *stance = &(*stream)->stance;
+        all_wait &= !(*stream)->tid ||
+                    (stance->is_examined &&
+                     (stance->row.state == STANCE_WAITING || stance->row.state == STANCE_IDLE));
+    }
+    VECTOR_EACH (stream, &process->streams)
+        is_stuck |=
+            seems_stuck(monitor, &(*stream)->stance, all_wait, now) ||
+            (all_wait && process->tasks.all.count &&
+             (double)now - (double)(*stream)->stance.still_since > ticks_of(monitor, NEWS_NS));
+    // Once for each process: a long wait that comes back again and again is no hang.
+    monitor->stances.has_news |= is_stuck && !process->seemed_stuck;
+    process->seemed_stuck |= is_stuck;
+}
+
+void stances_look(struct monitor *monitor)
+{
+    struct stances *stances = &monitor->stances;
+    uint64_t now = clock_ticks(monitor->clock);
+    if (now < stances->due || !monitor->living.count)
+        return;
+    stances->due = now + whole_number(ticks_of(monitor, LOOK_NS));
+    double work_ns = fmax(LOOK_SHARE * monitor->options->budget_ppm / 1e6 * LOOK_NS, LEAST_WORK_NS);
+    uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    stances->first_process++;
+    for (size_t i = 0; i < monitor->living.count; i++) {
+        struct process *process =
+            monitor->living.items[(stances->first_process + i) % monitor->living.count];
+        if (!is_watched(process))
+            continue;
+        bool is_still = follow_process(process, now);
+        VECTOR_EACH (each, &process->streams) {
+            const struct thread_stance *stance = &(*each)->stance;
+            if ((*each)->tid && stance->is_still && now >= stance->due &&
+                (is_still ||
+                 (double)(now - stance->still_since) > ticks_of(monitor, PATIENCE_NS)) &&
+                // A program that stands still loses nothing by the monitor's work.
+                (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) <
+                    (is_still ? LOOK_NS / 10 : work_ns))
+                look_at(monitor, *each, now);
+        }
+        look_for_news(monitor, process, now);
+    }
+}
+
+// One that moves is where its latest events left it.
+static struct def_stance moving_stance(struct monitor *monitor, struct stream *stream, uint64_t now)
+{
+    const struct frames *open = &stream->stack.open;
+    const struct task *task = away_tasks_running(stream, 0);
+    struct def_stance row = {.state = STANCE_RUNNING,
+                             .thread = stream->stack.thread,
+                             .task = task ? task->number : 0,
+                             .entry = task && task->number ? task->label.entry : 0,
+                             .since = now,
+                             .call = "",
+                             .frame = trail_of_regions(monitor, open, 0)};
+    VECTOR_EACH (frame, open)
+        if (monitor->defs.regions.items[frame->region].role == ROLE_PARALLEL)
+            row.flags = STANCE_IN_TEAM;
+    return row;
+}
+
+static void add_process(struct monitor *monitor, struct process *process, struct stance_rows *rows)
+{
+    uint64_t now = clock_ticks(monitor->clock);
+    size_t first = rows->stances.count, first_tie = rows->ties.count;
+    bool is_still = true, any_still = false;
+    VECTOR_EACH (each, &process->streams) {
+        struct stream *stream = *each;
+        struct thread_stance *stance = &stream->stance;
+        if (!stream->tid || stream->ending)
+            continue;
+        bool stays = stance->is_examined && progress_of(stream) == stance->progress;
+        // So that all the holders in a cycle were seen at one moment.
+        if (stays && !process->is_gone && has_tie(stance, TIE_LOCK))
+            look_at(monitor, stream, now);
+        is_still &= stays;
+        any_still |= stays;
+        vector_push(&rows->stances, stays ? stance->row : moving_stance(monitor, stream, now));
+        for (size_t i = 0; stays && i < stance->ties.count; i++) {
+            vector_push(&rows->ties, stance->ties.items[i]);
+            vector_last(&rows->ties)->stance = rows->stances.count;
+        }
+    }
+    size_t threads = rows->stances.count - first;
+    if (any_still && !process->is_gone) {
+        process->is_stopped = outside_is_stopped(process);
+        process->has_strangers = procfs_stat_field(process->pid, PROCFS_THREADS) > (long)threads;
+    }
+    if (threads)
+        away_tasks_add(monitor, process, is_still, rows);
+    for (size_t i = first; any_still && process->is_stopped && i < first + threads; i++)
+        rows->stances.items[i].state = STANCE_STOPPED;
+    for (struct def_tie *tie = rows->ties.items + first_tie;
+         process->has_strangers && tie < rows->ties.items + rows->ties.count; tie++)
+        tie->flags |= tie->kind == TIE_NOTICE || tie->kind == TIE_BARRIER ? TIE_GUESSED : 0;
+}
+
+// Only the rows that differ are stored again. Those that are left over become blank.
+static void store(struct defs *defs, enum defs_table table, const void *rows, size_t count)
+{
+    static const union def_row blank;
+    size_t size = schema_of(table)->row_size;
+    for (size_t id = 1; id <= count || id < defs_count(defs, table); id++) {
+        const void *row = id <= count ? (const char *)rows + (id - 1) * size : (const void *)&blank;
+        if (id == defs_count(defs, table)) {
+            defs_add(defs, table, row);
+        } else if (id <= count ? memcmp(defs_row(defs, table, id), row, size) != 0
+                               : *(uint64_t *)defs_row(defs, table, id) != 0) {
+            memcpy(defs_row(defs, table, id), row, size);
+            if (table == DEFS_STANCE && id > count)
+                defs->stances.items[id].call = "";
+            defs_touch(defs, table, (uint32_t)id);
+        }
+    }
+}
+_Static_assert(!offsetof(struct def_stance, state) && !offsetof(struct def_tie, kind),
+               "the first column tells a blank row");
+
+void stances_report(struct monitor *monitor)
+{
+    struct stance_rows *rows = &monitor->stances.kept;
+    size_t stances = rows->stances.count, ties = rows->ties.count;
+    VECTOR_EACH (process, &monitor->living)
+        if (is_watched(*process))
+            add_process(monitor, *process, rows);
+    store(&monitor->defs, DEFS_STANCE, rows->stances.items, rows->stances.count);
+    store(&monitor->defs, DEFS_TIE, rows->ties.items, rows->ties.count);
+    rows->stances.count = stances;
+    rows->ties.count = ties;
+}
+
+void stances_end_process(struct monitor *monitor, struct process *process, enum run_ending ending,
+                         int status)
+{
+    struct stance_rows *kept = &monitor->stances.kept;
+    if (!is_watched(process) || ending == ENDING_REPLACED || (ending == ENDING_EXITED && !status) ||
+        kept->stances.count > MOST_KEPT)
+        return;
+    process->is_gone = ending == ENDING_EXITED || ending == ENDING_SIGNALED;
+    VECTOR_EACH (each, &process->streams) {
+        struct stream *stream = *each;
+        if (!stream->tid ||
+            (progress_of(stream) == stream->stance.progress && stream->stance.is_examined))
+            continue;
+        stream_report_stuck_call(monitor, stream);
+        follow_progress(stream, stream->stack.time);
+        struct system_call call = outside_system_call(stream);
+        examine(monitor, stream, &call, NULL, true);
+    }
+    size_t stances = kept->stances.count, ties = kept->ties.count;
+    add_process(monitor, process, kept);
+    bool matters = monitor->defs.processes.items[process->def].ranks ||
+                   (ending != ENDING_EXITED && stances < MOST_KEPT_UNLESS_WAITING);
+    for (size_t i = ties; i < kept->ties.count; i++)
+        matters |= ending != ENDING_EXITED || kept->ties.items[i].kind == TIE_LOCK;
+    if (!matters) {
+        kept->stances.count = stances;
+        kept->ties.count = ties;
+    }
+}
+
+void stances_end_thread(struct thread_stance *stance)
+{
+    vector_fini(&stance->ties);
+}

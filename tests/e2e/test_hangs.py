@@ -1,0 +1,185 @@
+"""Jobs that hang in known ways: who waits for whom, at which line, and the cycle."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+from harness import MPI_ENV, Job, require, require_library
+from live import Live, cycles_of, line_of, running
+
+TIGHT = ("--budget", "0.2%")
+LOCK, JOIN = "pthread_mutex_lock", "pthread_join"
+THREAD_CYCLES = {
+    "mutex": {(LOCK, "forwards"), (LOCK, "backwards")},
+    "writer": {(LOCK, "writer"), ("pthread_rwlock_rdlock", "late_reader")},
+    "reader": {(LOCK, "reader"), ("pthread_rwlock_wrlock", "late_writer")},
+    "join": {(LOCK, "taker"), (JOIN, "main")},
+    "condition": {(LOCK, "taker"), ("pthread_cond_wait", "consumer")},
+    "barrier": {(LOCK, "taker"), ("pthread_barrier_wait", "early")},
+}
+
+
+def at_lines(source, cycle):
+    return {(call, line_of(source, mark)) for call, mark in cycle}
+
+
+def stance_in(report, function):
+    return next(row for row in report["stances"] if row.get("function") == function)
+
+
+def assert_thread_cycle(live, scene):
+    report = live.until_stuck(2 if scene == "join" else 3)
+    assert cycles_of(report) == [at_lines("threads.c", THREAD_CYCLES[scene])]
+    return report
+
+
+@pytest.fixture(scope="module")
+def threads(build):
+    return build("live/threads.c", "-pthread")
+
+
+@pytest.fixture(scope="module")
+def hung(tool, threads):
+    """They all hang side by side, which takes no CPU."""
+    with contextlib.ExitStack() as jobs:
+        yield {scene: jobs.enter_context(running(tool, [threads, scene]))
+               for scene in [*THREAD_CYCLES, "orphan", "asleep", "timed"]}
+
+
+@pytest.mark.parametrize("scene", THREAD_CYCLES)
+def test_a_cycle_of_threads_is_named_while_they_hang(hung, scene):
+    report = assert_thread_cycle(hung[scene], scene)
+    assert report["run"]["live"] and not report["run"]["complete"]
+    assert report["standstill"]["deadlock"] == "certain"
+
+
+def test_the_text_says_who_holds_what(hung):
+    report = assert_thread_cycle(hung["mutex"], "mutex")
+    holder = stance_in(report, "backwards")["label"]
+    assert stance_in(report, "forwards")["waits_for"] == f"mutex right, held by {holder}"
+    text = " ".join(hung["mutex"].recording.text().split())
+    assert "still running" in text and "Deadlock 3 of 3 threads" in text
+    assert f"(threads.c:{line_of('threads.c', 'forwards')}) for mutex right, held by" in text
+    frame = hung["mutex"].weft("top", hung["mutex"].path, "-n", 1).stdout
+    assert "Deadlock" in frame and "for mutex left" in " ".join(frame.split())
+
+
+def test_a_holder_that_has_ended_is_a_deadlock_with_no_cycle(hung):
+    report = hung["orphan"].until_stuck(2, cycles=0)
+    assert "which has ended" in report["standstill"]["text"]
+
+
+@pytest.mark.parametrize("scene, last", [("asleep", "sleeper"), ("timed", "patient")])
+def test_a_wait_that_will_end_is_no_deadlock(hung, scene, last):
+    report = hung[scene].until(lambda report: [row.get("for_s", 0) > 0.5 for row in
+                                               report.get("stances", [])] == [True] * 3, "waits")
+    assert report["standstill"]["deadlock"] == "none"
+    assert any(stance_in(report, last)["label"] in row.get("waits_for", "")
+               for row in report["stances"])
+
+
+@pytest.mark.parametrize("options", [("--budget", "off"), ("--profile-only",)], ids=" ".join)
+def test_the_cycle_outlasts_the_job(weft, threads, options):
+    with running(weft, [threads, "mutex"], *options) as live:
+        assert_thread_cycle(live, "mutex")
+        os.kill(int(live.job.stdout.split()[1]), signal.SIGKILL)
+        assert live.job.wait().status == 128 + signal.SIGKILL
+    report = live.recording.report
+    assert "live" not in report["run"] and report["standstill"]["deadlock"] == "certain"
+    assert cycles_of(report) == [at_lines("threads.c", THREAD_CYCLES["mutex"])]
+    if "off" in options:
+        assert report["findings"][0]["kind"] == "hang"
+
+
+@pytest.mark.parametrize("scene", ["writer", "reader"])
+def test_threads_hang_while_their_hooks_are_out(weft, threads, scene):
+    with running(weft, [threads, scene, "hot"], *TIGHT) as live:
+        live.until_in_turns("pthread_rwlock_rdlock")
+        live.say("go")
+        assert_thread_cycle(live, scene)
+
+
+@pytest.mark.parametrize("scene", ["mutex", "condition", "barrier"])
+def test_threads_that_hung_before_weft_came(weft, threads, scene):
+    with Job([threads, scene]) as program:
+        program.wait_for_output("ready")
+        with Job([weft.binary, "attach", "-q", "-o", weft.folder / "rec", program.pid]) as job:
+            assert_thread_cycle(Live(weft, job, weft.folder), scene)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("scene, hot", [("lock", False), ("barrier", False), ("barrier", True)])
+def test_a_team_hangs(build, weft, compiler, scene, hot):
+    if compiler == "clang":
+        require_library("libomp.so.5")
+    program = build("live/openmp.c", "-fopenmp", compiler=compiler)
+    with running(weft, [program, scene, "hot" * hot], *TIGHT * hot) as live:
+        if hot:
+            live.until_in_turns("omp_set_lock")
+            live.say("go")
+        report = live.until_stuck(2)
+    marks = ["crosswise"] if scene == "lock" else ["early", "taker"]
+    assert {line for _, line in cycles_of(report)[0]} == {line_of("openmp.c", m) for m in marks}
+
+
+@pytest.mark.parametrize("hot", [False, True])
+def test_fibers_hang(build, weft, hot):
+    require_library("libboost_fiber.so")
+    program = build("live/fibers.cpp", "-g1", "-lboost_fiber", "-lboost_context", "-pthread")
+    with running(weft, [program, "", "hot" * hot], *TIGHT * hot) as live:
+        if hot:
+            live.until_in_turns("boost::fibers::context::suspend")
+            live.say("go")
+        report = live.until_stuck(3)
+    assert {line for _, line in cycles_of(report)[0]} == \
+        {line_of("fibers.cpp", mark) for mark in ("forwards", "backwards")}
+    assert all(row["task"] for row in report["stances"] if "cycle" in row)
+
+
+def ranks(build, mpi, scenes, *words):
+    require(f"mpirun.{mpi}")
+    program = build("live/ranks.c", "-pthread", compiler=f"mpicc.{mpi}")
+    return [f"mpirun.{mpi}", "-n", 2 * len(scenes), program, scenes, *words]
+
+
+RANK_CYCLES = {
+    "r": {("MPI_Recv", "receive")},
+    "s": {("MPI_Ssend", "send")},
+    "w": {("MPI_Waitall", "wait_all")},
+    "c": {("MPI_Recv", "receive"), ("MPI_Barrier", "meet")},
+    "l": {("MPI_Win_lock", "lock_crosswise")},
+    "m": {("MPI_Recv", "receive"), (LOCK, "send_under_lock")},
+}
+
+
+@pytest.mark.parametrize("mpi, scenes", [("openmpi", "rswclm"), ("mpich", "wc")])
+def test_each_pair_of_ranks_has_its_cycle(build, weft, mpi, scenes):
+    with running(weft, ranks(build, mpi, scenes), env=MPI_ENV) as live:
+        report = live.until_stuck(2 * len(scenes) + scenes.count("m"), cycles=len(scenes))
+    for pair, scene in enumerate(scenes):
+        own = {row["cycle"] for row in report["stances"]
+               if row["rank"] // 2 == pair and "cycle" in row}
+        assert len(own) == 1
+        assert cycles_of(report)[own.pop() - 1] <= at_lines("ranks.c", RANK_CYCLES[scene])
+    waiter = stance_in(report, "wait_all")
+    assert waiter["waits_for"].startswith(f"rank {waiter['rank'] ^ 1} to send (tag 2 on pair)")
+    assert live.recording.report["standstill"]["deadlock"] == "certain"
+
+
+def test_a_rank_that_waits_for_a_sleeper_is_not_stuck(build, weft):
+    with running(weft, ranks(build, "openmpi", "z"), env=MPI_ENV) as live:
+        report = live.until(lambda report: any(
+            row.get("call") == "MPI_Recv" and row["for_s"] > 0.5
+            for row in report.get("stances", [])), "the receive")
+    assert stance_in(report, "receive")["waits_for"] == "rank 1 to send (tag 7 on pair)"
+    assert report["standstill"]["deadlock"] == "none"
+
+
+def test_ranks_hang_while_their_hooks_are_out(build, weft, perf_events):
+    with running(weft, ranks(build, "openmpi", "r", "hot"), "--budget", "1%", env=MPI_ENV) as live:
+        live.until_in_turns("MPI_Sendrecv")
+        live.say("go")
+        report = live.until_stuck(2)
+    assert cycles_of(report) == [at_lines("ranks.c", RANK_CYCLES["r"])]
