@@ -94,6 +94,7 @@ _Static_assert(sizeof(struct order_hub) <= SESSION_UNIT_BYTES, "the hub fits its
 struct order_request {
     uint64_t identity;
     uint64_t sites[2];
+    bool ignores_lines; // and takes any two in one function for the same
     // The answer.
     uint32_t mode, hub_unit;
     uint32_t lane, first_lane; // the thread's, and what the lanes in its edges count from

@@ -10,7 +10,7 @@
 
 // It lives in memory that a fork wipes.
 struct order_process {
-    struct latch heap_lock;
+    struct latch heap_lock, step_lock;
     void *free_blocks[SIZE_CLASSES];
     char *heap_at, *heap_end;
     _Atomic uint32_t thread_count;

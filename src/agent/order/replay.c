@@ -171,14 +171,18 @@ static void take_event(struct order_call *call, uint64_t head)
         stop_for_debugger();
 }
 
-// A compiler may copy a call into both ways of a branch that has no bearing on the order.
-static __attribute__((noinline)) bool is_same_line(struct order_thread *thread, uint64_t recorded,
-                                                   uint64_t found)
+// A compiler may copy a call into both ways of a branch that has no bearing on the order. GCC
+// gives many of its calls to OpenMP the line of whatever came before.
+static __attribute__((noinline)) bool is_same_line(const struct order_call *call, uint64_t recorded)
 {
+    struct order_thread *thread = call->thread;
+    uint64_t found = call->site;
     uint64_t pair = recorded * UINT64_C(0x9e3779b97f4a7c15) + found;
     struct site_pair *known = &thread->pairs[hash_bits(pair, 32) % ORDER_PAIR_CACHE];
     if (known->pair != pair) {
-        struct order_request request = {.sites = {recorded, found}};
+        struct order_request request = {.sites = {recorded, found},
+                                        .ignores_lines = call->point >= POINT_OMP_REGION &&
+                                                         call->point <= POINT_OMP_ORDERED};
         *known = (struct site_pair){pair, order_ask(&request) && request.is_known};
     }
     return known->is_same_line;
@@ -190,7 +194,7 @@ static bool is_event_of(uint64_t head, const struct order_call *call)
     uint64_t site = order_head_site(head);
     return order_head_point(head) == call->point &&
            (site == call->site || order_site_key(site) != order_site_key(call->site) ||
-            is_same_line(call->thread, site, call->site));
+            is_same_line(call, site));
 }
 
 static uint64_t pass_loose_events(struct order_thread *thread, const struct order_call *wanted)

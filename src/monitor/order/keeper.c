@@ -122,15 +122,16 @@ struct order_program keeper_program_of(const struct monitor *monitor, const stru
 }
 
 // Without debug information, any two places in one function are.
-static bool is_same_line(const struct order_keeper *keeper, const uint64_t sites[2])
+static bool is_same_line(const struct order_keeper *keeper, const struct order_request *request)
 {
     char functions[2][BINARY_NAME_MAX];
     struct order_place places[2];
     for (int i = 0; i < 2; i++)
-        if (!keeper_find_place(keeper, sites[i], functions[i], &places[i]))
+        if (!keeper_find_place(keeper, request->sites[i], functions[i], &places[i]))
             return false;
-    return places[0].line == places[1].line && !strcmp(places[0].file, places[1].file) &&
-           (places[0].line || !strcmp(functions[0], functions[1]));
+    if (request->ignores_lines || !places[0].line)
+        return !strcmp(functions[0], functions[1]);
+    return places[0].line == places[1].line && !strcmp(places[0].file, places[1].file);
 }
 
 void order_answer(struct monitor *monitor, struct process *process, void *data)
@@ -141,7 +142,7 @@ void order_answer(struct monitor *monitor, struct process *process, void *data)
     enum order_mode mode =
         monitor->order && process->def ? monitor->options->order.mode : ORDER_OFF;
     if (mode == ORDER_REPLAY && asked.sites[0]) {
-        request.is_known = is_same_line(monitor->order, asked.sites);
+        request.is_known = is_same_line(monitor->order, &asked);
     } else if (mode == ORDER_REPLAY && request.identity) {
         replayer_find_thread(monitor, &request);
     } else if (mode != ORDER_OFF) {

@@ -33,10 +33,22 @@ ROUTINE cpu_order_front
     jmp *%r11
 END cpu_order_front
 
+ROUTINE cpu_order_call_with
+    mov %rsi, %r11
+    mov 8(%rdi), %rsi
+    mov 16(%rdi), %rdx
+    mov 24(%rdi), %rcx
+    mov 32(%rdi), %r8
+    mov 40(%rdi), %r9
+    mov (%rdi), %rdi
+    jmp 1f
+END cpu_order_call_with
+
 ROUTINE cpu_order_call
-    push %rax
+    mov %rcx, %r11
+1:  push %rax
     .cfi_adjust_cfa_offset 8
-    call *%rcx
+    call *%r11
     .globl cpu_order_return
     .hidden cpu_order_return
 cpu_order_return:

@@ -10,6 +10,8 @@
 
 // Calls `function`, which returns to cpu_order_return.
 long cpu_order_call(unsigned long a, unsigned long b, unsigned long c, void *function);
+#define CPU_ORDER_WORDS 6 // the arguments that go in registers
+long cpu_order_call_with(const long words[CPU_ORDER_WORDS], void *function);
 extern const char cpu_order_return[] __attribute__((visibility("hidden")));
 
 static inline void cpu_relax(void)
