@@ -132,6 +132,10 @@ static struct reading take_reading(struct consultant *consultant, struct experim
 {
     struct reading reading = {consultant->slice, .ticks = ticks};
     double in_counted = 0, lead = 0;
+    const uint32_t *focus = experiment->focus;
+    bool is_placed =
+        experiment->hypothesis == HYPOTHESIS_CPU &&
+        (focus[AXIS_MODULE] || focus[AXIS_FUNCTION] || focus[AXIS_PATH] || focus[AXIS_TASK]);
     VECTOR_EACH (seen, evidence) {
         if (!is_in_scope(experiment, seen))
             continue;
@@ -140,8 +144,14 @@ static struct reading take_reading(struct consultant *consultant, struct experim
                               : cause_hypothesis(seen->at[AXIS_CAUSE]) == experiment->hypothesis;
         bool matches = is_of_kind && is_in_focus(consultant, experiment, seen);
         refine_note(consultant, experiment, seen, matches);
+        if (seen->sighting == (is_placed ? SIGHTING_UNPLACED : SIGHTING_PLACED)) {
+            // Its time is yet to come, and could all be here.
+            reading.grain = is_placed ? fmax(reading.grain, seen->ticks) : reading.grain;
+            continue;
+        }
         reading.total += seen->ticks;
-        reading.grain = is_of_kind ? fmax(reading.grain, seen->grain) : reading.grain;
+        if (is_of_kind && (is_placed || experiment->hypothesis != HYPOTHESIS_CPU))
+            reading.grain = fmax(reading.grain, seen->grain);
         if (!matches)
             continue;
         reading.amount += seen->ticks;

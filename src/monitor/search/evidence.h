@@ -1,4 +1,4 @@
-// What the threads did in one slice of time. Each moment of theirs is in one observation.
+// What the threads did in one slice of time.
 #pragma once
 
 #include "base/map.h"
@@ -39,10 +39,18 @@ static inline enum hypothesis cause_hypothesis(uint32_t cause)
                                    : HYPOTHESIS_IO;
 }
 
+// Running time that no sample has placed yet is observed twice: at once, and with the next samples.
+enum sighting {
+    SIGHTING_WHOLE,
+    SIGHTING_UNPLACED, // for the experiments that name no code or task
+    SIGHTING_PLACED,   // for the others
+};
+
 struct observation {
     // Its place on each axis, or 0. On AXIS_LINE that is a site, since finding its line is slow.
     uint32_t at[AXIS_LIMIT];
     bool is_small;
+    enum sighting sighting;
     double ticks, doubt, grain, operations, bytes; // as in a struct reading
 };
 

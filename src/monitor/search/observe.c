@@ -50,7 +50,8 @@ static void observation_add(struct observation *sum, const struct observation *m
 void observe_book(struct stream *stream, const struct observation *seen)
 {
     struct watched_thread *thread = stream->searched;
-    uint64_t key = XXH3_64bits_withSeed(seen->at, sizeof seen->at, seen->is_small);
+    uint64_t key =
+        XXH3_64bits_withSeed(seen->at, sizeof seen->at, 2 * seen->sighting + seen->is_small);
     size_t index = map_get(&thread->booked_by_place, key);
     if (index) {
         observation_add(&thread->booked.items[index - 1], seen);

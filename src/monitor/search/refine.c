@@ -84,11 +84,13 @@ void refine_note(struct consultant *consultant, struct experiment *experiment,
     unsigned axes = axes_of(experiment);
     if (experiment->state == TRIAL_FALSE)
         axes &= MACHINE;
+    if (seen->sighting == (experiment->focus[AXIS_FUNCTION] ? SIGHTING_UNPLACED : SIGHTING_PLACED))
+        axes &= ~MACHINE;
     for (enum axis axis = AXIS_PROCESS; axis <= AXIS_THREAD; axis++)
         if (axes & BIT(axis) && note(consultant, experiment, axis, seen->at[axis],
                                      matches ? seen->ticks : 0, seen->ticks))
             break;
-    if (!matches)
+    if (!matches || seen->sighting == SIGHTING_UNPLACED)
         return;
     if (axes & BIT(AXIS_TASK))
         note(consultant, experiment, AXIS_TASK, seen->at[AXIS_TASK], seen->ticks, 0);

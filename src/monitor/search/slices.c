@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define MOST_OWED_NS 2000e6
+#define MOST_UNPLACED_NS 5000e6
 #define LEAST_ACTIVE_SHARE 0.02
 #define ACTIVITY_NS 2000e6
 #define ALL_IDLE_NS 100e6
@@ -64,11 +65,21 @@ static double stretch_estimates(const struct stream *stream, double running)
     return more;
 }
 
-static void book_running(struct monitor *monitor, struct stream *stream, double running)
+static void book_at(struct monitor *monitor, struct stream *stream, const struct witness *witness,
+                    enum sighting sighting, double ticks)
+{
+    struct observation seen = observation_at(monitor, CAUSE_RUNNING, witness->place);
+    seen.at[AXIS_TASK] = witness->task;
+    seen.sighting = sighting;
+    seen.ticks = ticks;
+    seen.grain = stream->searched->samples.count ? ticks : 0;
+    if (ticks > 0)
+        observe_book(stream, &seen);
+}
+
+static void book_running(struct monitor *monitor, struct stream *stream, double running, bool lives)
 {
     struct watched_thread *thread = stream->searched;
-    if (thread->samples.count)
-        thread->last_sample = *vector_last(&thread->samples);
     const struct witness *all =
         thread->samples.count ? thread->samples.items : thread->traced.items;
     size_t count = thread->samples.count ? thread->samples.count : thread->traced.count;
@@ -77,21 +88,23 @@ static void book_running(struct monitor *monitor, struct stream *stream, double 
         *(all[i].may_wait ? &unsure : &sure) += all[i].ticks;
     double trust = unsure > thread->summed ? 1 - thread->summed / unsure : 0;
     double total = sure + trust * unsure;
-    struct witness stand_in = {.task = thread->task, .ticks = 1};
+    // A thread that is sampled in spells, or seldom runs, may have no sample for many slices.
+    const struct witness nowhere = {0};
     if (!(total > 0)) {
-        all = thread->last_sample.ticks > 0 && !count ? &thread->last_sample : &stand_in;
-        count = 1;
-        trust = 1;
-        total = all->ticks;
+        book_at(monitor, stream, &nowhere, SIGHTING_UNPLACED, running);
+        thread->unplaced += running;
+        if (lives && thread->unplaced < MOST_UNPLACED_NS * monitor->governor.ticks_per_ns)
+            return;
+        book_at(monitor, stream, &nowhere, SIGHTING_PLACED, thread->unplaced);
     }
-    for (size_t i = 0; i < count; i++) {
-        struct observation seen = observation_at(monitor, CAUSE_RUNNING, all[i].place);
-        seen.at[AXIS_TASK] = all[i].task;
-        seen.ticks = running * all[i].ticks * (all[i].may_wait ? trust : 1) / total;
-        seen.grain = thread->samples.count ? seen.ticks : 0;
-        if (seen.ticks > 0)
-            observe_book(stream, &seen);
+    for (size_t i = 0; total > 0 && i < count; i++) {
+        double share = all[i].ticks * (all[i].may_wait ? trust : 1) / total;
+        if (thread->unplaced > 0)
+            book_at(monitor, stream, &nowhere, SIGHTING_UNPLACED, share * running);
+        book_at(monitor, stream, &all[i], thread->unplaced > 0 ? SIGHTING_PLACED : SIGHTING_WHOLE,
+                share * (running + thread->unplaced));
     }
+    thread->unplaced = 0;
 }
 
 static void judge_sizes(const struct monitor *monitor, struct watched_thread *thread)
@@ -114,6 +127,8 @@ static bool stands_by(const struct monitor *monitor, struct watched_thread *thre
 {
     double all = 0, active = 0;
     VECTOR_EACH (seen, &thread->booked) {
+        if (seen->sighting == SIGHTING_PLACED)
+            continue;
         uint32_t cause = seen->at[AXIS_CAUSE];
         bool waits_for_work = cause == CAUSE_SLEEP || cause == CAUSE_POLL || cause == CAUSE_IDLE ||
                               (cause >= CAUSE_CONDITION && cause <= CAUSE_FUTEX);
@@ -143,7 +158,7 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
         seen.ticks = unseen;
         observe_book(stream, &seen);
     }
-    book_running(monitor, stream, running - unseen);
+    book_running(monitor, stream, running - unseen, lives);
     judge_sizes(monitor, thread);
 
     bool is_idle = stands_by(monitor, thread);

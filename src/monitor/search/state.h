@@ -68,7 +68,7 @@ struct watched_thread {
     struct map booked_by_place;
     double running, summed, estimated, unwitnessed;
     VECTOR(struct witness) samples, traced;
-    struct witness last_sample;
+    double unplaced; // running time that waits for samples
 
     double active, observed; // lately
     bool has_waited;         // in the last slice, for something that a hypothesis is about

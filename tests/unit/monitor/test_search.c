@@ -320,6 +320,30 @@ static void short_calls_are_many_small_operations(void **state)
     assert_float_equal(find(bench, HYPOTHESIS_SMALL, AXIS_CALLS, 1)->smallness.share, 5, 0.3);
 }
 
+static void
+time_between_spells_of_samples_neither_dilutes_a_function_nor_makes_it_sure(void **state)
+{
+    struct bench *bench = *state;
+    for (int spell = 0; spell < 120; spell++) {
+        bench->evidence.count = 0;
+        *add(bench, CAUSE_RUNNING, 0, 1) = (struct observation){
+            .at[AXIS_CAUSE] = CAUSE_RUNNING, .sighting = SIGHTING_UNPLACED, .ticks = SLICE};
+        run(bench, 3);
+        for (int sample = 0; sample < 2; sample++) {
+            struct observation *seen = add(bench, CAUSE_RUNNING, erand48(seed) < 0.6 ? 7 : 8, 2);
+            seen->sighting = SIGHTING_PLACED;
+            seen->grain = seen->ticks;
+        }
+        run(bench, 1);
+    }
+    const struct experiment *function = find(bench, HYPOTHESIS_CPU, AXIS_FUNCTION, 7);
+    assert_non_null(function);
+    assert_int_equal(function->state, TRIAL_TRUE);
+    assert_float_equal(function->measure.share, 0.6, 0.1);
+    assert_true(function->measure.error > 0.03);
+    assert_float_equal(find(bench, HYPOTHESIS_CPU, AXIS_NONE, 0)->measure.share, 1, 1e-6);
+}
+
 static void a_share_at_its_threshold_gets_no_verdict(void **state)
 {
     struct bench *bench = *state;
@@ -381,6 +405,7 @@ int main(void)
         TEST(an_experiment_that_does_not_fit_waits_for_room),
         TEST(a_false_count_gives_its_room_to_the_next),
         TEST(short_calls_are_many_small_operations),
+        TEST(time_between_spells_of_samples_neither_dilutes_a_function_nor_makes_it_sure),
         TEST(a_share_at_its_threshold_gets_no_verdict),
         TEST(a_new_phase_leaves_the_old_verdicts_as_they_were),
         TEST(the_steps_of_a_slow_loop_soon_stop_being_phases),
