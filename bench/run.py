@@ -17,6 +17,7 @@ import exports
 import heap
 import memory_rma
 import messages
+import order_ranks
 import search
 import tasks
 import tracing
@@ -32,6 +33,7 @@ TRACING |= memory_rma.BENCHMARKS
 TRACING |= search.BENCHMARKS
 TRACING |= checks.BENCHMARKS
 TRACING |= attach.BENCHMARKS
+TRACING |= order_ranks.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

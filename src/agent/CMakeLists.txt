@@ -1,7 +1,7 @@
 # The agent links to no library, so nothing that it does can reach a function that the program has
 # replaced or that Weft has patched. The few symbols that it takes from the loader stay undefined.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
-file(GLOB mpi_sources CONFIGURE_DEPENDS adapters/mpi/*.c)
+file(GLOB mpi_sources CONFIGURE_DEPENDS adapters/mpi/*.c adapters/mpi/order/*.c)
 list(REMOVE_ITEM sources ${mpi_sources})
 add_library(weft_agent MODULE ${sources})
 # Data is sorted by its alignment, since padding between thread-local variables costs every stack.

@@ -38,7 +38,8 @@ struct command {
 };
 
 extern const struct command command_run, command_attach, command_join, command_replay,
-    command_report, command_view, command_export, command_compare, command_check, command_doctor;
+    command_explore, command_report, command_view, command_export, command_compare, command_check,
+    command_doctor;
 
 extern const struct command command_top, command_control;
 

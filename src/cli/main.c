@@ -9,7 +9,7 @@
 
 static const struct command *const commands[] = {
 #ifdef WEFT_RECORDER
-    &command_run,    &command_attach,  &command_join,   &command_replay,
+    &command_run,    &command_attach,  &command_join,   &command_replay, &command_explore,
 #endif
     &command_report, &command_compare, &command_check,  &command_view,   &command_export,
 #ifdef WEFT_RECORDER

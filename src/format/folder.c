@@ -133,7 +133,7 @@ static bool remove_part(const char *folder, uint32_t part, struct weft_error *er
     return true;
 }
 
-bool recording_remove(const char *folder, struct weft_error *err)
+bool folder_remove_parts(const char *folder, struct weft_error *err)
 {
     struct id_list parts;
     if (!folder_list_parts(folder, &parts))
@@ -145,4 +145,16 @@ bool recording_remove(const char *folder, struct weft_error *err)
     WEFT_SCOPED(memory_drop) char *control = memory_printf("%s/" FOLDER_CONTROL, folder);
     return removed && (!unlink(control) || errno == ENOENT ||
                        weft_fail_errno(err, "cannot remove %s", control));
+}
+
+const char *const folder_stream_names[3] = {"stdin", "stdout", "stderr"};
+
+bool recording_remove(const char *folder, struct weft_error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(folder_stream_names); i++) {
+        WEFT_SCOPED(memory_drop)
+        char *path = memory_printf("%s/%s", folder, folder_stream_names[i]);
+        unlink(path);
+    }
+    return folder_remove_parts(folder, err);
 }

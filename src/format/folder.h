@@ -38,3 +38,8 @@ bool folder_replace_totals(int folder_fd, const struct part_files *files,
 
 // Holds disk space in a file with no name, until the descriptor is closed. -1 if it cannot.
 int folder_reserve(int folder_fd, uint64_t bytes);
+
+// The files in which `weft explore` keeps a run's standard streams, by descriptor.
+extern const char *const folder_stream_names[3];
+// Removes a recording, but not those.
+bool folder_remove_parts(const char *folder, struct weft_error *err);

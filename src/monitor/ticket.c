@@ -74,6 +74,10 @@ void options_encode(const struct monitor_options *options, struct buffer *out)
     buffer_varint(out, options->order.stop_thread);
     buffer_varint(out, options->order.stop_event);
     buffer_varint(out, options->order.patience_ms);
+    buffer_varint(out, options->order.plan.seed);
+    buffer_varint(out, options->order.plan.steps);
+    buffer_varint(out, options->order.plan.depth);
+    buffer_varint(out, options->order.plan.patience_us);
     buffer_varint(out, options->profile_only);
     buffer_varint(out, options->measure_launchers);
     put_patterns(out, &options->choice.include);
@@ -108,6 +112,10 @@ bool options_decode(struct cursor in, struct monitor_options *options, char **co
     options->order.stop_thread = (uint32_t)cursor_varint(&in);
     options->order.stop_event = cursor_varint(&in);
     options->order.patience_ms = cursor_varint(&in);
+    options->order.plan.seed = cursor_varint(&in);
+    options->order.plan.steps = cursor_varint(&in);
+    options->order.plan.depth = (uint32_t)(cursor_varint(&in) % (EXPLORE_MAX_DEPTH + 1));
+    options->order.plan.patience_us = (uint32_t)cursor_varint(&in);
     options->profile_only = cursor_varint(&in);
     options->measure_launchers = cursor_varint(&in);
     get_patterns(&in, &options->choice.include);

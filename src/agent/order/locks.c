@@ -1,5 +1,6 @@
 // The order of mutexes, reader-writer locks and spinlocks. Only acquisitions are events: a replay
 // lets a thread ask once the one before it has the lock, and the lock itself does the rest.
+#include "agent/order/explore.h"
 #include "agent/order/internal.h"
 #include "agent/order/waits.h"
 
@@ -173,6 +174,7 @@ static inline __attribute__((always_inline)) int acquire(struct attempt *attempt
         attempt->family->take(&call, attempt->lock, result == 0 || result == EOWNERDEAD);
         if (result)
             order_value(&call, (uint64_t)result);
+        explore_mark(call.thread, result == EBUSY ? EXPLORER_YIELDS : EXPLORER_RUNS);
     }
     order_end(&call);
     return result;

@@ -1,5 +1,6 @@
 // Writing a thread's events. A full ring holds the thread up until the monitor has emptied it, so
 // none is ever lost.
+#include "agent/order/explore.h"
 #include "agent/order/internal.h"
 #include "base/hash.h"
 
@@ -136,15 +137,18 @@ void order_block(struct order_call *call, enum lane_state state)
 {
     call->thread->is_inside = true;
     order_show(call, state);
+    explore_mark(call->thread, EXPLORER_BLOCKS);
 }
 
 void order_resume(struct order_call *call)
 {
     atomic_store_explicit(&call->thread->lane->state, LANE_RUNNING, memory_order_relaxed);
     call->thread->is_inside = false;
+    explore_mark(call->thread, EXPLORER_RUNS);
 }
 
 void order_approach(struct order_call *call)
 {
-    (void)call;
+    if (call->thread->explorer)
+        explore_step(call);
 }

@@ -58,8 +58,8 @@ struct order_thread {
     uint64_t deadline_count; // and that wait's event
     int deadline_clock;
 
-    uint64_t openmp[96]; // for agent/order/openmp
-    uint64_t models[16]; // for the communication models, and for exploring
+    uint64_t openmp[96];       // for agent/order/openmp
+    struct explorer *explorer; // NULL unless the run is explored
 };
 
 extern enum order_mode order_mode __attribute__((visibility("hidden")));

@@ -1,5 +1,6 @@
 // The lives of ordered threads and processes, and the lanes that they take.
 #include "agent/caller.h"
+#include "agent/order/explore.h"
 #include "agent/order/internal.h"
 
 #include <errno.h>
@@ -166,6 +167,7 @@ static void begin_thread(struct origin origin)
     order_value(&call, origin.forked);
     order_end(&call);
     order_self = thread;
+    explore_start(thread, origin.parent);
     order_approach(&call);
 }
 
@@ -202,6 +204,8 @@ static struct origin next_child(struct order_thread *parent, bool forked)
     uint64_t mixed = parent->identity + ++parent->children * UINT64_C(0x9e3779b97f4a7c15);
     mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
+    if (parent->explorer)
+        explore_expect_child();
     return (struct origin){(mixed ^ mixed >> 31) | 1, parent->identity, forked};
 }
 
@@ -266,6 +270,7 @@ static void watch_ending(struct call *unused)
     order_begin_at(&call, thread, POINT_THREAD_END, 0);
     log_plainly(&call);
     thread->lane->is_ending = true;
+    explore_end(thread);
 }
 ORDER_WATCHER(libc, __call_tls_dtors, "__call_tls_dtors", watch_ending);
 ORDER_WATCHER(libc, pthread_exit, "pthread_exit", watch_ending);
@@ -280,6 +285,7 @@ static void watch_exit(struct call *unused)
     struct order_call call;
     order_begin_at(&call, thread, POINT_EXIT, thread->site);
     order_approach(&call);
+    explore_end(thread);
     if (order_replays()) {
         do
             log_plainly(&call);

@@ -160,6 +160,10 @@ static void bind(const struct module *module, uintptr_t *slots, const struct bin
         return;
     }
     struct hook *hook = &__start_weft_hooks[binding->row];
+    if (hook->kind == HOOK_ORDER && !fits_its_runtime(hook)) {
+        slots[binding->slot] = binding->address;
+        return;
+    }
     if (hook->kind == HOOK_ORDER) {
         order_bind(hook, (void *)binding->address,
                    binding->other ? &__start_weft_hooks[binding->other - 1] : NULL,

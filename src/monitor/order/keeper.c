@@ -31,7 +31,10 @@ bool order_open(struct monitor *monitor, struct weft_error *err)
     keeper->commons = keeper->hub ? keeper_take_unit(monitor, &keeper->hub->commons_unit) : NULL;
     if (!keeper->commons)
         return weft_fail_errno(err, "cannot make the memory for the order");
-    return mode == ORDER_RECORD ? recorder_open(monitor, err) : replayer_open(monitor, err);
+    if (!(mode == ORDER_RECORD ? recorder_open(monitor, err) : replayer_open(monitor, err)))
+        return false;
+    commons_open(monitor);
+    return true;
 }
 
 void *order_commons_of(const struct monitor *monitor)
@@ -215,6 +218,7 @@ void order_tend(struct monitor *monitor)
         replayer_feed(keeper);
     else
         recorder_tend(monitor);
+    commons_tend(monitor);
     bool is_wanted = keeper->hub->stopped_tid || keeper->hub->difference.kind;
     if (!is_wanted && clock_ns(CLOCK_MONOTONIC) - keeper->looked_ns < LOOK_NS)
         return;
@@ -232,6 +236,7 @@ void order_close(struct monitor *monitor, int status)
                      "the order of some threads was not kept: there was no memory for it, or more "
                      "than %d were alive at once",
                      ORDER_MAX_LANES);
+    commons_tend(monitor);
     time_the_quiet(monitor->order, false);
     if (monitor->options->order.mode == ORDER_RECORD)
         recorder_close(monitor, status);

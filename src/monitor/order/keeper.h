@@ -87,6 +87,10 @@ void replayer_feed(struct order_keeper *keeper);
 // Whether every recorded thread has started.
 bool replayer_has_seen_all(const struct order_keeper *keeper);
 
+// Gives the agents their plan, and keeps in touch with `weft explore`.
+void commons_open(struct monitor *monitor);
+void commons_tend(struct monitor *monitor);
+
 void referee_watch(struct monitor *monitor);
 void referee_close(struct monitor *monitor, int status);
 

@@ -1,6 +1,7 @@
 // What a run does about its order.
 #pragma once
 
+#include "protocol/explore.h"
 #include "protocol/lanes.h"
 
 #include <limits.h>
@@ -15,6 +16,9 @@ enum order_stop {
 
 struct order_options {
     enum order_mode mode;
+    // For a recording that is explored.
+    struct explore_plan plan;
+    struct explore_link *explore; // NULL on other hosts
     // For a replay.
     char folder[PATH_MAX];       // absolute
     const struct order_log *log; // of that folder, if it has been read already

@@ -1,13 +1,11 @@
 // GASPI, as GPI-2 implements it. A group is a communicator and a segment is a window. The hooks go
 // on the profiling names, which share their addresses with the usual ones.
+#include "agent/adapters/gaspi/gaspi.h"
+
 #include "agent/communicator.h"
 #include "agent/heap.h"
 
-#define SUCCESS 0
-#define TIMED_OUT 1
-#define BLOCK UINT64_MAX
 #define GROUP_OF_ALL 0
-#define ID_LIMIT 256 // of groups and of segments
 #define TYPE_DOUBLE 3
 
 RUNTIME(gaspi, .marker = "pgaspi_proc_init", .opaque = true, .model = MODEL_GASPI);
@@ -263,8 +261,7 @@ static void notified(struct exchange *x, uint8_t segment, uint32_t first, uint32
 {
     if (!count)
         return;
-    uint32_t id = count > UINT16_MAX + 1 ? *(const uint32_t *)found
-                                         : first + (uint16_t)(*(const uint16_t *)found - first);
+    uint32_t id = gaspi_found_id(first, count, found);
     EXCHANGE_RECORD(x, RMA_SYNC, window_of(segment, world->rank), PEER_ALL, RMA_SYNC_NOTIFY_IN, id);
 }
 

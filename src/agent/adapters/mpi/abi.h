@@ -69,6 +69,10 @@ extern _Atomic uintptr_t mpi_known_sites[MPI_KNOWN_SITES] PER_ABI(known_sites);
 // Where the program made this call, itself or through a binding. 0 if it did not.
 uintptr_t mpi_program_site(struct caller caller, const struct api *api) PER_ABI(program_site);
 
+bool mpi_is_binding(uintptr_t address) PER_ABI(is_binding);
+// From anywhere in a wrapper that a binding has called: where the program called that, or 0.
+uintptr_t mpi_site_beyond_binding(void) PER_ABI(site_beyond_binding);
+
 // How many known datatypes have been freed: by now, and when this thread's call began.
 extern _Atomic uint64_t mpi_era PER_ABI(era);
 extern AGENT_TLS uint64_t mpi_call_era PER_ABI(call_era);

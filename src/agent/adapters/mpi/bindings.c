@@ -41,6 +41,11 @@ static inline bool holds(const struct runtime *part, uintptr_t address)
     return address - part->start < part->end - part->start && part->opaque;
 }
 
+bool mpi_is_binding(uintptr_t address)
+{
+    return IS_BINDING(address);
+}
+
 // Its `function` is 0 if the frame cannot be stepped out of.
 static const struct unwind_rule *rule_at(uintptr_t return_address)
 {
@@ -75,6 +80,18 @@ uintptr_t mpi_program_site(struct caller caller, const struct api *api)
         if (!rule || !rule->function)
             break;
         if (!depth && api == &mpi_api_Comm_size && !asks_size_for_program(rule->function))
+            return 0;
+        unwind_rule_step(rule, &frame);
+    }
+    return frame.pc;
+}
+
+__attribute__((noinline)) uintptr_t mpi_site_beyond_binding(void)
+{
+    struct cpu_frame frame = cpu_frame_of_caller(cpu_call_frame());
+    for (unsigned depth = 0; address_in_agent(frame.pc) || IS_BINDING(frame.pc); depth++) {
+        const struct unwind_rule *rule = rule_at(frame.pc);
+        if (!rule || !rule->function || thunk_holds(frame.pc) || depth == 2 * MOST_FRAMES)
             return 0;
         unwind_rule_step(rule, &frame);
     }

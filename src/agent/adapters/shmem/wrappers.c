@@ -26,4 +26,5 @@ static inline __attribute__((always_inline)) long dispatch(shmem_handler *handle
         struct shmem_call call = {{WORDS_##words}, (void *)real_##name, &api_##name, CALLER()}; \
         return dispatch(handler, &call, (struct shmem_row){__VA_ARGS__}, words);                \
     }
+#define on_atomic on_access // only the order tells them apart
 #include "agent/adapters/shmem/calls.def"
