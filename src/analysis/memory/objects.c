@@ -200,7 +200,7 @@ static enum accuracy accuracy_of_counts(const struct study *study,
     if (figures_are_sampled(figures) || analysis->scope->cuts_threads)
         return ACCURACY_ESTIMATE;
     VECTOR_EACH (watch, &analysis->defs->watches)
-        if (*watch->doubt && (watch->rma ? figures->rma : figures->watched))
+        if (*watch->doubt && ((watch->rma && figures->rma) || (watch->hits && figures->watched)))
             return ACCURACY_ESTIMATE;
     return analysis->scope->has_losses || (figures->rma && !study_rma_is_exact(study))
                ? ACCURACY_AT_LEAST

@@ -26,6 +26,9 @@ struct run_memory {
     size_t watch_count;
     struct watch_spec specs[MEMORY_MOST_WATCHES];
     bool has_triggers;
+    struct {
+        const char *of_all, *of_loads;
+    } doubts[MEMORY_MOST_WATCHES];
     VECTOR(struct region_triggers) regions; // by id
     bool has_news;                          // for the watches' rows
 };
@@ -62,4 +65,6 @@ bool watch_admits(const struct monitor *monitor, size_t index, const struct stre
 // For an access that it admits and that lies in its range: whether the triggers let it count.
 bool watch_count(struct monitor *monitor, size_t index, struct stream *stream,
                  enum touch_source source);
+// Unlike intake_watch_doubt(), it concerns one-sided accesses too.
+void watch_doubt_all(struct monitor *monitor, size_t index, const char *why);
 void watches_publish(struct monitor *monitor);

@@ -155,7 +155,7 @@ static void choose_by_watches(struct monitor *monitor, struct thread_memory *own
         if (!add_granules(&run->runs, shape, range, own->shift))
             touch->source = SOURCE_RMA_VAGUE;
         if (touch->source == SOURCE_RMA_VAGUE && (range.begin || range.end < DATA_OFFSET_LIMIT))
-            intake_watch_doubt(monitor, i, "the offsets of some accesses are not known");
+            watch_doubt_all(monitor, i, "the offsets of some accesses are not known");
         if (run->runs.count > before && !watch_count(monitor, i, own->stream, touch->source))
             run->runs.count = before;
     }

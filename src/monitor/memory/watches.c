@@ -29,11 +29,19 @@ void watches_start(struct monitor *monitor)
         defs_add(&monitor->defs, DEFS_WATCH, &row);
 }
 
+// A symmetric variable that is too large for watchpoints still has all its one-sided accesses.
 void watches_publish(struct monitor *monitor)
 {
-    for (uint32_t id = 1; monitor->memory->has_news && id < monitor->defs.watches.count; id++)
-        defs_touch(&monitor->defs, DEFS_WATCH, id);
-    monitor->memory->has_news = false;
+    struct run_memory *run = monitor->memory;
+    for (uint32_t i = 0; run->has_news && i < run->watch_count; i++) {
+        struct def_watch *row = row_of(monitor, i);
+        const char *of_loads =
+            row->rma > row->samples && !row->hits ? NULL : run->doubts[i].of_loads;
+        const char *why = run->doubts[i].of_all ? run->doubts[i].of_all : of_loads;
+        row->doubt = why ? why : "";
+        defs_touch(&monitor->defs, DEFS_WATCH, i + 1);
+    }
+    run->has_news = false;
 }
 
 const struct watch_spec *intake_watch(struct monitor *monitor, size_t index)
@@ -46,11 +54,20 @@ void intake_watch_found(struct monitor *monitor, size_t index)
     row_of(monitor, index)->found = 1;
 }
 
+static void doubt(struct monitor *monitor, const char **first, const char *why)
+{
+    *first = *first ? *first : defs_string(&monitor->defs, why);
+    monitor->memory->has_news = true;
+}
+
 void intake_watch_doubt(struct monitor *monitor, size_t index, const char *why)
 {
-    struct def_watch *row = row_of(monitor, index);
-    if (!*row->doubt)
-        row->doubt = defs_string(&monitor->defs, why);
+    doubt(monitor, &monitor->memory->doubts[index].of_loads, why);
+}
+
+void watch_doubt_all(struct monitor *monitor, size_t index, const char *why)
+{
+    doubt(monitor, &monitor->memory->doubts[index].of_all, why);
 }
 
 static bool matches(const char *glob, const char *name)
@@ -123,7 +140,7 @@ static void see_call(struct monitor *monitor, struct thread_memory *own, const s
         bool is_new = event->kind != EVENT_RESUME;
         bool counts = is_between_triggers(intake_watch(monitor, i), state);
         if (triggers.inside >> i & 1 && event->kind == EVENT_CALL) {
-            intake_watch_doubt(monitor, i, "the returns of its trigger could not be caught");
+            watch_doubt_all(monitor, i, "the returns of its trigger could not be caught");
         } else if (triggers.inside >> i & 1 && !state->inside_from) {
             state->inside_from = own->depth;
             row_of(monitor, i)->starts++;
@@ -143,7 +160,7 @@ static void see_untraced(struct monitor *monitor, uint32_t region)
     struct region_triggers triggers = triggers_of(monitor, region);
     for (size_t i = 0; i < monitor->memory->watch_count; i++)
         if ((triggers.inside | triggers.start | triggers.stop) >> i & 1)
-            intake_watch_doubt(monitor, i, "the budget left calls of its trigger untraced");
+            watch_doubt_all(monitor, i, "the budget left calls of its trigger untraced");
 }
 
 static void see_events(struct monitor *monitor, struct thread_memory *own,
@@ -193,9 +210,9 @@ bool watch_count(struct monitor *monitor, size_t index, struct stream *stream,
     struct thread_memory *own = memory_of_thread(monitor, stream);
     const struct stack *stack = &stream->stack;
     if (monitor->memory->has_triggers)
-        see_events(monitor, own,
-                   &(struct event_batch){stack->thread, stack->event_count, stack->events,
-                                         stack->fields});
+        see_events(
+            monitor, own,
+            &(struct event_batch){stack->thread, stack->event_count, stack->events, stack->fields});
     struct thread_watch *state = &own->watches[index];
     if ((*spec->inside && !state->inside_from) || !is_between_triggers(spec, state) ||
         ++state->seen <= spec->after || state->seen - spec->after > spec->limit)
