@@ -19,7 +19,7 @@ from measure import PROGRAMS, Bench, Command, Failed, Row, program
 
 CYCLES = int(os.environ.get("ATTACH_CYCLES", 1000))
 ROUNDS = int(os.environ.get("ATTACH_ROUNDS", 5))
-JOBS = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "waits")
+JOBS = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "alarms", "waits")
 RATE_S = 0.25
 Process = subprocess.Popen[bytes]
 

@@ -57,7 +57,11 @@ static bool check_order(const struct attach_settings *settings, struct weft_erro
 static void say_attached(size_t count, void *settings)
 {
     const struct attach_settings *attach = settings;
-    if (!attach->run.monitor.quiet && !(attach->for_s > 0))
+    if (!count)
+        command_say(
+            "its paused run is switched on until %s, and keeps the recording in its own folder",
+            attach->for_s > 0 ? "the time is up" : "Ctrl-C");
+    else if (!attach->run.monitor.quiet && !(attach->for_s > 0))
         command_say("recording %zu process%s; Ctrl-C takes the probes out", count,
                     count == 1 ? "" : "es");
 }
@@ -88,7 +92,7 @@ static int record(struct attach_settings *settings, int pid)
         struct weft_error ignored;
         recording_remove(folder, &ignored);
         rmdir(folder);
-        return command_fail(&err);
+        return outcome.was_paused ? 0 : command_fail(&err);
     }
     static char screen[BUFSIZ];
     setvbuf(stderr, screen, _IOFBF, sizeof screen);

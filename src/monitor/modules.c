@@ -79,13 +79,22 @@ const struct module *modules_find_sampled(struct monitor *monitor, struct proces
     return module;
 }
 
+static uint64_t late_runtimes(const struct monitor *monitor, struct module_file *file)
+{
+    if (!file->late_known)
+        file->late_runtimes =
+            runtimes_in(file->binary, monitor->runtimes.items, monitor->runtimes.count, true);
+    file->late_known = true;
+    return file->late_runtimes;
+}
+
 // An adapter calls one original, so only the first copy of a runtime is hooked.
 static uint64_t claim_runtimes(struct monitor *monitor, const struct process *process,
-                               const struct module_file *file)
+                               struct module_file *file)
 {
     uint64_t taken = 0, found = file->runtimes;
     if (monitor->defs.processes.items[process->def].attached)
-        found = runtimes_in(file->binary, monitor->runtimes.items, monitor->runtimes.count, true);
+        found = late_runtimes(monitor, file);
     VECTOR_EACH (module, &process->modules)
         taken |= is_loaded(module) ? module->runtimes : 0;
     for (size_t i = 0; i < monitor->runtimes.count && process->def; i++) {
@@ -152,8 +161,7 @@ bool modules_plan_ahead(struct monitor *monitor, struct module_file *file,
     if (!file->header_count)
         return false;
     define_file(monitor, file);
-    uint64_t runtimes =
-        runtimes_in(file->binary, monitor->runtimes.items, monitor->runtimes.count, true) & ~*taken;
+    uint64_t runtimes = late_runtimes(monitor, file) & ~*taken;
     *taken |= runtimes;
     bool is_program = file == program;
     bool by_default =
@@ -177,6 +185,8 @@ void modules_fetch(const struct monitor *monitor, struct process *process,
     if (!request->offset) {
         module->plan = module->offered;
         module->image = request->image;
+        if (request->is_there)
+            return;
         struct plan_place place = {module->bias, module->image};
         struct load_reply shape;
         planner_describe(module->plan, &shape);

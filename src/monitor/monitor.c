@@ -45,7 +45,7 @@
 #define FORK_PATIENCE_NS (200 * MILLISECONDS)
 #define LINGER_NS (1000 * MILLISECONDS)
 #define ATTACH_RETRY_NS 100000
-#define ATTACHED_SAVE_NS (40 * MILLISECONDS)
+#define ATTACHED_SAVE_NS (20 * MILLISECONDS)
 #define NO_OWN_COMMAND (-1) // in place of its pid
 
 struct schedule {
@@ -350,7 +350,7 @@ static bool prepare(struct monitor *monitor, long stranger, struct weft_error *e
     monitor->agent_fd = open(monitor->agent_path, O_RDONLY | O_CLOEXEC);
     monitor->totals = totals_new(&monitor->defs);
     monitor->shared.session->probes_runtimes = choice_may_reach_runtimes(&options->choice);
-    monitor->shared.session->is_paused = options->paused;
+    monitor->shared.session->began_paused = options->paused;
     counters_start(monitor);
     memory_start(monitor);
     governor_start(monitor);
@@ -553,6 +553,21 @@ static void serve_attached(struct monitor *monitor, struct launch *launch,
     }
 }
 
+// Its own monitor does the recording.
+static bool run_paused_for(struct monitor *monitor, struct launch *launch,
+                           const struct attach_request *request)
+{
+    int pid = attach_switch_paused_run(monitor, true);
+    if (!pid)
+        return false;
+    request->tell(0, request->context);
+    uint64_t end_ns = request->for_ns ? clock_ns(CLOCK_MONOTONIC) + request->for_ns : UINT64_MAX;
+    while (!launch_forward_signals(launch) && clock_ns(CLOCK_MONOTONIC) < end_ns && !kill(pid, 0))
+        halt_nap(MILLISECONDS);
+    attach_switch_paused_run(monitor, false);
+    return true;
+}
+
 // The run ended as the first process did, unless that goes on.
 static void describe_ending(struct monitor *monitor, int pid)
 {
@@ -589,6 +604,7 @@ bool monitor_attach(struct monitor_options *options, const struct attach_request
         request->tell(attach_count_living(monitor), request->context);
         serve_attached(monitor, &launch, &schedule, request->for_ns);
     }
+    outcome->was_paused = !outcome->started && run_paused_for(monitor, &launch, request);
     bool is_clean = attach_leave_all(monitor, serve_a_moment, &schedule, &trouble);
     describe_ending(monitor, first);
     if (!outcome->started || !finish(monitor, &launch, err))

@@ -33,6 +33,7 @@ struct monitor_options {
 struct monitor_outcome {
     bool started;
     bool exec_failed;   // it did not start through its own fault, not Weft's
+    bool was_paused;    // attaching only switched on the recording of a paused run
     int status;         // the command's exit status, or 128 plus its signal
     int background_pid; // of the copy of the monitor that still records a daemon, or 0
     enum replay_verdict verdict;
@@ -52,7 +53,7 @@ bool monitor_serve(struct monitor_options *options, int listener, struct monitor
 struct attach_request {
     struct id_list pids;
     uint64_t for_ns;                           // 0 for no limit
-    void (*tell)(size_t count, void *context); // once so many are being recorded
+    void (*tell)(size_t count, void *context); // once so many are recorded; 0 for `was_paused`
     void *context;
 };
 

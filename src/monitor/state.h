@@ -45,6 +45,8 @@ struct module_file {
     uint64_t runtimes;             // a bit for each runtime of the catalogue that it is
     bool break_known, moves_break; // whether it calls sbrk
     bool lines_known, has_lines;
+    bool late_known;
+    uint64_t late_runtimes; // the same as `runtimes`, for a process that Weft has attached to
     struct map sites, region_at;
     VECTOR(struct module_plan *) plans;
 };

@@ -112,6 +112,7 @@ struct fetch_request {
     uint32_t slot;
     uint64_t image; // where the parcel is mapped
     uint64_t offset;
+    bool is_there; // from an earlier recording, so nothing need be sent
 };
 
 enum patch_outcome {

@@ -44,6 +44,12 @@ enum escape {
     ESCAPE_LIMIT,
 };
 
+enum session_switch {
+    SWITCH_NONE,
+    SWITCH_ON,
+    SWITCH_OFF,
+};
+
 struct session {
     uint64_t magic;
     uint64_t pid_namespace; // an inode number; a pid means nothing to the monitor outside it
@@ -54,7 +60,8 @@ struct session {
     bool names_blocks;    // it also wants a few blocks from every allocation context
     bool greets_threads;  // and each new thread to wait until its perf events are open
     struct spells spells;
-    _Atomic uint32_t is_paused, start_asked; // under --paused; the monitor clears both
+    bool began_paused;
+    _Atomic uint32_t switch_asked; // an enum session_switch; the monitor clears it when it is done
     _Atomic uint32_t catalog_known;
     _Atomic uint32_t forks_pending; // children that exist, or are about to, and have not joined
     _Atomic uint32_t escapes;       // a bit for each enum escape

@@ -13,7 +13,7 @@ import pytest
 from attaching import FLAGS, Running, all_asleep, attach, attached, children
 from harness import MPI_ENV, TRACE_ALL, Job, by_chance, require, wait_until
 
-EVERYTHING = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "waits")
+EVERYTHING = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "alarms", "waits")
 
 
 @pytest.fixture(scope="module")
@@ -255,6 +255,23 @@ def test_a_paused_interpreter_can_switch_itself_on(weft):
     recording = weft.run(["/usr/bin/python3", "-c", script], "--paused", "--functions", "nothing")
     assert recording.result.status == 0, recording.result.stderr
     assert (recording.calls("fsync"), recording.calls("fdatasync")) == (0, 1)
+
+
+@by_chance
+def test_a_paused_program_with_annotations_is_switched_on_and_off(weft, build):
+    program = build("attach/stages.cpp", "-DANNOTATED")
+    path = weft.new_path()
+    with Running(weft.command(path, [program], "--paused", *TRACE_ALL)) as job:
+        job.wait_for_output("ready")
+        job.tell("g\n")
+        job.wait_for_output("sum")
+        with attached(weft, job.pid) as switch:
+            # The program's stage starts with naps, in which the run's monitor can obey.
+            job.tell("g\n")
+            wait_until(lambda: job.stdout.count("sum") == 2, "the second stage")
+        assert job.finish().status == 7
+    assert switch.result.status == 0 and not switch.path.exists()
+    assert weft.open(path).calls("after") == 1
 
 
 def test_python(weft):

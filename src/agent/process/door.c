@@ -98,10 +98,10 @@ uint64_t weft_agent_take_orders(void)
 void door_ask_to_start(void)
 {
     struct session *session = link_state.session;
-    if (link_is_closed() || !session->is_paused)
+    if (link_is_closed() || !session->began_paused)
         return;
-    session->start_asked = 1;
+    session->switch_asked = SWITCH_ON;
     link_ring_bell();
-    while (session->start_asked && link_session_lives())
+    while (session->switch_asked && link_session_lives())
         weft_agent_nap(&(struct timespec){0, START_NAP_NS});
 }

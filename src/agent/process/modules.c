@@ -131,7 +131,7 @@ const struct stub_image *modules_find_stubs(uintptr_t address)
 static bool fetch_parcel(struct channel *channel, uint32_t slot, char *parcel, size_t bytes)
 {
     for (size_t offset = 0; !offset || offset < bytes; offset += CHANNEL_DATA_BYTES) {
-        channel->request.fetch = (struct fetch_request){slot, (uintptr_t)parcel, offset};
+        channel->request.fetch = (struct fetch_request){slot, (uintptr_t)parcel, offset, !bytes};
         if (!link_ask(channel, REQUEST_FETCH))
             return false;
         size_t left = bytes - offset;

@@ -30,7 +30,8 @@ static void take_step(struct monitor *monitor, struct entry *entry)
         step = entry_finish(monitor, entry);
     // The limit is on waiting for the program, and not on reading its files.
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    entry->stuck_since_ns = step == STEP_DONE ? 0 : entry->stuck_since_ns ?: now_ns;
+    if (step == STEP_DONE || !entry->stuck_since_ns)
+        entry->stuck_since_ns = step == STEP_DONE ? 0 : now_ns;
     bool is_open = entry->target.monitor;
     uint64_t limit_ns = is_open ? ENTER_LIMIT_NS : HANDOVER_LIMIT_NS;
     if (step == STEP_DONE || (step == STEP_AGAIN && now_ns - entry->stuck_since_ns < limit_ns))
@@ -55,24 +56,33 @@ bool attach_prepare(struct monitor *monitor)
     return has_more;
 }
 
-// One process at a time, since those that are in must not wait long for the monitor.
+// One step at a time, and the slow ones first, since a process that is in must not wait long for
+// the monitor.
 bool attach_advance(struct monitor *monitor)
 {
     struct attach *attach = &monitor->attach;
     struct session *session = monitor->shared.session;
-    if (session->start_asked && monitor->options->paused)
+    uint32_t asked = session->began_paused ? session->switch_asked : SWITCH_NONE;
+    if (asked == SWITCH_ON)
         attach_switch_on(monitor);
+    VECTOR_EACH (process, &monitor->living)
+        if (asked == SWITCH_OFF)
+            process_switch(monitor, *process, false);
     halt_tend_overdue();
-    for (size_t i = 0; i < attach->entries.count; i++) {
-        struct entry *entry = attach->entries.items[attach->turn++ % attach->entries.count];
-        if (entry->stage < ENTRY_IN) {
-            take_step(monitor, entry);
-            return true;
-        }
+    enum entry_stage least = ENTRY_IN;
+    VECTOR_EACH (entry, &attach->entries)
+        least = (*entry)->stage < least ? (*entry)->stage : least;
+    if (least == ENTRY_IN) {
+        if (asked)
+            atomic_compare_exchange_strong(&session->switch_asked, &asked, SWITCH_NONE);
+        return false;
     }
-    if (session->start_asked && !monitor->options->paused)
-        session->start_asked = 0;
-    return false;
+    struct entry *next;
+    do
+        next = attach->entries.items[attach->turn++ % attach->entries.count];
+    while (next->stage != least);
+    take_step(monitor, next);
+    return true;
 }
 
 size_t attach_count_living(const struct monitor *monitor)
@@ -212,7 +222,6 @@ bool attach_may_wait(struct monitor *monitor, int pid)
 void attach_switch_on(struct monitor *monitor)
 {
     monitor->options->paused = false;
-    monitor->shared.session->is_paused = 0;
     VECTOR_EACH (each, &monitor->living) {
         struct process *process = *each;
         process_switch(monitor, process, true);
@@ -220,6 +229,21 @@ void attach_switch_on(struct monitor *monitor)
             attach_add(monitor, process->pid);
         process->is_waiting = false;
     }
+}
+
+int attach_switch_paused_run(struct monitor *monitor, bool on)
+{
+    VECTOR_EACH (each, &monitor->attach.entries) {
+        WEFT_SCOPED(target_close) struct target target = {0};
+        const struct entry *entry = *each;
+        uint32_t word = on ? SWITCH_ON : SWITCH_OFF;
+        if (entry->paused_session && target_open(&target, monitor, entry->pid) &&
+            target_word(&target, entry->paused_session) == SESSION_MAGIC &&
+            target_write(&target, entry->paused_session + offsetof(struct session, switch_asked),
+                         &word, sizeof word))
+            return entry->pid;
+    }
+    return 0;
 }
 
 const struct job_context *attach_job(struct monitor *monitor, int pid)

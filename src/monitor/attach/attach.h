@@ -41,6 +41,10 @@ bool attach_may_wait(struct monitor *monitor, int pid);
 // Starts measuring in all processes of a paused run. attach_advance() does the rest.
 void attach_switch_on(struct monitor *monitor);
 
+// If the processes belong to another monitor's paused run, asks that to switch on or off, and
+// returns one of their pids; else 0.
+int attach_switch_paused_run(struct monitor *monitor, bool on);
+
 // For the requests of a process that is being staged; NULL for any other.
 const struct job_context *attach_job(struct monitor *monitor, int pid);
 // The file that has been opened for that module already, if `*is_known`.

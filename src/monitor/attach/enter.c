@@ -14,6 +14,8 @@
 #include <linux/futex.h>
 
 #define PICKY_STOPS 4 // in which a stack that cannot be unwound at all is worth another try
+#define MOST_STOPS 12 // in a row
+#define BETWEEN_STOPS_NS 100000
 
 // The monitor that the agent is working for, or 0. One that only stands by does not count.
 static int find_other_monitor(const struct target *target)
@@ -28,16 +30,17 @@ static int find_other_monitor(const struct target *target)
                  FUTEX_TID_MASK);
 }
 
-static enum step clear_up(struct target *target, struct weft_error *err)
+static enum step clear_up(struct entry *entry, struct weft_error *err)
 {
+    struct target *target = &entry->target;
     int other = find_other_monitor(target);
-    if (other)
-        return step_failed(
-            err,
-            "another weft (process %d) is recording it; watch that with weft top, or "
-            "switch it on with weft control --start",
-            other);
-    return leave_code(target, err);
+    if (!other)
+        return leave_code(target, err);
+    uint64_t session = target_word(target, target->door.session);
+    if ((uint8_t)target_word(target, session + offsetof(struct session, began_paused)))
+        entry->paused_session = session;
+    return step_failed(err, "another weft (process %d) is recording it; watch that with weft top",
+                       other);
 }
 
 static bool is_plugin(const struct target *target, const struct target_module *module)
@@ -66,7 +69,7 @@ static enum step prepare(struct monitor *monitor, struct entry *entry, struct we
         target_close(target);
     enum step step = target->monitor ? STEP_DONE : refusal_open(target, monitor, entry->pid, err);
     if (step != STEP_DONE || (step = target_survey(target, err)) != STEP_DONE ||
-        (target->agent && (step = clear_up(target, err)) != STEP_DONE))
+        (target->agent && (step = clear_up(entry, err)) != STEP_DONE))
         return step;
     plan_ahead(target);
     if (!target->agent && ((step = visit_load_agent(target, err)) != STEP_DONE ||
@@ -123,18 +126,18 @@ static bool is_staged(const struct process *process, const struct target *target
     return staged == listed || !process->def;
 }
 
-// Such a thread has work of an earlier recording's in hand.
+// Such a thread has work of an earlier monitor's in hand.
 static bool is_in_agent(const struct patchwork *work, const struct halted *thread)
 {
     const struct target *target = work->target;
     uint64_t pc = thread->regs.rip;
-    return patchwork_is_in_cell(work, pc) ||
+    return patchwork_is_in_cell(work, pc) || visit_is_at(target, pc) ||
            (target_module_at(target, pc) == target->agent &&
             pc - target_symbol(target->agent, NAP_SYMBOL) >= NAP_BYTES);
 }
 
 static enum step patch(struct entry *entry, struct halt *halt, const struct patchwork *work,
-                       struct found *found)
+                       struct found *found, bool is_picky)
 {
     struct target *target = &entry->target;
     WEFT_SCOPED(loader_view_fini) struct loader_view loader = target_ask_loader(target);
@@ -147,10 +150,10 @@ static enum step patch(struct entry *entry, struct halt *halt, const struct patc
             return step_again(&entry->trouble, "its thread %d stays in Weft's agent", thread->tid);
     bool is_known = found_walk(found, halt);
     VECTOR_EACH (thread, &found->threads)
-        is_known &= thread->walk.frames.count > 1 || entry->stops >= PICKY_STOPS;
-    entry->stops++;
+        is_known &= thread->walk.frames.count > 1 || !is_picky;
     if (!is_known)
         return step_again(&entry->trouble, "its stacks cannot be read");
+    visit_clear_up(target);
     found_prepare(found);
     patchwork_write(work, halt, &loader);
     target_write(target, target->door.closed, &(bool){false}, sizeof(bool));
@@ -175,26 +178,46 @@ static void begin(struct monitor *monitor, struct process *process, const struct
     ledger_begin_late(process);
 }
 
-static enum step switch_on(struct monitor *monitor, struct entry *entry, struct process *process)
+static enum step try_stop(struct entry *entry, struct process *process,
+                          const struct patchwork *work, bool is_picky)
 {
-    WEFT_SCOPED(patchwork_fini) struct patchwork work;
+    struct monitor *monitor = entry->target.monitor;
     WEFT_SCOPED(found_fini) struct found found;
-    patchwork_plan_in(&work, &entry->target);
     found_init(&found, &entry->target, process);
     struct halt halt = {.target = &entry->target};
     enum step step = halt_all(&halt, &entry->trouble);
     if (step == STEP_DONE)
-        step = patch(entry, &halt, &work, &found);
+        step = patch(entry, &halt, work, &found, is_picky);
     uint64_t time = clock_ticks(monitor->clock);
     halt_release(&halt);
     if (step != STEP_DONE) {
         found_warm(&found);
         return step;
     }
-    begin(monitor, process, &work, time);
+    begin(monitor, process, work, time);
     found_begin_streams(&found, time, time - clock_ticks_at(monitor->clock, halt.began_cycles));
     entry->stage = ENTRY_IN;
     return STEP_DONE;
+}
+
+static enum step switch_on(struct entry *entry, struct process *process)
+{
+    WEFT_SCOPED(patchwork_fini) struct patchwork work;
+    patchwork_plan_in(&work, &entry->target);
+    if (!entry->has_copies) {
+        patchwork_copy_pages(&work);
+        entry->has_copies = true;
+        if (entry->target.monitor->attach.entries.count > 1) // the others come first
+            return STEP_DONE;
+    }
+    enum step step = try_stop(entry, process, &work, true);
+    for (int stops = 1; step == STEP_AGAIN && entry->stage == ENTRY_STAGED && stops < MOST_STOPS &&
+                        !halt_tend_overdue();
+         stops++) {
+        halt_nap(BETWEEN_STOPS_NS);
+        step = try_stop(entry, process, &work, stops < PICKY_STOPS);
+    }
+    return step;
 }
 
 enum step entry_finish(struct monitor *monitor, struct entry *entry)
@@ -218,8 +241,8 @@ enum step entry_finish(struct monitor *monitor, struct entry *entry)
     struct process *process = process_of(monitor, entry);
     if (!process || !is_staged(process, target))
         return step_again(err, "it keeps loading and unloading libraries");
-    entry->stage = ENTRY_JOINED;
-    return switch_on(monitor, entry, process);
+    entry->stage = ENTRY_STAGED;
+    return switch_on(entry, process);
 }
 
 void entry_give_up(struct monitor *monitor, struct entry *entry)

@@ -9,12 +9,13 @@ struct entry {
     enum entry_stage {
         ENTRY_NEW,
         ENTRY_READY,  // the agent is loaded, and the plans are made
-        ENTRY_JOINED, // it has the stubs
+        ENTRY_STAGED, // it has the stubs
         ENTRY_IN,
         ENTRY_GIVEN_UP,
     } stage;
-    uint32_t serial; // of its process, once it has joined
-    unsigned stops;
+    uint32_t serial;         // of its process, once it has joined
+    bool has_copies;         // of the pages to patch
+    uint64_t paused_session; // in its memory, if it has probes under another monitor's --paused
     uint64_t stuck_since_ns;
     struct weft_error trouble;
 };

@@ -1,5 +1,6 @@
 #include "monitor/attach/patchwork.h"
 
+#include "base/parallel.h"
 #include "binary/image.h"
 #include "binary/sorted.h"
 #include "monitor/attach/interrupted.h"
@@ -14,6 +15,7 @@
 #define MAX_TABLE_ROWS (1u << 24)
 #define MAX_MOVED_BYTES 256 // from a poke to the last instruction that moves with it
 #define JUMP_BYTES 5
+#define SHARE_BYTES (1u << 20) // that are worth a thread
 #define CALL_OPCODE 0xe8
 #define PAGE_IS_IN_USE (UINT64_C(3) << 62) // in /proc/PID/pagemap: present, or swapped out
 #define PAGE_IS_THE_FILES (UINT64_C(1) << 61)
@@ -86,14 +88,13 @@ static uint8_t *add_span(struct patchwork *work, uint64_t dynamic, uint64_t star
     return work->bytes.items + span.at;
 }
 
-// Writing the bytes that are there gives the process its own copy of the pages, which would
-// otherwise take most of the stop.
 static enum patch_outcome plan_module(struct patchwork *work, const struct patched_module *module)
 {
     const struct poke *pokes = module->pokes;
     for (size_t first = 0, end; first < module->image.poke_count; first = end) {
         for (end = first + 1; end < module->image.poke_count &&
-                              pokes[end].address - pokes[end - 1].address < PAGE_BYTES;)
+                              pokes[end].address - pokes[end - 1].address < PAGE_BYTES &&
+                              pokes[end].address - pokes[first].address < SHARE_BYTES / 4;)
             end++;
         uint64_t start = pokes[first].address, stop = pokes[end - 1].address + pokes[end - 1].size;
         uint8_t *bytes = add_span(work, module->image.dynamic, start, stop);
@@ -101,8 +102,6 @@ static enum patch_outcome plan_module(struct patchwork *work, const struct patch
             if (!bytes ||
                 memcmp(bytes + (pokes[i].address - start), pokes[i].before, pokes[i].size) != 0)
                 return PATCH_MISMATCH;
-        if (!target_write(work->target, start, bytes, stop - start))
-            return PATCH_FORBIDDEN;
         for (size_t i = first; i < end; i++)
             memcpy(bytes + (pokes[i].address - start), pokes[i].after, pokes[i].size);
     }
@@ -130,6 +129,19 @@ void patchwork_plan_in(struct patchwork *work, struct target *target)
         module->image.poke_count = 0;
         module->failure = outcome;
     }
+}
+
+// Writes back the byte that is there.
+void patchwork_copy_pages(const struct patchwork *work)
+{
+    uint64_t last = 0;
+    VECTOR_EACH (module, &work->modules)
+        for (const struct poke *poke = module->pokes;
+             poke < module->pokes + module->image.poke_count; poke++)
+            if (poke->address / PAGE_BYTES != last) {
+                target_write(work->target, poke->address, poke->before, 1);
+                last = poke->address / PAGE_BYTES;
+            }
 }
 
 struct map patchwork_read_claimed(const struct target *target)
@@ -287,18 +299,34 @@ static void move_thread(const struct patchwork *work, struct halted *thread)
     vector_fini(&saved);
 }
 
+struct writing {
+    const struct patchwork *work;
+    const struct loader_view *loader;
+    size_t shares;
+};
+
+static void write_share(void *state, size_t share)
+{
+    const struct writing *writing = state;
+    const struct patchwork *work = writing->work;
+    uint64_t checked = 0;
+    VECTOR_EACH (span, &work->spans) {
+        if (span->at * writing->shares / work->bytes.count != share ||
+            (span->dynamic != checked && !is_listed(writing->loader, span->dynamic)))
+            continue;
+        checked = span->dynamic;
+        target_write(work->target, span->address, work->bytes.items + span->at, span->size);
+    }
+}
+
 void patchwork_write(const struct patchwork *work, struct halt *halt,
                      const struct loader_view *loader)
 {
     VECTOR_EACH (thread, &halt->threads)
         move_thread(work, thread);
-    uint64_t checked = 0;
-    VECTOR_EACH (span, &work->spans) {
-        if (span->dynamic != checked && !is_listed(loader, span->dynamic))
-            continue;
-        checked = span->dynamic;
-        target_write(work->target, span->address, work->bytes.items + span->at, span->size);
-    }
+    // The program's CPUs are free just now.
+    struct writing writing = {work, loader, work->bytes.count / SHARE_BYTES + 1};
+    parallel_run(writing.shares, write_share, &writing);
 }
 
 uint64_t patchwork_origin(const struct target *target, uint64_t pc)

@@ -24,6 +24,8 @@ struct patchwork {
 };
 
 void patchwork_plan_in(struct patchwork *work, struct target *target);
+// Gives the process its own copy of those pages, which would otherwise take most of the stop.
+void patchwork_copy_pages(const struct patchwork *work);
 // The door is no longer in use, and the code lock is free.
 void patchwork_plan_out(struct patchwork *work, struct target *target);
 void patchwork_fini(struct patchwork *work);

@@ -229,38 +229,61 @@ static enum step pay_visit(struct visit *visit, struct weft_error *err)
     return step == STEP_DONE ? explain(visit, err) : step;
 }
 
-// The rest of the last page of some module's code, which nothing uses.
-static uint64_t find_slack(const struct target *target, size_t bytes)
+static struct cursor visit_code(const struct target *target)
 {
-    VECTOR_EACH (module, &target->modules) {
-        if (!module->file)
+    struct binary *agent = files_agent(target->monitor);
+    size_t bytes = 0;
+    const void *code = agent ? binary_section(agent, VISIT_SECTION, &bytes) : NULL;
+    return cursor_over(code, bytes);
+}
+
+// The rest of the last page of some module's code, which nothing uses; 0 if none has room.
+static uint64_t find_slack(const struct target *target)
+{
+    struct cursor code = visit_code(target);
+    const struct target_module *lasting[] = {target->libc, target->loader, target->modules.items};
+    for (size_t i = 0; i < COUNT_OF(lasting) && cursor_left(&code); i++) {
+        if (!lasting[i]->binary)
             continue;
-        uint64_t start =
-            (module->bias + binary_info(module->binary)->code_end + 15) & -(uint64_t)16;
+        uint64_t end = lasting[i]->bias + binary_info(lasting[i]->binary)->code_end;
+        uint64_t start = (end + 15) & -(uint64_t)16;
         const struct mapping *mapping = target_mapping_at(target, start);
-        bool stays =
-            module == target->modules.items || module == target->libc || module == target->loader;
-        if (stays && mapping && mapping->executable && start % SESSION_PAGE_BYTES &&
-            start % SESSION_PAGE_BYTES + bytes <= SESSION_PAGE_BYTES)
+        if (mapping && mapping->executable && start % SESSION_PAGE_BYTES &&
+            start % SESSION_PAGE_BYTES + cursor_left(&code) <= SESSION_PAGE_BYTES)
             return start;
     }
     return 0;
 }
 
+bool visit_is_at(const struct target *target, uint64_t pc)
+{
+    struct cursor code = visit_code(target);
+    return pc - find_slack(target) < cursor_left(&code);
+}
+
+void visit_clear_up(const struct target *target)
+{
+    static const uint8_t zeroes[SESSION_PAGE_BYTES];
+    uint8_t found[SESSION_PAGE_BYTES];
+    struct cursor code = visit_code(target);
+    uint64_t slack = find_slack(target);
+    if (slack && target_read(target, slack, found, cursor_left(&code)) &&
+        !memcmp(found, code.at, cursor_left(&code)))
+        target_write(target, slack, zeroes, cursor_left(&code));
+}
+
 enum step visit_load_agent(struct target *target, struct weft_error *err)
 {
-    struct binary *agent = files_agent(target->monitor);
-    size_t bytes = 0;
-    const void *code = agent ? binary_section(agent, VISIT_SECTION, &bytes) : NULL;
-    struct visit visit = {target, code ? find_slack(target, bytes) : 0,
-                          target_symbol(target->libc, "dlopen"), target->monitor->agent_path,
-                          .need = NEEDS_LOADER};
+    struct cursor code = visit_code(target);
+    size_t bytes = cursor_left(&code);
+    struct visit visit = {target, find_slack(target), target_symbol(target->libc, "dlopen"),
+                          target->monitor->agent_path, .need = NEEDS_LOADER};
     uint8_t before[SESSION_PAGE_BYTES];
     if (!visit.code || !target_read(target, visit.code, before, bytes))
         return step_failed(err,
                            "its code has no gap for Weft to start from; start it with weft run "
                            "--paused");
-    if (!target_write(target, visit.code, code, bytes))
+    if (!target_write(target, visit.code, code.at, bytes))
         return step_failed(err, "this system does not let code be written through /proc/PID/mem; "
                                 "start the program with weft run");
     enum step step = pay_visit(&visit, err);

@@ -16,7 +16,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -157,6 +156,27 @@ APART void handler(void)
     raise(SIGUSR2);
 }
 
+static void interrupt(int signal)
+{
+    for (long until_ns = now_ns() + 200000; now_ns() < until_ns;)
+        CHECK(signal == SIGALRM && fibonacci(6) == 8);
+}
+
+// Much of the time, a handler is to return to one of the first instructions of a function.
+APART void alarms(void)
+{
+    static _Thread_local bool is_set;
+    if (!is_set) {
+        struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
+        event._sigev_un._tid = gettid();
+        timer_t timer;
+        signal(SIGALRM, interrupt);
+        is_set = !timer_create(CLOCK_MONOTONIC, &event, &timer) &&
+                 !timer_settime(timer, 0, &(struct itimerspec){{0, 400000}, {0, 400000}}, NULL);
+    }
+    compute();
+}
+
 APART void clock_job(void)
 {
     static _Thread_local long last_ns;
@@ -192,7 +212,8 @@ static const struct job {
 } jobs[] = {{"compute", compute}, {"allocate", allocate},     {"lock", lock},
             {"threads", threads}, {"forks", forks},           {"spawns", spawns},
             {"loads", loads},     {"signals", signals},       {"handler", handler},
-            {"clock", clock_job}, {"backtraces", backtraces}, {"waits", waits}};
+            {"clock", clock_job}, {"backtraces", backtraces}, {"waits", waits},
+            {"alarms", alarms}};
 
 APART void *work(void *name)
 {

@@ -4,6 +4,10 @@
 #include <stdexcept>
 #include <unistd.h>
 
+#ifdef ANNOTATED
+#include <weft/annotate.h>
+#endif
+
 #define APART __attribute__((noipa))
 
 extern "C" {
@@ -39,6 +43,9 @@ APART void after()
 
 int main()
 {
+#ifdef ANNOTATED
+    weft_stop();
+#endif
     for (std::puts("ready");; after()) {
         std::fflush(stdout);
         try {
