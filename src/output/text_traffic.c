@@ -264,7 +264,8 @@ static void print_unmatched_sites(struct page *page, const struct communication 
                        "other image.");
 }
 
-static void print_unmatched(struct page *page, const struct communication *all, size_t rows)
+static void print_unmatched(struct page *page, const struct communication *all, size_t rows,
+                            bool is_late)
 {
     static const char *const headings[] = {
         ">from",       ">to",      ">sends",        ">receives", ">never received",
@@ -287,7 +288,12 @@ static void print_unmatched(struct page *page, const struct communication *all, 
     }
     grid_print(&grid);
     print_unmatched_sites(page, all, rows);
-    if (all->messages.unchecked)
+    if (all->messages.unchecked && is_late)
+        page_paragraph(
+            page, STYLE_DIM, "",
+            "Each rank was recorded for a slightly different time, so sends and receives "
+            "need not add up.");
+    else if (all->messages.unchecked)
         page_paragraph(page, STYLE_DIM, "",
                        "%s message%s could not be checked against the other end.",
                        word_count(all->messages.unchecked).text, plural(all->messages.unchecked));
@@ -304,7 +310,7 @@ bool print_messages(struct page *page, const struct report *report, size_t rows)
     print_pairs(page, &all->message_pairs, false, rows, "Messages");
     print_sizes(page, all, TRAFFIC_SENT, "Sizes of messages");
     print_pairs(page, &all->message_pairs, true, rows, "Messages of the layers below");
-    print_unmatched(page, all, rows);
+    print_unmatched(page, all, rows, report->run.attached);
     return true;
 }
 

@@ -61,6 +61,26 @@ static void pass_contexts_to_teams(const struct inquiry *inquiry, uint8_t *conte
         contexts[entry->key] |= (uint8_t)entry->value;
 }
 
+// Weft attaches to ranks one after another, and leaves them so. A rank would seem to do nothing
+// while only the others are recorded.
+static void keep_to_common_time(const struct defs *defs, struct course_plan *plan)
+{
+    uint64_t begin = plan->begin, end = plan->end, ranks = 0;
+    VECTOR_EACH (process, &defs->processes) {
+        if (!process->attached || !process->ranks)
+            continue;
+        ranks++;
+        if (!defs->processes.items[process->parent].ranks && process->begin > begin)
+            begin = process->begin;
+        if (process->ending == ENDING_DETACHED && process->end < end)
+            end = process->end;
+    }
+    if (ranks > 1 && begin < end) {
+        plan->begin = begin;
+        plan->end = end;
+    }
+}
+
 static bool begin_course(struct inquiry *inquiry, struct weft_error *err)
 {
     const struct defs *defs = inquiry->defs;
@@ -85,6 +105,7 @@ static bool begin_course(struct inquiry *inquiry, struct weft_error *err)
                                .memory_bytes = memory_bytes ? memory_bytes : DEFAULT_MEMORY_BYTES,
                                .progress = inquiry->options->progress,
                                .progress_share = STRANDS_SHARE};
+    keep_to_common_time(defs, &plan);
     return course_begin(inquiry->report->trace, &plan, &inquiry->course, err);
 }
 

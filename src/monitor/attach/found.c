@@ -78,6 +78,33 @@ static const struct stub_request *request_at(const struct process *process, uint
                                                              : NULL;
 }
 
+// OpenMP's entry points that wait, and the constructs that they stand for.
+static const char *construct_of(const char *symbol)
+{
+    static const char *const pairs[][2] = {
+        {"GOMP_barrier", "omp barrier"},
+        {"__kmpc_barrier", "omp barrier"},
+        {"__kmpc_cancel_barrier", "omp barrier"},
+        {"GOMP_loop_end", "omp implicit barrier"},
+        {"GOMP_sections_end", "omp implicit barrier"},
+        {"GOMP_parallel_end", "omp implicit barrier"},
+        {"__kmpc_end_reduce", "omp implicit barrier"},
+        {"GOMP_critical_start", "omp critical"},
+        {"GOMP_critical_name_start", "omp critical"},
+        {"__kmpc_critical", "omp critical"},
+        {"GOMP_ordered_start", "omp ordered"},
+        {"__kmpc_ordered", "omp ordered"},
+        {"GOMP_taskwait", "omp taskwait"},
+        {"__kmpc_omp_taskwait", "omp taskwait"},
+        {"GOMP_taskgroup_end", "omp taskgroup"},
+        {"__kmpc_end_taskgroup", "omp taskgroup"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (!strncmp(symbol, pairs[i][0], strlen(pairs[i][0])) && !strstr(symbol, "_nowait"))
+            return pairs[i][1];
+    return NULL;
+}
+
 // A lock's call has one region for when it waits and one for when it does not. Returns the API plus
 // one, or 0.
 static uint32_t find_api(struct found *found, uint32_t hook, const struct user_regs_struct *regs)
@@ -90,11 +117,13 @@ static uint32_t find_api(struct found *found, uint32_t hook, const struct user_r
     name = !strcmp(name, "syscall") ? "futex" : name;
     name +=
         !strncmp(name, "PMPI_", 5) || !strncmp(name, "pshmem_", 7) || !strncmp(name, "PARMCI_", 7);
+    const char *construct = construct_of(name);
+    name = construct ? construct : name;
     uint64_t key = 2 * hook + waits, best = map_get(&found->apis, key);
     for (uint32_t i = 0; !map_get(&found->apis, key) && i < monitor->apis.count; i++) {
         const struct api *api = &monitor->apis.items[i];
-        if (api->role != ROLE_CALL || api->naming == API_NAMED || strcmp(api->name, name) != 0 ||
-            api->group == GROUP_MUTEX_WAIT)
+        if ((api->role != ROLE_CALL && !construct) || api->naming == API_NAMED ||
+            strcmp(api->name, name) != 0 || api->group == GROUP_MUTEX_WAIT)
             continue;
         const struct api *other = best ? &monitor->apis.items[best - 1] : NULL;
         if (!other ||
@@ -108,6 +137,7 @@ static uint32_t find_api(struct found *found, uint32_t hook, const struct user_r
 // The functions that have a probe, and inside the last of them the outermost call into a runtime.
 static void choose_calls(struct found *found, struct found_thread *thread)
 {
+    const struct monitor *monitor = found->target->monitor;
     const struct walk_frame *frames = thread->walk.frames.items;
     struct open_call wrapped = {0};
     for (size_t i = thread->walk.frames.count; i--;) {
@@ -115,6 +145,12 @@ static void choose_calls(struct found *found, struct found_thread *thread)
         uint64_t entry = frame->slot ? function_start(frame) : 0;
         if (!entry || (frame->was_interrupted && frame->pc == entry)) // its probe is yet to come
             continue;
+        // A parallel body or a task need not have a probe.
+        if (wrapped.api && wrapped.frame + 1 < thread->walk.frames.count &&
+            monitor->apis.items[wrapped.api - 1].model == MODEL_OPENMP &&
+            frame->module == frames[wrapped.frame + 1].module &&
+            frame->module != frames[wrapped.frame].module)
+            wrapped.api = 0;
         const struct stub_request *request = request_at(found->process, entry);
         if (!request && frame->return_address && i + 1 < thread->walk.frames.count &&
             frames[i + 1].module != frame->module) {
@@ -225,13 +261,29 @@ static void prepare_state(const struct target *target, const struct found_thread
     }
 }
 
+// Whether it has only OpenMP's runtime on its stack, and so waits for a region.
+static bool is_idle_worker(const struct found *found, const struct found_thread *thread)
+{
+    bool in_runtime = false;
+    VECTOR_EACH (frame, &thread->walk.frames) {
+        const char *name = frame->module ? binary_info(frame->module->binary)->name : "";
+        bool is_runtimes = !strncmp(name, "libgomp", 7) || !strncmp(name, "libomp", 6) ||
+                           !strncmp(name, "libiomp", 7);
+        if (!is_runtimes && frame->module != found->target->libc &&
+            frame->module != found->target->agent)
+            return false;
+        in_runtime |= is_runtimes;
+    }
+    return in_runtime && thread->walk.is_whole;
+}
+
 void found_prepare(struct found *found)
 {
     VECTOR_EACH (thread, &found->threads) {
         find_stack(found->target, thread);
         find_start(found, thread);
         prepare_state(found->target, thread);
-        if (!thread->is_helper && found->process->def)
+        if (!thread->is_helper && found->process->def && !is_idle_worker(found, thread))
             choose_calls(found, thread);
         VECTOR_EACH (call, &thread->calls)
             plant_thunk(found, &thread->walk.frames.items[call->frame]);
@@ -279,6 +331,16 @@ static const char *describe_stack(const struct found *found, const struct found_
     return defs_string(&target->monitor->defs, (char *)text.items);
 }
 
+// The agent closes it at the thread's next construct.
+static void open_idle(struct monitor *monitor, struct stream *stream)
+{
+    for (uint32_t api = 0; api < monitor->apis.count; api++)
+        if (monitor->apis.items[api].model == MODEL_OPENMP &&
+            monitor->apis.items[api].state == STATE_IDLE)
+            stack_resume_floating(&stream->stack, api,
+                                  names_api(monitor, stream->process, api, 0, 0));
+}
+
 static void begin_stream(struct found *found, const struct found_thread *thread, uint64_t time,
                          uint64_t stop_ticks)
 {
@@ -306,6 +368,8 @@ static void begin_stream(struct found *found, const struct found_thread *thread,
                                         {.words = {thread->halted.regs.fs_base}},
                                         {.words = {thread->entry}}};
     stream_begin_thread(monitor, stream, time, (uint32_t)thread->halted.tid, following);
+    if (is_idle_worker(found, thread))
+        open_idle(monitor, stream);
     sampler_start_late(stream);
     if (!interrupted_restarts(&thread->halted.regs))
         ledger_charge(&stream->ledger, COST_START_UP, (double)stop_ticks);
