@@ -560,11 +560,8 @@ bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_b
             stream_report_stuck_call(monitor, stream);
         uint64_t began = clock_ticks(monitor->clock);
         struct timer_sample sample;
-        if (sampler_read(&stream->sampler, &sample)) {
+        if (sampler_read(&stream->sampler, &sample))
             sample_put_events(monitor, stream, &sample, clock_ticks_at(monitor->clock, cycles));
-            if (stream->stance.wants_sample)
-                stances_see_sample(monitor, stream, &sample);
-        }
         sampler_drop(&stream->sampler, &sample);
         monitor->governor.drain_ticks -= (double)(clock_ticks(monitor->clock) - began);
     }

@@ -92,6 +92,7 @@ struct step {
 struct steps { // innermost first; all but the first are return addresses
     struct step items[MOST_STEPS];
     size_t count;
+    size_t unbroken; // so many come before the first that could not be unwound
 };
 
 // The return address of the innermost traced call that lies above `sp`, as a frame.
@@ -119,6 +120,7 @@ static void walk(struct monitor *monitor, struct process *process, struct trail_
         stack.size = stack.size > start.top->size ? stack.size : start.top->size;
     }
     steps->count = 0;
+    steps->unbroken = SIZE_MAX;
     if (!frame.pc) {
         steps->items[steps->count++] = (struct step){0};
         if (!outside_read(process, frame.sp, &frame.pc, sizeof frame.pc) &&
@@ -136,6 +138,8 @@ static void walk(struct monitor *monitor, struct process *process, struct trail_
             module ? binary_find_caller(module->file->binary, inside - module->bias, &stack, &frame)
             : agent ? binary_find_caller(agent, inside - process->agent.bias, &stack, &frame)
                     : CALLER_UNKNOWN;
+        if (step == CALLER_UNKNOWN && steps->unbroken == SIZE_MAX)
+            steps->unbroken = steps->count;
         if (step == CALLER_NONE ||
             (step == CALLER_UNKNOWN && !bridge(process, start.open, frame.sp, &frame)))
             return;
@@ -214,7 +218,7 @@ static bool is_plumbing(const struct monitor *monitor, uint32_t site)
 {
     const char *name = monitor->defs.sites.items[site].function;
     return !site || task_names_is_library(name) || !strncmp(name, "__gthread_", 10) ||
-           !strncmp(name, "std::__glibcxx", 14) || !strcmp(name, "_start");
+           !strcmp(name, "_start");
 }
 
 static uint32_t frame_of_sites(struct monitor *monitor, const uint32_t *sites, size_t count)
@@ -246,6 +250,10 @@ void trail_follow(struct monitor *monitor, struct process *process, struct trail
             sites[count++] = site;
     }
     out->frame = frame_of_sites(monitor, sites, count);
+    out->is_cut = steps.unbroken <= first_own;
+    if (out->is_cut) // what lies beyond was not called from there
+        first_own = steps.count = steps.unbroken;
+    first_foreign = first_foreign < steps.count ? first_foreign : 0;
     if (!start.names_calls || !first_own)
         return;
     name_call(monitor, process, &steps, first_foreign ? first_foreign : first_own, out->inmost);

@@ -18,6 +18,7 @@ struct trail {                     // a call stack
     uint32_t frame;                // of the defs: the program's own calls, or 0 if there are none
     char call[TRAIL_NAME_BYTES];   // the function of a runtime's that the innermost of those called
     char inmost[TRAIL_NAME_BYTES]; // the one by which the innermost library was entered
+    bool is_cut;                   // before the first of the program's own frames
     bool in_team;                  // an OpenMP runtime called the program
     bool in_openmp;                // and one was called by it, or is all that there is
 };
@@ -43,8 +44,14 @@ void trail_follow(struct monitor *monitor, struct process *process, struct trail
 // The frame for the open functions alone, which have the lines of their entries.
 uint32_t trail_of_regions(struct monitor *monitor, const struct frames *open, uint32_t site);
 
-// waits.c: fills in a still thread's row, and adds its ties.
-void waits_examine(struct monitor *monitor, struct stream *stream, const struct system_call *call,
+// glimpse.c: one sample of a running thread. It can be read some time after it was begun.
+void glimpse_begin(struct stream *stream);
+bool glimpse_read(const struct stream *stream, struct timer_sample *out);
+void glimpse_end(struct thread_stance *stance);
+
+// waits.c: fills in a still thread's row, and adds its ties. False if its stack could not be
+// followed as far as the program's own code.
+bool waits_examine(struct monitor *monitor, struct stream *stream, const struct system_call *call,
                    const struct timer_sample *sample);
 bool name_has_any(const char *name, const char *const *parts); // the list ends with NULL
 #define NAME_HAS(name, ...) name_has_any(name, (const char *const[]){__VA_ARGS__, NULL})

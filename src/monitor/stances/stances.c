@@ -43,7 +43,8 @@ static bool follow_progress(struct stream *stream, uint64_t now)
     if (!stance->is_still) {
         stance->progress = progress;
         stance->still_since = now;
-        stance->is_examined = stance->wants_sample = false;
+        stance->is_examined = false;
+        glimpse_end(stance);
         stance->due = 0;
     }
     return stance->is_still;
@@ -62,14 +63,14 @@ static void examine(struct monitor *monitor, struct stream *stream, const struct
     struct def_stance before = stance->row;
     tie_rows ties = stance->ties;
     stance->ties = (tie_rows){0};
-    waits_examine(monitor, stream, call, sample);
+    bool is_blurred = !waits_examine(monitor, stream, call, sample) && sample;
     struct def_stance *row = &stance->row;
     bool differs = before.state != row->state || before.frame != row->frame || has_run ||
                    ties.count != stance->ties.count ||
                    (ties.count &&
                     memcmp(ties.items, stance->ties.items, ties.count * sizeof *ties.items) != 0);
     // Being killed wakes a thread and takes its memory away, which must not spoil the last look.
-    if (stance->is_examined && differs && outside_is_dying(stream)) {
+    if (stance->is_examined && differs && (is_blurred || outside_is_dying(stream))) {
         vector_fini(&stance->ties);
         stance->ties = ties;
         *row = before;
@@ -85,21 +86,35 @@ static void examine(struct monitor *monitor, struct stream *stream, const struct
     stance->is_examined = true;
 }
 
-void stances_see_sample(struct monitor *monitor, struct stream *stream,
-                        const struct timer_sample *sample)
+static bool follow_glimpse(struct monitor *monitor, struct stream *stream)
 {
-    stream->stance.wants_sample = false;
-    if (progress_of(stream) == stream->stance.progress)
-        examine(monitor, stream, &(struct system_call){0}, sample, false);
+    struct timer_sample sample;
+    if (!glimpse_read(stream, &sample))
+        return false;
+    glimpse_end(&stream->stance);
+    examine(monitor, stream, &(struct system_call){0}, &sample, false);
+    ledger_charge(&stream->ledger, COST_SAMPLES,
+                  ticks_of(monitor, monitor->governor.prices.sample_ns));
+    return true;
 }
 
-static void look_at(struct monitor *monitor, struct stream *stream, uint64_t now)
+static void set_due(const struct monitor *monitor, struct thread_stance *stance, uint64_t now)
+{
+    const struct def_stance *row = &stance->row;
+    double age =
+        (double)now - (double)(row->state == STANCE_RUNNING ? stance->still_since : row->since);
+    stance->due = stance->glimpse.page
+                      ? 0
+                      : now + whole_number(fmin(age / 2, ticks_of(monitor, MOST_GAP_NS)));
+}
+
+static void look_at(struct monitor *monitor, struct stream *stream)
 {
     struct thread_stance *stance = &stream->stance;
     const struct def_stance *row = &stance->row;
     bool is_sure = stance->is_examined && !(row->flags & STANCE_STALE);
-    double age = (double)now - (double)(stance->is_examined ? row->since : now);
-    stance->due = now + whole_number(fmin(age / 2, ticks_of(monitor, MOST_GAP_NS)));
+    if (stance->glimpse.page && follow_glimpse(monitor, stream))
+        return;
     // A hooked call would say when it returns. Only its lock can change hands meanwhile.
     bool may_change = has_tie(stance, TIE_LOCK) || NAME_HAS(row->call ? row->call : "", "cond_");
     if (is_sure && row->region && row->state != STANCE_POLLING && !may_change)
@@ -112,10 +127,17 @@ static void look_at(struct monitor *monitor, struct stream *stream, uint64_t now
     stance->switches = switches;
     stream_report_stuck_call(monitor, stream);
     struct system_call call = outside_system_call(stream);
-    if (!call.is_blocked && stream->sampler.ring)
-        stance->wants_sample = true;
-    if (!stance->wants_sample || !stance->is_examined || call.is_blocked)
+    if (call.is_blocked)
+        glimpse_end(stance);
+    if (call.is_blocked || !stance->is_examined || row->region || stream->ring->intents.lock)
         examine(monitor, stream, &call, NULL, has_run && call.is_blocked);
+    else if (row->state != STANCE_RUNNING && stance->was_blocked)
+        examine(monitor, stream, &call, NULL, true);
+    stance->was_blocked = call.is_blocked;
+    // With no budget every hook is in, and would have told.
+    if (!call.is_blocked && !row->region && !stance->glimpse.page &&
+        (monitor->options->budget_ppm || stream->process->is_late))
+        glimpse_begin(stream);
 }
 
 static bool is_watched(const struct process *process)
@@ -184,8 +206,10 @@ void stances_look(struct monitor *monitor)
                  (double)(now - stance->still_since) > ticks_of(monitor, PATIENCE_NS)) &&
                 // A program that stands still loses nothing by the monitor's work.
                 (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) <
-                    (is_still ? LOOK_NS / 10 : work_ns))
-                look_at(monitor, *each, now);
+                    (is_still ? LOOK_NS / 10 : work_ns)) {
+                look_at(monitor, *each);
+                set_due(monitor, &(*each)->stance, now);
+            }
         }
         look_for_news(monitor, process, now);
     }
@@ -222,7 +246,7 @@ static void add_process(struct monitor *monitor, struct process *process, struct
         bool stays = stance->is_examined && progress_of(stream) == stance->progress;
         // So that all the holders in a cycle were seen at one moment.
         if (stays && !process->is_gone && has_tie(stance, TIE_LOCK))
-            look_at(monitor, stream, now);
+            look_at(monitor, stream);
         is_still &= stays;
         any_still |= stays;
         vector_push(&rows->stances, stays ? stance->row : moving_stance(monitor, stream, now));
@@ -311,5 +335,6 @@ void stances_end_process(struct monitor *monitor, struct process *process, enum 
 
 void stances_end_thread(struct thread_stance *stance)
 {
+    glimpse_end(stance);
     vector_fini(&stance->ties);
 }

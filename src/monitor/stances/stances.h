@@ -9,11 +9,11 @@
 #include "base/map.h"
 #include "format/defs.h"
 #include "format/stances.h"
+#include "monitor/perf_ring.h"
 
 struct monitor;
 struct process;
 struct stream;
-struct timer_sample;
 
 #define STANCE_HOLDS 8
 
@@ -38,7 +38,8 @@ struct thread_stance { // all zeroes for a new thread
 
     uint64_t progress, still_since, due;
     uint64_t switches; // of context, when it was last found blocked
-    bool is_still, is_examined, wants_sample;
+    bool is_still, is_examined, was_blocked;
+    struct perf_ring glimpse;
     struct def_stance row; // once it is examined
     tie_rows ties;
 };
@@ -55,9 +56,6 @@ struct stances {
 
 // Notes what a thread's record says of its locks and waits.
 void stances_see_record(struct stream *stream, uint32_t kind, const uint64_t *fields);
-// For a thread that `wants_sample`.
-void stances_see_sample(struct monitor *monitor, struct stream *stream,
-                        const struct timer_sample *sample);
 
 // After the rings have been read. It returns at once unless a look is due.
 void stances_look(struct monitor *monitor);

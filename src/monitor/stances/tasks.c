@@ -15,7 +15,7 @@
 #define SAVED_WORDS 10 // that a switch pushes below its return address
 
 struct task_place {
-    uint64_t number, since, epoch;
+    uint64_t number, since;
     uint32_t frame;
     const char *call;
 };
@@ -95,7 +95,7 @@ static const struct task_place *place_of(struct monitor *monitor, struct process
         follow(monitor, process, task, task->left_at, &trail);
     if (!stale && !trail.frame)
         trail.frame = trail_of_regions(monitor, &task->frames.open, 0);
-    *place = (struct task_place){task->number, task->since, task->epoch, trail.frame,
+    *place = (struct task_place){task->number, task->since, trail.frame,
                                  defs_string(&monitor->defs, trail.call)};
     return place;
 }

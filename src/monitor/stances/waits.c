@@ -405,7 +405,7 @@ static bool futex_waits(const struct system_call *call)
             operation == FUTEX_LOCK_PI);
 }
 
-void waits_examine(struct monitor *monitor, struct stream *stream, const struct system_call *call,
+bool waits_examine(struct monitor *monitor, struct stream *stream, const struct system_call *call,
                    const struct timer_sample *sample)
 {
     struct thread_stance *stance = &stream->stance;
@@ -449,4 +449,5 @@ void waits_examine(struct monitor *monitor, struct stream *stream, const struct 
         stance->row.task = task->number;
         stance->row.entry = task->label.entry;
     }
+    return !scene.trail.is_cut;
 }
