@@ -1,13 +1,14 @@
 """The benchmarks of --search: the time that it takes to find each planted bottleneck."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from measure import PROGRAMS, Bench, Command, Failed, Row, Usage, interleave, program
+from measure import PROGRAMS, Bench, Command, Row, Usage, interleave, program
 
 SOURCES = PROGRAMS.parents[1] / "tests" / "programs" / "search"
 LIMIT_S = 40
@@ -91,7 +92,8 @@ def findings(budget: int, bench: Bench) -> Iterator[Row]:
         report = find(bench, name, budget)
         row, cost = plant.row_in(report["search"]), report["cost"]
         if not row:
-            raise Failed(f"the bottleneck of {name} was not found in {LIMIT_S} s")
+            yield Row(f"at {budget}%, finding {name}", [math.inf], LIMIT_S, " s", "not found")
+            continue
         beside = (f"share {row['share']:.0%} ±{100 * row['share_error']:.0f}; cost "
                   f"{cost['observed']:.1%}, {cost['observed'] - cost['fixed']:.1%} after start-up")
         yield Row(f"at {budget}%, finding {name}", [row["at_s"]], LIMIT_S, " s", beside)

@@ -111,7 +111,11 @@ function treeCard(recording, roots, isOneOfMany) {
     '',
     isOneOfMany &&
       recording.tracks.length > 0 &&
-      el('a', { class: 'action', href: intervalAddress(from, to, undefined) }, 'Show in the timeline'),
+      el(
+        'a',
+        { class: 'action', href: intervalAddress(from, to, undefined) },
+        'Show in the timeline',
+      ),
     el('div', { class: 'experiment headings' }, headings),
     el('ul', { class: 'experiments' }, branches),
   );

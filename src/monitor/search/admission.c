@@ -1,5 +1,6 @@
-// An experiment starts when its predicted cost fits beside the others'. True ones keep their probes,
-// so that their shares cover the whole phase, but give way to one that has yet to be tested.
+// An experiment starts when its predicted cost fits beside the others'. True ones keep their
+// probes, so that their shares cover the whole phase, but give way to one that has yet to be
+// tested.
 #include "monitor/search/consultant.h"
 
 #define OVERRUN 1.5 // of the room; beyond it, as when the budget is cut, experiments are stopped
@@ -69,8 +70,16 @@ static void consider(struct consultant *consultant, struct experiment *experimen
 {
     double own = own_cost(consultant, experiment, tariff);
     experiment->cost = own + (needs_stacks(experiment) ? tariff->stacks : 0);
+    // It would gain nothing from stopping the others if those that must go on leave it no room.
+    double firm = 0;
+    bool needs = needs_stacks(experiment);
+    VECTOR_EACH (each, &consultant->experiments) {
+        bool is_firm = (*each)->is_running && (!(*each)->parent || (*each)->state == TRIAL_TESTING);
+        firm += is_firm ? own_cost(consultant, *each, tariff) : 0;
+        needs |= is_firm && needs_stacks(*each);
+    }
     bool could_fit =
-        !tariff->is_in_debt && HYPOTHESIS_LIMIT * tariff->reading + experiment->cost <= tariff->room;
+        !tariff->is_in_debt && firm + own + (needs ? tariff->stacks : 0) <= tariff->room;
     enum trial_state state = TRIAL_NO_ROOM;
     while (could_fit) {
         size_t running = add_up(consultant, tariff);

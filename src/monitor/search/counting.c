@@ -20,6 +20,8 @@
 // Reading a module's code and placing the tap, which is spread over the windows that a test needs.
 #define PLANNING_NS 500e3
 #define PLANNING_NS_A_BYTE 2.0
+#define ROOM_SHARE 0.7
+#define MOST_STRIDE 6
 #define WINDOWS_A_TEST 24
 #define PATIENCE_NS 300e6 // for a thread to come by the agent; then one is borrowed
 #define MOST_VISITS 3
@@ -62,13 +64,9 @@ static double window_calls(const struct monitor *monitor)
     return WINDOW_CALLS * sqrt(fmin(fmax(monitor->options->budget_ppm / 1e4, 1), 100));
 }
 
-double counting_price(void *context, const struct experiment *experiment)
+static double price_in_every_slice(const struct monitor *monitor, const struct process *process,
+                                   uint32_t region)
 {
-    const struct monitor *monitor = context;
-    uint32_t region = experiment->focus[AXIS_FUNCTION];
-    const struct process *process = process_of(monitor, experiment->busiest);
-    if (!process || usual_probe(process, region))
-        return 0;
     double own_ns = WINDOW_WAKES * WAKE_NS;
     double visit_ns = 0;
     if (!find_tap(monitor->search, process, region)) {
@@ -82,6 +80,23 @@ double counting_price(void *context, const struct experiment *experiment)
     return (2 * window_calls(monitor) * process->governor.gated_ticks +
             (own_ns * search_competition(monitor) + visit_ns) * monitor->governor.ticks_per_ns) /
            monitor->search->slice_ticks;
+}
+
+// A tap that is too dear for every slice gets a window in one of so many.
+static unsigned stride_for(const struct monitor *monitor, double price)
+{
+    return (unsigned)fmin(fmax(ceil(price / (ROOM_SHARE * monitor->search->room)), 1), MOST_STRIDE);
+}
+
+double counting_price(void *context, const struct experiment *experiment)
+{
+    const struct monitor *monitor = context;
+    uint32_t region = experiment->focus[AXIS_FUNCTION];
+    const struct process *process = process_of(monitor, experiment->busiest);
+    if (!process || usual_probe(process, region))
+        return 0;
+    double price = price_in_every_slice(monitor, process, region);
+    return price / stride_for(monitor, price);
 }
 
 static bool is_excluded(struct monitor *monitor, struct region_origin origin)
@@ -244,7 +259,8 @@ static enum trial_state open_window(struct monitor *monitor, struct process *pro
         tap->wants_visit = true;
         return TRIAL_TESTING;
     }
-    if (tap->opened_at)
+    unsigned stride = stride_for(monitor, price_in_every_slice(monitor, process, region));
+    if (tap->opened_at || monitor->search->consultant.slice % stride)
         return TRIAL_TESTING;
     if (!swing(process, tap, true)) { // the agent is at work on the code
         swing(process, tap, false);

@@ -69,7 +69,7 @@ struct paths {
     struct map by_step;
 };
 
-// The path that `function` adds to. Once there are too many, that is `parent` itself.
+// The path that `function` adds to. Once there are too many, it has that function alone.
 uint32_t paths_step(struct paths *paths, uint32_t parent, uint32_t function);
 bool paths_begin_with(const struct paths *paths, uint32_t path, uint32_t start);
 

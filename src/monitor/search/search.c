@@ -114,6 +114,7 @@ static void end_slice(struct monitor *monitor, uint64_t now)
         consultant->hold = (size_t)fmax(
             PHASE_NS * monitor->governor.ticks_per_ns / search->mean_slice, LEAST_HOLD);
     struct tariff tariff = tariff_of(monitor);
+    search->room = tariff.room;
     consultant_step(consultant, &search->evidence, &tariff, now);
     search->evidence.count = 0;
     rows_tell(monitor);

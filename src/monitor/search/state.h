@@ -123,6 +123,7 @@ struct search {
 
     // What the monitor's work takes, and what the search may still spend.
     double slice_work, peek_work, mean_observations;
+    double room; // for experiments, as a slowdown
     double fresh_work, fresh_cost, credit;
 };
 
