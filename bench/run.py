@@ -19,6 +19,7 @@ import memory_rma
 import messages
 import order_ranks
 import search
+import sharing
 import tasks
 import tracing
 import view
@@ -34,6 +35,7 @@ TRACING |= search.BENCHMARKS
 TRACING |= checks.BENCHMARKS
 TRACING |= attach.BENCHMARKS
 TRACING |= order_ranks.BENCHMARKS
+TRACING |= sharing.BENCHMARKS
 NAMES = (*TRACING, *SAVING)
 TRACING_HEADINGS = {"": 38, "Target": 8, "Measured": 10, "Noise": 8, "Met": 4, "Beside": 0}
 

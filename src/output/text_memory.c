@@ -42,9 +42,10 @@ static struct word verdict_word(const struct data_row *row)
 {
     static const char *const titles[] = {"", "read-only", "true", "false"};
     struct word word = {""};
-    if (row->verdict.kind != SHARING_NONE)
-        snprintf(word.text, sizeof word.text, "%s (%s)",
-                 row->verdict.migratory ? "migratory" : titles[row->verdict.kind], row->evidence);
+    if (row->verdict.migratory)
+        snprintf(word.text, sizeof word.text, "migratory");
+    else if (row->verdict.kind != SHARING_NONE)
+        snprintf(word.text, sizeof word.text, "%s (%s)", titles[row->verdict.kind], row->evidence);
     return word;
 }
 
@@ -309,7 +310,7 @@ static void print_users(struct page *page, const struct report *report, const st
 static void print_sharing(struct page *page, const struct data_row *row, size_t rows)
 {
     const struct sharing_verdict *verdict = &row->verdict;
-    if (verdict->kind == SHARING_NONE)
+    if (verdict->kind == SHARING_NONE && !verdict->migratory)
         return;
     page_paragraph(page, STYLE_DIM, "  Shared ", "%s, from %s contact%s", verdict_word(row).text,
                    word_count(verdict->contacts).text, plural(verdict->contacts));

@@ -47,12 +47,28 @@ static bool conflicts(const struct meeting *meeting)
     return party_writes(&meeting->later) || party_writes(&meeting->earlier);
 }
 
-// Plain accesses to the same bytes by threads that never run at once are what a proper handover
-// looks like, wherever the scheduler happens to cut it.
-static bool may_be_handover(const struct meeting *meeting)
+// The bytes that one thread writes and another uses too, at whatever time.
+static uint64_t passed_bytes(const struct meeting *meetings, size_t count)
 {
-    return meeting->kind == CONTACT_PREEMPTED &&
-           bytes_of(&meeting->later) & bytes_of(&meeting->earlier) &&
+    uint32_t users[64] = {0};
+    uint64_t written = 0, several = 0;
+    for (size_t i = 0; i < 2 * count; i++) {
+        const struct party *party = i % 2 ? &meetings[i / 2].later : &meetings[i / 2].earlier;
+        written |= party_writes(party) ? bytes_of(party) : 0;
+        for (uint64_t bytes = bytes_of(party); bytes; bytes &= bytes - 1) {
+            uint32_t *user = &users[__builtin_ctzll(bytes)];
+            several |= *user && *user != party->thread ? bytes & -bytes : 0;
+            *user = party->thread;
+        }
+    }
+    return written & several;
+}
+
+// Plain accesses to such bytes by threads that never run at once are what a proper handover looks
+// like, wherever the scheduler happens to cut it.
+static bool may_be_handover(const struct meeting *meeting, uint64_t passed)
+{
+    return (bytes_of(&meeting->later) | bytes_of(&meeting->earlier)) & passed &&
            meeting->later.operation != TOUCH_ATOMIC && meeting->earlier.operation != TOUCH_ATOMIC;
 }
 
@@ -61,10 +77,11 @@ static bool preemptions_prove(const struct meeting *meetings, size_t count)
 {
     double preempted = 0, handed = 0, of_first = 0;
     uint32_t first = 0;
+    uint64_t passed = passed_bytes(meetings, count);
     for (const struct meeting *at = meetings; at < meetings + count; at++) {
         if (!conflicts(at) || (at->kind != CONTACT_HANDED && at->kind != CONTACT_PREEMPTED))
             continue;
-        if (at->kind == CONTACT_HANDED || may_be_handover(at)) {
+        if (at->kind == CONTACT_HANDED || may_be_handover(at, passed)) {
             handed += (double)at->count;
             continue;
         }

@@ -1,6 +1,6 @@
-// Runs two workers, each on a CPU of its own. The first argument is either "N" milliseconds, for
-// which they must truly have run at once however crowded the machine is, or "xN" for a fixed N
-// rounds.
+// Runs two workers, each on a CPU of its own. The first argument is either "xN" for N rounds, or
+// the milliseconds for which they should truly run at once. If a crowded machine keeps them from
+// that, they give up after a few times as much CPU time, and say "crowded" on stderr.
 #pragma once
 
 #define _GNU_SOURCE
@@ -14,7 +14,7 @@
 
 #define STEPS 20000     // in a round
 #define MOST_ROUND_MS 2 // a longer one has lost its CPU
-#define PATIENCE_MS 20000
+#define PATIENCE 3
 #define LINE __attribute__((aligned(64)))
 
 typedef void work_fn(int who);
@@ -26,10 +26,10 @@ struct pace { // in memory that both workers see
     _Alignas(128) atomic_bool is_done;
 };
 
-static inline double now_ms(void)
+static inline double ms_on(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
 }
 
@@ -53,17 +53,20 @@ static inline void work_rounds(struct pace *pace, const char *length, int who, w
             work(who);
         return;
     }
-    double left_ms = strtod(length, NULL), began_ms = now_ms();
+    double left_ms = strtod(length, NULL),
+           most_ms = ms_on(CLOCK_THREAD_CPUTIME_ID) + PATIENCE * left_ms;
     while (!pace->is_done) {
         long theirs = pace->of[!who].rounds;
-        double before_ms = now_ms();
+        double before_ms = ms_on(CLOCK_MONOTONIC);
         work(who);
-        double after_ms = now_ms();
+        double after_ms = ms_on(CLOCK_MONOTONIC);
         pace->of[who].rounds++;
         if (pace->of[!who].rounds != theirs && after_ms - before_ms < MOST_ROUND_MS)
             left_ms -= after_ms - before_ms;
-        if (left_ms < 0 || after_ms - began_ms > PATIENCE_MS)
+        if (left_ms < 0)
             pace->is_done = true;
+        else if (pace->of[who].rounds % 16 == 0 && ms_on(CLOCK_THREAD_CPUTIME_ID) > most_ms)
+            pace->is_done = fputs("crowded\n", stderr) >= 0;
     }
 }
 
