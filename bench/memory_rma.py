@@ -37,8 +37,8 @@ def spills(bench: Bench) -> Iterator[Row]:
     print("| Pattern | Granularity |", " | ".join(f"{size:,}" for size in SIZES), "|")
     for pattern in PATTERNS:
         for unit in UNITS:
-            cells = " | ".join(f"{rate:,.{0 if rate >= 10 else 2}f}" for rate in rates[pattern, unit])
-            print(f"| {pattern} | {unit} | {cells} |")
+            cells = (f"{rate:,.{0 if rate >= 10 else 2}f}" for rate in rates[pattern, unit])
+            print(f"| {pattern} | {unit} |", " | ".join(cells), "|")
     yield Row("counts lost, at any array size", [lost], 0, "")
 
     def put_ns(usage: Usage) -> float:

@@ -139,7 +139,7 @@ def test_a_selection_narrows_it_and_says_what_is_exact(hot):
     row = window(hot.json("--rank", "1"))
     assert (row["accesses"], row["exact"]) == (4000, True)
     assert {origin for origin, *_ in histogram(row)} == {1}
-    assert window(hot.json("--from", "1us"))["accuracy"] == "estimate"
+    assert window(hot.json("--from", "1us"))["accesses_accuracy"] == "estimate"
 
 
 def test_csv_has_the_same_histogram(hot):
@@ -178,7 +178,8 @@ def test_a_misplaced_array_gets_new_owners(distributed):
              for move in row["placement"]}
             == {((rank + 1) % 3, rank, 0, BLOCK_BYTES) for rank in range(3)})
     assert "hot_share" not in row
-    assert "3,075 one-sided accesses to matrix, 100.0% remote" in recording.text("--show", "summary")
+    summary = recording.text("--show", "summary")
+    assert "3,075 one-sided accesses to matrix, 100.0% remote" in summary
 
 
 def test_totals_alone_keep_the_counts(distributed):
@@ -208,7 +209,7 @@ def test_watches_filter_and_trigger(distributed):
     options = [word for text in (*expected, "window:none") for word in ("--watch", text)]
     recording = distributed("phases", *options)
     *rows, missing = recording.report["memory_watches"]
-    assert {row["watch"]: row["rma"] if "rma" in row else 0 for row in rows} == expected
+    assert {row["watch"]: row.get("rma", 0) for row in rows} == expected
     assert all(row["exact"] for row in rows)
     assert not missing["found"] and "'window:none' matched no" in recording.notes
     assert window(recording.report)["accesses"] == 3 * 180

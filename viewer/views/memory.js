@@ -120,6 +120,15 @@ function adviceCard(title, rows, advice) {
   );
 }
 
+/** @param {Row} user its counts by operation are as accurate as their sum */
+function marked(user) {
+  const marks = ['reads', 'writes', 'atomics'].map((key) => [
+    `${key}_accuracy`,
+    user.accesses_accuracy,
+  ]);
+  return { ...user, ...Object.fromEntries(marks) };
+}
+
 /**
  * @param {Recording} recording
  * @param {Row} object
@@ -142,7 +151,11 @@ function present(recording, object) {
     card(object.name, about, figuresOf(object), heatOf(recording, object)),
     adviceCard('Sharing', object.pairs, object.remedy),
     adviceCard('Placement', object.placement, object.advice),
-    card('Who touches it', '', new Table(columns, object.users, { pageRows: 8 }).element),
+    card(
+      'Who touches it',
+      '',
+      new Table(columns, object.users.map(marked), { pageRows: 8 }).element,
+    ),
   ];
 }
 
@@ -157,7 +170,9 @@ function partiesOf(row) {
 
 /** @param {Recording} recording */
 function matrixOf(recording) {
-  const rows = recording.rows('memory_matrix');
+  const rows = recording
+    .rows('memory_matrix')
+    .map((row) => (row.via === 'rma' ? row : { ...row, count_accuracy: 'estimate' }));
   const columns = [
     textColumn('From', (row) => recording.threadTitle(partiesOf(row)[0])),
     textColumn('To', (row) => recording.threadTitle(partiesOf(row)[1])),

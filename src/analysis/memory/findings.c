@@ -15,11 +15,14 @@ static uint64_t whole_lines(uint64_t bytes)
     return (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
 }
 
-static const char *side_name(struct report *report, const struct sharing_side *side)
+// The object goes without saying if it is the row's own.
+static const char *side_name(struct report *report, const struct data_row *row,
+                             const struct sharing_side *side)
 {
+    bool is_own = !side->object || side->object == row->name;
     return side->field ? side->field
-                       : report_printf(report, "byte %" PRIu64 " of %s", side->offset,
-                                       side->object ? side->object : "it");
+                       : report_printf(report, "byte %" PRIu64 "%s%s", side->offset,
+                                       is_own ? "" : " of ", is_own ? "" : side->object);
 }
 
 static void pad_objects(struct report *report, struct data_row *row, const struct def_datum *datum,
@@ -40,6 +43,12 @@ static void pad_objects(struct report *report, struct data_row *row, const struc
                                     pair->other.object ? pair->other.object : "its neighbour");
 }
 
+static bool is_same_code(const struct location *a, const struct location *b)
+{
+    return !compare_texts(a->function, b->function) &&
+           (a->line ? a->line == b->line : a->address == b->address);
+}
+
 static void pad_within(struct report *report, struct data_row *row, const struct sharing_pair *pair)
 {
     bool in_order = pair->one.offset <= pair->other.offset;
@@ -56,14 +65,20 @@ static void pad_within(struct report *report, struct data_row *row, const struct
                                     "Pad each element from %" PRIu64 " to %" PRIu64
                                     " bytes, as with alignas(64) on its type.",
                                     element, whole_lines(element));
+    } else if (!low->field && apart && apart < LINE_BYTES && is_same_code(&low->at, &high->at)) {
+        row->padding_bytes = LINE_BYTES - apart;
+        row->remedy = report_printf(report,
+                                    "The threads' data lie %" PRIu64
+                                    " bytes apart: pad each thread's to 64 bytes, and align it.",
+                                    apart);
     } else {
         uint64_t gap = apart > low->bytes ? apart - low->bytes : 0;
         row->padding_bytes = LINE_BYTES - gap % LINE_BYTES;
-        row->remedy =
-            report_printf(report,
-                          "Put %" PRIu64 " bytes of padding between %s and %s, or give "
-                          "each thread's data alignas(64).",
-                          row->padding_bytes, side_name(report, low), side_name(report, high));
+        row->remedy = report_printf(report,
+                                    "Put %" PRIu64 " bytes of padding between %s and %s, or give "
+                                    "each thread's data alignas(64).",
+                                    row->padding_bytes, side_name(report, row, low),
+                                    side_name(report, row, high));
     }
 }
 
@@ -83,23 +98,24 @@ static void find_remedy(struct study *study, struct data_row *row)
         pad_within(study->analysis->report, row, pair);
 }
 
-static const char *describe_side(struct report *report, const struct sharing_side *side,
-                                 bool names_process)
+static const char *describe_side(struct report *report, const struct data_row *row,
+                                 const struct sharing_side *side, bool names_process)
 {
     const char *verb = !strcmp(side->op, touch_word(TOUCH_READ))     ? "reads"
                        : !strcmp(side->op, touch_word(TOUCH_EITHER)) ? "uses"
                                                                      : "writes";
     const char *who = names_process ? report_printf(report, "process %" PRId64, side->id.pid)
                                     : report_printf(report, "%s", thread_word(&side->id).text);
-    return report_printf(report, "%s %s %s%s%s", who, verb, side_name(report, side),
+    return report_printf(report, "%s %s %s%s%s", who, verb, side_name(report, row, side),
                          side->at.label ? " in " : "", side->at.label ? side->at.label : "");
 }
 
-static const char *describe_pair(struct report *report, const struct sharing_pair *pair)
+static const char *describe_pair(struct report *report, const struct data_row *row,
+                                 const struct sharing_pair *pair)
 {
     bool apart = pair->one.id.pid != pair->other.id.pid && pair->one.id.of.rank < 0;
-    return report_printf(report, "%s while %s", describe_side(report, &pair->one, apart),
-                         describe_side(report, &pair->other, apart));
+    return report_printf(report, "%s while %s", describe_side(report, row, &pair->one, apart),
+                         describe_side(report, row, &pair->other, apart));
 }
 
 void findings_word_verdict(struct study *study, struct data_row *row)
@@ -107,7 +123,7 @@ void findings_word_verdict(struct study *study, struct data_row *row)
     static const char *const strengths[] = {"weak", "moderate", "strong"};
     const struct sharing_verdict *verdict = &row->verdict;
     VECTOR_EACH (pair, &row->verdict.pairs)
-        pair->text = describe_pair(study->analysis->report, pair);
+        pair->text = describe_pair(study->analysis->report, row, pair);
     row->sharing = sharing_word(verdict->kind);
     if (verdict->kind == SHARING_NONE && !row->figures.samples && !row->figures.watched)
         return; // no load or store was seen

@@ -73,6 +73,10 @@ static inline uint64_t part_key(const struct study *study, uint64_t datum, uint6
     return (uint64_t)study_datum(study, datum) << 32 | owner;
 }
 
+// names.c
+struct data_row data_describe(struct analysis *analysis, uint32_t id); // with no figures yet
+void data_tell_namesakes_apart(struct study *study);
+
 // objects.c
 struct data_owner study_owner(const struct study *study, const struct part *part);
 // As offsets in the object itself.

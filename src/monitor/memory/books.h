@@ -36,7 +36,7 @@ struct run_memory {
 struct thread_watch {
     size_t inside_from; // the depth of the outermost region that `in` names, or 0
     bool has_started, has_stopped;
-    uint64_t seen; // accesses that came while the other triggers let them
+    uint64_t seen[2]; // accesses, and samples, that came while the other triggers let them
 };
 
 struct thread_memory {

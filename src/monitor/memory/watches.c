@@ -214,8 +214,9 @@ bool watch_count(struct monitor *monitor, size_t index, struct stream *stream,
             monitor, own,
             &(struct event_batch){stack->thread, stack->event_count, stack->events, stack->fields});
     struct thread_watch *state = &own->watches[index];
+    uint64_t *seen = &state->seen[source == SOURCE_SAMPLE];
     if ((*spec->inside && !state->inside_from) || !is_between_triggers(spec, state) ||
-        ++state->seen <= spec->after || state->seen - spec->after > spec->limit)
+        ++*seen <= spec->after || *seen - spec->after > spec->limit)
         return false;
     struct def_watch *row = row_of(monitor, index);
     ++*(source_is_rma(source) ? &row->rma : source == SOURCE_SAMPLE ? &row->samples : &row->hits);
