@@ -18,6 +18,7 @@ import heap
 import memory_rma
 import messages
 import order_ranks
+import order
 import search
 import sharing
 import tasks
@@ -33,6 +34,7 @@ TRACING |= diagnosis.BENCHMARKS | heap.BENCHMARKS | view.BENCHMARKS
 TRACING |= memory_rma.BENCHMARKS
 TRACING |= search.BENCHMARKS
 TRACING |= checks.BENCHMARKS
+TRACING |= order.BENCHMARKS
 TRACING |= attach.BENCHMARKS
 TRACING |= order_ranks.BENCHMARKS
 TRACING |= sharing.BENCHMARKS

@@ -59,3 +59,9 @@ static inline void order_raise(int signal)
     long pid = SYSCALL(getpid), tid = SYSCALL(gettid);
     SYSCALL(tgkill, pid, tid, signal);
 }
+
+// With one thread there is no choice, so what need not be an event is none.
+static inline bool order_is_alone(void)
+{
+    return order_self->children == 0 && order_process->thread_count == 1;
+}

@@ -36,12 +36,6 @@ static void run_routine(void)
     attempt->routine();
 }
 
-// With one thread there is no choice, and a lazy library may then start in any order.
-static bool is_alone(void)
-{
-    return order_self->children == 0 && order_process->thread_count == 1;
-}
-
 // True if the thread is to go on to the real call as its winner.
 static bool await_or_win(struct order_call *call, bool wins, bool (*is_done)(void *), void *control)
 {
@@ -56,7 +50,7 @@ ORDER_LIBC_WITHIN(int, pthread_once, (pthread_once_t * control, void (*routine)(
 {
     struct once_attempt attempt;
     struct order_call *call = &attempt.call;
-    if (!order_begin(call, &link_pthread_once, POINT_ONCE) || is_alone())
+    if (!order_begin(call, &link_pthread_once, POINT_ONCE) || order_is_alone())
         return real_pthread_once(control, routine);
     uint64_t calls = count_call(call->thread);
     if (once_is_done(control))
@@ -86,7 +80,7 @@ static bool guard_is_done(void *guard)
 ORDER_WRAPPER_AS(cxx, guard_acquire, "__cxa_guard_acquire", ORDER_FROM_PROGRAM, int, (void *guard))
 {
     struct order_call call;
-    if (!order_begin(&call, &link_guard_acquire, POINT_GUARD) || is_alone())
+    if (!order_begin(&call, &link_guard_acquire, POINT_GUARD) || order_is_alone())
         return real_guard_acquire(guard);
     order_approach(&call);
     uint64_t mark = (uintptr_t)guard % SESSION_PAGE_BYTES; // one line may have several

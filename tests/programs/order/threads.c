@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -222,6 +223,16 @@ static void cancel(int round)
     pthread_join(child, NULL);
 }
 
+static FILE *memory_stream;
+
+static void print(int round)
+{
+    if (round % 2)
+        fprintf(memory_stream, "%d %.1f\n", round, (double)self + 0.5);
+    else
+        fputs(self % 2 ? "odd\n" : "even\n", memory_stream);
+}
+
 static void (*step)(int round);
 
 static void *work(void *number)
@@ -252,7 +263,7 @@ static void set_up(int shared)
     cnd_init(&all->c11_condition);
 }
 
-static void try_out(const char *name, void (*its_step)(int), int in_processes)
+static void run_all(void (*its_step)(int), int in_processes)
 {
     set_up(in_processes);
     step = its_step;
@@ -268,6 +279,11 @@ static void try_out(const char *name, void (*its_step)(int), int in_processes)
     for (int i = 0; i < THREADS; i++)
         if (in_processes ? wait(NULL) < 0 : pthread_join(threads[i], NULL))
             abort();
+}
+
+static void try_out(const char *name, void (*its_step)(int), int in_processes)
+{
+    run_all(its_step, in_processes);
     for (int i = 0; i < THREADS; i++)
         mix(&all->digest, all->own[i]);
     show(name, all->digest);
@@ -288,5 +304,14 @@ int main(void)
     try_out("cancel", cancel, 0);
     try_out("shared-mutex", mutex_attempts, 1);
     try_out("shared-semaphore", semaphore, 1);
-    return 0;
+
+    char *text;
+    size_t size;
+    memory_stream = open_memstream(&text, &size);
+    run_all(print, 0);
+    fclose(memory_stream);
+    for (size_t i = 0; i < size; i++)
+        mix(&all->digest, (uint64_t)text[i]);
+    show("output", all->digest);
+    return !strstr(text, "39 3.5\n");
 }

@@ -103,7 +103,8 @@ void task_leave(struct task_frame *frame)
     if (!thread || thread != order_self)
         return;
     order_begin_at(call, thread, POINT_OMP_TASK_END, call->site);
-    tasks_log_completion(call);
+    if (!order_replays())
+        tasks_log_completion(call);
     order_begin_at(call, thread, order_head_point(frame->head), order_head_site(frame->head));
     if (frame->state != LANE_RUNNING)
         order_block(call, frame->state);
@@ -123,9 +124,12 @@ static bool run_next(struct order_thread *thread, const unsigned *level)
     if (!task)
         order_diverge(&call, "number of such tasks", 1, 0);
     order_end(&call);
+    order_begin_at(&call, thread, POINT_OMP_TASK_END, task->site);
     thread->is_inside = true;
     task->run_now(task);
     thread->is_inside = false;
+    // Only now, since libomp cannot wait for a task unless one has been queued.
+    tasks_log_completion(&call);
     return true;
 }
 

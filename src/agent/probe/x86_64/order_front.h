@@ -14,6 +14,9 @@ long cpu_order_call(unsigned long a, unsigned long b, unsigned long c, void *fun
 long cpu_order_call_with(const long words[CPU_ORDER_WORDS], void *function);
 extern const char cpu_order_return[] __attribute__((visibility("hidden")));
 
+// For a variadic function, which has to save the registers of floating-point arguments.
+#define CPU_VARIADIC __attribute__((target("sse2")))
+
 static inline void cpu_relax(void)
 {
     __asm__ volatile("pause");
