@@ -50,11 +50,12 @@ static double object_bins(const struct study *study, const struct data_row *row,
                           const struct bins *bins)
 {
     double touched = 0;
-    const struct part *last = NULL;
+    uint32_t last = UINT32_MAX;
     VECTOR_EACH (bin, bins) {
-        const struct part *part = &study->parts.items[study->series.items[bin->series].part];
-        touched += part != last ? (double)(part->touched.high - part->touched.low) : 0;
-        last = part;
+        uint32_t number = study->series.items[bin->series].part;
+        const struct part *part = &study->parts.items[number];
+        touched += number != last ? (double)(part->touched.high - part->touched.low) : 0;
+        last = number;
     }
     double size = (double)row->size_bytes * (row->kind_id == DATUM_WINDOW ? 1 : (double)row->parts);
     return fmax(touched, size) / (double)row->bin_bytes;

@@ -59,7 +59,7 @@ struct data_row data_describe(struct analysis *analysis, uint32_t id)
                            .job = UNKNOWN,
                            .gain_s = NAN,
                            .histogram_coverage = NAN,
-                           .hot = {{UNKNOWN, UNKNOWN}},
+                           .hot.owner = {UNKNOWN, UNKNOWN},
                            .hot_begin = UNKNOWN,
                            .hot_share = NAN,
                            .placed_local_share = NAN};

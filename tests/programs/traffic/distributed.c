@@ -12,7 +12,7 @@
 #define HOT_FIRST 4096
 #define HOT_CELLS 32
 #define ACCESSES 4000
-#define APART __attribute__((noipa))
+#define APART __attribute__((noinline))
 
 static MPI_Win window;
 static int rank, ranks;
@@ -24,20 +24,20 @@ static void get(int target, long cell, int count)
     MPI_Win_flush_local(target, window);
 }
 
-static APART void fill(int count)
+APART void fill(int count)
 {
     for (int i = 0; i < count; i++)
         MPI_Put(cells, 1, MPI_DOUBLE, (rank + 1) % ranks, i, 1, MPI_DOUBLE, window);
     MPI_Win_flush_all(window);
 }
 
-static APART void check(int count)
+APART void check(int count)
 {
     for (int i = 0; i < count; i++)
         get(0, i, 1);
 }
 
-static APART void patch(void)
+APART void patch(void)
 {
     fill(7);
     check(3);

@@ -3,6 +3,8 @@
 #include "analysis/memory/steps.h"
 #include "analysis/ranks.h"
 #include "analysis/recorded.h"
+#include "output/sections.h"
+#include "totals/data.h"
 
 #define PAGES 256
 #define LINES_A_PAGE 64
@@ -194,6 +196,51 @@ static void a_histogram_that_outgrows_its_room_gets_wider_bins(void **state)
                 row->histogram.items->count == 1);
 }
 
+static uint64_t any_number(struct stream *s)
+{
+    return stream_random(s, 4) ? stream_random(s, 70) : UINT64_MAX >> stream_random(s, 64);
+}
+
+static void any_counters_give_a_report_with_all_their_accesses(void **state)
+{
+    (void)state;
+    STREAM(s);
+    uint32_t window = define_window(s, "", define_communicator(s, "world", 3));
+    uint64_t told = 0, reported = 0;
+    for (uint64_t kind = 0; kind < 30; kind++)
+        defs_add(&s->defs, DEFS_DATUM,
+                 &(struct def_datum){kind % DATUM_KIND_LIMIT, 1, any_number(s), any_number(s),
+                                     kind % 2 ? "a" : "", .window = window});
+    for (uint64_t rank = 0; rank < 3; rank++) {
+        begin_rank(s, 1, rank, 3);
+        for (uint64_t time = 0; time < 3000; time++) {
+            struct record_MEMORY_COUNT count = {.kind = stream_random(s, 17),
+                                                .shift = 2 + stream_random(s, 12),
+                                                .first = any_number(s),
+                                                .granules = any_number(s),
+                                                .owner = any_number(s),
+                                                .accesses = stream_random(s, 99)};
+            PUT(s, time, MEMORY_COUNT, stream_random(s, 31), count.owner, count.kind,
+                stream_random(s, 3), count.shift, count.first, count.granules, any_number(s),
+                count.accesses, 8, 1, any_number(s), any_number(s));
+            PUT(s, time, MEMORY_PAGE, stream_random(s, 31), any_number(s), stream_random(s, 9),
+                any_number(s), s->thread);
+            told += data_count_is_sound(&count) ? count.accesses : 0;
+        }
+        end_thread(s, 3000);
+    }
+    record(s, STORE_TOTALS);
+    OPEN(report, (struct selection){0});
+    VECTOR_EACH (row, &report.memory->objects) {
+        reported += row->figures.rma + row->figures.samples + row->figures.watched;
+        assert_near(row->histogram_coverage, 1);
+    }
+    assert_int_equal(reported, told);
+    FILE *out = fopen("/dev/null", "w");
+    text_print_report(&report, &(struct text_options){text_section_bit("memory"), SIZE_MAX}, out);
+    fclose(out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +252,7 @@ int main(void)
         cmocka_unit_test(bins_follow_the_addresses_and_time_follows_the_touches),
         cmocka_unit_test(a_range_that_ranks_of_two_hosts_share_has_no_better_owner),
         cmocka_unit_test(a_histogram_that_outgrows_its_room_gets_wider_bins),
+        cmocka_unit_test(any_counters_give_a_report_with_all_their_accesses),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }
