@@ -68,6 +68,11 @@ def check_share(recording, row, leeway=0.12):
     assert row["share"] == pytest.approx(planted, abs=row["share_error"] + leeway)
 
 
+def check_rate(recording, row, each_round):
+    per_s = each_round * float(recording.result.stdout.split()[3])
+    assert per_s / 2.5 < row["operations_per_s"] < 2.5 * per_s
+
+
 def line_with(text):
     lines = (PROGRAMS / "search" / "threads.c").read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if text in line)
@@ -116,8 +121,10 @@ def test_tells_the_file_and_the_function_of_reads_that_no_hook_sees(weft, thread
 
 @by_chance
 def test_finds_small_writes_in_an_untraced_function(weft, threads):
-    row = found(search(weft, [threads, "writes"], PLANTS["writes"]), PLANTS["writes"])
-    assert row["operation_bytes"] == 1 and row["operations_per_s"] > 5000
+    recording = search(weft, [threads, "writes"], PLANTS["writes"])
+    row = found(recording, PLANTS["writes"])
+    assert row["operation_bytes"] == 1
+    check_rate(recording, row, 2000)
 
 
 @by_chance
@@ -125,8 +132,7 @@ def test_puts_a_probe_into_a_library_that_has_none(weft, threads):
     recording = search(weft, [threads, "library"], PLANTS["library"])
     row = found(recording, PLANTS["library"])
     assert row["module"].startswith("libm.") and not recording.calls("erf")
-    calls_per_s = 20000 * float(recording.result.stdout.split()[3])
-    assert calls_per_s / 2.5 < row["operations_per_s"] < 2.5 * calls_per_s
+    check_rate(recording, row, 20000)
 
 
 @by_chance

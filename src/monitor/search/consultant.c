@@ -130,7 +130,7 @@ static void read_count(const struct consultant *consultant, struct experiment *e
 static struct reading take_reading(struct consultant *consultant, struct experiment *experiment,
                                    const struct observations *evidence, double ticks)
 {
-    struct reading reading = {consultant->slice, .ticks = ticks};
+    struct reading reading = {consultant->slice, .ticks = ticks + experiment->unread_ticks};
     double in_counted = 0, lead = 0;
     const uint32_t *focus = experiment->focus;
     bool is_placed =
@@ -150,7 +150,11 @@ static struct reading take_reading(struct consultant *consultant, struct experim
             continue;
         }
         reading.total += seen->ticks;
-        if (is_of_kind && (is_placed || experiment->hypothesis != HYPOTHESIS_CPU))
+        // Samples only place running time. What is unsure of a wait may have been running instead.
+        bool is_running = seen->at[AXIS_CAUSE] == CAUSE_RUNNING;
+        if (is_running ? is_placed
+                       : is_of_kind || experiment->hypothesis == HYPOTHESIS_CPU ||
+                             experiment->hypothesis == HYPOTHESIS_SMALL)
             reading.grain = fmax(reading.grain, seen->grain);
         if (!matches)
             continue;
@@ -166,6 +170,7 @@ static struct reading take_reading(struct consultant *consultant, struct experim
             experiment->busiest = seen->at[AXIS_PROCESS];
         }
     }
+    experiment->unread_ticks = reading.total > 0 ? 0 : reading.ticks;
     trend_add(&experiment->shares, reading);
     read_count(consultant, experiment, &reading, in_counted);
     return reading;

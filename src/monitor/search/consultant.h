@@ -46,6 +46,7 @@ struct experiment {
     double cost;             // as predicted when it was last considered
 
     struct trend shares;
+    double unread_ticks; // of slices with no evidence, which comes with a later one
     struct measure measure;
     struct hints hints;
     // On AXIS_CALLS. Its share is the limit on a small call's length over their mean length.

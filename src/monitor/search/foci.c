@@ -12,7 +12,7 @@
 #define MOST_NAMED (1u << 16)
 #define MOST_DESCRIPTORS (1u << 16)
 
-static enum cause cause_of_group(uint64_t group)
+enum cause foci_cause_of_group(uint64_t group)
 {
     static const uint8_t causes[GROUP_LIMIT] = {
         [GROUP_MUTEX] = CAUSE_LOCK,          [GROUP_MUTEX_WAIT] = CAUSE_LOCK,
@@ -31,7 +31,7 @@ static enum cause cause_of_group(uint64_t group)
 
 static enum cause cause_of_sync(const struct def_region *region)
 {
-    enum cause cause = cause_of_group(region->group);
+    enum cause cause = foci_cause_of_group(region->group);
     if (model_communicates(region->model))
         return cause ? cause : CAUSE_COLLECTIVE;
     if (region->role == ROLE_BARRIER)
@@ -51,7 +51,7 @@ static enum cause cause_of(const struct def_region *region)
     if (model_communicates(region->model) && region->group == GROUP_NONE &&
         (strcasestr(region->name, "_init") || strcasestr(region->name, "_finalize")))
         return CAUSE_LEFT_OUT;
-    enum cause cause = cause_of_group(region->group);
+    enum cause cause = foci_cause_of_group(region->group);
     switch (region->state) {
     case STATE_SYNC:
         return cause_of_sync(region);
@@ -76,7 +76,7 @@ static enum cause cause_of_hook(const struct monitor *monitor, struct region_ori
         size_t index = map_get(&(*plan)->request_by_address, functions[origin.function].address);
         const struct stub_request *request = index ? &(*plan)->requests.items[index - 1] : NULL;
         if (request && request->kind == STUB_WRAPPER)
-            return cause_of_group(monitor->hooks.items[request->id].group);
+            return foci_cause_of_group(monitor->hooks.items[request->id].group);
     }
     return CAUSE_NONE;
 }

@@ -15,6 +15,7 @@
 #define MOST_WITNESSES 4096
 #define MOST_WINDOWED 64
 #define MOST_TRAITS 4096
+#define MOST_WAIT_SHARE 0.9
 #define TURNS_DOUBT 0.15 // of an estimate for the time between two windows
 
 struct watched_thread *observe_thread(struct stream *stream)
@@ -24,6 +25,11 @@ struct watched_thread *observe_thread(struct stream *stream)
         stream->searched->time = NOT_BEGUN;
     }
     return stream->searched;
+}
+
+double observe_load(const struct stream *stream)
+{
+    return 1 / (1 - fmin(stream->sampler.wait_share, MOST_WAIT_SHARE));
 }
 
 struct observation observation_at(struct monitor *monitor, enum cause cause,
@@ -382,7 +388,9 @@ static void take_traffic(struct monitor *monitor, struct stream *stream,
 static void estimate_gap(struct stream *stream, const struct record_HOOKS_OUT *out)
 {
     struct watched_thread *thread = stream->searched;
-    double factor = (double)out->unseen_ppm / 1e6;
+    // A call that loses its CPU outlasts its window, so the waits for a CPU are added.
+    double others = (double)out->unseen_ppm / 1e6, factor = others * observe_load(stream);
+    thread->had_window |= others > 0;
     thread->groups_out |= 1u << out->group;
     VECTOR_EACH (window, &thread->windowed) {
         if (window->group != out->group)
@@ -390,11 +398,10 @@ static void estimate_gap(struct stream *stream, const struct record_HOOKS_OUT *o
         struct observation unseen = window->seen;
         unseen.ticks *= factor;
         unseen.doubt = TURNS_DOUBT * unseen.ticks;
-        unseen.operations *= factor;
-        unseen.bytes *= factor;
+        unseen.operations *= others;
+        unseen.bytes *= others;
         thread->running -= unseen.ticks;
         thread->summed += unseen.ticks;
-        thread->estimated += unseen.ticks;
         observe_book(stream, &unseen);
     }
 }

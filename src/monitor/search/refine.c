@@ -191,7 +191,7 @@ void refine_propose(struct consultant *consultant, struct experiment *experiment
     struct hints *hints = &experiment->hints;
     hints->sum.amount += latest->amount;
     hints->sum.total += latest->total;
-    hints->sum.ticks += latest->ticks;
+    hints->sum.ticks += latest->total > 0 ? latest->ticks : 0;
     hints->slices += latest->total > 0;
     enum trial_state state = experiment->state;
     // A hypothesis that is near its threshold may well have a place that is over its lower one.

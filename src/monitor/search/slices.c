@@ -12,7 +12,6 @@
 #define ACTIVITY_NS 2000e6
 #define ALL_IDLE_NS 100e6
 #define UNEXPLAINED_SHARE 0.5 // of the running time; beyond it, the scheduler is asked
-#define MOST_WAIT_SHARE 0.95
 #define LEAST_UNEXPLAINED_NS 10e6
 // Slower operations are not many, and wait for something else than their own handling.
 #define MOST_SMALL_IO_NS 200e3
@@ -45,24 +44,30 @@ static double find_unseen_wait(struct monitor *monitor, struct stream *stream, d
     return running - runnable;
 }
 
-// A call that loses its CPU outlasts its window, so estimates lack the waits for a CPU. Returns
-// what that adds to them, as far as the samples leave room for it.
-static double stretch_estimates(const struct stream *stream, double running)
+// While hooks on waits take turns, a thread's time passes for running until a window has told
+// otherwise. So its slice is kept open until then.
+static bool awaits_window(const struct monitor *monitor, struct stream *stream, uint64_t now)
 {
     struct watched_thread *thread = stream->searched;
-    double load = 1 / (1 - fmin(stream->sampler.wait_share, MOST_WAIT_SHARE)), sampled = 0;
-    VECTOR_EACH (sample, &thread->samples)
-        sampled += sample->may_wait ? 0 : sample->ticks;
-    double more = fmin(running - sampled * load, thread->estimated * (load - 1)), doubt = 0;
-    VECTOR_EACH (seen, &thread->booked)
-        doubt += seen->doubt; // which is in proportion to the estimated part
-    if (!(more > 0 && doubt > 0))
-        return 0;
-    VECTOR_EACH (seen, &thread->booked) {
-        seen->ticks += more * seen->doubt / doubt;
-        seen->doubt *= 1 + more / thread->estimated;
-    }
-    return more;
+    unsigned causes = 0;
+    for (enum hook_group group = GROUP_MUTEX_WAIT; group < GROUP_LIMIT; group++)
+        if (probes_group_takes_turns(&stream->process->probes, group))
+            causes |= 1u << foci_cause_of_group(group);
+    causes &= ~(1u << CAUSE_NONE);
+    double ticks =
+        thread->closed_at && now > thread->closed_at ? (double)(now - thread->closed_at) : 0;
+    if (causes && !thread->had_window && thread->closed_at &&
+        ticks < MOST_OWED_NS * monitor->governor.ticks_per_ns)
+        return true;
+    // On a crowded machine most windows miss the thread, and one that does not counts for much.
+    for (uint32_t cause = 0; cause < CAUSE_LIMIT; cause++)
+        if (causes >> cause & 1)
+            observe_book(stream,
+                         &(struct observation){.at[AXIS_CAUSE] = cause,
+                                               .grain = ticks * (observe_load(stream) - 1)});
+    thread->had_window = false;
+    thread->closed_at = now;
+    return false;
 }
 
 static void book_at(struct monitor *monitor, struct stream *stream, const struct witness *witness,
@@ -146,10 +151,14 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     struct search *search = monitor->search;
     bool may_return = observe_until(monitor, stream, now);
     struct watched_thread *thread = stream->searched;
+    if (lives && awaits_window(monitor, stream, now)) {
+        search->active_at =
+            thread->active > LEAST_ACTIVE_SHARE * thread->observed ? now : search->active_at;
+        return;
+    }
     double running = fmax(thread->running, 0);
     thread->running =
         fmax(thread->running - running, -MOST_OWED_NS * monitor->governor.ticks_per_ns);
-    running -= stretch_estimates(stream, running);
     double unseen = lives ? find_unseen_wait(monitor, stream, running, now) : 0;
     if (unseen > 0 && thread->blocked.cause != CAUSE_LEFT_OUT) {
         struct observation seen =
@@ -177,7 +186,7 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     }
     map_fini(&thread->booked_by_place);
     thread->booked.count = thread->samples.count = thread->traced.count = 0;
-    thread->summed = thread->estimated = 0;
+    thread->summed = 0;
 }
 
 void slices_close(struct monitor *monitor, uint64_t now)

@@ -62,11 +62,13 @@ struct watched_thread {
     struct map traits_by_call;
     struct call_traits latest[CAUSE_LIMIT];
     VECTOR(struct windowed) windowed;
+    uint64_t closed_at; // its last slice
+    bool had_window;    // since then
 
     // Of the slice. Summed waits come late, so `running` can start a slice below 0.
     struct observations booked;
     struct map booked_by_place;
-    double running, summed, estimated, unwitnessed;
+    double running, summed, unwitnessed;
     VECTOR(struct witness) samples, traced;
     double unplaced; // running time that waits for samples
 
@@ -136,6 +138,7 @@ enum thing {
     THING_FILE, // a text
 };
 
+enum cause foci_cause_of_group(uint64_t group); // CAUSE_NONE if its calls do not wait
 struct region_kind *foci_learn(struct monitor *monitor, uint32_t region);
 static inline struct region_kind *foci_kind(struct monitor *monitor, uint32_t region)
 {
@@ -163,6 +166,8 @@ uint32_t foci_extend_path(struct monitor *monitor, uint32_t path, uint32_t regio
 // observe.c: turns events into observations.
 
 struct watched_thread *observe_thread(struct stream *stream);
+// How many times longer its work takes for its waits for a CPU.
+double observe_load(const struct stream *stream);
 void observe_book(struct stream *stream, const struct observation *seen);
 struct observation observation_at(struct monitor *monitor, enum cause cause,
                                   struct code_place place);
