@@ -118,6 +118,7 @@ static void close_measurement(struct monitor *monitor, struct process *process,
     }
     probes_skip_silence(process, end);
     stances_end_process(monitor, process, ending, status);
+    monitor->defs.processes.items[process->def].ending = ending;
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
         bool ended_alone =
@@ -126,7 +127,6 @@ static void close_measurement(struct monitor *monitor, struct process *process,
     }
     struct def_process *row = &monitor->defs.processes.items[process->def];
     row->end = end > row->begin ? end : row->begin;
-    row->ending = ending;
     row->status = status;
     defs_touch(&monitor->defs, DEFS_PROCESS, process->def);
     if (ending == ENDING_SIGNALED && !status)

@@ -107,8 +107,8 @@ void stack_leave(struct stack *stack, uint64_t sp);
 void stack_land(struct stack *stack, uint64_t sp, bool keep_level);
 
 void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region);
-// The same for one that began before the recording.
-void stack_resume_floating(struct stack *stack, uint32_t api, uint32_t region);
+// The same for one that began before the recording, around the open frames below `sp`.
+void stack_resume_floating(struct stack *stack, uint32_t api, uint32_t region, uint64_t sp);
 // Closes the innermost floating region of this API; if `region` is not 0, of that region.
 void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region);
 

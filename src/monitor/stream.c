@@ -200,11 +200,13 @@ static void close_api(struct monitor *monitor, struct stream *stream, uint32_t a
 static void open_api(struct monitor *monitor, struct stream *stream, uint32_t api, uint64_t word,
                      union raw_slot place)
 {
-    uint32_t region = names_api(monitor, stream->process, api, place.words[0], place.words[1]);
-    if (region && word == RAW_OPEN_EARLIER) {
+    bool is_earlier = word == RAW_OPEN_EARLIER; // it has a stack pointer for its site
+    uint32_t region =
+        names_api(monitor, stream->process, api, is_earlier ? 0 : place.words[0], place.words[1]);
+    if (region && is_earlier) {
         monitor->defs.regions.items[region].already_open++;
         defs_touch(&monitor->defs, DEFS_REGION, region);
-        stack_resume_floating(&stream->stack, api, region);
+        stack_resume_floating(&stream->stack, api, region, place.words[0]);
     } else if (region) {
         stack_open_floating(&stream->stack, api, region);
     }

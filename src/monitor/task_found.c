@@ -86,6 +86,8 @@ void task_found_apply(struct monitor *monitor, struct stream *stream,
     if (!task && thread->on->origin == TASK_INFERRED && thread->on->low - sp < STACK_NEAR_BYTES &&
         thread->on->low < top + SAVED_BYTES)
         task = thread->on;
+    if (!task && task_found_reaches(process, thread->on, sp))
+        task = thread->on;
     if (!task && (task = task_new(monitor, stream, sp, top)))
         task_begin_life(stream, task, TASK_INFERRED);
     if (!task || task->origin != TASK_INFERRED)

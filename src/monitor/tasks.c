@@ -459,8 +459,9 @@ void tasks_end_thread(struct monitor *monitor, struct stream *stream)
     struct process *process = stream->process;
     struct thread_tasks *thread = &stream->tasks;
     if (thread->on) {
+        bool goes_on = monitor->defs.processes.items[process->def].ending == ENDING_DETACHED;
         if (!thread->running->is_own)
-            thread->running->next_state = TASK_ENDED;
+            thread->running->next_state = goes_on ? TASK_READY : TASK_ENDED;
         task_switch_to(monitor, stream, &thread->own, false);
         task_drop_handle(&process->tasks, &thread->own);
     }

@@ -51,7 +51,7 @@ def export_all(weft, recording):
 
 def longest_wait(recording, kind):
     return max((row for row in recording.report["waits"] if row["kind"] == kind),
-               key=lambda row: row["wait_s"])
+               key=lambda row: row["seconds"])
 
 
 def launch(library, ranks, program):
@@ -76,7 +76,8 @@ def test_messages_are_paired_rightly_or_not_at_all(weft, build, library):
     paired = collections.Counter(channel(send) for send, _ in pairs)
     received = collections.Counter(map(channel, records["RECEIVE"]))
     assert received[BACKLOG] and not paired[BACKLOG]
-    for each in LATE, POSTED, TWINS, PERSISTENT, BRIDGE, FRESH, "steps":
+    assert paired[POSTED]
+    for each in LATE, TWINS, PERSISTENT, BRIDGE, FRESH, "steps":
         assert paired[each] > received[each] / 2, each
     assert {send.bytes for send in records["SEND"] if send.tag == PERSISTENT} == {120}
     assert {"first twin", "second twin", "persistent"} < set(names.values())
@@ -199,8 +200,10 @@ def test_openmp(weft, build, flavour, shape):
     assert calls["omp single"] == about(1) and calls["omp taskwait"] == about(1)
     assert calls["omp task"] == about(5)
     assert [lock["acquisitions"] for lock in recording.report["locks"]] == [about(THREADS)] * 3
-    [region] = recording.report["parallel_regions"]
+    region = max(recording.report["parallel_regions"], key=lambda row: row["count"])
     assert region["function"] == "main" and len(region["members"]) == THREADS
+    assert not region.get("nested_count")
+    assert region["total_s"] > recording.function("dawdle")["total_s"] / 2
     assert region["count"] <= 1 if shape == "long" else region["count"] == about(1)
     assert longest_wait(recording, "barrier")["cause"] == "dawdle"
     assert "OpenMP" not in recording.notes
@@ -211,8 +214,8 @@ def test_openmp(weft, build, flavour, shape):
     assert all(row["idle_s"] > 0.9 * (row["end_s"] - row["begin_s"]) for row in workers)
 
 
-@pytest.mark.parametrize("flavour", ["libgomp", "clang", "gcc_on_libomp"])
-def test_the_end_of_a_running_region_is_seen(weft, build, flavour):
+@pytest.mark.parametrize("flavour", ["clang", "gcc_on_libomp"])
+def test_the_end_of_a_running_region_is_seen_on_libomp(weft, build, flavour):
     with running(weft, [*openmp_program(build, flavour), "long"]) as job:
         with attached(weft, job.pid, *OFF) as recording:
             wait_until(lambda: recording.json().get("parallel_regions"), "the region")

@@ -338,7 +338,7 @@ static void open_idle(struct monitor *monitor, struct stream *stream)
         if (monitor->apis.items[api].model == MODEL_OPENMP &&
             monitor->apis.items[api].state == STATE_IDLE)
             stack_resume_floating(&stream->stack, api,
-                                  names_api(monitor, stream->process, api, 0, 0));
+                                  names_api(monitor, stream->process, api, 0, 0), 0);
 }
 
 static void begin_stream(struct found *found, const struct found_thread *thread, uint64_t time,

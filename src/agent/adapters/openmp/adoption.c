@@ -77,7 +77,7 @@ static struct adoption *take_seat(uint64_t name, unsigned index)
     return found;
 }
 
-static void join(struct adoption *adoption, unsigned index, unsigned size)
+static void join(struct adoption *adoption, unsigned index, unsigned size, uintptr_t frame)
 {
     struct team *team = &adoption->team;
     openmp_self.member = (struct member){
@@ -86,7 +86,7 @@ static void join(struct adoption *adoption, unsigned index, unsigned size)
     struct emit e;
     emit_begin(&e);
     emit_raw(&e, RAW_OPEN, api_id(team->api), RAW_OPEN_EARLIER);
-    emit_words(&e, 0, team->place.body);
+    emit_words(&e, frame, team->place.body);
     if (!index)
         EMIT_RECORD(&e, TEAM_FORK, team->id, size);
     EMIT_RECORD(&e, TEAM_BEGIN, team->id, index, size);
@@ -130,7 +130,7 @@ static void adopt(void)
     }
     if (!index)
         adoption->body_frame = body.frame;
-    join(adoption, index, size);
+    join(adoption, index, size, body.frame);
 }
 
 void openmp_forget(void)

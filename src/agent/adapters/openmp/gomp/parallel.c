@@ -103,6 +103,7 @@ static void launch_prepare(struct launch *launch, const struct api *api, struct 
 static void launch_fork(struct launch *launch, const struct api *api, struct work work,
                         uintptr_t site, gomp_body *body, void *data, unsigned threads)
 {
+    adoption_end_if_left(0);
     struct place place = place_of_body(site, (uintptr_t)body);
     launch_prepare(launch, api, work, place, data, threads, team_admit(api, place));
 }
@@ -178,6 +179,8 @@ GROUP_WRAPPER(GROUP_OMP_PARALLEL, gomp, void, GOMP_parallel,
         real_GOMP_parallel(body, data, threads, flags);
         return;
     }
+    if (openmp_self.member.team)
+        adoption_end_if_left(0);
     struct place place = place_of_body(CALL_SITE(), (uintptr_t)body);
     bool traced = team_admit(&api_omp_parallel, place);
     if (!traced && !openmp_self.member.team && team_repeats(threads)) {
@@ -201,7 +204,7 @@ WRAP_SPLIT(GOMP_parallel_start, NO_WORK, (), ())
     WRAP_SPLIT(name, shape##_WORK(&combined_##region), shape##_PARAMS, shape##_ARGUMENTS)
 #include "agent/adapters/openmp/gomp_calls.def"
 
-// libgomp also calls this at the end of every other kind of parallel region.
+// libgomp may also call this at the end of every other kind of parallel region.
 WRAPPER(gomp, void, GOMP_parallel_end, (void))
 {
     struct team *team = agent_started_late() && real_omp_get_level
