@@ -17,8 +17,8 @@ import exports
 import heap
 import memory_rma
 import messages
-import order_ranks
 import order
+import order_ranks
 import search
 import sharing
 import tasks

@@ -91,15 +91,18 @@ def test_the_log_is_whole_whatever_the_budget_does(weft, endings, counted):
     full = weft.new_path()
     assert replay(weft, counted, [endings, "count"], "-q", "-o", full).status == 0
     row = weft.open(full).function("pthread_mutex_lock")
-    assert (row["calls"], row["calls_exact"]) == (300000, True)
+    assert (row["calls"], row["calls_exact"]) == (300001, True)
     (lock,) = weft.open(full).report["locks"]
     assert "endings.c" in str(lock)
     assert events(weft, counted).count("a mutex lock in count") == 300000
 
 
 def test_a_crash_comes_again_without_its_luck(weft, endings, crashed):
-    for _ in range(2):
-        assert replay(weft, crashed, [endings, "crash"]) == crashed.result
+    assert replay(weft, crashed, [endings, "crash"]) == crashed.result
+
+
+def test_what_comes_before_the_first_thread_may_differ(weft, endings, crashed):
+    assert replay(weft, crashed, [endings, "crash", 0, "warm"]) == crashed.result
 
 
 @pytest.mark.parametrize("how, waiting, victim, lines", [
@@ -148,10 +151,10 @@ def test_a_program_that_was_never_recorded_is_a_divergence(weft, crashed):
 
 def test_a_debugger_finds_the_program_before_the_chosen_event(weft, endings, counted):
     require("gdb")
-    command = [weft.binary, "replay", counted.path, "--stop", "0:1001", "--", endings, "count"]
+    command = [weft.binary, "replay", counted.path, "--stop", "0:1003", "--", endings, "count"]
     with Job(command) as job:
         wait_until(lambda: "kill -CONT" in job.stderr, "the stop")
-        assert "stopped before event 0:1001, a mutex lock in count" in job.stderr
+        assert "stopped before event 0:1003, a mutex lock in count" in job.stderr
         pid = int(re.search(r"gdb -p (\d+)", job.stderr)[1])
         wait_until(lambda: ") T" in open(f"/proc/{pid}/stat").read(), "the stopped process")
         seen = execute(["gdb", "-nx", "-batch", "-p", pid, "-ex", "bt", "-ex", "print turns"])
@@ -159,7 +162,7 @@ def test_a_debugger_finds_the_program_before_the_chosen_event(weft, endings, cou
         assert job.wait().status == 0
     if "ptrace: Operation not permitted" in seen.stderr:
         pytest.skip("ptrace is denied here")
-    assert "$1 = 999" in seen.stdout  # the thread's start is its first event
+    assert "$1 = 999" in seen.stdout  # its first events are its start, a thread's and a join
     assert re.search(r"#\d+ .* in count .*\n#\d+ .* in main ", seen.stdout)
 
 

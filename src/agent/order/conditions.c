@@ -142,7 +142,8 @@ static int notify(const struct order_link *link, int (*real)(pthread_cond_t *),
                   pthread_cond_t *condition)
 {
     struct order_call call;
-    if (!order_begin(&call, link, POINT_NOTIFY))
+    if (!order_begin(&call, link, POINT_NOTIFY) ||
+        (order_is_alone() && !(condition->__data.__wrefs & CONDITION_IS_SHARED)))
         return real(condition);
     order_approach(&call);
     if (order_replays()) { // the waiter needs no real signal, and may then destroy the variable

@@ -60,7 +60,8 @@ static inline void order_raise(int signal)
     SYSCALL(tgkill, pid, tid, signal);
 }
 
-// With one thread there is no choice, so what need not be an event is none.
+// Until a process starts a thread or a child, its own objects decide nothing. Their calls are then
+// no events, so a replay may start up in another way, with a cache that has been filled since.
 static inline bool order_is_alone(void)
 {
     return order_self->children == 0 && order_process->thread_count == 1;

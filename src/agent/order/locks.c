@@ -27,7 +27,7 @@ union any_lock {
 
 struct family {
     enum order_point point; // of the call that blocks; the other manners' follow
-    void (*take)(struct order_call *call, const void *lock, bool got);
+    bool (*is_shared)(const void *lock);
     bool (*seems_free)(const void *lock);
     union any_lock held;
 };
@@ -44,36 +44,26 @@ struct attempt {
     unsigned looks;
 };
 
+static bool mutex_is_shared(const void *lock)
+{
+    return ((const pthread_mutex_t *)lock)->__data.__kind & MUTEX_IS_SHARED;
+}
+
+static bool rwlock_is_shared(const void *lock)
+{
+    return ((const pthread_rwlock_t *)lock)->__data.__shared;
+}
+
+// A spinlock does not say.
+static bool spinlock_may_be_shared(const void *lock)
+{
+    (void)lock;
+    return order_has_kin;
+}
+
 order_object *order_object_of_mutex(const pthread_mutex_t *mutex)
 {
-    return order_object_of(mutex, mutex->__data.__kind & MUTEX_IS_SHARED);
-}
-
-static void take_or_follow(struct order_call *call, order_object *object, bool got)
-{
-    if (got)
-        order_take(call, object);
-    else
-        order_follow(call, object);
-}
-
-static void take_mutex(struct order_call *call, const void *lock, bool got)
-{
-    take_or_follow(call, order_object_of_mutex(lock), got);
-}
-
-static void take_rwlock(struct order_call *call, const void *lock, bool got)
-{
-    const pthread_rwlock_t *rwlock = lock;
-    take_or_follow(call, order_object_of(lock, rwlock->__data.__shared), got);
-}
-
-// A spinlock does not say whether it is shared.
-static void take_spinlock(struct order_call *call, const void *lock, bool got)
-{
-    take_or_follow(call, order_object_of(lock, false), got);
-    if (order_has_kin)
-        take_or_follow(call, order_object_of(lock, true), got);
+    return order_object_of(mutex, mutex_is_shared(mutex));
 }
 
 static bool mutex_seems_free(const void *lock)
@@ -103,10 +93,13 @@ static bool spinlock_seems_free(const void *lock)
         .rwlock.__data.__readers = RWLOCK_WRITE_PHASE | RWLOCK_WRITER_HOLDS \
     }
 static const struct family mutexes = {
-    POINT_MUTEX, take_mutex, mutex_seems_free, {.mutex.__data.__lock = 1}};
-static const struct family readers = {POINT_READ, take_rwlock, rwlock_seems_readable, HELD_RWLOCK};
-static const struct family writers = {POINT_WRITE, take_rwlock, rwlock_seems_free, HELD_RWLOCK};
-static const struct family spinlocks = {POINT_SPIN, take_spinlock, spinlock_seems_free, {{{0}}}};
+    POINT_MUTEX, mutex_is_shared, mutex_seems_free, {.mutex.__data.__lock = 1}};
+static const struct family readers = {POINT_READ, rwlock_is_shared, rwlock_seems_readable,
+                                      HELD_RWLOCK};
+static const struct family writers = {POINT_WRITE, rwlock_is_shared, rwlock_seems_free,
+                                      HELD_RWLOCK};
+static const struct family spinlocks = {
+    POINT_SPIN, spinlock_may_be_shared, spinlock_seems_free, {{{0}}}};
 
 static int pass_on(const struct attempt *attempt, void *lock, const struct timespec *deadline)
 {
@@ -158,11 +151,22 @@ static int replay(struct order_call *call, struct attempt *attempt)
     return wait_really(call, attempt, was_in_time ? &order_far_deadline : attempt->deadline);
 }
 
+static void take_or_follow(struct order_call *call, order_object *object, bool got)
+{
+    if (got)
+        order_take(call, object);
+    else
+        order_follow(call, object);
+}
+
 static inline __attribute__((always_inline)) int acquire(struct attempt *attempt)
 {
     struct order_call call;
     if (!order_begin(&call, attempt->link, attempt->family->point + attempt->manner))
         return pass_on(attempt, attempt->lock, attempt->deadline);
+    bool is_shared = attempt->family->is_shared(attempt->lock);
+    if (!is_shared && order_is_alone())
+        return wait_really(&call, attempt, attempt->deadline);
     order_approach(&call);
     int result;
     if (order_replays()) {
@@ -171,7 +175,10 @@ static inline __attribute__((always_inline)) int acquire(struct attempt *attempt
     } else {
         result = attempt->manner == TRIES ? pass_on(attempt, attempt->lock, NULL)
                                           : wait_really(&call, attempt, attempt->deadline);
-        attempt->family->take(&call, attempt->lock, result == 0 || result == EOWNERDEAD);
+        bool got = result == 0 || result == EOWNERDEAD;
+        take_or_follow(&call, order_object_of(attempt->lock, is_shared), got);
+        if (is_shared && attempt->family == &spinlocks) // its last user may be from before the fork
+            take_or_follow(&call, order_object_at(attempt->lock), got);
         if (result)
             order_value(&call, (uint64_t)result);
         explore_mark(call.thread, result == EBUSY ? EXPLORER_YIELDS : EXPLORER_RUNS);

@@ -21,9 +21,14 @@ struct attempt {
     const struct timespec *deadline;
 };
 
+static bool is_shared(const sem_t *semaphore)
+{
+    return ((const struct glibc_semaphore *)semaphore)->is_shared;
+}
+
 static order_object *object_of(const sem_t *semaphore)
 {
-    return order_object_of(semaphore, ((const struct glibc_semaphore *)semaphore)->is_shared);
+    return order_object_of(semaphore, is_shared(semaphore));
 }
 
 // Returns the error, or 0.
@@ -83,7 +88,8 @@ static int replay(struct order_call *call, const struct attempt *attempt)
 static int acquire(const struct attempt *attempt)
 {
     struct order_call call;
-    if (!order_begin(&call, attempt->link, attempt->point))
+    if (!order_begin(&call, attempt->link, attempt->point) ||
+        (order_is_alone() && !is_shared(attempt->semaphore)))
         return pass_on(attempt, attempt->semaphore, attempt->deadline) ? -1 : 0;
     order_approach(&call);
     order_object *object = object_of(attempt->semaphore);
@@ -126,7 +132,7 @@ ORDER_LIBC_WITHIN(int, sem_post, (sem_t * semaphore))
 {
     struct order_call call;
     if (!order_begin(&call, &link_sem_post, POINT_POST) ||
-        (order_replays() && !order_is_next(&call)))
+        (order_is_alone() && !is_shared(semaphore)) || (order_replays() && !order_is_next(&call)))
         return real_sem_post(semaphore);
     order_approach(&call);
     if (order_replays())

@@ -74,12 +74,14 @@ int main(int argc, char **argv)
     how = argv[1];
     first_delay_ms = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
     detour = argc > 3 ? argv[3] : "";
-    if (is(how, "count")) { // more events than a ring holds
-        count(300000);
+    pthread_t threads[2];
+    count(is(detour, "warm") ? 3 : 0);
+    pthread_create(&threads[0], NULL, first, NULL);
+    if (is(how, "count")) {
+        pthread_join(threads[0], NULL);
+        count(300000); // more events than a ring holds
         return 0;
     }
-    pthread_t threads[2];
-    pthread_create(&threads[0], NULL, first, NULL);
     pthread_create(&threads[1], NULL, second, NULL);
     pthread_join(threads[1], NULL);
     pthread_join(threads[0], NULL);
