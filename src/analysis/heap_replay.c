@@ -186,7 +186,10 @@ bool heap_replay(struct trace *trace, const struct scope *scope, struct tables *
                  struct weft_error *err)
 {
     const struct defs *defs = trace_defs(trace);
-    if (defs->frames.count == 1)
+    bool has_allocations = false; // other frames are those of the threads' stances
+    VECTOR_EACH (frame, &defs->frames)
+        has_allocations |= *frame->callee != '\0';
+    if (!has_allocations)
         return true;
     struct gathering gathering = {defs,
                                   scope,

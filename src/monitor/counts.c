@@ -105,10 +105,10 @@ void counts_read(struct monitor *monitor, struct stream *stream)
     double calls = seen->refuels && monitor->options->budget_ppm ? read_cells(monitor, stream) : 0;
     if (calls > 0)
         stream->ledger.running_at = seen->read_at;
-    calls += read_tallies(monitor, stream);
-    double exchanges = exchanges_read(monitor, stream);
-    seen->calls += calls + exchanges;
-    seen->steps += whole_number(calls);
+    double tallied = read_tallies(monitor, stream), exchanges = exchanges_read(monitor, stream);
+    seen->calls += calls + tallied + exchanges;
+    seen->functions += whole_number(calls);
+    seen->tallies_read += whole_number(tallied);
     seen->exchanges += whole_number(exchanges);
     heap_read_counts(monitor, stream);
     seen->read_at = now;

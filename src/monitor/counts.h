@@ -20,9 +20,9 @@ struct counts_seen { // one thread's; all zeroes is a fresh one
     uint32_t cell_count;
     uint32_t refuels;
     uint64_t read_at;
-    uint64_t steps, exchanges; // all calls so far: of communication runtimes, and the others
-    double calls;              // since the fuel was last topped up
-    double turn_ticks;         // the cost of calls in windows, since turns last asked
+    uint64_t functions, tallies_read, exchanges; // all their calls so far
+    double calls;                                // since the fuel was last topped up
+    double turn_ticks; // the cost of calls in windows, since turns last asked
 };
 
 // Charges the thread and its process's probes with the calls since the last time.

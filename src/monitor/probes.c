@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define MAX_SWITCH_ROWS (1u << 18)
+#define FEW_ACCOUNTS 64
 #define TRANSFER_EVENTS 3.0 // an entry, a record and a return
 
 static enum hook_group group_of(const struct monitor *monitor, uint32_t region)
@@ -408,7 +409,9 @@ void probes_report(struct monitor *monitor, struct process *process, uint64_t no
             add_row(monitor, process, account, account->since);
         if (account->row)
             update_row(monitor, process, account, now);
-        if (account->row && finally)
+        // A live report needs the estimates, and for how long a probe has been out.
+        if (account->row && (finally || account->state >= PROBE_TURNS ||
+                             process->probes.accounts.count <= FEW_ACCOUNTS))
             defs_touch(&monitor->defs, DEFS_PROBE, account->row);
     }
 }

@@ -120,7 +120,7 @@ bool probe_is_set(const struct process *process, const struct probe *probe);
 // After the agent's answers and the latest counts: moves on the probes that were waiting for them.
 void probes_settle(struct monitor *monitor, struct process *process, uint64_t time);
 
-// Brings the definitions up to date. Only `finally` are unchanged states stored with the events.
+// Brings the definitions up to date. Many counted ones are stored again only `finally`.
 void probes_report(struct monitor *monitor, struct process *process, uint64_t now, bool finally);
 
 // A forked child starts with its parent's code, so with the same probes limited.

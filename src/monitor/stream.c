@@ -30,6 +30,7 @@ static void deliver(struct stack *stack, const struct event_batch *batch)
     struct monitor *monitor = stack->owner;
     struct stream *stream = stream_of(stack);
     charge_batch(monitor, stream, batch);
+    stances_see_batch(monitor, stream, batch);
     memory_see_events(monitor, stream, batch);
     if (stream->process->silent)
         return;

@@ -2,6 +2,7 @@
 // that is read. Otherwise the events file is scanned, and the two files fill each other's holes.
 #include "trace/reader.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <time.h>
@@ -110,10 +111,13 @@ static void catch_up_with_events(struct part *part)
 static bool is_written_elsewhere(const struct part *part)
 {
     const struct def_run *run = defs_run(&part->defs);
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
+    char boot_id[64] = "";
+    WEFT_SCOPED(descriptor_drop)
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, boot_id, sizeof boot_id - 1) <= 0)
+        return false;
     double written_s = 1e-9 * (double)run->started_unix_ns + losses_seconds(part, run->end);
-    return *run->host && strcmp(run->host, host) != 0 &&
+    return *run->boot_id && strncmp(run->boot_id, boot_id, strlen(run->boot_id)) != 0 &&
            fabs((double)time(NULL) - written_s) < HEARTBEAT_S;
 }
 

@@ -165,7 +165,7 @@ def test_each_pair_of_ranks_has_its_cycle(build, weft, mpi, scenes):
         assert cycles_of(report)[own.pop() - 1] <= at_lines("ranks.c", RANK_CYCLES[scene])
     waiter = stance_in(report, "wait_all")
     assert waiter["waits_for"].startswith(f"rank {waiter['rank'] ^ 1} to send (tag 2 on pair)")
-    assert live.recording.report["standstill"]["deadlock"] == "certain"
+    assert report["standstill"]["deadlock"] == "certain"
 
 
 def test_a_rank_that_waits_for_a_sleeper_is_not_stuck(build, weft):
@@ -175,6 +175,26 @@ def test_a_rank_that_waits_for_a_sleeper_is_not_stuck(build, weft):
             for row in report.get("stances", [])), "the receive")
     assert stance_in(report, "receive")["waits_for"] == "rank 1 to send (tag 7 on pair)"
     assert report["standstill"]["deadlock"] == "none"
+
+
+def test_a_loop_of_polls_names_its_peer(build, weft):
+    with running(weft, ranks(build, "mpich", "p"), env=MPI_ENV) as live:
+        report = live.until(lambda report: any(
+            row["state"] == "polling" for row in report.get("stances", [])), "a poller")
+    poller = next(row for row in report["stances"] if row["state"] == "polling")
+    assert poller["waits_for"] == f"rank {poller['rank'] ^ 1} to send (tag 3 on pair)"
+
+
+def test_ranks_that_hung_before_weft_came(build, weft):
+    with Job(ranks(build, "openmpi", "c"), env=MPI_ENV) as launcher:
+        try:
+            launcher.wait_for_output("ready")
+            with Job([weft.binary, "attach", "-q", "-o", weft.folder / "rec", launcher.pid]) as job:
+                report = Live(weft, job, weft.folder).until_stuck(2)
+        finally:
+            launcher.process.terminate()
+            launcher.wait()
+    assert cycles_of(report) == [at_lines("ranks.c", RANK_CYCLES["c"])]
 
 
 def test_ranks_hang_while_their_hooks_are_out(build, weft, perf_events):

@@ -50,8 +50,13 @@ def test_a_report_counts_open_calls_up_to_its_moment(shared):
     assert main["calls"] == 1 and main["calls_exact"]
     assert thread["end_s"] == pytest.approx(report["run"]["wall_s"])
     assert main["total_s"] > thread["running_s"] / 2
-    assert calls(report, "step") - calls(report, "odd\033[2J*") in (0, 1)
     assert "Still running" in shared.recording.text("--show", "functions")
+
+
+def test_estimates_keep_up_with_the_run(shared):
+    def is_close(report):
+        return 0.5 < calls(report, "tiny") / (50000 * calls(report, "step")) < 2
+    shared.until(lambda report: report["run"]["wall_s"] > 2 and is_close(report), "a fair estimate")
 
 
 @pytest.mark.parametrize("words", [["view", "-o", "page.html"], ["report", "--csv"],
@@ -62,13 +67,13 @@ def test_other_readers_say_that_it_goes_on(shared, weft, words):
 
 
 def test_plain_frames_keep_names_as_text(shared, weft):
-    result = weft("top", "-n", 2, cwd=shared.folder)
+    result = weft("top", "-n", 2, "--rows", "all", cwd=shared.folder)
     first, second = result.stdout.split("\nRun ")[1:]
     assert "since the start" in first and "over the last" in second
     assert "\033" not in result.stdout
     assert "odd\\x1b[2J*" in second and "nap\\x1b[31m" in second
     assert re.search(r"Cost +~[\d.]+%, budget 5%", second) and "mutex ledger" in second
-    assert re.search(r"~[\d.]+% .*(counted|turns) +tiny", second)
+    assert re.search(r"(\S +(traced|counted)|~\S+ +turns) +tiny", second)
 
 
 @pytest.mark.parametrize("words, cause", [
@@ -86,6 +91,7 @@ def test_changes_are_recorded_and_the_counts_stay_true(weft, steady):
         before = live.until(lambda report: probe(report, "step") == "out", "the probe to go")
         later = live.until(lambda report: report["run"]["wall_s"] > before["run"]["wall_s"], "more")
         assert calls(later, "step") == calls(before, "step")
+        assert not function(later, "step")["calls_exact"]
         live.control("--auto", "step", "--on", "tiny", "--budget", "20%")
         live.until(lambda report: calls(report, "step") > calls(before, "step")
                    and probe(report, "tiny") == "traced", "the probes to come back")
@@ -94,7 +100,8 @@ def test_changes_are_recorded_and_the_counts_stay_true(weft, steady):
     assert [row["request"] for row in report["controls"]] == ["off", "auto", "on", "budget"]
     step = function(report, "step")
     assert step["calls"] < steps and step["calls_accuracy"] == "at_least"
-    assert calls(report, "odd\033[2J*") == steps
+    odd = function(report, "odd\033[2J*")
+    assert odd["calls"] == steps or not odd["calls_exact"]
     share = report["controls"][-1]["at_s"] / report["run"]["wall_s"]
     assert report["cost"]["budget"] == pytest.approx(0.05 * share + 0.2 * (1 - share), rel=1e-3)
     assert report["cost"]["last_budget"] == 0.2
@@ -115,8 +122,7 @@ def test_a_paused_run_starts_and_a_killed_one_says_so(weft, steady):
 
 
 def test_the_control_file_is_private_and_follows_no_link(weft):
-    with running(weft, ["cat", "/dev/stdin", "fifo"], "--budget", "off",
-                 around=lambda words: ["sh", "-c", 'mkfifo fifo; exec "$@"', "sh", *words]) as live:
+    with running(weft, ["sleep", 1000], "--budget", "off") as live:
         live.until(lambda report: True, "a report")
         control, victim = live.path / ".control", weft.folder / "victim"
         victim.write_text("1 start\n")

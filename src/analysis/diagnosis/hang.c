@@ -110,7 +110,7 @@ static bool find_deadlock(struct inquiry *inquiry, struct finding_row *row)
         return false;
     double end_s = (double)inquiry->end * inquiry->tick_s, halt_s = standstill->for_s;
     VECTOR_EACH (stance, &standstill->stances) {
-        if (stance->state_id == STANCE_RUNNING)
+        if (isnan(stance->for_s))
             return false;
         halt_s = stance->stuck ? fmin(halt_s, stance->for_s) : halt_s;
     }

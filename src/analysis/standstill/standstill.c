@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #define MOST_PATH_FRAMES 64
+#define LEAST_TOLD_S 0.02 // a thread that moves has stood only for as long as storing took
 #define MOST_TOLD_BONDS 3
 #define MOST_TOLD_HOPS 8
 
@@ -135,7 +136,10 @@ static void add_row(struct tangle *tangle, uint32_t id)
         .state_id = def->state,
         .state = state_words[def->state],
         .call = text_or_null(def->call),
-        .for_s = def->state == STANCE_RUNNING || def->state == STANCE_STOPPED ? NAN : party->for_s,
+        .for_s = def->state == STANCE_RUNNING || def->state == STANCE_STOPPED ||
+                         party->for_s < LEAST_TOLD_S
+                     ? NAN
+                     : party->for_s,
         .away = def->flags & STANCE_AWAY,
         .timed = def->flags & STANCE_TIMED && party_waits(party),
         .stuck = party_is_stuck(tangle, id),

@@ -9,6 +9,7 @@
 #define LEAST_WAIT_S 0.05
 #define LEAST_EXCHANGE_S 0.2
 #define LEAST_DOUBTFUL_S 0.35
+#define LEAST_DOUBTFUL_EXCHANGE_S 2.0 // it may be a large message on its way
 #define MOST_NAME_LENGTH 40
 #define THREAD_NAME_LENGTH 15
 
@@ -225,8 +226,9 @@ static void bind_party(struct tangle *tangle, uint32_t id)
     const struct party *party = &tangle->parties[id];
     const struct def_stance *def = party->def;
     bool communicates = def->flags & STANCE_COMMUNICATES;
-    tangle->nodes.items[id].is_fresh = party->for_s < LEAST_DOUBTFUL_S;
-    if (def->state == STANCE_IDLE)
+    tangle->nodes.items[id].is_fresh =
+        party->for_s < (communicates ? LEAST_DOUBTFUL_EXCHANGE_S : LEAST_DOUBTFUL_S);
+    if (def->state == STANCE_IDLE && party->for_s >= LEAST_WAIT_S)
         nodes_link(&tangle->nodes, id, any_thread_of(tangle, party->process), EDGE_FIRM);
     if (def->state == STANCE_READY)
         bind_ready_task(tangle, id);

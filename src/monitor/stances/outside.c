@@ -158,11 +158,8 @@ static bool is_runtime(struct monitor *monitor, const struct module *module)
     return known - 1;
 }
 
-static bool is_openmp(const struct module *module)
-{
-    return module &&
-           NAME_HAS(binary_info(module->file->binary)->name, "libgomp", "libomp.", "libiomp");
-}
+#define is_library(module, ...) \
+    ((module) && NAME_HAS(binary_info((module)->file->binary)->name, __VA_ARGS__))
 
 static bool read_for_callee(const void *process, uint64_t address, void *out, size_t size)
 {
@@ -237,12 +234,17 @@ void trail_follow(struct monitor *monitor, struct process *process, struct trail
     *out = (struct trail){.sp = start.registers.sp};
     uint32_t sites[TRAIL_FRAMES] = {start.site};
     size_t count = start.site != 0, first_own = steps.count, first_foreign = 0;
+    size_t inside = 0; // a communication runtime uses other libraries, which are not the program's
+    for (size_t i = 0; i < steps.count; i++)
+        inside =
+            is_library(steps.items[i].module, "libmpi.", "libmpich.", "liboshmem.") ? i : inside;
     for (size_t i = 0; i < steps.count; i++) {
         const struct step *step = &steps.items[i];
         if (!first_foreign && step->module && step->module != steps.items[0].module)
             first_foreign = i;
-        *(first_own < i ? &out->in_team : &out->in_openmp) |= is_openmp(step->module);
-        if (is_runtime(monitor, step->module))
+        *(first_own < i ? &out->in_team : &out->in_openmp) |=
+            is_library(step->module, "libgomp", "libomp.", "libiomp");
+        if (i < inside || is_runtime(monitor, step->module))
             continue;
         first_own = i < first_own ? i : first_own;
         uint32_t site = names_call_site(monitor, process, step->pc + !i);

@@ -13,6 +13,7 @@
 #define MOST_GAP_NS 2000e6
 #define LOOK_SHARE 0.1 // of the budget, for examining; the rest of the threads have to wait
 #define LEAST_WORK_NS 500e3
+#define STILL_WORK_NS 10e6
 #define NEWS_NS 500e6
 #define MOST_KEPT 65536
 #define MOST_KEPT_UNLESS_WAITING 1024
@@ -23,29 +24,95 @@ static double ticks_of(const struct monitor *monitor, double ns)
     return ns * monitor->governor.ticks_per_ns;
 }
 
-// It changes with every call that is seen, but for the polls of one loop.
-static uint64_t progress_of(const struct stream *stream)
+static bool is_c_library(const struct monitor *monitor, uint32_t region)
 {
-    const struct ring *ring = stream->ring;
-    const uint64_t words[] = {stream->block, stream->slot, ring->freed, stream->counts.steps,
-                              ring->loop.count ? ring->loop.began : stream->counts.exchanges};
+    uint64_t model = monitor->defs.regions.items[region].model;
+    return model == MODEL_POSIX || model == MODEL_PTHREAD || model == MODEL_TOOL;
+}
+
+void stances_see_batch(const struct monitor *monitor, struct stream *stream,
+                       const struct event_batch *batch)
+{
+    if (!monitor->defs.processes.items[stream->process->def].ranks)
+        return;
+    for (const struct event *event = batch->events; event < batch->events + batch->count; event++) {
+        if ((event->kind == EVENT_ENTER || event->kind == EVENT_CALL) &&
+            !is_c_library(monitor, event->id)) {
+            stream->stance.own_batches++;
+            return;
+        }
+    }
+}
+
+static uint64_t mix(const uint64_t *words, size_t count)
+{
     uint64_t mixed = 0;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
+    for (size_t i = 0; i < count; i++)
         mixed = hash_bits(mixed + words[i], 64);
     return mixed;
 }
 
-static bool follow_progress(struct stream *stream, uint64_t now)
+static uint64_t exchanges_of(const struct stream *stream)
+{
+    return stream->ring->loop.count ? stream->ring->loop.began : stream->counts.exchanges;
+}
+
+// It changes with every call that is seen, but for the polls of one loop.
+static uint64_t progress_of(const struct stream *stream)
+{
+    const uint64_t words[] = {stream->block,
+                              stream->slot,
+                              stream->ring->freed,
+                              stream->counts.functions,
+                              stream->counts.tallies_read,
+                              exchanges_of(stream)};
+    return mix(words, COUNT_OF(words));
+}
+
+// The same without the calls of the C library. 0 unless the process is a rank.
+static uint64_t own_progress_of(const struct monitor *monitor, const struct stream *stream)
+{
+    if (!monitor->defs.processes.items[stream->process->def].ranks)
+        return 0;
+    const struct frame *top = vector_last(&stream->stack.open);
+    while (top->region && is_c_library(monitor, top->region))
+        top--;
+    const uint64_t words[] = {stream->stance.own_batches, top->sp, top->region,
+                              stream->counts.functions, exchanges_of(stream)};
+    return mix(words, COUNT_OF(words)) | 1;
+}
+
+static bool communicates(const struct thread_stance *stance)
+{
+    return stance->is_examined && stance->row.flags & STANCE_COMMUNICATES;
+}
+
+// Whether its row still holds.
+static bool stays(const struct monitor *monitor, const struct stream *stream)
+{
+    const struct thread_stance *stance = &stream->stance;
+    if (communicates(stance) && stance->own_progress)
+        return own_progress_of(monitor, stream) == stance->own_progress;
+    return stance->is_examined && !stance->is_veiled && progress_of(stream) == stance->progress;
+}
+
+static bool follow_progress(const struct monitor *monitor, struct stream *stream, uint64_t now)
 {
     struct thread_stance *stance = &stream->stance;
-    uint64_t progress = progress_of(stream);
-    stance->is_still = stance->still_since && progress == stance->progress;
+    uint64_t progress = progress_of(stream), own = own_progress_of(monitor, stream);
+    bool is_quiet = progress == stance->progress, keeps_own = own && own == stance->own_progress;
+    // A row from before the veil fell or was lifted holds only if it is of such a runtime's call.
+    bool is_veiled = keeps_own && (!is_quiet || (stance->is_veiled && communicates(stance)));
+    bool has_changed = is_veiled != stance->is_veiled && !communicates(stance);
+    stance->is_still = stance->still_since && (is_quiet || is_veiled) && !has_changed;
+    stance->is_veiled = is_veiled;
+    stance->progress = progress;
+    stance->own_progress = own;
     if (!stance->is_still) {
-        stance->progress = progress;
         stance->still_since = now;
         stance->is_examined = false;
-        glimpse_end(stance);
         stance->due = 0;
+        glimpse_end(stance);
     }
     return stance->is_still;
 }
@@ -65,6 +132,9 @@ static void examine(struct monitor *monitor, struct stream *stream, const struct
     stance->ties = (tie_rows){0};
     bool is_blurred = !waits_examine(monitor, stream, call, sample) && sample;
     struct def_stance *row = &stance->row;
+    has_run &= !stance->is_veiled;
+    if (stance->is_veiled && !(row->flags & STANCE_COMMUNICATES))
+        row->state = STANCE_RUNNING;
     bool differs = before.state != row->state || before.frame != row->frame || has_run ||
                    ties.count != stance->ties.count ||
                    (ties.count &&
@@ -131,7 +201,7 @@ static void look_at(struct monitor *monitor, struct stream *stream)
         glimpse_end(stance);
     if (call.is_blocked || !stance->is_examined || row->region || stream->ring->intents.lock)
         examine(monitor, stream, &call, NULL, has_run && call.is_blocked);
-    else if (row->state != STANCE_RUNNING && stance->was_blocked)
+    else if (row->state != STANCE_RUNNING && stance->was_blocked && !stance->is_veiled)
         examine(monitor, stream, &call, NULL, true);
     stance->was_blocked = call.is_blocked;
     // With no budget every hook is in, and would have told.
@@ -145,12 +215,12 @@ static bool is_watched(const struct process *process)
     return process->def && !process->silent && process->channel;
 }
 
-static bool follow_process(struct process *process, uint64_t now)
+static bool follow_process(const struct monitor *monitor, struct process *process, uint64_t now)
 {
     bool is_still = true;
     VECTOR_EACH (stream, &process->streams)
         if ((*stream)->tid)
-            is_still &= follow_progress(*stream, now);
+            is_still &= follow_progress(monitor, *stream, now);
     return is_still;
 }
 
@@ -183,35 +253,41 @@ static void look_for_news(struct monitor *monitor, struct process *process, uint
     process->seemed_stuck |= is_stuck;
 }
 
+// A program that stands still loses nothing by the monitor's work, so it may have more of it.
+static void look_at_process(struct monitor *monitor, struct process *process, uint64_t now,
+                            uint64_t began_ns)
+{
+    bool is_still = follow_process(monitor, process, now);
+    double most_ns =
+        is_still ? STILL_WORK_NS
+                 : fmax(LOOK_SHARE * monitor->options->budget_ppm / 1e6 * LOOK_NS, LEAST_WORK_NS);
+    VECTOR_EACH (stream, &process->streams) {
+        struct thread_stance *stance = &(*stream)->stance;
+        if (!(*stream)->tid || !stance->is_still || now < stance->due ||
+            (!is_still && (double)(now - stance->still_since) < ticks_of(monitor, PATIENCE_NS)))
+            continue;
+        if ((double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) > most_ns)
+            break;
+        look_at(monitor, *stream);
+        set_due(monitor, stance, now);
+    }
+    look_for_news(monitor, process, now);
+}
+
 void stances_look(struct monitor *monitor)
 {
     struct stances *stances = &monitor->stances;
     uint64_t now = clock_ticks(monitor->clock);
-    if (now < stances->due || !monitor->living.count)
+    if (now < stances->due)
         return;
     stances->due = now + whole_number(ticks_of(monitor, LOOK_NS));
-    double work_ns = fmax(LOOK_SHARE * monitor->options->budget_ppm / 1e6 * LOOK_NS, LEAST_WORK_NS);
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     stances->first_process++;
     for (size_t i = 0; i < monitor->living.count; i++) {
         struct process *process =
             monitor->living.items[(stances->first_process + i) % monitor->living.count];
-        if (!is_watched(process))
-            continue;
-        bool is_still = follow_process(process, now);
-        VECTOR_EACH (each, &process->streams) {
-            const struct thread_stance *stance = &(*each)->stance;
-            if ((*each)->tid && stance->is_still && now >= stance->due &&
-                (is_still ||
-                 (double)(now - stance->still_since) > ticks_of(monitor, PATIENCE_NS)) &&
-                // A program that stands still loses nothing by the monitor's work.
-                (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) <
-                    (is_still ? LOOK_NS / 10 : work_ns)) {
-                look_at(monitor, *each);
-                set_due(monitor, &(*each)->stance, now);
-            }
-        }
-        look_for_news(monitor, process, now);
+        if (is_watched(process))
+            look_at_process(monitor, process, now, began_ns);
     }
 }
 
@@ -230,6 +306,18 @@ static struct def_stance moving_stance(struct monitor *monitor, struct stream *s
     VECTOR_EACH (frame, open)
         if (monitor->defs.regions.items[frame->region].role == ROLE_PARALLEL)
             row.flags = STANCE_IN_TEAM;
+    static const enum stance_state states[STATE_LIMIT] = {[STATE_SYNC] = STANCE_WAITING,
+                                                          [STATE_IO] = STANCE_IO,
+                                                          [STATE_SLEEP] = STANCE_SLEEPING,
+                                                          [STATE_IDLE] = STANCE_IDLE};
+    uint32_t top = vector_last(open)->region;
+    const struct def_region *region = &monitor->defs.regions.items[top];
+    if (states[region->state]) {
+        row.state = states[region->state];
+        row.call = region->name;
+        row.region = top;
+        row.frame = trail_of_regions(monitor, open, (uint32_t)region->site);
+    }
     return row;
 }
 
@@ -243,14 +331,14 @@ static void add_process(struct monitor *monitor, struct process *process, struct
         struct thread_stance *stance = &stream->stance;
         if (!stream->tid || stream->ending)
             continue;
-        bool stays = stance->is_examined && progress_of(stream) == stance->progress;
+        bool holds = stays(monitor, stream);
         // So that all the holders in a cycle were seen at one moment.
-        if (stays && !process->is_gone && has_tie(stance, TIE_LOCK))
+        if (holds && !process->is_gone && has_tie(stance, TIE_LOCK))
             look_at(monitor, stream);
-        is_still &= stays;
-        any_still |= stays;
-        vector_push(&rows->stances, stays ? stance->row : moving_stance(monitor, stream, now));
-        for (size_t i = 0; stays && i < stance->ties.count; i++) {
+        is_still &= holds;
+        any_still |= holds;
+        vector_push(&rows->stances, holds ? stance->row : moving_stance(monitor, stream, now));
+        for (size_t i = 0; holds && i < stance->ties.count; i++) {
             vector_push(&rows->ties, stance->ties.items[i]);
             vector_last(&rows->ties)->stance = rows->stances.count;
         }
@@ -313,11 +401,11 @@ void stances_end_process(struct monitor *monitor, struct process *process, enum 
     process->is_gone = ending == ENDING_EXITED || ending == ENDING_SIGNALED;
     VECTOR_EACH (each, &process->streams) {
         struct stream *stream = *each;
-        if (!stream->tid ||
-            (progress_of(stream) == stream->stance.progress && stream->stance.is_examined))
+        if (!stream->tid || stays(monitor, stream))
             continue;
         stream_report_stuck_call(monitor, stream);
-        follow_progress(stream, stream->stack.time);
+        follow_progress(monitor, stream, stream->stack.time);
+        stream->stance.is_veiled = stream->stance.is_examined = false;
         struct system_call call = outside_system_call(stream);
         examine(monitor, stream, &call, NULL, true);
     }

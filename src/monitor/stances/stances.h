@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "format/defs.h"
+#include "format/event.h"
 #include "format/stances.h"
 #include "monitor/perf_ring.h"
 
@@ -36,9 +37,13 @@ struct thread_stance { // all zeroes for a new thread
     uint32_t hold_count;
     uint64_t team;
 
-    uint64_t progress, still_since, due;
+    uint64_t own_batches; // with a call that is not the C library's
+    uint64_t progress, own_progress, still_since, due;
     uint64_t switches; // of context, when it was last found blocked
     bool is_still, is_examined, was_blocked;
+    // It calls only the C library. So does a communication runtime from inside a call that no hook
+    // saw, and then the thread stands still all the same.
+    bool is_veiled;
     struct perf_ring glimpse;
     struct def_stance row; // once it is examined
     tie_rows ties;
@@ -54,6 +59,8 @@ struct stances {
     bool has_news;        // a thread seems to be stuck, and the recording should say so now
 };
 
+void stances_see_batch(const struct monitor *monitor, struct stream *stream,
+                       const struct event_batch *batch);
 // Notes what a thread's record says of its locks and waits.
 void stances_see_record(struct stream *stream, uint32_t kind, const uint64_t *fields);
 

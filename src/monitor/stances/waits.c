@@ -44,8 +44,8 @@ static const struct frame *open_call(const struct monitor *monitor, const struct
         const struct def_region *region = &monitor->defs.regions.items[open->items[i].region];
         if (model_communicates(region->model))
             found = &open->items[i];
-        else if (i + 1 == open->count && region->state != STATE_RUNNING &&
-                 region->state < STATE_IDLE)
+        else if (i + 1 == open->count && !stream->stance.is_veiled &&
+                 region->state != STATE_RUNNING && region->state < STATE_IDLE)
             found = &open->items[i];
     }
     return found;

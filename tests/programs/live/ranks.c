@@ -33,6 +33,12 @@ SEPARATE void wait_all(void)
     MPI_Waitall(2, requests, statuses); // waits: wait_all
 }
 
+SEPARATE void poll_for_ever(void)
+{
+    for (int has_come = 0; !has_come;)
+        MPI_Iprobe(other, 3, pair, &has_come, MPI_STATUS_IGNORE); // waits: poll_for_ever
+}
+
 SEPARATE void meet(void)
 {
     MPI_Barrier(pair); // waits: meet
@@ -96,6 +102,8 @@ int main(int argc, char **argv)
         say_ready();
     if (scene == 's')
         send();
+    else if (scene == 'p')
+        poll_for_ever();
     else if (scene == 'w')
         wait_all();
     else if (scene == 'l')
