@@ -12,7 +12,7 @@ from measure import PROGRAMS, Bench, Command, Row, Usage, interleave, program
 
 SOURCES = PROGRAMS.parents[1] / "tests" / "programs" / "search"
 LIMIT_S = 40
-CONTROL_S = 3
+CONTROL_S = 2
 
 
 @dataclasses.dataclass

@@ -87,7 +87,7 @@ void pass_search(struct analysis *analysis)
         first[sorted.items[i].parent] = i + 1;
 
     VECTOR(struct visit) due = {0};
-    if (first[0])
+    if (sorted.count && first[0])
         vector_push(&due, (struct visit){0});
     while (due.count) {
         struct visit visit = due.items[--due.count];

@@ -121,7 +121,7 @@ void consultant_set_state(struct consultant *consultant, struct experiment *expe
 
 // refine.c: notes where an experiment's time is, and proposes the places that look worth a test.
 void refine_note(struct consultant *consultant, struct experiment *experiment,
-                 const struct observation *observation, bool matches);
+                 const struct observation *seen, bool matches);
 void refine_propose(struct consultant *consultant, struct experiment *experiment,
                     const struct reading *latest);
 void hints_fini(struct hints *hints);

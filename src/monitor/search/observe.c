@@ -200,7 +200,8 @@ static struct open_call *open_call_of(const struct watched_thread *thread)
                                                                    : NULL;
 }
 
-static void enter(struct monitor *monitor, struct watched_thread *thread, uint32_t region)
+static void enter(struct monitor *monitor, struct watched_thread *thread, uint32_t region,
+                  uint64_t time)
 {
     const struct region_kind *kind = foci_kind(monitor, region);
     enum cause cause = kind->cause;
@@ -208,17 +209,30 @@ static void enter(struct monitor *monitor, struct watched_thread *thread, uint32
     const struct open_call *outer = kind->is_own ? NULL : open_call_of(thread);
     bool is_inner = outer && cause != CAUSE_LEFT_OUT &&
                     model_communicates(monitor->defs.regions.items[outer->region].model);
+    uint64_t late_until = thread->calls.count ? 0 : thread->time;
     vector_push(&thread->open, (struct open_region){region, is_inner || cause != CAUSE_RUNNING});
     if (!is_inner && cause != CAUSE_RUNNING)
         vector_push(&thread->calls,
-                    (struct open_call){region, .depth = thread->open.count, .traits.cause = cause});
+                    (struct open_call){region, .depth = thread->open.count, .traits.cause = cause,
+                                       .late_from = time, .late_until = late_until});
 }
 
-static void leave(struct monitor *monitor, struct stream *stream)
+// A call's entry may be written only when it ends, after a slice has taken its start for running.
+static void claim_start(struct watched_thread *thread, struct open_call *call, uint64_t end)
+{
+    end = end < call->late_until ? end : call->late_until;
+    double ticks = end > call->late_from && !thread->is_off ? (double)(end - call->late_from) : 0;
+    call->ticks += ticks;
+    thread->running -= ticks;
+    call->late_until = 0;
+}
+
+static void leave(struct monitor *monitor, struct stream *stream, uint64_t time)
 {
     struct watched_thread *thread = stream->searched;
     struct open_call *call = open_call_of(thread);
     if (call && call->depth == thread->open.count) {
+        claim_start(thread, call, time);
         call->traits.traced_path = traced_path(monitor, thread);
         *traits_of(monitor, thread, call->region, call->site) = call->traits;
         if (call->ticks < DORMANT_NS * monitor->governor.ticks_per_ns ||
@@ -480,9 +494,9 @@ void search_take_events(struct monitor *monitor, struct stream *stream,
         }
         advance(monitor, stream, event->time);
         if (event->kind == EVENT_ENTER || event->kind == EVENT_RESUME)
-            enter(monitor, thread, event->id);
+            enter(monitor, thread, event->id, event->time);
         else if (event->kind == EVENT_LEAVE || event->kind == EVENT_SUSPEND)
-            leave(monitor, stream);
+            leave(monitor, stream, event->time);
         else if (event->kind >= EVENT_FIRST_RECORD)
             take_record(monitor, stream, batch, event);
     }
@@ -495,6 +509,7 @@ bool observe_until(struct monitor *monitor, struct stream *stream, uint64_t now)
     struct open_call *call = open_call_of(thread);
     if (!call)
         return false;
+    claim_start(thread, call, now);
     if (may_be_dormant(monitor, stream, call->traits.cause))
         return call->ticks < DORMANT_NS * monitor->governor.ticks_per_ns;
     // A call tells what it was about only when it returns.

@@ -280,8 +280,10 @@ bool stacks_peek(struct monitor *monitor, struct stream *stream)
                           : 0;
     if (object)
         thread->latest[cause].object = object;
-    if (open == CAUSE_LEFT_OUT)
-        cause = open;
+    // Outside every module, it is the agent that waits for the monitor.
+    if (open == CAUSE_LEFT_OUT ||
+        !modules_find_sampled(monitor, stream->process, sample.registers.pc))
+        cause = CAUSE_LEFT_OUT;
     thread->blocked =
         (struct blocked){cause, object, learn_wait(monitor, stream, &walk, cause, caller)};
     return true;

@@ -33,6 +33,7 @@ struct open_call {
     uint32_t region, site, depth;
     struct call_traits traits;
     double ticks, operations, bytes; // not booked yet
+    uint64_t late_from, late_until;  // the part of it that has been booked as running
 };
 
 struct open_region {
@@ -151,7 +152,7 @@ static inline struct region_kind *foci_kind(struct monitor *monitor, uint32_t re
 // Each of these gives a place on its axis, or 0.
 uint32_t foci_thing(struct monitor *monitor, enum thing thing, uint64_t id);
 uint32_t foci_descriptor(struct monitor *monitor, const struct stream *stream, uint32_t number);
-uint32_t foci_line(void *monitor, uint32_t site);
+uint32_t foci_line(void *context, uint32_t site);
 
 // The program's function that holds a call site, or 0; and the site to ask for its line.
 uint32_t foci_caller(struct monitor *monitor, uint32_t call_site, uint32_t *line_site);
@@ -193,7 +194,7 @@ void stacks_peek_at_some(struct monitor *monitor);
 
 // counting.c: counts a function's calls, with a probe of its own if it has none.
 
-double counting_price(void *monitor, const struct experiment *experiment);
+double counting_price(void *context, const struct experiment *experiment);
 void counting_collect(struct monitor *monitor);
 void counting_begin(struct monitor *monitor);
 uint64_t counting_tend(struct monitor *monitor);

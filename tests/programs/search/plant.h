@@ -11,7 +11,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define APART __attribute__((noinline, noipa))
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
+#define APART __attribute__((noipa))
+#endif
 #define INSIDE static inline __attribute__((always_inline))
 
 // Keeps the CPU busy for about that long, all on the line that it stands on.
