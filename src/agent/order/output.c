@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-IMPORT(libc, void, flockfile, (FILE *));
 IMPORT(libc, void, funlockfile, (FILE *));
 IMPORT(libc, int, __vfprintf_chk, (FILE *, int, const char *, va_list));
 
@@ -14,7 +13,6 @@ IMPORT(libc, int, __vfprintf_chk, (FILE *, int, const char *, va_list));
 extern FILE *stdout __attribute__((weak));
 
 struct output {
-    struct order_call call;
     struct _pthread_cleanup_buffer cleanup;
     FILE *stream; // NULL if the call is no event
 };
@@ -28,21 +26,35 @@ static void unlock_stream(void *stream)
     real_funlockfile(stream);
 }
 
+static bool lock_in_order(const struct order_link *link, FILE *stream);
+
+// A program that holds the stream must have taken it in its turn.
+ORDER_LIBC_WITHIN(void, flockfile, (FILE * stream))
+{
+    if (!lock_in_order(&link_flockfile, stream))
+        real_flockfile(stream);
+}
+
 // The event is over once the stream is locked, and the next one then waits for the lock.
+static bool lock_in_order(const struct order_link *link, FILE *stream)
+{
+    struct order_call call;
+    if (!order_begin(&call, link, POINT_OUTPUT) || order_is_alone() || !real_flockfile ||
+        (order_replays() && !order_is_next(&call)))
+        return false;
+    if (order_replays())
+        order_fetch(&call);
+    real_flockfile(stream);
+    order_take(&call, order_object_at(stream));
+    order_end(&call);
+    return true;
+}
+
 static void output_begin(struct output *output, const struct order_link *link, FILE *stream)
 {
-    struct order_call *call = &output->call;
-    output->stream = NULL;
-    if (!order_begin(call, link, POINT_OUTPUT) || order_is_alone() || !real__pthread_cleanup_push ||
-        (order_replays() && !order_is_next(call)))
-        return;
-    if (order_replays())
-        order_fetch(call);
-    real_flockfile(stream);
-    order_take(call, order_object_at(stream));
-    order_end(call);
-    output->stream = stream;
-    real__pthread_cleanup_push(&output->cleanup, unlock_stream, stream);
+    output->stream = real__pthread_cleanup_push && lock_in_order(link, stream) ? stream : NULL;
+    if (output->stream)
+        real__pthread_cleanup_push(&output->cleanup, unlock_stream, stream);
 }
 
 static long output_end(struct output *output, long result)
@@ -60,6 +72,9 @@ static long output_end(struct output *output, long result)
         return (type)output_end(&output, (long)real_##name arguments); \
     }
 
+OUTPUT(int, putchar, (int letter), (letter), stdout)
+OUTPUT(int, putc, (int letter, FILE *stream), (letter, stream), stream)
+OUTPUT(int, fputc, (int letter, FILE *stream), (letter, stream), stream)
 OUTPUT(int, puts, (const char *text), (text), stdout)
 OUTPUT(int, fputs, (const char *text, FILE *stream), (text, stream), stream)
 OUTPUT(size_t, fwrite, (const void *from, size_t size, size_t count, FILE *stream),

@@ -237,6 +237,13 @@ void order_close(struct monitor *monitor, int status)
                      "than %d were alive at once",
                      ORDER_MAX_LANES);
     commons_tend(monitor);
+    if (monitor->order->lanes.count)
+        monitor_note(
+            monitor, NOTE_INFO, "%s",
+            monitor->options->order.mode == ORDER_RECORD
+                ? "the order was kept for weft replay; that is outside the budget, and "
+                  "not in Weft's cost"
+                : "this run replayed a recorded order, so its times include waits for that");
     time_the_quiet(monitor->order, false);
     if (monitor->options->order.mode == ORDER_RECORD)
         recorder_close(monitor, status);

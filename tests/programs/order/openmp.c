@@ -247,6 +247,27 @@ static void task_loops(void)
     conclude("taskloop", 1);
 }
 
+// The last task needs the first one's event, which the second fulfils.
+static void detached(void)
+{
+    int ready = 0, gate = 0;
+#pragma omp parallel
+#pragma omp single
+    {
+        omp_event_handle_t event = 0;
+#pragma omp task detach(event) depend(out : gate)
+        gate = 1;
+#pragma omp task
+        {
+            dither();
+            ready = 1;
+            omp_fulfill_event(event);
+        }
+#pragma omp task depend(in : gate)
+        require(gate && ready, "detach");
+    }
+}
+
 int main(void)
 {
     omp_set_num_threads(4);
@@ -257,5 +278,7 @@ int main(void)
     singles();
     tasks();
     task_loops();
+    if (!getenv("LD_PRELOAD")) // libomp has no detached tasks for GCC
+        detached();
     return 0;
 }

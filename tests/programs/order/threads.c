@@ -227,10 +227,14 @@ static FILE *memory_stream;
 
 static void print(int round)
 {
-    if (round % 2)
+    if (round % 2) {
         fprintf(memory_stream, "%d %.1f\n", round, (double)self + 0.5);
-    else
-        fputs(self % 2 ? "odd\n" : "even\n", memory_stream);
+        return;
+    }
+    flockfile(memory_stream);
+    fputs(self % 2 ? "odd" : "even", memory_stream);
+    funlockfile(memory_stream);
+    fputc('\n', memory_stream);
 }
 
 static void (*step)(int round);
