@@ -143,12 +143,12 @@ function stancesCard(recording) {
   const { run, standstill } = recording.report;
   if (!standstill || !(run.live || standstill.waiting)) return false;
   const columns = [
-    textColumn('Who', (row) => row.label, 'name'),
+    textColumn('Who', (row) => row.label),
     textColumn('State', (row) => (row.stuck ? 'stuck' : row.state)),
     timeColumn('For at least', 'for_s'),
     textColumn('In', (row) => row.call ?? ''),
     textColumn('At', (row) => `${row.function ?? ''} ${placeOf(row)}`),
-    textColumn('Waits for', (row) => row.waits_for ?? ''),
+    textColumn('Waits for', (row) => row.waits_for ?? '', 'name'),
   ];
   const cycles = recording.rows('cycles').map((row) => row.text);
   const verdict = standstill.deadlock === 'certain' ? 'Deadlock' : 'Possible deadlock';

@@ -74,12 +74,12 @@ static inline bool party_is_stuck(const struct tangle *tangle, uint32_t id)
 void tangle_init(struct tangle *tangle, struct analysis *analysis); // and solves it
 void tangle_fini(struct tangle *tangle);
 // Starts a bond, whose node needs all that is then linked to it.
-struct bond *bond_add(struct tangle *tangle, uint32_t party, struct def_tie tie);
+struct bond *bond_add(struct tangle *tangle, uint32_t id, struct def_tie tie);
 const char *tangle_name_thread(const struct tangle *tangle, uint32_t thread);
 
 // ranks.c
 void ranks_prepare(struct tangle *tangle);
-void ranks_bind(struct tangle *tangle, uint32_t party);
+void ranks_bind(struct tangle *tangle, uint32_t id);
 // Whether the past, or the other's call, suggests that it is the unknown peer.
 bool ranks_suspect(const struct tangle *tangle, const struct party *party,
                    const struct party *other);

@@ -42,10 +42,9 @@ static const struct frame *open_call(const struct monitor *monitor, const struct
     const struct frame *found = NULL;
     for (size_t i = open->count; i-- > 1;) {
         const struct def_region *region = &monitor->defs.regions.items[open->items[i].region];
-        if (model_communicates(region->model))
-            found = &open->items[i];
-        else if (i + 1 == open->count && !stream->stance.is_veiled &&
-                 region->state != STATE_RUNNING && region->state < STATE_IDLE)
+        bool is_top = i + 1 == open->count && !stream->stance.is_veiled &&
+                      region->state != STATE_RUNNING && region->state < STATE_IDLE;
+        if (is_top || model_communicates(region->model))
             found = &open->items[i];
     }
     return found;
