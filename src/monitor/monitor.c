@@ -177,7 +177,7 @@ static uint64_t work(struct monitor *monitor, struct schedule *schedule, int com
     uint32_t bell = monitor->shared.session->bell;
     bool is_wanted = bell != schedule->bell || !command_pid || !governor_is_between_looks(monitor);
     schedule->bell = bell;
-    if (is_wanted)
+    if (is_wanted || loads_want_look(monitor))
         look_at_processes(monitor, schedule, command_pid);
     bool is_attaching = monitor->attach.is_entering = attach_advance(monitor);
     uint64_t idle_ns = loads_before_sleep(monitor, governor_run(monitor));

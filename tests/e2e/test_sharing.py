@@ -40,12 +40,12 @@ def require_watchpoints(recording):
         pytest.skip("this machine has no watchpoints")
 
 
-def record_case(weft, build, case):
+def record_case(weft, build, case, *options):
     compiler = "mpicc.openmpi" if "ranks" in case else None
     command = [compiled(build, case["source"], *case.get("flags", []), compiler=compiler),
                case.get("length", LENGTH_MS), *case.get("arguments", [])]
     recording = weft.run(launch(case["ranks"], *command) if compiler else command, "--memory",
-                         env=MPI_ENV)
+                         *options, env=MPI_ENV)
     assert (recording.result.status, recording.result.stdout) == (0, "done\n")
     return recording
 
@@ -78,9 +78,12 @@ def test_contention_is_found_with_its_fields_and_lines(weft, build, case):
                          ids=lambda case: case["name"])
 @by_chance
 def test_harmless_sharing_raises_no_alarm(weft, build, case):
-    recording = record_case(weft, build, case)
+    """Without a budget there are many more samples and turns to go wrong."""
+    recording = record_case(weft, build, case, "--budget", "off")
+    if alarms(recording):
+        pytest.fail(str(alarms(recording)))  # which gets no second try
     row = row_of(recording, case["object"])
-    assert row["sharing"] == case["sharing"] and not alarms(recording)
+    assert row["sharing"] == case["sharing"]
     assert row.get("migratory", False) == case["name"].startswith("migratory")
 
 

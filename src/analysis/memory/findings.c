@@ -82,6 +82,13 @@ static void pad_within(struct report *report, struct data_row *row, const struct
     }
 }
 
+// Within one part, offsets differ as the places in the line do.
+static bool lie_in_two_parts(const struct defs *defs, const struct sharing_pair *pair)
+{
+    return pair->one.offset - defs->spots.items[pair->one.spot].place !=
+           pair->other.offset - defs->spots.items[pair->other.spot].place;
+}
+
 static void find_remedy(struct study *study, struct data_row *row)
 {
     const struct defs *defs = study->analysis->defs;
@@ -91,6 +98,9 @@ static void find_remedy(struct study *study, struct data_row *row)
     if (row->verdict.kind == SHARING_TRUE)
         row->remedy = "Padding will not help. Let each thread work on a copy of its own, and "
                       "combine the copies at the end or now and then.";
+    else if (one == other && row->kind_id == DATUM_WINDOW && lie_in_two_parts(defs, pair))
+        row->remedy = "The ranks' parts lie end to end: round each one's size up to a multiple of "
+                      "64 bytes, or with MPI set the info key alloc_shared_noncontig.";
     else if (one != other)
         pad_objects(study->analysis->report, row,
                     &defs->data.items[study_row(study, one) == row ? one : other], pair);

@@ -31,7 +31,7 @@ struct case_file {              // one object's
     struct counts conflicts[2]; // true, and false
     double weights[2];
     struct counts reads;
-    double handovers;
+    double others, handovers; // conflicts that prove nothing, and those of them that were far apart
     double hot_ticks, cold_proven, cold_ticks, cold_lost[2], cold_delay[2];
     double lost[2], delay[2];
 };
@@ -156,7 +156,9 @@ static void file_meeting(struct case_file *file, const struct meeting *meeting, 
     } else if (meeting->shows == SHARING_READ) {
         file->reads.of[meeting->kind] += count;
     } else if (conflicts(meeting)) {
-        file->handovers += count;
+        file->others += count;
+        file->handovers +=
+            meeting->kind == CONTACT_HANDED || meeting->kind == CONTACT_PREEMPTED ? count : 0;
     }
 }
 
@@ -283,7 +285,7 @@ static void rule(const struct case_file *file, struct ruling *ruling)
     double reads = sum_of(&file->reads);
     if (file->weights[0] + file->weights[1] > 0) {
         rule_contended(file, ruling);
-    } else if (reads >= LEAST_HARMLESS && reads >= READS_PER_CONFLICT * file->handovers) {
+    } else if (reads >= LEAST_HARMLESS && reads >= READS_PER_CONFLICT * file->others) {
         ruling->kind = SHARING_READ;
         ruling->strength = strength_of(&file->reads);
         ruling->contacts = whole(reads);

@@ -18,6 +18,7 @@
 // Threads that take turns are present for 1 in all, give or take 0.1 over so many periods.
 #define PRESENCE_PERIODS 32
 #define CROWDED_PRESENCE 1.35
+#define LEAST_FILL 0.45
 
 // A hit takes about 5 microseconds, so this is a rally of a few accesses each.
 #define RETURN_NS 100000
@@ -88,7 +89,7 @@ static struct line *line_of(struct lines *lines, const struct sighting *sighting
     vector_extend(&lines->all, lines->all.count + !is_full);
     struct line *line =
         is_full ? forget_a_line(lines, sighting->time_ns) : vector_last(&lines->all);
-    *line = (struct line){.key = sighting->line};
+    *line = (struct line){.key = sighting->line, .first_ns = sighting->time_ns};
     map_put(&lines->by_key, line->key, (uint64_t)(line - lines->all.items) + 1);
     return line;
 }
@@ -155,7 +156,11 @@ static enum contact_kind kind_of_meeting(const struct line *line, const struct l
         double presence = 0;
         VECTOR_EACH (each, &line->users)
             presence += each->sampled.period_ns ? presence_at(each, sample->time_ns) : 0;
-        return presence > CROWDED_PRESENCE ? CONTACT_CROWDED : CONTACT_VAGUE;
+        // A young line has had less time to fill, but too little would be left to chance.
+        double empty =
+            faded(1, line->first_ns, sample->time_ns, PRESENCE_PERIODS * (double)sample->period_ns);
+        return presence > CROWDED_PRESENCE * fmax(1 - empty, LEAST_FILL) ? CONTACT_CROWDED
+                                                                         : CONTACT_VAGUE;
     }
     if (!user->sampled.period_ns || user->sampled.absences != sample->absences)
         return CONTACT_HANDED;

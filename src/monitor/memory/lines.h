@@ -18,6 +18,7 @@ struct usage { // what one instruction did in a line
     uint64_t offset;      // in the object
     struct module_file *file;
     uint64_t instruction; // in that file, if there is one
+    uint32_t owner;       // as in struct touch
 };
 
 struct sighting {
@@ -47,6 +48,7 @@ struct line_user {
 struct line {
     uint64_t key;
     VECTOR(struct line_user) users;
+    uint64_t first_ns;
     uint64_t sampled_ns, watched_ns;
     double heat, attention; // fading counts of its samples and its turns, as of those two times
     uint32_t turns;

@@ -4,6 +4,8 @@
 #include "monitor/memory/loads_state.h"
 #include "monitor/names.h"
 
+#include <stdio.h>
+
 #define REPORT_NS (200 * MILLISECONDS)
 #define MOST_SPOTS (1u << 16)
 
@@ -17,7 +19,11 @@ static uint32_t spot_of(struct monitor *monitor, const struct usage *usage)
     if (id || spots->count == MOST_SPOTS)
         return id;
     char field[BINARY_NAME_MAX];
-    places_name_field(monitor, usage->datum, usage->offset, field);
+    if (usage->owner)
+        snprintf(field, sizeof field, "byte %lu of rank %u's part", usage->offset,
+                 usage->owner - 1);
+    else
+        places_name_field(monitor, usage->datum, usage->offset, field);
     uint32_t site =
         usage->file ? names_instruction_site(monitor, usage->file, usage->instruction) : 0;
     id = intake_spot(monitor, &(struct def_spot){.datum = usage->datum,
@@ -95,6 +101,7 @@ void loads_start(struct monitor *monitor)
     monitor->loads->lines =
         (struct lines){.contact = add_contact, .use = put_use, .owner = monitor};
     pages_start(monitor);
+    vigil_start(&monitor->loads->vigil);
     monitor->shared.session->names_blocks = true;
     bool greets = pages_are_followed(monitor);
     for (size_t i = 0; i < monitor->options->memory.watches.count; i++)
@@ -164,6 +171,11 @@ void loads_end_thread(struct monitor *monitor, struct stream *stream)
     map_remove(&monitor->loads->streams, stream->stack.thread);
     free(stream->loads);
     stream->loads = NULL;
+}
+
+bool loads_want_look(const struct monitor *monitor)
+{
+    return monitor->loads && vigil_wants_look(&monitor->loads->vigil);
 }
 
 void loads_look(struct monitor *monitor)

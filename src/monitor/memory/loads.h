@@ -39,6 +39,8 @@ void loads_take_sample(struct monitor *monitor, struct stream *stream,
 bool loads_peek_hit(struct monitor *monitor, struct stream *stream, uint64_t *cycles);
 void loads_take_hit(struct monitor *monitor, struct stream *stream, uint64_t time);
 
+// Whether the rings should be read now, though the governor has no need.
+bool loads_want_look(const struct monitor *monitor);
 // After the rings of all processes have been read.
 void loads_look(struct monitor *monitor);
 // The last thing before the monitor sleeps for `idle_ns`. Returns how long it may.

@@ -84,7 +84,8 @@ static void describe(struct sighting *sighting, const struct access *access,
                        .operation = operation_of(&access->rule),
                        .offset = place->offset,
                        .file = access->file,
-                       .instruction = access->rule.instruction};
+                       .instruction = access->rule.instruction,
+                       .owner = place->owner};
 }
 
 // A thread that spins touches its flag all the time, but it is the wait that takes the time.

@@ -132,7 +132,12 @@ static void find_ranges(struct monitor *monitor, struct process *process)
 static void grant(struct monitor *monitor, struct stream *stream)
 {
     struct thread_statics *own = &stream->loads->statics;
+    bool is_new = !own->savings.filled_at;
+    struct savings *starts = &monitor->loads->statics.starts;
     savings_fill(&own->savings, monitor, plan);
+    savings_fill(starts, monitor, plan);
+    if (is_new)
+        own->savings.ticks = fmin(own->savings.ticks, starts->ticks);
     double room = (double)stream->loads->hits.ring.bytes / sizeof(struct hit) - 1;
     double each = fmin(own->savings.ticks / watchpoints_hit_ticks(monitor), room) / own->count;
     for (struct static_point *point = own->points; point < own->points + own->count; point++) {
@@ -243,6 +248,8 @@ const struct static_point *statics_take_hit(struct monitor *monitor, struct stre
     own->latest_watches |= point->watches;
     point->hits++;
     own->savings.ticks -= watchpoints_hit_ticks(monitor);
+    monitor->loads->statics.starts.ticks -=
+        watchpoints_hit_ticks(monitor) / fmax(stream->process->ledger.busy_cpus, 1);
     stream->process->loads->planned_ticks += watchpoints_hit_ticks(monitor);
     return point;
 }

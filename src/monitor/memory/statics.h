@@ -9,7 +9,8 @@
 struct process;
 
 struct run_statics {
-    uint32_t sampled; // a bit for each watch that has no watchpoints, or no longer
+    uint32_t sampled;      // a bit for each watch that has no watchpoints, or no longer
+    struct savings starts; // what new threads begin with, so that a stream of them gains nothing
 };
 
 struct process_statics {

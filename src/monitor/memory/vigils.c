@@ -20,6 +20,11 @@
 #define USUAL_TURN_NS (10 * MILLISECONDS) // it ends at the first look after this
 // Debug registers are loaded at each context switch, which is dear in a virtual machine.
 #define SWITCHING_TURN_NS (2 * MILLISECONDS)
+// On busy CPUs the governor looks too seldom for a short run. So the first look comes early, and
+// the first turns of a line that several threads use follow each other closely.
+#define FIRST_LOOK_NS (60 * MILLISECONDS)
+#define EAGER_TURN_NS (5 * MILLISECONDS)
+#define EAGER_TURNS 3
 // Switching one on and closing it each interrupt the thread, as a sample does.
 #define SAMPLES_TO_SET 1.0
 
@@ -27,7 +32,7 @@ _Static_assert((FIRST_HITS + (WATCHPOINTS_MOST - 1) * OTHER_HITS) * sizeof(struc
                    RING_BYTES_WANTED,
                "a turn's hits fit the ring");
 
-static const struct savings_plan plan = {.share = 0.14, .first_ns = 2e6, .most_ns = 2e6};
+static const struct savings_plan plan = {.share = 0.14, .first_ns = 2.5e6, .most_ns = 2.5e6};
 
 static uint64_t switches_of(const struct stream *stream)
 {
@@ -221,11 +226,12 @@ static void begin(struct monitor *monitor, uint64_t now_ns)
     struct line *line = choose_line(monitor, now_ns);
     if (!line)
         return;
-    vigil->ends_ns = UINT64_MAX;
+    bool is_eager = line->users.count > 1 && line->heat > 2 && line->turns < EAGER_TURNS;
+    vigil->due_ns = is_eager ? now_ns + EAGER_TURN_NS : 0;
     for (unsigned i = 0; i < vigil->count; i++) {
         open_watcher(monitor, line, &vigil->watchers[i]);
         if (loads_stream(monitor, vigil->watchers[i].thread)->sampler.is_sparing)
-            vigil->ends_ns = now_ns + SWITCHING_TURN_NS;
+            vigil->due_ns = now_ns + SWITCHING_TURN_NS;
     }
     line_take_turn(line, now_ns, true);
     vigil->monitor_ticks =
@@ -243,19 +249,33 @@ static bool any_window_is_open(const struct monitor *monitor)
     return false;
 }
 
+void vigil_start(struct vigil *vigil)
+{
+    vigil->due_ns = clock_ns(CLOCK_MONOTONIC) + FIRST_LOOK_NS;
+}
+
+bool vigil_wants_look(const struct vigil *vigil)
+{
+    return vigil->due_ns && clock_ns(CLOCK_MONOTONIC) >= vigil->due_ns;
+}
+
 uint64_t vigil_tend(struct monitor *monitor, uint64_t idle_ns)
 {
     struct vigil *vigil = &monitor->loads->vigil;
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    bool is_over = vigil->looked_ns > vigil->began_ns + USUAL_TURN_NS;
-    if (vigil->count && (is_over || now_ns >= vigil->ends_ns))
+    bool was_due = vigil->due_ns && vigil->looked_ns >= vigil->due_ns;
+    bool is_over = was_due || vigil->looked_ns > vigil->began_ns + USUAL_TURN_NS;
+    if (was_due || (is_over && vigil->count))
+        vigil->due_ns = 0;
+    if (is_over)
         vigil_end(monitor);
     savings_fill(&vigil->savings, monitor, plan);
-    if (!vigil->count && is_over && vigil->savings.ticks > 0 && idle_ns >= LEAST_TURN_NS &&
+    if (is_over && vigil->savings.ticks > 0 && idle_ns >= LEAST_TURN_NS &&
         watchpoints_most(monitor) && monitor->loads->streams.count > 1 &&
         !any_window_is_open(monitor)) {
         vigil->began_ns = now_ns;
         begin(monitor, now_ns);
     }
-    return vigil->count && vigil->ends_ns - now_ns < idle_ns ? vigil->ends_ns - now_ns : idle_ns;
+    uint64_t left_ns = vigil->due_ns > now_ns ? vigil->due_ns - now_ns : LEAST_TURN_NS;
+    return vigil->due_ns && left_ns < idle_ns ? left_ns : idle_ns;
 }

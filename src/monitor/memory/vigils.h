@@ -19,13 +19,16 @@ struct watcher {
 struct vigil {
     struct watcher watchers[VIGIL_MOST_THREADS];
     unsigned count; // 0 between turns
-    uint64_t began_ns, ends_ns;
+    uint64_t began_ns;
+    uint64_t due_ns;     // of a look that should not wait for the governor's next; 0 for none
     uint64_t looked_ns;  // when the hits were last read
     uint32_t last_guest; // the threads that are not known to touch a line take turns too
     double monitor_ticks;
     struct savings savings;
 };
 
+void vigil_start(struct vigil *vigil);
+bool vigil_wants_look(const struct vigil *vigil);
 // Returns how long the monitor may sleep, which is at most `idle_ns`.
 uint64_t vigil_tend(struct monitor *monitor, uint64_t idle_ns);
 void vigil_end(struct monitor *monitor);

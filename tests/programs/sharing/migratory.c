@@ -25,7 +25,7 @@ static void work(int who)
 {
     for (long turn = 0; turn < turns; turn++) {
         wait_for_turn(who);
-        for (int i = 0; i < 40 * STEPS; i++)
+        for (int i = 0; i < 200 * STEPS; i++)
             parcel[i % 4]++;
         baton.turn = !who;
         if (way == 'b')

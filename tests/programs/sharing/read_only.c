@@ -7,9 +7,11 @@ static volatile unsigned table[ENTRIES] LINE;
 
 static void work(int who)
 {
-    unsigned at = (unsigned)who;
+    unsigned sum = 0;
     for (int i = 0; i < STEPS; i++)
-        at = table[(at + (unsigned)i) % ENTRIES]; // both
+        sum += table[(i + who) % ENTRIES];
+    if (!sum)
+        abort();
 }
 
 int main(int argc, char **argv)

@@ -58,7 +58,7 @@ static void one_kind_of_contact_gives_its_verdict(void **state)
         {500, LOCKS(0), LOCKS(0), CONTACT_PREEMPTED, SHARING_TRUE, STRENGTH_WEAK, false},
         {500, WRITES(0), WRITES(0), CONTACT_PREEMPTED, SHARING_NONE, STRENGTH_WEAK, true},
         {500, WRITES(0), WRITES(1), CONTACT_HANDED, SHARING_NONE, STRENGTH_WEAK, true},
-        {500, WRITES(0), WRITES(1), CONTACT_VAGUE, SHARING_NONE, STRENGTH_WEAK, true},
+        {500, WRITES(0), WRITES(1), CONTACT_VAGUE, SHARING_NONE, STRENGTH_WEAK, false},
         {500, READS(0), READS(0), CONTACT_HANDED, SHARING_READ, STRENGTH_WEAK, false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
