@@ -232,6 +232,10 @@ static int move_to_background(struct monitor *monitor)
     int ready[2];
     if (pipe2(ready, O_CLOEXEC))
         return -1;
+    // A child does not get the rings of perf events. Its next look opens the timers again.
+    VECTOR_EACH (process, &monitor->living)
+        VECTOR_EACH (stream, &(*process)->streams)
+            sampler_end_thread(monitor, &(*stream)->sampler);
     loads_before_fork(monitor);
     int pid = fork();
     if (!pid) {

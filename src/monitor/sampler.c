@@ -24,6 +24,8 @@
 #define SHORT_RUN_NS (10 * MILLISECONDS) // too short for samples to tell anything
 #define FIRST_REVIEW_GAP_NS (10 * MILLISECONDS)
 #define BUSY_REVIEW_GAP_NS (160 * MILLISECONDS)
+#define EAGER_REVIEW_GAP_NS (20 * MILLISECONDS)
+#define FEW_THREADS 32
 #define IDLE_REVIEW_GAP_NS (640 * MILLISECONDS)
 // A plain user may lock only a few megabytes, so later threads make do with smaller rings.
 #define RING_MOST_BYTES (512u << 10)
@@ -287,6 +289,9 @@ void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now
         return;
     double ran_ns = follow_schedule(monitor, stream, wanted);
     uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
+    // The memory monitor has nothing but samples to go by, so they must not start late.
+    if (monitor->options->memory.on && !sampler->ring && stream->process->streams.count <= FEW_THREADS)
+        longest = EAGER_REVIEW_GAP_NS;
     uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
     sampler->review_gap_ns = gap < longest ? gap : longest;
     sampler->review_ns =

@@ -150,20 +150,31 @@ def test_a_watch_says_why_it_is_not_exact(weft, build):
     require_watchpoints(recording)
     busy, large, wrong = recording.report["memory_watches"]
     assert not busy["exact"] and "too often" in busy["doubt"] and busy["watched"] < 180_000
-    assert not large["exact"] and "larger" in large["doubt"] and not large["watched"]
+    assert not large["exact"] and "larger" in large["doubt"] and "watched" not in large
     assert not wrong["found"] and "there is no field 'ib'" in recording.notes
 
 
 @pytest.mark.skipif(len(CPUS) < 2, reason="it takes two CPUs")
 @by_chance
 def test_pages_have_their_node_and_first_toucher(weft, build):
-    recording = weft.run([compiled(build, "first_touch.c"), "x2500"], "--memory", "--budget", "off",
+    recording = weft.run([compiled(build, "first_touch.c"), "x1500"], "--memory", "--budget", "off",
                          env={"WEFT_TOPOLOGY": f"{CPUS[0]};{CPUS[1]}"})
     row = row_of(recording, "^cells$")
     assert row["local_share"] < 0.1 and row["placement"]
     for move in row["placement"]:
         assert (move["node"], move["to_node"]) == (0, 1)
         assert (move["first_thread"], move["user_thread"]) == (0, 1)
+
+
+def test_a_busy_daemon_is_sampled_to_its_end(weft, build):
+    """The copy of the monitor that goes on in the background has none of the perf rings."""
+    path = weft.new_path()
+    with Job(weft.command(path, [compiled(build, "daemon.c"), "stop"], "--memory"),
+             cwd=weft.folder) as job:
+        assert job.wait().status == 0
+        (weft.folder / "stop").touch()
+        wait_until(lambda: weft.open(path).report["run"]["complete"], "the recording's end")
+    assert row_of(weft.open(path), "^count$")["samples"] > 0
 
 
 @by_chance

@@ -11,6 +11,7 @@
 #define ATTENTION_MEMORY_NS 3000e6
 #define FRESH_NS 150e6 // a line that has had no sample for longer gets no turn
 #define LEAST_SCORE 0.5
+#define LEAST_HOT_SCORE 8
 #define SHARED_BOOST 4
 #define VICTIMS 8
 
@@ -273,10 +274,10 @@ void lines_add(struct lines *lines, struct sighting *sightings, size_t count)
     }
 }
 
-struct line *lines_choose(struct lines *lines, uint64_t now_ns)
+struct line *lines_choose(struct lines *lines, uint64_t now_ns, bool only_hot)
 {
     struct line *best = NULL;
-    double most = LEAST_SCORE;
+    double most = only_hot ? LEAST_HOT_SCORE : LEAST_SCORE;
     VECTOR_EACH (line, &lines->all) {
         double boost = line->users.count > 1 ? SHARED_BOOST : 1;
         if (!line->users.count || (double)now_ns - (double)line->sampled_ns > FRESH_NS ||

@@ -79,6 +79,6 @@ void lines_report(struct lines *lines, uint32_t thread);
 void lines_forget(struct lines *lines);
 
 // The line that most deserves the watchpoints, or NULL. It is valid until lines_add().
-struct line *lines_choose(struct lines *lines, uint64_t now_ns);
+struct line *lines_choose(struct lines *lines, uint64_t now_ns, bool only_hot);
 // Without `is_watched`, nobody else could touch it, and it only goes to the back of the queue.
 void line_take_turn(struct line *line, uint64_t now_ns, bool is_watched);

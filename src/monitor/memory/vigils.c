@@ -16,6 +16,7 @@
 #define LINE_WORDS (LINE_BYTES / WATCHPOINT_BYTES)
 #define MOST_USERS 6
 #define TRIES 4 // lines, until one is found that another thread can touch
+#define DEBT_THROTTLE 0.7 // below this, cold lines get no turns
 #define LEAST_TURN_NS MILLISECONDS
 #define USUAL_TURN_NS (10 * MILLISECONDS) // it ends at the first look after this
 // Debug registers are loaded at each context switch, which is dear in a virtual machine.
@@ -201,8 +202,9 @@ static void switch_on(struct monitor *monitor)
 static struct line *choose_line(struct monitor *monitor, uint64_t now_ns)
 {
     struct vigil *vigil = &monitor->loads->vigil;
+    bool is_in_debt = monitor->options->budget_ppm && monitor->governor.throttle < DEBT_THROTTLE;
     for (int i = 0; i < TRIES; i++) {
-        struct line *line = lines_choose(&monitor->loads->lines, now_ns);
+        struct line *line = lines_choose(&monitor->loads->lines, now_ns, is_in_debt);
         if (!line)
             break;
         add_users(monitor, line);

@@ -185,7 +185,7 @@ void mpi_windows_forget(void)
 static void note_direct_access(const struct exchange *x)
 {
     static _Atomic bool noted;
-    if (!x->inner && !noted) {
+    if (!x->inner && !noted && !link_state.session->names_blocks) {
         noted = true;
         agent_note(true,
                    "loads and stores through pointers from MPI_Win_shared_query are not counted");
