@@ -11,6 +11,7 @@
 #define JOINT_SHARE 0.55 // records get what the wrappers leave of this, within the next two
 #define LEAST_RECORD_SHARE 0.1
 #define MOST_RECORD_SHARE 0.3
+#define NAMES_SHARE 0.06   // under --memory alone, for which large blocks matter most
 #define LEAST_THROTTLE 0.7 // the user asked for the heap, so the others repay most of a debt
 
 #define WINDOW_RECORD_SHARE 0.04 // of a window's time, which the turns pay for
@@ -18,6 +19,7 @@
 #define LEAST_WINDOW_CALLS 1000
 
 #define RESERVE_NS 5e6 // that a run may spend before it has earned anything
+#define NAMES_RESERVE_NS 1.5e6
 #define FULL_RESERVE_PPM 50000.0
 #define MOST_CREDIT_NS 3e6
 #define GRACE_NS 100e3 // of cost, between one choice and the next
@@ -136,6 +138,8 @@ static double record_rate(const struct monitor *monitor, const struct process *p
     const struct heap_mix *past = &process->heap.pace.past;
     double whole = monitor->options->budget_ppm / 1e6 * process->governor.cpus;
     double left = JOINT_SHARE * whole - past->wrapper_ticks / fmax(past->ticks, 1);
+    if (!monitor->options->heap)
+        return NAMES_SHARE * whole * monitor->governor.throttle;
     return fmin(fmax(left, LEAST_RECORD_SHARE * whole), MOST_RECORD_SHARE * whole) *
            fmax(monitor->governor.throttle, LEAST_THROTTLE);
 }
@@ -169,7 +173,8 @@ static void watch_crowding(struct process *process)
 
 static void draw_on_reserve(struct monitor *monitor, struct heap_pace *pace)
 {
-    double reserve = RESERVE_NS * monitor->governor.ticks_per_ns *
+    double reserve = (monitor->options->heap ? RESERVE_NS : NAMES_RESERVE_NS) *
+                     monitor->governor.ticks_per_ns *
                      fmin(fmax(monitor->options->budget_ppm / FULL_RESERVE_PPM, 0.2), 1);
     double drawn = fmin(fmax(-pace->credit, 0), fmax(reserve - monitor->heap.reserve_used, 0));
     monitor->heap.reserve_used += drawn;

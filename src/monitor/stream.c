@@ -411,7 +411,7 @@ static size_t apply_heap(struct monitor *monitor, struct stream *stream, uint64_
         return 1;
     stack_advance(&stream->stack, time);
     heap_apply(monitor, stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
-    loads_apply_heap(monitor, stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
+    loads_apply_heap(stream, tag, slot.word & RAW_WORD_MASK, slots + 1);
     return 1 + heap_tag_slots(tag);
 }
 

@@ -24,8 +24,8 @@ void loads_begin_thread(struct monitor *monitor, struct stream *stream, uint64_t
 void loads_end_thread(struct monitor *monitor, struct stream *stream);
 
 // A RAW_HEAP event, with the slots that follow it.
-void loads_apply_heap(struct monitor *monitor, struct stream *stream, union heap_tag tag,
-                      uint64_t address, const union raw_slot *following);
+void loads_apply_heap(struct stream *stream, union heap_tag tag, uint64_t address,
+                      const union raw_slot *following);
 // How many blocks have names.
 uint64_t loads_named_blocks(const struct process *process);
 void loads_place_window(struct monitor *monitor, struct process *process, uint32_t window,

@@ -6,8 +6,9 @@
 #include "monitor/procfs.h"
 
 // A list lasts this many times as long as it took to read: after a miss, and in any case.
-#define MISS_PATIENCE 100
-#define HIT_PATIENCE 1000
+#define MISS_PATIENCE 500
+#define HIT_PATIENCE 2000
+#define FREE_READINGS 3
 #define LEAST_LIFE_NS (100 * MILLISECONDS)
 
 static char *number(char *at, int base, char separator, uint64_t *out)
@@ -81,9 +82,11 @@ const struct mapping *mappings_find(struct mappings *mappings, int pid, uint64_t
 {
     const struct mapping *found = mappings_at(mappings, address);
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    uint64_t life_ns = found ? LEAST_LIFE_NS + HIT_PATIENCE * mappings->took_ns
-                             : MISS_PATIENCE * mappings->took_ns;
-    if (mappings->read_ns && now_ns - mappings->read_ns < life_ns)
+    uint64_t life_ns = found && !mappings->is_stale
+                           ? LEAST_LIFE_NS + HIT_PATIENCE * mappings->took_ns
+                       : mappings->readings < FREE_READINGS ? 0
+                                                            : MISS_PATIENCE * mappings->took_ns;
+    if (now_ns - mappings->read_ns < life_ns)
         return found;
     uint64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     struct buffer text = procfs_read(pid, "maps");
@@ -92,6 +95,8 @@ const struct mapping *mappings_find(struct mappings *mappings, int pid, uint64_t
     else
         buffer_fini(&text);
     mappings->read_ns = now_ns;
+    mappings->readings++;
+    mappings->is_stale = false;
     mappings->took_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     return mappings_at(mappings, address);
 }

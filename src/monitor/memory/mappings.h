@@ -17,6 +17,8 @@ struct mappings { // all zeroes is a list that has yet to be read
     VECTOR(struct mapping) all;
     char *text;
     uint64_t read_ns, took_ns;
+    unsigned readings;
+    bool is_stale; // something has been mapped since
 };
 
 // Takes over the text. Lines that make no sense are left out.
@@ -29,8 +31,3 @@ uint64_t mappings_address_of(const struct mappings *mappings, uint64_t file, uin
 // Like mappings_at(), but first reads the list again if it is old, lacks the address, or has been
 // marked as stale. That takes only a small share of the time, and makes earlier pointers stale.
 const struct mapping *mappings_find(struct mappings *mappings, int pid, uint64_t address);
-
-static inline void mappings_mark_stale(struct mappings *mappings)
-{
-    mappings->read_ns = 0;
-}

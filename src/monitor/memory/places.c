@@ -97,8 +97,12 @@ static bool find_peer_window(struct monitor *monitor, struct place *out)
     VECTOR_EACH (process, &monitor->living) {
         for (size_t i = (*process)->loads ? (*process)->loads->places.windows.count : 0; i--;) {
             struct window_part *part = &(*process)->loads->places.windows.items[i];
-            if (!part->identity.space)
-                part->identity = places_identify(*process, part->address);
+            if (!part->identity.space) {
+                struct identity identity = places_identify(*process, part->address);
+                if ((*process)->loads->places.mappings.is_stale)
+                    continue;
+                part->identity = identity;
+            }
             uint64_t offset = out->identity.offset - part->identity.offset;
             if (part->identity.space == out->identity.space && offset < part->bytes) {
                 take_window(monitor, *process, part, offset, out);
@@ -161,14 +165,24 @@ void places_name_field(struct monitor *monitor, uint32_t datum, uint64_t offset,
     }
 }
 
-static uint32_t datum_of_block(struct monitor *monitor, const struct process *process,
+static uint32_t path_of(struct monitor *monitor, struct process *process,
+                        const struct live_block *live)
+{
+    if (!live->block.path)
+        return 0;
+    const uint64_t *stack = &process->loads->places.stacks.items[live->block.path - 1];
+    return heap_paths_find(monitor, process, (enum heap_call)(*stack >> STACK_CALL_SHIFT),
+                           stack + 1, (uint32_t)*stack);
+}
+
+static uint32_t datum_of_block(struct monitor *monitor, struct process *process,
                                const struct live_block *live)
 {
     struct def_datum datum = {.kind = DATUM_HEAP,
                               .process = process->def,
                               .address = live->address,
                               .bytes = live->block.bytes,
-                              .path = live->block.path};
+                              .path = path_of(monitor, process, live)};
     // A loop that allocates and frees gets the same block again and again.
     uint64_t key = KEY_OF(FAMILY_PATH, process->serial, datum.path, datum.address, datum.bytes);
     uint64_t count_key = KEY_OF(FAMILY_PATH_BLOCKS, process->serial, datum.path);
@@ -183,7 +197,7 @@ static uint32_t datum_of_block(struct monitor *monitor, const struct process *pr
     return add_datum(monitor, KEY_OF(FAMILY_PATH, process->serial, datum.path), &datum);
 }
 
-static bool find_block(struct monitor *monitor, const struct process *process, uint64_t address,
+static bool find_block(struct monitor *monitor, struct process *process, uint64_t address,
                        struct place *out)
 {
     struct live_block *live = heap_blocks_holding(&process->loads->places.blocks, address);
@@ -354,5 +368,7 @@ void places_fini(struct process_places *places)
 {
     mappings_fini(&places->mappings);
     heap_blocks_fini(&places->blocks);
+    vector_fini(&places->stacks);
+    map_fini(&places->stack_places);
     vector_fini(&places->windows);
 }

@@ -42,9 +42,16 @@ struct window_part { // a process's own
     struct identity identity; // all zeroes until it is needed
 };
 
+#define STACK_CALL_SHIFT 32
+
 struct process_places {
     struct mappings mappings;
+    // Few blocks are ever touched, so until then a block's `path` is only its place in `stacks`.
+    // Each of those is the enum heap_call << STACK_CALL_SHIFT | a count, and then the return
+    // addresses.
     struct heap_blocks blocks;
+    VECTOR(uint64_t) stacks;
+    struct map stack_places;
     uint64_t numbered;
     uint64_t thread_local_bytes;
     uint32_t module_steps; // when those were added up

@@ -21,7 +21,7 @@
 #define CONTEXT_BITS 12
 #define FIRST_OF_CONTEXT 2 // blocks, which may use up the last of the savings
 #define MOST_OF_CONTEXT 64
-#define EXTRA_CYCLES_PPM UINT64_C(100000000000) // between two extra records, times the budget
+#define EXTRA_CYCLES_PPM UINT64_C(250000000000) // between two extra records, times the budget
 #define SAVED_EXTRAS 512
 
 RUNTIME(heap, .marker = "calloc", .for_heap = true);
