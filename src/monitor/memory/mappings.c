@@ -8,7 +8,7 @@
 // A list lasts this many times as long as it took to read: after a miss, and in any case.
 #define MISS_PATIENCE 500
 #define HIT_PATIENCE 2000
-#define FREE_READINGS 3
+#define FREE_READINGS 8
 #define LEAST_LIFE_NS (100 * MILLISECONDS)
 
 static char *number(char *at, int base, char separator, uint64_t *out)
