@@ -526,9 +526,20 @@ static bool get_in(struct monitor *monitor, struct launch *launch, struct schedu
                    struct weft_error *err)
 {
     bool is_wanted = true;
+    monitor->clock = (struct clock){clock_cycles(), clock_ns(CLOCK_MONOTONIC)};
     while (attach_prepare(monitor) && (is_wanted = !launch_forward_signals(launch)))
         halt_nap(ATTACH_RETRY_NS);
+    // The recording begins only now.
     start_clock(monitor);
+    VECTOR_EACH (mapping, &monitor->defs.mappings)
+        *mapping = (struct def_mapping){mapping->process, mapping->module, mapping->bias, 0,
+                                        !!mapping->end};
+    VECTOR_EACH (row, &monitor->defs.processes) {
+        row->begin = 0;
+        row->end = row->end != 0;
+    }
+    VECTOR_EACH (process, &monitor->living)
+        (*process)->governor.reviewed_at = (*process)->governor.promoted_at = 0;
     monitor->ledger.is_aside = true;
     *schedule = settle_in(monitor);
     for (monitor->attach.is_entering = true; is_wanted && monitor->attach.is_entering;) {

@@ -28,6 +28,9 @@ static void take_step(struct monitor *monitor, struct entry *entry)
         step = entry_prepare(monitor, entry);
     else
         step = entry_finish(monitor, entry);
+    // Whatever else went wrong, that is the cause. The next try says so, unless it was an exec.
+    if (step == STEP_FAILED && entry->target.monitor && target_is_gone(&entry->target))
+        step = STEP_AGAIN;
     // The limit is on waiting for the program, and not on reading its files.
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (step == STEP_DONE || !entry->stuck_since_ns)
@@ -44,14 +47,19 @@ static void take_step(struct monitor *monitor, struct entry *entry)
     entry_give_up(monitor, entry);
 }
 
+static bool is_preparing(const struct entry *entry)
+{
+    return entry->stage < ENTRY_IN && !entry->has_copies;
+}
+
 bool attach_prepare(struct monitor *monitor)
 {
     halt_tend_overdue();
     bool has_more = false;
     VECTOR_EACH (entry, &monitor->attach.entries) {
-        if ((*entry)->stage == ENTRY_NEW)
+        if (is_preparing(*entry))
             take_step(monitor, *entry);
-        has_more |= (*entry)->stage == ENTRY_NEW;
+        has_more |= is_preparing(*entry);
     }
     return has_more;
 }
@@ -195,7 +203,6 @@ bool attach_leave_all(struct monitor *monitor, void (*serve)(struct monitor *, v
             (!any_left && (!session->forks_pending || now_ns - seen_ns > FORK_PATIENCE_NS)))
             break;
     }
-    monitor->command_end = clock_ticks(monitor->clock);
     shared_leave(&monitor->shared);
     VECTOR_EACH (each, &all) {
         if (each->is_out)

@@ -167,6 +167,12 @@ static void begin(struct monitor *monitor, struct process *process, const struct
         if (module->failure)
             modules_patch_failed(monitor, process,
                                  &(struct failure_request){module->image.slot, module->failure});
+    VECTOR_EACH (module, &work->target->modules) {
+        const struct mapping *mapping = target_mapping_at(work->target, module->dynamic);
+        if (!module->binary && mapping)
+            monitor_note(monitor, NOTE_MISSING, "%s could not be read, so it was not probed",
+                         mapping->path);
+    }
     struct map claimed = patchwork_read_claimed(work->target);
     MAP_EACH (page, &claimed)
         landings_settle(&process->levers.landings, page->key, true);
@@ -207,8 +213,7 @@ static enum step switch_on(struct entry *entry, struct process *process)
     if (!entry->has_copies) {
         patchwork_copy_pages(&work);
         entry->has_copies = true;
-        if (entry->target.monitor->attach.entries.count > 1) // the others come first
-            return STEP_DONE;
+        return STEP_DONE; // so that all processes are ready before the first is stopped
     }
     enum step step = try_stop(entry, process, &work, true);
     for (int stops = 1; step == STEP_AGAIN && entry->stage == ENTRY_STAGED && stops < MOST_STOPS &&

@@ -274,8 +274,8 @@ static struct module_file *open_file(const struct target *target, const struct l
         snprintf(name, sizeof name, "%s", mapping->path);
     struct load_request request = {
         .tid = target->tid, .bias = map->l_addr, .dynamic = (uintptr_t)map->l_ld};
-    static const struct process measured = {.def = 1};
-    return files_open(target->monitor, &measured, &request, name);
+    static const struct process unmeasured; // so no note is made, since the process may be ending
+    return files_open(target->monitor, &unmeasured, &request, name);
 }
 
 static bool is_own_agent(const struct target *target, const struct target_module *module)
@@ -343,6 +343,8 @@ enum step target_survey(struct target *target, struct weft_error *err)
     enum step step = maps.count ? open_modules(target, &maps, err)
                                 : step_again(err, "its loader has listed no libraries");
     vector_fini(&maps);
+    if (target_is_gone(target))
+        return step_again(err, "it is ending");
     if (step != STEP_DONE)
         return step;
     if (!target->libc || !target->loader)
@@ -351,7 +353,7 @@ enum step target_survey(struct target *target, struct weft_error *err)
                                                  "upgrade; root can still attach");
     if (!target->agent)
         return STEP_DONE;
-    if (!target->agent->binary || !is_own_agent(target, target->agent))
+    if (!target->agent->binary || (!is_own_agent(target, target->agent) && !target_is_gone(target)))
         return step_failed(err,
                            "it holds the agent of another build of Weft; attach with that one");
     target->door_at = target_symbol(target->agent, DOOR_SYMBOL);

@@ -237,16 +237,26 @@ static struct cursor visit_code(const struct target *target)
     return cursor_over(code, bytes);
 }
 
-// The rest of the last page of some module's code, which nothing uses; 0 if none has room.
+// The vDSO is mapped whole, and its section headers come last.
+static uint64_t end_of_use(const struct target *target, const struct target_module *module)
+{
+    Elf64_Ehdr file;
+    if (module->file)
+        return module->bias + binary_info(module->binary)->code_end;
+    return target_read(target, module->bias, &file, sizeof file)
+               ? module->bias + file.e_shoff + (uint64_t)file.e_shnum * file.e_shentsize
+               : 0;
+}
+
+// The rest of the last page of some module's code, which nothing uses; 0 if none has room. Those
+// that can never be unloaded are listed first.
 static uint64_t find_slack(const struct target *target)
 {
     struct cursor code = visit_code(target);
-    const struct target_module *lasting[] = {target->libc, target->loader, target->modules.items};
-    for (size_t i = 0; i < COUNT_OF(lasting) && cursor_left(&code); i++) {
-        if (!lasting[i]->binary)
+    VECTOR_EACH (module, &target->modules) {
+        if (!module->binary || module == target->agent)
             continue;
-        uint64_t end = lasting[i]->bias + binary_info(lasting[i]->binary)->code_end;
-        uint64_t start = (end + 15) & -(uint64_t)16;
+        uint64_t start = (end_of_use(target, module) + 15) & -(uint64_t)16;
         const struct mapping *mapping = target_mapping_at(target, start);
         if (mapping && mapping->executable && start % SESSION_PAGE_BYTES &&
             start % SESSION_PAGE_BYTES + cursor_left(&code) <= SESSION_PAGE_BYTES)
@@ -279,7 +289,7 @@ enum step visit_load_agent(struct target *target, struct weft_error *err)
     struct visit visit = {target, find_slack(target), target_symbol(target->libc, "dlopen"),
                           target->monitor->agent_path, .need = NEEDS_LOADER};
     uint8_t before[SESSION_PAGE_BYTES];
-    if (!visit.code || !target_read(target, visit.code, before, bytes))
+    if (!visit.code || !bytes || !target_read(target, visit.code, before, bytes))
         return step_failed(err,
                            "its code has no gap for Weft to start from; start it with weft run "
                            "--paused");
