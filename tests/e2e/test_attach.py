@@ -249,6 +249,19 @@ def test_a_paused_run_has_no_probes_until_it_is_attached_to(weft, busy):
     assert "never switched on" in weft.open(path).notes
 
 
+def test_control_switches_a_paused_run_on(weft, busy):
+    path = weft.new_path()
+    with Running(weft.command(path, [busy, "compute"], "--paused")) as job:
+        plain = job.state()
+        assert weft("control", path, "--start").status == 0
+        wait_until(lambda: job.state()["own_code"] != plain["own_code"], "the probes")
+        rounds = job.state()["rounds"]
+        wait_until(lambda: job.state()["rounds"] > rounds + 64, "more work")
+        assert job.finish().status == 0
+    recording = weft.open(path)
+    assert recording.calls("compute") > 0 and recording.function("main")["already_open"] == 1
+
+
 def test_a_paused_interpreter_can_switch_itself_on(weft):
     script = ("import ctypes, os; start = ctypes.CDLL(None).weft_annotate_v1; os.fsync(os.open('.', 0));"
               "start(4, None, 0, 0); os.fdatasync(os.open('.', 0))")
