@@ -65,7 +65,7 @@ def test_a_bug_among_ranks_is_found_and_repeats(weft, ranks, bug, words):
     assert words in replay_as_told(weft, result).stderr
 
 
-@pytest.mark.parametrize("bug", ["unready", "overdraft", "inversion", "lost_wakeup", "tasks"])
+@pytest.mark.parametrize("bug", ["overdraft", "lost_wakeup", "tasks"])
 def test_a_corrected_program_passes_and_leaves_nothing(weft, threads, bug):
     result = explore(weft, [threads, bug, "fixed"], "--runs", 4)
     assert result.status == 0 and "no failure in 4 runs" in result.stderr

@@ -22,7 +22,8 @@ program images
   sync all
   do i = 1, rounds
     call dawdle
-    call atomic_fetch_add(counter[1], 1, ticket)
+    call atomic_add(counter[1], 1)
+    call atomic_ref(ticket, counter[1])
     call see(int(ticket))
   end do
   call show('atomics')

@@ -28,12 +28,20 @@ static void show(const char *name)
     seen = 0;
 }
 
+// Open MPI 4.1 clears the memory after its barrier.
+static void *allocate(size_t count, size_t size)
+{
+    void *block = shmem_calloc(count, size);
+    shmem_barrier_all();
+    return block;
+}
+
 int main(void)
 {
     shmem_init();
     pe = shmem_my_pe();
     pes = shmem_n_pes();
-    long *cell = shmem_calloc(1, sizeof *cell);
+    long *cell = allocate(1, sizeof *cell);
     for (int i = 0; i < ROUNDS; i++) {
         dawdle();
         see(shmem_long_atomic_fetch_add(cell, 1, 0));
@@ -61,7 +69,7 @@ int main(void)
     show("reals");
 
     // Open MPI 4.1 hangs if the two calls share one static lock.
-    long *locks = shmem_calloc(2, sizeof *locks);
+    long *locks = allocate(2, sizeof *locks);
     for (int tries = 0; tries < 2; tries++) {
         for (int i = 0; i < ROUNDS / 2; i++) {
             dawdle();
@@ -80,7 +88,7 @@ int main(void)
         show(tries ? "tried_locks" : "locks");
     }
 
-    int *signal = shmem_calloc(1, sizeof *signal);
+    int *signal = allocate(1, sizeof *signal);
     dawdle();
     shmem_int_p(signal, 1, (pe + 1) % pes);
     shmem_quiet();
