@@ -6,13 +6,13 @@ BENCH_SHARE=0.1 in the environment makes a tenth of the runs.
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 import workloads
-from measure import PROGRAMS, Bench, Command, Failed, Row, Usage, interleave, program
+from measure import PROGRAMS, Bench, Command, Failed, Row, Usage, program
 
 SOURCES = PROGRAMS.parents[1] / "tests/programs"
 # More ranks than cores; and the default component for windows crashes in a compare-and-swap.
@@ -105,7 +105,7 @@ def false_alarms(bench: Bench, command: Command, bugs: tuple[str, ...], runs: in
 def explore_threads(bench: Bench) -> Iterator[Row]:
     command = [compile_test(bench, "explore/threads.c", "gcc")]
     for bug in THREAD_BUGS:
-        yield finds(bench, [*command, bug], share_of(1000), 2)
+        yield finds(bench, [*command, bug], share_of(1000), 4)
     yield false_alarms(bench, command, THREAD_BUGS, share_of(100))
 
 
@@ -119,20 +119,28 @@ def explore_ranks(bench: Bench) -> Iterator[Row]:
 
 def speed(bench: Bench, name: str) -> Iterator[Row]:
     command = workloads.prepare(bench, name).command
-    bench.weft(command, "--order")
-    rounds = interleave(share_of(5), alone=lambda: bench.run(command),
-                        usual=lambda: bench.weft(command), order=lambda: bench.weft(command, "--order"))
-    bench.weft(command, "--order")
-    replays = interleave(share_of(3), alone=lambda: bench.run(command),
-                         replay=lambda: replay(bench, command))
+    runs: dict[str, Callable[[], Usage]] = {
+        "alone": lambda: bench.run(command),
+        "usual": lambda: bench.weft(command),
+        "order": lambda: bench.weft(command, "--order"),
+        "replay": lambda: replay(bench, command),
+    }
+
+    def afresh(variant: str) -> Usage:
+        for file in bench.folder.glob("water.*"):  # NWChem would start from its last Hessian
+            file.unlink()
+        return runs[variant]()
+
+    # A replay needs the recording just before it, so the order does not rotate.
+    rounds = [{variant: afresh(variant) for variant in runs} for _ in range(share_of(3))]
 
     def percents(variant: str, base: str) -> list[float]:
-        return [100 * (runs[variant].wall_s / runs[base].wall_s - 1) for runs in rounds]
+        return [100 * (each[variant].wall_s / each[base].wall_s - 1) for each in rounds]
 
     yield Row(f"--order adds to weft run: {name}", percents("order", "usual"), 5, "%",
               f"{median(percents('order', 'alone')):.1f}% over the plain run")
     yield Row(f"replay / plain run: {name}",
-              [runs["replay"].wall_s / runs["alone"].wall_s for runs in replays], 2, "x")
+              [each["replay"].wall_s / each["alone"].wall_s for each in rounds], 2, "x")
 
 
 def order_lammps(bench: Bench) -> Iterator[Row]:
