@@ -8,6 +8,7 @@
 #define NAP_NS 30000
 // A thread that has just been woken still looks blocked.
 #define GRACE_NS 300000
+#define FIRST_GRACE_SHARE 50 // of the patience, for one that may lack a CPU
 #define FIRST_GRACES 4
 // Threads are held back for at most this long, and half of the run. When that is used up they run
 // freely for a while, so that a long run is perturbed throughout.
@@ -96,18 +97,19 @@ static bool has_rival(struct exploration *all, const struct explorer *self)
 }
 
 // One that stays blocked gets ever fewer graces, or every step of the others would be slow.
-static bool owes_grace(struct exploration *all, const struct explorer *self)
+static uint64_t grace_ns(struct exploration *all, const struct explorer *self, uint64_t patience_ns)
 {
-    bool owes = false;
+    uint64_t longest_ns = 0;
     EACH_ABOVE(other, self, all)
     {
-        uint32_t state = other->state;
-        if (state != EXPLORER_BLOCKS && state != EXPLORER_YIELDS)
+        if (other->state == EXPLORER_FREE)
             continue;
         uint32_t earlier = other->graces++;
-        owes |= earlier < FIRST_GRACES || !(earlier & (earlier - 1));
+        uint64_t owed_ns = earlier < FIRST_GRACES || !(earlier & (earlier - 1)) ? GRACE_NS : 0;
+        owed_ns += earlier ? 0 : patience_ns / FIRST_GRACE_SHARE;
+        longest_ns = owed_ns > longest_ns ? owed_ns : longest_ns;
     }
-    return owes;
+    return longest_ns;
 }
 
 // Those that still run may be blocked unseen, or dead. If they only keep taking steps, they may
@@ -146,7 +148,7 @@ static void await_turn(struct exploration *all, struct explorer *self, struct or
         }
         if (!has_rival(all, self)) {
             if (!grace_ends_ns)
-                grace_ends_ns = owes_grace(all, self) ? at_ns + GRACE_NS : at_ns;
+                grace_ends_ns = at_ns + grace_ns(all, self, patience_ns);
             if (at_ns >= grace_ends_ns)
                 return;
         } else if (at_ns - stepped_ns > patience_ns || at_ns - began_ns > 4 * patience_ns) {

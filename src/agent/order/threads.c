@@ -19,6 +19,7 @@ struct birth {
     struct origin origin;
     void *(*start)(void *);
     void *argument;
+    bool joins_team; // its parent waits for it at once, so neither is worth delaying
 };
 
 AGENT_TLS struct order_thread *order_self;
@@ -168,7 +169,14 @@ static void begin_thread(struct origin origin)
     order_end(&call);
     order_self = thread;
     explore_start(thread, origin.parent);
-    order_approach(&call);
+}
+
+static void approach_start(void)
+{
+    struct order_call call;
+    order_begin_at(&call, order_self, POINT_THREAD, 0);
+    if (call.thread)
+        order_approach(&call);
 }
 
 void order_start(void)
@@ -214,6 +222,8 @@ static void *start_ordered(void *argument)
     struct birth birth = *(struct birth *)argument;
     order_free(argument);
     begin_thread(birth.origin);
+    if (!birth.joins_team)
+        approach_start();
     return birth.start(birth.argument); // a tail call
 }
 
@@ -227,11 +237,12 @@ ORDER_WRAPPER_AS(libc, pthread_create, "pthread_create", ORDER_NESTS, int,
         return real_pthread_create(handle, attributes, start, argument);
     log_plainly(&call);
     struct birth *birth = order_allocate(sizeof *birth);
-    *birth = (struct birth){next_child(call.thread, false), start, argument};
+    bool joins_team = call.thread->caller == CALLS_OPENMP;
+    *birth = (struct birth){next_child(call.thread, false), start, argument, joins_team};
     int result = real_pthread_create(handle, attributes, start_ordered, birth);
     if (result)
         order_free(birth);
-    else
+    else if (!joins_team)
         order_approach(&call);
     return result;
 }
@@ -250,6 +261,7 @@ ORDER_WRAPPER_AS(libc, _Fork, "_Fork", ORDER_AROUND, pid_t, (void))
         if (order_hub->expects_debugger)
             SYSCALL(prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY);
         begin_thread(origin);
+        approach_start();
     }
     return pid;
 }

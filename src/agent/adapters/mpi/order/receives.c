@@ -199,6 +199,8 @@ static int receive(struct order_call *call, RECEIVE_PARAMS(MPI_Count), MPI_Statu
     bool is_event = source == MPI_ANY_SOURCE;
     if (is_event)
         begin_waiting(call, &search);
+    else
+        call->point = POINT_RANKS;
     int result = BLOCKING(
         call, WIDE(Recv, count, buffer, count, type, search.source, tag, comm, search.status));
     if (is_event) {

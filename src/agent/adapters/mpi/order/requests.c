@@ -1,8 +1,5 @@
 #include "agent/adapters/mpi/order/requests.h"
 
-MPI_IMPORT(int, Grequest_start,
-           (MPI_Grequest_query_function *, MPI_Grequest_free_function *,
-            MPI_Grequest_cancel_function *, void *, MPI_Request *));
 MPI_IMPORT(int, Grequest_complete, (MPI_Request));
 MPI_IMPORT(int, Type_free, (MPI_Datatype *));
 
@@ -131,6 +128,19 @@ void postings_settle(MPI_Comm comm, const MPI_Status *status, uint64_t serial)
             (wanted->tag == MPI_ANY_TAG || wanted->tag == status->MPI_TAG))
             posting_ask(posting->handle);
     }
+}
+
+// The program's own may get the handle of a receive, and may be cancelled too.
+MPI_ORDERED(Grequest_start,
+            (MPI_Grequest_query_function * describe, MPI_Grequest_free_function *release,
+             MPI_Grequest_cancel_function *cancel, void *state, MPI_Request *handle))
+{
+    struct order_call call;
+    bool is_ordered = MPI_ORDERS(&call, Grequest_start, RANKS);
+    int result = real_PMPI_Grequest_start(describe, release, cancel, state, handle);
+    if (is_ordered && result == MPI_SUCCESS)
+        posting_forget(*handle);
+    return result;
 }
 
 // A receive that is to be cancelled must not match first, so a generalised request stands for it.
