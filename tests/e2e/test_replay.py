@@ -64,6 +64,18 @@ def test_what_varies_alone_replays_the_same(build, weft, source, compiler, prelo
         assert (result, result.stderr) == (recording.result, "")
 
 
+@pytest.mark.parametrize("source, compiler", [("sharing.c", "gcc"), ("tasking.cpp", "clang++")])
+def test_every_construct_keeps_its_meaning(build, weft, source, compiler):
+    """These programs check their own results, through cancellations and copied objects too."""
+    if compiler == "clang++":
+        require_library("libomp.so.5")
+    command = [build(f"openmp/{source}", "-fopenmp", compiler=compiler)]
+    environment = {**OPENMP, "OMP_CANCELLATION": "true", "KMP_TEAMS_THREAD_LIMIT": "8"}
+    recording = weft.run(command, "--order", env=environment)
+    result = replay(weft, recording, command, env=environment)
+    assert (result.status, result) == (0, recording.result), result.stderr
+
+
 def test_ranks_with_threads_replay_under_either_way_of_launching(build, weft):
     require("mpirun.mpich")
     program = build("order/standard.cpp", "-pthread", compiler="g++")

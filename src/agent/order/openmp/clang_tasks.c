@@ -54,7 +54,8 @@ static int run_task(int thread, struct kmp_task *task)
     struct trailer *trailer = trailer_of(task);
     struct task_frame frame;
     task_enter(&frame, &trailer->task);
-    run_all_parts(trailer, thread);
+    if (!trailer->task.is_discarded)
+        run_all_parts(trailer, thread);
     task_leave(&frame);
     return 0;
 }

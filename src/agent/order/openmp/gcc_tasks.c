@@ -88,7 +88,8 @@ static void run_ticket(void *argument)
         *(void **)task->data = ticket->event;
     struct task_frame frame;
     task_enter(&frame, &task->task);
-    task->body(task->data);
+    if (!task->task.is_discarded)
+        task->body(task->data);
     task_leave(&frame);
     order_free(task);
 }

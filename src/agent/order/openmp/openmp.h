@@ -34,7 +34,8 @@ struct openmp_order {
     } loops[OPENMP_LEVELS];              // on libomp
     struct region splits[OPENMP_LEVELS]; // that GOMP_parallel_end is to end
     struct ident ident;                  // libomp keeps a pointer to it
-    unsigned task_reductions;            // of GCC's, that the thread is in
+    uint64_t tasks_entered;
+    unsigned task_reductions; // of GCC's, that the thread is in
 };
 
 _Static_assert(sizeof(struct openmp_order) <= sizeof((struct order_thread *)0)->openmp, "it fits");
@@ -51,6 +52,8 @@ enum openmp_runtime {
 
 // The nesting of parallel regions around the calling thread.
 unsigned openmp_level(enum openmp_runtime runtime);
+
+bool openmp_may_cancel(enum openmp_runtime runtime);
 
 // Most entry points take a few words and return one, so that one function can serve many.
 struct entry {
@@ -102,6 +105,7 @@ struct task {
     uint64_t site;
     enum openmp_runtime runtime;
     bool depends;
+    bool may_be_discarded, is_discarded; // by a cancellation; a replay then skips its body
     void (*run_now)(struct task *task);
 };
 

@@ -10,6 +10,7 @@ static int (*real_gomp_level)(void), (*real_omp_level)(void);
 IMPORT_AS(gomp, gomp_level, "omp_get_level");
 IMPORT_AS(omp, omp_level, "omp_get_level");
 IMPORT(omp, int, __kmp_get_reduce_method, (void));
+IMPORT(omp, void, __kmpc_end_reduce_nowait, (const struct ident *, int, void *));
 
 unsigned openmp_level(enum openmp_runtime runtime)
 {
@@ -220,7 +221,22 @@ OPENMP_ENTRY(omp, __kmpc_cancel_barrier, entry_barrier)
 OPENMP_ENTRY(omp, __kmpc_barrier_master, entry_barrier)
 OPENMP_ENTRY(omp, __kmpc_barrier_master_nowait, entry_barrier)
 OPENMP_ENTRY(omp, __kmpc_copyprivate, entry_barrier)
-OPENMP_ENTRY(omp, __kmpc_end_reduce, entry_barrier)
+
+// This gives the lock up and then waits for the team. A replay's tasks must run in between.
+static long entry_end_reduce(struct entry *entry)
+{
+    struct order_call call;
+    if (!order_begin(&call, entry->link, POINT_OMP_BARRIER))
+        return entry_call(entry);
+    if (order_replays() && real___kmp_get_reduce_method &&
+        real___kmp_get_reduce_method() == REDUCES_UNDER_LOCK) {
+        cpu_order_call_with(entry->words, real___kmpc_end_reduce_nowait);
+        entry->link = &link_omp___kmpc_barrier;
+    }
+    return barrier_pass(&call, entry);
+}
+
+OPENMP_ENTRY(omp, __kmpc_end_reduce, entry_end_reduce)
 
 // This call both chooses a thread and holds the others up, so it can be no step. A plain single
 // chooses instead, and a barrier lets that thread get there first.

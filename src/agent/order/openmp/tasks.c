@@ -48,10 +48,17 @@ bool task_make(struct order_call *call, struct task *task)
         order_fetch(call);
     task->made = order_next_stamp(call->thread);
     task->site = call->site;
-    if (order_replays())
+    // It is logged as discarded until it begins.
+    task->may_be_discarded = !order_replays() && openmp_may_cancel(task->runtime);
+    bool is_discarded = task->is_discarded = order_replays() && call->values[0];
+    if (task->may_be_discarded)
+        order_value(call, true);
+    if (order_replays() && !is_discarded)
         keep(task);
     order_end(call);
-    call->thread->is_inside = !order_replays();
+    call->thread->is_inside = true;
+    if (is_discarded)
+        task->run_now(task);
     return !order_replays();
 }
 
@@ -77,8 +84,11 @@ void task_enter(struct task_frame *frame, const struct task *task)
     frame->state = thread->lane->state;
     frame->head = thread->lane->head;
     order_resume(call);
+    openmp_order_of(thread)->tasks_entered++;
     if (order_replays()) // which has fetched the event to find the task
         return;
+    if (task->may_be_discarded)
+        order_amend(thread, task->made, &(uint64_t){false}, 1);
     order_approach(call);
     order_follow_stamp(call, task->made);
     if (task->depends)
@@ -125,9 +135,12 @@ static bool run_next(struct order_thread *thread, const unsigned *level)
         order_diverge(&call, "number of such tasks", 1, 0);
     order_end(&call);
     order_begin_at(&call, thread, POINT_OMP_TASK_END, task->site);
+    uint64_t entered = openmp_order_of(thread)->tasks_entered;
     thread->is_inside = true;
     task->run_now(task);
     thread->is_inside = false;
+    if (openmp_order_of(thread)->tasks_entered == entered)
+        order_diverge(&call, "cancellation", false, true);
     // Only now, since libomp cannot wait for a task unless one has been queued.
     tasks_log_completion(&call);
     return true;
