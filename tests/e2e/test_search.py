@@ -114,7 +114,7 @@ def check_page(weft, recording):
 
 @by_chance
 def test_tells_the_file_and_the_function_of_reads_that_no_hook_sees(weft, threads):
-    recording = search(weft, [threads, "raw"], PLANTS["io"])
+    recording = search(weft, [threads, "raw"], PLANTS["io"], budget="1%")
     check_share(recording, found(recording, PLANTS["io"]))
     assert true_roots(recording) == {"io"}
 
@@ -137,7 +137,7 @@ def test_puts_a_probe_into_a_library_that_has_none(weft, threads):
 
 @by_chance
 def test_finds_a_task(weft, threads):
-    recording = search(weft, [threads, "task"], PLANTS["task"], budget="1%")
+    recording = search(weft, [threads, "task"], PLANTS["task"])
     check_share(recording, found(recording, PLANTS["task"]), leeway=0.2)
 
 

@@ -53,7 +53,9 @@ static struct hint *hint_at(struct hints *hints, enum axis axis, uint32_t place)
 
 static bool accounts_for_its_time(const struct experiment *child)
 {
-    return child && child->state != TRIAL_FALSE && child->state != TRIAL_TOO_CLOSE;
+    return child && child->state != TRIAL_FALSE &&
+           (child->state != TRIAL_TOO_CLOSE ||
+            child->measure.share > PLAIN_TO_SEE * child->threshold);
 }
 
 // Returns whether a child accounts for the time.
