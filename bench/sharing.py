@@ -1,4 +1,4 @@
-"""The benchmarks of --memory on loads and stores. SHARING_ROUNDS=N in the environment shortens them."""
+"""The benchmarks of --memory on loads and stores. SHARING_ROUNDS=N shortens them."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from measure import PROGRAMS, Bench, Command, Row, Usage, interleave, program
 
 SOURCES = PROGRAMS.parents[1] / "tests/programs/sharing"
 SUITE = json.loads((SOURCES / "suite.json").read_text())
-LENGTH_MS = "200"
+LENGTH_MS = "300"
 PADDED = {"array": "x4000", "struct": "x8000", "heap": "x4000"}
 
 

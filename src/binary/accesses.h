@@ -53,7 +53,8 @@ struct access_code {
 
 // For a function's code, which holds the pc. Implicit accesses to the stack, prefetches and
 // gathers have no rule.
-struct access_rule access_rule_in(struct access_code code, uint64_t pc, enum access_cause cause);
+struct access_rule access_rule_in(struct access_code function, uint64_t pc,
+                                  enum access_cause cause);
 // The same for a pc in the file.
 struct access_rule binary_access_rule(struct binary *binary, uint64_t pc, enum access_cause cause);
 

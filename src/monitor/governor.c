@@ -36,6 +36,7 @@
 #define STUB_SHARE 0.3 // of a traced call, whose stub lies among the cells
 
 #define TICK_NS 20e6
+#define EARLY_NS 150e6
 #define MOST_TICK_NS 120e6
 #define WAKE_NS 150e3   // in cold caches, with reading the rings
 #define LOOK_SHARE 0.05 // of the budget
@@ -227,6 +228,10 @@ static double look_gap_ns(const struct monitor *monitor)
 {
     const struct governor *governor = &monitor->governor;
     if (!monitor->options->budget_ppm)
+        return TICK_NS;
+    // A short run has few samples to show its sharing with, so they must begin at once.
+    if (monitor->options->memory.on &&
+        (double)(clock_ns(CLOCK_MONOTONIC) - monitor->clock.start_ns) < EARLY_NS)
         return TICK_NS;
     double look_ns = WAKE_NS + governor->work_ticks / governor->ticks_per_ns;
     double gap_ns = look_ns * fmax(monitor->ledger.competition, LEAST_LOOK_COMPETITION) /

@@ -58,6 +58,7 @@ static void add_samples(const struct study *study, struct dossier *dossier)
 static void gather(const struct study *study, struct dossier *dossier)
 {
     const struct tables *tables = study->analysis->measured;
+    vector_reserve(&dossier->rulings, 1);
     vector_extend(&dossier->rulings, study->out->objects.count + 1);
     // A full table gives up a row's line first.
     TABLE_EACH (row, tables, data_contacts)

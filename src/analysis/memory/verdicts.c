@@ -283,16 +283,18 @@ static void rule_contended(const struct case_file *file, struct ruling *ruling)
 static void rule(const struct case_file *file, struct ruling *ruling)
 {
     double reads = sum_of(&file->reads);
+    double handovers =
+        file->handovers + file->reads.of[CONTACT_HANDED] + file->reads.of[CONTACT_PREEMPTED];
     if (file->weights[0] + file->weights[1] > 0) {
         rule_contended(file, ruling);
     } else if (reads >= LEAST_HARMLESS && reads >= READS_PER_CONFLICT * file->others) {
         ruling->kind = SHARING_READ;
         ruling->strength = strength_of(&file->reads);
         ruling->contacts = whole(reads);
-    } else if (file->handovers >= LEAST_HARMLESS) {
+    } else if (file->others >= LEAST_HARMLESS && handovers >= LEAST_HARMLESS) {
         ruling->migratory = true;
-        ruling->contacts = whole(file->handovers);
-    } else if (ruling->is_read_in_common) {
+        ruling->contacts = whole(handovers);
+    } else if (ruling->is_read_in_common && file->others < 1) {
         ruling->kind = SHARING_READ;
     }
 }

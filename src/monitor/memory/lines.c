@@ -224,6 +224,17 @@ static const struct sighting *find_last_holder(const struct sighting *first,
     return NULL;
 }
 
+// Samples find a load far more often than the store after it. So a write that meets nobody is put
+// down too, or data that changes hands would pass for read-only.
+static void add_lone_write(const struct lines *lines, struct line *line, const struct sighting *hit)
+{
+    const struct sighting *other = NULL;
+    VECTOR_EACH (user, &line->users)
+        other = user->latest.thread != hit->thread ? &user->latest : other;
+    if (other && (hit->usage.operation == TOUCH_WRITE || hit->usage.operation == TOUCH_ATOMIC))
+        meet(lines, line, *hit, other, CONTACT_VAGUE);
+}
+
 // For the hits of one line, in the order of time.
 static void add_hits(struct lines *lines, const struct sighting *hits, size_t count)
 {
@@ -240,6 +251,8 @@ static void add_hits(struct lines *lines, const struct sighting *hits, size_t co
         const struct sighting *holder = is_rally ? find_last_holder(hits, hit) : NULL;
         if (rival)
             meet(lines, line, *hit, rival, is_rally && returns ? CONTACT_WATCHED : CONTACT_VAGUE);
+        else if (!is_rally)
+            add_lone_write(lines, line, hit);
         if (holder && holder != rival)
             meet(lines, line, *hit, holder, CONTACT_WATCHED);
         user_of(lines, line, hit)->latest = *hit;

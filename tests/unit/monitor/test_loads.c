@@ -37,12 +37,12 @@ static void add_use(void *owner, const struct line_use *use)
 
 static void hit(struct scene *scene, uint32_t thread, uint32_t cpu, uint64_t time_ns)
 {
-    vector_push(&scene->seen,
-                (struct sighting){.time_ns = time_ns + 1,
-                                  .line = LINE,
-                                  .thread = thread,
-                                  .cpu = cpu,
-                                  .usage = {1, (uint8_t)(8 * thread), 8, TOUCH_WRITE}});
+    vector_push(&scene->seen, (struct sighting){.time_ns = time_ns + 1,
+                                                .line = LINE,
+                                                .thread = thread,
+                                                .cpu = cpu,
+                                                .usage = {1, (uint8_t)(8 * thread), 8,
+                                                          .operation = TOUCH_WRITE}});
 }
 
 static void sample(struct scene *scene, uint32_t thread, uint32_t cpu, uint64_t period,
