@@ -26,7 +26,7 @@ Process = subprocess.Popen[bytes]
 
 def build_busy(bench: Bench) -> Path:
     source, binary = PROGRAMS.parents[1] / "tests/programs/attach/busy.c", bench.folder / "busy"
-    bench.run([program("gcc"), "-O2", "-D_GNU_SOURCE", "-pthread", source, "-o", binary])
+    bench.run([program("gcc"), "-O2", "-pthread", source, "-o", binary])
     return binary
 
 
@@ -93,11 +93,13 @@ def cycles(bench: Bench) -> Iterator[Row]:
 
     yield Row(f"Wrong results in {CYCLES:,} cycles", [states[-1]["faults"]], 0, "",
               f"{states[-1]['rounds']:,} checked")
-    yield Row("  times that its code differed", [sum(s["code"] != states[0]["code"] for s in states)],
-              0, "", f"of {len(states) - 1} looks")
+    differed = sum(each["code"] != states[0]["code"] for each in states)
+    yield Row("  times that its code differed", [differed], 0, "", f"of {len(states) - 1} looks")
     yield Row("  growth of private memory", growth("private_kb"), 256, " KB",
               f"{states[0]['private_kb']:,} KB before, {states[-1]['private_kb']:,} KB after")
-    yield Row("  growth of mappings", growth("mappings"), 8, "", f"{states[-1]['mappings']} after")
+    # Each thread that has ended and is yet to be seen to holds a ring, so the most varies.
+    yield Row("  growth of mappings", growth("mappings"), 32, "",
+              f"{states[-1]['mappings']} after")
 
 
 def ordinary(bench: Bench) -> Iterator[Row]:

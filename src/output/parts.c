@@ -147,10 +147,11 @@ void add_under(struct grid *grid, const char *label, const char *under)
 // Time in a call that does no work says so, or it would pass for a hot spot.
 void add_function_name(struct grid *grid, const struct function_row *function)
 {
+    const char *open = function->already_open ? " [already open]" : "";
     if (function->state_id == STATE_RUNNING)
-        grid_text(grid, function->label);
+        grid_printf(grid, "%s%s", function->label, open);
     else
-        grid_printf(grid, "%s [%s]", function->label, state_labels[function->state_id]);
+        grid_printf(grid, "%s [%s]%s", function->label, state_labels[function->state_id], open);
 }
 
 void add_thread_name(struct grid *grid, const struct report *report, const struct thread_name *id)

@@ -5,6 +5,7 @@
 #include "protocol/channel.h"
 
 #define DOOR_SYMBOL "weft_agent_door"
+#define DOOR_LATECOMERS 64
 #define DOOR_IMAGES (2 * PROCESS_MAX_MODULES)
 
 // A module's stubs and the pokes that lead to them. They outlive a recording, since a thread may
@@ -36,6 +37,9 @@ struct door {
     uint64_t blank_thread, lost_thread, ring_at;
     // From the thread pointer. The first visit fills them in.
     int64_t stack_low_at, stack_high_at, exchange_frame_at;
+    // The `dynamic` of each module that was loaded after the stubs were mapped, and before the
+    // loader's hook was in. Its code may be running when the agent hears of it.
+    uint64_t latecomers[DOOR_LATECOMERS];
 };
 
 // The agent's functions for a visit. Each takes a text, and returns an enum visit_result.

@@ -11,7 +11,7 @@ import pytest
 
 from harness import Job, wait_until
 
-FLAGS = ("-D_GNU_SOURCE", "-pthread")
+FLAGS = ("-pthread",)
 
 
 def require_ptrace():
@@ -22,7 +22,8 @@ def require_ptrace():
 
 
 def children(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    return [int(word) for path in Path(f"/proc/{pid}/task").glob("*/children")
+            for word in path.read_text().split()]
 
 
 def all_asleep(pid, threads):
@@ -50,6 +51,10 @@ class Running(Job):
                    "an answer")
         assert self.process.poll() is None, self.stderr
         return json.loads(self.stdout.splitlines()[-1])
+
+    def await_work(self, rounds=64):
+        before = self.state()["rounds"]
+        wait_until(lambda: self.state()["rounds"] > before + rounds, "more work")
 
     def finish(self):
         self.process.stdin.close()

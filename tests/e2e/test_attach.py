@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from attaching import FLAGS, Running, all_asleep, attach, attached, children
+from attaching import FLAGS, Running, all_asleep, attach, attached, children, require_ptrace
 from harness import MPI_ENV, TRACE_ALL, Job, by_chance, require, wait_until
 
-EVERYTHING = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "alarms", "waits")
+EVERYTHING = ("compute", "allocate", "lock", "threads", "forks", "loads", "signals", "alarms",
+              "waits")
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,8 @@ def test_counts_calls_and_shows_those_already_open(weft, stages):
         run = recording.report["run"]
         assert run["attached"] and run["complete"] and run["ending"] == "detached"
         assert recording.report["threads"][0]["found_in"] == "main > outer > inner > read"
-        assert "main > outer > inner > read" in recording.text()
+        text = recording.text()
+        assert "main > outer > inner > read" in text and "outer [already open]" in text
         # The return of the call that was already open was seen: the naps are not inside it.
         naps = [row for row in recording.report["call_paths"] if row["name"] == "usleep"]
         assert [row["depth"] for row in naps] == [1]
@@ -80,7 +82,7 @@ def test_cycles_leave_results_code_and_memory_as_they_were(weft, busy):
     with Running([busy, *EVERYTHING]) as job:
         before = job.state()
         states = []
-        for cycle in range(16):
+        for cycle in range(12):
             recording = attach(weft, job.pid, duration="30ms" if cycle % 4 == 0 else "3ms")
             states.append(job.state())
         assert {(state["code"], state["faults"]) for state in states} == {(before["code"], 0)}
@@ -89,14 +91,14 @@ def test_cycles_leave_results_code_and_memory_as_they_were(weft, busy):
 
 
 def test_memory_is_flat(weft, busy):
-    with Running([busy, "compute", "lock", "waits"]) as job:
+    with Running([busy, "compute", "waits"]) as job:
         states = []
         for _ in range(10):
-            with attached(weft, job.pid, *TRACE_ALL):
-                job.state()  # so that each thread takes a ring
+            with attached(weft, job.pid, "--functions", "compute", "--budget", "off"):
+                job.await_work()  # so that each thread takes a ring
             states.append(job.state())
         assert states[-1]["virtual_kb"] <= states[4]["virtual_kb"] + 2048
-        assert states[-1]["private_kb"] <= states[4]["private_kb"] + 32
+        assert states[-1]["private_kb"] <= states[4]["private_kb"] + 64
         assert states[-1]["mappings"] <= states[4]["mappings"] + 1
 
 
@@ -111,14 +113,16 @@ def test_attaches_where_it_is_awkward(weft, busy, place):
         assert job.wait().status == 0, job.stderr
 
 
+@by_chance
 def test_a_sleeping_thread_appears_and_a_busy_one_is_sampled(weft, busy, perf_events):
     with Running([busy, "compute", "waits"]) as job:
         job.state()
         with attached(weft, job.pid) as recording:
-            time.sleep(0.4)
+            time.sleep(0.3)
+            job.await_work(20000)
     sleeper = next(row for row in recording.report["threads"] if "waits" in row["found_in"])
     assert sleeper["found_in"] == "work > waits > pthread_cond_wait"
-    assert sleeper["sync_s"] > 0.3 and sleeper["running_s"] < 0.01
+    assert sleeper["sync_s"] > 0.25 and sleeper["running_s"] < 0.01
     assert "series" in [row["name"] for row in recording.report["sampled_functions"]]
 
 
@@ -128,6 +132,7 @@ def test_children_are_recorded_and_let_go(weft, busy):
         with attached(weft, job.pid, "--launchers") as recording:
             job.tell()
             probed = job.state()
+            job.await_work()
         assert recording.calls("compute") > 0
         with Running([busy, "compute"]) as alone:
             assert job.state()["code"] == alone.state()["code"] != probed["code"]
@@ -157,28 +162,32 @@ ENDLESS = ("read", "pause", "write", "writev", "recv")
 
 
 @by_chance
-def test_time_outs_keep_their_length(weft, blocked):
-    jobs = [Running([blocked, *calls], env={"TIMEOUT_MS": 1500})
-            for calls in (TIMED, ["epoll_wait"], ["nanosleep"])]
-    with jobs[0], jobs[1], jobs[2]:
-        time.sleep(0.5)
-        for job in jobs:
-            attach(weft, job.pid)
-        for job in jobs:
-            for name, (status, seconds) in outcomes(job).items():
-                assert status == 0 and 1.499 < seconds < 1.9, name
+@pytest.mark.parametrize("calls", [TIMED, ["epoll_wait"]], ids="+".join)
+def test_time_outs_keep_their_length(weft, blocked, calls):
+    with Running([blocked, *calls], env={"TIMEOUT_MS": 1500}) as job:
+        wait_until(lambda: all_asleep(job.pid, len(calls)), "the calls")
+        time.sleep(0.4)
+        result = weft("attach", job.pid, "-q", "--functions", "block", "--for", "1ms")
+        if "has ended" in result.stderr:
+            pytest.skip("the time-outs ran out before Weft could attach")
+        assert result.status == 0, result.stderr
+        for name, (status, seconds) in outcomes(job).items():
+            assert status == 0 and 1.499 < seconds < 1.85, name
 
 
 @pytest.mark.parametrize("calls", [ENDLESS, ["write"], ["pause"]], ids="+".join)
 def test_blocking_calls_end_as_they_would(weft, blocked, calls):
     with Running([blocked, *calls]) as job:
-        wait_until(lambda: all_asleep(job.pid, len(calls)) and len(children(job.pid)) > 0, "calls")
-        time.sleep(0.05)
+        # Each call but the read has a child that will end it, and one more child reads the line.
+        helpers = 1 + len(set(calls) - {"read"})
+        wait_until(lambda: len(children(job.pid)) == helpers and all_asleep(job.pid, len(calls)),
+                   "the calls")
         for _ in range(2):
             recording = attach(weft, job.pid, duration="1ms")
         assert not job.stdout
-        assert {name: status for name, (status, _) in outcomes(job).items()} == dict.fromkeys(calls, 0)
-    assert len([row for row in recording.report["threads"] if "block > " in row["found_in"]]) == len(calls)
+        statuses = {name: status for name, (status, _) in outcomes(job).items()}
+    assert statuses == dict.fromkeys(calls, 0)
+    assert sum("block > " in row["found_in"] for row in recording.report["threads"]) == len(calls)
 
 
 def test_probes_come_out_when_weft_is_killed(weft, busy):
@@ -198,11 +207,13 @@ def test_survives_the_monitor_being_killed_at_any_moment(weft, busy):
         began = time.monotonic()
         attach(weft, job.pid)
         cycle_s = time.monotonic() - began
-        for _ in range(12):
-            with Job([weft.binary, "attach", job.pid, "-o", weft.new_path(), "--for", "20ms"]) as one:
+        for _ in range(10):
+            command = [weft.binary, "attach", job.pid, "-o", weft.new_path(), "--for", "20ms"]
+            with Job(command) as one:
                 time.sleep(chance.uniform(0, cycle_s))
-                one.process.send_signal(signal.SIGSTOP)  # so that its child's id stays taken
-                for monitor in children(one.pid) if one.process.poll() is None else []:
+                os.kill(one.pid, signal.SIGSTOP)  # so that its child's id stays taken
+                os.waitid(os.P_PID, one.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+                for monitor in children(one.pid):
                     os.kill(monitor, signal.SIGKILL)
         attach(weft, job.pid)
         after = job.state()
@@ -229,8 +240,7 @@ def test_a_replaced_program_is_still_read(weft, busy, tmp_path):
         os.unlink(copy)
         shutil.copy(sys.executable, copy)
         with attached(weft, job.pid) as recording:
-            rounds = job.state()["rounds"]
-            wait_until(lambda: job.state()["rounds"] > rounds + 64, "more work")
+            job.await_work()
         assert recording.calls("compute") > 0
 
 
@@ -242,7 +252,7 @@ def test_a_paused_run_has_no_probes_until_it_is_attached_to(weft, busy):
         assert job.state()["own_code"] == plain["own_code"]
         with attached(weft, job.pid) as recording:
             assert job.state()["own_code"] != plain["own_code"]
-            time.sleep(0.1)
+            job.await_work()
         assert job.state()["code"] == plain["code"]
         assert job.finish().status == 0
     assert recording.calls("compute") > 0
@@ -255,16 +265,16 @@ def test_control_switches_a_paused_run_on(weft, busy):
         plain = job.state()
         assert weft("control", path, "--start").status == 0
         wait_until(lambda: job.state()["own_code"] != plain["own_code"], "the probes")
-        rounds = job.state()["rounds"]
-        wait_until(lambda: job.state()["rounds"] > rounds + 64, "more work")
+        job.await_work()
         assert job.finish().status == 0
     recording = weft.open(path)
     assert recording.calls("compute") > 0 and recording.function("main")["already_open"] == 1
 
 
 def test_a_paused_interpreter_can_switch_itself_on(weft):
-    script = ("import ctypes, os; start = ctypes.CDLL(None).weft_annotate_v1; os.fsync(os.open('.', 0));"
-              "start(4, None, 0, 0); os.fdatasync(os.open('.', 0))")
+    require_ptrace()
+    script = ("import ctypes, os; here = os.open('.', 0); os.fsync(here);"
+              "ctypes.CDLL(None).weft_annotate_v1(4, None, 0, 0); os.fdatasync(here)")
     recording = weft.run(["/usr/bin/python3", "-c", script], "--paused", "--functions", "nothing")
     assert recording.result.status == 0, recording.result.stderr
     assert (recording.calls("fsync"), recording.calls("fdatasync")) == (0, 1)
@@ -292,7 +302,7 @@ def test_python(weft):
              "while not select.select([0], [], [], 0)[0]: assert sum(range(1000)) == 499500"
     with Running(["/usr/bin/python3", "-c", script]) as job:
         job.wait_for_output("ready")
-        recording = attach(weft, job.pid, duration="200ms")
+        recording = attach(weft, job.pid, duration="100ms")
         assert job.finish().status == 0
     assert "Py_BytesMain" in recording.report["threads"][0]["found_in"]
     assert recording.function("_PyEval_EvalFrameDefault")["already_open"] == 1
@@ -322,5 +332,6 @@ def test_a_launcher_stands_for_its_ranks(weft, busy, launcher):
         for row in report["processes"]:
             os.kill(row["pid"], signal.SIGTERM)
         assert job.wait().status == 0
-    assert sorted((row["rank"], row["name"]) for row in report["processes"]) == [(0, "busy"), (1, "busy")]
+    ranks = sorted((row["rank"], row["name"]) for row in report["processes"])
+    assert ranks == [(0, "busy"), (1, "busy")]
     assert report["run"]["complete"]

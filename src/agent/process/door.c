@@ -50,6 +50,7 @@ static uint64_t join(const char *address)
     if (!link_open(address, cpu_cycles()))
         return VISIT_FAILED;
     weft_agent_door.state = DOOR_IN_USE;
+    memset(weft_agent_door.latecomers, 0, sizeof weft_agent_door.latecomers);
     modules_forget();
     if (link_state.measured)
         counters_prepare();
@@ -93,6 +94,16 @@ uint64_t weft_agent_leave(void)
 uint64_t weft_agent_take_orders(void)
 {
     return !link_is_closed() && modules_take_orders() ? VISIT_DONE : VISIT_BUSY;
+}
+
+bool door_take_latecomer(uint64_t dynamic)
+{
+    for (size_t i = 0; link_state.attachment && i < DOOR_LATECOMERS; i++)
+        if (weft_agent_door.latecomers[i] == dynamic) {
+            weft_agent_door.latecomers[i] = 0;
+            return true;
+        }
+    return false;
 }
 
 void door_ask_to_start(void)

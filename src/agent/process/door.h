@@ -11,5 +11,8 @@ static inline bool door_is_leaving(void)
     return weft_agent_door.state != DOOR_IN_USE;
 }
 
+// Whether the module must be left as it is. It is true once.
+bool door_take_latecomer(uint64_t dynamic);
+
 // In a process that `weft run --paused` has left alone: has it switched on, and waits for that.
 void door_ask_to_start(void);

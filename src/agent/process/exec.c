@@ -6,6 +6,7 @@
 
 #include "agent/adapter.h"
 #include "agent/link.h"
+#include "agent/process/threads.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,8 +37,8 @@ void exec_set_ring_lent(bool lent)
 static void watch_vfork(struct call *call)
 {
     (void)call;
-    thread_ring();
-    exec_set_ring_lent(true);
+    if (thread_is_recorded())
+        exec_set_ring_lent(true);
 }
 WATCHER(libc, vfork, watch_vfork);
 

@@ -209,6 +209,10 @@ static enum patch_outcome install(struct channel *channel, const struct load_req
                                   struct extent all)
 {
     struct module *module = &modules[request->slot];
+    if (door_take_latecomer(request->dynamic)) {
+        agent_note(true, "a library that was loaded just as Weft attached was not probed");
+        return PATCH_DONE;
+    }
     struct kept_image *earlier = images_find(request, plan->plan_hash);
     struct kept_image *image = earlier ? earlier : images_add(request, plan, all.start, all.end);
     if (!image)

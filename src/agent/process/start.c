@@ -87,7 +87,7 @@ static void watch_exit(struct call *call)
 {
     exec_set_ring_lent(false);
     // A vfork child that gives up writes to its parent's ring.
-    if (!thread_ring() || link_is_closed() || SYSCALL(gettid) != thread_self->tid)
+    if (!thread_is_recorded() || link_is_closed() || SYSCALL(gettid) != thread_self->tid)
         return;
     struct emit e;
     emit_begin(&e);

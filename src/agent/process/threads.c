@@ -306,7 +306,7 @@ WRAPPER(libc, int, pthread_create,
 static void watch_ending(struct call *call)
 {
     (void)call;
-    if (!thread_ring() || link_is_closed())
+    if (!thread_is_recorded() || link_is_closed())
         return;
     struct agent_thread *thread = thread_self;
     exec_forget_thread();

@@ -17,6 +17,12 @@ static inline bool thread_has_joined(void)
     return thread_self->ring && thread_self->attachment == link_state.attachment;
 }
 
+// The same, but a thread that was found running joins now: the monitor has a stream for it already.
+static inline bool thread_is_recorded(void)
+{
+    return link_state.attachment ? thread_ring() : thread_self->ring;
+}
+
 // Gives the calling thread a ring, as of `cycles`. Signals must be blocked.
 bool thread_join(uint64_t cycles);
 

@@ -14,6 +14,7 @@
 #include <linux/futex.h>
 
 #define PICKY_STOPS 4 // in which a stack that cannot be unwound at all is worth another try
+#define PICKY_STAGINGS 4
 #define MOST_STOPS 12 // in a row
 #define BETWEEN_STOPS_NS 100000
 
@@ -111,19 +112,41 @@ static enum step stage(struct monitor *monitor, struct entry *entry, struct weft
     return step;
 }
 
-// The agent's own list may be a moment newer than the survey.
-static bool is_staged(const struct process *process, const struct target *target)
+static bool is_staged(const struct process *process, const struct target *target,
+                      const struct target_module *listed)
 {
-    size_t staged = 0, listed = 0;
     VECTOR_EACH (module, &process->modules)
-        staged += !module->unloaded_at_step && module->file;
+        if (!module->unloaded_at_step && module->bias == listed->bias)
+            return true;
+    VECTOR_EACH (module, &target->modules)
+        if (module->dynamic == listed->dynamic)
+            return module == target->agent || (module->file && is_plugin(target, module));
+    return false;
+}
+
+// A program that never stops loading libraries would always be one step ahead, so after a few tries
+// those that it has loaded since they were staged are left alone. False to stage again.
+static bool settle_modules(struct entry *entry, const struct process *process,
+                           const struct loader_view *loader)
+{
+    struct target *target = &entry->target;
+    uint64_t latecomers[DOOR_LATECOMERS] = {0};
+    size_t count = 0;
+    VECTOR_EACH (listed, &loader->listed)
+        if (!is_staged(process, target, listed))
+            latecomers[count++ % DOOR_LATECOMERS] = listed->dynamic;
+    if (count > DOOR_LATECOMERS ||
+        ((count || !loader->is_as_surveyed) && entry->stagings < PICKY_STAGINGS))
+        return false;
     VECTOR_EACH (module, &target->modules) {
-        const struct module *own = module->file ? modules_find(process, module->dynamic) : NULL;
-        if (module->file && !own && !is_plugin(target, module))
-            return false;
-        listed += own && own->bias == module->bias;
+        bool stays = false;
+        VECTOR_EACH (listed, &loader->listed)
+            stays |= listed->dynamic == module->dynamic;
+        if (!stays) // its addresses may mean something else by now
+            *module = (struct target_module){0};
     }
-    return staged == listed || !process->def;
+    return target_write(target, target->door_at + offsetof(struct door, latecomers), latecomers,
+                        sizeof latecomers);
 }
 
 // Such a thread has work of an earlier monitor's in hand.
@@ -141,7 +164,9 @@ static enum step patch(struct entry *entry, struct halt *halt, const struct patc
 {
     struct target *target = &entry->target;
     WEFT_SCOPED(loader_view_fini) struct loader_view loader = target_ask_loader(target);
-    if (!loader.is_as_surveyed || loader.is_removing) {
+    if (loader.is_removing)
+        return step_again(&entry->trouble, "it keeps unloading libraries");
+    if (!settle_modules(entry, found->process, &loader)) {
         entry->stage = ENTRY_READY;
         return step_again(&entry->trouble, "it keeps loading and unloading libraries");
     }
@@ -242,10 +267,11 @@ enum step entry_finish(struct monitor *monitor, struct entry *entry)
         plan_ahead(target);
         if ((step = stage(monitor, entry, err)) != STEP_DONE)
             return step;
+        entry->stagings++;
     }
     struct process *process = process_of(monitor, entry);
-    if (!process || !is_staged(process, target))
-        return step_again(err, "it keeps loading and unloading libraries");
+    if (!process)
+        return step_again(err, "it is ending");
     entry->stage = ENTRY_STAGED;
     return switch_on(entry, process);
 }

@@ -13,7 +13,8 @@ struct entry {
         ENTRY_IN,
         ENTRY_GIVEN_UP,
     } stage;
-    uint32_t serial;         // of its process, once it has joined
+    uint32_t serial; // of its process, once it has joined
+    unsigned stagings;
     bool has_copies;         // of the pages to patch
     uint64_t paused_session; // in its memory, if it has probes under another monitor's --paused
     uint64_t stuck_since_ns;

@@ -277,7 +277,7 @@ void visit_clear_up(const struct target *target)
     uint8_t found[SESSION_PAGE_BYTES];
     struct cursor code = visit_code(target);
     uint64_t slack = find_slack(target);
-    if (slack && target_read(target, slack, found, cursor_left(&code)) &&
+    if (slack && code.at && target_read(target, slack, found, cursor_left(&code)) &&
         !memcmp(found, code.at, cursor_left(&code)))
         target_write(target, slack, zeroes, cursor_left(&code));
 }

@@ -50,7 +50,7 @@
 #include <sys/uio.h>
 #include <time.h>
 
-struct visit_frame {
+struct visit_frame {                  // the text follows it
     uint64_t function;                // (text, RTLD_NOW)
     uint64_t try_lock, unlock, lock;  // the loader's, which is held for the call
     uint64_t find_errno, explain;     // __errno_location and dlerror
@@ -60,12 +60,11 @@ struct visit_frame {
     struct timespec linger;           // for the monitor to put the registers back
     uint64_t r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
     uint64_t rip, cs, flags, rsp, ss;
-    char text[];
 };
 
 _Static_assert(offsetof(struct visit_frame, result) == VISIT_RESULT, "the offsets above");
 _Static_assert(offsetof(struct visit_frame, r15) == VISIT_REGISTERS, "the offsets above");
-_Static_assert(offsetof(struct visit_frame, text) == VISIT_TEXT, "the offsets above");
+_Static_assert(sizeof(struct visit_frame) == VISIT_TEXT, "the offsets above");
 
 // The slot of a thunk that only catches the return of a call which was under way.
 struct planted_thunk {

@@ -3,6 +3,7 @@
 // returned and how long it took.
 //
 // Time-outs are TIMEOUT_MS from the environment.
+#define _GNU_SOURCE
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -18,7 +19,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noipa))
+#endif
 #define BYTES (1 << 20)
 
 static int timeout_ms;

@@ -3,6 +3,7 @@
 // memory, and the longest that the `clock` job has been held up since the last line.
 //
 // With BUSY_ALONE set, no thread answers, and SIGTERM ends it.
+#define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -20,7 +21,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noipa))
+#endif
 #define CHECK(condition) ((condition) ? (void)0 : fault(#condition))
 
 static atomic_bool over;
@@ -139,7 +144,8 @@ static void count_signal(int signal)
 APART void signals(void)
 {
     int before = handled;
-    signal(SIGUSR1, count_signal);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART},
+              NULL);
     raise(SIGUSR1);
     CHECK(handled == before + 1);
 }
@@ -152,7 +158,8 @@ APART void stay_in_handler(int signal)
 
 APART void handler(void)
 {
-    signal(SIGUSR2, stay_in_handler);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = stay_in_handler, .sa_flags = SA_RESTART},
+              NULL);
     raise(SIGUSR2);
 }
 
@@ -170,7 +177,8 @@ APART void alarms(void)
         struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
         event._sigev_un._tid = gettid();
         timer_t timer;
-        signal(SIGALRM, interrupt);
+        sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART},
+                  NULL);
         is_set = !timer_create(CLOCK_MONOTONIC, &event, &timer) &&
                  !timer_settime(timer, 0, &(struct itimerspec){{0, 400000}, {0, 400000}}, NULL);
     }

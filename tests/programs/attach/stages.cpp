@@ -8,7 +8,11 @@
 #include <weft/annotate.h>
 #endif
 
+#ifdef __clang__
+#define APART __attribute__((noinline))
+#else
 #define APART __attribute__((noipa))
+#endif
 
 extern "C" {
 
