@@ -55,7 +55,7 @@ size_t doctor_agent_hooks(const struct doctor_agent *agent, const struct runtime
 {
     size_t count = 0;
     for (size_t i = 0; i < agent->hook_count; i++)
-        count += agent->hooks[i].kind != HOOK_IMPORT &&
+        count += agent->hooks[i].kind != HOOK_IMPORT && agent->hooks[i].kind != HOOK_ORDER &&
                  !strncmp(agent->hooks[i].runtime, runtime->name, sizeof runtime->name);
     return count;
 }

@@ -212,9 +212,9 @@ static int run_replay(struct replay_settings *settings, struct order_log *log, c
     if (order->mode != ORDER_REPLAY)
         return command_fail(&err);
     order->log = log;
-    WEFT_SCOPED(memory_drop) char *scratch = NULL;
+    WEFT_SCOPED(memory_drop) char *scratch = name_scratch_folder(log);
     if (!settings->records) {
-        run->output = scratch = name_scratch_folder(log);
+        run->output = scratch;
         run->discards = run->overwrite = run->monitor.profile_only = true;
         run->monitor.budget_ppm = run_defaults().monitor.budget_ppm;
         patterns_add_glob(&run->monitor.choice.exclude, "*");

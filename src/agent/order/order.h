@@ -193,4 +193,4 @@ void order_approach(struct order_call *call);
 
 // Zeroed memory for any thread to free, at a multiple of 16. The process ends if there is none.
 void *order_allocate(size_t bytes);
-void order_free(void *block);
+void order_free(void *memory);

@@ -168,7 +168,7 @@ static void c11(int round)
         return;
     hold();
     cnd_signal(&all->c11_condition);
-    if (round % 4 == 0)
+    for (int waits = round % 4 == 0; waits; waits--)
         note((uint64_t)cnd_timedwait(&all->c11_condition, &all->c11_mutex, &when));
     mtx_unlock(&all->c11_mutex);
 }

@@ -64,7 +64,7 @@ static void copy_data(const struct wish *wish, struct gcc_task *task)
 {
     if (wish->copy)
         wish->copy(task->data, wish->data);
-    else if (wish->bytes > 0)
+    else if (wish->data && wish->bytes > 0)
         memcpy(task->data, wish->data, (size_t)wish->bytes);
     if (wish->bounds)
         memcpy(task->data, wish->bounds, 2 * sizeof *wish->bounds);
@@ -74,7 +74,7 @@ static void copy_data(const struct wish *wish, struct gcc_task *task)
 static void copy_ticket(void *to, void *from)
 {
     struct ticket *ticket = from;
-    if (ticket->wish->flags & FLAG_DETACH)
+    if (ticket->wish->flags & FLAG_DETACH && ticket->wish->data)
         *(void **)ticket->wish->data = ticket->event;
     copy_data(ticket->wish, ticket->task);
     *(struct ticket *)to = *ticket;
@@ -120,7 +120,7 @@ static struct gcc_task *task_new(const struct wish *wish)
 static void make(struct order_call *call, const struct wish *wish)
 {
     struct gcc_task *task = task_new(wish);
-    bool detaches = wish->flags & FLAG_DETACH;
+    bool detaches = wish->flags & FLAG_DETACH && wish->event;
     if (detaches && order_replays()) {
         *wish->event = &replayed_event;
         if (wish->data)
@@ -191,7 +191,7 @@ static uint64_t count_iterations(const struct span *span, unsigned flags)
 {
     bool is_up = span->is_signed ? (int64_t)span->step > 0 : flags & FLAG_UP;
     uint64_t low = is_up ? span->start : span->end, high = is_up ? span->end : span->start;
-    if (span->is_signed ? (int64_t)low >= (int64_t)high : low >= high)
+    if (!span->step || (span->is_signed ? (int64_t)low >= (int64_t)high : low >= high))
         return 0;
     return (high - low - 1) / (is_up ? span->step : -span->step) + 1;
 }
