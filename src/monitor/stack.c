@@ -268,15 +268,16 @@ void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region)
 
 void stack_resume_floating(struct stack *stack, uint32_t api, uint32_t region, uint64_t sp)
 {
-    struct frames inner = {0};
     while (!stack->foreign_from && stack->open.count > 1 && vector_last(&stack->open)->sp < sp) {
-        vector_push(&inner, stack->open.items[--stack->open.count]);
+        vector_push(&stack->lifted, stack->open.items[--stack->open.count]);
         stack_put(stack, EVENT_SUSPEND, 0);
     }
     add_floating(stack, api, region, EVENT_RESUME);
-    while (inner.count)
-        push(stack, inner.items[--inner.count], EVENT_RESUME);
-    vector_fini(&inner);
+}
+
+void stack_put_back(struct stack *stack)
+{
+    settle(stack);
 }
 
 void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region)

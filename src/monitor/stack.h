@@ -107,8 +107,10 @@ void stack_leave(struct stack *stack, uint64_t sp);
 void stack_land(struct stack *stack, uint64_t sp, bool keep_level);
 
 void stack_open_floating(struct stack *stack, uint32_t api, uint32_t region);
-// The same for one that began before the recording, around the open frames below `sp`.
+// The same for one that began before the recording. The open frames below `sp` belong inside it,
+// and are suspended until stack_put_back(), so that its own records can come first.
 void stack_resume_floating(struct stack *stack, uint32_t api, uint32_t region, uint64_t sp);
+void stack_put_back(struct stack *stack);
 // Closes the innermost floating region of this API; if `region` is not 0, of that region.
 void stack_close_floating(struct stack *stack, uint32_t api, uint32_t region);
 

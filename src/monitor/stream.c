@@ -201,6 +201,10 @@ static void close_api(struct monitor *monitor, struct stream *stream, uint32_t a
 static void open_api(struct monitor *monitor, struct stream *stream, uint32_t api, uint64_t word,
                      union raw_slot place)
 {
+    if (word == RAW_OPEN_EARLIER_END) {
+        stack_put_back(&stream->stack);
+        return;
+    }
     bool is_earlier = word == RAW_OPEN_EARLIER; // it has a stack pointer for its site
     uint32_t region =
         names_api(monitor, stream->process, api, is_earlier ? 0 : place.words[0], place.words[1]);

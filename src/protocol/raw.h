@@ -20,7 +20,8 @@
 #define RAW_OPEN 7  // id: the API; + {site, body}. A named API has its text id as the site.
 #define RAW_CLOSE 8 // id: the API; word: a named API's text id. Closes the innermost such region.
 
-#define RAW_OPEN_EARLIER 1 // the word of a RAW_OPEN whose region began before the recording
+#define RAW_OPEN_EARLIER 1     // the word of a RAW_OPEN whose region began before the recording
+#define RAW_OPEN_EARLIER_END 2 // of one that opens nothing, and follows the records of that region
 
 #define RAW_RECORD 9 // id: an enum event_kind; word: the number of fields; + the fields
 

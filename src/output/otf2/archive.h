@@ -314,7 +314,8 @@ static inline bool is_of_tasks(const struct archive *archive, uint32_t thread)
 // have come before the selection.
 static inline bool archive_sees_all(const struct archive *archive)
 {
-    return !defs_run(archive->defs)->budget_ppm && !archive->tracks.choice.begin;
+    return !defs_run(archive->defs)->budget_ppm && !archive->tracks.choice.begin &&
+           !archive->defs->processes.items[archive->defs->processes.count - 1].attached;
 }
 
 // See details.c.

@@ -90,6 +90,8 @@ static void join(struct adoption *adoption, unsigned index, unsigned size, uintp
     if (!index)
         EMIT_RECORD(&e, TEAM_FORK, team->id, size);
     EMIT_RECORD(&e, TEAM_BEGIN, team->id, index, size);
+    emit_raw(&e, RAW_OPEN, api_id(team->api), RAW_OPEN_EARLIER_END);
+    emit_words(&e, 0, 0);
     emit_commit(&e);
     if (!index)
         team->forker_tid = thread_self->tid;
