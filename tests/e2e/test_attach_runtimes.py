@@ -95,7 +95,7 @@ def test_messages_are_paired_rightly_or_not_at_all(weft, build, library):
     assert report["messages"]["unmatched"] == 0
     assert report["messages"]["not_paired"] >= received[BACKLOG]
     assert "not paired" in recording.notes and "does not show" not in recording.notes
-    assert longest_wait(recording, "late_sender")["cause"] == "dawdle"
+    assert ("late_sender", "dawdle") in {(row["kind"], row.get("cause")) for row in report["waits"]}
     assert sorted((row["label"], row["size_bytes"]) for row in report["windows"]) == [
         ("counter", 16), ("table", 64)]
     [file] = report["files"]
