@@ -46,7 +46,7 @@ static bool is_for_libc(const struct hook *hook)
 static void bind_hooks(const struct trial_agent *agent)
 {
     for (const struct hook *hook = agent->hooks; hook < agent->hooks + agent->hook_count; hook++)
-        if (is_for_libc(hook))
+        if (is_for_libc(hook) && hook->kind != HOOK_ORDER)
             *hook->real = dlsym(RTLD_DEFAULT, hook->symbol);
 }
 
