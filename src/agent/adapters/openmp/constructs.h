@@ -255,6 +255,8 @@ void lock_reenter(const struct api *api, uint64_t object);
 // `depth` is what the test returned: 0 for failure, and above 1 for a lock that was already held.
 void lock_tested(const struct api *api, uint64_t object, uintptr_t site, int depth);
 void lock_release(uint64_t object);
+// A new lock, which inherits nothing from an earlier one at its address.
+void lock_renew(const struct api *api, uintptr_t address);
 // For a nested lock whose depth the runtime does not show: adds `change` to it, and returns it. It
 // is below 0 for one that was taken unseen.
 int lock_change_depth(const void *lock, int change);

@@ -298,6 +298,18 @@ void lock_release(uint64_t object)
     slot_leave(object);
 }
 
+void lock_renew(const struct api *api, uintptr_t address)
+{
+    if (!locker_sees(raw_object(OBJECT_OMP_LOCK, address)) || !allowance_admit(api, 0))
+        return;
+    struct emit e;
+    emit_begin(&e);
+    emit_open(&e, api, 0, 0);
+    EMIT_RECORD(&e, LOCK_RENEW, address);
+    emit_close(&e, api, 0);
+    emit_commit(&e);
+}
+
 // Only the lock's holder comes here.
 int lock_change_depth(const void *lock, int change)
 {

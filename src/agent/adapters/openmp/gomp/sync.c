@@ -73,6 +73,16 @@ GROUP_WRAPPER(GROUP_OMP_CHUNK, gomp, void, GOMP_ordered_end, (void))
     real_GOMP_ordered_end();
 }
 
+#define WRAP_INIT(name, api)                                      \
+    GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, void, name, (void *lock)) \
+    {                                                             \
+        real_##name(lock);                                        \
+        lock_renew(api, (uintptr_t)lock);                         \
+    }
+
+WRAP_INIT(omp_init_lock, &api_omp_init_lock)
+WRAP_INIT(omp_init_nest_lock, &api_omp_init_nest_lock)
+
 GROUP_WRAPPER(GROUP_OMP_LOCK, gomp, int, omp_test_lock, (void *lock))
 {
     int taken = real_omp_test_lock(lock);

@@ -95,6 +95,8 @@ static void nest_taken(const void *lock, uint64_t object, uintptr_t site)
         lock_reenter(&api_omp_set_nest_lock, object);
 }
 
+LOCK_CALL(omp_init_lock_, (void)object, lock_renew(&api_omp_init_lock, (uintptr_t)lock))
+LOCK_CALL(omp_init_nest_lock_, (void)object, lock_renew(&api_omp_init_nest_lock, (uintptr_t)lock))
 LOCK_CALL(omp_set_lock_, lock_ask(&api_omp_set_lock, object, CALL_SITE()),
           lock_hold(&api_omp_set_lock, object, CALL_SITE()))
 LOCK_CALL(omp_unset_lock_, lock_release(object), )

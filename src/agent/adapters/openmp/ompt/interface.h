@@ -18,6 +18,7 @@
     CONSTANT(ON_DEPENDENCES, ompt_callback_dependences, 18)                       \
     CONSTANT(ON_WORK, ompt_callback_work, 20)                                     \
     CONSTANT(ON_MASKED, ompt_callback_masked, 21)                                 \
+    CONSTANT(ON_LOCK_INIT, ompt_callback_lock_init, 24)                           \
     CONSTANT(ON_MUTEX_ACQUIRE, ompt_callback_mutex_acquire, 26)                   \
     CONSTANT(ON_MUTEX_ACQUIRED, ompt_callback_mutex_acquired, 27)                 \
     CONSTANT(ON_NEST_LOCK, ompt_callback_nest_lock, 28)                           \

@@ -67,6 +67,14 @@ static void on_acquire(int kind, unsigned hint, unsigned method, uint64_t id, co
         lock_ask(mutex.api, mutex.object, mutex_site(kind, code));
 }
 
+static void on_init(int kind, unsigned hint, unsigned method, uint64_t id, const void *code)
+{
+    (void)hint;
+    (void)method;
+    (void)code;
+    lock_renew(kind == OMPT_MUTEX_NEST_LOCK ? &api_omp_init_nest_lock : &api_omp_init_lock, id);
+}
+
 static void on_acquired(int kind, uint64_t id, const void *code)
 {
     struct mutex mutex = mutex_identify(kind, id);
@@ -115,6 +123,7 @@ WRAP_TEST(omp_test_nest_lock_, test_nest_lock, result)
 
 void ompt_locks_register(ompt_setter *set)
 {
+    set(OMPT_ON_LOCK_INIT, (ompt_function *)on_init);
     set(OMPT_ON_MUTEX_ACQUIRE, (ompt_function *)on_acquire);
     set(OMPT_ON_MUTEX_ACQUIRED, (ompt_function *)on_acquired);
     set(OMPT_ON_MUTEX_RELEASED, (ompt_function *)on_released);
