@@ -4,7 +4,6 @@
 #include "binary/sorted.h"
 
 #include <dwarf.h>
-#include <fnmatch.h>
 
 #define MAX_NESTING 64
 
@@ -167,15 +166,4 @@ const char *dwarf_index_full_path(struct binary *binary, Dwarf_Die *unit, const 
         map_put(paths, (uintptr_t)path,
                 (uintptr_t)memory_printf("%s/%s", folder, path + (strncmp(path, "./", 2) ? 0 : 2)));
     return (const char *)map_get(paths, (uintptr_t)path);
-}
-
-bool source_is_system(const char *path)
-{
-    static const char *const signs[] = {"/usr/include/", "/include/c++/", "/lib/gcc/",
-                                        "/lib/clang/",   "/rustlib/src/", "weft/annotate.h"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strstr(path, signs[i]))
-            return true;
-    // GASNet's calls are inlined from its headers, wherever it is installed.
-    return !strncmp(path, "/rustc/", 7) || !fnmatch("gasnet*.h", basename(path), 0);
 }

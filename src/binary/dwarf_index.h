@@ -25,5 +25,3 @@ const char *dwarf_index_declaring_file(Dwarf_Die *entry);
 const char *dwarf_index_file(Dwarf_Attribute *attribute);
 // Makes a path from the unit absolute. The result lasts while the binary is open.
 const char *dwarf_index_full_path(struct binary *binary, Dwarf_Die *unit, const char *path);
-
-bool source_is_system(const char *path);

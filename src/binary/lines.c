@@ -1,4 +1,5 @@
 // Source lines of instructions and functions.
+#include "base/source.h"
 #include "binary/dwarf_index.h"
 
 #include <dwarf.h>

@@ -1,5 +1,6 @@
 // Names a static variable, or the element or member of it that lies at an address, and finds
 // one by such a name.
+#include "base/source.h"
 #include "binary/dwarf_index.h"
 #include "binary/internal.h"
 #include "binary/names.h"

@@ -13,14 +13,16 @@ static const enum style outcome_styles[] = {STYLE_PLAIN, STYLE_WARNING, STYLE_AL
 static void print_step(struct page *page, const struct step_row *step)
 {
     WEFT_SCOPED(memory_drop)
-    char *when = isfinite(step->time_s) ? memory_printf(" at %.6f s", step->time_s) : memory_text("");
+    char *when =
+        isfinite(step->time_s) ? memory_printf(" at %.6f s", step->time_s) : memory_text("");
     page_paragraph(page, STYLE_PLAIN, "  - ", "%s%s: %s", step->who, when, step->text);
-    const char *last = step->path ? strrchr(step->path, '>') : NULL;
-    // A path of one call says no more than the place does.
-    bool has_path = step->path && (last || !step->at.label);
+    // A path may say no more than the place does.
+    bool has_path = step->path && (!step->at.label || !step->at.function ||
+                                   strcmp(step->path, step->at.function) != 0);
     if (step->at.label || has_path)
         page_paragraph(page, STYLE_DIM, "      ", "in %s%s%s", step->at.label ? step->at.label : "",
-                       step->at.label && has_path ? ", by way of " : "", has_path ? step->path : "");
+                       step->at.label && has_path ? ", by way of " : "",
+                       has_path ? step->path : "");
 }
 
 static void print_fault(struct page *page, const struct fault_row *fault)
@@ -48,13 +50,15 @@ static void print_verdict(struct page *page, const struct check_row *row, size_t
     WEFT_SCOPED(memory_drop) char *name = text_printable(row->name);
     text_shorten(name, width);
     WEFT_SCOPED(memory_drop)
-    char *label = memory_printf("%-7s  %s%*s  ", row->result, name, (int)(width - text_width(name)), "");
+    char *label =
+        memory_printf("%-7s  %s%*s  ", row->result, name, (int)(width - text_width(name)), "");
     if (row->text)
         page_paragraph(page, outcome_styles[row->outcome], label, "%s", row->text);
     else
         page_paragraph(page, outcome_styles[row->outcome], label, "%s%s fault%s%s%s",
-                       row->unlisted ? "over " : "", word_count(row->faults).text, plural(row->faults),
-                       row->rule ? " against: " : "", row->rule ? row->rule : "");
+                       row->unlisted ? "over " : "", word_count(row->faults).text,
+                       plural(row->faults), row->rule ? " against: " : "",
+                       row->rule ? row->rule : "");
 }
 
 void text_print_checks(const struct checks *checks, size_t most_faults, FILE *out)
@@ -62,7 +66,8 @@ void text_print_checks(const struct checks *checks, size_t most_faults, FILE *ou
     struct page page = page_for(out);
     size_t shown = 0, hidden = 0, width = 0;
     VECTOR_EACH (fault, &checks->faults) {
-        shown = fault > checks->faults.items && fault[-1].check_id == fault->check_id ? shown + 1 : 1;
+        shown =
+            fault > checks->faults.items && fault[-1].check_id == fault->check_id ? shown + 1 : 1;
         if (shown <= most_faults)
             print_fault(&page, fault);
         hidden += shown > most_faults;

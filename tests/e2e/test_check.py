@@ -87,6 +87,25 @@ def test_finds_a_deadlock_of_threads(weft, locks):
     assert found.lines("lock-order") == planted("locks.c", "pair")
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_openmp_locks_are_in_a_cycle_unless_made_anew(weft, build, compiler):
+    if compiler == "clang":
+        require_library("libomp.so.5")
+    found = Verdicts(weft, weft.run([build("check/teams.c", "-fopenmp", compiler=compiler)], *OFF))
+    assert found.lines("lock-order") == planted("teams.c") and len(found.faults) == 1
+
+
+def test_unoptimised_cpp_has_a_fault_for_each_pair_of_functions(weft, build):
+    found = Verdicts(weft, weft.run([build("check/guards.cpp", "-O0", "-pthread")], *OFF))
+    paths = sorted(sorted({step["path"] for step in fault["steps"]}) for fault in found.faults)
+    assert paths == [["a_then_b", "b_then_a"], ["c_then_d", "d_then_c"]]
+
+
+def test_a_recursive_mutex_passes_under_a_budget(weft, build):
+    recording = weft.run([build("check/guards.cpp", "-O0", "-pthread"), "recursive"])
+    assert Verdicts(weft, recording).results["lock-order"] == "passed"
+
+
 def mpi_job(build, source, mpi="openmpi"):
     require(f"mpirun.{mpi}")
     flags = ("-fno-optimize-sibling-calls", "-fno-crossjumping", "-fno-tree-tail-merge")

@@ -1,5 +1,6 @@
 // Runs the chosen checks, and draws their verdicts.
 #include "analysis/check/inspection.h"
+#include "base/source.h"
 #include "base/tape.h"
 
 #define BRAID_MEMORY_BYTES ((size_t)32 << 20)
@@ -28,6 +29,10 @@ static void set_up(struct inspection *inspection, const struct check_options *op
         inspection->judge = judge_new(options->rules);
     }
     vector_extend(&inspection->paths, 1);
+    const struct defs *defs = inspection->defs;
+    inspection->system_sites = memory_zeroed(defs->sites.count, sizeof(bool));
+    for (size_t id = 1; id < defs->sites.count; id++)
+        inspection->system_sites[id] = source_is_system(defs->sites.items[id].file);
     omissions_init(inspection);
     if (is_chosen(inspection, CHECK_LOCK_ORDER) || inspection->judge)
         inspection->locks = lock_order_new(inspection);
@@ -128,7 +133,8 @@ bool checks_make(struct report *report, const struct check_options *options, str
         .checks = out};
     roster_init(&inspection.analysis.roster, defs, &report->basis->whole);
     struct weft_error spilled = {0};
-    braid_init(&inspection.braid, defs->threads.count, BRAID_MEMORY_BYTES, shelf_folder(), &spilled);
+    braid_init(&inspection.braid, defs->threads.count, BRAID_MEMORY_BYTES, shelf_folder(),
+               &spilled);
     set_up(&inspection, options);
     bool done = walk_replay(&inspection, err);
     if (done)
@@ -142,6 +148,7 @@ bool checks_make(struct report *report, const struct check_options *options, str
     map_fini(&inspection.path_ids);
     map_fini(&inspection.fault_ids);
     vector_fini(&inspection.paths);
+    free(inspection.system_sites);
     roster_fini(&inspection.analysis.roster);
     return done && !spilled.code;
 }

@@ -21,10 +21,11 @@ static void add_cycle(struct inspection *inspection, const struct cycle_row *cyc
                                                cycle->number, cycle->certain ? NULL : INFERRED);
     if (!fault)
         return;
-    fault->text = cycle->length == 1
-                      ? "A thread waits for itself."
-                      : inspection_printf(inspection, "%" PRIu64 " wait for each other in a cycle.",
-                                          cycle->length);
+    fault->text =
+        cycle->length == 1
+            ? "A thread waits for itself."
+            : inspection_printf(inspection, "These %" PRIu64 " wait for each other in a cycle.",
+                                cycle->length);
     fault->remedy = "Break the cycle: take locks in one order, and post a receive before the send "
                     "that its peer waits on.";
     VECTOR_EACH (member, &cycle->members)

@@ -13,7 +13,8 @@ const struct rank *inspection_rank(const struct inspection *inspection, uint32_t
 
 const char *inspection_who(struct inspection *inspection, uint32_t thread)
 {
-    return thread_in_words(inspection->report, thread_name_of(&inspection->analysis, thread), false);
+    return thread_in_words(inspection->report, thread_name_of(&inspection->analysis, thread),
+                           false);
 }
 
 const char *inspection_call(const struct inspection *inspection, const struct scene *at)
@@ -39,9 +40,24 @@ static uint64_t site_of(const struct inspection *inspection, const struct scene 
     return at->site ? at->site : inspection->defs->regions.items[at->region].site;
 }
 
+// The innermost part of a path that ends in a function which the program's authors wrote; or 0.
+static uint32_t own_part(const struct inspection *inspection, uint32_t path)
+{
+    for (; path; path = inspection->paths.items[path].parent) {
+        const struct def_region *region =
+            &inspection->defs->regions.items[inspection->paths.items[path].region];
+        if (region->model == MODEL_PROGRAM && !inspection->system_sites[region->site])
+            break;
+    }
+    return path;
+}
+
 uint64_t inspection_place(const struct inspection *inspection, const struct scene *at)
 {
     uint64_t site = site_of(inspection, at);
+    // Without inlining, every std::mutex is locked from one line.
+    if (inspection->system_sites[site])
+        return KEY_OF(site, inspection->paths.items[own_part(inspection, at->path)].region, 0);
     return site ? site : KEY_OF(at->region, at->path);
 }
 
@@ -80,11 +96,10 @@ struct fault_row *inspection_fault(struct inspection *inspection, size_t check, 
 static const char *path_in_words(struct inspection *inspection, uint32_t path)
 {
     const char *text = NULL;
-    for (size_t count = 0; path; path = inspection->paths.items[path].parent) {
+    for (size_t count = 0; (path = own_part(inspection, path));
+         path = inspection->paths.items[path].parent) {
         const struct def_region *region =
             &inspection->defs->regions.items[inspection->paths.items[path].region];
-        if (region->model != MODEL_PROGRAM)
-            continue;
         if (count++ == MOST_PATH_CALLS)
             return inspection_printf(inspection, "... > %s", text);
         text = text ? inspection_printf(inspection, "%s > %s", region->name, text) : region->name;
@@ -95,13 +110,13 @@ static const char *path_in_words(struct inspection *inspection, uint32_t path)
 struct step_row *inspection_step(struct inspection *inspection, struct fault_row *fault,
                                  const struct scene *at, const char *text)
 {
-    struct step_row step = {
-        .who = inspection_who(inspection, at->thread),
-        .text = text,
-        .id = thread_name_of(&inspection->analysis, at->thread),
-        .time_s = seconds(&inspection->analysis, at->time),
-        .at = location_of_call(inspection->report, inspection->defs, site_of(inspection, at), false),
-        .path = path_in_words(inspection, at->path)};
+    struct step_row step = {.who = inspection_who(inspection, at->thread),
+                            .text = text,
+                            .id = thread_name_of(&inspection->analysis, at->thread),
+                            .time_s = seconds(&inspection->analysis, at->time),
+                            .at = location_of_call(inspection->report, inspection->defs,
+                                                   site_of(inspection, at), false),
+                            .path = path_in_words(inspection, at->path)};
     fault->at = fault->steps.count ? fault->at : step.at;
     vector_push(&fault->steps, step);
     return vector_last(&fault->steps);

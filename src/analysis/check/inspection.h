@@ -74,6 +74,7 @@ struct inspection {
     struct omissions lacks;
     VECTOR(struct path) paths; // the first is blank
     struct map path_ids, fault_ids;
+    bool *system_sites; // by id: it is in a header of the system's or the compiler's
     struct braid braid;
     struct lock_order *locks;
     struct requests *requests;
@@ -120,7 +121,7 @@ void inspection_count(struct inspection *inspection, size_t check, uint64_t coun
 
 // omissions.c
 #define GROUP_BIT(name) (1u << GROUP_##name)
-#define GROUPS_OF_LOCKS                                                                 \
+#define GROUPS_OF_LOCKS                                                                      \
     (GROUP_BIT(MUTEX) | GROUP_BIT(MUTEX_WAIT) | GROUP_BIT(MUTEX_TIMED) | GROUP_BIT(RWLOCK) | \
      GROUP_BIT(SPINLOCK) | GROUP_BIT(OMP_LOCK))
 #define GROUPS_OF_EXCHANGES (GROUP_BIT(MESSAGE) | GROUP_BIT(COLLECTIVE) | GROUP_BIT(RMA))
@@ -150,7 +151,7 @@ void lock_order_step(struct inspection *inspection, const struct step *step);
 uint32_t lock_order_held(const struct lock_order *locks, uint32_t thread, size_t index);
 void lock_order_conclude(struct inspection *inspection);
 
-void messages_take(void *inspection, const struct match_message *message);
+void messages_take(void *state, const struct match_message *message);
 void messages_conclude(struct inspection *inspection);
 
 struct requests *requests_new(void);
@@ -158,7 +159,7 @@ void requests_step(struct inspection *inspection, const struct step *step);
 void requests_conclude(struct inspection *inspection);
 
 struct agreement *agreement_new(void);
-void agreement_take(void *inspection, const struct match_collective *collective);
+void agreement_take(void *state, const struct match_collective *collective);
 void agreement_take_sum(struct inspection *inspection, uint32_t thread,
                         const struct record_TRAFFIC *sum);
 void agreement_conclude(struct inspection *inspection);

@@ -30,6 +30,7 @@ struct lock_order {
     nestings nestings;
     uint32_t lock_count;
     uint64_t acquisitions;
+    bool lacks_renewals;
     const char *limit; // that was passed
     int8_t *gives_up;  // by region: 1 if it is a try or has a time limit, -1 if not
 };
@@ -76,10 +77,9 @@ static void nest(struct inspection *inspection, const struct holder *holder, siz
     const struct hold *holds = holder->holds.items;
     struct nesting nesting = {holds[outer].claim, inner->claim, holds[outer].at, inner->at,
                               .count = 1};
-    uint64_t key =
-        KEY_OF(nesting.outer.lock, nesting.inner.lock, nesting.outer.shared, nesting.inner.shared,
-               inspection_place(inspection, &nesting.outer_at),
-               inspection_place(inspection, &nesting.inner_at));
+    uint64_t key = KEY_OF(nesting.outer.lock, nesting.inner.lock, nesting.outer.shared,
+                          nesting.inner.shared, inspection_place(inspection, &nesting.outer_at),
+                          inspection_place(inspection, &nesting.inner_at));
     for (size_t i = 0; i < holder->holds.count && nesting.guard_count < NESTING_GUARDS; i++)
         if (i != outer) {
             nesting.guards[nesting.guard_count++] = holds[i].claim;
@@ -219,6 +219,18 @@ uint32_t lock_order_held(const struct lock_order *locks, uint32_t thread, size_t
     return index < holder->holds.count ? holder->holds.items[index].claim.object : 0;
 }
 
+static bool lacks_renewals(const struct inspection *inspection)
+{
+    const struct defs *defs = inspection->defs;
+    for (size_t id = 1; id < defs->regions.count; id++) {
+        const struct def_region *region = &defs->regions.items[id];
+        if (inspection->lacks.regions[id] && GROUPS_OF_LOCKS >> region->group & 1 &&
+            (strstr(region->name, "_init") || strstr(region->name, "_destroy")))
+            return true;
+    }
+    return false;
+}
+
 // A lock that guards the whole cycle would be among those that its threads took unseen.
 static const char *doubt_about(struct inspection *inspection, const struct nesting *const *cycle,
                                size_t length)
@@ -232,6 +244,9 @@ static const char *doubt_about(struct inspection *inspection, const struct nesti
         if (others || locks->holders[thread].was_blind)
             return "a lock that the budget left untraced may guard both orders; record with "
                    "--budget off";
+        if (locks->lacks_renewals && !*inspection->defs->objects.items[cycle[i]->outer.object].name)
+            return "the budget left the making of some locks untraced, so two at one address may "
+                   "have been taken for one; record with --budget off";
     }
     return defs_run(inspection->defs)->totals_only || !inspection->lacks.holes
                ? NULL
@@ -258,10 +273,10 @@ static void describe(void *state, const struct nesting *const *cycle, size_t len
     for (size_t i = 0; i < length; i++)
         key += KEY_OF(inspection_place(inspection, &cycle[i]->outer_at),
                       inspection_place(inspection, &cycle[i]->inner_at));
-    struct fault_row *fault = inspection_fault(
-        inspection, CHECK_LOCK_ORDER, "lock_order", key,
-        alone ? "only one thread took them so, and it takes two to deadlock"
-              : doubt_about(inspection, cycle, length));
+    struct fault_row *fault =
+        inspection_fault(inspection, CHECK_LOCK_ORDER, "lock_order", key,
+                         alone ? "only one thread took them so, and it takes two to deadlock"
+                               : doubt_about(inspection, cycle, length));
     if (!fault)
         return;
     fault->harmless = alone;
@@ -292,6 +307,7 @@ static void describe(void *state, const struct nesting *const *cycle, size_t len
 void lock_order_conclude(struct inspection *inspection)
 {
     struct lock_order *locks = inspection->locks;
+    locks->lacks_renewals = lacks_renewals(inspection);
     if (inspection_row(inspection, CHECK_LOCK_ORDER)->chosen &&
         !lock_graph_search(inspection, &locks->nestings, (size_t)locks->lock_count + 1,
                            (struct cycle_listener){describe, inspection}))

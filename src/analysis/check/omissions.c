@@ -67,6 +67,17 @@ void omissions_init(struct inspection *inspection)
         lose_region(inspection, probe->region);
 }
 
+// Each hold that has no events is counted where it is taken. So a release that was only counted,
+// as the inner ones of a recursive mutex always are, hides nothing about any lock.
+static void lose_untraced(struct inspection *inspection, uint64_t id)
+{
+    const struct def_region *region = &inspection->defs->regions.items[id];
+    if (GROUPS_OF_LOCKS >> region->group & 1 && strstr(region->name, "_unlock"))
+        inspection->lacks.regions[id] = true;
+    else
+        lose_region(inspection, id);
+}
+
 void omissions_take(struct inspection *inspection, const struct event_batch *batch,
                     const struct event *event)
 {
@@ -79,6 +90,8 @@ void omissions_take(struct inspection *inspection, const struct event_batch *bat
             lose_region(inspection, fields[0]);
         break;
     case EVENT_UNTRACED:
+        lose_untraced(inspection, fields[0]);
+        break;
     case EVENT_TRAFFIC:
         lose_region(inspection, fields[0]);
         break;
@@ -108,8 +121,8 @@ const char *omissions_within(struct inspection *inspection, uint32_t groups, con
 {
     if (inspection->lacks.holes || !(inspection->lacks.groups & groups))
         return inspection->lacks.holes;
-    return inspection_printf(inspection, "the budget left some %s untraced; record with --budget off",
-                             calls);
+    return inspection_printf(inspection,
+                             "the budget left some %s untraced; record with --budget off", calls);
 }
 
 const char *omissions_of(struct inspection *inspection, uint32_t groups, const char *calls)
