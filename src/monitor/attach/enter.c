@@ -159,6 +159,13 @@ static bool is_in_agent(const struct patchwork *work, const struct halted *threa
             pc - target_symbol(target->agent, NAP_SYMBOL) >= NAP_BYTES);
 }
 
+// The same for one that is in a call from an earlier visit, or in a signal handler above a cell.
+static bool is_under_way(const struct patchwork *work, const struct found_thread *thread)
+{
+    const struct walk_frame *last = vector_last(&thread->walk.frames); // none has unwind rules
+    return visit_is_at(work->target, last->pc) || patchwork_is_in_cell(work, last->pc);
+}
+
 static enum step patch(struct entry *entry, struct halt *halt, const struct patchwork *work,
                        struct found *found, bool is_picky)
 {
@@ -176,6 +183,10 @@ static enum step patch(struct entry *entry, struct halt *halt, const struct patc
     bool is_known = found_walk(found, halt);
     VECTOR_EACH (thread, &found->threads)
         is_known &= thread->walk.frames.count > 1 || !is_picky;
+    VECTOR_EACH (thread, &found->threads)
+        if (is_under_way(work, thread))
+            return step_again(&entry->trouble, "its thread %d stays in Weft's agent",
+                              thread->halted.tid);
     if (!is_known)
         return step_again(&entry->trouble, "its stacks cannot be read");
     visit_clear_up(target);
@@ -198,10 +209,8 @@ static void begin(struct monitor *monitor, struct process *process, const struct
             monitor_note(monitor, NOTE_MISSING, "%s could not be read, so it was not probed",
                          mapping->path);
     }
-    struct map claimed = patchwork_read_claimed(work->target);
-    MAP_EACH (page, &claimed)
+    MAP_EACH (page, &work->claimed)
         landings_settle(&process->levers.landings, page->key, true);
-    map_fini(&claimed);
     if (!process->def)
         return;
     monitor->defs.processes.items[process->def].begin = time;

@@ -53,7 +53,7 @@ static bool pokes_are_sound(const struct patched_module *module)
 
 static void read_modules(struct patchwork *work, struct target *target)
 {
-    *work = (struct patchwork){.target = target};
+    *work = (struct patchwork){.target = target, .claimed = patchwork_read_claimed(target)};
     size_t count;
     WEFT_SCOPED(memory_drop) struct kept_image *images = read_images(target, &count);
     for (const struct kept_image *image = images; image < images + count; image++) {
@@ -74,6 +74,7 @@ void patchwork_fini(struct patchwork *work)
     vector_fini(&work->modules);
     vector_fini(&work->spans);
     buffer_fini(&work->bytes);
+    map_fini(&work->claimed);
 }
 
 // Returns its bytes as they are now, or NULL.
@@ -232,7 +233,6 @@ static void plan_page_out(struct patchwork *work, const struct map *claimed, uin
 void patchwork_plan_out(struct patchwork *work, struct target *target)
 {
     read_modules(work, target);
-    struct map claimed = patchwork_read_claimed(target);
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/pagemap", target->tid);
     WEFT_SCOPED(descriptor_drop) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -246,9 +246,8 @@ void patchwork_plan_out(struct patchwork *work, struct target *target)
             pread(fd, pages, bytes, (off_t)(mapping->start / PAGE_BYTES * sizeof *pages)) == bytes;
         for (size_t i = 0; i < count; i++)
             if (!is_known || (pages[i] & PAGE_IS_IN_USE && !(pages[i] & PAGE_IS_THE_FILES)))
-                plan_page_out(work, &claimed, mapping->start + i * PAGE_BYTES);
+                plan_page_out(work, &work->claimed, mapping->start + i * PAGE_BYTES);
     }
-    map_fini(&claimed);
 }
 
 // The place in the stubs that stands for the instruction, if it has moved.
@@ -352,5 +351,5 @@ bool patchwork_is_in_cell(const struct patchwork *work, uint64_t pc)
     VECTOR_EACH (module, &work->modules)
         if (pc >= module->image.start && pc < module->image.image)
             return true;
-    return false;
+    return map_get(&work->claimed, pc & -PAGE_BYTES);
 }

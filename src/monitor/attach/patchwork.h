@@ -20,6 +20,7 @@ struct patchwork {
     VECTOR(struct patched_module) modules;
     VECTOR(struct span) spans;
     struct buffer bytes;
+    struct map claimed; // see patchwork_read_claimed()
     bool goes_in;
 };
 
@@ -38,7 +39,7 @@ void patchwork_write(const struct patchwork *work, struct halt *halt,
 // The instruction in a module that one in a stub's body is a copy of. Any other comes back as it
 // is.
 uint64_t patchwork_origin(const struct target *target, uint64_t pc);
-// Whether the address is in a cell, which the next monitor will write over.
+// Whether the address is in a cell or a landing, which the next monitor will write over.
 bool patchwork_is_in_cell(const struct patchwork *work, uint64_t pc);
 // The pages that earlier monitors have had mapped for landings.
 struct map patchwork_read_claimed(const struct target *target);

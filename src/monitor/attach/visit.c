@@ -268,7 +268,8 @@ static uint64_t find_slack(const struct target *target)
 bool visit_is_at(const struct target *target, uint64_t pc)
 {
     struct cursor code = visit_code(target);
-    return pc - find_slack(target) < cursor_left(&code);
+    return pc - find_slack(target) < cursor_left(&code) ||
+           pc - target_symbol(target->agent, VISIT_SYMBOL) < cursor_left(&code);
 }
 
 void visit_clear_up(const struct target *target)
