@@ -4,7 +4,7 @@
 #include "base/key.h"
 
 #define MOST_PAIRS 32
-#define LEAST_READ_SAMPLES 4
+#define LEAST_READ_SAMPLES 2
 
 static struct party party_of(const struct study *study, uint64_t thread, uint64_t id)
 {
@@ -27,13 +27,12 @@ static uint64_t line_of(const struct study *study, uint64_t thread, uint64_t lin
 // In a large table, two threads are seldom sampled in one line.
 static void add_samples(const struct study *study, struct dossier *dossier)
 {
-    struct map first_readers = {0}, written = {0};
+    struct map first_readers = {0};
     const struct tables *tables = study->analysis->measured;
     TABLE_EACH (row, tables, data_counts) {
         struct ruling *ruling = &dossier->rulings.items[study->rows[row->datum]];
         ruling->sampled_ticks += row->source == SOURCE_SAMPLE ? row->ticks : 0;
-        if (row->operation != TOUCH_READ)
-            map_put(&written, study->rows[row->datum], 1);
+        ruling->written_ticks += row->operation != TOUCH_READ ? row->ticks : 0;
         if (row->source != SOURCE_SAMPLE || row->operation != TOUCH_READ ||
             row->accesses < LEAST_READ_SAMPLES ||
             !study->analysis->defs->data.items[row->datum].bytes)
@@ -47,12 +46,10 @@ static void add_samples(const struct study *study, struct dossier *dossier)
         // Neighbouring shares of an array may touch at their ends.
         double common = fmin((double)row->high, (double)first->high) -
                         fmax((double)row->low, (double)first->low);
-        ruling->is_read_in_common |= 2 * common > (double)row->high - (double)row->low;
+        ruling->is_read_in_common |= 2 * common >= fmin((double)row->high - (double)row->low,
+                                                        (double)first->high - (double)first->low);
     }
-    MAP_EACH (entry, &written)
-        dossier->rulings.items[entry->key].is_read_in_common = false;
     map_fini(&first_readers);
-    map_fini(&written);
 }
 
 static void gather(const struct study *study, struct dossier *dossier)

@@ -285,16 +285,21 @@ static void rule(const struct case_file *file, struct ruling *ruling)
     double reads = sum_of(&file->reads);
     double handovers =
         file->handovers + file->reads.of[CONTACT_HANDED] + file->reads.of[CONTACT_PREEMPTED];
+    // Reads that were seen at once count even if the object is written elsewhere.
+    bool may_be_read =
+        strength_of(&file->reads) > STRENGTH_WEAK ||
+        (double)ruling->written_ticks <= LEAST_WRITE_SHARE * (double)ruling->sampled_ticks;
     if (file->weights[0] + file->weights[1] > 0) {
         rule_contended(file, ruling);
-    } else if (reads >= LEAST_HARMLESS && reads >= READS_PER_CONFLICT * file->others) {
+    } else if (may_be_read && reads >= LEAST_HARMLESS &&
+               reads >= READS_PER_CONFLICT * file->others) {
         ruling->kind = SHARING_READ;
         ruling->strength = strength_of(&file->reads);
         ruling->contacts = whole(reads);
-    } else if (file->others >= LEAST_HARMLESS && handovers >= LEAST_HARMLESS) {
+    } else if ((file->others >= LEAST_HARMLESS || !may_be_read) && handovers >= LEAST_HARMLESS) {
         ruling->migratory = true;
         ruling->contacts = whole(handovers);
-    } else if (ruling->is_read_in_common && file->others < 1) {
+    } else if (ruling->is_read_in_common && !ruling->written_ticks && file->others < 1) {
         ruling->kind = SHARING_READ;
     }
 }

@@ -27,9 +27,9 @@ struct stay { // see MEMORY_VIGIL
 };
 
 struct ruling {
-    // The caller gives these: the time of the object's samples, and whether several threads
-    // were seen to read one range of it and none to write.
-    uint64_t sampled_ticks;
+    // The caller gives these: the time of the object's samples, and of those that write; and
+    // whether several threads were seen to read one range of it.
+    uint64_t sampled_ticks, written_ticks;
     bool is_read_in_common;
 
     enum sharing kind;

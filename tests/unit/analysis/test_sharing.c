@@ -107,6 +107,16 @@ static void a_rare_write_leaves_a_line_read_only(void **state)
     assert_int_equal(judge(&dossier, 1).kind, SHARING_READ);
 }
 
+static void written_data_is_not_read_only_because_only_its_loads_met(void **state)
+{
+    (void)state;
+    struct dossier dossier = {0};
+    vector_extend(&dossier.rulings, 2);
+    dossier.rulings.items[1] = (struct ruling){.sampled_ticks = 100, .written_ticks = 10};
+    meet(&dossier, 1, CONTACT_HANDED, 10, READS(0), READS(0));
+    assert_true(judge(&dossier, 1).migratory);
+}
+
 static void both_objects_of_a_line_get_its_verdict(void **state)
 {
     (void)state;
@@ -155,6 +165,7 @@ int main(void)
         cmocka_unit_test(preempted_handovers_of_several_fields_raise_no_alarm),
         cmocka_unit_test(a_lock_and_its_data_are_truly_shared_but_a_bystander_is_not),
         cmocka_unit_test(a_rare_write_leaves_a_line_read_only),
+        cmocka_unit_test(written_data_is_not_read_only_because_only_its_loads_met),
         cmocka_unit_test(both_objects_of_a_line_get_its_verdict),
         cmocka_unit_test(only_concurrent_time_in_contended_lines_is_lost),
         cmocka_unit_test(the_cold_lines_that_were_watched_stand_for_the_rest),
