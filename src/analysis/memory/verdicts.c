@@ -44,7 +44,8 @@ static uint64_t bytes_of(const struct party *party)
 
 static bool conflicts(const struct meeting *meeting)
 {
-    return party_writes(&meeting->later) || party_writes(&meeting->earlier);
+    return meeting->later.bytes && meeting->earlier.bytes &&
+           (party_writes(&meeting->later) || party_writes(&meeting->earlier));
 }
 
 // The bytes that one thread writes and another uses too, at whatever time.

@@ -7,7 +7,7 @@
 struct party {
     uint32_t thread;
     uint32_t object;      // from 1; 0 for one that is not to be judged
-    uint8_t place, bytes; // in the line
+    uint8_t place, bytes; // in the line; no bytes if it is not known which
     uint8_t operation;    // an enum touch_operation
     uint32_t spot;        // the caller's own
 };

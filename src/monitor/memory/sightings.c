@@ -220,6 +220,8 @@ void loads_take_hit(struct monitor *monitor, struct stream *stream, uint64_t tim
     struct sighting sighting = {
         .time_ns = hit.time_ns, .thread = stream->stack.thread, .cpu = hit.cpu};
     describe(&sighting, &access, &place);
-    if (is_placed && !access.rule.is_spinning)
+    // A read somewhere in the word cannot tell true sharing from false, but it does show reading.
+    sighting.usage.bytes *= is_placed;
+    if ((is_placed || sighting.usage.operation == TOUCH_READ) && !access.rule.is_spinning)
         vector_push(&monitor->loads->sightings, sighting);
 }
