@@ -34,7 +34,9 @@ def is_right(case: Any, report: Any) -> bool:
     rows = [row for row in report["memory"] if re.search(case["object"], row["name"])]
     kinds = {row["kind"] for row in report["findings"] if row["kind"].endswith("_sharing")}
     is_control = case["sharing"] in ("none", "read")
-    if is_control and any(row["sharing"] in ("true", "false") for row in report["memory"]):
+    # `pair` holds the progress counters, which the threads do share.
+    others = [row for row in report["memory"] if row["name"] != "pair"]
+    if is_control and any(row["sharing"] in ("true", "false") for row in others):
         return False
     wanted = set() if is_control else {f"{case['sharing']}_sharing"}
     return bool(rows) and rows[0]["sharing"] == case["sharing"] and kinds == wanted
