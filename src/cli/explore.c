@@ -207,11 +207,11 @@ static int explore(const struct explore_settings *settings, struct supervisor *s
         show_progress(settings, 0);
         if (!has_run)
             return command_fail(&err);
-        WEFT_SCOPED(memory_drop) char *deadlock = result.deadlock;
         if (result.end == RUN_INTERRUPTED)
             break;
         if (result.end != RUN_EXITED || result.status) {
             say_failure(settings, supervisor, &so_far, &result);
+            free(result.deadlock);
             return EXIT_FOUND;
         }
         so_far.steps += result.steps;

@@ -183,7 +183,7 @@ bool supervisor_run(struct supervisor *supervisor, struct explore_plan plan, dou
     struct run_news *news = supervisor->news;
     *news = (struct run_news){0};
     supervisor->monitor.order.plan = plan;
-    *result = (struct run_result){RUN_EXITED};
+    *result = (struct run_result){.end = RUN_EXITED};
     if (!streams_begin_run(&supervisor->streams, err))
         return false;
     int parent = getpid(), child = fork();

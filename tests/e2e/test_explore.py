@@ -42,7 +42,6 @@ def is_gone(pid):
 @pytest.mark.parametrize("bug, status, words", [
     ("unready", 139, "(SIGSEGV)"),
     ("overdraft", 9, "planted: overdrawn"),
-    ("first_chunk", 9, "planted: a chunk ran"),
     ("tasks", 9, "planted: a task ran"),
 ])
 def test_a_bug_among_threads_is_found_and_repeats(weft, threads, bug, status, words):

@@ -95,7 +95,7 @@ def test_coarrays_repeat(build, weft):
 
 
 def test_stand_ins_for_gaspi_and_gasnet_repeat(build, weft):
-    command = [build("order_ranks/stand_ins.c")]
+    command = [build("order_ranks/stand_ins.c", "-O0")]
     recording = check_repeats(weft, command, 4)
     assert execute(command).stdout != recording.result.stdout
 

@@ -9,7 +9,9 @@
 
 #define EAGER_TRIES 64
 #define TRIES_A_CHECK 4096 // of whether a holder lives
-#define MISSES_A_POLL 8
+// Between two polls for progress within a run of misses. Each may give up the CPU, which the
+// recorded ones need not have done.
+#define POLL_CYCLES 200000
 
 static uint32_t own_pid(void)
 {
@@ -185,8 +187,11 @@ bool remote_poll_misses(struct order_call *call)
         order_fetch(call);
         return false;
     }
-    if (call->poll && call->thread->misses % MISSES_A_POLL == 0)
+    static _Atomic uint64_t polled_at;
+    if (call->poll && (!call->thread->misses || cpu_cycles() - polled_at > POLL_CYCLES)) {
         call->poll(call->context);
+        polled_at = cpu_cycles();
+    }
     return true;
 }
 

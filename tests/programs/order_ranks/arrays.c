@@ -1,6 +1,8 @@
 // Ranks race for ARMCI's counter and mutex, and for Global Arrays' counter and sums.
 #include "scenes.h"
 
+#include <mpi.h>
+
 #include <armci.h>
 #include <ga.h>
 

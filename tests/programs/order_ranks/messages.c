@@ -1,6 +1,8 @@
 // Every way in which rank 0 can take the other ranks' messages in an order that varies.
 #include "scenes.h"
 
+#include <mpi.h>
+
 #define EACH 8 // messages from each rank
 #define TOTAL (EACH * (ranks - 1))
 #define MOST (EACH * MOST_RANKS)
@@ -247,12 +249,13 @@ static void truncated(void)
 // With CRASH set, rank 0 dies with wildcards that have matched, and that it has not waited for.
 static void crash(void)
 {
-    if (!getenv("CRASH") || !post_all())
+    if (!getenv("CRASH"))
         return;
-    MPI_Wait(&requests[TOTAL - 1], statuses);
-    int flag = 0;
-    for (int i = 0; i < 1000; i++)
-        MPI_Iprobe(ANY, &flag, statuses);
+    if (post_all())
+        MPI_Wait(&requests[TOTAL - 1], statuses);
+    MPI_Barrier(WORLD); // by which the other small messages have been delivered too
+    if (rank)
+        return;
     for (int i = 0; i < TOTAL; i++)
         see(got[i]);
     printf("dying with %016llx\n", (unsigned long long)seen);

@@ -12,7 +12,7 @@
 #define TIMED_OUT 1
 #define BLOCK UINT64_MAX
 #define NOT_READY 10004
-#define ENTRY __attribute__((noipa, optimize("O0")))
+#define ENTRY __attribute__((noinline)) // and built with -O0, so that each can be patched
 
 static struct {
     _Atomic uint64_t counter, arrivals, real;

@@ -1,6 +1,8 @@
 // Ranks race for locks and atomics on rank 0's window.
 #include "scenes.h"
 
+#include <mpi.h>
+
 #define ROUNDS 12
 
 static MPI_Win window;
@@ -69,7 +71,8 @@ static void swaps(void)
 {
     open_window();
     MPI_Win_lock_all(0, window);
-    for (long i = 0, old, mine = rank + 1, none = 0; i < ROUNDS / 3; i++) {
+    long old;
+    for (long i = 0, mine = rank + 1, none = 0; i < ROUNDS / 3; i++) {
         do {
             dawdle();
             MPI_Compare_and_swap(&mine, &none, &old, MPI_LONG, 0, 0, window);
