@@ -317,16 +317,24 @@ static void stop_with_command(const struct launch *launch, int cause)
     send(launch->witness_socket, &watch, 1, MSG_NOSIGNAL);
 }
 
+// Every wait reports the stops of a thread that the monitor traces. Those are left for halt.c,
+// which could not let the thread go if one were collected here.
+static bool has_news(const struct launch *launch, int kinds)
+{
+    siginfo_t news = {0};
+    return launch->pid > 0 && !waitid(P_PID, (id_t)launch->pid, &news, kinds | WNOHANG | WNOWAIT) &&
+           news.si_pid && news.si_code != CLD_TRAPPED;
+}
+
 bool launch_has_ended(const struct launch *launch)
 {
-    siginfo_t ending = {0};
-    return launch->pid > 0 &&
-           !waitid(P_PID, (id_t)launch->pid, &ending, WEXITED | WNOHANG | WNOWAIT) && ending.si_pid;
+    return has_news(launch, WEXITED);
 }
 
 bool launch_reap(struct launch *launch, int *status)
 {
-    if (launch->pid <= 0 || waitpid(launch->pid, status, WNOHANG | WUNTRACED) != launch->pid)
+    if (!has_news(launch, WEXITED | WSTOPPED) ||
+        waitpid(launch->pid, status, WNOHANG | WUNTRACED) != launch->pid)
         return false;
     if (WIFSTOPPED(*status)) {
         // Weft has had a terminal's SIGTTIN or SIGTTOU itself.
