@@ -41,6 +41,7 @@ struct target {
     uint64_t door_at;
     struct door door;         // as it was last read
     struct agent_place place; // all zeroes until the agent has said hello
+    uint32_t only_tid;        // if set, no other thread is borrowed
 };
 
 // The process's threads, but for those that have ended.

@@ -175,7 +175,12 @@ static enum step try_thread(struct visit *visit, int tid, bool *was_borrowed,
 // A sleeping thread is the least missed. One in the middle of a disk's work cannot be stopped.
 static struct id_list order_threads(const struct target *target)
 {
-    struct id_list all = target_list_threads(target->pid), order = {0}, later = {0};
+    struct id_list order = {0}, later = {0};
+    if (target->only_tid) {
+        vector_push(&order, target->only_tid);
+        return order;
+    }
+    struct id_list all = target_list_threads(target->pid);
     static size_t turn;
     for (size_t i = 0; i < all.count && i < MOST_TRIES; i++) {
         uint32_t tid = all.items[(turn + i) % all.count];
@@ -220,7 +225,8 @@ static enum step pay_visit(struct visit *visit, struct weft_error *err)
     step = step_again(err, "none of its threads can be stopped; they may be waiting for a disk or "
                            "a file server");
     bool was_borrowed = false;
-    for (size_t i = 0; tids.count && !was_borrowed && (i < tids.count || i < LEAST_TRIES); i++) {
+    size_t least = visit->target->only_tid ? 1 : LEAST_TRIES;
+    for (size_t i = 0; tids.count && !was_borrowed && (i < tids.count || i < least); i++) {
         if (i >= tids.count) // so that it has moved on
             halt_nap(POLL_NS);
         step = try_thread(visit, (int)tids.items[i % tids.count], &was_borrowed, err);

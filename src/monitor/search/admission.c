@@ -1,6 +1,6 @@
 // An experiment starts when its predicted cost fits beside the others'. True ones keep their
 // probes, so that their shares cover the whole phase, but give way to one that has yet to be
-// tested.
+// tested. They go on when there is room again.
 #include "monitor/search/consultant.h"
 
 #define OVERRUN 1.5 // of the room; beyond it, as when the budget is cut, experiments are stopped
@@ -50,19 +50,45 @@ static bool is_waiting(const struct experiment *experiment)
             experiment->state == TRIAL_TOO_MANY);
 }
 
-// Stops the newest experiment that has had its say, or with `any` the newest of all.
+// Stops the experiment that has had the longest say, since a newer one has yet to be refined. With
+// `any` it stops the newest of all.
 static bool stop_one(struct consultant *consultant, bool any)
 {
-    for (size_t i = consultant->experiments.count; i-- > HYPOTHESIS_LIMIT;) {
+    struct experiment *chosen = NULL;
+    for (size_t i = HYPOTHESIS_LIMIT; i < consultant->experiments.count; i++) {
         struct experiment *experiment = consultant->experiments.items[i];
-        if (!experiment->is_running || (experiment->state == TRIAL_TESTING && !any))
-            continue;
-        admission_stop(consultant, experiment);
-        if (experiment->state == TRIAL_TESTING)
-            consultant_set_state(consultant, experiment, TRIAL_NO_ROOM);
-        return true;
+        if (experiment->is_running &&
+            (any || (experiment->state != TRIAL_TESTING &&
+                     (!chosen || experiment->started_in < chosen->started_in))))
+            chosen = experiment;
     }
-    return false;
+    if (!chosen)
+        return false;
+    admission_stop(consultant, chosen);
+    chosen->has_given_way = chosen->state != TRIAL_TESTING;
+    if (chosen->state == TRIAL_TESTING)
+        consultant_set_state(consultant, chosen, TRIAL_NO_ROOM);
+    return true;
+}
+
+// The one that has been stopped for longest goes on, if that takes nothing from the others.
+static void resume_one(struct consultant *consultant, const struct tariff *tariff)
+{
+    struct experiment *chosen = NULL;
+    if (add_up(consultant, tariff) >= CONSULTANT_MOST_RUNNING)
+        return;
+    VECTOR_EACH (each, &consultant->experiments) {
+        if (!(*each)->has_given_way || (chosen && chosen->stopped_in <= (*each)->stopped_in))
+            continue;
+        double stacks = needs_stacks(*each) && !consultant->wants_stacks ? tariff->stacks : 0;
+        if (consultant->cost + own_cost(consultant, *each, tariff) + stacks <= tariff->room)
+            chosen = *each;
+    }
+    if (!chosen)
+        return;
+    chosen->is_running = true;
+    chosen->has_given_way = false;
+    chosen->started_in = consultant->slice;
 }
 
 static void consider(struct consultant *consultant, struct experiment *experiment,
@@ -114,6 +140,8 @@ void admission_review(struct consultant *consultant, const struct tariff *tariff
                       experiment->hypothesis == HYPOTHESIS_CPU && experiment->parent &&
                       experiment->axis != AXIS_CALLS;
     }
+    if (!tariff->is_in_debt && !any_waits)
+        resume_one(consultant, tariff);
     add_up(consultant, tariff);
     consultant->wants_samples = tests_code && !any_waits && !tariff->is_in_debt &&
                                 consultant->cost + tariff->samples <= tariff->room;

@@ -119,10 +119,13 @@ static void read_count(const struct consultant *consultant, struct experiment *e
                        const struct reading *slice, double counted_ticks)
 {
     struct call_count count = experiment->count;
-    experiment->count = (struct call_count){0};
-    if (!count.process)
+    if (!count.process || !(slice->total > 0))
         return;
-    double amount = count.rate * slice->ticks * consultant->small_call_ticks;
+    experiment->count = (struct call_count){0};
+    // To drop the slices whose few samples missed the function would make its calls seem long.
+    double amount =
+        experiment->unmatched_calls + count.rate * slice->ticks * consultant->small_call_ticks;
+    experiment->unmatched_calls = counted_ticks > 0 ? 0 : amount;
     trend_add(&experiment->calls, (struct reading){slice->slice, amount, counted_ticks,
                                                    COUNT_DOUBT * amount, .ticks = slice->ticks});
 }

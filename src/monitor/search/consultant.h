@@ -37,8 +37,9 @@ struct experiment {
     bool is_lead; // a process or thread at which a hypothesis holds that does not in general
 
     enum trial_state state;
-    bool is_running;   // it is paid for, and takes readings
-    bool is_withdrawn; // it came of a change of phase that had not been noticed yet
+    bool is_running;    // it is paid for, and takes readings
+    bool has_given_way; // it was stopped for room, and may yet be refined or decided
+    bool is_withdrawn;  // it came of a change of phase that had not been noticed yet
     unsigned retrials;
     uint32_t proposed_in, started_in, stopped_in; // slices
     uint64_t proposed, decided;                   // ticks
@@ -52,7 +53,8 @@ struct experiment {
     // On AXIS_CALLS. Its share is the limit on a small call's length over their mean length.
     struct trend calls;
     struct measure smallness;
-    struct call_count count; // the caller fills it in before each slice
+    struct call_count count; // the caller fills it in; it is kept for a slice with evidence
+    double unmatched_calls;  // as a reading's amount, from slices with no sample in the function
     uint32_t busiest;        // the process that is worth counting in
 };
 

@@ -4,12 +4,15 @@
 // would overrate a function that is called in bursts.
 #include "monitor/search/state.h"
 
+#include "monitor/attach/halt.h"
+#include "monitor/attach/refusal.h"
 #include "monitor/attach/visit.h"
 #include "monitor/attach/walk.h"
 #include "monitor/planner.h"
 #include "protocol/x86_64/visit.h"
 
 #include <math.h>
+#include <unistd.h>
 
 #define WINDOW_CALLS 8000 // at a budget of 1%
 #define LEAST_WINDOW_NS 200e3
@@ -20,11 +23,13 @@
 // Reading a module's code and placing the tap, which is spread over the windows that a test needs.
 #define PLANNING_NS 500e3
 #define PLANNING_NS_A_BYTE 2.0
-#define ROOM_SHARE 0.7
-#define MOST_STRIDE 6
+#define ROOM_SHARE 0.5
+#define MOST_STRIDE 64
 #define WINDOWS_A_TEST 24
 #define PATIENCE_NS 300e6 // for a thread to come by the agent; then one is borrowed
-#define MOST_VISITS 3
+#define MOST_TRIES 100    // to find one
+#define MOST_VISITS 8
+#define OVERDUE_NS 1e6 // between looks at a thread that has yet to stop
 #define VISIT_NS 500e3 // the most that this is expected to hold the thread up
 
 static struct process *process_of(const struct monitor *monitor, uint32_t def)
@@ -115,8 +120,7 @@ static struct count_probe *add_tap(struct monitor *monitor, struct process *proc
     struct region_origin origin = monitor->region_origins.items[region];
     const struct module *module = module_of(process, origin.file);
     struct probes *probes = &process->probes;
-    struct count_probe tap = {process->serial, region, .account = probes->accounts.count,
-                              .ordered_at = clock_ticks(monitor->clock)};
+    struct count_probe tap = {process->serial, region, .account = probes->accounts.count};
     tap.is_refused = !module || tap.account >= RING_COUNTERS || is_excluded(monitor, origin) ||
                      !lever_add_tap(process, module, origin.function, tap.account, &tap.lever);
     if (!tap.is_refused)
@@ -171,15 +175,38 @@ static uint64_t check_windows(struct monitor *monitor, bool slice_ends)
     return due;
 }
 
+void counting_take_sample(struct search *search, const struct stream *stream, uint32_t function)
+{
+    struct count_probe *tap = find_tap(search, stream->process, function);
+    if (tap)
+        tap->sampled_tid = stream->tid;
+}
+
+static long sleeps_of(uint32_t tid)
+{
+    return refusal_status_number((int)tid, "voluntary_ctxt_switches");
+}
+
+// A stop can cut a blocking system call short, and a filter can kill for those of the agent.
+static bool only_computes(const struct process *process, const struct count_probe *tap)
+{
+    int tid = (int)tap->watched_tid;
+    return refusal_status_number(tid, "Seccomp") == refusal_status_number(getpid(), "Seccomp") &&
+           refusal_status_number(tid, "Seccomp_filters") ==
+               refusal_status_number(getpid(), "Seccomp_filters") &&
+           target_thread_state(process->pid, tid) == 'R' &&
+           sleeps_of(tap->watched_tid) == tap->sleeps;
+}
+
 // A loop that makes no traced call never brings its thread by the agent.
-static void borrow_thread(struct monitor *monitor, struct process *process,
-                          const struct count_probe *tap)
+static void borrow_thread(struct monitor *monitor, struct process *process, struct count_probe *tap)
 {
     struct target target;
     struct weft_error ignored; // the experiment is deferred if no try succeeds
     if (target_open(&target, monitor, process->pid) &&
         target_survey(&target, &ignored) == STEP_DONE && target.agent) {
         target.place = process->agent;
+        target.only_tid = tap->watched_tid;
         // What the stop would otherwise have to read, while the thread waits.
         walk_warm(target.modules.items);
         walk_warm(target.libc);
@@ -187,7 +214,10 @@ static void borrow_thread(struct monitor *monitor, struct process *process,
         walk_warm(
             target_module_at(&target, process->levers.all.items[tap->lever].gate.opening.address));
         uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-        visit_agent(&target, VISIT_ORDERS_SYMBOL, "", &ignored);
+        if (only_computes(process, tap)) { // still
+            tap->visits++;
+            visit_agent(&target, VISIT_ORDERS_SYMBOL, "", &ignored);
+        }
         double ticks =
             (double)(clock_ns(CLOCK_MONOTONIC) - began_ns) * monitor->governor.ticks_per_ns;
         monitor->search->fresh_cost += ticks;
@@ -202,11 +232,19 @@ uint64_t counting_tend(struct monitor *monitor)
     // The monitor serves requests meanwhile, so this comes where no process is being looked at.
     VECTOR_EACH (tap, &monitor->search->counts) {
         struct process *process = monitor->processes.items[tap->serial - 1];
-        if (tap->wants_visit && !process->ended && levers_are_waiting(&process->levers))
+        if (!tap->wants_visit)
+            continue;
+        if (!process->ended && levers_are_waiting(&process->levers) && only_computes(process, tap))
             borrow_thread(monitor, process, tap);
         tap->wants_visit = false;
+        tap->watched_tid = 0;
     }
-    return check_windows(monitor, false);
+    uint64_t due = check_windows(monitor, false);
+    if (!halt_tend_overdue())
+        return due;
+    uint64_t soon =
+        clock_ticks(monitor->clock) + (uint64_t)(OVERDUE_NS * monitor->governor.ticks_per_ns);
+    return soon < due ? soon : due;
 }
 
 static bool is_counting(const struct experiment *experiment)
@@ -228,11 +266,27 @@ void counting_collect(struct monitor *monitor)
         const struct count_probe *tap = find_tap(search, process, experiment->focus[AXIS_FUNCTION]);
         if (probe)
             experiment->count = (struct call_count){process->def, probe->rate};
-        else if (tap)
+        else if (tap && tap->count.process)
             experiment->count = tap->count;
     }
     VECTOR_EACH (tap, &search->counts)
         tap->count = (struct call_count){0};
+}
+
+// Watches a thread that runs the function, and then asks for it to be borrowed. False on giving up.
+static bool await_mapping(const struct monitor *monitor, struct count_probe *tap)
+{
+    uint64_t now = clock_ticks(monitor->clock);
+    if (!tap->watched_tid && tap->sampled_tid) {
+        tap->watched_tid = tap->sampled_tid;
+        tap->sleeps = sleeps_of(tap->watched_tid);
+        tap->ordered_at = now;
+    }
+    if (!tap->watched_tid ||
+        (double)(now - tap->ordered_at) < PATIENCE_NS * monitor->governor.ticks_per_ns)
+        return true;
+    tap->wants_visit = tap->tries++ < MOST_TRIES && tap->visits < MOST_VISITS;
+    return tap->wants_visit;
 }
 
 // Returns TRIAL_TESTING, or why the count cannot be had.
@@ -248,24 +302,16 @@ static enum trial_state open_window(struct monitor *monitor, struct process *pro
     if (!lever || lever->gone || lever->kind != GATE_TRUE)
         return TRIAL_NO_PROBE;
     double per_ns = monitor->governor.ticks_per_ns;
-    if (lever->pending) {
-        uint64_t now = clock_ticks(monitor->clock);
-        if ((double)(now - tap->ordered_at) < PATIENCE_NS * per_ns)
-            return TRIAL_TESTING;
-        if (tap->visits == MOST_VISITS)
-            return TRIAL_NO_VISIT;
-        tap->visits++;
-        tap->ordered_at = now;
-        tap->wants_visit = true;
-        return TRIAL_TESTING;
-    }
-    unsigned stride = stride_for(monitor, price_in_every_slice(monitor, process, region));
-    if (tap->opened_at || monitor->search->consultant.slice % stride)
+    if (lever->pending)
+        return await_mapping(monitor, tap) ? TRIAL_TESTING : TRIAL_NO_VISIT;
+    uint32_t slice = monitor->search->consultant.slice;
+    if (tap->opened_at || slice < tap->next_slice)
         return TRIAL_TESTING;
     if (!swing(process, tap, true)) { // the agent is at work on the code
         swing(process, tap, false);
         return TRIAL_TESTING;
     }
+    tap->next_slice = slice + stride_for(monitor, price_in_every_slice(monitor, process, region));
     tap->seen_before = calls_seen(monitor, process, tap);
     tap->opened_at = clock_ticks(monitor->clock);
     tap->window_ticks = fmax(tap->window_ticks, LEAST_WINDOW_NS * per_ns);

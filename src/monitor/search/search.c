@@ -5,6 +5,7 @@
 
 #define SEARCH_SHARE 0.2 // of the budget
 #define SLICES_SHARE 0.4 // of that, for gathering the evidence
+#define STACKS_SHARE 0.4 // of the rest, at most
 #define SAVED_NS 2000e6  // what it leaves unspent is kept for this long
 #define ADVANCED_NS 1000e6
 #define SAMPLE_BOOST 0.6
@@ -59,6 +60,13 @@ void search_start(struct monitor *monitor)
     consultant_start(&search->consultant, 0);
 }
 
+// Stacks that are too dear for every look are read less often.
+static double peek_gap_ticks(const struct monitor *monitor)
+{
+    return monitor->search->peek_work * search_competition(monitor) /
+           (STACKS_SHARE * (1 - SLICES_SHARE) * room_of(monitor));
+}
+
 static struct tariff tariff_of(const struct monitor *monitor)
 {
     const struct search *search = monitor->search;
@@ -70,7 +78,8 @@ static struct tariff tariff_of(const struct monitor *monitor)
     return (struct tariff){.room = (1 - SLICES_SHARE) * room_of(monitor),
                            .is_in_debt = search->credit < 0,
                            .reading = reading_ns * per_ns * competition / search->slice_ticks,
-                           .stacks = search->peek_work * competition / (governor->gap_ns * per_ns),
+                           .stacks = search->peek_work * competition /
+                                     fmax(governor->gap_ns * per_ns, peek_gap_ticks(monitor)),
                            .samples = governor->throttle < 1 ? INFINITY : samples};
 }
 
@@ -83,8 +92,9 @@ static void keep_books(struct monitor *monitor, double ticks)
     search->credit = fmin(search->credit + room_of(monitor) * ticks - spent,
                           SEARCH_SHARE * budget_of(monitor) * SAVED_NS * per_ns);
     search->fresh_work = search->fresh_cost = 0;
-    double affordable =
-        search->slice_work * search_competition(monitor) / (SLICES_SHARE * room_of(monitor));
+    // Experiments that cost more than was predicted would otherwise keep it in debt for ever.
+    double work = search->slice_work + (search->credit < 0 ? search->step_work : 0);
+    double affordable = work * search_competition(monitor) / (SLICES_SHARE * room_of(monitor));
     search->slice_ticks =
         fmin(fmax(usual_slice_ns(monitor) * per_ns, affordable), MOST_SLICE_NS * per_ns);
 }
@@ -94,6 +104,12 @@ static double own_ticks(const struct monitor *monitor)
     return (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) * monitor->governor.ticks_per_ns;
 }
 
+// The first slices are dear with names that are met for the first time.
+static void follow_work(double *mean, double work)
+{
+    *mean += (fmin(work, 2 * *mean + SLICE_NS / 1000) - *mean) / 4;
+}
+
 static void end_slice(struct monitor *monitor, uint64_t now)
 {
     struct search *search = monitor->search;
@@ -101,10 +117,8 @@ static void end_slice(struct monitor *monitor, uint64_t now)
     double began = own_ticks(monitor);
     counting_collect(monitor);
     slices_close(monitor, now);
-    // The first slices are dear with names that are met for the first time.
-    double work = own_ticks(monitor) - began;
-    search->slice_work +=
-        (fmin(work, 2 * search->slice_work + SLICE_NS / 1000) - search->slice_work) / 4;
+    double closed = own_ticks(monitor);
+    follow_work(&search->slice_work, closed - began);
     search->mean_observations += ((double)search->evidence.count - search->mean_observations) / 4;
     keep_books(monitor, (double)(now - consultant->now));
 
@@ -119,6 +133,7 @@ static void end_slice(struct monitor *monitor, uint64_t now)
     search->evidence.count = 0;
     rows_tell(monitor);
     counting_begin(monitor);
+    follow_work(&search->step_work, own_ticks(monitor) - closed);
     monitor->governor.search_cost = consultant->cost;
     monitor->governor.sample_boost = consultant->wants_samples ? SAMPLE_BOOST : 0;
 }
@@ -138,10 +153,13 @@ void search_look(struct monitor *monitor, uint64_t now)
     double half_gap = monitor->governor.gap_ns * per_ns / 2;
     bool ends_slice =
         (double)now - (double)search->consultant.now + half_gap >= search->slice_ticks;
-    if (!ends_slice && !search->consultant.wants_stacks)
+    bool peeks = search->consultant.wants_stacks &&
+                 (double)(now - search->peeked_at) + half_gap >= peek_gap_ticks(monitor);
+    if (!ends_slice && !peeks)
         return;
     double began = own_ticks(monitor);
-    if (search->consultant.wants_stacks) {
+    if (peeks) {
+        search->peeked_at = now;
         stacks_peek_at_some(monitor);
         double work = fmin(own_ticks(monitor) - began, 4 * FIRST_PEEK_NS * STACKS_A_LOOK * per_ns);
         search->peek_work += (work - search->peek_work) / 8;

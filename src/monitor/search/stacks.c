@@ -147,6 +147,7 @@ void search_take_sample(struct monitor *monitor, struct stream *stream, const st
                                        monitor->governor.ticks_per_ns};
     if (walk->count && walk->functions[0] != walk->call && walk->starts_in_function) {
         witness.place = place_in_walk(monitor, stream, walk, 0);
+        counting_take_sample(monitor->search, stream, walk->functions[0]);
         witness.may_wait |= foci_kind(monitor, walk->functions[0])->is_openmp;
     } else {
         witness.place = (struct code_place){open_path(monitor, stream, NULL), 0, true};

@@ -106,7 +106,11 @@ struct count_probe {
     uint64_t seen_before;
     double window_ticks, recent_calls, recent_ticks;
     struct call_count count;
-    unsigned visits;
+    uint32_t next_slice; // in which it may have a window
+    // While its code is not mapped: who was last sampled in the function, and who may be borrowed.
+    uint32_t sampled_tid, watched_tid;
+    long sleeps; // of the second, at `ordered_at`
+    unsigned tries, visits;
     bool is_refused, wants_visit;
 };
 
@@ -123,9 +127,10 @@ struct search {
     bool is_all_idle;
     double slice_ticks, mean_slice; // as wanted, and as the looks have made it
     size_t next_peek;
+    uint64_t peeked_at;
 
     // What the monitor's work takes, and what the search may still spend.
-    double slice_work, peek_work, mean_observations;
+    double slice_work, step_work, peek_work, mean_observations;
     double room; // for experiments, as a slowdown
     double fresh_work, fresh_cost, credit;
 };
@@ -195,6 +200,7 @@ void stacks_peek_at_some(struct monitor *monitor);
 // counting.c: counts a function's calls, with a probe of its own if it has none.
 
 double counting_price(void *context, const struct experiment *experiment);
+void counting_take_sample(struct search *search, const struct stream *stream, uint32_t function);
 void counting_collect(struct monitor *monitor);
 void counting_begin(struct monitor *monitor);
 uint64_t counting_tend(struct monitor *monitor);

@@ -286,6 +286,46 @@ static void an_experiment_that_does_not_fit_waits_for_room(void **state)
     assert_int_equal(state_at(bench, HYPOTHESIS_SYNC, AXIS_OBJECT, 4), TRIAL_NO_ROOM);
 }
 
+static void refinement_goes_on_after_the_room_was_gone_for_a_while(void **state)
+{
+    struct bench *bench = *state;
+    plant_lock(bench);
+    while (state_at(bench, HYPOTHESIS_SYNC, AXIS_FUNCTION, 7) != TRIAL_TRUE &&
+           bench->consultant.slice < 60)
+        run(bench, 1);
+    bench->tariff.room = 0.001;
+    run(bench, 5);
+    assert_false(find(bench, HYPOTHESIS_SYNC, AXIS_FUNCTION, 7)->is_running);
+    assert_null(find(bench, HYPOTHESIS_SYNC, AXIS_LINE, 42));
+    bench->tariff.room = 0.01;
+    run(bench, 30);
+    assert_int_equal(state_at(bench, HYPOTHESIS_SYNC, AXIS_LINE, 42), TRIAL_TRUE);
+}
+
+static void room_for_two_refinements_is_enough_to_reach_a_line(void **state)
+{
+    struct bench *bench = *state;
+    plant_lock(bench);
+    bench->tariff.room = bench->tariff.stacks + (HYPOTHESIS_LIMIT + 2.5) * bench->tariff.reading;
+    run(bench, 150);
+    assert_int_equal(state_at(bench, HYPOTHESIS_SYNC, AXIS_LINE, 42), TRIAL_TRUE);
+}
+
+static void a_sample_for_each_slice_does_not_make_calls_seem_long(void **state)
+{
+    struct bench *bench = *state;
+    bench->call_ticks = 0.5; // which makes one call for each tick
+    for (int slice = 0; slice < 900; slice++) {
+        bench->evidence.count = 0;
+        add(bench, CAUSE_RUNNING, slice % 3 ? 10 + slice % 50 : 7, 1)->grain = SLICE;
+        run(bench, 1);
+    }
+    const struct experiment *calls = find(bench, HYPOTHESIS_SMALL, AXIS_CALLS, 1);
+    assert_non_null(calls);
+    assert_int_equal(calls->state, TRIAL_TRUE);
+    assert_float_equal(calls->smallness.share, 3, 0.5);
+}
+
 static void a_false_count_gives_its_room_to_the_next(void **state)
 {
     struct bench *bench = *state;
@@ -403,6 +443,9 @@ int main(void)
         TEST(a_flat_profile_is_found_by_its_longest_common_path),
         TEST(one_rank_of_many_is_found_under_a_false_hypothesis),
         TEST(an_experiment_that_does_not_fit_waits_for_room),
+        TEST(refinement_goes_on_after_the_room_was_gone_for_a_while),
+        TEST(room_for_two_refinements_is_enough_to_reach_a_line),
+        TEST(a_sample_for_each_slice_does_not_make_calls_seem_long),
         TEST(a_false_count_gives_its_room_to_the_next),
         TEST(short_calls_are_many_small_operations),
         TEST(time_between_spells_of_samples_neither_dilutes_a_function_nor_makes_it_sure),
