@@ -303,6 +303,37 @@ static void one_thread_alone_makes_only_a_remark(void **state)
     assert_true(found.checks.faults.count == 1 && found.checks.faults.items->harmless);
 }
 
+static void an_untraced_init_may_excuse_a_cycle_of_nameless_locks(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *untraced, *lock;
+        enum outcome outcome;
+    } cases[] = {{"pthread_mutex_init", "", OUTCOME_UNKNOWN},
+                 {"pthread_mutex_init", "global", OUTCOME_FAILED},
+                 {"pthread_mutex_unlock", "", OUTCOME_FAILED}};
+    for (size_t number = 0; number < COUNT_OF(cases); number++) {
+        STREAM(s);
+        s->defs.processes.items[1].ending = ENDING_EXITED;
+        const uint32_t locks[] = {define_object(s, OBJECT_MUTEX, cases[number].lock),
+                                  define_object(s, OBJECT_MUTEX, cases[number].lock)};
+        uint32_t call = define_call(s, cases[number].untraced, MODEL_PTHREAD, GROUP_MUTEX, "f", 9);
+        for (size_t thread = 0; thread < 2; thread++) {
+            as_thread(s, "worker", (double)thread);
+            for (size_t i = 0; i < 2; i++)
+                PUT(s, thread_now(s) + 1, LOCK_HOLD, locks[thread ^ i], 0,
+                    define_site(s, "worker", "app.c", 1 + 2 * thread + i));
+            PUT(s, thread_now(s) + 1, UNTRACED, call, 0, 1);
+            for (size_t i = 0; i < 2; i++)
+                PUT(s, thread_now(s) + 1, LOCK_RELEASE, locks[i]);
+        }
+        finish(s);
+        VERDICTS(found, NULL);
+        assert_int_equal(found.checks.faults.count, 1);
+        assert_int_equal(outcome_of(&found, CHECK_LOCK_ORDER), cases[number].outcome);
+    }
+}
+
 static void calls_that_were_added_up_are_still_counted(void **state)
 {
     (void)state;
@@ -345,6 +376,7 @@ int main(void)
         cmocka_unit_test(gaps_make_neither_a_conflict_nor_a_pass),
         cmocka_unit_test(inversions_are_the_cycles_that_threads_could_be_in_at_once),
         cmocka_unit_test(one_thread_alone_makes_only_a_remark),
+        cmocka_unit_test(an_untraced_init_may_excuse_a_cycle_of_nameless_locks),
         cmocka_unit_test(calls_that_were_added_up_are_still_counted),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
