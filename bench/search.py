@@ -106,7 +106,7 @@ def rate(usage: Usage) -> float:
 def slowdown(bench: Bench) -> Iterator[Row]:
     """By the program's own rate of work, over the seconds in which the search is busiest."""
     for name in "cpu", "library":
-        command = command_for(bench, "threads", name, 3)
+        command = command_for(bench, "threads", name, 2.5)
         budgets = {f"at {budget}%": budget for budget in (1, 5, 20)}
         searches = {title: partial(bench.weft, command, "--search", "--budget", str(budget))
                     for title, budget in budgets.items()}

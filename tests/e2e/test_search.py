@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,17 @@ def ranks(build, perf_events):
     return build("search/ranks.c", compiler="mpicc.openmpi")
 
 
-def search(weft, command, *plants, budget="20%", wrap=list, env=MPI_ENV):
+def let_settle(job, plant):
+    """A finding is withdrawn if the phase turns out to have changed just before it."""
+    while job.process.poll() is None:
+        phases = job.stderr.count("changed phase")
+        is_told = plant.is_told_in(job.stderr.split("changed phase")[-1])
+        time.sleep(1 if is_told else 0.05)
+        if is_told and job.stderr.count("changed phase") == phases:
+            return
+
+
+def search(weft, command, *plants, budget="20%", wrap=list, env=MPI_ENV, settles=False):
     """Tells the program to stop each time that one of the plants has been found."""
     path, stop = weft.new_path(), weft.folder / "stop"
     stop.unlink(missing_ok=True)
@@ -43,6 +54,8 @@ def search(weft, command, *plants, budget="20%", wrap=list, env=MPI_ENV):
             wait_until(lambda: plant.is_told_in(job.stderr) or job.process.poll() is not None,
                        plant.steps)
             assert plant.is_told_in(job.stderr), job.stderr
+            if settles:
+                let_settle(job, plant)
             stop.touch()
         recording = weft.open(path)
         recording.result = job.wait()
@@ -128,8 +141,8 @@ def test_finds_small_writes_in_an_untraced_function(weft, threads):
 
 
 @by_chance
-def test_puts_a_probe_into_a_library_that_has_none(weft, threads):
-    recording = search(weft, [threads, "library"], PLANTS["library"])
+def test_puts_a_probe_into_a_library_that_has_none_and_stops_no_blocked_thread(weft, threads):
+    recording = search(weft, [threads, "bystander"], PLANTS["library"])
     row = found(recording, PLANTS["library"])
     assert row["module"].startswith("libm.") and not recording.calls("erf")
     check_rate(recording, row, 20000)
@@ -143,7 +156,8 @@ def test_finds_a_task(weft, threads):
 
 @by_chance
 def test_finds_the_rank_and_the_communicator_that_wait(weft, ranks):
-    recording = search(weft, ["mpirun.openmpi", "-n", 2, ranks, "late"], PLANTS["late"])
+    recording = search(weft, ["mpirun.openmpi", "-n", 2, ranks, "late"], PLANTS["late"],
+                       settles=True)
     assert found(recording, PLANTS["late"])["of_focus"]
     check_share(recording, found(recording, Plant("ranks", "comm", "", ("communicator halo",))))
     assert true_roots(recording) == {"comm"}

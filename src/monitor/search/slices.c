@@ -8,6 +8,7 @@
 
 #define MOST_OWED_NS 2000e6
 #define MOST_UNPLACED_NS 5000e6
+#define MOST_BETWEEN_SPELLS_NS 120e9
 #define LEAST_ACTIVE_SHARE 0.02
 #define ACTIVITY_NS 2000e6
 #define ALL_IDLE_NS 100e6
@@ -98,7 +99,9 @@ static void book_running(struct monitor *monitor, struct stream *stream, double 
     if (!(total > 0)) {
         book_at(monitor, stream, &nowhere, SIGHTING_UNPLACED, running);
         thread->unplaced += running;
-        if (lives && thread->unplaced < MOST_UNPLACED_NS * monitor->governor.ticks_per_ns)
+        // Time that is given up on lowers the share of every function.
+        double most_ns = stream->sampler.period_ns ? MOST_BETWEEN_SPELLS_NS : MOST_UNPLACED_NS;
+        if (lives && thread->unplaced < most_ns * monitor->governor.ticks_per_ns)
             return;
         book_at(monitor, stream, &nowhere, SIGHTING_PLACED, thread->unplaced);
     }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -193,6 +194,25 @@ static int library(void)
     return 1;
 }
 
+// Nobody reads, so only a stop of this thread would make its call return.
+static void *send_for_ever(void *unused)
+{
+    static char block[1 << 24];
+    struct iovec piece = {block, sizeof block};
+    int ends[2];
+    if (!socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
+        sendmsg(ends[0], &(struct msghdr){.msg_iov = &piece, .msg_iovlen = 1}, 0);
+    abort();
+    return unused;
+}
+
+static int bystander(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, send_for_ever, NULL);
+    return library() + 1;
+}
+
 static ucontext_t scheduler, contexts[2];
 
 APART static void render_task(void)
@@ -242,9 +262,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(void);
-    } plants[] = {{"cpu", cpu},         {"flat", flat}, {"control", control}, {"lock", lock},
-                  {"barrier", barrier}, {"io", io},     {"raw", raw},         {"writes", writes},
-                  {"library", library}, {"task", task}, {"phases", phases}};
+    } plants[] = {{"cpu", cpu},   {"flat", flat},       {"control", control},
+                  {"lock", lock}, {"barrier", barrier}, {"io", io},
+                  {"raw", raw},   {"writes", writes},   {"library", library},
+                  {"task", task}, {"phases", phases},   {"bystander", bystander}};
     for (size_t i = 0; argc == 3 && i < sizeof plants / sizeof *plants; i++) {
         if (!strcmp(argv[1], plants[i].name)) {
             plant_begin(argv[2]);
