@@ -12,6 +12,17 @@ ROUNDS = int(os.environ.get("ORDER_ROUNDS", "3"))
 REPLAYS = int(os.environ.get("ORDER_REPLAYS", "100"))
 PLAIN_RUNS = 10
 VARYING = PROGRAMS.parents[1] / "tests/programs/order"
+# Two fifths of each workload, since it is run a dozen times. Start-up then weighs more, not less.
+SHORTER = {"5000x5000": ["3200x3200"], "numbers": ["fewer-numbers"], "140": ["56"],
+           "-log": ["-var", "steps", "340", "-log"]}
+
+
+def shortened(bench: Bench, name: str) -> Command:
+    command = workloads.prepare(bench, name).command
+    if "numbers" in command:
+        numbers = (bench.folder / "numbers").read_bytes()
+        (bench.folder / "fewer-numbers").write_bytes(numbers[: len(numbers) * 2 // 5])
+    return [word for given in command for word in SHORTER.get(str(given), [given])]
 
 
 def replay(bench: Bench, command: Command) -> Usage:
@@ -43,7 +54,7 @@ def repeats(bench: Bench) -> Iterator[Row]:
 
 
 def speed(name: str, bench: Bench) -> Iterator[Row]:
-    command = workloads.prepare(bench, name).command
+    command = shortened(bench, name)
     record(bench, command)
     rounds = interleave(
         ROUNDS,
