@@ -9,7 +9,7 @@ from harness import MPI_ENV, PROGRAMS, Job, execute, require, require_library, w
 
 OPENMP = {"OMP_WAIT_POLICY": "passive", "KMP_WARNINGS": "off"}
 LIMITS = "plain data races, inline atomics, time or input"
-LATE_MS = 500  # for the first thread of endings.c, which then loses the race
+LATE = 1  # for the first thread of endings.c, which then loses the race
 
 
 def place(comment):
@@ -35,7 +35,7 @@ def endings(build):
 
 @pytest.fixture(scope="module")
 def crashed(tool, endings):
-    recording = tool.run([endings, "crash", LATE_MS], "--order")
+    recording = tool.run([endings, "crash", LATE], "--order")
     assert recording.result.status == 128 + signal.SIGSEGV
     return recording
 
@@ -117,6 +117,16 @@ def test_what_comes_before_the_first_thread_may_differ(weft, endings, crashed):
     assert replay(weft, crashed, [endings, "crash", 0, "warm"]) == crashed.result
 
 
+@pytest.mark.parametrize("how, recorded, replayed", [
+    ("outlive", 1, 2), ("outlive", 0, 1), ("outlive", 2, 0), ("cancel", 0, 1), ("cancel", 1, 0),
+])
+def test_threads_end_as_recorded_whichever_is_slow(build, weft, how, recorded, replayed):
+    program = build("order/leaving.c", "-pthread")
+    recording = weft.run([program, how, recorded], "--order")
+    result = replay(weft, recording, [program, how, replayed], "-q")
+    assert (result.status, result.stdout, result.stderr) == (0, recording.result.stdout, "")
+
+
 @pytest.mark.parametrize("how, waiting, victim, lines", [
     ("deadlock", 3, signal.SIGTERM, ["first's second lock", "second's lock"]),
     ("lost", 2, signal.SIGKILL, ["the wait"]),
@@ -124,8 +134,8 @@ def test_what_comes_before_the_first_thread_may_differ(weft, endings, crashed):
 def test_a_deadlock_comes_again_and_is_ended(weft, endings, how, waiting, victim, lines):
     """SIGKILL takes Weft too, so that log has no proper end."""
     path = weft.new_path()
-    with Job(weft.command(path, [endings, how, LATE_MS], "--order")) as job:
-        wanted = r"lock in second" if how == "deadlock" else r"lock in first"
+    with Job(weft.command(path, [endings, how, LATE], "--order")) as job:
+        wanted = r"lock in second" if how == "deadlock" else r"(?s)a join.*lock in first"
         wait_until(lambda: re.search(wanted, weft("replay", path, "--list").stdout), "the hang")
         os.killpg(job.pid, victim)
         job.wait()
@@ -176,6 +186,16 @@ def test_a_debugger_finds_the_program_before_the_chosen_event(weft, endings, cou
         pytest.skip("ptrace is denied here")
     assert "$1 = 999" in seen.stdout  # its first events are its start, a thread's and a join
     assert re.search(r"#\d+ .* in count .*\n#\d+ .* in main ", seen.stdout)
+
+
+def test_a_divergence_can_be_held_for_a_debugger(weft, endings, crashed):
+    command = [weft.binary, "replay", crashed.path, "--stop", "end"]
+    with Job([*command, "--", endings, "crash", 0, "try"]) as job:
+        wait_until(lambda: "kill -CONT" in job.stderr, "the stop")
+        pid = int(re.search(r"gdb -p (\d+)", job.stderr)[1])
+        wait_until(lambda: ") T" in open(f"/proc/{pid}/stat").read(), "the stopped process")
+        os.kill(pid, signal.SIGCONT)
+        assert job.wait().status == 2
 
 
 @pytest.mark.parametrize("words, complaint", [

@@ -19,6 +19,7 @@
 
 #define ORDER_SITE_CACHE 128
 #define ORDER_PAIR_CACHE 128
+#define ORDER_SLEEP_SITE_BITS 4
 
 struct order_thread {
     uint32_t index; // of its lane. This and the ring stay for the lane's next thread.
@@ -57,6 +58,8 @@ struct order_thread {
     int64_t deadline_ns;     // of its last timed wait on a condition
     uint64_t deadline_count; // and that wait's event
     int deadline_clock;
+    uint32_t sleep_calls[1 << ORDER_SLEEP_SITE_BITS];
+    uint64_t sleep_count; // the calls are those since the event of this count
 
     uint64_t openmp[96];       // for agent/order/openmp
     struct explorer *explorer; // NULL unless the run is explored

@@ -287,13 +287,31 @@ static void watch_ending(struct call *unused)
 ORDER_WATCHER(libc, __call_tls_dtors, "__call_tls_dtors", watch_ending);
 ORDER_WATCHER(libc, pthread_exit, "pthread_exit", watch_ending);
 
+// After pthread_exit in the main thread, the C library has whichever thread ends last call exit.
+// All the others are past their last hook then, so this one can take the recorded one's place.
+static void stand_in_for_last_thread(struct order_thread *thread)
+{
+    if (!thread->lane->is_ending || thread->caller == CALLS_ORDERED ||
+        order_peek(thread) != POINT_NONE)
+        return;
+    EACH_OWN_THREAD(other)
+    if (other->lane && other->lane->is_ending && order_peek(other) == POINT_EXIT) {
+        thread->lane->tid = atomic_exchange(&other->lane->tid, thread->lane->tid);
+        other->site = thread->site;
+        order_self = other;
+        return;
+    }
+}
+
 // An exit comes after all that the process's other threads had done by then.
 static void watch_exit(struct call *unused)
 {
     (void)unused;
-    struct order_thread *thread = order_self;
-    if (!is_own_thread(thread))
+    if (!is_own_thread(order_self))
         return;
+    if (order_replays())
+        stand_in_for_last_thread(order_self);
+    struct order_thread *thread = order_self;
     struct order_call call;
     order_begin_at(&call, thread, POINT_EXIT, thread->site);
     order_approach(&call);

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "monitor/order/keeper.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <unistd.h>
@@ -109,7 +110,8 @@ static void tell_thread(struct monitor *monitor, uint32_t index, enum lane_state
     } else if (state == LANE_WAITS && awaited) {
         WEFT_SCOPED(told_event_fini)
         struct told_event other = recorded_event(keeper, order_stamp_lane(awaited), awaited);
-        tell_more(monitor, "%s waits for event %s before %s", last.thread, other.name, call);
+        tell_more(monitor, "%s waits for %s%s before %s", last.thread,
+                  isdigit((unsigned char)*other.name) ? "event " : "", other.name, call);
         return;
     } else {
         tell_more(monitor, "%s %s %s", last.thread,

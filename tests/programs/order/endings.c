@@ -1,7 +1,8 @@
-// Ends badly if its second thread is the faster. Usage: endings HOW [FIRST-DELAY-MS] [DETOUR]
+// Ends badly if its second thread is the faster. Usage: endings HOW [FIRST-IS-LATE] [DETOUR]
 //
-// The delay stands for the luck of one run, so a replay without it must end in the same way.
+// Being late stands for the luck of one run, so a replay without it must end in the same way.
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,8 @@
 static pthread_mutex_t left = PTHREAD_MUTEX_INITIALIZER, right = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
 static const char *how, *detour;
-static int first_delay_ms, value, *volatile pointer = &value;
+static atomic_int first_has_left, second_has_won;
+static int first_is_late, value, *volatile pointer = &value;
 static volatile long turns;
 
 static int is(const char *text, const char *word)
@@ -18,17 +20,24 @@ static int is(const char *text, const char *word)
     return strcmp(text, word) == 0;
 }
 
+static void await_if_late(const atomic_int *flag)
+{
+    while (first_is_late && !*flag)
+        usleep(1000);
+}
+
 static void *first(void *unused)
 {
     if (is(how, "deadlock")) {
         pthread_mutex_lock(&left);
-        usleep(first_delay_ms * 1000);
+        first_has_left = 1;
+        await_if_late(&second_has_won);
         pthread_mutex_lock(&right); // first's second lock
         pthread_mutex_unlock(&right);
         pthread_mutex_unlock(&left);
         return unused;
     }
-    usleep(first_delay_ms * 1000);
+    await_if_late(&second_has_won);
     pthread_mutex_lock(&left); // first's lock
     if (is(how, "lost"))
         pthread_cond_wait(&condition, &left); // the wait
@@ -49,8 +58,11 @@ static void *second(void *unused)
         pthread_mutex_lock(&right); // the other lock
     if (is(detour, "exit"))
         exit(0);
-    if (is(how, "deadlock"))
+    if (is(how, "deadlock")) {
+        await_if_late(&first_has_left);
         pthread_mutex_lock(&right);
+        second_has_won = 1;
+    }
     pthread_mutex_lock(&left); // second's lock
     pointer = NULL;
     pthread_cond_signal(&condition);
@@ -72,7 +84,7 @@ __attribute__((noinline)) static void count(long limit)
 int main(int argc, char **argv)
 {
     how = argv[1];
-    first_delay_ms = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
+    first_is_late = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 0;
     detour = argc > 3 ? argv[3] : "";
     pthread_t threads[2];
     count(is(detour, "warm") ? 3 : 0);
@@ -84,6 +96,7 @@ int main(int argc, char **argv)
     }
     pthread_create(&threads[1], NULL, second, NULL);
     pthread_join(threads[1], NULL);
+    second_has_won = 1;
     pthread_join(threads[0], NULL);
     for (int letter; is(how, "copy") && (letter = getchar()) != EOF;)
         putchar(letter);
