@@ -70,6 +70,10 @@ def test_contention_is_found_with_its_fields_and_lines(weft, build, case):
         source = f"sharing/{case['source']}"
         assert both(row, "line") == sorted(line_of(source, f"// {mark}") for mark in case["lines"])
     assert {alarm["kind"] for alarm in alarms(recording)} <= {f"{case['sharing']}_sharing"}
+    for alarm in alarms(recording):
+        assert "at most" in alarm["text"]
+        if case["name"] in ("struct", "array"):
+            assert ("may save nothing" in alarm["text"]) == (case["name"] == "struct")
     if "crowded" not in recording.result.stderr and "ranks" not in case:
         assert row["evidence"] != "weak" and row["gain_s"] > 0
 

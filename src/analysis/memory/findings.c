@@ -151,14 +151,20 @@ static struct finding_row finding_about(struct report *report, const struct data
     const struct sharing_pair *pair = verdict->pairs.items;
     bool is_false = verdict->kind == SHARING_FALSE;
     double gain_s = fmin(row->gain_s, run_s);
+    const char *atomic = touch_word(TOUCH_ATOMIC);
+    bool is_plain = strcmp(pair->one.op, atomic) != 0 && strcmp(pair->other.op, atomic) != 0;
     return (struct finding_row){
         .kind = is_false ? "false_sharing" : "true_sharing",
         .function = pair->one.at.function,
         .text = report_printf(
-            report, "%s sharing of %s: %s. %s, the run would be up to %s shorter (%.0f%%).",
+            report,
+            "%s sharing of %s: %s. %s would save at most %s (%.0f%%), which is all the time "
+            "of these accesses%s.",
             is_false ? "False" : "True", row->name, pair->text,
-            is_false ? "With padding" : "With a copy for each", word_seconds(gain_s).text,
-            100 * gain_s / run_s),
+            is_false ? "Padding" : "A copy for each", word_seconds(gain_s).text,
+            100 * gain_s / run_s,
+            is_plain ? ", and may save nothing: a CPU can hide the misses of plain loads and stores"
+                     : ""),
         .evidence = report_printf(
             report,
             "%s threads spent about %s of CPU time on %s, and were seen to follow each other there "
