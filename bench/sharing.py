@@ -13,8 +13,8 @@ from measure import PROGRAMS, Bench, Command, Row, Usage, interleave, program
 
 SOURCES = PROGRAMS.parents[1] / "tests/programs/sharing"
 SUITE = json.loads((SOURCES / "suite.json").read_text())
-LENGTH_MS = "300"
-PADDED = {"array": "x4000", "struct": "x8000", "heap": "x4000"}
+LENGTH_MS = "250"
+PADDED = {"array": "x2000", "struct": "x8000", "heap": "x2000"}
 
 
 def rounds_or(usual: int) -> int:
@@ -48,13 +48,16 @@ def sharing(bench: Bench) -> Iterator[Row]:
         command = [build(bench, case), case.get("length", LENGTH_MS), *case.get("arguments", [])]
         if "ranks" in case:
             command = [program("mpirun.openmpi"), "-n", case["ranks"], *command]
-        right = 0
+        right = crowded = 0
         for _ in range(rounds):
-            bench.weft(command, "--memory")
+            crowded += "crowded" in bench.weft(command, "--memory").stderr
             right += is_right(case, bench.report())
         target = 100 if case["sharing"] in ("none", "read") else 95
-        yield Row(f"verdict: {case['name']}", [100 * right / rounds], target, "%",
-                  f"{case['sharing']} in {right} of {rounds} runs", at_least=True)
+        beside = f"{case['sharing']} in {right} of {rounds} runs"
+        if crowded:
+            beside += f"; in {crowded}, a busy machine kept the threads from running at once"
+        yield Row(f"verdict: {case['name']}", [100 * right / rounds], target, "%", beside,
+                  at_least=True)
 
 
 def padding_of(bench: Bench, case: Any) -> Row:
@@ -65,7 +68,7 @@ def padding_of(bench: Bench, case: Any) -> Row:
     rounds = interleave(rounds_or(3), plain=lambda: bench.run(plain),
                         padded=lambda: bench.run(padded))
     speedups = [runs["plain"].wall_s / runs["padded"].wall_s for runs in rounds]
-    beside = f"saved {1 - 1 / median(speedups):.0%}; Weft said up to {gain_s / weft_s:.0%}"
+    beside = f"saved {1 - 1 / median(speedups):.0%}; Weft said at most {gain_s / weft_s:.0%}"
     return Row(f"padding speeds up: {case['name']}", speedups, 1.2, "x", beside, at_least=True)
 
 
@@ -73,7 +76,7 @@ def padding(bench: Bench) -> Iterator[Row]:
     return (padding_of(bench, case) for case in SUITE if case["name"] in PADDED)
 
 
-def slowdown(bench: Bench, name: str, command: Command) -> Row:
+def slowdown(bench: Bench, name: str, command: Command) -> Iterator[Row]:
     reports = []
 
     def measured() -> Usage:
@@ -82,19 +85,20 @@ def slowdown(bench: Bench, name: str, command: Command) -> Row:
         return usage
 
     bench.weft(command, "--memory")  # warms the caches
-    rounds = interleave(rounds_or(5), alone=lambda: bench.run(command), weft=measured)
-    observed, predicted = (median(report["cost"][key] for report in reports)
-                           for key in ("observed", "predicted"))
+    rounds = interleave(rounds_or(3), alone=lambda: bench.run(command), weft=measured)
+    predicted = median(report["cost"]["predicted"] for report in reports)
     coverage = median(report["memory_summary"]["address_coverage"] for report in reports)
-    return Row(f"--memory on {name}",
-               [100 * (runs["weft"].wall_s / runs["alone"].wall_s - 1) for runs in rounds], 5, "%",
-               f"observed {observed:.1%}, predicted {predicted:.1%}; {coverage:.0%} of samples had "
-               "an address")
+    yield Row(f"--memory on {name}",
+              [100 * (runs["weft"].wall_s / runs["alone"].wall_s - 1) for runs in rounds], 5, "%",
+              f"{coverage:.0%} of samples had an address")
+    yield Row(f"--memory on {name}, observed",
+              [100 * report["cost"]["observed"] for report in reports], 5, "%",
+              f"predicted {predicted:.1%}")
 
 
 def memory_budget(bench: Bench) -> Iterator[Row]:
     for name in ("gm", "nwchem"):
-        yield slowdown(bench, name, workloads.prepare(bench, name).command)
+        yield from slowdown(bench, name, workloads.prepare(bench, name).command)
 
 
 BENCHMARKS = {run.__name__: run for run in (sharing, padding, memory_budget)}

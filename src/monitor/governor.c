@@ -13,6 +13,8 @@
 #define ALLOWANCE_SHARE 0.12
 #define MOST_SEARCH_CUT 0.5 // of the probes' share, which pays for the search's experiments
 #define RUN_SHARE 0.8       // what all costs together are steered to
+// --memory keeps its samples however deep the debt, so the rest is cut sooner and further.
+#define MEMORY_RUN_SHARE 0.65
 // More than this buys estimates little, and makes the cost itself less certain.
 #define MOST_TURNS_PACE 0.02
 #define MOST_ALLOWANCE_PACE 0.015
@@ -98,8 +100,9 @@ static void set_paces(const struct monitor *monitor, struct process *process)
     double cpus = fmax(process->ledger.busy_cpus, 1 / fmax((double)monitor->measured_count, 1));
     state->cpus = fmin(cpus, fmax(process->ledger.spread, 1));
     double budget = budget_of(monitor), scale = monitor->governor.throttle * state->cpus;
+    double least = monitor->options->memory.on ? LEAST_THROTTLE : LEAST_TURNS_THROTTLE;
     state->turns_pace = fmin(TURNS_SHARE * budget, MOST_TURNS_PACE) * state->cpus *
-                        fmax(monitor->governor.throttle, LEAST_TURNS_THROTTLE);
+                        fmax(monitor->governor.throttle, least);
     state->pace = (PROBE_SHARE + (process->probes.in_turns ? 0 : TURNS_SHARE)) * budget * scale;
     state->pace -= fmin(monitor->governor.search_cost * state->cpus, MOST_SEARCH_CUT * state->pace);
 }
@@ -243,8 +246,8 @@ static double look_gap_ns(const struct monitor *monitor)
 static double debt_at(const struct monitor *monitor, uint64_t now)
 {
     double delay = ledger_delay(&monitor->ledger);
-    return delay + ledger_start_delay(monitor) -
-           RUN_SHARE * budget_of(monitor) * ((double)now - delay);
+    double share = monitor->options->memory.on ? MEMORY_RUN_SHARE : RUN_SHARE;
+    return delay + ledger_start_delay(monitor) - share * budget_of(monitor) * ((double)now - delay);
 }
 
 void governor_set_budget(struct monitor *monitor, uint32_t budget_ppm)

@@ -133,6 +133,20 @@ def test_each_kind_of_memory_has_its_name_and_the_program_notices_nothing(weft, 
     assert "heap" not in recording.report
 
 
+@by_chance
+def test_symmetric_allocations_are_named_with_their_owner(weft, build):
+    program = compiled(build, "symmetric.c", compiler="oshcc")
+    recording = weft.run(["oshrun", "--mca", "memory", "^patcher", "-n", 2, program], "--memory",
+                         "--budget", "off", env=MPI_ENV)
+    assert recording.result.status == 0, recording.result.stderr
+    names = ["own"] if "no pointer" in recording.result.stdout else ["own", "next"]
+    for shift, name in enumerate(names):
+        row = row_of(recording, f"symmetric.c:{line_of('sharing/symmetric.c', f'// {name}')}\\)")
+        assert row["kind"] == "window"
+        assert ({(step["rank"], step["owner_rank"]) for step in row["histogram"]}
+                == {(rank, (rank + shift) % 2) for rank in range(2)})
+
+
 @pytest.mark.parametrize("watches", [
     {"grid.id": 1, "grid.cells[2],op=read": 1, "grid.cells[2],op=write": 2},
     {"grid.cells[2],in=inner": 1, "wide": 1},

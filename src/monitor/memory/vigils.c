@@ -15,7 +15,7 @@
 #define RING_BYTES_WANTED (32u << 10)
 #define LINE_WORDS (LINE_BYTES / WATCHPOINT_BYTES)
 #define MOST_USERS 6
-#define TRIES 4 // lines, until one is found that another thread can touch
+#define TRIES 4           // lines, until one is found that another thread can touch
 #define DEBT_THROTTLE 0.7 // below this, cold lines get no turns
 #define LEAST_TURN_NS MILLISECONDS
 #define USUAL_TURN_NS (10 * MILLISECONDS) // it ends at the first look after this
@@ -28,6 +28,10 @@
 #define EAGER_TURNS 3
 // Switching one on and closing it each interrupt the thread, as a sample does.
 #define SAMPLES_TO_SET 1.0
+// The monitor's own work, which delays the program where they compete for CPUs.
+#define HIT_EVENTS 30 // decoding, naming and comparing a hit, in plain events
+#define WAKE_NS 150e3 // for a look that only a turn wants
+#define LEAST_COMPETITION 0.1
 
 _Static_assert((FIRST_HITS + (WATCHPOINTS_MOST - 1) * OTHER_HITS) * sizeof(struct hit) <
                    RING_BYTES_WANTED,
@@ -53,9 +57,17 @@ bool vigil_has(struct monitor *monitor, const struct stream *stream)
     return watcher_of(&monitor->loads->vigil, stream->stack.thread);
 }
 
+static void charge_monitor(struct monitor *monitor, double ticks)
+{
+    monitor->loads->vigil.savings.ticks -=
+        ticks * fmax(monitor->ledger.competition, LEAST_COMPETITION);
+}
+
 void vigil_count_hit(struct monitor *monitor, const struct stream *stream)
 {
     struct vigil *vigil = &monitor->loads->vigil;
+    charge_monitor(monitor, HIT_EVENTS * monitor->governor.prices.monitor_ns *
+                                monitor->governor.ticks_per_ns);
     struct watcher *watcher = watcher_of(vigil, stream->stack.thread);
     if (watcher)
         watcher->ticks += watchpoints_hit_ticks(monitor);
@@ -88,7 +100,8 @@ void vigil_end(struct monitor *monitor)
     if (vigil->count)
         vigil->monitor_ticks +=
             (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) * governor->ticks_per_ns;
-    vigil->savings.ticks -= most + vigil->monitor_ticks * fmax(monitor->ledger.competition, 0.1);
+    vigil->savings.ticks -= most;
+    charge_monitor(monitor, vigil->monitor_ticks);
     vigil->monitor_ticks = 0;
     vigil->count = 0;
 }
@@ -267,11 +280,16 @@ uint64_t vigil_tend(struct monitor *monitor, uint64_t idle_ns)
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     bool was_due = vigil->due_ns && vigil->looked_ns >= vigil->due_ns;
     bool is_over = was_due || vigil->looked_ns > vigil->began_ns + USUAL_TURN_NS;
+    if (was_due && vigil->count)
+        charge_monitor(monitor, WAKE_NS * monitor->governor.ticks_per_ns);
     if (was_due || (is_over && vigil->count))
         vigil->due_ns = 0;
     if (is_over)
         vigil_end(monitor);
-    savings_fill(&vigil->savings, monitor, plan);
+    // A line's first turns tell the most, so later ones repay a debt faster than other clients do.
+    struct savings_plan cut = plan;
+    cut.share *= monitor->options->budget_ppm ? monitor->governor.throttle : 1;
+    savings_fill(&vigil->savings, monitor, cut);
     if (is_over && vigil->savings.ticks > 0 && idle_ns >= LEAST_TURN_NS &&
         watchpoints_most(monitor) && monitor->loads->streams.count > 1 &&
         !any_window_is_open(monitor)) {
