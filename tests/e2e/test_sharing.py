@@ -162,6 +162,14 @@ def test_watchpoints_count_every_access_of_every_thread(weft, build, watches):
     assert found == {watch: (3 * 200 * each, True) for watch, each in watches.items()}
 
 
+def test_a_trigger_that_is_never_seen_makes_no_exact_count(weft, build):
+    recording = weft.run([compiled(build, "watched.c"), 5], "--watch", "grid.id,in=iner",
+                         "--watch", "grid.id,stop=iner", "--budget", "off")
+    require_watchpoints(recording)
+    assert [(row["exact"], "never seen" in row["doubt"])
+            for row in recording.report["memory_watches"]] == [(False, True)] * 2
+
+
 def test_a_watch_says_why_it_is_not_exact(weft, build):
     recording = weft.run([compiled(build, "watched.c"), 60_000], "--watch", "grid.id",
                          "--watch", "large", "--watch", "grid.ib")

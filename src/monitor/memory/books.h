@@ -30,6 +30,7 @@ struct run_memory {
         const char *of_all, *of_loads;
     } doubts[MEMORY_MOST_WATCHES];
     VECTOR(struct region_triggers) regions; // by id
+    struct region_triggers met;             // by any region so far
     bool has_news;                          // for the watches' rows
 };
 

@@ -29,6 +29,14 @@ void watches_start(struct monitor *monitor)
         defs_add(&monitor->defs, DEFS_WATCH, &row);
 }
 
+static bool misses_a_trigger(const struct run_memory *run, uint32_t index)
+{
+    const struct watch_spec *spec = &run->specs[index];
+    return (*spec->inside && !(run->met.inside >> index & 1)) ||
+           (*spec->start && !(run->met.start >> index & 1)) ||
+           (*spec->stop && !(run->met.stop >> index & 1));
+}
+
 // A symmetric variable that is too large for watchpoints still has all its one-sided accesses.
 void watches_publish(struct monitor *monitor)
 {
@@ -38,6 +46,8 @@ void watches_publish(struct monitor *monitor)
         const char *of_loads =
             row->rma > row->samples && !row->hits ? NULL : run->doubts[i].of_loads;
         const char *why = run->doubts[i].of_all ? run->doubts[i].of_all : of_loads;
+        if (!why && row->found && misses_a_trigger(run, i))
+            why = "its trigger was never seen: not called, inlined or not probed";
         row->doubt = why ? why : "";
         defs_touch(&monitor->defs, DEFS_WATCH, i + 1);
     }
@@ -121,6 +131,12 @@ static struct region_triggers triggers_of(struct monitor *monitor, uint32_t regi
         known->inside |= names_region(&monitor->defs, run->specs[i].inside, region) << i;
         known->start |= names_region(&monitor->defs, run->specs[i].start, region) << i;
         known->stop |= names_region(&monitor->defs, run->specs[i].stop, region) << i;
+    }
+    if (!known->is_known && (known->inside | known->start | known->stop)) {
+        run->met.inside |= known->inside;
+        run->met.start |= known->start;
+        run->met.stop |= known->stop;
+        run->has_news = true;
     }
     known->is_known = true;
     return *known;
