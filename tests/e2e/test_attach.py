@@ -158,7 +158,7 @@ def outcomes(job):
 
 
 TIMED = ("epoll_wait", "sigtimedwait", "semtimedop", "nanosleep", "poll", "select")
-ENDLESS = ("read", "pause", "write", "writev", "recv")
+ENDLESS = ("read", "pause", "write", "writev", "sendmsg", "sendfile", "splice", "recv")
 
 
 @by_chance

@@ -4,6 +4,7 @@
 #include "protocol/x86_64/visit.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
@@ -160,6 +161,9 @@ static void leave_sequel(const struct target *target, struct user_regs_struct *r
     regs->rax = sequel.done + ((int64_t)regs->rax > 0 ? regs->rax : 0);
     regs->rsi = sequel.rsi;
     regs->rdx = sequel.rdx;
+    regs->r10 = sequel.r10;
+    regs->r8 = sequel.r8;
+    regs->r9 = sequel.r9;
     regs->eflags = sequel.flags;
     regs->rip = sequel.rip;
     regs->rsp += sizeof sequel;
@@ -210,25 +214,35 @@ static void shorten_timeout(const struct target *target, struct halted *thread,
     }
 }
 
-// Only there does a stop cut a transfer short. Going on after a short one for another reason just
-// meets that reason again.
-static bool may_block(const struct halted *thread)
+// The kind of file, or 0.
+static mode_t file_type(const struct halted *thread, uint64_t fd)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", thread->tid, (int)thread->regs.rdi);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", thread->tid, (int)fd);
     struct stat status;
-    return !stat(path, &status) && !S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode);
+    return stat(path, &status) ? 0 : status.st_mode & S_IFMT;
 }
 
-// Fills in the pieces that a writev has yet to move, and returns how many there are.
-static size_t find_rest(const struct target *target, const struct user_regs_struct *regs,
+// Only there does a stop cut a transfer short. Going on after a short one for another reason just
+// meets that reason again. But sendfile and splice give a pipe only what fits.
+static bool may_block(const struct halted *thread)
+{
+    const struct user_regs_struct *regs = &thread->regs;
+    mode_t type = file_type(thread, regs->orig_rax == SYS_splice ? regs->rdx : regs->rdi);
+    if (regs->orig_rax == SYS_splice || regs->orig_rax == SYS_sendfile)
+        return type == S_IFSOCK;
+    return type && type != S_IFREG && type != S_IFBLK;
+}
+
+// Fills in the pieces that have yet to be moved, and returns how many there are.
+static size_t find_rest(const struct target *target, uint64_t pieces_at, size_t pieces,
                         struct sequel *sequel)
 {
     size_t count = 0;
-    uint64_t skip = regs->rax;
+    uint64_t skip = sequel->done;
     struct iovec piece;
-    for (size_t i = 0; i < regs->rdx && i < IOV_MAX && count < SEQUEL_PIECES &&
-                       target_read(target, regs->rsi + i * sizeof piece, &piece, sizeof piece);
+    for (size_t i = 0; i < pieces && i < IOV_MAX && count < SEQUEL_PIECES &&
+                       target_read(target, pieces_at + i * sizeof piece, &piece, sizeof piece);
          i++) {
         if (piece.iov_len > skip)
             sequel->pieces[count++] =
@@ -251,24 +265,56 @@ static bool wants_all(const struct target *target, const struct halted *thread)
     return type == SOCK_STREAM;
 }
 
+static bool take_off(unsigned long long *bytes, uint64_t done)
+{
+    *bytes = done < *bytes ? *bytes - done : 0;
+    return *bytes;
+}
+
+// Changes the arguments to those for the rest of the transfer. False if there is none.
+static bool ask_for_rest(const struct target *target, const struct halted *thread,
+                         struct user_regs_struct *regs, struct sequel *sequel)
+{
+    uint64_t pieces_at = regs->rsp + offsetof(struct sequel, pieces);
+    struct msghdr whole = {0};
+    switch (regs->orig_rax) {
+    case SYS_write:
+    case SYS_sendto:
+    case SYS_recvfrom:
+        regs->rsi += sequel->done;
+        return take_off(&regs->rdx, sequel->done) &&
+               (regs->orig_rax != SYS_recvfrom || wants_all(target, thread));
+    case SYS_writev:
+        regs->rdx = find_rest(target, regs->rsi, regs->rdx, sequel);
+        regs->rsi = pieces_at;
+        return regs->rdx;
+    case SYS_sendmsg: // its control data went with the first part
+        target_read(target, regs->rsi, &whole, sizeof whole);
+        sequel->message.msg_iov = (struct iovec *)pieces_at;
+        sequel->message.msg_iovlen =
+            find_rest(target, (uintptr_t)whole.msg_iov, whole.msg_iovlen, sequel);
+        regs->rsi = regs->rsp + offsetof(struct sequel, message);
+        return sequel->message.msg_iovlen;
+    case SYS_sendfile:
+        return take_off(&regs->r10, sequel->done);
+    case SYS_splice: // which waits for the socket, but not for more to come into the pipe
+        regs->r9 |= SPLICE_F_NONBLOCK;
+        return take_off(&regs->r8, sequel->done);
+    default:
+        return false;
+    }
+}
+
 static void enter_sequel(const struct target *target, struct halted *thread)
 {
     struct user_regs_struct regs = thread->regs;
-    struct sequel sequel = {regs.rax, regs.rsi, regs.rdx, regs.eflags, .rip = regs.rip};
+    struct sequel sequel = {regs.rax, regs.rsi, regs.rdx,    regs.r10,
+                            regs.r8,  regs.r9,  regs.eflags, .rip = regs.rip};
     regs.rsp -= sizeof sequel;
-    if (regs.orig_rax == SYS_writev) {
-        regs.rdx = find_rest(target, &thread->regs, &sequel);
-        regs.rsi = regs.rsp + offsetof(struct sequel, pieces);
-    } else if (regs.orig_rax == SYS_write || regs.orig_rax == SYS_sendto ||
-               (regs.orig_rax == SYS_recvfrom && wants_all(target, thread))) {
-        regs.rdx = regs.rax < regs.rdx ? regs.rdx - regs.rax : 0;
-        regs.rsi += regs.rax;
-    } else {
-        return;
-    }
     regs.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
     regs.rip = find_sequel(target) + SYSCALL_BYTES;
-    if (regs.rdx && regs.rip != SYSCALL_BYTES && may_block(thread) &&
+    if (regs.rip != SYSCALL_BYTES && ask_for_rest(target, thread, &regs, &sequel) &&
+        may_block(thread) &&
         target_write(target, regs.rsp, &sequel, offsetof(struct sequel, red_zone)))
         thread->regs = regs;
 }

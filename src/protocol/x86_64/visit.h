@@ -34,8 +34,8 @@
 
 // A transfer that a stop cut short goes on at this symbol, with a struct sequel on the stack.
 #define SEQUEL_SYMBOL "weft_agent_sequel"
-#define SEQUEL_RETURN_AT 32
-#define SEQUEL_BYTES (40 + 16 * SEQUEL_PIECES + 128)
+#define SEQUEL_RETURN_AT 56
+#define SEQUEL_BYTES (120 + 16 * SEQUEL_PIECES + 128)
 #define SEQUEL_PIECES 16
 
 // A thread that waits here to be switched on holds nothing of the agent's.
@@ -47,6 +47,7 @@
 #ifndef __ASSEMBLER__
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -72,7 +73,8 @@ struct planted_thunk {
 };
 
 struct sequel {
-    uint64_t done, rsi, rdx, flags, rip;
+    uint64_t done, rsi, rdx, r10, r8, r9, flags, rip;
+    struct msghdr message;
     struct iovec pieces[SEQUEL_PIECES];
     uint8_t red_zone[128];
 };

@@ -5,6 +5,7 @@
 // Time-outs are TIMEOUT_MS from the environment.
 #define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,7 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/sem.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -103,11 +106,39 @@ APART long in_pause(void)
     return pause() && errno == EINTR ? 0 : -1;
 }
 
+enum way {
+    WRITE,
+    WRITEV,
+    SENDMSG,
+    SENDFILE,
+    SPLICE
+};
+
+static long send_pattern(enum way way, int out)
+{
+    struct iovec parts[] = {
+        {pattern, 1000}, {pattern + 1000, 99000}, {pattern + 100000, BYTES - 100000}};
+    if (way == WRITE || way == WRITEV)
+        return way == WRITEV ? writev(out, parts, 3) : write(out, pattern, BYTES);
+    if (way == SENDMSG)
+        return sendmsg(out, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, 0);
+    int source[2];
+    if (way == SENDFILE)
+        source[0] = source[1] = memfd_create("pattern", 0);
+    else if (pipe(source) || fcntl(source[1], F_SETPIPE_SZ, BYTES) < 0)
+        return -1;
+    if (write(source[1], pattern, BYTES) != BYTES)
+        return -1;
+    // Both ask for more than there is.
+    return way == SENDFILE ? sendfile(out, source[0], &(off_t){0}, BYTES + 1)
+                           : splice(source[0], NULL, out, NULL, BYTES + 1, 0);
+}
+
 // A child reads it all, but only after the bell. One call must move every byte.
-static long write_whole(int pieces)
+static long write_whole(enum way way)
 {
     int ends[2], status = -1;
-    if (pipe(ends))
+    if (way >= SENDMSG ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends))
         return -1;
     int child = fork();
     if (!child) {
@@ -116,20 +147,33 @@ static long write_whole(int pieces)
         _exit(fread(got, 1, BYTES, fdopen(ends[0], "r")) != BYTES ||
               memcmp(got, pattern, BYTES) != 0);
     }
-    struct iovec parts[] = {
-        {pattern, 1000}, {pattern + 1000, 99000}, {pattern + 100000, BYTES - 100000}};
-    long written = pieces ? writev(ends[1], parts, 3) : write(ends[1], pattern, BYTES);
+    long written = send_pattern(way, ends[1]);
     return written == BYTES && waitpid(child, &status, 0) == child && !status ? 0 : -1;
 }
 
 APART long in_write(void)
 {
-    return write_whole(0);
+    return write_whole(WRITE);
 }
 
 APART long in_writev(void)
 {
-    return write_whole(1);
+    return write_whole(WRITEV);
+}
+
+APART long in_sendmsg(void)
+{
+    return write_whole(SENDMSG);
+}
+
+APART long in_sendfile(void)
+{
+    return write_whole(SENDFILE);
+}
+
+APART long in_splice(void)
+{
+    return write_whole(SPLICE);
 }
 
 APART long in_recv(void)
@@ -161,6 +205,9 @@ static const struct call {
              {"pause", in_pause},
              {"write", in_write},
              {"writev", in_writev},
+             {"sendmsg", in_sendmsg},
+             {"sendfile", in_sendfile},
+             {"splice", in_splice},
              {"recv", in_recv}};
 
 APART void *block(void *name)

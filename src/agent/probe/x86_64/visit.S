@@ -118,10 +118,10 @@ weft_agent_sequel:
     add rax, rcx
     cmp rax, rcx
     cmovl rax, rcx
-    pop rsi
+    .irp register, rsi, rdx, r10, r8, r9
+    pop \register
     .cfi_adjust_cfa_offset -8
-    pop rdx
-    .cfi_adjust_cfa_offset -8
+    .endr
     popfq
     .cfi_adjust_cfa_offset -8
     ret SEQUEL_BYTES - SEQUEL_RETURN_AT - 8
