@@ -25,6 +25,15 @@ enum door_state {
     DOOR_CLEAN,   // and all code is as it was
 };
 
+// The low bits of a thread's exchange_frame (agent/caller.h), if the monitor found it in that call.
+// The mark lasts until the thread's first event, which at the latest is the call's return.
+#define DOOR_FOUND_FRAME 2
+
+static inline bool door_is_found_frame(uint64_t frame)
+{
+    return frame % sizeof frame == DOOR_FOUND_FRAME;
+}
+
 // Addresses in the agent.
 struct door {
     _Atomic uint32_t state, image_limit;

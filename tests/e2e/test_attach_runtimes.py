@@ -119,6 +119,17 @@ def test_hot_messages_from_fortran_are_paired_under_a_budget(weft, build, librar
     assert pairs and {send.function for send, _ in pairs} <= {"ring", "MAIN__", "main"}
 
 
+def test_what_mpi_calls_inside_an_open_call_is_not_the_programs(weft, build):
+    command = launch("openmpi", 2, build("late/waiting.c", compiler="mpicc.openmpi"))
+    with running(weft, ["env", "OMPI_MCA_mpi_yield_when_idle=1", *command]) as job:
+        attach(weft, job.pid)
+        with attached(weft, job.pid, *OFF) as recording:
+            (weft.folder / "stop").touch()
+            job.wait_for_output("yielded")
+    assert recording.function("MPI_Recv")["already_open"] == 1
+    assert (recording.calls("sched_yield"), recording.calls("poll")) == (7, 0)
+
+
 def spans(recording, model):
     """How many windows of the model have each set of offsets accessed."""
     return collections.Counter(

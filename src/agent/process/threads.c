@@ -10,6 +10,7 @@
 #include "agent/process/exec.h"
 #include "agent/process/modules.h"
 #include "agent/ring.h"
+#include "protocol/attach.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -168,6 +169,8 @@ static bool begin_thread(struct agent_thread *thread, uint64_t cycles)
 
 bool thread_join(uint64_t cycles)
 {
+    if (door_is_found_frame(exchange_frame))
+        exchange_frame = 0;
     // A vfork child would take the place of its parent's thread, which has yet to join.
     if (!link_join(0) || (link_state.attachment && link_state.own->pid != SYSCALL(getpid)))
         return false;

@@ -169,12 +169,13 @@ static void choose_calls(struct found *found, struct found_thread *thread)
         vector_push(&thread->calls, wrapped);
 }
 
-static void plant_thunk(struct found *found, const struct walk_frame *frame)
+// Whether the call's return will be seen.
+static bool plant_thunk(struct found *found, const struct walk_frame *frame)
 {
     const struct target *target = found->target;
     const struct agent_place *place = &target->place;
     if (frame->returns_to_thunk || !target_module_at(target, frame->return_address))
-        return;
+        return frame->returns_to_thunk;
     uint32_t index = (uint32_t)map_get(&found->thunks, frame->return_address);
     if (!index) {
         index = (uint32_t)target_word(target, target->door.thunks_used);
@@ -182,11 +183,24 @@ static void plant_thunk(struct found *found, const struct walk_frame *frame)
             !target_write(target, target->door.thunks_used, &(uint32_t){index + 1}, sizeof index) ||
             !target_write(target, place->slots + (uint64_t)index * place->stride,
                           &frame->return_address, sizeof frame->return_address))
-            return;
+            return false;
         map_put(&found->thunks, frame->return_address, index);
     }
     uint64_t thunk = place->thunks + (uint64_t)index * place->stride + THUNK_RETURN_AT;
-    target_write(target, frame->slot, &thunk, sizeof thunk);
+    return target_write(target, frame->slot, &thunk, sizeof thunk);
+}
+
+// What a communication runtime calls in there is its own business, as it is inside a wrapper. One
+// of an earlier recording may still be saying so.
+static void mark_exchange(const struct target *target, const struct found_thread *thread,
+                          uint64_t frame)
+{
+    uint64_t base = thread->halted.regs.fs_base, at = base + target->door.exchange_frame_at;
+    if (!base || target_word(target, base) != base)
+        return;
+    uint64_t before = target_word(target, at);
+    if (door_is_found_frame(before) || (frame && before <= 1))
+        target_write(target, at, &(uint64_t){frame ? frame | DOOR_FOUND_FRAME : 0}, sizeof frame);
 }
 
 static bool has_communication(const struct found *found)
@@ -285,8 +299,14 @@ void found_prepare(struct found *found)
         prepare_state(found->target, thread);
         if (!thread->is_helper && found->process->def && !is_idle_worker(found, thread))
             choose_calls(found, thread);
-        VECTOR_EACH (call, &thread->calls)
-            plant_thunk(found, &thread->walk.frames.items[call->frame]);
+        uint64_t exchange_frame = 0;
+        VECTOR_EACH (call, &thread->calls) {
+            const struct walk_frame *frame = &thread->walk.frames.items[call->frame];
+            if (plant_thunk(found, frame) && !call->function &&
+                model_communicates(found->target->monitor->apis.items[call->api].model))
+                exchange_frame = frame->slot;
+        }
+        mark_exchange(found->target, thread, exchange_frame);
     }
 }
 
