@@ -31,12 +31,35 @@ static int find_other_monitor(const struct target *target)
                  FUTEX_TID_MASK);
 }
 
+// Such a thread has work of an earlier monitor's in hand.
+static bool is_in_agent(const struct target *target, const struct halted *thread)
+{
+    uint64_t pc = thread->regs.rip;
+    return visit_is_at(target, pc) || (target_module_at(target, pc) == target->agent &&
+                                       pc - target_symbol(target->agent, NAP_SYMBOL) >= NAP_BYTES);
+}
+
+// Joining resets the agent's tables, so no thread may still be using them. With the link closed,
+// none starts to.
+static enum step await_stragglers(struct target *target, struct weft_error *err)
+{
+    struct halt halt = {.target = target};
+    enum step step = halt_all(&halt, err);
+    VECTOR_EACH (thread, &halt.threads)
+        if (step == STEP_DONE && is_in_agent(target, thread))
+            step = step_again(err, "its thread %d stays in Weft's agent", thread->tid);
+    halt_release(&halt);
+    return step;
+}
+
 static enum step clear_up(struct entry *entry, struct weft_error *err)
 {
     struct target *target = &entry->target;
     int other = find_other_monitor(target);
-    if (!other)
-        return leave_code(target, err);
+    if (!other) {
+        enum step step = leave_code(target, err);
+        return step == STEP_DONE ? await_stragglers(target, err) : step;
+    }
     uint64_t session = target_word(target, target->door.session);
     if ((uint8_t)target_word(target, session + offsetof(struct session, began_paused)))
         entry->paused_session = session;
@@ -149,17 +172,7 @@ static bool settle_modules(struct entry *entry, const struct process *process,
                         sizeof latecomers);
 }
 
-// Such a thread has work of an earlier monitor's in hand.
-static bool is_in_agent(const struct patchwork *work, const struct halted *thread)
-{
-    const struct target *target = work->target;
-    uint64_t pc = thread->regs.rip;
-    return patchwork_is_in_cell(work, pc) || visit_is_at(target, pc) ||
-           (target_module_at(target, pc) == target->agent &&
-            pc - target_symbol(target->agent, NAP_SYMBOL) >= NAP_BYTES);
-}
-
-// The same for one that is in a call from an earlier visit, or in a signal handler above a cell.
+// Whether it is in a call from an earlier visit, or in a signal handler above a cell.
 static bool is_under_way(const struct patchwork *work, const struct found_thread *thread)
 {
     const struct walk_frame *last = vector_last(&thread->walk.frames); // none has unwind rules
@@ -178,7 +191,7 @@ static enum step patch(struct entry *entry, struct halt *halt, const struct patc
         return step_again(&entry->trouble, "it keeps loading and unloading libraries");
     }
     VECTOR_EACH (thread, &halt->threads)
-        if (is_in_agent(work, thread))
+        if (is_in_agent(target, thread) || patchwork_is_in_cell(work, thread->regs.rip))
             return step_again(&entry->trouble, "its thread %d stays in Weft's agent", thread->tid);
     bool is_known = found_walk(found, halt);
     VECTOR_EACH (thread, &found->threads)

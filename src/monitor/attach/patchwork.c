@@ -15,6 +15,7 @@
 #define MAX_TABLE_ROWS (1u << 24)
 #define MAX_MOVED_BYTES 256 // from a poke to the last instruction that moves with it
 #define JUMP_BYTES 5
+#define SHORT_JUMP_BYTES 2
 #define SHARE_BYTES (1u << 20) // that are worth a thread
 #define CALL_OPCODE 0xe8
 #define PAGE_IS_IN_USE (UINT64_C(3) << 62) // in /proc/PID/pagemap: present, or swapped out
@@ -80,13 +81,42 @@ void patchwork_fini(struct patchwork *work)
 // Returns its bytes as they are now, or NULL.
 static uint8_t *add_span(struct patchwork *work, uint64_t dynamic, uint64_t start, uint64_t end)
 {
-    struct span span = {start, dynamic, work->bytes.count, end - start};
+    struct span span = {start, dynamic, work->bytes.count, end - start, TURN_USUAL};
     vector_reserve(&work->bytes, span.at + span.size);
     if (!target_read(work->target, start, work->bytes.items + span.at, span.size))
         return NULL;
     work->bytes.count += span.size;
     vector_push(&work->spans, span);
     return work->bytes.items + span.at;
+}
+
+// On the way in. A short jump comes after its island, and a branch is led away from a function's
+// first bytes before they change.
+static enum turn turn_of(const struct poke *poke)
+{
+    uint64_t page = poke->address / PAGE_BYTES, end = poke->address + poke->size;
+    int32_t distance;
+    memcpy(&distance, poke->before, sizeof distance);
+    if (poke->size == sizeof distance && (end + distance) / PAGE_BYTES != page)
+        return TURN_EARLY;
+    return poke->size == SHORT_JUMP_BYTES && (end + (int8_t)poke->after[1]) / PAGE_BYTES != page
+               ? TURN_LATE
+               : TURN_USUAL;
+}
+
+static void plan_own_turns(struct patchwork *work, const struct patched_module *module)
+{
+    for (const struct poke *poke = module->pokes; poke < module->pokes + module->image.poke_count;
+         poke++) {
+        enum turn turn = turn_of(poke);
+        uint8_t *bytes = turn == TURN_USUAL ? NULL
+                                            : add_span(work, module->image.dynamic, poke->address,
+                                                       poke->address + poke->size);
+        if (!bytes)
+            continue;
+        memcpy(bytes, work->goes_in ? poke->after : poke->before, poke->size);
+        vector_last(&work->spans)->turn = work->goes_in ? turn : -turn;
+    }
 }
 
 static enum patch_outcome plan_module(struct patchwork *work, const struct patched_module *module)
@@ -104,8 +134,10 @@ static enum patch_outcome plan_module(struct patchwork *work, const struct patch
                 memcmp(bytes + (pokes[i].address - start), pokes[i].before, pokes[i].size) != 0)
                 return PATCH_MISMATCH;
         for (size_t i = first; i < end; i++)
-            memcpy(bytes + (pokes[i].address - start), pokes[i].after, pokes[i].size);
+            if (turn_of(&pokes[i]) != TURN_LATE)
+                memcpy(bytes + (pokes[i].address - start), pokes[i].after, pokes[i].size);
     }
+    plan_own_turns(work, module);
     return PATCH_DONE;
 }
 
@@ -132,17 +164,29 @@ void patchwork_plan_in(struct patchwork *work, struct target *target)
     }
 }
 
+// What is loaded later is listed after the loader and the C library.
+static bool came_with_program(const struct target *target, uint64_t dynamic)
+{
+    VECTOR_EACH (module, &target->modules)
+        if (module->dynamic == dynamic)
+            return module <= target->loader || module <= target->libc;
+    return false;
+}
+
 // Writes back the byte that is there.
 void patchwork_copy_pages(const struct patchwork *work)
 {
     uint64_t last = 0;
-    VECTOR_EACH (module, &work->modules)
+    VECTOR_EACH (module, &work->modules) {
+        if (!came_with_program(work->target, module->image.dynamic))
+            continue;
         for (const struct poke *poke = module->pokes;
              poke < module->pokes + module->image.poke_count; poke++)
             if (poke->address / PAGE_BYTES != last) {
                 target_write(work->target, poke->address, poke->before, 1);
                 last = poke->address / PAGE_BYTES;
             }
+    }
 }
 
 struct map patchwork_read_claimed(const struct target *target)
@@ -200,7 +244,8 @@ static void plan_page_out(struct patchwork *work, const struct map *claimed, uin
         struct poke_table pokes = pokes_of(module);
         for (size_t i = count_below(&pokes, page - POKE_MAX_BYTES);
              i < pokes.count && pokes.items[i].address < page + PAGE_BYTES; i++)
-            for (size_t k = 0; k < pokes.items[i].size; k++)
+            for (size_t k = 0; k < pokes.items[i].size && turn_of(&pokes.items[i]) != TURN_EARLY;
+                 k++)
                 if (pokes.items[i].address + k - page < PAGE_BYTES) {
                     wanted[pokes.items[i].address + k - page] = pokes.items[i].before[k];
                     dynamic = module->image.dynamic;
@@ -225,7 +270,7 @@ static void plan_page_out(struct patchwork *work, const struct map *claimed, uin
         return;
     vector_push(&work->spans,
                 (struct span){page + first, dynamic || !module ? dynamic : module->dynamic,
-                              work->bytes.count, end - first});
+                              work->bytes.count, end - first, TURN_USUAL});
     buffer_append(&work->bytes, wanted + first, end - first);
 }
 
@@ -248,6 +293,8 @@ void patchwork_plan_out(struct patchwork *work, struct target *target)
             if (!is_known || (pages[i] & PAGE_IS_IN_USE && !(pages[i] & PAGE_IS_THE_FILES)))
                 plan_page_out(work, &work->claimed, mapping->start + i * PAGE_BYTES);
     }
+    VECTOR_EACH (module, &work->modules)
+        plan_own_turns(work, module);
 }
 
 // The place in the stubs that stands for the instruction, if it has moved.
@@ -302,6 +349,7 @@ struct writing {
     const struct patchwork *work;
     const struct loader_view *loader;
     size_t shares;
+    enum turn turn;
 };
 
 static void write_share(void *state, size_t share)
@@ -310,11 +358,17 @@ static void write_share(void *state, size_t share)
     const struct patchwork *work = writing->work;
     uint64_t checked = 0;
     VECTOR_EACH (span, &work->spans) {
-        if (span->at * writing->shares / work->bytes.count != share ||
+        if (span->turn != writing->turn ||
+            span->at * writing->shares / work->bytes.count != share ||
             (span->dynamic != checked && !is_listed(writing->loader, span->dynamic)))
             continue;
         checked = span->dynamic;
-        target_write(work->target, span->address, work->bytes.items + span->at, span->size);
+        // The kernel copies a page's worth at a time, and those pieces must not part a jump.
+        const uint8_t *bytes = work->bytes.items + span->at;
+        size_t head = span->size > PAGE_BYTES ? -span->address % PAGE_BYTES : 0;
+        if (head)
+            target_write(work->target, span->address, bytes, head);
+        target_write(work->target, span->address + head, bytes + head, span->size - head);
     }
 }
 
@@ -323,9 +377,11 @@ void patchwork_write(const struct patchwork *work, struct halt *halt,
 {
     VECTOR_EACH (thread, &halt->threads)
         move_thread(work, thread);
+    write_share(&(struct writing){work, loader, 1, TURN_EARLY}, 0);
     // The program's CPUs are free just now.
-    struct writing writing = {work, loader, work->bytes.count / SHARE_BYTES + 1};
+    struct writing writing = {work, loader, work->bytes.count / SHARE_BYTES + 1, TURN_USUAL};
     parallel_run(writing.shares, write_share, &writing);
+    write_share(&(struct writing){work, loader, 1, TURN_LATE}, 0);
 }
 
 uint64_t patchwork_origin(const struct target *target, uint64_t pc)

@@ -10,9 +10,18 @@ struct patched_module {
     enum patch_outcome failure; // why its pokes are left out, if they are
 };
 
+// A monitor that is killed stops writing at the end of a page, and the threads run on. So a poke
+// that works with one on another page has a turn of its own.
+enum turn {
+    TURN_EARLY = -1,
+    TURN_USUAL,
+    TURN_LATE,
+};
+
 struct span {
     uint64_t address, dynamic; // the latter is its module's
     size_t at, size;           // in `bytes`
+    enum turn turn;
 };
 
 struct patchwork {
@@ -25,7 +34,8 @@ struct patchwork {
 };
 
 void patchwork_plan_in(struct patchwork *work, struct target *target);
-// Gives the process its own copy of those pages, which would otherwise take most of the stop.
+// Gives the process its own copy of those pages, which would otherwise take most of the stop. It
+// runs meanwhile, so modules that it could unload are left out.
 void patchwork_copy_pages(const struct patchwork *work);
 // The door is no longer in use, and the code lock is free.
 void patchwork_plan_out(struct patchwork *work, struct target *target);
