@@ -22,7 +22,7 @@ def shortened(bench: Bench, name: str) -> Command:
     if "numbers" in command:
         numbers = (bench.folder / "numbers").read_bytes()
         (bench.folder / "fewer-numbers").write_bytes(numbers[: len(numbers) * 2 // 5])
-    return [word for given in command for word in SHORTER.get(str(given), [given])]
+    return [word for given in map(str, command) for word in SHORTER.get(given, [given])]
 
 
 def replay(bench: Bench, command: Command) -> Usage:

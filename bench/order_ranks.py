@@ -143,7 +143,7 @@ def speed(bench: Bench, name: str) -> Iterator[Row]:
               [each["replay"].wall_s / each["alone"].wall_s for each in rounds], 2, "x")
 
 
-def order_lammps(bench: Bench) -> Iterator[Row]:
+def order_lammps_mpi(bench: Bench) -> Iterator[Row]:
     return speed(bench, "lammps-mpi")
 
 
@@ -153,4 +153,4 @@ def order_nwchem(bench: Bench) -> Iterator[Row]:
 
 BENCHMARKS = {run.__name__.replace("_", "-"): run
               for run in (replay_messages, replay_windows, replay_hybrid, replay_shmem,
-                          explore_threads, explore_ranks, order_lammps, order_nwchem)}
+                          explore_threads, explore_ranks, order_lammps_mpi, order_nwchem)}
