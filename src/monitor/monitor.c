@@ -237,6 +237,7 @@ static int move_to_background(struct monitor *monitor)
         VECTOR_EACH (stream, &(*process)->streams)
             sampler_end_thread(monitor, &(*stream)->sampler);
     loads_before_fork(monitor);
+    stances_before_fork(monitor);
     int pid = fork();
     if (!pid) {
         setsid();

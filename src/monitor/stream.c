@@ -595,13 +595,19 @@ static void apply_deferred(struct monitor *monitor, struct stream *stream, uint6
     stream->read_ahead = copy;
 }
 
-void stream_report_stuck_call(struct monitor *monitor, struct stream *stream)
+bool stream_is_all_read(const struct stream *stream)
 {
     const struct ring_cursor *cursor = &stream->ring->cursors[stream->block];
+    if (!cursor->busy) // it has made no call since it was found
+        return true;
+    return !cursor->next &&
+           RING_BLOCK_BYTES + cursor->offset == (int64_t)stream->slot * RAW_SLOT_BYTES;
+}
+
+void stream_report_stuck_call(struct monitor *monitor, struct stream *stream)
+{
     uint64_t now = clock_ticks(monitor->clock);
-    bool all_read = !cursor->next &&
-                    RING_BLOCK_BYTES + cursor->offset == (int64_t)stream->slot * RAW_SLOT_BYTES;
-    if (all_read && now > STUCK_TICKS)
+    if (stream_is_all_read(stream) && now > STUCK_TICKS)
         apply_deferred(monitor, stream, now - STUCK_TICKS);
 }
 

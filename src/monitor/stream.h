@@ -17,6 +17,9 @@ struct stream_bounds {
 // Returns true if it stopped at an event that must wait its turn, at stream->next_time.
 bool stream_read(struct monitor *monitor, struct stream *stream, struct stream_bounds bounds);
 
+// Whether the thread has written nothing since its ring was last read.
+bool stream_is_all_read(const struct stream *stream);
+
 // Shows a deferred call that has lasted long, so that a deadlock is on disk while it lasts.
 void stream_report_stuck_call(struct monitor *monitor, struct stream *stream);
 

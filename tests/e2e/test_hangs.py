@@ -80,6 +80,14 @@ def test_a_wait_that_will_end_is_no_deadlock(hung, scene, last):
                for row in report["stances"])
 
 
+def test_a_thread_that_is_awake_in_its_call_is_not_stuck(weft, threads):
+    with running(weft, [threads, "roused"], "--exclude", "on_signal") as live:
+        report = live.until(lambda report: [row["state"] for row in report.get("stances", [])
+                                            if row.get("call") == "pthread_cond_wait"]
+                            == ["running"], "the handler")
+    assert report["standstill"]["deadlock"] == "none"
+
+
 @pytest.mark.parametrize("options", [("--budget", "off"), ("--profile-only",)], ids=" ".join)
 def test_the_cycle_outlasts_the_job(weft, threads, options):
     with running(weft, [threads, "mutex"], *options) as live:
@@ -106,7 +114,11 @@ def test_threads_that_hung_before_weft_came(weft, threads, scene):
     with Job([threads, scene]) as program:
         program.wait_for_output("ready")
         with Job([weft.binary, "attach", "-q", "-o", weft.folder / "rec", program.pid]) as job:
-            assert_thread_cycle(Live(weft, job, weft.folder), scene)
+            live = Live(weft, job, weft.folder)
+            assert_thread_cycle(live, scene)
+            job.process.send_signal(signal.SIGINT)
+            job.wait()
+    assert cycles_of(live.recording.report) == [at_lines("threads.c", THREAD_CYCLES[scene])]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

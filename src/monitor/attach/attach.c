@@ -189,6 +189,7 @@ bool attach_leave_all(struct monitor *monitor, void (*serve)(struct monitor *, v
     VECTOR_EACH (entry, &monitor->attach.entries)
         if ((*entry)->stage < ENTRY_IN)
             entry_give_up(monitor, *entry);
+    stances_freeze(monitor);
     departures all = {0};
     bool is_clean = true;
     struct session *session = monitor->shared.session;

@@ -77,11 +77,22 @@ bool outside_is_dying(const struct stream *stream)
            procfs_stat_field(tid, PROCFS_FLAGS) & (KERNEL_EXITING | KERNEL_SIGNALED);
 }
 
+static bool has_state(const struct buffer *stat, const char *letters)
+{
+    const char *name_end = strrchr((char *)stat->items, ')');
+    return name_end && name_end[1] && name_end[2] && strchr(letters, name_end[2]);
+}
+
 bool outside_is_stopped(const struct process *process)
 {
     WEFT_SCOPED(buffer_fini) struct buffer text = procfs_read(process->pid, "stat");
-    const char *name_end = strrchr((char *)text.items, ')');
-    return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+    return has_state(&text, "Tt");
+}
+
+bool outside_is_awake(const struct stream *stream)
+{
+    WEFT_SCOPED(buffer_fini) struct buffer text = thread_file(stream, "stat");
+    return has_state(&text, "RDTt");
 }
 
 struct step {

@@ -30,6 +30,8 @@ struct system_call outside_system_call(const struct stream *stream);
 uint64_t outside_switches(const struct stream *stream);
 bool outside_is_dying(const struct stream *stream);
 bool outside_is_stopped(const struct process *process);
+// False if it sleeps until it is woken, and if that cannot be told.
+bool outside_is_awake(const struct stream *stream);
 
 struct trail_start {
     struct frame_registers registers; // a pc of 0 says that `sp` points at a return address

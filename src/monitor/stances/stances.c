@@ -178,6 +178,60 @@ static void set_due(const struct monitor *monitor, struct thread_stance *stance,
                       : now + whole_number(fmin(age / 2, ticks_of(monitor, MOST_GAP_NS)));
 }
 
+static bool is_seen_waiting(const struct thread_stance *stance)
+{
+    return stance->is_examined &&
+           (stance->row.state == STANCE_WAITING || stance->row.state == STANCE_POLLING);
+}
+
+static bool is_frozen(const struct monitor *monitor)
+{
+    return monitor->stances.due == UINT64_MAX;
+}
+
+static void doubt_wait(struct thread_stance *stance)
+{
+    stance->row.state = STANCE_RUNNING;
+    stance->row.flags |= STANCE_STALE;
+    stance->ties.count = 0;
+}
+
+// A hook speaks only when its call returns, which on a busy machine can be long after the wake-up.
+static bool has_been_woken(const struct monitor *monitor, const struct stream *stream)
+{
+    const struct thread_stance *stance = &stream->stance;
+    const struct def_stance *row = &stance->row;
+    if (!row->region)
+        return stance->was_blocked &&
+               (outside_is_awake(stream) || outside_switches(stream) != stance->switches);
+    bool sleeps = is_c_library(monitor, (uint32_t)row->region) && !NAME_HAS(row->call, "spin");
+    return (sleeps && outside_is_awake(stream)) || !stream_is_all_read(stream);
+}
+
+static void confirm_wait(const struct monitor *monitor, struct stream *stream)
+{
+    struct thread_stance *stance = &stream->stance;
+    if (is_seen_waiting(stance) && !communicates(stance) && has_been_woken(monitor, stream) &&
+        !outside_is_dying(stream))
+        doubt_wait(stance);
+}
+
+// Each row is from a moment of its own, so the last thread to wait may have woken one of the
+// others. While any thread goes on by itself, no deadlock rests on that.
+static void confirm_standstill(const struct monitor *monitor, struct process *process)
+{
+    VECTOR_EACH (stream, &process->streams) {
+        const struct thread_stance *stance = &(*stream)->stance;
+        bool depends = stance->row.state == STANCE_IDLE ||
+                       (is_seen_waiting(stance) && !(stance->row.flags & STANCE_TIMED));
+        if ((*stream)->tid && !(*stream)->ending && !(depends && stays(monitor, *stream)))
+            return;
+    }
+    VECTOR_EACH (stream, &process->streams)
+        if ((*stream)->tid)
+            confirm_wait(monitor, *stream);
+}
+
 static void look_at(struct monitor *monitor, struct stream *stream)
 {
     struct thread_stance *stance = &stream->stance;
@@ -195,6 +249,7 @@ static void look_at(struct monitor *monitor, struct stream *stream)
         row->state != STANCE_RUNNING)
         return;
     stance->switches = switches;
+    bool has_waited = is_seen_waiting(stance);
     stream_report_stuck_call(monitor, stream);
     struct system_call call = outside_system_call(stream);
     if (call.is_blocked)
@@ -204,6 +259,10 @@ static void look_at(struct monitor *monitor, struct stream *stream)
     else if (row->state != STANCE_RUNNING && stance->was_blocked && !stance->is_veiled)
         examine(monitor, stream, &call, NULL, true);
     stance->was_blocked = call.is_blocked;
+    // A process that is being killed stands still wherever it was, and that can take long.
+    if (!has_waited && is_seen_waiting(stance) && outside_is_dying(stream))
+        doubt_wait(stance);
+    confirm_wait(monitor, stream); // or one that has just got its lock would wait for itself
     // With no budget every hook is in, and would have told.
     if (!call.is_blocked && !row->region && !stance->glimpse.page &&
         (monitor->options->budget_ppm || stream->process->is_late))
@@ -261,6 +320,7 @@ static void look_at_process(struct monitor *monitor, struct process *process, ui
     double most_ns =
         is_still ? STILL_WORK_NS
                  : fmax(LOOK_SHARE * monitor->options->budget_ppm / 1e6 * LOOK_NS, LEAST_WORK_NS);
+    bool has_changed = false;
     VECTOR_EACH (stream, &process->streams) {
         struct thread_stance *stance = &(*stream)->stance;
         if (!(*stream)->tid || !stance->is_still || now < stance->due ||
@@ -268,9 +328,13 @@ static void look_at_process(struct monitor *monitor, struct process *process, ui
             continue;
         if ((double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns) > most_ns)
             break;
+        struct def_stance before = stance->is_examined ? stance->row : (struct def_stance){0};
         look_at(monitor, *stream);
         set_due(monitor, stance, now);
+        has_changed |= before.state != stance->row.state || before.since != stance->row.since;
     }
+    if (has_changed) // now, for it may be killed before the rows are next stored
+        confirm_standstill(monitor, process);
     look_for_news(monitor, process, now);
 }
 
@@ -321,6 +385,19 @@ static struct def_stance moving_stance(struct monitor *monitor, struct stream *s
     return row;
 }
 
+// Then the wait is in no cycle, and a crowd behind one lock need not be examined again.
+static bool holder_goes_on(const struct process *process, const struct thread_stance *waiter)
+{
+    VECTOR_EACH (stream, &process->streams) {
+        const struct thread_stance *stance = &(*stream)->stance;
+        if ((*stream)->tid && (*stream)->stack.thread == waiter->ties.items[0].thread)
+            return waiter->ties.count == 1 && !process->tasks.all.count &&
+                   (!stance->is_examined || stance->row.state == STANCE_RUNNING ||
+                    stance->row.state == STANCE_IO || stance->row.state == STANCE_SLEEPING);
+    }
+    return false;
+}
+
 static void add_process(struct monitor *monitor, struct process *process, struct stance_rows *rows)
 {
     uint64_t now = clock_ticks(monitor->clock);
@@ -333,7 +410,8 @@ static void add_process(struct monitor *monitor, struct process *process, struct
             continue;
         bool holds = stays(monitor, stream);
         // So that all the holders in a cycle were seen at one moment.
-        if (holds && !process->is_gone && has_tie(stance, TIE_LOCK))
+        if (holds && !process->is_gone && !is_frozen(monitor) && has_tie(stance, TIE_LOCK) &&
+            !holder_goes_on(process, stance))
             look_at(monitor, stream);
         is_still &= holds;
         any_still |= holds;
@@ -344,7 +422,7 @@ static void add_process(struct monitor *monitor, struct process *process, struct
         }
     }
     size_t threads = rows->stances.count - first;
-    if (any_still && !process->is_gone) {
+    if (any_still && !process->is_gone && !is_frozen(monitor)) {
         process->is_stopped = outside_is_stopped(process);
         process->has_strangers = procfs_stat_field(process->pid, PROCFS_THREADS) > (long)threads;
     }
@@ -382,9 +460,13 @@ void stances_report(struct monitor *monitor)
 {
     struct stance_rows *rows = &monitor->stances.kept;
     size_t stances = rows->stances.count, ties = rows->ties.count;
-    VECTOR_EACH (process, &monitor->living)
-        if (is_watched(*process))
-            add_process(monitor, *process, rows);
+    VECTOR_EACH (process, &monitor->living) {
+        if (!is_watched(*process))
+            continue;
+        if (!is_frozen(monitor))
+            confirm_standstill(monitor, *process);
+        add_process(monitor, *process, rows);
+    }
     store(&monitor->defs, DEFS_STANCE, rows->stances.items, rows->stances.count);
     store(&monitor->defs, DEFS_TIE, rows->ties.items, rows->ties.count);
     rows->stances.count = stances;
@@ -404,7 +486,10 @@ void stances_end_process(struct monitor *monitor, struct process *process, enum 
         if (!stream->tid || stays(monitor, stream))
             continue;
         stream_report_stuck_call(monitor, stream);
-        follow_progress(monitor, stream, stream->stack.time);
+        // The time since its last event may all have gone on the process's end.
+        follow_progress(monitor, stream,
+                        is_seen_waiting(&stream->stance) ? stream->stack.time
+                                                         : clock_ticks(monitor->clock));
         stream->stance.is_veiled = stream->stance.is_examined = false;
         struct system_call call = outside_system_call(stream);
         examine(monitor, stream, &call, NULL, true);
@@ -419,6 +504,19 @@ void stances_end_process(struct monitor *monitor, struct process *process, enum 
         kept->stances.count = stances;
         kept->ties.count = ties;
     }
+}
+
+void stances_freeze(struct monitor *monitor)
+{
+    stances_report(monitor);
+    monitor->stances.due = UINT64_MAX;
+}
+
+void stances_before_fork(struct monitor *monitor)
+{
+    VECTOR_EACH (process, &monitor->living)
+        VECTOR_EACH (stream, &(*process)->streams)
+            glimpse_end(&(*stream)->stance);
 }
 
 void stances_end_thread(struct thread_stance *stance)

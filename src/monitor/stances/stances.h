@@ -71,4 +71,7 @@ void stances_report(struct monitor *monitor);
 // Keeps the last stances of a process that did not succeed. Its threads have yet to be ended.
 void stances_end_process(struct monitor *monitor, struct process *process, enum run_ending ending,
                          int status);
+// Takes a last look, before Weft itself stops and wakes the threads in order to leave them.
+void stances_freeze(struct monitor *monitor);
+void stances_before_fork(struct monitor *monitor);
 void stances_end_thread(struct thread_stance *stance);

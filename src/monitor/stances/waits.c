@@ -378,12 +378,23 @@ static void follow_trail(struct scene *scene, const struct timer_sample *sample)
         scene->trail.frame = trail_of_regions(scene->monitor, open, site);
 }
 
-// A loop of polls that has gone on up to now has no open call.
+static bool works_between_polls(const struct ring *ring)
+{
+    for (size_t i = 0; i < ring->loop.count && i < POLLING_SUMS; i++) {
+        const struct call_sum *sum = &ring->call_sums[ring->loop.sums[i] % CALL_SUMS];
+        if (sum->spins < sum->calls / 2)
+            return true;
+    }
+    return false;
+}
+
+// A loop of polls that has gone on up to now has no open call. It waits if it spins or sleeps.
 static uint32_t polled_region(const struct scene *scene)
 {
     const struct ring *ring = scene->stream->ring;
     uint64_t ended = clock_ticks_at(scene->monitor->clock, ring->loop.ended);
-    return ring->loop.count && ended > scene->stance->still_since
+    return ring->loop.count && ended > scene->stance->still_since &&
+                   (scene->call->is_blocked || !works_between_polls(ring))
                ? region_of_call(scene, ring->call_sums[ring->loop.sums[0] % CALL_SUMS].key)
                : 0;
 }

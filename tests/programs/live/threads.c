@@ -2,6 +2,7 @@
 #include "hang.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 
 static pthread_mutex_t left = PTHREAD_MUTEX_INITIALIZER, right = PTHREAD_MUTEX_INITIALIZER;
@@ -112,6 +113,31 @@ static void *patient(void *unused)
     return unused;
 }
 
+static void on_signal(int signal)
+{
+    for (volatile int forever = signal; forever;)
+        continue;
+}
+
+// It is awake inside its call, like a thread that has been woken and has yet to get a CPU.
+static void *roused(void *unused)
+{
+    signal(SIGALRM, on_signal);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    ualarm(400000, 0);
+    pthread_mutex_lock(&right);
+    pthread_cond_wait(&filled, &right);
+    return unused;
+}
+
+static void *bystander(void *unused)
+{
+    pthread_barrier_wait(&meeting);
+    return unused;
+}
+
 static const struct {
     const char *name;
     void *(*first)(void *), *(*second)(void *);
@@ -120,7 +146,7 @@ static const struct {
     {"reader", reader, late_writer}, {"join", taker, NULL},
     {"condition", consumer, taker},  {"barrier", early, taker},
     {"orphan", taker, quitter},      {"asleep", taker, sleeper},
-    {"timed", forwards, patient},
+    {"timed", forwards, patient},    {"roused", roused, bystander},
 };
 
 int main(int argc, char **argv)
@@ -141,6 +167,10 @@ int main(int argc, char **argv)
     }
     pthread_barrier_destroy(&meeting);
     pthread_barrier_init(&meeting, NULL, 2);
+    sigset_t alarms;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarms, NULL);
     pthread_t first, second;
     pthread_create(&first, NULL, scenes[scene].first, NULL);
     if (scenes[scene].second) {
