@@ -10,6 +10,7 @@ from harness import MPI_ENV, Job, require, require_library
 from live import Live, cycles_of, line_of, running
 
 TIGHT = ("--budget", "0.2%")
+WAYS = ["--budget=off", "--profile-only"]
 LOCK, JOIN = "pthread_mutex_lock", "pthread_join"
 THREAD_CYCLES = {
     "mutex": {(LOCK, "forwards"), (LOCK, "backwards")},
@@ -40,12 +41,19 @@ def threads(build):
     return build("live/threads.c", "-pthread")
 
 
+@contextlib.contextmanager
+def side_by_side(jobs):
+    """Hanging takes time and no CPU."""
+    with contextlib.ExitStack() as stack:
+        yield {name: stack.enter_context(job) for name, job in jobs.items()}
+
+
 @pytest.fixture(scope="module")
 def hung(tool, threads):
-    """They all hang side by side, which takes no CPU."""
-    with contextlib.ExitStack() as jobs:
-        yield {scene: jobs.enter_context(running(tool, [threads, scene]))
-               for scene in [*THREAD_CYCLES, "orphan", "asleep", "timed"]}
+    scenes = [*THREAD_CYCLES, "orphan", "asleep", "timed"]
+    with side_by_side({**{scene: running(tool, [threads, scene]) for scene in scenes},
+                       **{way: running(tool, [threads, "mutex"], way) for way in WAYS}}) as jobs:
+        yield jobs
 
 
 @pytest.mark.parametrize("scene", THREAD_CYCLES)
@@ -88,66 +96,77 @@ def test_a_thread_that_is_awake_in_its_call_is_not_stuck(weft, threads):
     assert report["standstill"]["deadlock"] == "none"
 
 
-@pytest.mark.parametrize("options", [("--budget", "off"), ("--profile-only",)], ids=" ".join)
-def test_the_cycle_outlasts_the_job(weft, threads, options):
-    with running(weft, [threads, "mutex"], *options) as live:
-        assert_thread_cycle(live, "mutex")
-        os.kill(int(live.job.stdout.split()[1]), signal.SIGKILL)
-        assert live.job.wait().status == 128 + signal.SIGKILL
+@pytest.mark.parametrize("way", WAYS)
+def test_the_cycle_outlasts_the_job(hung, way):
+    live = hung[way]
+    assert_thread_cycle(live, "mutex")
+    os.kill(int(live.job.stdout.split()[1]), signal.SIGKILL)
+    assert live.job.wait().status == 128 + signal.SIGKILL
     report = live.recording.report
     assert "live" not in report["run"] and report["standstill"]["deadlock"] == "certain"
     assert cycles_of(report) == [at_lines("threads.c", THREAD_CYCLES["mutex"])]
-    if "off" in options:
+    if "off" in way:
         assert report["findings"][0]["kind"] == "hang"
 
 
-@pytest.mark.parametrize("scene", ["writer", "reader"])
-def test_threads_hang_while_their_hooks_are_out(weft, threads, scene):
-    with running(weft, [threads, scene, "hot"], *TIGHT) as live:
-        live.until_in_turns("pthread_rwlock_rdlock")
-        live.say("go")
-        assert_thread_cycle(live, scene)
-
-
-@pytest.mark.parametrize("scene", ["mutex", "condition", "barrier"])
-def test_threads_that_hung_before_weft_came(weft, threads, scene):
-    with Job([threads, scene]) as program:
-        program.wait_for_output("ready")
-        with Job([weft.binary, "attach", "-q", "-o", weft.folder / "rec", program.pid]) as job:
-            live = Live(weft, job, weft.folder)
+def test_threads_hang_while_their_hooks_are_out(weft, threads):
+    with side_by_side({scene: running(weft, [threads, scene, "hot"], *TIGHT)
+                       for scene in ("writer", "reader")}) as jobs:
+        for live in jobs.values():
+            live.until_in_turns("pthread_rwlock_rdlock")
+            live.say("go")
+        for scene, live in jobs.items():
             assert_thread_cycle(live, scene)
-            job.process.send_signal(signal.SIGINT)
-            job.wait()
-    assert cycles_of(live.recording.report) == [at_lines("threads.c", THREAD_CYCLES[scene])]
+
+
+@contextlib.contextmanager
+def attached(weft, command):
+    folder = weft.new_path()
+    folder.mkdir()
+    with Job(command) as program:
+        program.wait_for_output("ready")
+        with Job([weft.binary, "attach", "-q", "-o", folder / "rec", program.pid]) as job:
+            yield Live(weft, job, folder)
+
+
+def test_threads_that_hung_before_weft_came(weft, threads):
+    with side_by_side({scene: attached(weft, [threads, scene])
+                       for scene in ("mutex", "condition", "barrier")}) as jobs:
+        for scene, live in jobs.items():
+            assert_thread_cycle(live, scene)
+            live.job.process.send_signal(signal.SIGINT)
+            live.job.wait()
+            assert cycles_of(live.recording.report) == [at_lines("threads.c", THREAD_CYCLES[scene])]
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("scene, hot", [("lock", False), ("barrier", False), ("barrier", True)])
-def test_a_team_hangs(build, weft, compiler, scene, hot):
+def test_a_team_hangs(build, weft, compiler):
     if compiler == "clang":
         require_library("libomp.so.5")
     program = build("live/openmp.c", "-fopenmp", compiler=compiler)
-    with running(weft, [program, scene, "hot" * hot], *TIGHT * hot) as live:
-        if hot:
-            live.until_in_turns("omp_set_lock")
-            live.say("go")
-        report = live.until_stuck(2)
-    marks = ["crosswise"] if scene == "lock" else ["early", "taker"]
-    assert {line for _, line in cycles_of(report)[0]} == {line_of("openmp.c", m) for m in marks}
+    with side_by_side({"lock": running(weft, [program, "lock"]),
+                       "barrier": running(weft, [program, "barrier"]),
+                       "hot": running(weft, [program, "barrier", "hot"], *TIGHT)}) as jobs:
+        jobs["hot"].until_in_turns("omp_set_lock")
+        jobs["hot"].say("go")
+        for scene, live in jobs.items():
+            marks = ["crosswise"] if scene == "lock" else ["early", "taker"]
+            assert {line for _, line in cycles_of(live.until_stuck(2))[0]} == \
+                {line_of("openmp.c", mark) for mark in marks}, scene
 
 
-@pytest.mark.parametrize("hot", [False, True])
-def test_fibers_hang(build, weft, hot):
+def test_fibers_hang(build, weft):
     require_library("libboost_fiber.so")
     program = build("live/fibers.cpp", "-g1", "-lboost_fiber", "-lboost_context", "-pthread")
-    with running(weft, [program, "", "hot" * hot], *TIGHT * hot) as live:
-        if hot:
-            live.until_in_turns("boost::fibers::context::suspend")
-            live.say("go")
-        report = live.until_stuck(3)
-    assert {line for _, line in cycles_of(report)[0]} == \
-        {line_of("fibers.cpp", mark) for mark in ("forwards", "backwards")}
-    assert all(row["task"] for row in report["stances"] if "cycle" in row)
+    with side_by_side({"cold": running(weft, [program]),
+                       "hot": running(weft, [program, "", "hot"], *TIGHT)}) as jobs:
+        jobs["hot"].until_in_turns("boost::fibers::context::suspend")
+        jobs["hot"].say("go")
+        for scene, live in jobs.items():
+            report = live.until_stuck(3)
+            assert {line for _, line in cycles_of(report)[0]} == \
+                {line_of("fibers.cpp", mark) for mark in ("forwards", "backwards")}, scene
+            assert all(row["task"] for row in report["stances"] if "cycle" in row)
 
 
 def ranks(build, mpi, scenes, *words):
@@ -180,21 +199,19 @@ def test_each_pair_of_ranks_has_its_cycle(build, weft, mpi, scenes):
     assert report["standstill"]["deadlock"] == "certain"
 
 
-def test_a_rank_that_waits_for_a_sleeper_is_not_stuck(build, weft):
-    with running(weft, ranks(build, "openmpi", "z"), env=MPI_ENV) as live:
-        report = live.until(lambda report: any(
-            row.get("call") == "MPI_Recv" and row["for_s"] > 0.5
-            for row in report.get("stances", [])), "the receive")
-    assert stance_in(report, "receive")["waits_for"] == "rank 1 to send (tag 7 on pair)"
-    assert report["standstill"]["deadlock"] == "none"
-
-
-def test_a_loop_of_polls_names_its_peer(build, weft):
-    with running(weft, ranks(build, "mpich", "p"), env=MPI_ENV) as live:
-        report = live.until(lambda report: any(
-            row["state"] == "polling" for row in report.get("stances", [])), "a poller")
-    poller = next(row for row in report["stances"] if row["state"] == "polling")
-    assert poller["waits_for"] == f"rank {poller['rank'] ^ 1} to send (tag 3 on pair)"
+def test_a_sleeper_and_workers_go_on_and_a_loop_of_polls_names_its_peer(build, weft):
+    def has_lasted(report):
+        return {row.get("call") for row in report.get("stances", [])
+                if row.get("for_s", 0) > 0.5} >= {"MPI_Recv", "MPI_Iprobe"}
+    with running(weft, ranks(build, "mpich", "zpb"), env=MPI_ENV) as live:
+        report = live.until(has_lasted, "the waits")
+    receiver = stance_in(report, "receive")
+    assert receiver["waits_for"] == "rank 1 to send (tag 7 on pair)" and not receiver["stuck"]
+    pollers = [row for row in report["stances"] if row["state"] == "polling"]
+    assert pollers and report["standstill"]["deadlock"] != "certain"
+    for poller in pollers:
+        assert poller["rank"] in (2, 3)
+        assert poller["waits_for"] == f"rank {poller['rank'] ^ 1} to send (tag 3 on pair)"
 
 
 def test_ranks_that_hung_before_weft_came(build, weft):

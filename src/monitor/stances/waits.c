@@ -14,6 +14,8 @@
 #define BARRIER_TO_ROUND 4
 #define MUTEX_CONTENDED 2
 
+#define LEAST_POLLED_SHARE 0.1 // of a loop that only waits; much of the rest is its hooks' time
+
 struct scene {
     struct monitor *monitor;
     struct stream *stream;
@@ -380,12 +382,10 @@ static void follow_trail(struct scene *scene, const struct timer_sample *sample)
 
 static bool works_between_polls(const struct ring *ring)
 {
-    for (size_t i = 0; i < ring->loop.count && i < POLLING_SUMS; i++) {
-        const struct call_sum *sum = &ring->call_sums[ring->loop.sums[i] % CALL_SUMS];
-        if (sum->spins < sum->calls / 2)
-            return true;
-    }
-    return false;
+    uint64_t polled = 0;
+    for (size_t i = 0; i < ring->loop.count && i < POLLING_SUMS; i++)
+        polled += ring->call_sums[ring->loop.sums[i] % CALL_SUMS].cycles;
+    return (double)polled < LEAST_POLLED_SHARE * (double)(ring->loop.ended - ring->loop.began);
 }
 
 // A loop of polls that has gone on up to now has no open call. It waits if it spins or sleeps.

@@ -33,10 +33,20 @@ SEPARATE void wait_all(void)
     MPI_Waitall(2, requests, statuses); // waits: wait_all
 }
 
+// It naps, since a long time off the CPU inside a poll would end the loop for Weft.
 SEPARATE void poll_for_ever(void)
 {
-    for (int has_come = 0; !has_come;)
+    for (int has_come = 0; !has_come; usleep(20000))
         MPI_Iprobe(other, 3, pair, &has_come, MPI_STATUS_IGNORE); // waits: poll_for_ever
+}
+
+SEPARATE void work_and_poll(void)
+{
+    for (int has_come = 0; !has_come;) {
+        for (volatile int i = 0; i < 20000; i++)
+            continue;
+        MPI_Iprobe(other, 3, pair, &has_come, MPI_STATUS_IGNORE);
+    }
 }
 
 SEPARATE void meet(void)
@@ -104,6 +114,8 @@ int main(int argc, char **argv)
         send();
     else if (scene == 'p')
         poll_for_ever();
+    else if (scene == 'b')
+        work_and_poll();
     else if (scene == 'w')
         wait_all();
     else if (scene == 'l')
