@@ -5,6 +5,7 @@
 #include "format/traffic.h"
 
 #include <math.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #define SMALL_IO_BYTES 4096 // exclusive
@@ -30,6 +31,20 @@ struct watched_thread *observe_thread(struct stream *stream)
 double observe_load(const struct stream *stream)
 {
     return 1 / (1 - fmin(stream->sampler.wait_share, MOST_WAIT_SHARE));
+}
+
+bool observe_is_sampled(struct search *search, const struct stream *stream)
+{
+    if (stream->sampler.period_ns || !stream->sampler.is_sparing)
+        return stream->sampler.period_ns;
+    if (!search->has_tried_timer) {
+        struct perf_event_attr event = {
+            .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK, .disabled = 1};
+        WEFT_SCOPED(descriptor_drop) int fd = perf_open(event, (uint32_t)gettid());
+        search->has_timer = fd >= 0;
+        search->has_tried_timer = true;
+    }
+    return search->has_timer;
 }
 
 struct observation observation_at(struct monitor *monitor, enum cause cause,
@@ -189,7 +204,7 @@ static void advance(struct monitor *monitor, struct stream *stream, uint64_t tim
         return;
     }
     thread->running += ticks;
-    if (!stream->sampler.period_ns &&
+    if (!observe_is_sampled(monitor->search, stream) &&
         (thread->unwitnessed += ticks) > WITNESS_NS * monitor->governor.ticks_per_ns)
         witness_traced(monitor, stream);
 }

@@ -100,7 +100,8 @@ static void book_running(struct monitor *monitor, struct stream *stream, double 
         book_at(monitor, stream, &nowhere, SIGHTING_UNPLACED, running);
         thread->unplaced += running;
         // Time that is given up on lowers the share of every function.
-        double most_ns = stream->sampler.period_ns ? MOST_BETWEEN_SPELLS_NS : MOST_UNPLACED_NS;
+        double most_ns =
+            observe_is_sampled(monitor->search, stream) ? MOST_BETWEEN_SPELLS_NS : MOST_UNPLACED_NS;
         if (lives && thread->unplaced < most_ns * monitor->governor.ticks_per_ns)
             return;
         book_at(monitor, stream, &nowhere, SIGHTING_PLACED, thread->unplaced);

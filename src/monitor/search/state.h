@@ -125,6 +125,7 @@ struct search {
     struct observations evidence, idle_evidence; // the second is of threads that only stand by
     uint64_t active_at;
     bool is_all_idle;
+    bool has_tried_timer, has_timer;
     double slice_ticks, mean_slice; // as wanted, and as the looks have made it
     size_t next_peek;
     uint64_t peeked_at;
@@ -174,6 +175,8 @@ uint32_t foci_extend_path(struct monitor *monitor, uint32_t path, uint32_t regio
 struct watched_thread *observe_thread(struct stream *stream);
 // How many times longer its work takes for its waits for a CPU.
 double observe_load(const struct stream *stream);
+// Whether it has timer samples, or is saving up for its first spell of them.
+bool observe_is_sampled(struct search *search, const struct stream *stream);
 void observe_book(struct stream *stream, const struct observation *seen);
 struct observation observation_at(struct monitor *monitor, enum cause cause,
                                   struct code_place place);
