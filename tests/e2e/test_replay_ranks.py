@@ -9,7 +9,8 @@ import cluster
 from harness import MPI_ENV, execute, require, require_library
 
 # Open MPI's default component for windows crashes in a compare-and-swap over shared memory.
-ENV = {**MPI_ENV, "OMPI_MCA_osc": "sm,pt2pt"}
+# Naming the one for messages saves a third of each launch.
+ENV = {**MPI_ENV, "OMPI_MCA_osc": "sm,pt2pt", "OMPI_MCA_pml": "ob1"}
 MPIS = ("openmpi", "mpich")
 
 
@@ -60,6 +61,12 @@ def test_locks_and_atomics_of_windows_repeat(build, weft, mpi):
     names = ["locks", "tickets", "swaps", "accumulates", "exposure"]
     names += ["fences"] * (mpi == "openmpi")  # MPICH puts those atomics off
     check_repeats(weft, launch(mpi, with_mpi(build, mpi, "windows"), *names, ranks=2), len(names))
+
+
+def test_locks_that_the_library_puts_off_do_not_hang_the_program(build, weft):
+    command = launch("openmpi", with_mpi(build, "openmpi", "put_off"))
+    recording = record(weft, command, {**ENV, "OMPI_MCA_osc": "pt2pt"})
+    assert "stopped waiting" in str(recording.report["notes"])
 
 
 def test_threads_that_call_at_once_repeat(build, weft):
@@ -123,7 +130,7 @@ def test_wildcards_hold_across_hosts_and_atomics_are_checked(build, weft):
         def run(verb, program, scene):
             command = [*hosts.launcher("openmpi", 2, 1), with_mpi(build, "openmpi", program), scene]
             return execute(hosts.on_near([weft.binary, *verb, "--", *command]), cwd=weft.folder,
-                           env={**hosts.env, "OMPI_MCA_osc": "pt2pt"})
+                           env={**hosts.env, "OMPI_MCA_osc": "pt2pt", "OMPI_MCA_pml": "ob1"})
 
         first = run(["run", "--order", "-q", "-o", "messages"], "messages", "any")
         assert first.status == 0 and run(["replay", "messages"], "messages", "any") == first
