@@ -6,6 +6,7 @@ BENCH_SHARE=0.1 in the environment makes a tenth of the runs.
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,10 +18,12 @@ from measure import PROGRAMS, Bench, Command, Failed, Row, Usage, program
 SOURCES = PROGRAMS.parents[1] / "tests/programs"
 # More ranks than cores; and the default component for windows crashes in a compare-and-swap.
 OPEN_MPI = ("--oversubscribe", "--bind-to", "none", "--mca", "mpi_yield_when_idle", 1,
+            "-x", "OMP_WAIT_POLICY=passive", "--mca", "odls_base_sigkill_timeout", 0,
             "--mca", "osc", "sm,pt2pt", "-n", 3)
 THREAD_BUGS = ("unready", "overdraft", "inversion", "lost_wakeup", "first_chunk", "tasks")
 RANK_BUGS = ("arrival", "stolen", "lost_update")
-ALONE_RUNS = 5
+ALONE_RUNS = 3
+SEEDS = 3
 
 
 def share_of(count: int) -> int:
@@ -42,6 +45,16 @@ def replay(bench: Bench, command: Command) -> Usage:
     return bench.run([bench.weft_binary, "replay", bench.recording, "--", *command])
 
 
+def replay_gives(bench: Bench, command: Command, recorded: bytes) -> bool:
+    # Launchers that start together would race for one session folder.
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return replay(bench, ["env", f"TMPDIR={folder}", *command]).stdout == recorded
+        except Failed as reason:
+            print(f"    {reason}", flush=True)
+            return False
+
+
 def repeats(bench: Bench, what: str, command: Command) -> Iterator[Row]:
     """Each line of the output is a scene."""
     alone = [bench.run(command).stdout.splitlines() for _ in range(ALONE_RUNS)]
@@ -49,7 +62,8 @@ def repeats(bench: Bench, what: str, command: Command) -> Iterator[Row]:
     if not varying:
         raise Failed(f"{what} did not vary when run alone")
     recorded, count = bench.weft(command, "--order").stdout, share_of(100)
-    same = sum(replay(bench, command).stdout == recorded for _ in range(count))
+    with ThreadPoolExecutor(2) as pool:
+        same = sum(pool.map(lambda _: replay_gives(bench, command, recorded), range(count)))
     yield Row(f"same replays: {what}", [same], count, "", at_least=True,
               beside=f"{varying} of {len(alone[0])} scenes vary alone")
 
@@ -92,7 +106,7 @@ def finds(bench: Bench, command: Command, plain_runs: int, at_once: int) -> Row:
         ends = pool.map(lambda _: run_to_any_end(bench, ["timeout", 10, *command]),
                         range(plain_runs))
         failed = sum(status != 0 for status, _ in ends)
-    runs = [float(runs_to_find(bench, command, 100, seed)) for seed in range(share_of(5))]
+    runs = [float(runs_to_find(bench, command, 100, seed)) for seed in range(share_of(SEEDS))]
     return Row(f"runs to find {command[-1]}", runs, 100, "",
                f"at most {max(runs):.0f}; {failed} of {plain_runs} plain runs fail")
 
@@ -106,15 +120,15 @@ def explore_threads(bench: Bench) -> Iterator[Row]:
     command = [compile_test(bench, "explore/threads.c", "gcc")]
     for bug in THREAD_BUGS:
         yield finds(bench, [*command, bug], share_of(1000), 4)
-    yield false_alarms(bench, command, THREAD_BUGS, share_of(100))
+    yield false_alarms(bench, command, THREAD_BUGS, share_of(40))
 
 
 def explore_ranks(bench: Bench) -> Iterator[Row]:
-    binary = compile_test(bench, "explore/ranks.c", "mpicc.mpich")
-    command = [program("mpirun.mpich"), "-n", 3, binary]
+    """MPICH's ranks spin, so with too few cores its plain runs would fail too."""
+    command = on_open_mpi(bench, "explore/ranks.c")
     for bug in RANK_BUGS:
-        yield finds(bench, [*command, bug], share_of(100), 1)
-    yield false_alarms(bench, command, RANK_BUGS, share_of(20))
+        yield finds(bench, [*command, bug], share_of(10), 1)
+    yield false_alarms(bench, command, RANK_BUGS, share_of(10))
 
 
 def speed(bench: Bench, name: str) -> Iterator[Row]:

@@ -11,7 +11,9 @@ import pytest
 
 from harness import MPI_ENV, Job, require, wait_until
 
-ENV = {**MPI_ENV, "OMP_WAIT_POLICY": "passive"}
+# Open MPI then starts and ends sooner, and its windows need no help from their target.
+ENV = {**MPI_ENV, "OMP_WAIT_POLICY": "passive", "OMPI_MCA_pml": "ob1", "OMPI_MCA_osc": "sm",
+       "OMPI_MCA_odls_base_sigkill_timeout": "0"}
 
 
 @pytest.fixture
@@ -19,10 +21,9 @@ def threads(build):
     return build("explore/threads.c", "-fopenmp")
 
 
-@pytest.fixture
-def ranks(build):
-    require("mpirun.mpich")
-    return ["mpirun.mpich", "-n", 3, build("explore/ranks.c", compiler="mpicc.mpich")]
+def ranks(build, mpi):
+    require(f"mpirun.{mpi}")
+    return [f"mpirun.{mpi}", "-n", 3, build("explore/ranks.c", compiler=f"mpicc.{mpi}")]
 
 
 def explore(weft, command, *options, **job_options):
@@ -57,9 +58,10 @@ def test_a_deadlock_is_detected_and_repeats(weft, threads):
     assert "has repeated a deadlock" in replay_as_told(weft, result).stderr
 
 
-@pytest.mark.parametrize("bug, words", [("arrival", "misfiled"), ("lost_update", "was lost")])
-def test_a_bug_among_ranks_is_found_and_repeats(weft, ranks, bug, words):
-    result = explore(weft, [*ranks, bug])
+@pytest.mark.parametrize("mpi, bug, depth, words", [("mpich", "arrival", 1, "misfiled"),
+                                                    ("openmpi", "lost_update", 2, "was lost")])
+def test_a_bug_among_ranks_is_found_and_repeats(build, weft, mpi, bug, depth, words):
+    result = explore(weft, [*ranks(build, mpi), bug], "--depth", depth)
     assert result.status == 1 and words in result.stderr
     assert words in replay_as_told(weft, result).stderr
 
