@@ -58,10 +58,11 @@ def test_a_deadlock_is_detected_and_repeats(weft, threads):
     assert "has repeated a deadlock" in replay_as_told(weft, result).stderr
 
 
-@pytest.mark.parametrize("mpi, bug, depth, words", [("mpich", "arrival", 1, "misfiled"),
-                                                    ("openmpi", "lost_update", 2, "was lost")])
-def test_a_bug_among_ranks_is_found_and_repeats(build, weft, mpi, bug, depth, words):
-    result = explore(weft, [*ranks(build, mpi), bug], "--depth", depth)
+@pytest.mark.parametrize("mpi, bug, words", [("mpich", "arrival", "misfiled"),
+                                             ("openmpi", "last_store", "overwritten")])
+def test_a_bug_among_ranks_is_found_and_repeats(build, weft, mpi, bug, words):
+    """A seed does not fix the priorities of ranks, so these are bugs that every other run finds."""
+    result = explore(weft, [*ranks(build, mpi), bug], "--depth", 1)
     assert result.status == 1 and words in result.stderr
     assert words in replay_as_told(weft, result).stderr
 

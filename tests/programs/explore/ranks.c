@@ -49,16 +49,38 @@ static void stolen(void)
         receive(receive(MPI_ANY_SOURCE) == 2 && is_fixed ? 1 : 2);
 }
 
-// Two ranks each add one to a counter, with a fetch and a store.
-static void lost_update(void)
+static long *open_counter(MPI_Win *window)
 {
-    long *counter, value, one = 1;
-    MPI_Win window;
-    MPI_Win_allocate(sizeof *counter, 1, MPI_INFO_NULL, WORLD, &counter, &window);
+    long *counter;
+    MPI_Win_allocate(sizeof *counter, 1, MPI_INFO_NULL, WORLD, &counter, window);
     *counter = 0;
     MPI_Barrier(WORLD);
     if (rank == 2)
         start_late();
+    return counter;
+}
+
+// The last to store is taken for the highest.
+static void last_store(void)
+{
+    MPI_Win window;
+    long *counter = open_counter(&window), value = rank;
+    if (rank) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+        MPI_Accumulate(&value, 1, MPI_LONG, 0, 0, 1, MPI_LONG, is_fixed ? MPI_MAX : MPI_REPLACE,
+                       window);
+        MPI_Win_unlock(0, window);
+    }
+    MPI_Barrier(WORLD);
+    expect(rank || *counter == 2, "the highest was overwritten");
+    MPI_Win_free(&window);
+}
+
+// Two ranks each add one to a counter, with a fetch and a store.
+static void lost_update(void)
+{
+    MPI_Win window;
+    long *counter = open_counter(&window), value, one = 1;
     if (rank) {
         MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
         MPI_Fetch_and_op(&one, &value, MPI_LONG, 0, 0, is_fixed ? MPI_SUM : MPI_NO_OP, window);
@@ -75,8 +97,11 @@ static void lost_update(void)
 
 int main(int argc, char **argv)
 {
-    static const struct bug bugs[] = {
-        {"arrival", arrival}, {"stolen", stolen}, {"lost_update", lost_update}, {0}};
+    static const struct bug bugs[] = {{"arrival", arrival},
+                                      {"stolen", stolen},
+                                      {"last_store", last_store},
+                                      {"lost_update", lost_update},
+                                      {0}};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Barrier(WORLD);
