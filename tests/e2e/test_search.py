@@ -83,7 +83,9 @@ def check_share(recording, row, leeway=0.12):
 
 def check_rate(recording, row, each_round):
     per_s = each_round * float(recording.result.stdout.split()[3])
-    assert per_s / 2.5 < row["operations_per_s"] < 2.5 * per_s
+    # Where the CPUs are crowded, the thread is off its CPU in most windows.
+    least = per_s / (10 if os.getloadavg()[0] > os.cpu_count() else 2.5)
+    assert least < row["operations_per_s"] < 2.5 * per_s
 
 
 def line_with(text):
@@ -198,6 +200,7 @@ def test_attach_searches_too_and_leaves_the_library_as_it_was(weft, threads):
             result = job.wait()
         if "ptrace" in result.stderr or "permission" in result.stderr:
             pytest.skip("this system does not allow attaching")
+        assert plant.is_told_in(result.stderr), result.stderr
         assert code_of_libm(program.pid) == before
         (weft.folder / "stop").touch()
         assert program.wait().status == 0

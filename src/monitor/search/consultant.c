@@ -5,9 +5,8 @@
 // Paradyn's, and the same for the two that it lacks.
 static const double thresholds[HYPOTHESIS_LIMIT] = {0.3, 0.2, 0.2, 0.2, 0.2};
 
-#define HYSTERESIS 0.05 // of its threshold, by which a verdict's 95% interval may cross it
-#define PATIENCE 48     // readings, after which an experiment without a verdict says so
-#define MOST_COUNTS 200
+#define HYSTERESIS 0.05  // of its threshold, by which a verdict's 95% interval may cross it
+#define PATIENCE 48      // readings, after which an experiment without a verdict says so
 #define COUNT_DOUBT 0.25 // of a rate of calls, which counting them disturbs
 #define SETTLED_GAP 4    // slices between two looks at an experiment that has its verdict
 #define LEAST_PHASE 4    // slices
@@ -122,6 +121,7 @@ static void read_count(const struct consultant *consultant, struct experiment *e
     if (!count.process || !(slice->total > 0))
         return;
     experiment->count = (struct call_count){0};
+    experiment->waiting += (count.waiting - experiment->waiting) / ++experiment->counts;
     // To drop the slices whose few samples missed the function would make its calls seem long.
     double amount =
         experiment->unmatched_calls + count.rate * slice->ticks * consultant->small_call_ticks;
@@ -202,7 +202,9 @@ static enum trial_state judge(struct experiment *experiment, enum trial_state be
     enum trial_state state = verdict_on(&experiment->measure, experiment->threshold, before);
     size_t readings = experiment->shares.readings.count;
     if (experiment->axis == AXIS_CALLS && state != TRIAL_FALSE) {
-        enum trial_state calls = verdict_on(&experiment->smallness, 1, before);
+        // A call is no larger for its waits for a CPU.
+        enum trial_state calls =
+            verdict_on(&experiment->smallness, 1 - experiment->waiting, before);
         state = calls == TRIAL_TRUE ? state : calls;
         readings = experiment->calls.readings.count;
     }
@@ -216,11 +218,6 @@ static bool has_verdict(enum trial_state state)
     return state == TRIAL_TRUE || state == TRIAL_FALSE;
 }
 
-static bool is_counted_out(const struct experiment *experiment)
-{
-    return experiment->state == TRIAL_TRUE || experiment->calls.readings.count >= MOST_COUNTS;
-}
-
 static void review(struct consultant *consultant, struct experiment *experiment)
 {
     if (has_verdict(experiment->state) && consultant->slice % SETTLED_GAP)
@@ -229,7 +226,7 @@ static void review(struct consultant *consultant, struct experiment *experiment)
     consultant_set_state(consultant, experiment, state);
     // A count is dear, and one that has told its story has no more to tell.
     if (experiment->parent &&
-        (state == TRIAL_FALSE || (experiment->axis == AXIS_CALLS && is_counted_out(experiment))))
+        (state == TRIAL_FALSE || (experiment->axis == AXIS_CALLS && state == TRIAL_TRUE)))
         admission_stop(consultant, experiment);
 }
 

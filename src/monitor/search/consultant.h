@@ -26,6 +26,7 @@ struct hints {
 struct call_count {
     uint32_t process; // 0 while there is no count
     double rate;      // for each tick
+    double waiting;   // the share of its busy threads' time in which they wait for a CPU
 };
 
 struct experiment {
@@ -54,6 +55,7 @@ struct experiment {
     struct trend calls;
     struct measure smallness;
     struct call_count count; // the caller fills it in; it is kept for a slice with evidence
+    double counts, waiting;  // the second is their mean
     double unmatched_calls;  // as a reading's amount, from slices with no sample in the function
     uint32_t busiest;        // the process that is worth counting in
 };

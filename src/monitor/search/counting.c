@@ -151,7 +151,7 @@ static void close_window(struct monitor *monitor, struct process *process, struc
     double ticks = (double)(clock_ticks(monitor->clock) - tap->opened_at);
     swing(process, tap, false);
     tap->opened_at = 0;
-    tap->count = (struct call_count){process->def, calls / ticks};
+    tap->count = (struct call_count){process->def, calls / ticks, 0};
     tap->recent_calls = tap->recent_calls * CALLS_KEPT + calls;
     tap->recent_ticks = tap->recent_ticks * CALLS_KEPT + ticks;
     tap->window_ticks =
@@ -252,6 +252,16 @@ static bool is_counting(const struct experiment *experiment)
     return experiment->is_running && experiment->axis == AXIS_CALLS;
 }
 
+static double waiting_in(const struct process *process)
+{
+    double sum = 0, busy = 0;
+    VECTOR_EACH (stream, &process->streams) {
+        sum += 1 - 1 / observe_load(*stream);
+        busy += (*stream)->sampler.wait_share > 0;
+    }
+    return busy > 0 ? sum / busy : 0;
+}
+
 void counting_collect(struct monitor *monitor)
 {
     struct search *search = monitor->search;
@@ -265,9 +275,10 @@ void counting_collect(struct monitor *monitor)
         const struct probe *probe = usual_probe(process, experiment->focus[AXIS_FUNCTION]);
         const struct count_probe *tap = find_tap(search, process, experiment->focus[AXIS_FUNCTION]);
         if (probe)
-            experiment->count = (struct call_count){process->def, probe->rate};
+            experiment->count = (struct call_count){process->def, probe->rate, waiting_in(process)};
         else if (tap && tap->count.process)
-            experiment->count = tap->count;
+            experiment->count =
+                (struct call_count){tap->count.process, tap->count.rate, waiting_in(process)};
     }
     VECTOR_EACH (tap, &search->counts)
         tap->count = (struct call_count){0};

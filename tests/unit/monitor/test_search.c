@@ -81,7 +81,7 @@ struct bench {
     struct paths paths;
     struct tariff tariff;
     struct observations evidence;
-    double call_ticks;
+    double call_ticks, waiting;
     VECTOR(struct experiment) ended; // as their phases left them
     struct phase phases[8];
 };
@@ -166,7 +166,7 @@ static void run(struct bench *bench, int slices)
         }
         VECTOR_EACH (each, &consultant->experiments)
             if ((*each)->axis == AXIS_CALLS)
-                (*each)->count = (struct call_count){1, 0.5 / bench->call_ticks};
+                (*each)->count = (struct call_count){1, 0.5 / bench->call_ticks, bench->waiting};
         consultant_step(consultant, &noisy, &bench->tariff, consultant->now + SLICE);
         assert_true(consultant->cost <= 1.5 * bench->tariff.room);
     }
@@ -349,6 +349,17 @@ static void a_false_count_gives_its_room_to_the_next(void **state)
     assert_true(bench->consultant.cost < 0.001);
 }
 
+static void waits_for_a_cpu_do_not_make_calls_long(void **state)
+{
+    struct bench *bench = *state;
+    add(bench, CAUSE_RUNNING, 7, 0.5);
+    add(bench, CAUSE_SLEEP, 8, 0.5);
+    bench->call_ticks = 2;
+    bench->waiting = 0.9;
+    run(bench, 40);
+    assert_int_equal(state_at(bench, HYPOTHESIS_SMALL, AXIS_CALLS, 1), TRIAL_TRUE);
+}
+
 static void short_calls_are_many_small_operations(void **state)
 {
     struct bench *bench = *state;
@@ -447,6 +458,7 @@ int main(void)
         TEST(room_for_two_refinements_is_enough_to_reach_a_line),
         TEST(a_sample_for_each_slice_does_not_make_calls_seem_long),
         TEST(a_false_count_gives_its_room_to_the_next),
+        TEST(waits_for_a_cpu_do_not_make_calls_long),
         TEST(short_calls_are_many_small_operations),
         TEST(time_between_spells_of_samples_neither_dilutes_a_function_nor_makes_it_sure),
         TEST(a_share_at_its_threshold_gets_no_verdict),
