@@ -27,7 +27,7 @@ static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 static bool set_duration(void *settings, const char *value, struct weft_error *err)
 {
     double *for_s = &((struct attach_settings *)settings)->for_s;
-    return command_parse_time(value, for_s, err) &&
+    return units_parse_time(value, for_s, err) &&
            ((*for_s > 0 && *for_s < MOST_SECONDS) ||
             weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time to record for, such as 5s", value));
 }

@@ -6,7 +6,7 @@
 static bool read_faster(const char *value, struct change *change, struct weft_error *err)
 {
     const char *sign = strrchr(value, '=');
-    const char *unit = sign ? command_read_number(sign + 1, &change->percent) : NULL;
+    const char *unit = sign ? units_read_number(sign + 1, &change->percent) : NULL;
     if (!unit || sign == value || (*unit && strcmp(unit, "%") != 0))
         return weft_fail(err, WEFT_ERR_USAGE,
                          "'%s' is not a name and a percentage, as in solve=30%%", value);

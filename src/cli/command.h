@@ -47,9 +47,6 @@ extern const struct command command_top, command_control;
 // process.
 int command_parse(const struct command *command, int argc, char **argv, void *settings);
 void command_help(const struct command *command, FILE *out);
-#define command_parse_time units_parse_time
-#define command_parse_size units_parse_size
-#define command_read_number units_read_number
 bool command_parse_rows(const char *text, size_t *rows,
                         struct weft_error *err); // "all" is SIZE_MAX
 

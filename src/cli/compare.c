@@ -37,7 +37,7 @@ static bool add_threshold(struct settings *settings, bool of_waits, const char *
     while (length && value[length - 1] == ' ')
         length--;
     double percent;
-    const char *unit = command_read_number(equals ? equals + 1 : value, &percent);
+    const char *unit = units_read_number(equals ? equals + 1 : value, &percent);
     if (!unit || (*unit && strcmp(unit, "%") != 0) || !isfinite(percent) || (equals && !length))
         return weft_fail(err, WEFT_ERR_USAGE,
                          "'%s' is not a percentage such as 5%%, or a name and one such as %s=20%%",
@@ -63,7 +63,7 @@ static bool add_wait_threshold(void *state, const char *value, struct weft_error
 
 static bool set_least(void *state, const char *value, struct weft_error *err)
 {
-    return command_parse_time(value, &((struct settings *)state)->least_s, err);
+    return units_parse_time(value, &((struct settings *)state)->least_s, err);
 }
 
 static bool set_rows(void *state, const char *value, struct weft_error *err)

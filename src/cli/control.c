@@ -47,7 +47,7 @@ static bool add_start(void *settings, const char *value, struct weft_error *err)
 
 static bool set_timeout(void *settings, const char *value, struct weft_error *err)
 {
-    return command_parse_time(value, &((struct settings *)settings)->timeout_s, err);
+    return units_parse_time(value, &((struct settings *)settings)->timeout_s, err);
 }
 
 COMMAND_FLAG(set_quiet, struct settings, quiet)

@@ -42,7 +42,7 @@ bool live_find(const char *operand, char **path, struct weft_error *err)
 bool request_for_budget(const char *text, struct control_request *out, struct weft_error *err)
 {
     double percent = 0;
-    const char *unit = command_read_number(text, &percent);
+    const char *unit = units_read_number(text, &percent);
     if (!strcasecmp(text, "off"))
         return weft_fail(err, WEFT_ERR_USAGE,
                          "a running job cannot do without its budget; 1000%% is the most");

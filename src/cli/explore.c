@@ -61,7 +61,7 @@ static bool set_depth(void *settings, const char *value, struct weft_error *err)
 static bool set_limit(void *settings, const char *value, struct weft_error *err)
 {
     double *limit_s = &((struct explore_settings *)settings)->limit_s;
-    return command_parse_time(value, limit_s, err) &&
+    return units_parse_time(value, limit_s, err) &&
            (*limit_s > 0 || weft_fail(err, WEFT_ERR_USAGE, "the time must be above 0"));
 }
 

@@ -58,14 +58,14 @@ bool reading_set_from(void *settings, const char *value, struct weft_error *err)
 {
     struct selection *selection = settings;
     selection->has_from = true;
-    return command_parse_time(value, &selection->from_s, err);
+    return units_parse_time(value, &selection->from_s, err);
 }
 
 bool reading_set_until(void *settings, const char *value, struct weft_error *err)
 {
     struct selection *selection = settings;
     selection->has_to = true;
-    return command_parse_time(value, &selection->to_s, err);
+    return units_parse_time(value, &selection->to_s, err);
 }
 
 bool reading_add_thread(void *settings, const char *value, struct weft_error *err)

@@ -82,7 +82,7 @@ static bool set_stop(void *settings, const char *value, struct weft_error *err)
 static bool set_patience(void *settings, const char *value, struct weft_error *err)
 {
     double patience_s;
-    if (!command_parse_time(value, &patience_s, err))
+    if (!units_parse_time(value, &patience_s, err))
         return false;
     if (patience_s < 0.2 || patience_s > MAX_PATIENCE_S)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is not a time from 200ms to %.0fs", value,

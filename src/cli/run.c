@@ -21,7 +21,7 @@ static bool set_budget(void *settings, const char *value, struct weft_error *err
 {
     double percent = 0;
     if (strcasecmp(value, "off") != 0) {
-        const char *unit = command_read_number(value, &percent);
+        const char *unit = units_read_number(value, &percent);
         if (!unit || (*unit && strcmp(unit, "%") != 0) || percent < 0.01 || percent > 1000)
             return weft_fail(err, WEFT_ERR_USAGE,
                              "'%s' is neither 'off' nor a percentage from 0.01%% to 1000%%", value);
@@ -33,7 +33,7 @@ static bool set_budget(void *settings, const char *value, struct weft_error *err
 static bool set_max_size(void *settings, const char *value, struct weft_error *err)
 {
     uint64_t bytes;
-    if (!command_parse_size(value, &bytes, err))
+    if (!units_parse_size(value, &bytes, err))
         return false;
     if (bytes < MONITOR_MIN_BYTES)
         return weft_fail(err, WEFT_ERR_USAGE, "'%s' is less than the least size, 64K", value);

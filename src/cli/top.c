@@ -43,7 +43,7 @@ static bool set_rows(void *state, const char *value, struct weft_error *err)
 static bool set_delay(void *state, const char *value, struct weft_error *err)
 {
     struct settings *settings = state;
-    return (settings->plain = true) && command_parse_time(value, &settings->delay_s, err);
+    return (settings->plain = true) && units_parse_time(value, &settings->delay_s, err);
 }
 
 COMMAND_FLAG(set_plain, struct settings, plain)

@@ -33,7 +33,7 @@ static bool set_output(void *state, const char *value, struct weft_error *err)
 static bool set_detail(void *state, const char *value, struct weft_error *err)
 {
     uint64_t *bytes = &((struct settings *)state)->detail_bytes;
-    return command_parse_size(value, bytes, err) &&
+    return units_parse_size(value, bytes, err) &&
            ((*bytes >= LEAST_DETAIL_BYTES && *bytes <= MOST_DETAIL_BYTES) ||
             weft_fail(err, WEFT_ERR_USAGE, "'%s' is not between 16K and 256M", value));
 }
