@@ -78,7 +78,8 @@ def rate(busy: Process) -> float:
 
 
 def cycles(bench: Bench) -> Iterator[Row]:
-    with started(bench, [build_busy(bench), *JOBS]) as busy:
+    # With more busy threads than CPUs, Weft would spend most of each cycle waiting for its turn.
+    with started(bench, [program("nice"), "-n", 19, build_busy(bench), *JOBS]) as busy:
         states = [state(busy)]
         for cycle in range(CYCLES):
             # The longer ones give the governor time to open gates.
