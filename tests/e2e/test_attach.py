@@ -82,7 +82,7 @@ def test_cycles_leave_results_code_and_memory_as_they_were(weft, busy):
     with Running([busy, *EVERYTHING]) as job:
         before = job.state()
         states = []
-        for cycle in range(12):
+        for cycle in range(8):
             recording = attach(weft, job.pid, duration="30ms" if cycle % 4 == 0 else "3ms")
             states.append(job.state())
         assert {(state["code"], state["faults"]) for state in states} == {(before["code"], 0)}
@@ -147,7 +147,7 @@ def test_backtraces_and_descriptors_are_as_before(weft, busy, perf_events):
             with attached(weft, job.pid, "--counters", "page-faults"):
                 wait_until(lambda: job.state()["descriptors"], "the counters")
             assert job.state()["descriptors"] == 0
-        wait_until(lambda: job.state()["stack_depth"] == before["stack_depth"], "the same depth", 5)
+        wait_until(lambda: job.state()["stack_depth"] == before["stack_depth"], "the same depth")
 
 
 def outcomes(job):

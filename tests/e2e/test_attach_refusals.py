@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,23 @@ def refusal(weft, pid, **options):
     return result.stderr
 
 
+def refusal_untouched(weft, guarded, way):
+    with Running([guarded, way]) as job:
+        job.wait_for_output("ready")
+        message = refusal(weft, job.pid)
+        assert "weft" not in Path(f"/proc/{job.pid}/maps").read_text().replace(str(guarded), "")
+        assert job.finish().status == 0
+    return message
+
+
+@pytest.fixture(scope="module", autouse=True)
+def giving_up(weft_binary, guarded, tmp_path_factory):
+    """Waits out Weft's time limit while the other tests run. The last one takes the message."""
+    with ThreadPoolExecutor() as pool:
+        yield pool.submit(refusal_untouched, Weft(weft_binary, tmp_path_factory.mktemp("limit")),
+                          guarded, "forking")
+
+
 @pytest.mark.parametrize("words, cause", [
     ([], "name one process"),
     (["xz"], "not a process id"),
@@ -42,14 +60,9 @@ def test_bad_usage(weft, words, cause):
 @pytest.mark.parametrize("way, cause", [
     ("traced", "a debugger or tracer is already attached"),
     ("seccomp", "seccomp filter"),
-    ("forking", "gave up after 5 s, and left it as it was"),
 ])
 def test_programs_out_of_reach(weft, guarded, way, cause):
-    with Running([guarded, way]) as job:
-        job.wait_for_output("ready")
-        assert cause in refusal(weft, job.pid)
-        assert "weft" not in Path(f"/proc/{job.pid}/maps").read_text().replace(str(guarded), "")
-        assert job.finish().status == 0
+    assert cause in refusal_untouched(weft, guarded, way)
 
 
 def test_a_static_program(weft, build):
@@ -102,3 +115,7 @@ def test_other_users(public):
         assert "not dumpable" in refusal(public, job.pid, **AS_NOBODY)
         assert "main" in attach(public, job.pid).report["threads"][0]["found_in"]
         assert job.finish().status == 0
+
+
+def test_no_safe_point(giving_up):
+    assert "gave up after 5 s, and left it as it was" in giving_up.result()

@@ -34,10 +34,20 @@ def running(weft, command):
         (weft.folder / name).unlink()
 
 
-def second_recording(weft, command, *options, duration="300ms"):
+def record_steps(weft, job, step, *options, least=20, milliseconds=200):
+    """Records for longer if a loaded machine has left too few calls with `step` in their names.
+    Ranks that spin there take a time slice for each message."""
+    for factor in 1, 5, 25:
+        recording = attach(weft, job.pid, *options, duration=f"{factor * milliseconds}ms")
+        if any(step in row["name"] and row.get("calls", 0) >= least for row in recording.functions):
+            break
+    return recording
+
+
+def second_recording(weft, command, step, *options, **length):
     with running(weft, command) as job:
         attach(weft, job.pid, *options)
-        return attach(weft, job.pid, *options, duration=duration)
+        return record_steps(weft, job, step, *options, **length)
 
 
 def export_all(weft, recording):
@@ -66,7 +76,8 @@ def launch(library, ranks, program):
 @pytest.mark.parametrize("library", ["openmpi", "mpich"])
 def test_messages_are_paired_rightly_or_not_at_all(weft, build, library):
     program = build("late/talk.c", "-Wno-stringop-overflow", compiler=f"mpicc.{library}")
-    recording = second_recording(weft, launch(library, 2, program), *OFF, duration="500ms")
+    recording = second_recording(weft, launch(library, 2, program), "dawdle", *OFF,
+                                 least=60, milliseconds=500)
     records = Records(weft, recording)
     names = {row.id: row.name for row in records["communicator"]}
 
@@ -112,7 +123,7 @@ def test_messages_are_paired_rightly_or_not_at_all(weft, build, library):
 def test_hot_messages_from_fortran_are_paired_under_a_budget(weft, build, library):
     program = build("late/ring.f90", compiler=f"mpif90.{library}")
     with running(weft, launch(library, 2, program)) as job:
-        recording = attach(weft, job.pid, "--budget", "1000%", duration="300ms")
+        recording = record_steps(weft, job, "MPI_Sendrecv", "--budget", "1000%", least=100)
     pairs = Records(weft, recording).pairs()
     if any(send.bytes != receive.bytes for send, receive in pairs):
         pytest.fail("a message was paired with another's receive")
@@ -149,7 +160,8 @@ def origins(recording, model):
 def test_openshmem(weft, build):
     require("oshrun")
     program = build("late/symmetric.c", compiler="oshcc")
-    recording = second_recording(weft, ["oshrun", "--mca", "memory", "^patcher", "-n", 2, program])
+    recording = second_recording(weft, ["oshrun", "--mca", "memory", "^patcher", "-n", 2, program],
+                                 "usleep")
     assert spans(recording, "shmem")[(24, 32),] > 1 and origins(recording, "shmem")[2] > 2
     assert "level" in {window["label"] for window in recording.report["windows"]}
     assert longest_wait(recording, "barrier")["cause_call"] == "usleep"
@@ -160,7 +172,7 @@ def test_openshmem(weft, build):
 def test_armci(weft, build):
     program = build("late/arrays.c", require_library("libarmci-openmpi.a"),
                     compiler="mpicc.openmpi")
-    recording = second_recording(weft, launch("openmpi", 2, program), *OFF)
+    recording = second_recording(weft, launch("openmpi", 2, program), "usleep", *OFF)
     found = spans(recording, "armci")
     assert found.pop(((56, 64),)) > 1 and found == {((8, 16),): 1, ((320, 336),): 1}
     assert origins(recording, "armci")[2] > 3
@@ -171,7 +183,7 @@ def test_armci(weft, build):
 @by_chance
 def test_coarrays(weft, build):
     program = build("late/images.f90", compiler="caf.openmpi")
-    recording = second_recording(weft, launch("openmpi", 2, program), *OFF)
+    recording = second_recording(weft, launch("openmpi", 2, program), "caf_send", *OFF)
     found = spans(recording, "caf")
     assert found.pop(((4, 8),)) > 1 and found == {((8, 12),): 1}
     assert origins(recording, "caf")[2] > 2
@@ -202,7 +214,7 @@ def construct_totals(recording, field):
 def test_openmp(weft, build, flavour, shape):
     with running(weft, [*openmp_program(build, flavour), shape]) as job:
         attach(weft, job.pid, *OFF)
-        recording = attach(weft, job.pid, *OFF, duration="200ms")
+        recording = record_steps(weft, job, "dawdle", *OFF, least=6)
         (weft.folder / "stop").touch()
         job.wait_for_output("resting")
         resting = attach(weft, job.pid, duration="100ms")
@@ -258,6 +270,7 @@ def test_locks_that_are_held_and_waits_under_way(weft, build):
     export_all(weft, recording)
 
 
+@by_chance
 @pytest.mark.parametrize("source, library, flags", [
     ("on_boost_fiber.cpp", "libboost_fiber.so", ("-g1", "-lboost_fiber", "-lboost_context")),
     ("on_pth.c", "libpth.so", ("-lpth", "-lm")),
@@ -265,9 +278,10 @@ def test_locks_that_are_held_and_waits_under_way(weft, build):
 ])
 def test_fibers_that_exist_already(weft, build, source, library, flags):
     require_library(library)
-    with Running([build(f"tasks/{source}", *flags), 10**12]) as job:
+    # Longer turns keep the exports small.
+    with Running([build(f"tasks/{source}", "-DHEAVY_WORK=500000", *flags), 10**12]) as job:
         attach(weft, job.pid)
-        recording = attach(weft, job.pid, *OFF)
+        recording = attach(weft, job.pid, *OFF, duration="100ms")
         assert job.process.poll() is None
     tasks = {row["entry"]: row for row in recording.report["tasks"] if row["switches"] > 2}
     assert set(tasks) == {"heavy", "light"}

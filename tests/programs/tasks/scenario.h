@@ -10,6 +10,10 @@
 #define STEP_S 0.006
 #define BRIEF_TASKS 50
 
+#ifndef HEAVY_WORK
+#define HEAVY_WORK 1500
+#endif
+
 // For a runtime that has no join.
 #ifndef TASK_END
 #define TASK_END() NULL
@@ -130,7 +134,7 @@ INLINE void take_turns(long side, int work)
 
 FN void *heavy(void *argument)
 {
-    take_turns(0, 1500);
+    take_turns(0, HEAVY_WORK);
     (void)argument;
     return TASK_END();
 }
