@@ -40,8 +40,8 @@ struct word thread_word(const struct thread_name *id)
 {
     struct word word = {"others"};
     if (id->of.rank >= 0 && id->number > 0)
-        snprintf(word.text, sizeof word.text, "rank %" PRId64 " thread %" PRId64, id->of.rank,
-                 id->number);
+        snprintf(word.text, sizeof word.text, "rank %d thread %d", (int)id->of.rank,
+                 (int)id->number);
     else if (id->of.rank >= 0)
         snprintf(word.text, sizeof word.text, "rank %" PRId64, id->of.rank);
     else if (id->number >= 0)
