@@ -20,7 +20,8 @@ static inline void tell(uint64_t cycles, const struct access *access, struct str
     tag.is_vague |= stripe.bytes > STRIPE_MOST_BYTES;
     const union raw_slot slots[] = {
         raw_event(cycles, RAW_TOUCH, tag.id, (uint64_t)stripe.offset),
-        {.words = {access->window, owner << STRIPE_BYTES_BITS | (stripe.bytes & STRIPE_MOST_BYTES)}},
+        {.words = {access->window,
+                   owner << STRIPE_BYTES_BITS | (stripe.bytes & STRIPE_MOST_BYTES)}},
         {.words = {stripe.count, (uint64_t)stripe.stride}}};
     cpu_ring_put(slots, 1 + stripe_tag_slots(tag));
 }

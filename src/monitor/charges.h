@@ -15,7 +15,8 @@ void charge_timed(struct monitor *monitor, struct stream *stream, uint32_t regio
 // Untraced calls into a communication runtime, of which only some held the program up.
 void charge_exchanged(struct monitor *monitor, struct stream *stream, uint32_t region,
                       uint64_t calls, uint64_t delaying);
-// The stripes of one-sided accesses that the memory monitor was told, and the ranges that they made.
+// The stripes of one-sided accesses that the memory monitor was told, and the ranges that they
+// made.
 void charge_touches(struct monitor *monitor, struct stream *stream, double stripes, double ranges);
 // For calls that were seen in a window, at their price.
 void charge_window(struct stream *stream, enum cost_source source, double ticks);

@@ -290,7 +290,8 @@ void sampler_review(struct monitor *monitor, struct stream *stream, uint64_t now
     double ran_ns = follow_schedule(monitor, stream, wanted);
     uint64_t longest = ran_ns >= MIN_CPU_NS ? BUSY_REVIEW_GAP_NS : IDLE_REVIEW_GAP_NS;
     // The memory monitor has nothing but samples to go by, so they must not start late.
-    if (monitor->options->memory.on && !sampler->ring && stream->process->streams.count <= FEW_THREADS)
+    if (monitor->options->memory.on && !sampler->ring &&
+        stream->process->streams.count <= FEW_THREADS)
         longest = EAGER_REVIEW_GAP_NS;
     uint64_t gap = sampler->review_gap_ns ? 2 * sampler->review_gap_ns : FIRST_REVIEW_GAP_NS;
     sampler->review_gap_ns = gap < longest ? gap : longest;

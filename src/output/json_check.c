@@ -38,7 +38,8 @@ void json_print_checks(const struct checks *checks, FILE *out)
     json_print_sheet(&(struct sheet){.name = "summary", .columns = summary, .single = true},
                      (struct rows){(const char *)checks, 1}, true, out);
     json_print_sheet(&(struct sheet){"checks", rows, .row_size = sizeof(struct check_row)},
-                     (struct rows){(const char *)checks->rows.items, checks->rows.count}, false, out);
+                     (struct rows){(const char *)checks->rows.items, checks->rows.count}, false,
+                     out);
     json_print_sheet(&(struct sheet){"faults", faults, .row_size = sizeof(struct fault_row)},
                      (struct rows){(const char *)checks->faults.items, checks->faults.count}, false,
                      out);

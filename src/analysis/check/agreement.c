@@ -168,7 +168,8 @@ static bool find_absence(struct inspection *inspection, const struct match_colle
         if (found || !rank || map_get(&present, *member) ||
             omissions_of_end(inspection, rank->process))
             continue;
-        *out = (struct dispute){DISPUTE_ABSENCE, .sides = {*collective->members}, .absent = *member};
+        *out =
+            (struct dispute){DISPUTE_ABSENCE, .sides = {*collective->members}, .absent = *member};
         found = true;
     }
     vector_fini(&members);
@@ -268,26 +269,26 @@ static void tell_dispute(struct inspection *inspection, const struct dispute *di
 {
     struct scene at[] = {inspection_scene(&dispute->sides[0].call),
                          inspection_scene(&dispute->sides[1].call)};
-    struct fault_row *fault = add_fault(
-        inspection,
-        dispute->kind + KEY_OF(inspection_place(inspection, at)) +
-            KEY_OF(inspection_place(inspection, at + 1)),
-        dispute->kind == DISPUTE_ABSENCE ? omissions_of(inspection, 0, NULL) : NULL);
+    struct fault_row *fault =
+        add_fault(inspection,
+                  dispute->kind + KEY_OF(inspection_place(inspection, at)) +
+                      KEY_OF(inspection_place(inspection, at + 1)),
+                  dispute->kind == DISPUTE_ABSENCE ? omissions_of(inspection, 0, NULL) : NULL);
     if (!fault)
         return;
     fault->count = dispute->count;
-    fault->text = inspection_printf(
-        inspection, "Collective number %" PRIu64 " of %s %s.", dispute->sequence,
-        scope_in_words(inspection, dispute->communicator, dispute->window),
-        dispute_in_words(inspection, dispute));
+    fault->text =
+        inspection_printf(inspection, "Collective number %" PRIu64 " of %s %s.", dispute->sequence,
+                          scope_in_words(inspection, dispute->communicator, dispute->window),
+                          dispute_in_words(inspection, dispute));
     for (size_t i = 0; i < COUNT_OF(at) && at[i].thread; i++) {
         const struct match_member *side = &dispute->sides[i];
         const char *text = inspection_call(inspection, &at[i]);
         if (dispute->kind == DISPUTE_ROOT)
             text = with_root(inspection, text, side->root);
         else if (dispute->kind == DISPUTE_BYTES)
-            text = inspection_printf(inspection, "%s of %s", text,
-                                     word_bytes(dispute->bytes[i]).text);
+            text =
+                inspection_printf(inspection, "%s of %s", text, word_bytes(dispute->bytes[i]).text);
         else if (dispute->kind == DISPUTE_SUM)
             text = inspection_printf(inspection, "%s sends %s and receives %s", text,
                                      word_bytes(side->sent).text, word_bytes(side->received).text);
@@ -346,7 +347,8 @@ static void tell_counts(struct inspection *inspection, const struct map *deraile
     const struct tally *most = agreement->tallies.items, *end = most + agreement->tallies.count;
     for (const struct tally *least; most < end; most = least + 1) {
         for (least = most; least + 1 < end && least[1].communicator == most->communicator &&
-                           least[1].window == most->window && least[1].operation == most->operation;)
+                           least[1].window == most->window &&
+                           least[1].operation == most->operation;)
             least++;
         const struct def_communicator *row =
             &inspection->defs->communicators.items[most->communicator];

@@ -26,9 +26,11 @@ static const char *calls_missing(struct inspection *inspection, const char *glob
             continue;
         if (lacks->regions[id] || (region->group && lacks->groups_out >> region->group & 1))
             return inspection_printf(inspection, "some calls of %s have no events%s", region->name,
-                                     defs_run(defs)->budget_ppm ? "; record with --budget off" : "");
+                                     defs_run(defs)->budget_ppm ? "; record with --budget off"
+                                                                : "");
         if (returns_too && lacks->returns[id])
-            return inspection_printf(inspection, "the returns of %s cannot be caught", region->name);
+            return inspection_printf(inspection, "the returns of %s cannot be caught",
+                                     region->name);
         is_known |= lacks->entered[id];
     }
     VECTOR_EACH (skipped, &defs->skipped)
@@ -38,10 +40,11 @@ static const char *calls_missing(struct inspection *inspection, const char *glob
     // A call that never showed may have been made while its hooks were out.
     if (is_known || (was_watched(defs, glob) && !lacks->groups_out))
         return NULL;
-    return inspection_printf(inspection,
-                             "no function that matches '%s' is known to have had a probe: it may be "
-                             "misspelt or inlined, or need --functions%s",
-                             glob, defs_run(defs)->budget_ppm ? " and --budget off" : "");
+    return inspection_printf(
+        inspection,
+        "no function that matches '%s' is known to have had a probe: it may be "
+        "misspelt or inlined, or need --functions%s",
+        glob, defs_run(defs)->budget_ppm ? " and --budget off" : "");
 }
 
 // Only a global variable has a name, and only if the program has symbols.

@@ -22,8 +22,7 @@ static bool writes(const struct access *access)
     return access->effect == EFFECT_WRITE || access->effect == EFFECT_ATOMIC_WRITE;
 }
 
-bool conflicts_is_before(const struct access *earlier,
-                         const struct access *later)
+bool conflicts_is_before(const struct access *earlier, const struct access *later)
 {
     uint64_t began = earlier->knows.now, known = knowledge_of(&later->knows, earlier->knows.rank);
     bool is_own = earlier->knows.rank == later->knows.rank;
@@ -41,7 +40,8 @@ bool conflicts_is_before(const struct access *earlier,
     const struct channel *channel = earlier->channel;
     return is_own &&
            (earlier->is_in_line || (channel->finished_at > began && channel->finished_at < known) ||
-            (channel->fenced_at > began && writes(later) && later->channel->queue == channel->queue));
+            (channel->fenced_at > began && writes(later) &&
+             later->channel->queue == channel->queue));
 }
 
 static uint64_t gaps_of(const struct access *access)
@@ -114,12 +114,12 @@ static void add_access(struct inspection *inspection, struct fault_row *fault,
     static const char *const verbs[EFFECT_LIMIT] = {"reads", "writes", "atomically reads",
                                                     "atomically changes"};
     inspection_step(inspection, fault, &access->at,
-                    inspection_printf(inspection, "%s %s %s %s offset %s%" PRIu64 "%s",
-                                      inspection_call(inspection, &access->at),
-                                      verbs[access->effect], word_bytes(access->bytes).text,
-                                      gaps_of(access) ? "with gaps, from" : "at",
-                                      access->is_rescaled ? "~" : "", access->span.begin,
-                                      access->cover == COVER_SHARED ? ", under a shared lock" : ""));
+                    inspection_printf(
+                        inspection, "%s %s %s %s offset %s%" PRIu64 "%s",
+                        inspection_call(inspection, &access->at), verbs[access->effect],
+                        word_bytes(access->bytes).text, gaps_of(access) ? "with gaps, from" : "at",
+                        access->is_rescaled ? "~" : "", access->span.begin,
+                        access->cover == COVER_SHARED ? ", under a shared lock" : ""));
 }
 
 static const char *remedy_for(const struct access *earlier, const struct access *later)
@@ -137,10 +137,11 @@ static void tell(const struct search *search, const struct access *earlier, enum
 {
     struct inspection *inspection = search->races->inspection;
     const struct access *later = search->access;
-    const char *doubt = overlap == OVERLAP_SURE ? search->races->doubt
-                        : earlier->is_rescaled || later->is_rescaled
-                            ? "the ranks have different units of displacement, so offsets are estimates"
-                            : "their ranges overlap, but the recording lacks where the gaps lie";
+    const char *doubt =
+        overlap == OVERLAP_SURE ? search->races->doubt
+        : earlier->is_rescaled || later->is_rescaled
+            ? "the ranks have different units of displacement, so offsets are estimates"
+            : "their ranges overlap, but the recording lacks where the gaps lie";
     struct fault_row *fault = inspection_fault(inspection, CHECK_RMA, "rma_conflict",
                                                KEY_OF(inspection_place(inspection, &earlier->at)) +
                                                    KEY_OF(inspection_place(inspection, &later->at)),
@@ -148,9 +149,9 @@ static void tell(const struct search *search, const struct access *earlier, enum
     if (!fault)
         return;
     fault->text = inspection_printf(
-        inspection, "Nothing orders two accesses to offset %" PRIu64 " of rank %" PRIu32
-        "'s part of %s.", first,
-        inspection->analysis.roster.ranks.items[search->part->rank].rank,
+        inspection,
+        "Nothing orders two accesses to offset %" PRIu64 " of rank %" PRIu32 "'s part of %s.",
+        first, inspection->analysis.roster.ranks.items[search->part->rank].rank,
         inspection_window(inspection, search->part->window));
     fault->remedy = remedy_for(earlier, later);
     add_access(inspection, fault, earlier);
@@ -165,9 +166,9 @@ static void compare(void *state, struct span *span)
     bool are_locked = earlier->knows.rank != later->knows.rank && earlier->cover && later->cover &&
                       (earlier->cover == COVER_EXCLUSIVE || later->cover == COVER_EXCLUSIVE);
     // One call's pieces may overlap, and an access that waited for a post comes out of turn.
-    if (are_locked || (earlier->at.thread == later->at.thread && earlier->at.time == later->at.time) ||
-        conflicts_is_before(earlier, later) ||
-        conflicts_is_before(later, earlier))
+    if (are_locked ||
+        (earlier->at.thread == later->at.thread && earlier->at.time == later->at.time) ||
+        conflicts_is_before(earlier, later) || conflicts_is_before(later, earlier))
         return;
     uint64_t first;
     enum overlap overlap = overlap_of(earlier, later, &first);

@@ -65,8 +65,9 @@ void endings_open(struct races *races, struct access *access, const struct step 
 {
     const struct record_RMA_ACCESS *record = STEP_FIELDS(step, RMA_ACCESS);
     struct actor *actor = &races->actors[access->knows.rank];
-    struct channel wanted = {access->knows.rank,      (uint32_t)record->window,   target,
-                             (uint32_t)record->queue, fetches(record->operation), .is_listed = false};
+    struct channel wanted = {
+        access->knows.rank,      (uint32_t)record->window,   target,
+        (uint32_t)record->queue, fetches(record->operation), .is_listed = false};
     uint64_t key = KEY_OF(wanted.origin, wanted.window, target, wanted.queue, wanted.fetches);
     struct channel *channel = (struct channel *)map_get(&races->channels, key);
     if (!channel) {
@@ -130,11 +131,11 @@ void endings_finish_request(struct races *races, uint32_t rank, const struct ste
     const struct record_RMA_COMPLETE *record = STEP_FIELDS(step, RMA_COMPLETE);
     uint64_t process = inspection_process(races->inspection, step->at.thread);
     // A model that keeps the order of finished calls keeps that of finished requests too.
-    bool ends_writes = record->done == RMA_DONE_REMOTELY ||
-                       model_orders_accesses(model_of(races, record->window));
+    bool ends_writes =
+        record->done == RMA_DONE_REMOTELY || model_orders_accesses(model_of(races, record->window));
     for (unsigned is_fetch = 0; is_fetch < 2; is_fetch++) {
-        struct ending_mark *mark =
-            (struct ending_mark *)map_remove(&races->marks, KEY_OF(process, record->request, is_fetch));
+        struct ending_mark *mark = (struct ending_mark *)map_remove(
+            &races->marks, KEY_OF(process, record->request, is_fetch));
         if (is_fetch || ends_writes)
             mark_end(&mark, races->actors[rank].knows.now, true);
         endings_drop(mark);

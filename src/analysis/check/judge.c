@@ -4,7 +4,7 @@
 
 #include "base/words.h"
 
-struct state { // of one rule, for the events that have one key
+struct state {            // of one rule, for the events that have one key
     struct sighting kept; // the latest OTHER; in FORM_FOLLOWS, the first SUBJECT that has no answer
     uint64_t open;        // how many such there are
     size_t fault;         // 1 + one that the next OTHER is to be added to
@@ -62,10 +62,10 @@ static struct fault_row *add_breach(struct inspection *inspection, const struct 
 {
     const struct judge *judge = inspection->judge;
     uint32_t number = subject->hit.rule;
-    struct fault_row *fault = inspection_fault(
-        inspection, CHECK_FIRST_RULE + number, "rule",
-        KEY_OF(inspection_place(inspection, &subject->at), subject->at.region),
-        either(doubt, judge->doubts[number].breach));
+    struct fault_row *fault =
+        inspection_fault(inspection, CHECK_FIRST_RULE + number, "rule",
+                         KEY_OF(inspection_place(inspection, &subject->at), subject->at.region),
+                         either(doubt, judge->doubts[number].breach));
     if (!fault)
         return NULL;
     if (before)
@@ -94,7 +94,8 @@ static void judge_before(struct inspection *inspection, const struct rule *rule,
     double gap_s = seconds_between(inspection, state->kept.at.time, sighting->at.time);
     if (state->open && gap_s <= rule->within_s)
         return;
-    struct fault_row *fault = add_breach(inspection, state->open ? &state->kept : NULL, sighting, NULL);
+    struct fault_row *fault =
+        add_breach(inspection, state->open ? &state->kept : NULL, sighting, NULL);
     if (fault && state->open) {
         fault->text = inspection_printf(inspection, "'%s' came %s after the last '%s'.", subject,
                                         word_seconds(gap_s).text, other);
@@ -117,8 +118,8 @@ static void judge_follows(struct inspection *inspection, const struct rule *rule
                                   : NULL;
     if (fault) {
         fault->text = inspection_printf(inspection, "'%s' followed '%s' only after %s.",
-                                        rule->sides[SIDE_OTHER].text, rule->sides[SIDE_SUBJECT].text,
-                                        word_seconds(gap_s).text);
+                                        rule->sides[SIDE_OTHER].text,
+                                        rule->sides[SIDE_SUBJECT].text, word_seconds(gap_s).text);
         add_sighting(inspection, fault, sighting, NULL);
     }
     state->open = 0;
@@ -135,11 +136,12 @@ static void judge_never(struct inspection *inspection, const struct rule *rule, 
             ? add_breach(inspection, is_bounded ? &state->kept : NULL, sighting, NULL)
             : NULL;
     if (fault && is_bounded)
-        fault->text = inspection_printf(inspection, "'%s' came after '%s' and before any '%s'.",
-                                        rule->sides[SIDE_SUBJECT].text, rule->sides[SIDE_OTHER].text,
-                                        rule->sides[SIDE_CLOSER].text);
+        fault->text = inspection_printf(
+            inspection, "'%s' came after '%s' and before any '%s'.", rule->sides[SIDE_SUBJECT].text,
+            rule->sides[SIDE_OTHER].text, rule->sides[SIDE_CLOSER].text);
     else if (fault)
-        fault->text = inspection_printf(inspection, "'%s' happened.", rule->sides[SIDE_SUBJECT].text);
+        fault->text =
+            inspection_printf(inspection, "'%s' happened.", rule->sides[SIDE_SUBJECT].text);
 }
 
 void judge_step(struct inspection *inspection, const struct step *step)
@@ -163,7 +165,8 @@ void judge_step(struct inspection *inspection, const struct step *step)
     if (known && !state->open && !state->fault)
         free((void *)map_remove(states, sighting.hit.key));
     else if (!known && (fresh.open || fresh.fault))
-        map_put(states, sighting.hit.key, (uintptr_t)memcpy(NEW(struct state), &fresh, sizeof fresh));
+        map_put(states, sighting.hit.key,
+                (uintptr_t)memcpy(NEW(struct state), &fresh, sizeof fresh));
 }
 
 // Why an answer may have come after the last stored event; and when that was.
@@ -180,7 +183,9 @@ static const char *find_end(struct inspection *inspection, const struct rule *ru
          process < (is_local ? own + 1 : defs->processes.count) && !cut; process++)
         cut = omissions_of_end(inspection, process);
     // The threads of a recording that is not finished reach unequally far.
-    *end = !run->finished ? 0 : run->events_until && run->events_until < *end ? run->events_until : *end;
+    *end = !run->finished                                  ? 0
+           : run->events_until && run->events_until < *end ? run->events_until
+                                                           : *end;
     return cut;
 }
 
@@ -224,7 +229,8 @@ void judge_conclude(struct inspection *inspection)
         size_t check = CHECK_FIRST_RULE + number;
         if (rule->form == FORM_FOLLOWS)
             judge_unanswered(inspection, rule, &judge->states[number]);
-        inspection_doubt(inspection, check, either(judge->doubts[number].pass, inspection->lacks.ending));
+        inspection_doubt(inspection, check,
+                         either(judge->doubts[number].pass, inspection->lacks.ending));
         enum rule_side counted = rule->form == FORM_BETWEEN ? SIDE_OTHER : SIDE_SUBJECT;
         const char *text = rule->sides[counted].text;
         inspection_count(inspection, check, judge->seen[number][counted],

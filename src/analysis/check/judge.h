@@ -11,8 +11,8 @@ struct occurrence { // an event, as a rule sees it
     double traits[TRAIT_NAME]; // NAN for what it lacks
 };
 
-struct hit { // the fields of a step
-    uint64_t key; // what it has in common with the events that it relates to
+struct hit {                 // the fields of a step
+    uint64_t key;            // what it has in common with the events that it relates to
     uint32_t rule, patterns; // a bit for each alternative that fits, but for the locks held
     uint32_t id;
     uint8_t side, verb, table;
@@ -32,10 +32,10 @@ struct rule_doubts {
 
 struct judge {
     const struct rules *rules;
-    struct map fits;          // a glob's address, a table and an id -> 1 if it matches, else 2
-    struct map *states;       // by rule: key -> struct state
+    struct map fits;              // a glob's address, a table and an id -> 1 if it matches, else 2
+    struct map *states;           // by rule: key -> struct state
     uint64_t (*seen)[SIDE_LIMIT]; // by rule
-    struct rule_doubts *doubts; // by rule
+    struct rule_doubts *doubts;   // by rule
     bool uses[VERB_LIMIT];
 };
 

@@ -38,7 +38,8 @@ bool knowledge_learn(struct knowledge *knowledge, const struct knowledge *more, 
         return false;
     uint64_t *times = times_to_change(knowledge, ranks);
     for (size_t rank = 0; more->clock && rank < ranks; rank++)
-        times[rank] = times[rank] > more->clock->times[rank] ? times[rank] : more->clock->times[rank];
+        times[rank] =
+            times[rank] > more->clock->times[rank] ? times[rank] : more->clock->times[rank];
     if (more->now)
         times[more->rank] = more->now;
     return true;

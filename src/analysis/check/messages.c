@@ -35,9 +35,9 @@ void messages_take(void *state, const struct match_message *message)
     struct inspection *inspection = state;
     if (message->inner || message->verdict != MATCH_UNMATCHED || !message->send.call.thread)
         return;
-    const struct rank *receiver =
-        roster_peer(&inspection->analysis.roster,
-                    inspection_rank(inspection, message->send.call.thread), message->receiver + 1ul);
+    const struct rank *receiver = roster_peer(
+        &inspection->analysis.roster, inspection_rank(inspection, message->send.call.thread),
+        message->receiver + 1ul);
     // The totals know how many were cancelled, or taken by a receive that was freed.
     if (was_cancelled(inspection, message) || has_abandoned(inspection, receiver))
         return;
@@ -57,12 +57,12 @@ void messages_take(void *state, const struct match_message *message)
         inspection, "Rank %" PRIu32 " never receives a message from rank %" PRIu32 ".",
         message->receiver, message->sender);
     fault->remedy = REMEDY;
-    inspection_step(inspection, fault, &at,
-                    inspection_printf(
-                        inspection, "%s of %s to rank %" PRIu32 ", with tag %" PRIu32 " on %s",
-                        inspection_call(inspection, &at), word_bytes(message->send.bytes).text,
-                        message->receiver, message->tag,
-                        communicator_label(&inspection->analysis, message->communicator)));
+    inspection_step(
+        inspection, fault, &at,
+        inspection_printf(inspection, "%s of %s to rank %" PRIu32 ", with tag %" PRIu32 " on %s",
+                          inspection_call(inspection, &at), word_bytes(message->send.bytes).text,
+                          message->receiver, message->tag,
+                          communicator_label(&inspection->analysis, message->communicator)));
 }
 
 static void add_channel(struct inspection *inspection, const struct unmatched_row *row)
@@ -88,15 +88,15 @@ static void add_channel(struct inspection *inspection, const struct unmatched_ro
             (site->communicator && site->communicator != row->communicator))
             continue;
         fault->at = fault->steps.count ? fault->at : site->at;
-        vector_push(&fault->steps,
-                    (struct step_row){
-                        .who = inspection_printf(inspection, "rank %" PRId64, row->sender),
-                        .text = inspection_printf(inspection, "sends %s of them by %s",
-                                                  word_count(site->volume.count).text,
-                                                  site->name ? site->name : "a call"),
-                        .id = {UNKNOWN, UNKNOWN, NULL, {row->job, row->sender}},
-                        .time_s = NAN,
-                        .at = site->at});
+        vector_push(
+            &fault->steps,
+            (struct step_row){.who = inspection_printf(inspection, "rank %" PRId64, row->sender),
+                              .text = inspection_printf(inspection, "sends %s of them by %s",
+                                                        word_count(site->volume.count).text,
+                                                        site->name ? site->name : "a call"),
+                              .id = {UNKNOWN, UNKNOWN, NULL, {row->job, row->sender}},
+                              .time_s = NAN,
+                              .at = site->at});
     }
 }
 

@@ -20,7 +20,8 @@ static const char *name_of(const struct defs *defs, enum defs_table table, uint3
 bool sightings_name_fits(struct inspection *inspection, const char *glob, enum defs_table table,
                          uint32_t id)
 {
-    uint64_t key = KEY_OF((uintptr_t)glob, table, id), known = map_get(&inspection->judge->fits, key);
+    uint64_t key = KEY_OF((uintptr_t)glob, table, id),
+             known = map_get(&inspection->judge->fits, key);
     if (!known) {
         known = selection_glob_matches(glob, name_of(inspection->defs, table, id)) ? 1 : 2;
         map_put(&inspection->judge->fits, key, known);
@@ -194,10 +195,15 @@ static struct step step_of(struct inspection *inspection, struct walker *walker,
                            enum verb verb)
 {
     // What a call starts, it starts when it begins.
-    bool starts = verb == VERB_SEND || (verb >= VERB_PUT && verb <= VERB_ATOMIC) || verb == VERB_NOTIFY;
-    uint64_t time = starts && walker->calls.count ? vector_last(&walker->calls)->began : event->time;
-    struct step step = {walk_scene(inspection, walker, time), STEP_RULE, PHASE_END,
-                        (sizeof(struct hit) + 7) / 8, {0}};
+    bool starts =
+        verb == VERB_SEND || (verb >= VERB_PUT && verb <= VERB_ATOMIC) || verb == VERB_NOTIFY;
+    uint64_t time =
+        starts && walker->calls.count ? vector_last(&walker->calls)->began : event->time;
+    struct step step = {walk_scene(inspection, walker, time),
+                        STEP_RULE,
+                        PHASE_END,
+                        (sizeof(struct hit) + 7) / 8,
+                        {0}};
     if (event->kind == EVENT_LOCK_HOLD)
         step.at.site = (uint32_t)EVENT_FIELDS(batch, event, LOCK_HOLD)->site;
     else if (event->kind == EVENT_WAIT_BEGIN)
@@ -209,27 +215,30 @@ void judge_see(struct inspection *inspection, struct walker *walker,
                const struct event_batch *batch, const struct event *event)
 {
     const struct judge *judge = inspection->judge;
-    struct occurrence occurrence = {VERB_LIMIT, 0, 0, {NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN}};
-    read_event(inspection, walker->calls.count ? vector_last(&walker->calls) : &(struct open_call){0},
-               batch, event, &occurrence);
+    struct occurrence occurrence = {
+        VERB_LIMIT, 0, 0, {NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN}};
+    read_event(inspection,
+               walker->calls.count ? vector_last(&walker->calls) : &(struct open_call){0}, batch,
+               event, &occurrence);
     if (occurrence.verb == VERB_LIMIT || !judge->uses[occurrence.verb] ||
         (occurrence.table == DEFS_REGION &&
          inspection->defs->regions.items[occurrence.id].model == MODEL_TOOL))
         return;
     const struct rank *rank = inspection_rank(inspection, walker->thread);
     occurrence.traits[TRAIT_RANK] = rank ? (double)rank->rank : NAN;
-    occurrence.traits[TRAIT_THREAD] = (double)inspection->defs->threads.items[walker->thread].number;
+    occurrence.traits[TRAIT_THREAD] =
+        (double)inspection->defs->threads.items[walker->thread].number;
     for (uint32_t number = 0; number < judge->rules->all.count; number++)
         for (unsigned turn = 0; turn < SIDE_LIMIT; turn++) {
             // No event follows itself or comes before itself.
-            unsigned side = judge->rules->all.items[number].form == FORM_FOLLOWS
-                                ? SIDE_LIMIT - 1 - turn
-                                : turn;
+            unsigned side =
+                judge->rules->all.items[number].form == FORM_FOLLOWS ? SIDE_LIMIT - 1 - turn : turn;
             const struct event_choice *choice = &judge->rules->all.items[number].sides[side];
             struct hit hit = {.rule = number, .side = (uint8_t)side};
             for (size_t i = 0; i < choice->patterns.count; i++)
                 hit.patterns |=
-                    (uint32_t)fits(inspection, walker, &choice->patterns.items[i], &occurrence) << i;
+                    (uint32_t)fits(inspection, walker, &choice->patterns.items[i], &occurrence)
+                    << i;
             if (!hit.patterns)
                 continue;
             struct step step = step_of(inspection, walker, batch, event, occurrence.verb);
@@ -249,7 +258,8 @@ static bool is_holding(struct inspection *inspection, uint32_t thread, const cha
 bool sightings_confirm(struct inspection *inspection, const struct sighting *sighting)
 {
     const struct hit *hit = &sighting->hit;
-    const struct event_choice *choice = &inspection->judge->rules->all.items[hit->rule].sides[hit->side];
+    const struct event_choice *choice =
+        &inspection->judge->rules->all.items[hit->rule].sides[hit->side];
     for (size_t i = 0; i < choice->patterns.count; i++) {
         bool applies = hit->patterns >> i & 1;
         VECTOR_EACH (condition, &choice->patterns.items[i].conditions)
@@ -275,9 +285,10 @@ const char *sightings_describe(struct inspection *inspection, const struct sight
     if (hit->verb == VERB_VALUE)
         return inspection_printf(inspection, "%s = %.15g", text, hit->amount);
     if (isfinite(hit->amount))
-        text = inspection_printf(inspection, hit->verb == VERB_LEAVE ? "%s after %s" : "%s: %s", text,
-                                 hit->verb == VERB_LEAVE ? word_seconds(hit->amount).text
-                                                         : word_bytes((uint64_t)fmin(hit->amount, 0x1p63)).text);
+        text = inspection_printf(
+            inspection, hit->verb == VERB_LEAVE ? "%s after %s" : "%s: %s", text,
+            hit->verb == VERB_LEAVE ? word_seconds(hit->amount).text
+                                    : word_bytes((uint64_t)fmin(hit->amount, 0x1p63)).text);
     if (isfinite(hit->peer))
         text = inspection_printf(inspection, "%s, peer %.0f", text, hit->peer);
     if (isfinite(hit->tag))

@@ -48,7 +48,8 @@ static void pass_message(struct races *races, uint32_t rank, const struct step *
     if (peer == NO_RANK || sends != (step->phase == PHASE_BEGIN))
         return;
     uint64_t latest = KEY_OF(DEPOT_LATEST_MESSAGE, sends ? rank : peer, sends ? peer : rank);
-    uint64_t key = KEY_OF(DEPOT_MESSAGE, latest, record->communicator, record->tag, record->sequence);
+    uint64_t key =
+        KEY_OF(DEPOT_MESSAGE, latest, record->communicator, record->tag, record->sequence);
     if (sends) {
         give(races, rank, latest);
         if (record->sequence)
@@ -117,12 +118,13 @@ static void pass_collective(struct races *races, uint32_t rank, const struct ste
     } else if (step->phase == PHASE_END) {
         leave_collective(races, rank, record);
     } else {
-        bool is_of_window = record->operation == COLLECTIVE_BARRIER || model_of_call(races, step) == MODEL_MPI;
+        bool is_of_window =
+            record->operation == COLLECTIVE_BARRIER || model_of_call(races, step) == MODEL_MPI;
         if (record->level & SYNC_MEMORY)
             endings_finish(races, rank,
-                           (struct ending_filter){is_of_window ? record->window : 0,
-                                                  model_of_call(races, step), NO_RANK,
-                                                  is_of_window && record->window ? QUEUE_ALL : 0, false});
+                           (struct ending_filter){
+                               is_of_window ? record->window : 0, model_of_call(races, step),
+                               NO_RANK, is_of_window && record->window ? QUEUE_ALL : 0, false});
         if (!spreads(record->operation) || may_be_root(races, rank, record))
             give(races, rank, key_of_collective(record));
         else
@@ -178,9 +180,9 @@ static void pass_lock(struct races *races, uint32_t rank, const struct step *ste
         take_lock(races, rank, &given);
     } else if (record->step == RMA_LOCK_RELEASE && step->phase == PHASE_BEGIN) {
         if (model_orders_accesses(model_of_call(races, step)))
-            endings_finish(races, rank,
-                           (struct ending_filter){0, model_of_call(races, step), NO_RANK, QUEUE_ALL,
-                                                  false});
+            endings_finish(
+                races, rank,
+                (struct ending_filter){0, model_of_call(races, step), NO_RANK, QUEUE_ALL, false});
         give(races, rank, key_of_lock(hold, hold->target, hold->is_shared));
         if (hold->is_epoch && !hold->is_shared) // for those who lock all targets
             give(races, rank, key_of_lock(hold, PEER_ALL, false));
@@ -222,7 +224,8 @@ static void pass_notice(struct races *races, uint32_t rank, const struct step *s
         // It does not overtake the writes before it. One to oneself says that reads have come.
         endings_finish(races, rank,
                        (struct ending_filter){0, model_of_call(races, step),
-                                              peer == rank ? NO_RANK : peer, QUEUE_ALL, peer == rank});
+                                              peer == rank ? NO_RANK : peer, QUEUE_ALL,
+                                              peer == rank});
         give(races, rank, KEY_OF(DEPOT_NOTICE, record->window, peer, record->id));
     } else if (record->kind == RMA_SYNC_NOTIFY_IN && step->phase == PHASE_END) {
         take(races, rank, KEY_OF(DEPOT_NOTICE, record->window, rank, record->id));
@@ -247,7 +250,8 @@ static struct pairing *pairing_of(struct races *races, uint64_t window, uint32_t
     return pairing;
 }
 
-static uint64_t key_of_step(const struct pairing *pairing, enum rma_group_step step, uint64_t number)
+static uint64_t key_of_step(const struct pairing *pairing, enum rma_group_step step,
+                            uint64_t number)
 {
     return KEY_OF(DEPOT_GROUP, (uintptr_t)pairing, step, number);
 }
@@ -313,7 +317,8 @@ static void pass_group_member(struct races *races, uint32_t rank, uint32_t peer,
         depots_close(&races->depots, key_of_step(pairing, RMA_GROUP_POST, epoch));
         give(races, rank, key_of_step(pairing, RMA_GROUP_COMPLETE, epoch));
     } else if (record->step == RMA_GROUP_WAIT && !begins) {
-        take_and_close(races, rank, key_of_step(pairing, RMA_GROUP_COMPLETE, ++steps[RMA_GROUP_WAIT]));
+        take_and_close(races, rank,
+                       key_of_step(pairing, RMA_GROUP_COMPLETE, ++steps[RMA_GROUP_WAIT]));
     } else if (record->step == RMA_GROUP_MEET && begins) {
         give(races, rank, key_of_step(pairing, RMA_GROUP_MEET, ++steps[RMA_GROUP_MEET]));
     } else if (record->step == RMA_GROUP_MEET) {

@@ -122,8 +122,8 @@ STAGE with_new_locks(void *unused)
 // The wait gives up the outer lock, and takes it again under the inner one.
 STAGE wait_inside(void *unused)
 {
-    pthread_mutex_lock(&queue);                                    // planted: wait
-    pthread_mutex_lock(&gate);                                     // planted: wait
+    pthread_mutex_lock(&queue);                                     // planted: wait
+    pthread_mutex_lock(&gate);                                      // planted: wait
     pthread_cond_timedwait(&filled, &queue, &(struct timespec){0}); // planted: wait
     pthread_mutex_unlock(&gate);
     pthread_mutex_unlock(&queue);

@@ -1,5 +1,5 @@
-// On three ranks: faults of messages, requests and collectives that MPI lets pass, or the same calls
-// made rightly. A remark that begins "planted" names the fault that its line is in.
+// On three ranks: faults of messages, requests and collectives that MPI lets pass, or the same
+// calls made rightly. A remark that begins "planted" names the fault that its line is in.
 //   messages faulty|sound [ROUNDS]     messages ring|crossed
 #include <mpi.h>
 #include <stdlib.h>
@@ -60,7 +60,8 @@ static void meet(long rounds)
     for (long i = 0; i < rounds; i++)
         MPI_Allreduce(MPI_IN_PLACE, data, 2, MPI_INT, MPI_MAX, WORLD);
     MPI_Gather(rank ? data : MPI_IN_PLACE, 1, MPI_INT, more, 1, MPI_INT, 0, WORLD);
-    MPI_Scatterv(more, (int[]){1, 2, 3}, (int[]){0, 1, 3}, MPI_INT, data, rank + 1, MPI_INT, 1, WORLD);
+    MPI_Scatterv(more, (int[]){1, 2, 3}, (int[]){0, 1, 3}, MPI_INT, data, rank + 1, MPI_INT, 1,
+                 WORLD);
     MPI_Alltoall(data, 1, MPI_INT, more, 1, MPI_INT, WORLD);
     if (rank == 2)
         return;

@@ -48,7 +48,7 @@ int main(int argc, char **argv)
         shmem_long_p(&cell, 1, 0); // planted: sync
     (faulty ? shmem_sync_all : shmem_barrier_all)();
     if (me == 2)
-        row[0] = shmem_long_g(&cell, 0); // planted: sync
+        row[0] = shmem_long_g(&cell, 0);                                    // planted: sync
     shmem_long_iput(table + (faulty && me == 2 ? 4 : me), row, 4, 1, 4, 0); // planted: strided
     shmem_barrier_all();
     pass_with_flags();

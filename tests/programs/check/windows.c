@@ -1,5 +1,5 @@
-// On three ranks: MPI's one-sided accesses in each kind of epoch, with and without what orders them.
-// A remark that begins "planted" names the fault that its line is in.
+// On three ranks: MPI's one-sided accesses in each kind of epoch, with and without what orders
+// them. A remark that begins "planted" names the fault that its line is in.
 //   windows faulty|sound
 #include <mpi.h>
 #include <string.h>
@@ -37,7 +37,8 @@ static void in_columns(void)
     MPI_Datatype column;
     MPI_Type_vector(4, 1, 4, MPI_LONG, &column);
     MPI_Type_commit(&column);
-    MPI_Put(got, 4, MPI_LONG, 0, 16 + (faulty && rank == 2 ? 5 : rank), 1, column, window); // planted: columns
+    MPI_Put(got, 4, MPI_LONG, 0, 16 + (faulty && rank == 2 ? 5 : rank), 1, column,
+            window); // planted: columns
     MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
     MPI_Type_free(&column);
 }

@@ -11,7 +11,15 @@
 #define DELAY_NS 2000000
 #define PERSISTENT_ELEMENTS 5 // of three doubles each
 
-enum { TAG_LATE = 1, TAG_BACKLOG, TAG_POSTED, TAG_TWINS, TAG_PERSISTENT, TAG_BRIDGE, TAG_FRESH };
+enum {
+    TAG_LATE = 1,
+    TAG_BACKLOG,
+    TAG_POSTED,
+    TAG_TWINS,
+    TAG_PERSISTENT,
+    TAG_BRIDGE,
+    TAG_FRESH
+};
 
 static char out[PERIOD + 8], in[PERIOD + 8], posted[PERIOD + 8];
 static long table[4];
@@ -77,7 +85,8 @@ int main(int argc, char **argv)
     static double ours[3 * PERSISTENT_ELEMENTS], theirs[3 * PERSISTENT_ELEMENTS];
     MPI_Request persistent[2], waiting;
     MPI_Send_init(ours, PERSISTENT_ELEMENTS, triple, next, TAG_PERSISTENT, kept, &persistent[0]);
-    MPI_Recv_init(theirs, PERSISTENT_ELEMENTS, triple, previous, TAG_PERSISTENT, kept, &persistent[1]);
+    MPI_Recv_init(theirs, PERSISTENT_ELEMENTS, triple, previous, TAG_PERSISTENT, kept,
+                  &persistent[1]);
     MPI_Type_free(&triple);
 
     MPI_Win fenced, locked;

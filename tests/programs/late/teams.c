@@ -85,5 +85,6 @@ int main(int argc, char **argv)
     while (access("end", F_OK))
         dawdle();
     long each = THREADS * steps;
-    return sum != ITERATIONS * steps || guarded != each || locked != each || nested != each || done != 6 * steps;
+    return sum != ITERATIONS * steps || guarded != each || locked != each || nested != each ||
+           done != 6 * steps;
 }

@@ -70,8 +70,9 @@ void armci_all_done(struct exchange *x, uint32_t peer, enum rma_completion done)
 static void note(struct exchange *x, struct armci_transfer how, struct place place, uint64_t bytes,
                  uint64_t extent, struct scatter *scatter)
 {
-    struct access access = {place.window, how.operation, armci_peer(how.process), place.offset,
-                            bytes,        extent,        .done = how.done, .scatter = scatter};
+    struct access access = {
+        place.window, how.operation, armci_peer(how.process), place.offset,
+        bytes,        extent,        .done = how.done,        .scatter = scatter};
     if (how.handle && exchange_is_traced(x))
         access.request = await(how.handle, &access);
     exchange_access(x, &access);

@@ -9,7 +9,8 @@ static struct axis choose_range(struct triplet range)
     uint64_t stride = (uint64_t)range.stride;
     uint64_t steps = rises ? (end - start) / stride : (start - end) / -stride;
     int64_t last = (int64_t)(start + steps * stride);
-    return (struct axis){steps + 1, rises ? range.start : last, .greatest = rises ? last : range.start};
+    return (struct axis){steps + 1, rises ? range.start : last,
+                         .greatest = rises ? last : range.start};
 }
 
 static int64_t index_at(const void *indices, int kind, uint64_t at)
@@ -64,10 +65,15 @@ uint64_t descriptor_elements(const struct descriptor *descriptor)
 }
 
 static inline struct section follow_descriptor(uint64_t offset, const struct descriptor *descriptor,
-                          const struct subscript *subscripts, struct axes *axes)
+                                               const struct subscript *subscripts,
+                                               struct axes *axes)
 {
-    struct section section = {1, descriptor->element_bytes, .low = (int64_t)offset,
-                              .high = (int64_t)offset, .descriptor = descriptor, .subscripts = subscripts};
+    struct section section = {1,
+                              descriptor->element_bytes,
+                              .low = (int64_t)offset,
+                              .high = (int64_t)offset,
+                              .descriptor = descriptor,
+                              .subscripts = subscripts};
     for (int i = 0; i < descriptor->rank; i++) {
         const struct bounds *bounds = &descriptor->bounds[i];
         const struct subscript *given = subscripts ? &subscripts[i] : NULL;
@@ -111,7 +117,7 @@ static void add_subscript(struct section *section, const struct reference *step,
 }
 
 static struct section follow_references(const struct reference *first,
-                                     const struct descriptor *coarray, struct axes *axes)
+                                        const struct descriptor *coarray, struct axes *axes)
 {
     struct section section = {.elements = 1, .descriptor = coarray, .references = first};
     for (const struct reference *step = first; step; step = step->next) {

@@ -262,7 +262,8 @@ static bool vector(struct access *access, enum rma_operation operation, struct t
     struct spread spread = {0};
     for (size_t i = 0; i < count; i++)
         spread_add(&spread, pieces[i].address, pieces[i].bytes);
-    return scattered(access, operation, team, rank, spread, (struct description){{list_vector}, pieces, .count = count});
+    return scattered(access, operation, team, rank, spread,
+                     (struct description){{list_vector}, pieces, .count = count});
 }
 
 static bool indexed(struct access *access, enum rma_operation operation, struct team *team,
@@ -271,7 +272,9 @@ static bool indexed(struct access *access, enum rma_operation operation, struct 
     struct spread spread = {0};
     for (size_t i = 0; i < count; i++)
         spread_add(&spread, addresses[i], bytes);
-    return scattered(access, operation, team, rank, spread, (struct description){{list_indexed}, addresses, .count = count, .bytes = bytes});
+    return scattered(
+        access, operation, team, rank, spread,
+        (struct description){{list_indexed}, addresses, .count = count, .bytes = bytes});
 }
 
 static bool strided(struct access *access, enum rma_operation operation, struct team *team,
@@ -283,7 +286,10 @@ static bool strided(struct access *access, enum rma_operation operation, struct 
         *(strides[i] < 0 ? &spread.low : &spread.high) += (uintptr_t)strides[i] * (counts[i] - 1);
         spread.bytes *= counts[i];
     }
-    return scattered(access, operation, team, rank, spread, (struct description){{list_strided}, strides, counts, levels, first.bytes, .first = first.address});
+    return scattered(
+        access, operation, team, rank, spread,
+        (struct description){
+            {list_strided}, strides, counts, levels, first.bytes, .first = first.address});
 }
 
 void gasnet_describe_atomic(unsigned operation, unsigned type, struct access *out)
@@ -382,13 +388,13 @@ static int test_many(const struct api *api, struct caller caller, int (*real)(ui
     return result;
 }
 
-#define ACCESS(symbol, name, completion, parameters, arguments, described)                 \
+#define ACCESS(symbol, name, completion, parameters, arguments, described)                   \
     GASNET_API(api_##symbol, name, SYNC);                                                    \
     GASNET_WRAPPER(uintptr_t, symbol, parameters)                                            \
     {                                                                                        \
-        struct description room; \
- room.scatter.list = NULL; \
- struct access access = {.scatter = &room.scatter}; \
+        struct description room;                                                             \
+        room.scatter.list = NULL;                                                            \
+        struct access access = {.scatter = &room.scatter};                                   \
         bool is_programs = (described);                                                      \
         struct exchange x;                                                                   \
         if (!gasnet_enter(&x, is_programs ? &api_##symbol : &gasnet_api_progress, CALLER())) \
