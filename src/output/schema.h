@@ -26,7 +26,7 @@ struct column {
     const struct sheet *children;
 };
 
-struct sheet {
+struct sheet { // NOLINT(clang-analyzer-optin.performance.Padding): tables give these by position
     const char *name;
     const struct column *columns; // ends with an empty one
     size_t row_size;

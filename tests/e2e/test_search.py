@@ -163,6 +163,9 @@ def test_finds_the_rank_and_the_communicator_that_wait(weft, ranks):
     assert found(recording, PLANTS["late"])["of_focus"]
     check_share(recording, found(recording, Plant("ranks", "comm", "", ("communicator halo",))))
     assert true_roots(recording) == {"comm"}
+    # The sender sleeps nearly all the time, and still counts.
+    assert all(row["share"] < 0.8 for row in recording.report["search"]
+               if row["result"] == "true" and row["focus"].endswith("communicator halo"))
 
 
 @by_chance

@@ -174,7 +174,10 @@ static void close_thread(struct monitor *monitor, struct stream *stream, uint64_
     book_running(monitor, stream, running - unseen, lives);
     judge_sizes(monitor, thread);
 
-    bool is_idle = stands_by(monitor, thread);
+    // A rank that mostly sleeps is no helper: the others may be waiting for it.
+    bool leads_rank = monitor->defs.processes.items[stream->process->def].ranks &&
+                      !monitor->defs.threads.items[stream->stack.thread].number;
+    bool is_idle = stands_by(monitor, thread) && !leads_rank;
     struct observations *into = is_idle ? &search->idle_evidence : &search->evidence;
     search->active_at = may_return && !is_idle && thread->observed > 0 ? now : search->active_at;
     thread->has_waited = false;

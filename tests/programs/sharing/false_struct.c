@@ -1,7 +1,7 @@
 // Two threads keep two fields, with plain loads and stores. -DPADDED applies the remedy.
 #include "pair.h"
 
-static volatile struct {
+static volatile struct { // NOLINT(clang-analyzer-optin.performance.Padding): that is the remedy
     int hits;
 #ifdef PADDED
     _Alignas(64)

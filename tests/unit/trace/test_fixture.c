@@ -88,6 +88,11 @@ static struct plain_event worker_events[] = {
     {3830, 73, 0, {1, 640, 4, 2, 2, 0, 0, 48}}, // HEAP_FREE
     {3840, 74, 0, {5, 20, 1}},            // HEAP_UNRECORDED
     {3850, 76, 0, {10, 90, 40000}},              // HEAP_TURN
+    {3860, 96, 0, {1, 0, 1, 1, 6, 4, 1, 3, 3, 24, 300, 200, 10}}, // MEMORY_COUNT
+    {3860, 97, 0, {1, 1, 1, 4, 0, 2}},    // MEMORY_CONTACT
+    {3860, 98, 0, {1, 4, 1, 3, 300, 200, 100}}, // MEMORY_VIGIL
+    {3860, 99, 0, {1, 0, 1, 1, 1}},       // MEMORY_PAGE
+    {3870, 118, 0, {0x4040}},             // LOCK_RENEW
     {3900, 42, 0, {3650, 50, 0, 900000, 0, 17}}, // COUNTERS
     {3900, 43, 0, {0}},                   // COUNTERS_END
     {4000, 9, 0, {0}},
@@ -104,7 +109,11 @@ static struct plain_event rank_events[] = { // region 9 is a call into MPI, and 
     {200, 47, 0, {6, 1}},                             // RECEIVE_NUMBER
     {200, 49, 0, {1, 0, 11, 0xfffffffe, 8, 8, 1, 0, 1, 0}}, // COLLECTIVE
     {200, 58, 0, {1, 0, 0, 0, 1}},                    // RMA_LOCK
+    {200, 120, 0, {0, 8, 2, 32}},                     // RMA_STRIPE
     {200, 54, 0, {1, 0, 0, 64, 16, 40, 0, 0, 0, 0}},  // RMA_ACCESS
+    {200, 119, 0, {0}},                               // RMA_ORDER
+    {200, 80, 0, {1, 0, 7, 50}},                      // RECEIVE_NONE
+    {200, 81, 0, {2}},                                // REQUEST_EARLIER
     {200, 55, 0, {1, 0, 2, 0, 0}},                    // RMA_COMPLETE
     {200, 56, 0, {1, 0, 2, 3}},                       // RMA_SYNC
     {200, 57, 0, {1, 1, 0}},                          // RMA_GROUP_SYNC
@@ -125,25 +134,25 @@ static const struct {
 } rows[] = {
     {2, {.anchors = {0, 7000000000}}},
     {2, {.anchors = {30000, 7030000000}}},
-    {3, {.processes = {4100, 0, "app", "./app --size 50", 0, 30000, 1, 3, 0, 0, 0, "", 0, 0, 0, 0}}},
-    {3, {.processes = {4200, 1, "app", "./app", 0, 1000, 1, 0, 0x10b, 0, 1, "node2", 1, 42, 1, 90}}},
-    {4, {.threads = {1, 4100, 0, "app", 0}}},
-    {4, {.threads = {1, 4101, 1, "w\xf6rker", 2}}},
-    {4, {.threads = {2, 4200, 0, "app", 0}}},
+    {3, {.processes = {4100, 0, "app", "./app --size 50", 0, 30000, 1, 3, 0, 0, 0, "", 0, 0, 0, 0, 0}}},
+    {3, {.processes = {4200, 1, "app", "./app", 0, 1000, 1, 0, 0x10b, 0, 1, "node2", 1, 42, 1, 90, 0}}},
+    {4, {.threads = {1, 4100, 0, "app", 0, ""}}},
+    {4, {.threads = {1, 4101, 1, "w\xf6rker", 2, ""}}},
+    {4, {.threads = {2, 4200, 0, "app", 0, ""}}},
     {5, {.modules = {"./app", "app", "0123abcd", 40, 4, 3}}},
     {6, {.mappings = {1, 1, 0x555555554000, 0, 0}}},
     {7, {.sites = {1, 0x1130, "main", "app.c", 31}}},
     {7, {.sites = {1, 0x1200, "step", "app.c", 12}}},
-    {8, {.regions = {"main", 1, 0, 0, 0, 0, 0}}},
-    {8, {.regions = {"step", 2, 0, 0, 0, 0x5eed, 0}}},
-    {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1, 0, 1}}},
-    {8, {.regions = {"omp parallel", 1, 4, 4, 0, 0, 0}}},
-    {8, {.regions = {"omp barrier", 1, 9, 4, 1, 0, 0}}},
-    {8, {.regions = {"omp task", 2, 12, 4, 0, 0, 0}}},
-    {8, {.regions = {"write", 0, 1, 2, 2, 0, 0}}},
-    {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1, 0, 0}}},
-    {8, {.regions = {"MPI_Send", 2, 1, 5, 1, 0, 23}}},
-    {8, {.regions = {"MPI_Test", 2, 1, 5, 1, 0, 23}}},
+    {8, {.regions = {"main", 1, 0, 0, 0, 0, 0, 0}}},
+    {8, {.regions = {"step", 2, 0, 0, 0, 0x5eed, 0, 0}}},
+    {8, {.regions = {"pthread_mutex_lock", 0, 1, 3, 1, 0, 1, 0}}},
+    {8, {.regions = {"omp parallel", 1, 4, 4, 0, 0, 0, 0}}},
+    {8, {.regions = {"omp barrier", 1, 9, 4, 1, 0, 0, 0}}},
+    {8, {.regions = {"omp task", 2, 12, 4, 0, 0, 0, 0}}},
+    {8, {.regions = {"write", 0, 1, 2, 2, 0, 0, 0}}},
+    {8, {.regions = {"pthread_cond_wait", 0, 1, 3, 1, 0, 0, 0}}},
+    {8, {.regions = {"MPI_Send", 2, 1, 5, 1, 0, 23, 0}}},
+    {8, {.regions = {"MPI_Test", 2, 1, 5, 1, 0, 23, 0}}},
     {9, {.objects = {1, 1, 0x4040, "queue_lock"}}},
     {9, {.objects = {1, 4, 0x4080, "queue_ready"}}},
     {10, {.texts = {"residual"}}},
@@ -159,6 +168,15 @@ static const struct {
     {19, {.windows = {0xfacade, 5, 1, 1, 2, "halo"}}},
     {20, {.frames = {0, 1, ""}}},
     {20, {.frames = {1, 2, "malloc"}}},
+    {21, {.data = {1, 1, 0x4100, 128, "counts", 1, 0, 0, 0, 8}}},
+    {22, {.spots = {1, 8, 8, 1, 2, "counts[1]", 1}}},
+    {23, {.watches = {"", 6, 256, 0, 0, 3, 0, 0, ""}}},
+    {24, {.stances = {2, 0, 2, 0, 0, 3900, "pthread_mutex_lock", 3, 1, 0}}},
+    {25, {.ties = {1, 0, 1, 1, 1, 0, 0, 0, 0, 0}}},
+    {26, {.controls = {12, 9000, 1, 50000, "", 1, ""}}},
+    {27, {.watched = {"main\nstep\nunused\n"}}},
+    {28, {.experiments = {0, 0, 0, 1, "", "", "", "", "", "", 0, "", 1, 0, 0, 100, 9000, 8000, 900000,
+                          20000, 300000, 0, 1000, 0, 0, 0}}},
 };
 
 static const struct def_run run = {
@@ -244,8 +262,8 @@ static void the_events_have_their_known_values(void **state)
     }
     bed_expect_all_heard(bed);
     assert_null(bed_loss(bed, ""));
-    for (uint32_t kind = 0; kind <= 76; kind++)
-        assert_int_equal(seen[kind], kind <= 4 || (kind >= 8 && kind <= 69) || kind >= 72);
+    for (uint32_t kind = 0; kind <= 120; kind++)
+        assert_int_equal(seen[kind], kind <= 4 || record_layout(kind));
 }
 
 static void the_definitions_have_their_known_values(void **state)
@@ -255,7 +273,7 @@ static void the_definitions_have_their_known_values(void **state)
     make_defs(&bed->defs);
     const struct defs *defs = trace_defs(bed->trace);
     expect_same_defs(defs, &bed->defs);
-    for (enum defs_table table = 1; table <= 20; table++)
+    for (enum defs_table table = 1; table <= 28; table++)
         assert_true(defs_count(defs, table) > 1);
     assert_int_equal(defs_run(defs)->ending, ENDING_EXITED);
     assert_int_equal(defs->regions.items[6].role, ROLE_TASK);

@@ -81,7 +81,7 @@ static struct coarray *adopt(const struct token *token)
     struct coarray *known = handles_get(&by_token, (uintptr_t)token);
     struct coarray found = {
         .descriptor = token->descriptor, .token = token, .memory = token->memory};
-    uint64_t bytes;
+    uint64_t bytes = 0;
     if (!known && recognise(&found, &bytes) && (known = heap_take(sizeof *known))) {
         *known = found;
         keep(known);

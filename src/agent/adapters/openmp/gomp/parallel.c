@@ -220,7 +220,8 @@ WRAPPER(gomp, void, GOMP_parallel_end, (void))
     team = team && team->origin == TEAM_GCC ? team : NULL;
     struct launch *launch =
         team ? (struct launch *)((char *)team - offsetof(struct launch, team)) : NULL;
-    if (!launch || !launch->split_level || launch->split_level != real_omp_get_level()) {
+    if (!launch || !launch->split_level || !real_omp_get_level ||
+        launch->split_level != real_omp_get_level()) {
         real_GOMP_parallel_end();
         return;
     }
