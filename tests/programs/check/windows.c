@@ -37,8 +37,8 @@ static void in_columns(void)
     MPI_Datatype column;
     MPI_Type_vector(4, 1, 4, MPI_LONG, &column);
     MPI_Type_commit(&column);
-    MPI_Put(got, 4, MPI_LONG, 0, 16 + (faulty && rank == 2 ? 5 : rank), 1, column,
-            window); // planted: columns
+    int top = 16 + (faulty && rank == 2 ? 5 : rank);
+    MPI_Put(got, 4, MPI_LONG, 0, top, 1, column, window); // planted: columns
     MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
     MPI_Type_free(&column);
 }
