@@ -25,7 +25,6 @@ static void exchange(long rounds)
         MPI_Recv(data, 2, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
 }
 
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the leaks are the point
 static void start_requests(void)
 {
     MPI_Request request, spare, persistent;
@@ -49,7 +48,6 @@ static void start_requests(void)
     MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     MPI_Request_free(&persistent);
 }
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 // Each fault has a communicator of its own, and only small sends, which nobody need receive.
 static void meet(long rounds)

@@ -130,7 +130,6 @@ int main(int argc, char **argv)
         else if (rank == 1)
             receive(step, 0, TAG_BRIDGE, bridge);
         MPI_Startall(2, persistent);
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it knows no persistent requests
         MPI_Waitall(2, persistent, (MPI_Status[2]){0});
 
         if (step % 4 == 0) {

@@ -86,7 +86,7 @@ static void with_locks(MPI_Win window)
     MPI_Rget_accumulate(&five, 1, MPI_LONG, &old, 1, MPI_LONG, other, 18, 1, MPI_LONG, MPI_SUM,
                         window, &requests[3]);
     MPI_Status statuses[4];
-    MPI_Waitall(4, requests, statuses); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+    MPI_Waitall(4, requests, statuses);
     MPI_Win_flush_local_all(window);
     MPI_Win_flush_all(window);
     MPI_Win_sync(window);

@@ -86,11 +86,9 @@ static void handed_over(void)
     MPI_Request requests[EACH * MOST_RANKS];
     for (int i = 0; i < EACH * (ranks - 1); i++)
         MPI_Irecv(&got[i], 1, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &requests[i]);
-    // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the thread waits for them
     pthread_t thread;
     pthread_create(&thread, NULL, finish, requests);
     pthread_join(thread, NULL);
-    // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
     for (int i = 0; i < EACH * (ranks - 1); i++)
         see(got[i]);
 }

@@ -55,7 +55,6 @@ INLINE void doze(void)
     __VA_ARGS__
 
 // The checker cannot follow requests through these macros.
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
 LATE_MESSAGE(late_sender, WAITS(RECEIVE(0, 0)))
 LATE_MESSAGE(any_source, WAITS(RECEIVE(MPI_ANY_SOURCE, MPI_ANY_TAG)))
 LATE_MESSAGE(in_wait, post(); WAITS(MPI_Wait(&request, MPI_STATUS_IGNORE)))
@@ -229,7 +228,6 @@ PATTERN(started_broadcast)
     else
         WAITS(POLL(MPI_Test(&request, &done, MPI_STATUS_IGNORE)));
 }
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 PATTERN(chain)
 {
